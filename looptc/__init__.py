@@ -1,0 +1,1 @@
+"""looptc compiles NumPy functions into fused native kernels."""

@@ -1,0 +1,1 @@
+"""Turns scheduled loop nests into LLVM IR and machine code."""

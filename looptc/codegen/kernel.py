@@ -1,0 +1,50 @@
+"""What the CPU back end hands to the runtime."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from looptc.codegen.llvm.builder import Module
+from looptc.errors import Location
+from looptc.shapes.index import Index
+
+KERNEL_NAME = "looptc_kernel"
+
+# void looptc_parallel(ptr task, ptr context, i64 count, i64 grain) calls
+# void task(ptr context, i64 begin, i64 end, i64 worker) on ranges that cover [0, count) once.
+# `grain` iterations are worth handing to a thread. No two running tasks of one call share a `worker`,
+# which is below the pool's thread count. The kernel's own thread is worker 0.
+PARALLEL_NAME = "looptc_parallel"
+
+SCRATCH_ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class CheckSite:
+    """A subscript check, for the message of its IndexError."""
+
+    axis: int
+    where: Location | None
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A module with the function `void looptc_kernel(ptr arrays, ptr symbols, ptr scratch, ptr fault)`.
+
+    `arrays` holds the data pointers of the graph's inputs, then of `constants`, then of its outputs.
+    `symbols` holds an int64 for each name in `symbols`. `scratch` is aligned, and has room for
+    `shared_bytes` followed by `worker_bytes` for each thread. `fault` is three zeroed int64s; a failed
+    check leaves there one more than its position in `checks`, the subscript, and the extent.
+    `work` estimates the number of scalar operations in a call.
+    """
+
+    module: Module
+    constants: tuple[np.ndarray[Any, Any], ...]
+    symbols: tuple[str, ...]
+    shared_bytes: Index
+    worker_bytes: Index
+    checks: tuple[CheckSite, ...]
+    work: Index

@@ -1,0 +1,1 @@
+"""Writes LLVM IR text and hands it to LLVM."""

@@ -1,0 +1,218 @@
+"""Writes LLVM modules as text, with structured control flow.
+
+llvmlite's own IR classes take several times as long to build and print a kernel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from looptc.codegen.llvm.types import BOOL, I64, POINTER, VOID, Type
+from looptc.codegen.llvm.values import Operand, Value
+
+
+class Module:
+    """Functions and globals. Names come from the compiler, never from the user."""
+
+    def __init__(self, *, has_fma: bool = True) -> None:
+        self.has_fma = has_fma
+        self.functions: dict[str, Function] = {}
+        self.declarations: dict[str, str] = {}
+        self.globals: dict[str, str] = {}
+
+    def function(
+        self,
+        name: str,
+        result: Type,
+        parameters: Sequence[Type],
+        *,
+        exported: bool = False,
+        attributes: str = "",
+        noalias: bool = False,
+    ) -> Function:
+        """Starts a function. `noalias` promises that no pointer parameter sees another's writes."""
+        assert name not in self.functions, f"{name} is defined twice"
+        self.functions[name] = Function(self, name, result, parameters, exported, attributes, noalias)
+        return self.functions[name]
+
+    def __str__(self) -> str:
+        declarations = [text for name, text in self.declarations.items() if name not in self.functions]
+        return "\n".join([*self.globals.values(), *declarations, *map(str, self.functions.values())]) + "\n"
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A mutable local. LLVM keeps it in a register."""
+
+    pointer: Value
+    type: Type
+
+    def get(self) -> Value:
+        return self.pointer.load(self.type)
+
+    def set(self, value: Operand) -> None:
+        self.pointer.store(self.pointer.function.operand(self.type, value).splat(self.type.lanes))
+
+
+class Function:
+    def __init__(
+        self,
+        module: Module,
+        name: str,
+        result: Type,
+        parameters: Sequence[Type],
+        exported: bool,
+        attributes: str,
+        noalias: bool,
+    ) -> None:
+        self.module = module
+        self.name = name
+        self.result = result
+        self.parameters = [Value(self, kind, f"%a{k}") for k, kind in enumerate(parameters)]
+        listed = ", ".join(
+            f"{p.type} {'noalias ' * (noalias and p.type == POINTER)}{p.name}" for p in self.parameters
+        )
+        self._header = (
+            f"define {'internal ' * (not exported)}{result} @{name}({listed}) nounwind {attributes}"
+        )
+        self._allocations: list[str] = []
+        self._lines: list[str] = []
+        self._count = 0
+        # Pure instructions already written in the blocks that dominate this point, innermost last.
+        self._scopes: list[dict[str, Value]] = [{}]
+
+    def __str__(self) -> str:
+        end = "ret void" if self.result == VOID else "unreachable"
+        return "\n".join([self._header + " {", "entry:", *self._allocations, *self._lines, f"  {end}", "}"])
+
+    def _fresh(self, prefix: str) -> str:
+        self._count += 1
+        return f"{prefix}{self._count}"
+
+    def statement(self, text: str) -> None:
+        self._lines.append("  " + text)
+
+    def instruction(self, kind: Type, text: str) -> Value:
+        value = Value(self, kind, self._fresh("%v"))
+        self._lines.append(f"  {value.name} = {text}")
+        return value
+
+    def pure(self, kind: Type, text: str) -> Value:
+        """An instruction without effects, which is written once however often it is asked for."""
+        for scope in reversed(self._scopes):
+            if text in scope:
+                return scope[text]
+        value = self._scopes[-1][text] = self.instruction(kind, text)
+        return value
+
+    def constant(self, kind: Type, number: float) -> Value:
+        return Value(self, kind, kind.literal(number))
+
+    def operand(self, kind: Type, value: Operand) -> Value:
+        return value if isinstance(value, Value) else self.constant(kind, value)
+
+    def vector(self, element: Type, numbers: Sequence[float]) -> Value:
+        """A constant with the given lanes."""
+        if len(numbers) == 1:
+            return self.constant(element, numbers[0])
+        lanes = ", ".join(f"{element} {element.literal(number)}" for number in numbers)
+        return Value(self, element.with_lanes(len(numbers)), f"<{lanes}>")
+
+    def address_of(self, name: str) -> Value:
+        """A pointer to one of the module's functions or globals."""
+        return Value(self, POINTER, f"@{name}")
+
+    def table(self, name: str, element: Type, numbers: Sequence[float]) -> Value:
+        """A pointer to a constant array, which is defined on first use."""
+        if name not in self.module.globals:
+            items = ", ".join(f"{element} {element.literal(number)}" for number in numbers)
+            self.module.globals[name] = f"@{name} = private constant [{len(numbers)} x {element}] [{items}]"
+        return self.address_of(name)
+
+    def call(self, callee: str | Value, result: Type, *arguments: Value, pure: bool = False) -> Value:
+        """Calls a function pointer, or a named function, which is declared if the module lacks it."""
+        if isinstance(callee, str):
+            types = ", ".join(argument.type.text for argument in arguments)
+            self.module.declarations.setdefault(callee, f"declare {result} @{callee}({types})")
+            callee = self.address_of(callee)
+        text = f"call {result} {callee.name}({', '.join(map(str, arguments))})"
+        if result == VOID:
+            self.statement(text)
+            return Value(self, VOID, "")
+        return self.pure(result, text) if pure else self.instruction(result, text)
+
+    def stack(self, size: int, align: int = 8) -> Value:
+        """A pointer to `size` bytes in the function's frame."""
+        return self._allocate(f"[{size} x i8], align {align}")
+
+    def variable(self, kind: Type, initial: Operand | None = None) -> Variable:
+        variable = Variable(self._allocate(kind.text), kind)
+        if initial is not None:
+            variable.set(initial)
+        return variable
+
+    def _allocate(self, what: str) -> Value:
+        pointer = Value(self, POINTER, self._fresh("%s"))
+        self._allocations.append(f"  {pointer.name} = alloca {what}")
+        return pointer
+
+    def _start(self, label: str) -> None:
+        self._lines.append(f"{label}:")
+
+    @contextmanager
+    def _scope(self) -> Iterator[None]:
+        self._scopes.append({})
+        yield
+        self._scopes.pop()
+
+    def return_(self, value: Operand | None = None) -> None:
+        self.statement("ret void" if value is None else f"ret {self.operand(self.result, value)}")
+        self._start(self._fresh("dead"))
+
+    @contextmanager
+    def if_(self, condition: Value, *, rare: bool = False) -> Iterator[None]:
+        if rare:
+            condition = self.call("llvm.expect.i1", BOOL, condition, condition.like(0))
+        then, after = self._fresh("then"), self._fresh("after")
+        self.statement(f"br {condition}, label %{then}, label %{after}")
+        self._start(then)
+        with self._scope():
+            yield
+        self.statement(f"br label %{after}")
+        self._start(after)
+
+    @contextmanager
+    def loop(self) -> Iterator[Exit]:
+        """Repeats the body until it leaves through the `Exit`."""
+        top, after = self._fresh("loop"), self._fresh("after")
+        self.statement(f"br label %{top}")
+        self._start(top)
+        with self._scope():
+            yield Exit(self, after)
+        self.statement(f"br label %{top}")
+        self._start(after)
+
+    @contextmanager
+    def for_(self, start: Value | int, stop: Value | int, step: int = 1) -> Iterator[Value]:
+        """`for counter in range(start, stop, step)` in int64, with a positive step."""
+        counter = self.variable(I64, start)
+        with self.loop() as leave:
+            current = counter.get()
+            leave.when(current >= stop)
+            yield current
+            counter.set(current.binary("add nsw", step))
+
+
+@dataclass(frozen=True)
+class Exit:
+    """The way out of a loop."""
+
+    function: Function
+    label: str
+
+    def when(self, condition: Value) -> None:
+        stay = self.function._fresh("stay")
+        self.function.statement(f"br {condition}, label %{self.label}, label %{stay}")
+        self.function._start(stay)

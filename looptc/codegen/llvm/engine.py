@@ -1,0 +1,75 @@
+"""Optimises LLVM IR, compiles it, and loads the result into this process."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from looptc.target import Cpu
+
+_library_numbers = itertools.count()
+
+
+class Library:
+    """Loaded machine code. It is unloaded when this object is freed."""
+
+    def __init__(self, tracker: Any) -> None:
+        self._tracker = tracker
+
+    def address(self, name: str) -> int:
+        return int(self._tracker[name])
+
+
+@cache
+def _machine(cpu: Cpu) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    # Without this, LLVM splits 512-bit vectors in two on the processors where it prefers 256 bits.
+    features = cpu.features + ",-prefer-256-bit" * cpu.has("avx512f")
+    return llvm.Target.from_triple(cpu.triple).create_target_machine(
+        cpu=cpu.name, features=features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+@cache
+def _jit() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.create_lljit_compiler()
+
+
+def optimise(text: str, cpu: Cpu) -> Any:
+    """The verified and optimised module. Vectors and unrolling are explicit, so LLVM adds none."""
+    machine = _machine(cpu)
+    module = llvm.parse_assembly(text, llvm.create_context())
+    module.triple = cpu.triple
+    module.data_layout = str(machine.target_data)
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=1)
+    options.loop_vectorization = options.slp_vectorization = False
+    options.loop_unrolling = options.loop_interleaving = False
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def assembly(text: str, cpu: Cpu) -> str:
+    return str(_machine(cpu).emit_assembly(optimise(text, cpu)))
+
+
+def object_code(text: str, cpu: Cpu) -> bytes:
+    return bytes(_machine(cpu).emit_object(optimise(text, cpu)))
+
+
+def load(code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None) -> Library:
+    """Links an object against `imports` and the symbols of this process (libc, CPython)."""
+    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name, address in (imports or {}).items():
+        builder.import_symbol(name, address)
+    for name in exports:
+        builder.export_symbol(name)
+    return Library(builder.link(_jit(), f"looptc{next(_library_numbers)}"))

@@ -1,0 +1,1 @@
+"""Inline vector maths functions, shared by all back ends."""

@@ -1,0 +1,61 @@
+"""The errors that looptc raises, and the user's line that they point at."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+from dataclasses import dataclass
+from types import FrameType
+
+import numpy as np
+
+_LIBRARY_FOLDERS = (os.path.dirname(__file__) + os.sep, os.path.dirname(np.__file__) + os.sep)
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A line of the user's source."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        text = linecache.getline(self.file, self.line).strip()
+        return f"{os.path.basename(self.file)}:{self.line}    {text}".rstrip()
+
+
+def user_location() -> Location | None:
+    """The innermost line on the stack that belongs to neither looptc nor NumPy."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if not frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS):
+            return Location(frame.f_code.co_filename, frame.f_lineno)
+        frame = frame.f_back
+    return None
+
+
+def explain(cause: str, advice: str = "", where: Location | None = None) -> str:
+    """An error's text: the cause, the user's line (by default the one now running), and what to do."""
+    where = where or user_location()
+    return "\n  ".join(part for part in (cause, str(where or ""), advice) if part)
+
+
+class Error(Exception):
+    """The base of looptc's own errors."""
+
+
+class TraceError(Error, TypeError):
+    """The function does something that cannot be compiled."""
+
+
+class ShapeError(Error, ValueError):
+    """Shapes do not fit together."""
+
+
+class ScheduleError(Error):
+    """A loop transformation would change the answer, or does not apply."""
+
+
+class LimitError(Error):
+    """The program is past one of the compiler's stated limits."""

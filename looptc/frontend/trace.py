@@ -1,0 +1,69 @@
+"""What tracing hands on: the graph, and how a call's arguments and results map onto it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from looptc.graph.nodes import DType, Graph
+from looptc.shapes.dims import Shape
+
+
+@dataclass(frozen=True)
+class ArrayArgument:
+    """An ndarray, or a NumPy scalar if `is_scalar`.
+
+    Each entry of `shape` and `strides` is an int, which the argument must match, or a bare symbol. A
+    symbol takes its value from the first place where it appears, and must match at the others.
+    `strides` is as in `nodes.Input`; a C-contiguous argument has None.
+    """
+
+    name: str
+    dtype: DType
+    shape: Shape
+    strides: Shape | None = None
+    is_scalar: bool = False
+    written: bool = False
+
+
+@dataclass(frozen=True)
+class IntArgument:
+    """A Python int that fits in 32 bits. It gives its value to a symbol."""
+
+    name: str
+    symbol: str
+
+
+@dataclass(frozen=True)
+class FloatArgument:
+    """A Python float, read as a float64 at rank 0. If the trace needed its value, it is `pinned` to it."""
+
+    name: str
+    pinned: float | None = None
+
+
+@dataclass(frozen=True)
+class StaticArgument:
+    """Any other hashable value (None, a bool, a str, a function). It must be of the same type and equal."""
+
+    name: str
+    value: object
+
+
+Argument: TypeAlias = ArrayArgument | IntArgument | FloatArgument | StaticArgument
+
+
+@dataclass(frozen=True)
+class Trace:
+    """`arguments` describes the call's flattened leaves, which `nodes.Input.position` counts.
+
+    `finish(leaves, outputs)` makes the function's result from the leaves and the arrays of
+    `graph.outputs`, with NumPy scalars at rank 0. It is None when the result is simply the one output,
+    or, if `returns_tuple`, the tuple of them.
+    """
+
+    graph: Graph
+    arguments: tuple[Argument, ...]
+    finish: Callable[[Sequence[Any], Sequence[Any]], Any] | None
+    returns_tuple: bool = False

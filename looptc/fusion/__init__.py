@@ -1,0 +1,1 @@
+"""Decides which values are stored and which loops are shared."""

@@ -1,0 +1,163 @@
+"""Makes graph nodes: infers their shapes, shares equal ones, and folds chains of views.
+
+Callers have already checked the user's shapes and types, so a mismatch here is a compiler fault.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from looptc.errors import Location, user_location
+from looptc.graph import nodes
+from looptc.graph.nodes import DType, Node, Operation
+from looptc.operations import REDUCTIONS
+from looptc.shapes.constraints import Shapes
+from looptc.shapes.dims import Dim, Shape
+
+INT64 = np.dtype(np.int64)
+
+
+class GraphBuilder:
+    def __init__(self, shapes: Shapes) -> None:
+        self.shapes = shapes
+        self._made: dict[tuple[Operation, tuple[Node, ...], Shape, DType], Node] = {}
+
+    def __len__(self) -> int:
+        return len(self._made)
+
+    def node(
+        self,
+        operation: Operation,
+        inputs: Sequence[Node],
+        shape: Sequence[Dim],
+        dtype: DType,
+        where: Location | None = None,
+    ) -> Node:
+        key = (operation, tuple(inputs), self._simplified(shape), dtype)
+        if key not in self._made:
+            self._made[key] = Node(*key, where or user_location())
+        return self._made[key]
+
+    def _simplified(self, dims: Sequence[Dim]) -> Shape:
+        return tuple(map(self.shapes.simplify, dims))
+
+    def _same(self, left: Sequence[Dim], right: Sequence[Dim]) -> bool:
+        return len(left) == len(right) and all(map(self.shapes.equal, left, right))
+
+    def literal(self, value: np.generic) -> Node:
+        return self.node(nodes.Literal(value.tobytes()), (), (), value.dtype)
+
+    def full(self, shape: Shape, value: np.generic) -> Node:
+        return self.broadcast(self.literal(value), shape, ())
+
+    def constant(self, array: np.ndarray[Any, Any]) -> Node:
+        """A captured array, which is copied now. It must be in the machine's byte order."""
+        if array.size <= 1:
+            return self.full(array.shape, array.flat[0] if array.size else array.dtype.type(0))
+        return self.node(nodes.Constant(np.array(array, order="C")), (), array.shape, array.dtype)
+
+    def size_value(self, value: Dim) -> Node:
+        value = self.shapes.simplify(value)
+        if isinstance(value, int):
+            return self.literal(np.int64(value))
+        return self.node(nodes.SizeValue(value), (), (), INT64)
+
+    def iota(self, extent: Dim) -> Node:
+        return self.node(nodes.Iota(), (), (extent,), INT64)
+
+    def elementwise(self, name: str, inputs: Sequence[Node], dtype: DType) -> Node:
+        """A primitive of operands that all have one shape.
+
+        Where every operand repeats along an axis, the result is computed once and then repeated.
+        """
+        shape = inputs[0].shape
+        assert all(self._same(node.shape, shape) for node in inputs), "operands differ in shape"
+        repeats = [node.operation for node in inputs if isinstance(node.operation, nodes.Broadcast)]
+        varying = sorted({axis for repeat in repeats for axis in repeat.axes})
+        if len(repeats) < len(inputs) or len(varying) == len(shape):
+            return self.node(nodes.Elementwise(name), inputs, shape, dtype)
+        small_shape = tuple(shape[axis] for axis in varying)
+        small = [
+            self.broadcast(node.inputs[0], small_shape, [varying.index(axis) for axis in repeat.axes])
+            for node, repeat in zip(inputs, repeats, strict=True)
+        ]
+        return self.broadcast(self.node(nodes.Elementwise(name), small, small_shape, dtype), shape, varying)
+
+    def cast(self, source: Node, dtype: DType) -> Node:
+        return source if source.dtype == dtype else self.elementwise("cast", [source], dtype)
+
+    def broadcast(self, source: Node, shape: Shape, axes: Sequence[int]) -> Node:
+        """Puts the source's axis `k` at `axes[k]` of `shape`. An axis of extent 1 may be stretched."""
+        if list(axes) == list(range(len(shape))) and self._same(source.shape, shape):
+            return source
+        kept = [k for k, dim in enumerate(source.shape) if not self.shapes.equal(dim, 1)]
+        if isinstance(source.operation, nodes.Broadcast) and set(source.operation.axes) <= set(kept):
+            return self.broadcast(source.inputs[0], shape, [axes[k] for k in source.operation.axes])
+        if len(kept) < len(source.shape):
+            squeezed = self.reshape(source, tuple(source.shape[k] for k in kept))
+            return self.broadcast(squeezed, shape, [axes[k] for k in kept])
+        assert self._same(source.shape, [shape[axis] for axis in axes]), "extents differ in a broadcast"
+        return self.node(nodes.Broadcast(tuple(axes)), [source], shape, source.dtype)
+
+    def broadcast_to(self, source: Node, shape: Shape) -> Node:
+        """NumPy's broadcast, which aligns the last axes."""
+        return self.broadcast(source, shape, range(len(shape) - len(source.shape), len(shape)))
+
+    def transpose(self, source: Node, axes: Sequence[int]) -> Node:
+        if isinstance(source.operation, nodes.Transpose):
+            source, axes = source.inputs[0], [source.operation.axes[axis] for axis in axes]
+        if list(axes) == sorted(axes):
+            return source
+        return self.node(
+            nodes.Transpose(tuple(axes)), [source], [source.shape[k] for k in axes], source.dtype
+        )
+
+    def reshape(self, source: Node, shape: Shape) -> Node:
+        if isinstance(source.operation, nodes.Reshape):
+            source = source.inputs[0]
+        if self._same(source.shape, shape):
+            return source
+        if isinstance(source.operation, nodes.Broadcast) and not source.operation.axes:
+            return self.broadcast(source.inputs[0], shape, ())
+        return self.node(nodes.Reshape(), [source], shape, source.dtype)
+
+    def slice(self, source: Node, starts: Shape, steps: Sequence[int], shape: Shape) -> Node:
+        if all(step == 1 for step in steps) and self._same(source.shape, shape):
+            return source
+        return self.node(nodes.Slice(self._simplified(starts), tuple(steps)), [source], shape, source.dtype)
+
+    def update(self, base: Node, starts: Shape, steps: Sequence[int], value: Node) -> Node:
+        if all(step == 1 for step in steps) and self._same(base.shape, value.shape):
+            return value
+        if 0 in value.shape:
+            return base
+        operation = nodes.Update(self._simplified(starts), tuple(steps))
+        return self.node(operation, [base, value], base.shape, base.dtype)
+
+    def concatenate(self, parts: Sequence[Node], axis: int) -> Node:
+        filled = [part for part in parts if part.shape[axis] != 0] or [parts[0]]
+        if len(filled) == 1:
+            return filled[0]
+        shape = list(parts[0].shape)
+        shape[axis] = sum(part.shape[axis] for part in filled)
+        return self.node(nodes.Concatenate(axis), filled, shape, parts[0].dtype)
+
+    def gather(self, source: Node, axes: Sequence[int | None], subscripts: Sequence[Node]) -> Node:
+        """See `nodes.Gather`. There is at least one subscript."""
+        return self.node(nodes.Gather(tuple(axes)), [source, *subscripts], subscripts[0].shape, source.dtype)
+
+    def reduce(self, name: str, source: Node, axes: Sequence[int]) -> Node:
+        """Reduces in the source's type. Over no elements, the result is the reduction's identity."""
+        if not axes:
+            return source
+        shape = tuple(dim for axis, dim in enumerate(source.shape) if axis not in axes)
+        if 0 in source.shape:
+            return self.full(shape, REDUCTIONS[name].identity(source.dtype))
+        return self.node(nodes.Reduce(name, tuple(sorted(axes))), [source], shape, source.dtype)
+
+    def check_subscripts(self, subscripts: Node, extent: Dim, axis: int) -> Node:
+        """A node for `Graph.checks`."""
+        return self.node(nodes.CheckSubscripts(extent, axis), [subscripts], subscripts.shape, INT64)

@@ -1,0 +1,179 @@
+"""The tensor graph: immutable values, each made by one operation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from looptc.errors import Location
+from looptc.shapes.constraints import Shapes
+from looptc.shapes.dims import Dim, Shape
+from looptc.walk import postorder
+
+DType: TypeAlias = np.dtype[Any]
+
+
+@dataclass(frozen=True)
+class Input:
+    """An argument: an array, or a float at rank 0.
+
+    `strides` is None for a C-contiguous array. Otherwise it holds each axis's step in bytes: the item
+    size on an axis that is known to be dense, and a symbol on the others.
+    """
+
+    position: int
+    name: str
+    strides: Shape | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """An array that the function captured: a private, C-contiguous copy."""
+
+    array: np.ndarray[Any, Any]
+
+
+@dataclass(frozen=True)
+class Literal:
+    """One number at rank 0. It is held as bytes so that -0.0 and NaN compare as they should."""
+
+    data: bytes
+
+
+@dataclass(frozen=True)
+class SizeValue:
+    """A symbolic integer as an int64 at rank 0."""
+
+    value: Dim
+
+
+@dataclass(frozen=True)
+class Iota:
+    """0, 1, 2, ... as an int64 vector."""
+
+
+@dataclass(frozen=True)
+class Elementwise:
+    """A primitive of `operations.PRIMITIVES`. Every input has the node's shape."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Broadcast:
+    """Input axis `k` is the node's axis `axes[k]`, of equal extent. The other axes repeat the input."""
+
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Transpose:
+    """The node's axis `k` is input axis `axes[k]`."""
+
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Reshape:
+    """The same elements in C order."""
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Element `i` of each axis is the input's `start + step * i`, which is in range."""
+
+    starts: Shape
+    steps: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Update:
+    """The first input, with the second in place of the region that `Slice(starts, steps)` would read."""
+
+    starts: Shape
+    steps: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Concatenate:
+    axis: int
+
+
+@dataclass(frozen=True)
+class Gather:
+    """Reads the first input at subscripts that are data.
+
+    `axes[k]` is the node's axis that input axis `k` follows, or None where the next of the remaining
+    inputs gives the subscript. Those are int64, have the node's shape, and are already in range.
+    """
+
+    axes: tuple[int | None, ...]
+
+
+@dataclass(frozen=True)
+class Reduce:
+    """Combines the input along `axes`, which the node lacks, by a key of `operations.REDUCTIONS`."""
+
+    name: str
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class CheckSubscripts:
+    """Raises IndexError unless every element of the int64 input lies in `[-extent, extent)`."""
+
+    extent: Dim
+    axis: int
+
+
+Operation: TypeAlias = (
+    Input
+    | Constant
+    | Literal
+    | SizeValue
+    | Iota
+    | Elementwise
+    | Broadcast
+    | Transpose
+    | Reshape
+    | Slice
+    | Update
+    | Concatenate
+    | Gather
+    | Reduce
+    | CheckSubscripts
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """An array value. Nodes compare by identity; the builder shares equal ones."""
+
+    operation: Operation
+    inputs: tuple[Node, ...] = field(repr=False)
+    shape: Shape
+    dtype: DType
+    where: Location | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A traced function. Each output is written to a fresh C-contiguous array."""
+
+    name: str
+    inputs: tuple[Node, ...]
+    outputs: tuple[Node, ...]
+    checks: tuple[Node, ...]
+    shapes: Shapes
+    strict_fp: bool = False
+
+    def nodes(self) -> list[Node]:
+        """Every node that an output or a check needs, inputs before their users."""
+        return ancestors((*self.checks, *self.outputs))
+
+
+def ancestors(roots: Iterable[Node]) -> list[Node]:
+    return postorder(roots, lambda node: node.inputs)

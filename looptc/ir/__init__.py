@@ -1,0 +1,1 @@
+"""Schedule blocks under loops, modelled in isl."""

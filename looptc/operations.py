@@ -1,0 +1,96 @@
+"""The table of scalar operations: for each, its NumPy name, its cost and the code that computes it.
+
+Result types are not here. The tracer asks NumPy for them and casts the operands first, so a body
+sees operands of the types of one of NumPy's own loops.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from looptc.codegen.llvm.values import Value
+from looptc.codegen.maths import arithmetic
+from looptc.codegen.maths.arithmetic import Types
+
+
+@dataclass(frozen=True)
+class Primitive:
+    """`cost` is roughly the number of vector instructions, for deciding what is cheap to recompute."""
+
+    name: str
+    cost: int
+    body: Callable[..., Value]
+    symbol: str | None = None
+
+    @property
+    def ufunc(self) -> np.ufunc | None:
+        function = getattr(np, self.name, None)
+        return function if isinstance(function, np.ufunc) else None
+
+
+def _untyped(body: Callable[..., Value]) -> Callable[..., Value]:
+    """For a body that needs to know no more than its operands' LLVM types."""
+    return lambda types, *operands: body(*operands)
+
+
+PRIMITIVES = {
+    primitive.name: primitive
+    for primitive in (
+        Primitive("cast", 1, arithmetic.cast),
+        Primitive("where", 1, _untyped(Value.select)),
+        Primitive("multiply_add", 1, _untyped(Value.multiply_add)),
+        Primitive("add", 1, arithmetic.add, "+"),
+        Primitive("subtract", 1, _untyped(operator.sub), "-"),
+        Primitive("multiply", 1, _untyped(operator.mul), "*"),
+        Primitive("divide", 6, _untyped(operator.truediv), "/"),
+        Primitive("negative", 1, _untyped(operator.neg), "-"),
+        Primitive("sqrt", 8, _untyped(lambda x: x.intrinsic("sqrt"))),
+        Primitive("maximum", 2, arithmetic.maximum),
+        Primitive("minimum", 2, arithmetic.minimum),
+        Primitive("equal", 1, _untyped(Value.eq), "=="),
+        Primitive("not_equal", 1, _untyped(Value.ne), "!="),
+        Primitive("less", 1, arithmetic.ordering("lt"), "<"),
+        Primitive("less_equal", 1, arithmetic.ordering("le"), "<="),
+        Primitive("greater", 1, arithmetic.ordering("gt"), ">"),
+        Primitive("greater_equal", 1, arithmetic.ordering("ge"), ">="),
+        Primitive("bitwise_and", 1, _untyped(operator.and_), "&"),
+        Primitive("bitwise_or", 1, _untyped(operator.or_), "|"),
+        Primitive("bitwise_xor", 1, _untyped(operator.xor), "^"),
+        Primitive("invert", 1, _untyped(operator.invert), "~"),
+    )
+}
+
+
+def apply(name: str, types: Types, *operands: Value) -> Value:
+    return PRIMITIVES[name].body(types, *operands)
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """`combine` names a primitive that is associative and commutative, up to rounding."""
+
+    combine: str
+    identity: Callable[[np.dtype[Any]], np.generic]
+
+
+def _extreme(dtype: np.dtype[Any], highest: bool) -> np.generic:
+    value: float = highest
+    if dtype.kind == "f":
+        value = np.inf if highest else -np.inf
+    elif dtype.kind != "b":
+        value = np.iinfo(dtype).max if highest else np.iinfo(dtype).min
+    result: np.generic = dtype.type(value)
+    return result
+
+
+REDUCTIONS = {
+    "sum": Reduction("add", lambda dtype: dtype.type(0)),
+    "prod": Reduction("multiply", lambda dtype: dtype.type(1)),
+    "max": Reduction("maximum", lambda dtype: _extreme(dtype, highest=False)),
+    "min": Reduction("minimum", lambda dtype: _extreme(dtype, highest=True)),
+}

@@ -1,0 +1,1 @@
+"""Native dispatch, the thread pool and the memory pool."""

@@ -1,0 +1,1 @@
+"""Checked loop transformations, and the automatic scheduler that uses them."""

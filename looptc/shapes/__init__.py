@@ -1,0 +1,1 @@
+"""Symbolic dimensions, what is known of them, and integer index arithmetic."""

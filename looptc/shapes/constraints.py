@@ -1,0 +1,162 @@
+"""What is known of a program's symbols, and the conditions under which the program is valid."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from looptc.errors import Location, TraceError, explain, user_location
+from looptc.shapes.dims import Dim, normalise, to_index
+from looptc.shapes.index import Index
+
+Relation = Literal["==", "!=", ">="]
+
+
+@dataclass(frozen=True)
+class Condition:
+    """`value relation 0`, checked once per call."""
+
+    value: Index
+    relation: Relation
+    text: str
+    where: Location | None
+
+    def holds(self, value: int) -> bool:
+        return {"==": value == 0, "!=": value != 0, ">=": value >= 0}[self.relation]
+
+
+class Shapes:
+    """The symbols of one trace.
+
+    A symbol that stands for a real argument has an example value. A question that the symbols leave
+    open is answered from the examples, and the answer becomes a condition of the program.
+    """
+
+    def __init__(self) -> None:
+        self.examples: dict[str, int] = {}
+        self.labels: dict[str, str] = {}
+        self.sizes: set[str] = set()
+        self._conditions: dict[tuple[Index, Relation], Condition] = {}
+        self._replacements: dict[Dim, Dim] = {}
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        return tuple(self._conditions.values())
+
+    def symbol(self, label: str, example: int | None, *, is_size: bool = True) -> Dim:
+        """A new symbol. A size is never negative; any other symbol is an int argument.
+
+        The symbol's name is safe in isl and LLVM text, whatever the label is.
+        """
+        import sympy
+
+        name = f"n{len(self.labels)}"
+        self.labels[name] = label
+        if example is not None:
+            self.examples[name] = example
+        if not is_size:
+            return sympy.Symbol(name, integer=True)
+        self.sizes.add(name)
+        return sympy.Symbol(name, integer=True, nonnegative=True)
+
+    def simplify(self, dim: Dim) -> Dim:
+        """The dimension with every known equality applied."""
+        return dim if isinstance(dim, int) else normalise(dim.xreplace(self._replacements))
+
+    def show(self, dim: Dim) -> str:
+        """The dimension in the user's names."""
+        names = {name: Index.of(label) for name, label in self.labels.items()}
+        return str(to_index(dim).substitute(names))
+
+    def example(self, dim: Dim) -> int | None:
+        value = to_index(self.simplify(dim))
+        known = value.variables <= self.examples.keys()
+        return value.evaluate(self.examples.__getitem__) if known else None
+
+    def equal(self, left: Dim, right: Dim) -> bool:
+        """Whether the two are known to be equal. Adds no condition."""
+        return bool(self.simplify(left - right) == 0)
+
+    def require(self, left: Dim, relation: Relation, right: Dim) -> bool:
+        """Makes the relation a condition of the program. False if it is, or the examples make it, untrue."""
+        verdict = self._verdict(left, relation, right)
+        if verdict is None:
+            example = self.example(left - right)
+            verdict = example is None or self._condition(left, relation, right).holds(example)
+            if verdict:
+                self._assume(left, relation, right)
+        return verdict
+
+    def decide(self, left: Dim, relation: Relation, right: Dim) -> bool:
+        """The relation's truth, for a Python `if`. Whichever answer is given becomes a condition."""
+        verdict = self._verdict(left, relation, right)
+        if verdict is not None:
+            return verdict
+        self._need_example(left - right)
+        if self.require(left, relation, right):
+            return True
+        if relation == ">=":
+            self._assume(right, ">=", left + 1)
+        else:
+            self._assume(left, "!=" if relation == "==" else "==", right)
+        return False
+
+    def concrete(self, dim: Dim) -> int:
+        """The dimension as an int. The program then holds for that value only."""
+        value = self._need_example(dim)
+        self.require(dim, "==", value)
+        return value
+
+    def maximum(self, left: Dim, right: Dim) -> Dim:
+        """The larger of the two. With examples it is decided now, which keeps extents affine."""
+        if self._verdict(left, ">=", right) is None and self.example(left - right) is None:
+            import sympy
+
+            return normalise(sympy.Max(left, right))
+        if self._verdict(right, ">=", left):
+            return self.simplify(right)
+        return self.simplify(left if self.decide(left, ">=", right) else right)
+
+    def minimum(self, left: Dim, right: Dim) -> Dim:
+        return self.simplify(-self.maximum(-left, -right))
+
+    def _need_example(self, dim: Dim) -> int:
+        value = self.example(dim)
+        if value is None:
+            cause = f"the value of {self.show(dim)} is needed while tracing, but it is symbolic"
+            raise TraceError(explain(cause, "Give that dimension as an int, or lower with example arrays."))
+        return value
+
+    def _condition(self, left: Dim, relation: Relation, right: Dim) -> Condition:
+        text = f"{self.show(left)} {relation} {self.show(right)}"
+        return Condition(to_index(self.simplify(left - right)), relation, text, user_location())
+
+    def _verdict(self, left: Dim, relation: Relation, right: Dim) -> bool | None:
+        difference = self.simplify(left - right)
+        if isinstance(difference, int):
+            return difference >= 0 if relation == ">=" else (difference == 0) == (relation == "==")
+        if (to_index(difference), relation) in self._conditions:
+            return True
+        known: bool | None = difference.is_nonnegative if relation == ">=" else difference.is_zero
+        return known if known is None or relation != "!=" else not known
+
+    def _assume(self, left: Dim, relation: Relation, right: Dim) -> None:
+        condition = self._condition(left, relation, right)
+        self._conditions.setdefault((condition.value, relation), condition)
+        if relation == "==":
+            self._eliminate_symbol(self.simplify(left - right))
+
+    def _eliminate_symbol(self, zero: Dim) -> None:
+        """Solves `zero == 0` for its newest symbol, where that needs no division."""
+        if isinstance(zero, int):
+            return
+        for symbol in sorted(zero.free_symbols, key=lambda s: -int(s.name[1:])):
+            slope = zero.coeff(symbol)
+            rest = normalise(zero - slope * symbol)
+            if slope in (1, -1) and symbol.name not in to_index(rest).variables:
+                import sympy
+
+                solution = {symbol: sympy.sympify(-slope * rest)}
+                self._replacements = {old: new.xreplace(solution) for old, new in self._replacements.items()}
+                self._replacements.update(solution)
+                return

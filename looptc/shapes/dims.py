@@ -1,0 +1,70 @@
+"""Dimensions: plain ints, or sympy expressions once a size is symbolic.
+
+sympy takes half a second to import, so only the functions that have met a symbol import it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import lru_cache, reduce
+from typing import TYPE_CHECKING, TypeAlias
+
+from looptc.shapes import index
+from looptc.shapes.index import Index
+
+if TYPE_CHECKING:
+    import sympy
+
+Dim: TypeAlias = "int | sympy.Expr"
+Shape: TypeAlias = "tuple[Dim, ...]"
+
+
+def normalise(dim: Dim) -> Dim:
+    """The one spelling of a dimension: an int if it is a number, else expanded."""
+    if isinstance(dim, int):
+        return dim
+    dim = dim.expand()
+    return int(dim) if dim.is_Integer else dim
+
+
+def element_count(shape: Iterable[Dim]) -> Dim:
+    return normalise(reduce(lambda a, b: a * b, shape, 1))
+
+
+def show_shape(shape: Shape) -> str:
+    return f"({', '.join(map(str, shape))}{',' * (len(shape) == 1)})"
+
+
+def to_index(dim: Dim) -> Index:
+    """The dimension as index arithmetic, with each symbol as the variable of its name."""
+    return Index.of(dim) if isinstance(dim, int) else _symbolic_index(dim)
+
+
+@lru_cache(maxsize=4096)
+def _symbolic_index(dim: sympy.Expr) -> Index:
+    import sympy
+
+    if dim.is_Integer:
+        return Index.of(int(dim))
+    if dim.is_Symbol:
+        return Index.of(dim.name)
+    numerator, denominator = (dim.args[0] if isinstance(dim, sympy.floor) else dim).as_numer_denom()
+    if denominator != 1:
+        return to_index(numerator) // to_index(denominator)
+    parts = [to_index(argument) for argument in dim.args]
+    match dim:
+        case sympy.Add():
+            return index.total(parts)
+        case sympy.Mul():
+            return index.product(parts)
+        case sympy.Pow():
+            return index.product([parts[0]] * parts[1].offset)
+        case sympy.Mod():
+            return parts[0] % parts[1]
+        case sympy.Min():
+            return reduce(index.minimum, parts)
+        case sympy.Max():
+            return reduce(index.maximum, parts)
+        case sympy.floor():
+            return parts[0]
+    raise AssertionError(f"{dim} is not an integer expression")

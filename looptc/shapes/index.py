@@ -1,0 +1,279 @@
+"""Integer expressions for subscripts, extents and addresses: polynomials in a canonical form.
+
+The canonical form makes equal subscripts compare equal, and lets the quotient and the remainder of a
+reshape cancel when an address is formed. sympy could do neither quickly enough.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Literal, TypeAlias
+
+
+@dataclass(frozen=True)
+class Compound:
+    """A factor that is not a plain variable. Divisors are positive; division rounds down."""
+
+    kind: Literal["//", "%", "min", "max"]
+    left: Index
+    right: Index
+
+    @cached_property
+    def text(self) -> str:
+        if self.kind in ("min", "max"):
+            return f"{self.kind}({self.left}, {self.right})"
+        return f"({self.left.as_operand()} {self.kind} {self.right.as_operand()})"
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Atom: TypeAlias = "str | Compound"
+Monomial: TypeAlias = "tuple[Atom, ...]"
+
+
+class Index:
+    """An immutable sum of integer multiples of products of atoms."""
+
+    __slots__ = ("_hash", "terms", "variables")
+
+    def __init__(self, terms: Mapping[Monomial, int]) -> None:
+        self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
+        self._hash = hash(frozenset(self.terms.items()))
+        names: set[str] = set()
+        for monomial in self.terms:
+            for atom in monomial:
+                names.update((atom,) if isinstance(atom, str) else atom.left.variables | atom.right.variables)
+        self.variables: frozenset[str] = frozenset(names)
+
+    @staticmethod
+    def of(value: Index | Atom | int) -> Index:
+        if isinstance(value, Index):
+            return value
+        return Index({(): value}) if isinstance(value, int) else Index({(value,): 1})
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int):
+            return self.constant == other
+        return isinstance(other, Index) and self.terms == other.terms
+
+    def __add__(self, other: Index | int) -> Index:
+        terms = dict(self.terms)
+        for monomial, factor in Index.of(other).terms.items():
+            terms[monomial] = terms.get(monomial, 0) + factor
+        return Index(terms)
+
+    def __mul__(self, other: Index | int) -> Index:
+        if isinstance(other, int):
+            return Index({monomial: factor * other for monomial, factor in self.terms.items()})
+        terms: dict[Monomial, int] = {}
+        for left, a in self.terms.items():
+            for right, b in other.terms.items():
+                monomial = tuple(sorted(left + right, key=str))
+                terms[monomial] = terms.get(monomial, 0) + a * b
+        return Index(terms)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Index:
+        return self * -1
+
+    def __sub__(self, other: Index | int) -> Index:
+        return self + other * -1
+
+    def __rsub__(self, other: int) -> Index:
+        return -self + other
+
+    def __floordiv__(self, other: Index | int) -> Index:
+        return combine("//", self, Index.of(other))
+
+    def __mod__(self, other: Index | int) -> Index:
+        return combine("%", self, Index.of(other))
+
+    @property
+    def constant(self) -> int | None:
+        """The value, if it has no variables."""
+        return None if self.variables else self.offset
+
+    @property
+    def offset(self) -> int:
+        return self.terms.get((), 0)
+
+    @property
+    def atom(self) -> Atom | None:
+        """The atom that the expression consists of, if there is nothing else to it."""
+        if len(self.terms) == 1:
+            ((monomial, factor),) = self.terms.items()
+            if factor == 1 and len(monomial) == 1:
+                return monomial[0]
+        return None
+
+    def ordered_terms(self) -> list[tuple[Monomial, int]]:
+        """The terms in an order that is the same in every process, highest degree first."""
+        return sorted(self.terms.items(), key=lambda term: (-len(term[0]), [str(a) for a in term[0]]))
+
+    def compounds(self) -> Iterator[Compound]:
+        for monomial, _ in self.ordered_terms():
+            for atom in monomial:
+                if isinstance(atom, Compound):
+                    yield from atom.left.compounds()
+                    yield from atom.right.compounds()
+                    yield atom
+
+    def slope(self, name: str) -> Index | None:
+        """How much the value grows with each step of `name`; None if it is not linear in it."""
+        terms: dict[Monomial, int] = {}
+        for monomial, factor in self.terms.items():
+            rest = tuple(atom for atom in monomial if atom != name)
+            if len(monomial) - len(rest) > 1 or any(
+                isinstance(atom, Compound) and name in atom.left.variables | atom.right.variables
+                for atom in rest
+            ):
+                return None
+            if len(rest) < len(monomial):
+                terms[rest] = factor
+        return Index(terms)
+
+    def map_atoms(self, replace: Callable[[Atom], Index]) -> Index:
+        return total(
+            product(replace(atom) for atom in monomial) * factor for monomial, factor in self.terms.items()
+        )
+
+    def substitute(self, values: Mapping[str, Index]) -> Index:
+        if not any(name in values for name in self.variables):
+            return self
+
+        def replace(atom: Atom) -> Index:
+            if isinstance(atom, str):
+                return values[atom] if atom in values else Index.of(atom)
+            return combine(atom.kind, atom.left.substitute(values), atom.right.substitute(values))
+
+        return self.map_atoms(replace)
+
+    def evaluate(self, value_of: Callable[[str], int]) -> int:
+        def atom_value(atom: Atom) -> int:
+            if isinstance(atom, str):
+                return value_of(atom)
+            return _fold(atom.kind, atom.left.evaluate(value_of), atom.right.evaluate(value_of))
+
+        return sum(factor * prod(map(atom_value, monomial)) for monomial, factor in self.terms.items())
+
+    def divide(self, divisor: Index) -> tuple[Index, Index]:
+        """A quotient and a rest with `self == quotient * divisor + rest`; the rest may be of any size."""
+        if not divisor.terms:
+            return ZERO, self
+        lead, lead_factor = divisor.ordered_terms()[0]
+        quotient, rest = ZERO, self
+        while True:
+            for monomial, factor in rest.ordered_terms():
+                others = _without(monomial, lead)
+                if others is not None and factor % lead_factor == 0:
+                    step = Index({others: factor // lead_factor})
+                    quotient, rest = quotient + step, rest - step * divisor
+                    break
+            else:
+                return quotient, rest
+
+    def recombined(self) -> Index:
+        """Cancels remainders against their quotients: `m * (f // m) + f % m` is `f`."""
+
+        def expand(atom: Atom) -> Index:
+            if isinstance(atom, Compound) and atom.kind == "%":
+                return atom.left - atom.right * (atom.left // atom.right)
+            return Index.of(atom)
+
+        count = sum(1 for _ in self.compounds())
+        if count < 2:
+            return self
+        expanded = self.map_atoms(expand)
+        return expanded if sum(1 for _ in expanded.compounds()) < count else self
+
+    def as_operand(self) -> str:
+        simple = self.atom is not None or (self.constant is not None and self.offset >= 0)
+        return str(self) if simple else f"({self})"
+
+    def __str__(self) -> str:
+        if isinstance(self.atom, Compound) and self.atom.kind in ("//", "%"):
+            return self.atom.text
+        text = ""
+        for monomial, factor in sorted(self.ordered_terms(), key=lambda term: term[1] < 0):
+            factors = [str(abs(factor))] * (abs(factor) != 1 or not monomial) + [str(a) for a in monomial]
+            sign = (" - " if text else "-") if factor < 0 else (" + " if text else "")
+            text += sign + " * ".join(factors)
+        return text or "0"
+
+    __repr__ = __str__
+
+
+ZERO = Index({})
+ONE = Index.of(1)
+
+
+def total(values: Iterable[Index]) -> Index:
+    terms: dict[Monomial, int] = {}
+    for value in values:
+        for monomial, factor in value.terms.items():
+            terms[monomial] = terms.get(monomial, 0) + factor
+    return Index(terms)
+
+
+def product(values: Iterable[Index]) -> Index:
+    result = ONE
+    for value in values:
+        result = value if result is ONE else result * value
+    return result
+
+
+def minimum(left: Index | int, right: Index | int) -> Index:
+    return combine("min", Index.of(left), Index.of(right))
+
+
+def maximum(left: Index | int, right: Index | int) -> Index:
+    return combine("max", Index.of(left), Index.of(right))
+
+
+def ceiling_divide(value: Index, divisor: int) -> Index:
+    return (value + (divisor - 1)) // divisor
+
+
+def combine(kind: Literal["//", "%", "min", "max"], left: Index, right: Index) -> Index:
+    """`left kind right`, with the simplifications that hold for all values of the variables."""
+    if left.constant is not None and right.constant is not None:
+        return Index.of(_fold(kind, left.offset, right.offset))
+    if kind in ("min", "max"):
+        difference = (left - right).constant
+        if difference is not None:
+            return left if (difference < 0) == (kind == "min") else right
+        return Index.of(Compound(kind, *sorted((left, right), key=str)))
+    quotient, rest = left.divide(right)
+    inner = rest.atom
+    if rest.constant is not None and (right.constant is not None or rest == 0):
+        part = Index.of(_fold(kind, rest.offset, right.offset))
+    elif kind == "//" and isinstance(inner, Compound) and inner.kind == "//":
+        part = inner.left // (inner.right * right)
+    else:
+        part = Index.of(Compound(kind, rest, right))
+    return quotient + part if kind == "//" else part
+
+
+def _fold(kind: str, left: int, right: int) -> int:
+    if kind in ("min", "max"):
+        return min(left, right) if kind == "min" else max(left, right)
+    # A divisor is 0 only in the subscripts of an empty array, where the value is never used.
+    return left // max(right, 1) if kind == "//" else left % max(right, 1)
+
+
+def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
+    rest = list(monomial)
+    for atom in factors:
+        if atom not in rest:
+            return None
+        rest.remove(atom)
+    return tuple(rest)

@@ -1,0 +1,57 @@
+"""The processor that code is made for."""
+
+from __future__ import annotations
+
+import glob
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import llvmlite.binding as llvm
+
+
+@dataclass(frozen=True)
+class Cpu:
+    triple: str
+    name: str
+    features: str
+    # The defaults are the smallest of today's processors, for systems that do not publish theirs.
+    l1_bytes: int = 32 * 1024
+    l2_bytes: int = 512 * 1024
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if self.has("avx512f") else 32 if self.has("avx2") else 16
+
+    @property
+    def vector_registers(self) -> int:
+        return 16 if self.is_x86 and not self.has("avx512f") else 32
+
+    @property
+    def has_fma(self) -> bool:
+        return not self.is_x86 or self.has("fma")
+
+
+@cache
+def host_cpu() -> Cpu:
+    sizes = {}
+    for folder in map(Path, glob.glob("/sys/devices/system/cpu/cpu0/cache/index*")):
+        if (folder / "size").exists() and (folder / "type").read_text().strip() != "Instruction":
+            sizes[int((folder / "level").read_text())] = 1024 * int(
+                (folder / "size").read_text().strip("K\n")
+            )
+    features = llvm.get_host_cpu_features().flatten()
+    return Cpu(
+        llvm.get_process_triple(),
+        llvm.get_host_cpu_name(),
+        features,
+        sizes.get(1, Cpu.l1_bytes),
+        sizes.get(2, Cpu.l2_bytes),
+    )

@@ -1,0 +1,30 @@
+"""Graph traversal without recursion, so that depth is no limit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
+
+T = TypeVar("T", bound=Hashable)
+
+
+def postorder(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> list[T]:
+    """Everything reachable from the roots of an acyclic graph, once each, children first."""
+    order: list[T] = []
+    seen: set[T] = set()
+    for root in roots:
+        if root in seen:
+            continue
+        seen.add(root)
+        stack = [(root, iter(children(root)))]
+        while stack:
+            item, remaining = stack[-1]
+            for child in remaining:
+                if child not in seen:
+                    seen.add(child)
+                    stack.append((child, iter(children(child))))
+                    break
+            else:
+                order.append(item)
+                stack.pop()
+    return order

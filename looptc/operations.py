@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from looptc.codegen.llvm.values import Value
-from looptc.codegen.maths import arithmetic
+from looptc.codegen.maths import arithmetic, division, floats
 from looptc.codegen.maths.arithmetic import Types
 
 
@@ -62,6 +62,39 @@ PRIMITIVES = {
         Primitive("bitwise_or", 1, _untyped(operator.or_), "|"),
         Primitive("bitwise_xor", 1, _untyped(operator.xor), "^"),
         Primitive("invert", 1, _untyped(operator.invert), "~"),
+        Primitive("left_shift", 2, arithmetic.left_shift, "<<"),
+        Primitive("right_shift", 2, arithmetic.right_shift, ">>"),
+        Primitive("logical_and", 1, arithmetic.logical("and")),
+        Primitive("logical_or", 1, arithmetic.logical("or")),
+        Primitive("logical_xor", 1, arithmetic.logical("xor")),
+        Primitive("logical_not", 1, _untyped(lambda x: x.eq(0))),
+        Primitive("positive", 0, _untyped(lambda x: x)),
+        Primitive("conjugate", 0, _untyped(lambda x: x)),
+        Primitive("square", 1, _untyped(lambda x: x * x)),
+        Primitive("reciprocal", 6, arithmetic.reciprocal),
+        Primitive("absolute", 1, arithmetic.absolute),
+        Primitive("fabs", 1, arithmetic.absolute),
+        Primitive("sign", 4, arithmetic.sign),
+        Primitive("signbit", 1, _untyped(floats.sign_is_set)),
+        Primitive("copysign", 3, _untyped(floats.with_sign)),
+        Primitive("heaviside", 6, arithmetic.heaviside),
+        Primitive("fmax", 3, arithmetic.fmax),
+        Primitive("fmin", 3, arithmetic.fmin),
+        Primitive("floor", 1, arithmetic.rounding("floor")),
+        Primitive("ceil", 1, arithmetic.rounding("ceil")),
+        Primitive("trunc", 1, arithmetic.rounding("trunc")),
+        Primitive("rint", 1, arithmetic.rounding("rint")),
+        Primitive("isnan", 1, arithmetic.isnan),
+        Primitive("isinf", 2, arithmetic.isinf),
+        Primitive("isfinite", 2, arithmetic.isfinite),
+        Primitive("deg2rad", 1, arithmetic.radians),
+        Primitive("radians", 1, arithmetic.radians),
+        Primitive("rad2deg", 1, arithmetic.degrees),
+        Primitive("degrees", 1, arithmetic.degrees),
+        Primitive("floor_divide", 40, division.floor_divide, "//"),
+        Primitive("remainder", 30, division.remainder, "%"),
+        Primitive("fmod", 22, division.fmod),
+        Primitive("power", 60, _untyped(arithmetic.integer_power), "**"),
     )
 }
 

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from looptc.codegen.llvm.types import register_type
+from looptc.codegen.llvm.types import I32, Type, register_type
 from looptc.codegen.llvm.values import Value
+from looptc.codegen.maths.floats import INF, is_finite, magnitude
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,20 @@ def cast(types: Types, x: Value) -> Value:
     if to.is_float:
         return x.convert("sitofp" if types.signed else "uitofp", to)
     if x.type.is_float:
-        whole = x.convert("fptosi" if types.result.kind == "i" else "fptoui", to)
-        return x.function.pure(whole.type, f"freeze {whole}")
+        return _float_to_integer(x, to, signed=types.result.kind == "i")
     return x.convert("trunc" if to.bits < x.type.bits else "sext" if types.signed else "zext", to)
+
+
+def _float_to_integer(x: Value, to: Type, *, signed: bool) -> Value:
+    """C leaves NaN and values out of range undefined. These are x86's results, on every target."""
+    if to.bits < 32:
+        return _float_to_integer(x, I32, signed=True).convert("trunc", to)
+    half = 1 << (to.bits - 1)
+    if signed:
+        return (magnitude(x) < half).select(x.convert("fptosi", to), -half)
+    upper = x >= half
+    whole = _float_to_integer(upper.select(x - half, x), to, signed=True)
+    return upper.select(whole ^ half, whole)
 
 
 def add(types: Types, x: Value, y: Value) -> Value:
@@ -63,3 +75,92 @@ def minimum(types: Types, x: Value, y: Value) -> Value:
     if x.type.is_float:
         return y.is_nan().select(y, (y < x).select(y, x))
     return x.intrinsic("smin" if types.signed else "umin", y)
+
+
+def fmax(types: Types, x: Value, y: Value) -> Value:
+    return x.is_nan().select(y, (y > x).select(y, x)) if x.type.is_float else maximum(types, x, y)
+
+
+def fmin(types: Types, x: Value, y: Value) -> Value:
+    return x.is_nan().select(y, (y < x).select(y, x)) if x.type.is_float else minimum(types, x, y)
+
+
+def absolute(types: Types, x: Value) -> Value:
+    if x.type.is_float:
+        return magnitude(x)
+    return (x < 0).select(-x, x) if types.signed else x
+
+
+def sign(types: Types, x: Value) -> Value:
+    if x.type.is_float:
+        return (x > 0).select(1, (x < 0).select(-1, magnitude(x)))
+    return x.intrinsic("smin", 1).intrinsic("smax", -1) if types.signed else x.intrinsic("umin", 1)
+
+
+def reciprocal(types: Types, x: Value) -> Value:
+    if x.type.is_float:
+        return 1 / x
+    # NumPy casts the float quotient, which for 0 is an infinity.
+    of_zero = -(1 << (x.type.bits - 1)) if types.signed and x.type.bits >= 32 else 0
+    return absolute(types, x).eq(1).select(x, x.eq(0).select(of_zero, x.like(0)))
+
+
+def rounding(intrinsic: str) -> Callable[[Types, Value], Value]:
+    return lambda types, x: x.intrinsic(intrinsic) if x.type.is_float else x
+
+
+def _constant_truth(x: Value, truth: bool) -> Value:
+    return x.function.constant(x.type.as_int(1), truth)
+
+
+def isnan(types: Types, x: Value) -> Value:
+    return x.is_nan() if x.type.is_float else _constant_truth(x, False)
+
+
+def isinf(types: Types, x: Value) -> Value:
+    return magnitude(x).eq(INF) if x.type.is_float else _constant_truth(x, False)
+
+
+def isfinite(types: Types, x: Value) -> Value:
+    return is_finite(x) if x.type.is_float else _constant_truth(x, True)
+
+
+def logical(opcode: str) -> Callable[[Types, Value, Value], Value]:
+    return lambda types, x, y: x.ne(0).binary(opcode, y.ne(0))
+
+
+def left_shift(types: Types, x: Value, count: Value) -> Value:
+    """A negative count is a wide one, as in NumPy."""
+    return count.compare("ult", x.type.bits).select(x << count, 0)
+
+
+def right_shift(types: Types, x: Value, count: Value) -> Value:
+    if types.signed:
+        return x >> count.intrinsic("umin", x.type.bits - 1)
+    return count.compare("ult", x.type.bits).select(x.binary("lshr", count), 0)
+
+
+def integer_power(x: Value, exponent: Value) -> Value:
+    """Wraps. A negative exponent, which NumPy refuses, is read as unsigned."""
+    function = x.function
+    product, square = function.variable(x.type, 1), function.variable(x.type, x)
+    bits_left = function.variable(x.type, exponent)
+    with function.loop() as leave:
+        so_far, factor, bits = product.get(), square.get(), bits_left.get()
+        product.set((bits & 1).ne(0).select(so_far * factor, so_far))
+        square.set(factor * factor)
+        bits_left.set(bits.binary("lshr", 1))
+        leave.when(~bits.compare("ugt", 1).any())
+    return product.get()
+
+
+def heaviside(types: Types, x: Value, at_zero: Value) -> Value:
+    return (x > 0).select(1, (x < 0).select(0, x.eq(0).select(at_zero, x)))
+
+
+def radians(types: Types, x: Value) -> Value:
+    return x * float(types.operand.type(np.pi) / 180)
+
+
+def degrees(types: Types, x: Value) -> Value:
+    return x * float(180 / types.operand.type(np.pi))

@@ -1,0 +1,69 @@
+"""A call's arguments as a flat list of leaves, and the symbolic array that can stand for one."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import optree
+from numpy.typing import DTypeLike
+
+from looptc.errors import ShapeError, TraceError, explain
+from looptc.frontend.dtypes import supported
+from looptc.graph.nodes import DType
+
+_NAMESPACE = "looptc"
+
+# A function can see the order of a dict. optree's switch for keeping it is not thread-safe, so it is
+# turned on once, for this namespace alone, and stays on.
+_ordered_dicts = ExitStack()
+_ordered_dicts.enter_context(optree.dict_insertion_ordered(True, namespace=_NAMESPACE))
+
+
+def flatten_tree(tree: Any) -> tuple[list[Any], optree.PyTreeSpec]:
+    """The leaves of nested tuples, lists and dicts, and the hashable structure that holds them."""
+    return optree.tree_flatten(tree, none_is_leaf=True, namespace=_NAMESPACE)
+
+
+def flatten(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], optree.PyTreeSpec]:
+    """A call's leaves, positional ones first. `structure.unflatten(leaves)` is `(args, kwargs)` again."""
+    return flatten_tree((tuple(args), dict(kwargs)))
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A C-contiguous array of which only the shape and the type are known."""
+
+    shape: tuple[int | str, ...]
+    dtype: DType
+    name: str | None = None
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+def tensor(shape: int | str | Iterable[int | str], dtype: DTypeLike, name: str | None = None) -> Tensor:
+    """A symbolic array, to lower a function without example data.
+
+    A dimension is an int or a name. Dimensions with the same name are equal.
+
+    >>> tensor(("n", 768), "float32").shape
+    ('n', 768)
+    """
+    dims = shape if isinstance(shape, Iterable) and not isinstance(shape, str) else (shape,)
+    return Tensor(tuple(map(_dimension, dims)), supported(np.dtype(dtype), "the tensor"), name)
+
+
+def _dimension(dim: int | str) -> int | str:
+    if isinstance(dim, str):
+        return dim
+    if not isinstance(dim, int | np.integer):
+        raise TraceError(explain(f"{dim!r} is not a dimension", 'Give an int, or a name such as "n".'))
+    if dim < 0:
+        raise ShapeError(explain(f"the dimension {dim} is negative", 'Name an unknown one, such as "n".'))
+    return operator.index(dim)

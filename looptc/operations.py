@@ -14,7 +14,17 @@ from typing import Any
 import numpy as np
 
 from looptc.codegen.llvm.values import Value
-from looptc.codegen.maths import arithmetic, division, floats
+from looptc.codegen.maths import (
+    arithmetic,
+    division,
+    exponential,
+    floats,
+    hyperbolic,
+    inverse_trigonometry,
+    logarithm,
+    powers,
+    trigonometry,
+)
 from looptc.codegen.maths.arithmetic import Types
 
 
@@ -94,7 +104,32 @@ PRIMITIVES = {
         Primitive("floor_divide", 40, division.floor_divide, "//"),
         Primitive("remainder", 30, division.remainder, "%"),
         Primitive("fmod", 22, division.fmod),
-        Primitive("power", 60, _untyped(arithmetic.integer_power), "**"),
+        Primitive("power", 80, _untyped(powers.power), "**"),
+        Primitive("float_power", 80, _untyped(powers.power)),
+        Primitive("cbrt", 30, _untyped(powers.cbrt)),
+        Primitive("hypot", 25, _untyped(powers.hypot)),
+        Primitive("exp", 17, _untyped(exponential.exp)),
+        Primitive("exp2", 15, _untyped(exponential.exp2)),
+        Primitive("expm1", 20, _untyped(exponential.expm1)),
+        Primitive("log", 18, _untyped(logarithm.log)),
+        Primitive("log2", 20, _untyped(logarithm.log2)),
+        Primitive("log10", 22, _untyped(logarithm.log10)),
+        Primitive("log1p", 35, _untyped(logarithm.log1p)),
+        Primitive("logaddexp", 58, _untyped(logarithm.logaddexp)),
+        Primitive("logaddexp2", 58, _untyped(logarithm.logaddexp2)),
+        Primitive("sin", 18, _untyped(trigonometry.sin)),
+        Primitive("cos", 19, _untyped(trigonometry.cos)),
+        Primitive("tan", 24, _untyped(trigonometry.tan)),
+        Primitive("arcsin", 24, _untyped(inverse_trigonometry.arcsin)),
+        Primitive("arccos", 26, _untyped(inverse_trigonometry.arccos)),
+        Primitive("arctan", 22, _untyped(inverse_trigonometry.arctan)),
+        Primitive("arctan2", 32, _untyped(inverse_trigonometry.arctan2)),
+        Primitive("sinh", 26, _untyped(hyperbolic.sinh)),
+        Primitive("cosh", 22, _untyped(hyperbolic.cosh)),
+        Primitive("tanh", 22, _untyped(hyperbolic.tanh)),
+        Primitive("arcsinh", 60, _untyped(hyperbolic.arcsinh)),
+        Primitive("arccosh", 55, _untyped(hyperbolic.arccosh)),
+        Primitive("arctanh", 45, _untyped(hyperbolic.arctanh)),
     )
 }
 

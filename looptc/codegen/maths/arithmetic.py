@@ -140,20 +140,6 @@ def right_shift(types: Types, x: Value, count: Value) -> Value:
     return count.compare("ult", x.type.bits).select(x.binary("lshr", count), 0)
 
 
-def integer_power(x: Value, exponent: Value) -> Value:
-    """Wraps. A negative exponent, which NumPy refuses, is read as unsigned."""
-    function = x.function
-    product, square = function.variable(x.type, 1), function.variable(x.type, x)
-    bits_left = function.variable(x.type, exponent)
-    with function.loop() as leave:
-        so_far, factor, bits = product.get(), square.get(), bits_left.get()
-        product.set((bits & 1).ne(0).select(so_far * factor, so_far))
-        square.set(factor * factor)
-        bits_left.set(bits.binary("lshr", 1))
-        leave.when(~bits.compare("ugt", 1).any())
-    return product.get()
-
-
 def heaviside(types: Types, x: Value, at_zero: Value) -> Value:
     return (x > 0).select(1, (x < 0).select(0, x.eq(0).select(at_zero, x)))
 

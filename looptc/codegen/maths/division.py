@@ -57,9 +57,8 @@ def _float_floor_divide(x: Value, y: Value) -> Value:
     nearly_whole = _opposite_signs(rest, y).select(nearly_whole - 1, nearly_whole)
     whole = nearly_whole.intrinsic("floor")
     whole = (nearly_whole - whole > 0.5).select(whole + 1, whole)
-    # The zero has the sign of x / y, which is also that of x * y.
-    whole = nearly_whole.eq(0).select(with_sign(x.like(0), x * y), whole)
-    return y.eq(0).select(x * with_sign(y.like(float("inf")), y), whole)
+    quotient = x / y
+    return y.eq(0).select(quotient, nearly_whole.eq(0).select(with_sign(x.like(0), quotient), whole))
 
 
 def _float_fmod(x: Value, y: Value) -> Value:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from looptc.codegen.llvm.values import Value
+import math
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+
+from looptc.codegen.llvm.values import Operand, Value, unify
 
 INF = float("inf")
 NAN = float("nan")
@@ -38,3 +42,85 @@ def sign_is_set(x: Value) -> Value:
 
 def is_finite(x: Value) -> Value:
     return magnitude(x) < INF
+
+
+def flip_sign(x: Value, flips: Value) -> Value:
+    """Negates `x` where the top bit of the integer `flips` is set."""
+    return from_bits(bits_of(x) ^ (flips & (1 << (x.type.bits - 1))))
+
+
+def at_most(x: Value, limit: Operand) -> Value:
+    """A NaN in `x` stays. In this form it is one instruction on x86."""
+    return (x > limit).select(limit, x)
+
+
+def at_least(x: Value, limit: Operand) -> Value:
+    return (x < limit).select(limit, x)
+
+
+def clamp(x: Value, limit: float) -> Value:
+    return at_least(at_most(x, limit), -limit)
+
+
+def nearest_whole(x: Value, factor: float, bias: int = 0) -> tuple[Value, Value]:
+    """The whole number `n` nearest `x * factor`, as a float and as an integer whose low bits are `n + bias`.
+
+    Adding a large constant rounds the fraction away. That is cheaper than converting, and cannot be poison.
+    """
+    shift = 1.5 * 2.0 ** fraction_bits(x) + bias
+    shifted = x + shift if factor == 1 else x.multiply_add(factor, shift)
+    return shifted - shift, bits_of(shifted)
+
+
+def power_of_two(biased_exponent: Value) -> Value:
+    """Only the low bits of the exponent count."""
+    return from_bits(biased_exponent << fraction_bits(biased_exponent))
+
+
+def polynomial(x: Value, coefficients: Mapping[int, Sequence[float]]) -> Value:
+    return horner(x, coefficients[x.type.bits])
+
+
+def horner(x: Value, coefficients: Sequence[float]) -> Value:
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.multiply_add(x, coefficient)
+    return total
+
+
+def pieces(constant: Fraction, bits: int, count: int) -> list[float]:
+    """Positive floats that add up to `constant`. All but the last have at most `bits` significant bits."""
+    result = []
+    for _ in range(count - 1):
+        unit = Fraction(2) ** (math.frexp(constant)[1] - bits)
+        result.append(float(constant // unit * unit))
+        constant %= unit
+    return [*result, float(constant)]
+
+
+def exponent_pieces(constant: Fraction, like: Value) -> list[float]:
+    """Two pieces. The first times any exponent of `like`'s type is exact, even without FMA."""
+    return pieces(constant, fraction_bits(like) - exponent_bias(like).bit_length() - 1, 2)
+
+
+def exact_sum(larger: Value, smaller: Value) -> tuple[Value, Value]:
+    """The rounded sum and its rounding error. `larger` may also be 0."""
+    total = larger + smaller
+    return total, (larger - total) + smaller
+
+
+def exact_product(x: Value, y: Operand) -> tuple[Value, Value]:
+    """The rounded product and its rounding error, for operands far from overflow."""
+    x, y = unify(x, y)
+    product = x * y
+    if x.function.module.has_fma:
+        return product, x.multiply_add(y, -product)
+    (x_high, x_low), (y_high, y_low) = _halves(x), _halves(y)
+    return product, x_high * y_high - product + x_high * y_low + x_low * y_high + x_low * y_low
+
+
+def _halves(x: Value) -> tuple[Value, Value]:
+    """Veltkamp's split into two parts, short enough that their products are exact."""
+    spread = x * (2.0 ** (fraction_bits(x) // 2 + 1) + 1)
+    high = spread - (spread - x)
+    return high, x - high

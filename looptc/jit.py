@@ -1,0 +1,241 @@
+"""`lt.jit`: finds the compiled variant that fits a call, or makes one."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from types import MethodType
+from typing import Any, TypeAlias, overload
+
+import numpy as np
+
+from looptc.errors import TraceError, explain
+from looptc.frontend.arguments import flatten
+from looptc.frontend.context import is_tracing
+from looptc.frontend.tracing import call_inline, trace
+from looptc.program import Program
+from looptc.runtime import settings
+from looptc.runtime.compiled import Compiled, native_array
+from looptc.runtime.lock import COMPILER_LOCK
+from looptc.runtime.mismatch import find_mismatch
+
+TARGETS = ("cpu",)
+
+# A few types, layouts and flags are normal. More variants than this usually mean one for every call.
+QUIET_VARIANTS = 8
+
+_Entries: TypeAlias = tuple[Callable[..., Any], ...]
+# The extents that each array argument has had, by its place and rank. None marks one that has changed.
+_History: TypeAlias = dict[tuple[Hashable, int, int], tuple[int | None, ...]]
+
+
+@overload
+def jit(
+    fn: Callable[..., Any], *, target: str | None = None, dynamic: bool | None = None, strict_fp: bool = False
+) -> JitFunction: ...
+@overload
+def jit(
+    fn: None = None, *, target: str | None = None, dynamic: bool | None = None, strict_fp: bool = False
+) -> Callable[[Callable[..., Any]], JitFunction]: ...
+def jit(
+    fn: Callable[..., Any] | None = None,
+    *,
+    target: str | None = None,
+    dynamic: bool | None = None,
+    strict_fp: bool = False,
+) -> JitFunction | Callable[[Callable[..., Any]], JitFunction]:
+    """Compiles a NumPy function into fused native code when it is called.
+
+    Args:
+        fn: The function. Its arguments and results may nest in tuples, lists and dicts.
+        target: `"cpu"`, or None to follow the arguments.
+        dynamic: None specialises on the first call's shapes, and makes a dimension symbolic once it has
+            changed. True starts with symbolic dimensions. False always specialises.
+        strict_fp: Whether elementwise arithmetic must give NumPy's exact bits.
+
+    >>> @jit
+    ... def scale(x, factor):
+    ...     return x * factor + 1
+    >>> scale(np.arange(3.0), 2.0)
+    array([1., 3., 5.])
+    """
+    if target is not None and target not in TARGETS:
+        choices = ", ".join(map(repr, TARGETS))
+        raise ValueError(explain(f"{target!r} is not a target", f"Choose from {choices}, or leave it out."))
+    if dynamic is not None and not isinstance(dynamic, bool):
+        raise ValueError(explain(f"`dynamic` is {dynamic!r}", "It must be None, True or False."))
+    if fn is None:
+        return functools.partial(JitFunction, dynamic=dynamic, strict_fp=strict_fp)
+    return JitFunction(fn, dynamic, strict_fp)
+
+
+class JitFunction:
+    """A function under `lt.jit`."""
+
+    __name__: str
+    __qualname__: str
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, function: Callable[..., Any], dynamic: bool | None, strict_fp: bool) -> None:
+        if not callable(function):
+            cause = f"`jit` takes a function, but got {function!r}"
+            raise TraceError(explain(cause, "Give the options by keyword, as in `jit(dynamic=True)`."))
+        if isinstance(function, JitFunction):
+            function = function.__wrapped__
+        self.__name__ = self.__qualname__ = type(function).__name__
+        functools.update_wrapper(self, function)
+        self._dynamic = dynamic
+        self._strict_fp = strict_fp
+        self._reset()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if is_tracing():
+            return call_inline(self.__wrapped__, args, kwargs)
+        if not kwargs:
+            for entry in self._flat_entries:
+                result = entry(*args)
+                if result is not NotImplemented:
+                    return result
+        leaves, structure = flatten(args, kwargs)
+        for entry in self._nested_entries.get(structure, ()):
+            result = entry(*leaves)
+            if result is not NotImplemented:
+                return result
+        if settings.is_disabled():
+            return self.__wrapped__(*args, **kwargs)
+        stand_ins = [native_array(leaf) for leaf in leaves]
+        variant = self._find(structure, stand_ins) or self._compile(structure, stand_ins)
+        return variant._run(leaves, stand_ins)
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> Program:
+        """The program for example arguments, in which an `lt.tensor` may stand for an array."""
+        leaves, structure = flatten(args, kwargs)
+        with COMPILER_LOCK:
+            return self._lower(structure, [native_array(leaf) for leaf in leaves], bool(self._dynamic))
+
+    @property
+    def variants(self) -> list[Compiled]:
+        """The compiled callables made so far, oldest first, each with the `reason` that it was needed."""
+        return list(self._variants)
+
+    def clear_cache(self) -> None:
+        """Forgets every variant, so that the next call reads globals and closures afresh."""
+        with COMPILER_LOCK:
+            self._reset()
+
+    def __get__(self, instance: object, owner: type | None = None) -> JitFunction | _BoundFunction:
+        return self if instance is None else _BoundFunction(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # Under a decorator the module's name for the function means this object, so the name is pickled.
+        named: object = sys.modules.get(self.__module__)
+        for part in self.__qualname__.split("."):
+            named = getattr(named, part, None)
+        if named is self:
+            return self.__qualname__
+        return JitFunction, (self.__wrapped__, self._dynamic, self._strict_fp)
+
+    def __repr__(self) -> str:
+        return f"<jit function {self.__qualname__}>"
+
+    def _reset(self) -> None:
+        # Calls read these without the lock, so a tuple is replaced and never changed. The oldest variant
+        # comes first, so static code stays in use beside the symbolic code that follows it.
+        self._variants: tuple[Compiled, ...] = ()
+        self._flat_entries: _Entries = ()
+        self._nested_entries: dict[Hashable, _Entries] = {}
+        self._history: _History = {}
+
+    def _find(self, structure: Hashable, leaves: Sequence[Any]) -> Compiled | None:
+        for variant in self._variants:
+            if variant._structure == structure and find_mismatch(variant._trace, leaves) is None:
+                return variant
+        return None
+
+    def _lower(self, structure: Any, leaves: Sequence[Any], dynamic: bool | set[tuple[int, int]]) -> Program:
+        args, kwargs = structure.unflatten(leaves)
+        traced = trace(self.__wrapped__, args, kwargs, dynamic=dynamic, strict_fp=self._strict_fp)
+        return Program(traced, structure)
+
+    def _compile(self, structure: Hashable, leaves: Sequence[Any]) -> Compiled:
+        with COMPILER_LOCK:
+            # Another thread may have made the variant while this one waited.
+            variant = self._find(structure, leaves)
+            if variant is not None:
+                return variant
+            history = _extended(self._history, structure, leaves)
+            changed = {
+                (position, axis)
+                for (_, position, _), extents in history.items()
+                for axis, extent in enumerate(extents)
+                if extent is None
+            }
+            dynamic = (changed or False) if self._dynamic is None else self._dynamic
+            variant = self._lower(structure, leaves, dynamic).compile()
+            # An `lt.tensor` can be traced, but has no data to run on.
+            mismatch = find_mismatch(variant._trace, leaves)
+            if mismatch:
+                raise mismatch.error(explain(f"`{self.__name__}` cannot be called so: {mismatch.cause}"))
+            variant.reason = self._reason(structure, leaves)
+            self._history.update(history)
+            self._add(variant, is_flat=structure == flatten([None] * len(leaves), {})[1])
+            count = len(self._variants)
+        if count == QUIET_VARIANTS + 1:
+            advice = "See `.variants` for each reason. Pass what changes as an array, or leave `dynamic` on."
+            cause = f"`{self.__name__}` has been compiled {count} times, this time because {variant.reason}"
+            warnings.warn(f"{cause}\n  {advice}", RuntimeWarning, stacklevel=3)
+        return variant
+
+    def _add(self, variant: Compiled, *, is_flat: bool) -> None:
+        self._variants += (variant,)
+        if is_flat:
+            self._flat_entries += (variant._entry,)
+        else:
+            others = self._nested_entries.get(variant._structure, ())
+            self._nested_entries[variant._structure] = (*others, variant._entry)
+
+    def _reason(self, structure: Hashable, leaves: Sequence[Any]) -> str:
+        """How the call differs from the latest one like it."""
+        for variant in reversed(self._variants):
+            if variant._structure == structure and (mismatch := find_mismatch(variant._trace, leaves)):
+                return mismatch.cause
+        return "the arguments differ in number, keywords or nesting" if self._variants else "first call"
+
+
+class _BoundFunction:
+    """A `jit` method with its instance, which is a static argument."""
+
+    def __init__(self, function: JitFunction, instance: object) -> None:
+        self.__func__ = function
+        self.__self__ = instance
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> Program:
+        return self.__func__.lower(self.__self__, *args, **kwargs)
+
+    @property
+    def __wrapped__(self) -> Callable[..., Any]:
+        return MethodType(self.__func__.__wrapped__, self.__self__)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__func__, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _BoundFunction, (self.__func__, self.__self__)
+
+
+def _extended(history: _History, structure: Hashable, leaves: Sequence[Any]) -> _History:
+    """The history of this call's arrays, with this call taken in."""
+    extended: _History = {}
+    for position, leaf in enumerate(leaves):
+        if isinstance(leaf, np.ndarray):
+            key = (structure, position, leaf.ndim)
+            before = history.get(key) or leaf.shape
+            extended[key] = tuple(
+                old if old == new else None for old, new in zip(before, leaf.shape, strict=True)
+            )
+    return extended

@@ -1,0 +1,111 @@
+"""One compiled variant of a function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from looptc.codegen.kernel import Kernel
+from looptc.codegen.llvm import engine
+from looptc.errors import Error, TraceError, explain
+from looptc.frontend.arguments import flatten
+from looptc.frontend.trace import ArrayArgument, Trace
+from looptc.runtime.lock import COMPILER_LOCK
+from looptc.runtime.mismatch import check_writes, find_mismatch
+from looptc.runtime.plan import load_entry
+from looptc.target import Cpu, host_cpu
+
+_ADVICE = "Compile again for these arguments, or call the `lt.jit` function, which does so when it must."
+
+
+class Compiled:
+    """Native code for one kind of call. It takes the arguments of the function that it was made from.
+
+    `reason` says why a `jit` function needed this variant.
+    """
+
+    def __init__(self, trace: Trace, structure: Hashable, kernel: Kernel, cpu: Cpu, reason: str = "") -> None:
+        self.reason = reason
+        self._trace = trace
+        self._structure = structure
+        self._kernel = kernel
+        self._cpu = cpu
+        self._native = load_entry(trace, kernel, cpu) if _runs_here(cpu) else partial(_refuse, cpu)
+        # Takes the leaves, and gives the function's result or `NotImplemented`.
+        self._entry = self._native if trace.finish is None else _with_finish(self._native, trace.finish)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        leaves, structure = flatten(args, kwargs)
+        if structure != self._structure:
+            names = ", ".join(argument.name for argument in self._trace.arguments)
+            cause = (
+                f"`{self._trace.graph.name}` was compiled for the arguments ({names}), passed in another way"
+            )
+            advice = (
+                "Use the same number of arguments, the same keywords in the same order, and the same nesting."
+            )
+            raise TraceError(explain(cause, advice))
+        result = self._entry(*leaves)
+        if result is not NotImplemented:
+            return result
+        stand_ins = [native_array(leaf) for leaf in leaves]
+        for position, argument in enumerate(self._trace.arguments):
+            wants_contiguous = isinstance(argument, ArrayArgument) and argument.strides is None
+            if wants_contiguous and type(stand_ins[position]) is np.ndarray:
+                stand_ins[position] = np.asarray(stand_ins[position], order="C")
+        mismatch = find_mismatch(self._trace, stand_ins)
+        if mismatch:
+            cause = f"the arguments do not fit this `{self._trace.graph.name}`: {mismatch.cause}"
+            raise mismatch.error(explain(cause, _ADVICE, mismatch.where))
+        return self._run(leaves, stand_ins)
+
+    def source(self, kind: str) -> str:
+        """The optimised LLVM IR (`"llvm"`) or the assembly (`"asm"`)."""
+        if kind not in ("llvm", "asm"):
+            raise ValueError(f'there is no {kind!r} source for the CPU; the kinds are "llvm" and "asm"')
+        with COMPILER_LOCK:
+            translate = engine.optimise if kind == "llvm" else engine.assembly
+            return str(translate(str(self._kernel.module), self._cpu))
+
+    def __repr__(self) -> str:
+        return f"<compiled {self._trace.graph.name}{': ' * bool(self.reason)}{self.reason}>"
+
+    def _run(self, leaves: Sequence[Any], stand_ins: Sequence[Any]) -> Any:
+        """Computes from `stand_ins`, which fit the trace. Writes and views go to the real `leaves`."""
+        check_writes(self._trace, leaves)
+        outputs = self._native(*stand_ins)
+        assert outputs is not NotImplemented, "the native guards refuse arguments that fit the trace"
+        return outputs if self._trace.finish is None else self._trace.finish(leaves, outputs)
+
+
+def native_array(leaf: Any) -> Any:
+    """A byte-swapped or memory-mapped array as a plain one in this machine's byte order."""
+    if type(leaf) is np.memmap:
+        leaf = leaf.view(np.ndarray)
+    if type(leaf) is np.ndarray and not leaf.dtype.isnative:
+        return leaf.astype(leaf.dtype.newbyteorder("="))
+    return leaf
+
+
+def _with_finish(
+    native: Callable[..., Any], finish: Callable[[Sequence[Any], Sequence[Any]], Any]
+) -> Callable[..., Any]:
+    def entry(*leaves: Any) -> Any:
+        outputs = native(*leaves)
+        return outputs if outputs is NotImplemented else finish(leaves, outputs)
+
+    return entry
+
+
+def _runs_here(cpu: Cpu) -> bool:
+    host = host_cpu()
+    needed = {feature for feature in cpu.features.split(",") if feature.startswith("+")}
+    return cpu.triple == host.triple and needed <= set(host.features.split(","))
+
+
+def _refuse(cpu: Cpu, *leaves: Any) -> Any:
+    cause = f"code for {cpu.name} ({cpu.triple}) cannot run on this {host_cpu().name} processor"
+    raise Error(explain(cause, "Its `source` can still be read."))

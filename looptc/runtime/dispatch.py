@@ -1,0 +1,378 @@
+"""The native entry of every compiled variant: a fast-call builtin that follows a table.
+
+The code is compiled once in a process. What differs between variants is data: a `Plan`. Each call works on
+its own copy of the plan's frame, an array of 64-bit slots that holds the kernel's pointers and symbols and
+every size. Tables refer to slots by position.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from collections.abc import Callable
+from ctypes import c_int64, c_void_p, py_object
+from enum import IntEnum
+from functools import cache
+from typing import Any
+
+from looptc.codegen.llvm import engine
+from looptc.codegen.llvm.builder import Function, Module
+from looptc.codegen.llvm.types import BOOL, I32, I64, POINTER, VOID
+from looptc.codegen.llvm.values import Value
+from looptc.runtime import abi
+from looptc.runtime.memory import GIVE_NAME, TAKE_NAME, memory_pool
+from looptc.runtime.records import WORD_BYTES, Record, imported, word
+from looptc.target import host_cpu
+
+# Taking the GIL back from a busy thread can take its 5 ms switch interval, so a call that is over in some
+# tens of microseconds keeps it.
+RELEASE_GIL_WORK = 1 << 16
+
+# Switching NumPy's allocator costs about 0.2 us. Smaller results come quickly enough from malloc.
+POOLED_RESULT_BYTES = 32 << 10
+
+INT_ARGUMENT_RANGE = range(-(1 << 31), 1 << 31)
+FAULT_WORDS = 3
+
+_ENTRY_NAME = "looptc_entry"
+_HANDLER_NAME = "looptc_handler"
+_SWAPPED_ORDER = ord(">" if sys.byteorder == "little" else "<")
+
+
+class Kind(IntEnum):
+    ARRAY = 0
+    SCALAR = 1
+    PINNED_FLOAT = 2
+    INT = 3
+    STATIC = 4
+
+
+class Verdict(IntEnum):
+    FITS = 0
+    MISS = 1
+    TOO_LARGE = 2
+    RAISED = 3
+
+
+def binds(slot: int) -> int:
+    """The rule that stores a number in `slot`."""
+    return 2 * slot + 1
+
+
+def equals(slot: int) -> int:
+    """The rule that a number is the one in `slot`."""
+    return 2 * slot
+
+
+class Guard(ctypes.Structure):
+    """What one argument must be. `rules` covers a number's value, or each axis's extent and stride."""
+
+    _fields_ = (
+        ("kind", c_int64),
+        ("type", py_object),
+        ("twin_type", py_object),
+        ("static_value", py_object),
+        ("rules", c_void_p),
+        ("data_slot", c_int64),
+        ("rank", c_int64),
+        ("dtype_kind", c_int64),
+        ("item_size", c_int64),
+        ("flags_mask", c_int64),
+        ("flags", c_int64),
+        # Two slots for the lowest address of an array and the one past its highest.
+        ("span_slot", c_int64),
+    )
+
+
+class Output(ctypes.Structure):
+    _fields_ = (
+        ("dtype", py_object),
+        ("rank", c_int64),
+        ("shape_slot", c_int64),
+        ("bytes_slot", c_int64),
+        ("data_slot", c_int64),
+        ("object_slot", c_int64),
+    )
+
+
+class Plan(ctypes.Structure):
+    """`measure(frame)`, if there is one, checks the symbols and fills in the sizes; it gives a `Verdict`.
+
+    `share_memory(a, b)` settles whether two arrays with crossing spans overlap. `raise_fault(bytes)` raises.
+    """
+
+    _fields_ = (
+        ("frame", c_void_p),
+        ("frame_bytes", c_int64),
+        ("guards", c_void_p),
+        ("guard_count", c_int64),
+        ("outputs", c_void_p),
+        ("output_count", c_int64),
+        ("returns_tuple", c_int64),
+        ("measure", c_void_p),
+        ("kernel", c_void_p),
+        ("arrays_slot", c_int64),
+        ("symbols_slot", c_int64),
+        ("fault_slot", c_int64),
+        ("scratch_slot", c_int64),
+        ("work_slot", c_int64),
+        ("share_memory", py_object),
+        ("raise_fault", py_object),
+    )
+
+
+def make_entry(plan: Plan, referents: object) -> Callable[..., Any]:
+    """The builtin that follows `plan`. It keeps `referents`, which must hold all that the plan points to."""
+    return abi.builtin(_entry_definition(), (ctypes.addressof(plan), plan, referents))
+
+
+@cache
+def _entry_definition() -> abi.MethodDefinition:
+    abi.require_supported_interpreter()
+    module = Module()
+    for define in (
+        _define_follow,
+        _define_array_fits,
+        _define_check_arguments,
+        _define_check_overlap,
+        _define_new_output,
+        _define_run,
+        _define_entry,
+    ):
+        define(module)
+    pool = memory_pool()
+    imports = {**abi.numpy_symbols(), **pool.imports, _HANDLER_NAME: id(pool.handler)}
+    library = engine.load(engine.object_code(str(module), host_cpu()), [_ENTRY_NAME], imports)
+    definition = abi.MethodDefinition(b"compiled", library.address(_ENTRY_NAME), abi.METH_FASTCALL, None)
+    abi.keep_forever((library, definition))
+    return definition
+
+
+def _return_if(condition: Value, result: Value | int) -> None:
+    with condition.function.if_(condition):
+        condition.function.return_(result)
+
+
+def _call_python(function: Function, callee: Value, *arguments: Value) -> Value:
+    vector = function.stack(WORD_BYTES * len(arguments))
+    for position, argument in enumerate(arguments):
+        word(vector, position).store(argument)
+    count, no_keywords = function.constant(I64, len(arguments)), function.constant(POINTER, 0)
+    return function.call("PyObject_Vectorcall", POINTER, callee, vector, count, no_keywords)
+
+
+def _define_follow(module: Module) -> None:
+    """`follow(frame, rule, number)` applies a rule made by `binds` or `equals`, and says whether it holds."""
+    function = module.function("follow", BOOL, [POINTER, POINTER, I64])
+    frame, rule_pointer, number = function.parameters
+    rule = rule_pointer.load(I64)
+    slot = word(frame, rule >> 1)
+    expected = (rule & 1).ne(0).select(number, slot.load(I64))
+    slot.store(expected)
+    function.return_(expected.eq(number))
+
+
+def _define_array_fits(module: Module) -> None:
+    function = module.function("array_fits", BOOL, [POINTER, POINTER, POINTER])
+    frame = function.parameters[0]
+    guard, array = Record(Guard, function.parameters[1]), Record(abi.ArrayObject, function.parameters[2])
+    # An unpickled dtype is another object than NumPy's own, so the fields are compared.
+    dtype = Record(abi.DTypeObject, array["dtype"])
+    differences = (
+        (array["rank"] ^ guard["rank"])
+        | ((array["flags"] & guard["flags_mask"]) ^ guard["flags"])
+        | (dtype["kind"] ^ guard["dtype_kind"])
+        | (dtype["item_size"] ^ guard["item_size"])
+    )
+    is_foreign = dtype["byte_order"].eq(_SWAPPED_ORDER) | (dtype["number"] >= abi.BUILTIN_TYPE_COUNT)
+    _return_if(differences.ne(0) | is_foreign, False)
+
+    start = array["data"].convert("ptrtoint", I64)
+    low, high = function.variable(I64, start), function.variable(I64, start + guard["item_size"])
+    with function.for_(0, guard["rank"]) as axis:
+        extent, stride = (word(array[field], axis).load(I64) for field in ("shape", "strides"))
+        rules = word(guard["rules"], 2 * axis)
+        extent_fits = function.call("follow", BOOL, frame, rules, extent)
+        _return_if(~(extent_fits & function.call("follow", BOOL, frame, word(rules, 1), stride)), False)
+        reach = (extent - 1) * stride
+        low.set(low.get() + reach.intrinsic("smin", 0))
+        high.set(high.get() + reach.intrinsic("smax", 0))
+    span = word(frame, guard["span_slot"])
+    span.store(low.get())
+    word(span, 1).store(high.get())
+    word(frame, guard["data_slot"]).store(start)
+    function.return_(True)
+
+
+def _define_check_arguments(module: Module) -> None:
+    function = module.function("check_arguments", I64, [POINTER, POINTER, POINTER])
+    plan_pointer, frame, arguments = function.parameters
+    plan = Record(Plan, plan_pointer)
+    with function.for_(0, plan["guard_count"]) as position:
+        guard = Record(Guard, plan["guards"]).neighbour(position)
+        argument = word(arguments, position).load(POINTER)
+        scalar, kind = Record(abi.ScalarObject, argument), guard["kind"]
+        _return_if(scalar["type"].ne(guard["type"]) & scalar["type"].ne(guard["twin_type"]), Verdict.MISS)
+        # Floats and NumPy scalars never change, so the kernel reads them where they are.
+        word(frame, guard["data_slot"]).store(scalar.address("value"))
+        fits = function.variable(BOOL, True)
+        with function.if_(kind.eq(Kind.ARRAY)):
+            fits.set(function.call("array_fits", BOOL, frame, guard.pointer, argument))
+        with function.if_(kind.eq(Kind.PINNED_FLOAT)):
+            fits.set(function.call("follow", BOOL, frame, guard["rules"], scalar["value"]))
+        with function.if_(kind.eq(Kind.INT)):
+            overflow = function.variable(I32)
+            number = function.call("PyLong_AsLongLongAndOverflow", I64, argument, overflow.pointer)
+            in_range = (number >= INT_ARGUMENT_RANGE.start) & (number < INT_ARGUMENT_RANGE.stop)
+            follows = function.call("follow", BOOL, frame, guard["rules"], number)
+            fits.set(overflow.get().eq(0) & in_range & follows)
+        with function.if_(kind.eq(Kind.STATIC)):
+            py_eq = function.constant(I32, 2)
+            answer = function.call("PyObject_RichCompareBool", I32, argument, guard["static_value"], py_eq)
+            _return_if(answer < 0, Verdict.RAISED)
+            fits.set(answer.ne(0))
+        _return_if(~fits.get(), Verdict.MISS)
+    function.return_(function.call("check_overlap", I64, plan_pointer, frame, arguments))
+
+
+def _define_check_overlap(module: Module) -> None:
+    """No written array may share memory with another argument. The span of what is no array is empty."""
+    function = module.function("check_overlap", I64, [POINTER, POINTER, POINTER])
+    plan_pointer, frame, arguments = function.parameters
+    plan = Record(Plan, plan_pointer)
+    guards, count = Record(Guard, plan["guards"]), plan["guard_count"]
+
+    def span(position: Value) -> list[Value]:
+        slot = word(frame, guards.neighbour(position)["span_slot"])
+        return [word(slot, end).load(I64) for end in range(2)]
+
+    with function.for_(0, count) as first:
+        is_written = (guards.neighbour(first)["flags"] & abi.WRITEABLE).ne(0)
+        with function.for_(0, is_written.select(count, 0)) as second:
+            (low, high), (other_low, other_high) = span(first), span(second)
+            with function.if_(first.ne(second) & (low < other_high) & (other_low < high)):
+                pair = [word(arguments, position).load(POINTER) for position in (first, second)]
+                answer = _call_python(function, plan["share_memory"], *pair)
+                _return_if(answer.eq(0), Verdict.RAISED)
+                overlaps = answer.eq(imported(function, "_Py_TrueStruct"))
+                function.call("Py_DecRef", VOID, answer)
+                _return_if(overlaps, Verdict.MISS)
+    function.return_(Verdict.FITS)
+
+
+def _define_new_output(module: Module) -> None:
+    """`new_output(frame, output)` leaves a new array in the frame, or says that it has raised."""
+    function = module.function("new_output", BOOL, [POINTER, POINTER])
+    frame, output = function.parameters[0], Record(Output, function.parameters[1])
+    null = function.constant(POINTER, 0)
+    previous_handler = function.variable(POINTER, 0)
+    with function.if_(word(frame, output["bytes_slot"]).load(I64) >= POOLED_RESULT_BYTES):
+        previous_handler.set(
+            function.call("PyDataMem_SetHandler", POINTER, imported(function, _HANDLER_NAME))
+        )
+        _return_if(previous_handler.get().eq(0), False)
+    function.call("Py_IncRef", VOID, output["dtype"])
+    array = function.call(
+        "PyArray_NewFromDescr",
+        POINTER,
+        imported(function, "PyArray_Type"),
+        output["dtype"],
+        output["rank"].convert("trunc", I32),
+        word(frame, output["shape_slot"]),
+        null,
+        null,
+        function.constant(I32, 0),
+        null,
+    )
+    word(frame, output["object_slot"]).store(array)
+    with function.if_(previous_handler.get().ne(0)):
+        # NumPy's MemoryError, if there is one, is set aside while its allocator is put back.
+        error = [function.variable(POINTER) for _ in range(3)]
+        function.call("PyErr_Fetch", VOID, *(part.pointer for part in error))
+        ours = function.call("PyDataMem_SetHandler", POINTER, previous_handler.get())
+        function.call("Py_DecRef", VOID, previous_handler.get())
+        _return_if(ours.eq(0), False)
+        function.call("Py_DecRef", VOID, ours)
+        function.call("PyErr_Restore", VOID, *(part.get() for part in error))
+    _return_if(array.eq(0), False)
+    word(frame, output["data_slot"]).store(Record(abi.ArrayObject, array)["data"])
+    function.return_(True)
+
+
+def _define_run(module: Module) -> None:
+    """`run(plan, frame)` gives the call's result, or null. The frame keeps a reference to each output."""
+    function = module.function("run", POINTER, [POINTER, POINTER])
+    plan, frame = Record(Plan, function.parameters[0]), function.parameters[1]
+    null = function.constant(POINTER, 0)
+    with function.for_(0, plan["output_count"]) as position:
+        output = Record(Output, plan["outputs"]).neighbour(position)
+        _return_if(~function.call("new_output", BOOL, frame, output.pointer), null)
+
+    scratch, scratch_bytes = function.variable(POINTER, 0), word(frame, plan["scratch_slot"]).load(I64)
+    with function.if_(scratch_bytes > 0):
+        scratch.set(function.call(TAKE_NAME, POINTER, null, scratch_bytes))
+        with function.if_(scratch.get().eq(0)):
+            function.return_(function.call("PyErr_NoMemory", POINTER))
+    thread_state = function.variable(POINTER, 0)
+    with function.if_(word(frame, plan["work_slot"]).load(I64) >= RELEASE_GIL_WORK):
+        thread_state.set(function.call("PyEval_SaveThread", POINTER))
+    arrays, symbols, fault = (word(frame, plan[f"{part}_slot"]) for part in ("arrays", "symbols", "fault"))
+    function.call(plan["kernel"], VOID, arrays, symbols, scratch.get(), fault)
+    with function.if_(thread_state.get().ne(0)):
+        function.call("PyEval_RestoreThread", VOID, thread_state.get())
+    function.call(GIVE_NAME, VOID, null, scratch.get(), scratch_bytes)
+
+    with function.if_(fault.load(I64).ne(0)):
+        size = function.constant(I64, FAULT_WORDS * WORD_BYTES)
+        record = function.call("PyBytes_FromStringAndSize", POINTER, fault, size)
+        with function.if_(record.ne(0)):
+            _call_python(function, plan["raise_fault"], record)
+            function.call("Py_DecRef", VOID, record)
+        function.return_(null)
+    _emit_results(function, plan, frame)
+
+
+def _emit_results(function: Function, plan: Record, frame: Value) -> None:
+    results = function.variable(POINTER, 0)
+    with function.if_(plan["returns_tuple"].ne(0)):
+        results.set(function.call("PyTuple_New", POINTER, plan["output_count"]))
+        _return_if(results.get().eq(0), 0)
+    with function.for_(0, plan["output_count"]) as position:
+        array = word(frame, Record(Output, plan["outputs"]).neighbour(position)["object_slot"]).load(POINTER)
+        function.call("Py_IncRef", VOID, array)
+        # This takes the reference over, and turns rank 0 into a scalar.
+        result = function.call("PyArray_Return", POINTER, array)
+        with function.if_(results.get().eq(0) | result.eq(0)):
+            function.call("Py_DecRef", VOID, results.get())
+            function.return_(result)
+        function.call("PyTuple_SetItem", I32, results.get(), position, result)
+    function.return_(results.get())
+
+
+def _define_entry(module: Module) -> None:
+    function = module.function(_ENTRY_NAME, POINTER, [POINTER, POINTER, I64], exported=True)
+    owner, arguments, count = function.parameters
+    plan_address = function.call("PyTuple_GetItem", POINTER, owner, count.like(0))
+    plan = Record(Plan, function.call("PyLong_AsVoidPtr", POINTER, plan_address))
+    frame = function.call("PyMem_Malloc", POINTER, plan["frame_bytes"])
+    with function.if_(frame.eq(0)):
+        function.return_(function.call("PyErr_NoMemory", POINTER))
+    function.call("memcpy", POINTER, frame, plan["frame"], plan["frame_bytes"])
+
+    verdict, result = function.variable(I64, Verdict.MISS), function.variable(POINTER, 0)
+    with function.if_(count.eq(plan["guard_count"])):
+        verdict.set(function.call("check_arguments", I64, plan.pointer, frame, arguments))
+    with function.if_(verdict.get().eq(Verdict.FITS) & plan["measure"].ne(0)):
+        verdict.set(function.call(plan["measure"], I64, frame))
+    with function.if_(verdict.get().eq(Verdict.FITS)):
+        result.set(function.call("run", POINTER, plan.pointer, frame))
+        with function.for_(0, plan["output_count"]) as position:
+            output = Record(Output, plan["outputs"]).neighbour(position)
+            function.call("Py_DecRef", VOID, word(frame, output["object_slot"]).load(POINTER))
+    with function.if_(verdict.get().eq(Verdict.MISS)):
+        result.set(imported(function, "_Py_NotImplementedStruct"))
+        function.call("Py_IncRef", VOID, result.get())
+    with function.if_(verdict.get().eq(Verdict.TOO_LARGE)):
+        function.call("PyErr_NoMemory", POINTER)
+    function.call("PyMem_Free", VOID, frame)
+    function.return_(result.get())

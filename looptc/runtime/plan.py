@@ -1,0 +1,217 @@
+"""Loads a kernel, and writes the tables that let the native entry call it."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from looptc.codegen.kernel import KERNEL_NAME, PARALLEL_NAME, CheckSite, Kernel
+from looptc.codegen.llvm import engine
+from looptc.codegen.llvm.builder import Module
+from looptc.errors import explain
+from looptc.frontend.trace import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument, Trace
+from looptc.graph.nodes import DType, Input, Node
+from looptc.runtime import abi, settings
+from looptc.runtime.dispatch import FAULT_WORDS, Guard, Kind, Output, Plan, binds, equals, make_entry
+from looptc.runtime.lock import COMPILER_LOCK
+from looptc.runtime.measure import MEASURE_NAME, define_measure
+from looptc.runtime.memory import LARGEST_BYTES
+from looptc.runtime.mismatch import share_memory
+from looptc.runtime.threads import thread_pool
+from looptc.shapes.dims import Dim, to_index
+from looptc.shapes.index import Index, product
+from looptc.target import Cpu
+
+
+def load_entry(trace: Trace, kernel: Kernel, cpu: Cpu) -> Callable[..., Any]:
+    """The builtin over a call's leaves. It gives `NotImplemented` if they do not fit the trace.
+
+    Otherwise it gives the result or, if the trace has a `finish`, the tuple of the outputs.
+    """
+    with COMPILER_LOCK:
+        # A bad setting is reported at once, not at the first kernel that is large enough for threads.
+        settings.requested_threads()
+        pool = thread_pool() if PARALLEL_NAME in kernel.module.declarations else None
+        tables = _Tables(trace, kernel, pool.size if pool else 1)
+        module, exports = tables.module()
+        code = engine.object_code(str(module), cpu)
+        library = engine.load(code, exports, pool.imports if pool else None)
+        plan = tables.plan
+        plan.kernel = library.address(KERNEL_NAME)
+        if MEASURE_NAME in exports:
+            plan.measure = library.address(MEASURE_NAME)
+        return make_entry(plan, (tables.referents, _Loaded(library)))
+
+
+class _Loaded:
+    """Unloads a library when it is freed, but only under the compiler's lock and without waiting for it."""
+
+    _unused: list[engine.Library] = []  # noqa: RUF012 - shared by all instances on purpose
+    _lock = COMPILER_LOCK
+
+    def __init__(self, library: engine.Library) -> None:
+        self._library = library
+
+    def __del__(self) -> None:
+        self._unused.append(self._library)
+        del self._library
+        if self._lock.acquire(blocking=False):
+            try:
+                self._unused.clear()
+            finally:
+                self._lock.release()
+
+
+class _Tables:
+    """Lays out one variant's frame, and describes its arguments and outputs in terms of it."""
+
+    def __init__(self, trace: Trace, kernel: Kernel, threads: int) -> None:
+        graph = trace.graph
+        self.referents: list[object] = [kernel.constants]
+        self._kernel = kernel
+        self._shapes = graph.shapes
+        self._frame: list[int] = []
+        self._sizes: dict[int, Index] = {}
+        self._estimates: dict[int, Index] = {}
+        # Numbers that nothing reads go to `_ignored`. What is no array has `_no_span`, which stays empty.
+        self._ignored = self._slots([0])
+        self._no_span = self._slots([0, 0])
+
+        arrays_slot = self._slots([0] * len(graph.inputs) + [array.ctypes.data for array in kernel.constants])
+        outputs_slot = self._slots([0] * len(graph.outputs))
+        symbols_slot = self._slots([0] * len(kernel.symbols))
+        self._symbol_slots = {name: symbols_slot + k for k, name in enumerate(kernel.symbols)}
+        self._bound: set[str] = set()
+
+        data_slots = {_position(node): arrays_slot + k for k, node in enumerate(graph.inputs)}
+        assert len(data_slots) == len(graph.inputs), "an argument is two inputs"
+        guards = [
+            self._guard(argument, data_slots.get(position, self._ignored))
+            for position, argument in enumerate(trace.arguments)
+        ]
+        assert self._bound >= set(kernel.symbols), "no argument gives a value to one of the kernel's symbols"
+        outputs = [self._output(node, outputs_slot + k) for k, node in enumerate(graph.outputs)]
+        self.plan = Plan(
+            guards=self._table(Guard, guards),
+            guard_count=len(guards),
+            outputs=self._table(Output, outputs),
+            output_count=len(outputs),
+            returns_tuple=trace.returns_tuple or trace.finish is not None,
+            arrays_slot=arrays_slot,
+            symbols_slot=symbols_slot,
+            fault_slot=self._slots([0] * FAULT_WORDS),
+            scratch_slot=self._computed([kernel.shared_bytes + kernel.worker_bytes * threads], self._sizes),
+            work_slot=self._computed([kernel.work], self._estimates),
+            share_memory=share_memory,
+            raise_fault=partial(_raise_fault, kernel.checks),
+        )
+        self.plan.frame = self._table(ctypes.c_int64, self._frame)
+        self.plan.frame_bytes = ctypes.sizeof(ctypes.c_int64) * len(self._frame)
+
+    def module(self) -> tuple[Module, list[str]]:
+        """The kernel's module and its exports. A variant with no symbols needs no code for its sizes."""
+        original, conditions = self._kernel.module, self._shapes.conditions
+        if not (conditions or self._sizes or self._estimates):
+            return original, [KERNEL_NAME]
+        module = Module(has_fma=original.has_fma)
+        module.functions.update(original.functions)
+        module.declarations.update(original.declarations)
+        module.globals.update(original.globals)
+        define_measure(module, self._symbol_slots, conditions, self._sizes, self._estimates)
+        return module, [KERNEL_NAME, MEASURE_NAME]
+
+    def _slots(self, initial: Sequence[int]) -> int:
+        """The first of some new slots in a row."""
+        self._frame.extend(initial)
+        return len(self._frame) - len(initial)
+
+    def _computed(self, values: Sequence[Index], at_run_time: dict[int, Index]) -> int:
+        first = self._slots([min(value.constant or 0, LARGEST_BYTES) for value in values])
+        for slot, value in enumerate(values, first):
+            if value.constant is None or value.constant > LARGEST_BYTES:
+                at_run_time[slot] = value
+        return first
+
+    def _table(self, item_type: Any, items: Sequence[Any]) -> int:
+        table = (item_type * len(items))(*items)
+        self.referents.append((table, tuple(items)))
+        return ctypes.addressof(table)
+
+    def _rule(self, expected: int | str | None) -> int:
+        """The rule for a number that must be an int, or a symbol's value, or may be anything."""
+        if expected is None:
+            return binds(self._ignored)
+        if isinstance(expected, int):
+            return equals(self._slots([expected]))
+        if expected in self._bound:
+            return equals(self._symbol_slots[expected])
+        self._bound.add(expected)
+        if expected not in self._symbol_slots:
+            self._symbol_slots[expected] = self._slots([0])
+        return binds(self._symbol_slots[expected])
+
+    def _guard(self, argument: Argument, data_slot: int) -> Guard:
+        guard = Guard(data_slot=data_slot, span_slot=self._no_span)
+        types: Sequence[type]
+        expected: list[int | str | None] = []
+        match argument:
+            case ArrayArgument(is_scalar=True):
+                guard.kind, types = Kind.SCALAR, _scalar_types(argument.dtype)
+            case ArrayArgument(dtype=dtype, shape=shape, strides=strides):
+                guard.kind, types = Kind.ARRAY, [np.ndarray]
+                guard.rank, guard.dtype_kind, guard.item_size = len(shape), ord(dtype.kind), dtype.itemsize
+                guard.flags_mask = abi.C_CONTIGUOUS | abi.WRITEABLE * argument.written
+                guard.flags = abi.C_CONTIGUOUS * (strides is None) | abi.WRITEABLE * argument.written
+                guard.span_slot = self._slots([0, 0])
+                for axis, extent in enumerate(shape):
+                    expected += [_expected(extent), None if strides is None else _expected(strides[axis])]
+            case IntArgument(symbol=symbol):
+                guard.kind, types, expected = Kind.INT, [int], [symbol]
+            case FloatArgument(pinned=None):
+                guard.kind, types = Kind.SCALAR, [float]
+            case FloatArgument(pinned=pinned):
+                guard.kind, types = Kind.PINNED_FLOAT, [float]
+                expected = list(struct.unpack("q", struct.pack("d", pinned)))
+            case StaticArgument(value=value):
+                guard.kind, types, guard.static_value = Kind.STATIC, [type(value)], value
+        guard.type, guard.twin_type = types[0], types[-1]
+        guard.rules = self._table(ctypes.c_int64, [self._rule(number) for number in expected])
+        return guard
+
+    def _output(self, node: Node, data_slot: int) -> Output:
+        shape = [to_index(self._shapes.simplify(dim)) for dim in node.shape]
+        return Output(
+            dtype=node.dtype,
+            rank=len(shape),
+            shape_slot=self._computed(shape, self._sizes),
+            bytes_slot=self._computed([product(shape) * node.dtype.itemsize], self._sizes),
+            data_slot=data_slot,
+            object_slot=self._slots([0]),
+        )
+
+
+def _position(node: Node) -> int:
+    assert isinstance(node.operation, Input)
+    return node.operation.position
+
+
+def _expected(dim: Dim) -> int | str:
+    return dim if isinstance(dim, int) else str(dim.name)
+
+
+@cache
+def _scalar_types(dtype: DType) -> list[type]:
+    """One dtype can have two scalar types: C's long and long long."""
+    return list(dict.fromkeys(np.dtype(code).type for code in np.typecodes["All"] if np.dtype(code) == dtype))
+
+
+def _raise_fault(checks: Sequence[CheckSite], fault: bytes) -> NoReturn:
+    number, subscript, extent = struct.unpack(f"{FAULT_WORDS}q", fault)
+    site = checks[number - 1]
+    cause = f"index {subscript} is out of bounds for axis {site.axis} with size {extent}"
+    raise IndexError(explain(cause, where=site.where))

@@ -1,0 +1,236 @@
+"""The thread pool behind `looptc_parallel`.
+
+A job is cut into one contiguous share for each thread. A thread takes chunks from its own share, so that a
+repeated call finds its data in the same core's cache, and then from the others'.
+
+Workers enter a job through the gate: one word that holds the job's number, whether it is open, and how
+many workers are inside. The caller works too. When no chunk is left it shuts the gate and waits only for
+those inside, never for one that is still waking.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from ctypes import c_char, c_int64, c_void_p
+from functools import cache
+
+from looptc.codegen.kernel import PARALLEL_NAME
+from looptc.codegen.llvm import engine
+from looptc.codegen.llvm.builder import Function, Module
+from looptc.codegen.llvm.types import BOOL, I32, I64, POINTER, VOID
+from looptc.codegen.llvm.values import Operand, Value
+from looptc.runtime import abi, settings
+from looptc.runtime.records import Record, imported
+from looptc.target import host_cpu
+
+# A chunk is a quarter of what is left of its share: long runs first, for the prefetchers, then short ones
+# so that the threads finish together. Below 1/32 of a share, balance gains less than a chunk's start costs.
+CHUNK_DIVISOR = 4
+SMALLEST_CHUNK_DIVISOR = 32
+
+# An idle worker polls for about 0.2 ms, which bridges the Python between two calls and is a few times the
+# cost of waking it. It offers its core to other threads every few microseconds.
+POLLS_BEFORE_SLEEP = 8192
+POLLS_PER_YIELD = 64
+
+# Two cache lines, since processors fetch lines in pairs. A pthread mutex or condition fits in it too.
+_SEPARATION = 128
+
+_INSIDE_MASK = (1 << 16) - 1
+_OPEN = 1 << 16
+_JOB_SHIFT = 17
+_POOL_NAME = "looptc_threads"
+
+
+class _Share(ctypes.Structure):
+    _fields_ = (("next", c_int64), ("end", c_int64), ("padding", c_char * _SEPARATION))
+
+
+class _Pool(ctypes.Structure):
+    _fields_ = (
+        ("size", c_int64),
+        ("shares", c_void_p),
+        ("started", c_int64),
+        ("busy", c_int64),
+        ("sleepers", c_int64),
+        ("task", c_void_p),
+        ("context", c_void_p),
+        ("share_count", c_int64),
+        ("smallest_chunk", c_int64),
+        ("mutex", c_char * _SEPARATION),
+        ("gate", c_int64),
+        ("wakeup", c_char * _SEPARATION),
+    )
+
+
+class ThreadPool:
+    """`size` threads, the caller among them. They start at the first job, and last as long as the process."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._shares = (_Share * size)()
+        self._state = _Pool(size=size, shares=ctypes.addressof(self._shares))
+        self._library = engine.load(_code(), [PARALLEL_NAME], {_POOL_NAME: ctypes.addressof(self._state)})
+        self.imports = {PARALLEL_NAME: self._library.address(PARALLEL_NAME)}
+        abi.keep_forever(self)
+        os.register_at_fork(after_in_child=self._forget_workers)
+
+    def _forget_workers(self) -> None:
+        self._state.started = self._state.busy = self._state.sleepers = self._state.gate = 0
+
+
+@cache
+def thread_pool() -> ThreadPool:
+    """The process's pool. Call it with the compiler's lock held."""
+    return ThreadPool(settings.thread_count())
+
+
+@cache
+def _code() -> bytes:
+    module = Module()
+    for define in (_define_relax, _define_drain, _define_worker, _define_parallel):
+        define(module)
+    return engine.object_code(str(module), host_cpu())
+
+
+def _read(pointer: Value) -> Value:
+    return pointer.function.instruction(I64, f"load atomic i64, {pointer} seq_cst, align 8")
+
+
+def _update(pointer: Value, operation: str, operand: Operand) -> Value:
+    """An atomic `add`, `and` or `xchg`. Gives the old value."""
+    function = pointer.function
+    return function.instruction(
+        I64, f"atomicrmw {operation} {pointer}, {function.operand(I64, operand)} seq_cst"
+    )
+
+
+def _replace(pointer: Value, old: Value, new: Value) -> Value:
+    """Stores `new` if `old` is still there, and says whether it was."""
+    function = pointer.function
+    pair = function.instruction(VOID, f"cmpxchg {pointer}, {old}, {new} seq_cst seq_cst")
+    return function.instruction(BOOL, f"extractvalue {{i64, i1}} {pair.name}, 1")
+
+
+def _define_relax(module: Module) -> None:
+    """`relax(polls)` passes the time between two polls."""
+    function = module.function("relax", VOID, [I64])
+    (polls,) = function.parameters
+    if host_cpu().is_x86:
+        function.call("llvm.x86.sse2.pause", VOID)
+    elif host_cpu().triple.startswith(("aarch64", "arm64")):
+        function.call("llvm.aarch64.isb", VOID, function.constant(I32, 15))
+    with function.if_(((polls + 1) & (POLLS_PER_YIELD - 1)).eq(0)):
+        function.call("sched_yield", I32)
+
+
+def _define_drain(module: Module) -> None:
+    """`drain(worker)` runs chunks until every share is empty."""
+    function = module.function("drain", VOID, [I64], attributes="noinline")
+    (worker,) = function.parameters
+    pool = Record(_Pool, imported(function, _POOL_NAME))
+    share_count, smallest = pool["share_count"], pool["smallest_chunk"]
+    with function.for_(0, share_count) as turn:
+        share = Record(_Share, pool["shares"]).neighbour((worker + turn).binary("urem", share_count))
+        end = share["end"]
+        with function.loop() as leave:
+            begin = _read(share.address("next"))
+            left = end - begin
+            leave.when(left <= 0)
+            length = left.binary("udiv", CHUNK_DIVISOR).intrinsic("smax", smallest)
+            stop = (left - length < smallest).select(end, begin + length)
+            with function.if_(_replace(share.address("next"), begin, stop)):
+                function.call(pool["task"], VOID, pool["context"], begin, stop, worker)
+
+
+def _define_worker(module: Module) -> None:
+    function = module.function("worker", POINTER, [POINTER])
+    worker = function.parameters[0].convert("ptrtoint", I64)
+    pool = Record(_Pool, imported(function, _POOL_NAME))
+    gate = pool.address("gate")
+    last_job = function.variable(I64, 0)
+    polls = function.variable(I64, 0)
+    with function.loop():
+        with function.loop() as leave:
+            state = _read(gate)
+            leave.when((state >> _JOB_SHIFT).ne(last_job.get()))
+            function.call("relax", VOID, polls.get())
+            polls.set(polls.get() + 1)
+            with function.if_(polls.get() >= POLLS_BEFORE_SLEEP):
+                _emit_sleep(function, pool, last_job.get())
+        polls.set(0)
+        with function.loop() as leave:
+            state = _read(gate)
+            last_job.set(state >> _JOB_SHIFT)
+            leave.when((state & _OPEN).eq(0))
+            entered = _replace(gate, state, state + 1)
+            with function.if_(entered):
+                function.call("drain", VOID, worker)
+                _update(gate, "add", -1)
+            leave.when(entered)
+
+
+def _emit_sleep(function: Function, pool: Record, last_job: Value) -> None:
+    # The worker counts itself and then reads the gate; the caller writes the gate and then reads the count.
+    # So at least one of them sees the other, and no wake-up is lost.
+    function.call("pthread_mutex_lock", I32, pool.address("mutex"))
+    _update(pool.address("sleepers"), "add", 1)
+    with function.if_((_read(pool.address("gate")) >> _JOB_SHIFT).eq(last_job)):
+        function.call("pthread_cond_wait", I32, pool.address("wakeup"), pool.address("mutex"))
+    _update(pool.address("sleepers"), "add", -1)
+    function.call("pthread_mutex_unlock", I32, pool.address("mutex"))
+
+
+def _emit_start(function: Function, pool: Record) -> None:
+    null = function.constant(POINTER, 0)
+    pool["started"] = 1
+    function.call("pthread_mutex_init", I32, pool.address("mutex"), null)
+    function.call("pthread_cond_init", I32, pool.address("wakeup"), null)
+    handle = function.stack(8)
+    with function.for_(1, pool["size"]) as worker:
+        # If the system refuses a thread, the others take its share.
+        number = worker.convert("inttoptr", POINTER)
+        function.call("pthread_create", I32, handle, null, function.address_of("worker"), number)
+
+
+def _define_parallel(module: Module) -> None:
+    function = module.function(PARALLEL_NAME, VOID, [POINTER, POINTER, I64, I64], exported=True)
+    task, context, count, grain = function.parameters
+    pool = Record(_Pool, imported(function, _POOL_NAME))
+    gate, zero = pool.address("gate"), function.constant(I64, 0)
+    with function.if_(count <= 0):
+        function.return_()
+    grain = grain.intrinsic("smax", 1)
+    share_count = count.binary("udiv", grain).intrinsic("smin", pool["size"])
+    is_serial = function.variable(BOOL, 1)
+    with function.if_(share_count > 1):
+        is_serial.set(_update(pool.address("busy"), "xchg", 1).ne(0))
+    with function.if_(is_serial.get()):
+        function.call(task, VOID, context, zero, count, zero)
+        function.return_()
+    with function.if_(pool["started"].eq(0), rare=True):
+        _emit_start(function, pool)
+
+    length, longer = count.binary("udiv", share_count), count.binary("urem", share_count)
+    pool["task"], pool["context"], pool["share_count"] = task, context, share_count
+    pool["smallest_chunk"] = length.binary("udiv", SMALLEST_CHUNK_DIVISOR).intrinsic("smax", grain)
+    with function.for_(0, share_count) as position:
+        share = Record(_Share, pool["shares"]).neighbour(position)
+        share["next"] = position * length + position.intrinsic("smin", longer)
+        share["end"] = (position + 1) * length + (position + 1).intrinsic("smin", longer)
+    _update(gate, "add", (1 << _JOB_SHIFT) + _OPEN)
+    with function.if_(_read(pool.address("sleepers")) > 0):
+        # Passing through the mutex lets a worker that has counted itself reach its wait.
+        function.call("pthread_mutex_lock", I32, pool.address("mutex"))
+        function.call("pthread_mutex_unlock", I32, pool.address("mutex"))
+        function.call("pthread_cond_broadcast", I32, pool.address("wakeup"))
+
+    function.call("drain", VOID, zero)
+    _update(gate, "and", ~_OPEN)
+    polls = function.variable(I64, 0)
+    with function.loop() as leave:
+        leave.when((_read(gate) & _INSIDE_MASK).eq(0))
+        function.call("relax", VOID, polls.get())
+        polls.set(polls.get() + 1)
+    _update(pool.address("busy"), "xchg", 0)

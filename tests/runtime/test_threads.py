@@ -1,0 +1,122 @@
+import ctypes
+import os
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from ctypes import c_int64, c_void_p
+
+import pytest
+
+from looptc.codegen.kernel import PARALLEL_NAME
+from looptc.errors import Error
+from looptc.runtime import settings
+from looptc.runtime.threads import ThreadPool
+from tests.runtime.processes import run_script
+
+TASK = ctypes.CFUNCTYPE(None, c_void_p, c_int64, c_int64, c_int64)
+PARALLEL = ctypes.CFUNCTYPE(None, TASK, c_void_p, c_int64, c_int64)
+THREADS = 3
+
+
+def run(pool, count, grain, during=lambda worker: None):
+    """The job's chunks, as (begin, end, worker, thread), after checking that they cover it once."""
+    chunks = []
+
+    def task(context, begin, end, worker):
+        during(worker)
+        chunks.append((begin, end, worker, threading.get_ident()))
+
+    PARALLEL(pool.imports[PARALLEL_NAME])(TASK(task), None, count, grain)
+    chunks.sort()
+    assert [0] + [chunk[1] for chunk in chunks] == [chunk[0] for chunk in chunks] + [max(count, 0)]
+    return chunks
+
+
+def run_on_every_thread(pool):
+    """One iteration for each thread, none of which ends until all have begun."""
+    barrier = threading.Barrier(pool.size, timeout=60)
+    return run(pool, pool.size, 1, lambda worker: barrier.wait())
+
+
+@pytest.fixture(scope="module")
+def pool():
+    return ThreadPool(THREADS)
+
+
+@pytest.mark.parametrize("count", [-1, 0, 1, 2, 3, 7, 64, 1001, 2**40 + 1, 2**63 - 1])
+@pytest.mark.parametrize("grain", [0, 1, 5, 500])
+def test_chunks_cover_the_range_once(pool, count, grain):
+    chunks = run(pool, count, grain)
+    assert all(end - begin >= max(min(grain, count), 1) for begin, end, *_ in chunks)
+    assert all(0 <= worker < THREADS for _, _, worker, _ in chunks)
+    assert all((worker == 0) == (thread == threading.get_ident()) for *_, worker, thread in chunks)
+
+
+def test_small_jobs_and_a_pool_of_one_run_inline(pool):
+    assert run(pool, 100, 100) == run(ThreadPool(1), 100, 1) == [(0, 100, 0, threading.get_ident())]
+
+
+def test_each_thread_starts_on_its_own_share_also_after_sleeping(pool):
+    for pause in (0, 0, 0.05, 0.05):
+        time.sleep(pause)
+        assert [worker for _, _, worker, _ in run_on_every_thread(pool)] == list(range(THREADS))
+
+
+def test_a_call_that_finds_the_pool_busy_runs_serially(pool):
+    inner = []
+    run(pool, THREADS, 1, lambda worker: inner.append([chunk[:3] for chunk in run(pool, 50, 1)]))
+    assert inner == [[(0, 50, 0)]] * THREADS
+
+
+def test_concurrent_callers(pool):
+    with ThreadPoolExecutor(6) as callers:
+        assert all(callers.map(lambda count: run(pool, count, 3), range(1, 300)))
+
+
+def test_a_forked_child_starts_its_own_workers_and_both_exit():
+    script = """
+        import os, sys
+        from tests.runtime.test_threads import ThreadPool, run_on_every_thread
+        pool = ThreadPool(3)
+        run_on_every_thread(pool)
+        child = os.fork()
+        workers = {chunk[2] for chunk in run_on_every_thread(pool)}
+        if child:
+            print(len(workers), os.waitpid(child, 0)[1])
+        sys.exit(len(workers) != 3)
+    """
+    assert run_script(script) == "3 0"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_job_completes_when_no_thread_can_be_made():
+    script = """
+        import resource
+        from tests.runtime.test_threads import ThreadPool, run
+        pool = ThreadPool(4)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**20, resource.RLIM_INFINITY))
+        print({chunk[2] for chunk in run(pool, 1000, 1) + run(pool, 1000, 1)})
+    """
+    assert run_script(script) == "{0}"
+
+
+@pytest.mark.parametrize("text", ["0", "-2", "two", "1.5", "99999999"])
+def test_a_bad_thread_count_is_refused(monkeypatch, text):
+    monkeypatch.setenv("LOOPTC_NUM_THREADS", text)
+    with pytest.raises(Error, match=f"LOOPTC_NUM_THREADS is '{text}'"):
+        settings.thread_count()
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_the_thread_count_is_the_setting_or_else_the_allowance(monkeypatch):
+    monkeypatch.setenv("LOOPTC_NUM_THREADS", "5")
+    assert settings.thread_count() == 5
+    monkeypatch.delenv("LOOPTC_NUM_THREADS")
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(allowed)])
+    try:
+        assert settings.thread_count() == 1
+    finally:
+        os.sched_setaffinity(0, allowed)

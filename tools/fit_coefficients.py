@@ -125,7 +125,7 @@ def minimax(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def solve(fit: Fit, bits: int) -> tuple[list[float], float]:
-    """The coefficients and their weighted error. Each is rounded in turn, and the later ones make up for it."""
+    """The coefficients and their weighted error. Each is rounded in turn, and later ones make up for it."""
     low, high = map(mp.mpf, fit.interval)
     nodes = np.polynomial.chebyshev.chebpts1(POINTS)
     points = np.array([(low + high) / 2 + (high - low) / 2 * mp.mpf(node) for node in nodes])
@@ -158,7 +158,7 @@ def rows(items: list[str], per_row: int, indent: int) -> list[str]:
 
 def main() -> None:
     lines = [
-        '"""Written by `tools/fit_coefficients.py`. Polynomials are keyed by float width, lowest power first."""',
+        '"""Written by `tools/fit_coefficients.py`. Polynomials: by float width, lowest power first."""',
         "",
         "from fractions import Fraction",
         "",

@@ -1,4 +1,4 @@
-"""Written by `tools/fit_coefficients.py`. Polynomials are keyed by float width, lowest power first."""
+"""Written by `tools/fit_coefficients.py`. Polynomials: by float width, lowest power first."""
 
 from fractions import Fraction
 

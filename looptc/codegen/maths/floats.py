@@ -11,6 +11,9 @@ from looptc.codegen.llvm.values import Operand, Value, unify
 INF = float("inf")
 NAN = float("nan")
 
+# From this many terms, two independent chains repay the extra multiplication: Horner's one is too slow.
+_LONG_POLYNOMIAL = 10
+
 
 def fraction_bits(x: Value) -> int:
     return 23 if x.type.bits == 32 else 52
@@ -78,7 +81,10 @@ def power_of_two(biased_exponent: Value) -> Value:
 
 
 def polynomial(x: Value, coefficients: Mapping[int, Sequence[float]]) -> Value:
-    return horner(x, coefficients[x.type.bits])
+    terms = coefficients[x.type.bits]
+    if len(terms) < _LONG_POLYNOMIAL:
+        return horner(x, terms)
+    return horner(x * x, terms[1::2]).multiply_add(x, horner(x * x, terms[::2]))
 
 
 def horner(x: Value, coefficients: Sequence[float]) -> Value:

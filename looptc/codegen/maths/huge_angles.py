@@ -29,7 +29,7 @@ def turns_of(x: Value) -> Value:
 
 
 def nearest_multiple(x: Value, turns: Value, halvings: int) -> tuple[Value, Value]:
-    """`r` and `n` such that `turns` is the angle `r + n * 2 pi / 2^halvings`. `r` is NaN if `x` is infinite."""
+    """`r` and `n` such that `turns` is the angle `r + n * 2 pi / 2^halvings`. An infinite `x` gives NaN."""
     n = (turns + (1 << (127 - halvings))).binary("lshr", 128 - halvings).convert("trunc", I64)
     rest = turns << halvings
     size = (rest < 0).select(-rest, rest) | 1

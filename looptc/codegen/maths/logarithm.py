@@ -101,7 +101,7 @@ def extended_log(k: Value, m: Value) -> tuple[Value, Value]:
 
 
 def decompose(x: Value) -> tuple[Value, Value]:
-    """The floats `k` and `m`. Unless `x` is positive and finite, `k` is its logarithm and `m` is arbitrary."""
+    """The floats `k` and `m`. Unless `x` is positive and finite, `k` is its logarithm and `m` is junk."""
     function = x.function
     k, m = (function.variable(x.type, part) for part in _decompose_normal(x))
     smallest = 2.0 ** (1 - exponent_bias(x))

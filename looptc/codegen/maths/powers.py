@@ -34,7 +34,17 @@ def power(x: Value, y: Value) -> Value:
     if not x.type.is_float:
         return _integer_power(x, y)
     positive_power = _float32_power if x.type.bits == 32 else _float64_power
-    result = positive_power(*decompose(magnitude(x)), clamp(y, _SATURATING_EXPONENT))
+    result = x.function.variable(
+        x.type, positive_power(*decompose(magnitude(x)), clamp(y, _SATURATING_EXPONENT))
+    )
+    # A positive base needs no more, unless the result is NaN: 1^NaN and inf^0 are 1.
+    with x.function.if_(result.get().is_nan().select(0, x).compare("ule", 0).any()):
+        result.set(_apply_special_cases(result.get(), x, y))
+    return result.get()
+
+
+def _apply_special_cases(result: Value, x: Value, y: Value) -> Value:
+    """`x^y` from `|x|^y`, by C's rules."""
     whole = _is_whole(y)
     result = (sign_is_set(x) & whole & ~_is_whole(y * 0.5)).select(-result, result)
     result = ((x < 0) & (x > -INF) & ~whole).select(NAN, result)

@@ -69,7 +69,10 @@ def _negate_if_odd(x: Value, parity: Value) -> Value:
 def _sine_near_zero(r: Value) -> Value:
     """For `|r| <= pi / 2`."""
     square = r * r
-    return r * square.multiply_add(polynomial(square, SIN), 1)
+    # Adding 0 turns a product of -0 into +0, which leaves a zero `r` its sign.
+    sine = r.multiply_add(square.multiply_add(polynomial(square, SIN), 0), r)
+    # Rounding can pass 1, which would make the caller's `sqrt(1 - sine**2)` or `arccos` NaN.
+    return clamp(sine, 1)
 
 
 def _tangent(r: Value, parity: Value) -> Value:

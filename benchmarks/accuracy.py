@@ -47,7 +47,7 @@ def nanoseconds(name, dtype):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("functions", nargs="*", default=FUNCTIONS)
-    parser.add_argument("--rounds", type=int, default=30, help="each tries at least 80,000 arguments")
+    parser.add_argument("--rounds", type=int, default=15, help="each tries at least 80,000 arguments")
     options = parser.parse_args()
     print("| function | float32 ULP | no FMA | ns | NumPy ns | float64 ULP | no FMA | ns | NumPy ns |")
     print("|---" * 9 + "|")

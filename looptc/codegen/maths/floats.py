@@ -13,6 +13,8 @@ NAN = float("nan")
 
 # From this many terms, two independent chains repay the extra multiplication: Horner's one is too slow.
 _LONG_POLYNOMIAL = 10
+# These stay in one chain, because the even and the odd terms of an alternating series cancel.
+_LEADING_TERMS = 3
 
 
 def fraction_bits(x: Value) -> int:
@@ -84,11 +86,12 @@ def polynomial(x: Value, coefficients: Mapping[int, Sequence[float]]) -> Value:
     terms = coefficients[x.type.bits]
     if len(terms) < _LONG_POLYNOMIAL:
         return horner(x, terms)
-    return horner(x * x, terms[1::2]).multiply_add(x, horner(x * x, terms[::2]))
+    leading, rest = terms[:_LEADING_TERMS], terms[_LEADING_TERMS:]
+    return horner(x, [*leading, horner(x * x, rest[1::2]).multiply_add(x, horner(x * x, rest[::2]))])
 
 
-def horner(x: Value, coefficients: Sequence[float]) -> Value:
-    total = x.like(coefficients[-1])
+def horner(x: Value, coefficients: Sequence[Operand]) -> Value:
+    total = x.function.operand(x.type, coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = total.multiply_add(x, coefficient)
     return total

@@ -21,7 +21,7 @@ from looptc.codegen.llvm.types import BOOL, I32, I64, POINTER, VOID
 from looptc.codegen.llvm.values import Value
 from looptc.runtime import abi
 from looptc.runtime.memory import GIVE_NAME, TAKE_NAME, memory_pool
-from looptc.runtime.records import WORD_BYTES, Record, imported, word
+from looptc.runtime.records import WORD_BYTES, Record, define_function, imported, word
 from looptc.target import host_cpu
 
 # Taking the GIL back from a busy thread can take its 5 ms switch interval, so a call that is over in some
@@ -163,7 +163,7 @@ def _call_python(function: Function, callee: Value, *arguments: Value) -> Value:
 
 def _define_follow(module: Module) -> None:
     """`follow(frame, rule, number)` applies a rule made by `binds` or `equals`, and says whether it holds."""
-    function = module.function("follow", BOOL, [POINTER, POINTER, I64])
+    function = define_function(module, "follow", BOOL, [POINTER, POINTER, I64])
     frame, rule_pointer, number = function.parameters
     rule = rule_pointer.load(I64)
     slot = word(frame, rule >> 1)
@@ -173,7 +173,7 @@ def _define_follow(module: Module) -> None:
 
 
 def _define_array_fits(module: Module) -> None:
-    function = module.function("array_fits", BOOL, [POINTER, POINTER, POINTER])
+    function = define_function(module, "array_fits", BOOL, [POINTER, POINTER, POINTER])
     frame = function.parameters[0]
     guard, array = Record(Guard, function.parameters[1]), Record(abi.ArrayObject, function.parameters[2])
     # An unpickled dtype is another object than NumPy's own, so the fields are compared.
@@ -205,7 +205,7 @@ def _define_array_fits(module: Module) -> None:
 
 
 def _define_check_arguments(module: Module) -> None:
-    function = module.function("check_arguments", I64, [POINTER, POINTER, POINTER])
+    function = define_function(module, "check_arguments", I64, [POINTER, POINTER, POINTER])
     plan_pointer, frame, arguments = function.parameters
     plan = Record(Plan, plan_pointer)
     with function.for_(0, plan["guard_count"]) as position:
@@ -237,7 +237,7 @@ def _define_check_arguments(module: Module) -> None:
 
 def _define_check_overlap(module: Module) -> None:
     """No written array may share memory with another argument. The span of what is no array is empty."""
-    function = module.function("check_overlap", I64, [POINTER, POINTER, POINTER])
+    function = define_function(module, "check_overlap", I64, [POINTER, POINTER, POINTER])
     plan_pointer, frame, arguments = function.parameters
     plan = Record(Plan, plan_pointer)
     guards, count = Record(Guard, plan["guards"]), plan["guard_count"]
@@ -262,7 +262,7 @@ def _define_check_overlap(module: Module) -> None:
 
 def _define_new_output(module: Module) -> None:
     """`new_output(frame, output)` leaves a new array in the frame, or says that it has raised."""
-    function = module.function("new_output", BOOL, [POINTER, POINTER])
+    function = define_function(module, "new_output", BOOL, [POINTER, POINTER])
     frame, output = function.parameters[0], Record(Output, function.parameters[1])
     null = function.constant(POINTER, 0)
     previous_handler = function.variable(POINTER, 0)
@@ -301,7 +301,7 @@ def _define_new_output(module: Module) -> None:
 
 def _define_run(module: Module) -> None:
     """`run(plan, frame)` gives the call's result, or null. The frame keeps a reference to each output."""
-    function = module.function("run", POINTER, [POINTER, POINTER])
+    function = define_function(module, "run", POINTER, [POINTER, POINTER])
     plan, frame = Record(Plan, function.parameters[0]), function.parameters[1]
     null = function.constant(POINTER, 0)
     with function.for_(0, plan["output_count"]) as position:
@@ -350,7 +350,7 @@ def _emit_results(function: Function, plan: Record, frame: Value) -> None:
 
 
 def _define_entry(module: Module) -> None:
-    function = module.function(_ENTRY_NAME, POINTER, [POINTER, POINTER, I64], exported=True)
+    function = define_function(module, _ENTRY_NAME, POINTER, [POINTER, POINTER, I64], exported=True)
     owner, arguments, count = function.parameters
     plan_address = function.call("PyTuple_GetItem", POINTER, owner, count.like(0))
     plan = Record(Plan, function.call("PyLong_AsVoidPtr", POINTER, plan_address))

@@ -17,7 +17,7 @@ from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.codegen.llvm.types import I32, I64, POINTER, VOID
 from looptc.runtime import abi
-from looptc.runtime.records import Record, imported
+from looptc.runtime.records import Record, define_function, imported
 from looptc.target import host_cpu
 
 # ptr looptc_take(ptr unused, i64 bytes) gives null when there is no memory.
@@ -99,7 +99,7 @@ def _code() -> bytes:
 
 def _define_trim(module: Module) -> None:
     """`trim(limit)` keeps the newest idle blocks that fit in `limit` bytes, and frees the rest."""
-    function = module.function("trim", VOID, [I64], attributes="noinline")
+    function = define_function(module, "trim", VOID, [I64])
     room = function.variable(I64, function.parameters[0])
     places = function.variable(I64, IDLE_BLOCKS_LIMIT)
     link = function.variable(POINTER, Record(_Pool, imported(function, _POOL_NAME)).address("idle"))
@@ -118,7 +118,7 @@ def _define_trim(module: Module) -> None:
 
 
 def _define_take(module: Module) -> None:
-    function = module.function(TAKE_NAME, POINTER, [POINTER, I64], exported=True, attributes="noinline")
+    function = define_function(module, TAKE_NAME, POINTER, [POINTER, I64], exported=True)
     size = function.parameters[1]
     pool = Record(_Pool, imported(function, _POOL_NAME))
     with function.if_(size.compare("ugt", LARGEST_BYTES)):
@@ -154,7 +154,7 @@ def _define_take(module: Module) -> None:
 
 
 def _define_give(module: Module) -> None:
-    function = module.function(GIVE_NAME, VOID, [POINTER, POINTER, I64], exported=True, attributes="noinline")
+    function = define_function(module, GIVE_NAME, VOID, [POINTER, POINTER, I64], exported=True)
     data = function.parameters[1]
     pool = Record(_Pool, imported(function, _POOL_NAME))
     with function.if_(data.ne(0)):
@@ -165,7 +165,7 @@ def _define_give(module: Module) -> None:
 
 
 def _define_take_zeroed(module: Module) -> None:
-    function = module.function(_ZEROED_NAME, POINTER, [POINTER, I64, I64], exported=True)
+    function = define_function(module, _ZEROED_NAME, POINTER, [POINTER, I64, I64], exported=True)
     unused, count, item_size = function.parameters
     # The saturating product, which `take` refuses if it has overflowed.
     size = function.call("llvm.umul.fix.sat.i64", I64, count, item_size, function.constant(I32, 0))
@@ -176,7 +176,7 @@ def _define_take_zeroed(module: Module) -> None:
 
 
 def _define_resize(module: Module) -> None:
-    function = module.function(_RESIZE_NAME, POINTER, [POINTER, POINTER, I64], exported=True)
+    function = define_function(module, _RESIZE_NAME, POINTER, [POINTER, POINTER, I64], exported=True)
     unused, old, size = function.parameters
     new = function.call(TAKE_NAME, POINTER, unused, size)
     with function.if_(new.ne(0) & old.ne(0)):

@@ -1,10 +1,14 @@
-"""C structures that Python fills through ctypes and generated code reads, from one description."""
+"""What the runtime's generated code is written with.
+
+A C structure is described once, in ctypes: Python fills it, and generated code reads it as a `Record`.
+"""
 
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Sequence
 
-from looptc.codegen.llvm.builder import Function
+from looptc.codegen.llvm.builder import Function, Module
 from looptc.codegen.llvm.types import I64, POINTER, Type
 from looptc.codegen.llvm.values import Operand, Value
 
@@ -48,3 +52,13 @@ def imported(function: Function, name: str) -> Value:
     """The address of data that the linker supplies."""
     function.module.globals[name] = f"@{name} = external global i8"
     return function.address_of(name)
+
+
+def define_function(
+    module: Module, name: str, result: Type, parameters: Sequence[Type], *, exported: bool = False
+) -> Function:
+    """Starts a function of the runtime, which every process compiles.
+
+    Optimising these would add 0.17 s to the first call, and take only tens of nanoseconds off the others.
+    """
+    return module.function(name, result, parameters, exported=exported, attributes="noinline optnone")

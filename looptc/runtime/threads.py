@@ -21,7 +21,7 @@ from looptc.codegen.llvm.builder import Function, Module
 from looptc.codegen.llvm.types import BOOL, I32, I64, POINTER, VOID
 from looptc.codegen.llvm.values import Operand, Value
 from looptc.runtime import abi, settings
-from looptc.runtime.records import Record, imported
+from looptc.runtime.records import Record, define_function, imported
 from looptc.target import host_cpu
 
 # A chunk is a quarter of what is left of its share: long runs first, for the prefetchers, then short ones
@@ -115,7 +115,7 @@ def _replace(pointer: Value, old: Value, new: Value) -> Value:
 
 def _define_relax(module: Module) -> None:
     """`relax(polls)` passes the time between two polls."""
-    function = module.function("relax", VOID, [I64])
+    function = define_function(module, "relax", VOID, [I64])
     (polls,) = function.parameters
     if host_cpu().is_x86:
         function.call("llvm.x86.sse2.pause", VOID)
@@ -127,7 +127,7 @@ def _define_relax(module: Module) -> None:
 
 def _define_drain(module: Module) -> None:
     """`drain(worker)` runs chunks until every share is empty."""
-    function = module.function("drain", VOID, [I64], attributes="noinline")
+    function = define_function(module, "drain", VOID, [I64])
     (worker,) = function.parameters
     pool = Record(_Pool, imported(function, _POOL_NAME))
     share_count, smallest = pool["share_count"], pool["smallest_chunk"]
@@ -145,7 +145,7 @@ def _define_drain(module: Module) -> None:
 
 
 def _define_worker(module: Module) -> None:
-    function = module.function("worker", POINTER, [POINTER])
+    function = define_function(module, "worker", POINTER, [POINTER])
     worker = function.parameters[0].convert("ptrtoint", I64)
     pool = Record(_Pool, imported(function, _POOL_NAME))
     gate = pool.address("gate")
@@ -195,7 +195,7 @@ def _emit_start(function: Function, pool: Record) -> None:
 
 
 def _define_parallel(module: Module) -> None:
-    function = module.function(PARALLEL_NAME, VOID, [POINTER, POINTER, I64, I64], exported=True)
+    function = define_function(module, PARALLEL_NAME, VOID, [POINTER, POINTER, I64, I64], exported=True)
     task, context, count, grain = function.parameters
     pool = Record(_Pool, imported(function, _POOL_NAME))
     gate, zero = pool.address("gate"), function.constant(I64, 0)

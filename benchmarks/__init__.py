@@ -1,0 +1,1 @@
+"""Times looptc beside NumPy, JAX and PyTorch. Run `python -m benchmarks --help`."""

@@ -1,0 +1,60 @@
+"""Judges an engine's results against NumPy on float64 copies of the inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import optree
+
+from benchmarks.catalogue import Workload
+
+Array = np.ndarray[Any, Any]
+
+# The largest error, as a share of the result's largest magnitude, by item size. They leave room for a plain
+# running sum of 100,000 terms, which some of the engines use.
+TOLERANCES = {2: 1e-2, 4: 2e-4, 8: 1e-11}
+
+
+def arrays_of(result: Any) -> list[Array]:
+    return [np.asarray(leaf) for leaf in optree.tree_leaves(result)]
+
+
+class Reference:
+    def __init__(self, workload: Workload) -> None:
+        inputs = workload.inputs()
+        widened = [value.astype(np.float64) if _is_float(value) else value for value in workload.inputs()]
+        self.exact = arrays_of(workload.function()(*widened))
+        self.dtypes = [array.dtype for array in arrays_of(workload.function()(*inputs))]
+        self.read_bytes = sum(np.asarray(value).nbytes for value in inputs)
+        self.written_bytes = sum(a.size * t.itemsize for a, t in zip(self.exact, self.dtypes, strict=True))
+
+    def fault_in(self, results: Sequence[Array]) -> str | None:
+        """What is wrong with the results, if anything."""
+        if len(results) != len(self.exact):
+            return f"{len(results)} results, not {len(self.exact)}"
+        for position, (result, exact, dtype) in enumerate(zip(results, self.exact, self.dtypes, strict=True)):
+            fault = _fault(result, exact, dtype)
+            if fault:
+                return f"result {position} {fault}"
+        return None
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
+
+
+def _fault(result: Array, exact: Array, dtype: np.dtype[Any]) -> str | None:
+    if result.shape != exact.shape:
+        return f"has shape {result.shape}, not {exact.shape}"
+    if dtype.kind != "f":
+        # JAX has 32-bit integers unless it is asked for 64-bit floats too, so only the values are compared.
+        return None if np.array_equal(result, exact) else "has other values"
+    if result.dtype != dtype:
+        return f"is {result.dtype}, not {dtype}"
+    allowed = TOLERANCES[dtype.itemsize] * np.max(np.abs(exact), initial=0, where=np.isfinite(exact))
+    wrong = ~np.isclose(result, exact, rtol=0, atol=allowed, equal_nan=True)
+    if wrong.any():
+        return f"is off by {np.max(np.abs(result[wrong] - exact[wrong])):.2g}, where {allowed:.2g} is allowed"
+    return None

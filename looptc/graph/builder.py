@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from looptc.errors import Location, user_location
+from looptc.errors import LimitError, Location, explain, user_location
 from looptc.graph import nodes
 from looptc.graph.nodes import DType, Node, Operation
 from looptc.operations import REDUCTIONS
@@ -18,6 +18,10 @@ from looptc.shapes.constraints import Shapes
 from looptc.shapes.dims import Dim, Shape
 
 INT64 = np.dtype(np.int64)
+
+# Both are far above real use. They turn a runaway trace into a quick error.
+MAX_NODES = 200_000
+MAX_RANK = 32
 
 
 class GraphBuilder:
@@ -37,15 +41,37 @@ class GraphBuilder:
         where: Location | None = None,
     ) -> Node:
         key = (operation, tuple(inputs), self._simplified(shape), dtype)
-        if key not in self._made:
-            self._made[key] = Node(*key, where or user_location())
-        return self._made[key]
+        node = self._made.get(key)
+        if node is None:
+            self._check_limits(len(shape))
+            node = self._made[key] = Node(*key, where or user_location())
+        return node
+
+    def _check_limits(self, rank: int) -> None:
+        if rank > MAX_RANK:
+            cause = f"an array has {rank} axes, and the limit is {MAX_RANK}"
+            raise LimitError(explain(cause, "Merge some of the axes with a reshape."))
+        if len(self._made) >= MAX_NODES:
+            cause = f"the function has more than {MAX_NODES:,} operations"
+            advice = (
+                "Python loops unroll when they are traced. Write the loop as whole-array operations, "
+                "or compile its body and call that from the loop."
+            )
+            raise LimitError(explain(cause, advice))
 
     def _simplified(self, dims: Sequence[Dim]) -> Shape:
         return tuple(map(self.shapes.simplify, dims))
 
     def _same(self, left: Sequence[Dim], right: Sequence[Dim]) -> bool:
-        return len(left) == len(right) and all(map(self.shapes.equal, left, right))
+        return left == right or (len(left) == len(right) and all(map(self.shapes.equal, left, right)))
+
+    def _updates_region(self, node: Node, starts: Shape, steps: Sequence[int], shape: Shape) -> bool:
+        return (
+            isinstance(node.operation, nodes.Update)
+            and node.operation.steps == tuple(steps)
+            and self._same(node.operation.starts, starts)
+            and self._same(node.inputs[1].shape, shape)
+        )
 
     def literal(self, value: np.generic) -> Node:
         return self.node(nodes.Literal(value.tobytes()), (), (), value.dtype)
@@ -125,20 +151,42 @@ class GraphBuilder:
         return self.node(nodes.Reshape(), [source], shape, source.dtype)
 
     def slice(self, source: Node, starts: Shape, steps: Sequence[int], shape: Shape) -> Node:
+        if isinstance(source.operation, nodes.Slice):
+            inner = source.operation
+            starts = tuple(a + b * c for a, b, c in zip(inner.starts, inner.steps, starts, strict=True))
+            steps = [a * b for a, b in zip(inner.steps, steps, strict=True)]
+            source = source.inputs[0]
+        steps = [1 if extent == 1 else step for step, extent in zip(steps, shape, strict=True)]
         if all(step == 1 for step in steps) and self._same(source.shape, shape):
             return source
+        if self._updates_region(source, starts, steps, shape):
+            return source.inputs[1]
+        if isinstance(source.operation, nodes.Broadcast) and not source.operation.axes:
+            return self.broadcast(source.inputs[0], shape, ())
         return self.node(nodes.Slice(self._simplified(starts), tuple(steps)), [source], shape, source.dtype)
 
+    def conform(self, source: Node, shape: Shape) -> Node:
+        """The source with its extents spelled as in `shape`, which the conditions make equal to them.
+
+        Some equalities, such as `(n + 1) // 2 == n // 2`, eliminate no symbol.
+        """
+        if self._same(source.shape, shape):
+            return source
+        return self.slice(source, (0,) * len(shape), (1,) * len(shape), shape)
+
     def update(self, base: Node, starts: Shape, steps: Sequence[int], value: Node) -> Node:
+        steps = [1 if extent == 1 else step for step, extent in zip(steps, value.shape, strict=True)]
         if all(step == 1 for step in steps) and self._same(base.shape, value.shape):
             return value
-        if 0 in value.shape:
+        if 0 in self._simplified(value.shape):
             return base
+        if self._updates_region(base, starts, steps, value.shape):
+            base = base.inputs[0]
         operation = nodes.Update(self._simplified(starts), tuple(steps))
         return self.node(operation, [base, value], base.shape, base.dtype)
 
     def concatenate(self, parts: Sequence[Node], axis: int) -> Node:
-        filled = [part for part in parts if part.shape[axis] != 0] or [parts[0]]
+        filled = [part for part in parts if not self.shapes.equal(part.shape[axis], 0)] or [parts[0]]
         if len(filled) == 1:
             return filled[0]
         shape = list(parts[0].shape)
@@ -154,10 +202,11 @@ class GraphBuilder:
         if not axes:
             return source
         shape = tuple(dim for axis, dim in enumerate(source.shape) if axis not in axes)
-        if 0 in source.shape:
+        if 0 in self._simplified(source.shape):
             return self.full(shape, REDUCTIONS[name].identity(source.dtype))
         return self.node(nodes.Reduce(name, tuple(sorted(axes))), [source], shape, source.dtype)
 
     def check_subscripts(self, subscripts: Node, extent: Dim, axis: int) -> Node:
         """A node for `Graph.checks`."""
-        return self.node(nodes.CheckSubscripts(extent, axis), [subscripts], subscripts.shape, INT64)
+        check = nodes.CheckSubscripts(self.shapes.simplify(extent), axis)
+        return self.node(check, [subscripts], subscripts.shape, INT64)

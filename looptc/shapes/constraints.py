@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from looptc.errors import Location, TraceError, explain, user_location
-from looptc.shapes.dims import Dim, normalise, to_index
+from looptc.shapes.dims import Dim, Shape, normalise, to_index
 from looptc.shapes.index import Index
 
 Relation = Literal["==", "!=", ">="]
@@ -38,6 +38,7 @@ class Shapes:
         self.sizes: set[str] = set()
         self._conditions: dict[tuple[Index, Relation], Condition] = {}
         self._replacements: dict[Dim, Dim] = {}
+        self._simplified: dict[Dim, Dim] = {}
 
     @property
     def conditions(self) -> tuple[Condition, ...]:
@@ -61,21 +62,33 @@ class Shapes:
 
     def simplify(self, dim: Dim) -> Dim:
         """The dimension with every known equality applied."""
-        return dim if isinstance(dim, int) else normalise(dim.xreplace(self._replacements))
+        if isinstance(dim, int):
+            return dim
+        if dim not in self._simplified:
+            self._simplified[dim] = normalise(dim.xreplace(self._replacements))
+        return self._simplified[dim]
 
     def show(self, dim: Dim) -> str:
         """The dimension in the user's names."""
         names = {name: Index.of(label) for name, label in self.labels.items()}
         return str(to_index(dim).substitute(names))
 
+    def show_shape(self, shape: Shape) -> str:
+        """The shape as the user knows it: in numbers where there are examples, else in names."""
+        examples = [(self.example(dim), dim) for dim in shape]
+        texts = [self.show(dim) if value is None else str(value) for value, dim in examples]
+        return f"({', '.join(texts)}{',' * (len(texts) == 1)})"
+
     def example(self, dim: Dim) -> int | None:
+        if isinstance(dim, int):
+            return dim
         value = to_index(self.simplify(dim))
         known = value.variables <= self.examples.keys()
         return value.evaluate(self.examples.__getitem__) if known else None
 
     def equal(self, left: Dim, right: Dim) -> bool:
         """Whether the two are known to be equal. Adds no condition."""
-        return bool(self.simplify(left - right) == 0)
+        return bool(left == right or self.simplify(left) == self.simplify(right))
 
     def require(self, left: Dim, relation: Relation, right: Dim) -> bool:
         """Makes the relation a condition of the program. False if it is, or the examples make it, untrue."""
@@ -101,6 +114,10 @@ class Shapes:
             self._assume(left, "!=" if relation == "==" else "==", right)
         return False
 
+    def presume(self, left: Dim, relation: Relation, right: Dim) -> bool:
+        """Like `decide`, but with no example to go by the relation is taken to hold."""
+        return self.require(left, relation, right) or self.decide(left, relation, right)
+
     def concrete(self, dim: Dim) -> int:
         """The dimension as an int. The program then holds for that value only."""
         value = self._need_example(dim)
@@ -109,12 +126,12 @@ class Shapes:
 
     def maximum(self, left: Dim, right: Dim) -> Dim:
         """The larger of the two. With examples it is decided now, which keeps extents affine."""
+        if self._verdict(right, ">=", left):
+            return self.simplify(right)
         if self._verdict(left, ">=", right) is None and self.example(left - right) is None:
             import sympy
 
             return normalise(sympy.Max(left, right))
-        if self._verdict(right, ">=", left):
-            return self.simplify(right)
         return self.simplify(left if self.decide(left, ">=", right) else right)
 
     def minimum(self, left: Dim, right: Dim) -> Dim:
@@ -135,22 +152,48 @@ class Shapes:
         difference = self.simplify(left - right)
         if isinstance(difference, int):
             return difference >= 0 if relation == ">=" else (difference == 0) == (relation == "==")
-        if (to_index(difference), relation) in self._conditions:
-            return True
-        known: bool | None = difference.is_nonnegative if relation == ">=" else difference.is_zero
-        return known if known is None or relation != "!=" else not known
+        value = to_index(difference)
+        if relation == ">=":
+            if self._at_least(value, 0) or self._recorded(value, "=="):
+                return True
+            known: bool | None = False if self._at_least(-value, 1) else difference.is_nonnegative
+            return known
+        if self._recorded(value, "=="):
+            known = True
+        elif self._recorded(value, "!=") or self._at_least(value, 1) or self._at_least(-value, 1):
+            known = False
+        else:
+            known = difference.is_zero
+        return known if known is None or relation == "==" else not known
+
+    def _recorded(self, value: Index, relation: Relation) -> bool:
+        return (value, relation) in self._conditions or (-value, relation) in self._conditions
+
+    def _at_least(self, value: Index, bound: int) -> bool:
+        """Whether a condition on the same terms, with another constant, implies `value >= bound`."""
+        condition = self._conditions.get((value - value.offset, ">="))
+        return condition is not None and value.offset - condition.value.offset >= bound
 
     def _assume(self, left: Dim, relation: Relation, right: Dim) -> None:
         condition = self._condition(left, relation, right)
+        if relation == ">=":
+            # Only the tightest bound on the same terms is kept, or an unrolled loop would add one a trip.
+            if not self._at_least(condition.value, 0):
+                self._conditions[condition.value - condition.value.offset, relation] = condition
+            return
         self._conditions.setdefault((condition.value, relation), condition)
         if relation == "==":
             self._eliminate_symbol(self.simplify(left - right))
 
     def _eliminate_symbol(self, zero: Dim) -> None:
-        """Solves `zero == 0` for its newest symbol, where that needs no division."""
+        """Solves `zero == 0` for one symbol, where that needs no division.
+
+        The newest goes, but one with no example goes first, so that no example is lost.
+        """
         if isinstance(zero, int):
             return
-        for symbol in sorted(zero.free_symbols, key=lambda s: -int(s.name[1:])):
+        _, zero = zero.primitive()
+        for symbol in sorted(zero.free_symbols, key=lambda s: (s.name in self.examples, -int(s.name[1:]))):
             slope = zero.coeff(symbol)
             rest = normalise(zero - slope * symbol)
             if slope in (1, -1) and symbol.name not in to_index(rest).variables:
@@ -159,4 +202,5 @@ class Shapes:
                 solution = {symbol: sympy.sympify(-slope * rest)}
                 self._replacements = {old: new.xreplace(solution) for old, new in self._replacements.items()}
                 self._replacements.update(solution)
+                self._simplified.clear()
                 return

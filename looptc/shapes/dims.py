@@ -31,6 +31,18 @@ def element_count(shape: Iterable[Dim]) -> Dim:
     return normalise(reduce(lambda a, b: a * b, shape, 1))
 
 
+def floor_divide(dividend: Dim, divisor: Dim) -> Dim:
+    """`dividend // divisor`, for a positive divisor."""
+    if isinstance(dividend, int) and isinstance(divisor, int):
+        return dividend // divisor
+    import sympy
+
+    quotient = dividend / divisor
+    if not isinstance(divisor, int) and (exact := sympy.cancel(quotient)).is_integer:
+        return normalise(exact)
+    return normalise(sympy.floor(quotient))
+
+
 def show_shape(shape: Shape) -> str:
     return f"({', '.join(map(str, shape))}{',' * (len(shape) == 1)})"
 

@@ -1,0 +1,288 @@
+"""The object that a traced function sees in place of an ndarray or a NumPy scalar."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from enum import IntEnum
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from looptc.errors import TraceError, explain
+from looptc.frontend.evaluation import NDArray, Origin
+from looptc.frontend.scalars import SymbolicInt, python_int
+from looptc.frontend.traced import Traced, call
+from looptc.frontend.views import Step, Storage, Stretched
+from looptc.graph.nodes import DType, Node
+from looptc.shapes.dims import Shape, element_count
+
+
+class Layout(IntEnum):
+    """What is sure about the strides that NumPy's array would have. They decide if a reshape copies."""
+
+    UNKNOWN = 0
+    ORDERED = 1  # They shrink from the first axis to the last, so NumPy's results would be C-contiguous.
+    CONTIGUOUS = 2
+
+
+class Tracer(Traced):
+    """A view of a storage cell. If `is_scalar`, it stands for a NumPy scalar, which is immutable."""
+
+    def __init__(
+        self,
+        storage: Storage,
+        steps: tuple[Step, ...] = (),
+        layout: Layout | None = None,
+        is_scalar: bool = False,
+    ) -> None:
+        super().__init__()
+        self.storage = storage
+        self.steps = steps
+        self.is_scalar = is_scalar
+        self.layout = Layout(2 * storage.contiguous) if layout is None else layout
+        self._last_read: tuple[Node, Node] | None = None
+
+    @property
+    def node(self) -> Node:
+        """The present value."""
+        self.check_alive()
+        builder = self.context.builder
+        base = self.storage.read(builder)
+        if self._last_read is None or self._last_read[0] is not base:
+            node = base
+            for step in self.steps:
+                node = step.read(builder, node)
+            self._last_read = base, node
+        return self._last_read[1]
+
+    @property
+    def dims(self) -> Shape:
+        return tuple(map(self.context.shapes.simplify, self.node.shape))
+
+    @property
+    def origin(self) -> Origin:
+        return self.context.evaluator.origin(self.node)
+
+    def through(self, step: Step, layout: Layout) -> Tracer:
+        """A view that is one step further from the storage."""
+        node = step.read(self.context.builder, self.node)
+        if self.is_scalar and not isinstance(step, Stretched):
+            return Tracer(Storage(node, contiguous=True), is_scalar=not node.shape)
+        view = Tracer(self.storage, (*self.steps, step), layout)
+        view._last_read = self.storage.read(self.context.builder), node
+        return view
+
+    def check_writable(self) -> None:
+        if self.is_scalar:
+            raise TraceError(explain("a NumPy scalar cannot be written to", "Assign to the name instead."))
+        if self.storage.write_refusal:
+            raise TraceError(explain(*self.storage.write_refusal))
+        if any(isinstance(step, Stretched) for step in self.steps):
+            raise ValueError(explain("a view made by np.broadcast_to is read-only", "Write to a `.copy()`."))
+
+    def write(self, value: Node) -> None:
+        """Replaces every element. The value has this array's shape and type."""
+        self.check_writable()
+        self.storage.written = True
+        if value is self.node:
+            return
+        builder = self.context.builder
+        bases = [self.storage.read(builder)]
+        for step in self.steps[:-1]:
+            bases.append(step.read(builder, bases[-1]))
+        for step, base in reversed([*zip(self.steps, bases, strict=False)]):
+            value = step.write(builder, base, value)
+        self.storage.source = value
+
+    def concrete(self, use: str, advice: str) -> NDArray:
+        """The value, not to be written. A TraceError if it depends on an array argument."""
+        if Origin.DATA in self.origin:
+            raise TraceError(explain(f"{use} needs array data, which is not known while tracing", advice))
+        return self.context.evaluator.value(self.node)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # type: ignore[override]
+        return self.dtype.type if self.is_scalar else np.ndarray
+
+    @property
+    def dtype(self) -> DType:
+        return self.node.dtype
+
+    @property
+    def shape(self) -> tuple[int | SymbolicInt, ...]:
+        return tuple(map(python_int, self.dims))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.node.shape)
+
+    @property
+    def size(self) -> int | SymbolicInt:
+        return python_int(element_count(self.dims))
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> Any:
+        return self.size * self.itemsize
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _COMPUTED_ATTRIBUTES:
+            return call(_COMPUTED_ATTRIBUTES[name], self)
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(explain(f"an array has no attribute {name!r}"))
+        method = getattr(np.ndarray, name)
+        if not callable(method):
+            advice = "A traced array has no memory. Use its shape, indexing or `.ravel()`."
+            raise TraceError(explain(f"the array attribute `{name}` cannot be compiled", advice))
+        return partial(call, method, self)
+
+    def __getitem__(self, key: Any) -> Any:
+        return call(operator.getitem, self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        call(operator.setitem, self, key, value)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TraceError(explain("an array of rank 0 has no length", "Use the value itself."))
+        return self.context.shapes.concrete(self.dims[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(call(np.any, self == value))
+
+    def __bool__(self) -> bool:
+        advice = (
+            "Compute both sides and choose with `np.where(condition, a, b)`. For `and`, `or`, `not`, "
+            "`max` and `min`, write `&`, `|`, `~`, `np.maximum` and `np.minimum`."
+        )
+        return bool(self.concrete("an `if` or another Python truth test", advice))
+
+    def __index__(self) -> int:
+        advice = "Pass a size, an axis or a slice bound as a Python int, or index with `np.take`."
+        return operator.index(self.concrete("a Python integer", advice))
+
+    def __int__(self) -> int:
+        return int(self.concrete("`int()`", "Write `.astype(np.int64)`."))
+
+    def __float__(self) -> float:
+        advice = "Keep it an array: write `.astype(np.float64)`, and NumPy's functions for those of `math`."
+        return float(self.concrete("conversion to a Python float", advice))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        if digits is None:
+            return round(self.concrete("`round()`", "Write `np.round`.").item())
+        return call(np.round, self, digits)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        advice = (
+            "The value reached code that is not traced. Use NumPy's own functions, and wrap an array "
+            "that such code made in `np.array(...)` before you index or fill it with traced values."
+        )
+        array = np.array(self.concrete("conversion to a real ndarray", advice), dtype)
+        # A write to this copy would be lost.
+        array.flags.writeable = bool(copy)
+        return array
+
+    def __hash__(self) -> int:
+        if not self.is_scalar:
+            raise TraceError(explain("an array cannot be hashed", "Use a Python number or a tuple."))
+        return hash(self.concrete("a dict key or a set member", "Index an array with it instead.").item())
+
+    def __copy__(self) -> Any:
+        return call(np.copy, self)
+
+    def __deepcopy__(self, memo: object) -> Any:
+        return call(np.copy, self)
+
+    def __repr__(self) -> str:
+        node = self._last_read[1] if self._last_read else self.storage.source
+        return f"<traced {node.dtype}{self.context.shapes.show_shape(node.shape)}>"
+
+    def __format__(self, specification: str) -> str:
+        return repr(self) if Origin.DATA in self.origin else format(self.concrete("", ""), specification)
+
+
+_COMPUTED_ATTRIBUTES: dict[str, Callable[..., Any]] = {
+    "T": np.transpose,
+    "mT": np.matrix_transpose,
+    "real": np.real,
+    "imag": np.imag,
+}
+
+
+def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands: call(function, *operands)
+
+
+def _reflected(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda right, left: call(function, left, right)
+
+
+def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda left, right: NotImplemented if left.is_scalar else call(function, left, right, out=left)
+
+
+def _define_operators() -> None:
+    arithmetic: dict[str, Callable[..., Any]] = {
+        "add": np.add,
+        "sub": np.subtract,
+        "mul": np.multiply,
+        "matmul": np.matmul,
+        "truediv": np.divide,
+        "floordiv": np.floor_divide,
+        "mod": np.remainder,
+        "pow": np.power,
+        "lshift": np.left_shift,
+        "rshift": np.right_shift,
+        "and": np.bitwise_and,
+        "or": np.bitwise_or,
+        "xor": np.bitwise_xor,
+    }
+    others: dict[str, Callable[..., Any]] = {
+        "lt": np.less,
+        "le": np.less_equal,
+        "gt": np.greater,
+        "ge": np.greater_equal,
+        "eq": np.equal,
+        "ne": np.not_equal,
+        "neg": np.negative,
+        "pos": np.positive,
+        "abs": np.absolute,
+        "invert": np.invert,
+        "divmod": np.divmod,
+        "pow": operator.pow,
+    }
+    for name, function in arithmetic.items():
+        setattr(Tracer, f"__i{name}__", _in_place(function))
+    for name, function in {**arithmetic, "divmod": np.divmod}.items():
+        setattr(Tracer, f"__r{name}__", _reflected(function))
+    for name, function in {**arithmetic, **others}.items():
+        setattr(Tracer, f"__{name}__", _forward(function))
+
+
+_define_operators()
+
+
+def new_array(node: Node, *operands: object) -> Tracer:
+    """An array in memory of its own, which NumPy would lay out after the operands."""
+    ordered = len(node.shape) < 2 or all(
+        operand.layout >= Layout.ORDERED or operand.ndim < 2
+        for operand in operands
+        if isinstance(operand, Tracer)
+    )
+    return Tracer(Storage(node, contiguous=ordered))
+
+
+def new_result(node: Node, *operands: object) -> Tracer:
+    """Like `new_array`, but a NumPy scalar at rank 0, as from a ufunc or a reduction."""
+    result = new_array(node, *operands)
+    result.is_scalar = not node.shape
+    return result

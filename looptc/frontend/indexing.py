@@ -1,0 +1,220 @@
+"""`x[key]` and `x[key] = value`."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from looptc.errors import TraceError, explain
+from looptc.frontend.array import Tracer, new_result
+from looptc.frontend.broadcasting import stretch
+from looptc.frontend.context import current
+from looptc.frontend.dtypes import BOOL
+from looptc.frontend.elementwise import DATA_DEPENDENT_ADVICE, doubt_sharing
+from looptc.frontend.evaluation import Origin
+from looptc.frontend.gathers import as_subscript, gather
+from looptc.frontend.operands import (
+    as_array,
+    as_axes,
+    as_dim,
+    as_operand,
+    has_traced,
+    is_weak,
+    node_of_type,
+    result_type,
+)
+from looptc.frontend.registry import implements
+from looptc.frontend.scalars import python_int
+from looptc.frontend.slicing import basic_view
+from looptc.frontend.traced import Unsupported
+from looptc.frontend.views import Storage
+from looptc.graph.nodes import DType, Node
+from looptc.shapes.dims import Shape
+
+_WHOLE = slice(None)
+
+
+def _as_item(item: Any) -> Any:
+    """None, Ellipsis, a slice, an integer, or a Tracer for an array or for an integer that is data."""
+    if item is None or item is Ellipsis or isinstance(item, slice):
+        return item
+    if isinstance(item, Tracer) and item.is_scalar and item.dtype.kind in "iu":
+        return item if Origin.DATA in item.origin else python_int(as_dim(item))
+    if isinstance(item, int | np.integer) and not isinstance(item, bool):
+        return item
+    if isinstance(item, np.ndarray | np.bool_ | bool | list | tuple | range):
+        return as_subscript(item)
+    cause = f"a {item.__class__.__name__} is not a valid index"
+    raise IndexError(explain(cause, "Use integers, slices, `...`, None, or integer or boolean arrays."))
+
+
+def _axes_used(item: Any) -> int:
+    if _is_mask(item):
+        return int(item.ndim)
+    return 0 if item is None or item is Ellipsis else 1
+
+
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, Tracer) and item.dtype == BOOL
+
+
+def _parse(array: Tracer, key: Any) -> list[Any]:
+    """Items that cover every axis. An Ellipsis stays as a marker, followed by the slices that it means."""
+    items = [_as_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    used = sum(map(_axes_used, items))
+    if used > array.ndim:
+        shape = current().shapes.show_shape(array.dims)
+        raise IndexError(explain(f"too many indices for array: {used} for shape {shape}"))
+    ellipses = [k for k, item in enumerate(items) if item is Ellipsis]
+    if len(ellipses) > 1:
+        raise IndexError(explain("an index can only have a single ellipsis ('...')"))
+    gap = ellipses[0] + 1 if ellipses else len(items)
+    return [*items[:gap], *[_WHOLE] * (array.ndim - used), *items[gap:]]
+
+
+def _view(array: Tracer, items: list[Any]) -> tuple[Tracer, dict[int, Tracer]]:
+    """The view that the basic items select, and the other items by the first axis of it that they index."""
+    basic: list[Any] = []
+    advanced: dict[int, Tracer] = {}
+    rank = 0
+    for item in items:
+        if isinstance(item, Tracer):
+            advanced[rank] = item
+            basic += [_WHOLE] * _axes_used(item)
+            rank += _axes_used(item)
+        elif item is not Ellipsis:
+            basic.append(item)
+            rank += item is None or isinstance(item, slice)
+    return basic_view(array, basic), advanced
+
+
+@implements(operator.getitem, folds=False)
+def read(array: Tracer, key: Any) -> Any:
+    items = _parse(array, key)
+    if any(isinstance(item, Tracer) for item in items):
+        result = _advanced_read(array, items)
+    else:
+        result, _ = _view(array, items)
+        if result.ndim or any(item is Ellipsis for item in items):
+            return result
+        result = new_result(result.node)
+    if result.is_scalar and result.origin == Origin.CAPTURED:
+        return current().evaluator.value(result.node)[()]
+    return result
+
+
+def _advanced_read(array: Tracer, items: list[Any]) -> Tracer:
+    items = _masks_as_positions(array, items)
+    view, subscripts = _view(array, items)
+    # Beside an array, an integer counts as one. If these all stand together, their axes stay in place.
+    marked = [k for k, x in enumerate(items) if not (x is None or x is Ellipsis or isinstance(x, slice))]
+    together = marked[-1] - marked[0] == len(marked) - 1
+    place = min(subscripts) if together else 0
+    indexed = [item for item in items if _axes_used(item)]
+    labels = dict(zip(subscripts, (k for k, x in enumerate(indexed) if isinstance(x, Tracer)), strict=True))
+    node = gather(view, subscripts, place, labels)
+    if not node.shape:
+        return new_result(node)
+    result = Tracer(Storage(node, contiguous=len(node.shape) < 2))
+    if all(subscript.is_scalar for subscript in subscripts.values()):
+        # NumPy's result is a view, at a place that only the data knows.
+        doubt_sharing("indexing with an integer that is array data", array, result)
+    return result
+
+
+def _masks_as_positions(array: Tracer, items: list[Any]) -> list[Any]:
+    replaced: list[Any] = []
+    axis = 0
+    for item in items:
+        if _is_mask(item):
+            if Origin.DATA in item.origin or not item.ndim:
+                cause = "a boolean index gives a result whose size depends on the data"
+                raise Unsupported(explain(cause, DATA_DEPENDENT_ADVICE))
+            _require_mask_fits(item, array.dims[axis : axis + item.ndim])
+            replaced += map(as_array, np.nonzero(current().evaluator.value(item.node)))
+        else:
+            replaced.append(item)
+        axis += _axes_used(item)
+    return replaced
+
+
+def _require_mask_fits(mask: Tracer, dims: Shape) -> None:
+    shapes = current().shapes
+    if not all(shapes.presume(have, "==", want) for have, want in zip(mask.dims, dims, strict=True)):
+        have, want = shapes.show_shape(mask.dims), shapes.show_shape(dims)
+        raise IndexError(explain(f"a boolean index of shape {have} does not match axes of shape {want}"))
+
+
+@implements(operator.setitem, folds=False)
+def write(array: Tracer, key: Any, value: Any) -> None:
+    array.check_writable()
+    view, advanced = _view(array, _parse(array, key))
+    node = assigned_node(value, array.dtype)
+    if not advanced:
+        view.write(fitted(node, view.dims))
+        return
+    (axis, mask), *others = advanced.items()
+    if others or not _is_mask(mask):
+        advice = "Choose the elements with np.where: `x = np.where(np.arange(len(x)) == i, value, x)`."
+        raise Unsupported(explain("a write through an integer array cannot be compiled", advice))
+    builder = current().builder
+    if not all(builder.shapes.equal(dim, 1) for dim in node.shape):
+        advice = "Give a value for every element and choose: `x[...] = np.where(mask, value, x)`."
+        raise Unsupported(explain("only a scalar can be assigned through a boolean mask", advice))
+    covered = view.dims[axis : axis + mask.ndim]
+    _require_mask_fits(mask, covered)
+    chosen = builder.broadcast(builder.conform(mask.node, covered), view.dims, range(axis, axis + mask.ndim))
+    view.write(builder.elementwise("where", [chosen, fitted(node, view.dims), view.node], view.dtype))
+
+
+def assigned_node(value: Any, dtype: DType) -> Node:
+    """The value as assignment converts it."""
+    if isinstance(value, tuple | list) and not has_traced(value):
+        value = np.array(value, dtype)
+    return node_of_type(as_operand(value), dtype)
+
+
+def fitted(node: Node, shape: Shape) -> Node:
+    """Assignment broadcasts, and also drops leading axes of extent 1."""
+    builder = current().builder
+    extra = max(len(node.shape) - len(shape), 0)
+    if extra and all(builder.shapes.presume(dim, "==", 1) for dim in node.shape[:extra]):
+        node = builder.reshape(node, node.shape[extra:])
+    return stretch(node, shape)
+
+
+@implements(np.ndarray.fill, folds=False)
+def fill(a: Tracer, value: Any) -> None:
+    write(a, ..., value)
+
+
+@implements(np.copyto, folds=False)
+def copy_to(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    target, source = as_array(dst), as_operand(src)
+    dtype = result_type(target, source) if is_weak(source) else source.dtype
+    if not np.can_cast(dtype, target.dtype, casting):
+        raise TraceError(explain(f"{dtype} cannot be cast to {target.dtype} with casting {casting!r}"))
+    node = fitted(node_of_type(source, target.dtype), target.dims)
+    if where is not True:
+        mask = stretch(node_of_type(as_array(where), BOOL), target.dims)
+        node = current().builder.elementwise("where", [mask, node, target.node], target.dtype)
+    target.write(node)
+
+
+@implements(np.flip, folds=False)
+def flip(m: Any, axis: Any = None) -> Any:
+    array = as_array(m)
+    axes = as_axes(axis, array.ndim)
+    return read(array, tuple(slice(None, None, -1) if k in axes else _WHOLE for k in range(array.ndim)))
+
+
+@implements(np.flipud, folds=False)
+def flip_up_down(m: Any) -> Any:
+    return flip(m, 0)
+
+
+@implements(np.fliplr, folds=False)
+def flip_left_right(m: Any) -> Any:
+    return flip(m, 1)

@@ -1,0 +1,136 @@
+"""Turns a call's leaves into traced values, and records what a later call must match."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import optree
+
+from looptc.errors import TraceError, explain
+from looptc.frontend.arguments import Tensor
+from looptc.frontend.array import Tracer
+from looptc.frontend.context import Context
+from looptc.frontend.dtypes import FLOAT64, supported
+from looptc.frontend.evaluation import NDArray
+from looptc.frontend.operands import refuse_subclass
+from looptc.frontend.scalars import SymbolicFloat, SymbolicInt
+from looptc.frontend.trace import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument
+from looptc.frontend.traced import Traced
+from looptc.frontend.views import Storage
+from looptc.graph import nodes
+from looptc.graph.nodes import Node
+from looptc.shapes.dims import Dim, Shape
+
+_INT_ARGUMENTS = range(-(2**31), 2**31)
+
+
+class Inputs:
+    def __init__(self, context: Context, dynamic: bool | Collection[tuple[int, int]]) -> None:
+        self.nodes: dict[int, Node] = {}
+        self.storages: dict[int, Storage] = {}
+        self._context = context
+        self._dynamic = dynamic
+        self._arguments: list[Argument] = []
+        self._named_dims: dict[str, Dim] = {}
+
+    def add(self, leaf: Any, name: str) -> Any:
+        """What the function receives for the next leaf."""
+        if isinstance(leaf, Traced):
+            leaf.check_alive()
+        if isinstance(leaf, Tensor):
+            shape = tuple(map(self._named_dim, leaf.shape))
+            return self._array(ArrayArgument(leaf.name or name, leaf.dtype, shape))
+        if isinstance(leaf, np.ndarray):
+            refuse_subclass(leaf, f"argument `{name}`")
+            dtype = supported(leaf.dtype, f"argument `{name}`")
+            return self._array(ArrayArgument(name, dtype, self._shape(leaf, name), self._strides(leaf, name)))
+        if isinstance(leaf, np.generic):
+            dtype = supported(leaf.dtype, f"argument `{name}`")
+            return self._array(ArrayArgument(name, dtype, (), is_scalar=True))
+        if type(leaf) is float:
+            node = self._input(nodes.Input(len(self._arguments), name), (), FLOAT64)
+            self._context.evaluator.float_arguments[node] = leaf
+            self._arguments.append(FloatArgument(name))
+            return SymbolicFloat(node)
+        if type(leaf) is int and leaf in _INT_ARGUMENTS:
+            symbol = self._context.shapes.symbol(name, leaf, is_size=False)
+            self._arguments.append(IntArgument(name, str(symbol)))
+            return SymbolicInt(symbol)
+        try:
+            hash(leaf)
+        except TypeError:
+            cause = f"argument `{name}` is a {type(leaf).__name__}, which is neither an array nor hashable"
+            advice = "Pass arrays, numbers and hashable values, alone or in tuples, lists and dicts."
+            raise TraceError(explain(cause, advice)) from None
+        self._arguments.append(StaticArgument(name, leaf))
+        return self._context.capture.wrap(leaf)
+
+    def arguments(self) -> tuple[Argument, ...]:
+        """The descriptions, with what the trace has since written or pinned."""
+        evaluator, described = self._context.evaluator, list(self._arguments)
+        for position, node in self.nodes.items():
+            argument = described[position]
+            if isinstance(argument, ArrayArgument):
+                described[position] = replace(argument, written=self.storages[position].written)
+            elif node in evaluator.pinned:
+                described[position] = FloatArgument(argument.name, evaluator.float_arguments[node])
+        return tuple(described)
+
+    def _input(self, operation: nodes.Input, shape: Shape, dtype: nodes.DType) -> Node:
+        self.nodes[operation.position] = self._context.builder.node(operation, (), shape, dtype)
+        return self.nodes[operation.position]
+
+    def _array(self, argument: ArrayArgument) -> Tracer:
+        position = len(self._arguments)
+        node = self._input(
+            nodes.Input(position, argument.name, argument.strides), argument.shape, argument.dtype
+        )
+        self._arguments.append(argument)
+        self.storages[position] = Storage(node, argument.strides is None, position)
+        return Tracer(self.storages[position], is_scalar=argument.is_scalar)
+
+    def _named_dim(self, dim: int | str) -> Dim:
+        if isinstance(dim, str) and dim not in self._named_dims:
+            self._named_dims[dim] = self._context.shapes.symbol(dim, None)
+        return self._named_dims[dim] if isinstance(dim, str) else dim
+
+    def _shape(self, array: NDArray, name: str) -> Shape:
+        def is_symbolic(axis: int) -> bool:
+            if isinstance(self._dynamic, bool):
+                return self._dynamic and array.shape[axis] != 1
+            return (len(self._arguments), axis) in self._dynamic
+
+        return tuple(
+            self._context.shapes.symbol(f"{name}.shape[{axis}]", extent) if is_symbolic(axis) else extent
+            for axis, extent in enumerate(array.shape)
+        )
+
+    def _strides(self, array: NDArray, name: str) -> Shape | None:
+        if array.flags.c_contiguous:
+            return None
+        return tuple(
+            stride
+            if stride == array.itemsize and array.shape[axis] > 1
+            else self._context.shapes.symbol(f"{name}.strides[{axis}]", stride, is_size=False)
+            for axis, stride in enumerate(array.strides)
+        )
+
+
+def leaf_names(function: Callable[..., Any], structure: optree.PyTreeSpec) -> list[str]:
+    """A name for each leaf, as the user would write it: `x`, or `weights['bias']`."""
+    try:
+        parameters: Sequence[inspect.Parameter] = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    positional = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    rest = next((p.name for p in parameters if p.kind == p.VAR_POSITIONAL), "args")
+    names = []
+    for is_keyword, key, *path in structure.paths():
+        if not is_keyword:
+            key = positional[key] if key < len(positional) else f"{rest}[{key - len(positional)}]"
+        names.append(key + "".join(f"[{step!r}]" for step in path))
+    return names

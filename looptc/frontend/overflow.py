@@ -1,0 +1,48 @@
+"""Keeps symbolic integer arithmetic, which Python does exactly, inside the int64 that computes it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import prod
+
+from looptc.shapes.constraints import Shapes
+from looptc.shapes.dims import Dim, to_index
+from looptc.shapes.index import Atom, Index
+
+# Leaves room for the sums and differences that slices and conditions go on to make.
+_LIMIT = 2**61
+_LARGEST_INT_ARGUMENT = 2**31
+_LARGEST_SIZE = 2**48  # No address space is larger.
+
+
+def fits_int64(shapes: Shapes, dim: Dim) -> bool:
+    """Whether no step of computing `dim` overflows. It may add generous bounds on the symbols to be sure."""
+    if isinstance(dim, int):
+        return abs(dim) < _LIMIT
+    value = to_index(dim)
+    largest = {
+        name: _LARGEST_SIZE if name in shapes.sizes else _LARGEST_INT_ARGUMENT for name in value.variables
+    }
+    if _magnitude(value, largest) < _LIMIT:
+        return True
+    for headroom in range(40, 0, -1):
+        limits = {
+            name: min(limit, max(abs(shapes.examples.get(name, 1)), 1) << headroom)
+            for name, limit in largest.items()
+        }
+        if _magnitude(value, limits) < _LIMIT:
+            for symbol in sorted(dim.free_symbols, key=str):
+                if limits[symbol.name] < largest[symbol.name]:
+                    shapes.require(limits[symbol.name], ">=", symbol)
+                    shapes.require(symbol, ">=", -limits[symbol.name])
+            return True
+    return False
+
+
+def _magnitude(value: Index, limits: Mapping[str, int]) -> int:
+    def of_atom(atom: Atom) -> int:
+        if isinstance(atom, str):
+            return limits[atom]
+        return max(_magnitude(atom.left, limits), _magnitude(atom.right, limits))
+
+    return sum(abs(factor) * prod(map(of_atom, monomial)) for monomial, factor in value.terms.items())

@@ -1,0 +1,152 @@
+"""Splits what a traced function returned into graph outputs, and a recipe for rebuilding it from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from numbers import Number
+from typing import Any, TypeAlias
+
+import numpy as np
+import optree
+
+from looptc.errors import Location, TraceError, explain
+from looptc.frontend.arguments import flatten_tree
+from looptc.frontend.array import Tracer
+from looptc.frontend.operands import as_array
+from looptc.frontend.scalars import SymbolicFloat, SymbolicInt
+from looptc.frontend.stand_ins import real_object
+from looptc.frontend.trace import Argument, ArrayArgument, IntArgument, StaticArgument
+from looptc.frontend.views import Step, Storage
+from looptc.graph.nodes import Node
+from looptc.shapes.dims import Dim, to_index
+
+_IMMUTABLE = (type(None), Number, str, bytes, np.generic, np.dtype, type, Enum, range)
+
+
+@dataclass(frozen=True)
+class _Output:
+    index: int
+    is_python_float: bool = False
+
+
+@dataclass(frozen=True)
+class _ArgumentView:
+    position: int
+    steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class _Size:
+    dim: Dim
+
+
+@dataclass(frozen=True)
+class _Fixed:
+    value: object
+
+
+_Recipe: TypeAlias = _Output | _ArgumentView | _Size | _Fixed
+
+
+@dataclass(frozen=True)
+class Finish:
+    """Copies written arguments back, and builds the result. It holds nothing of the example arrays.
+
+    `slots` gives each leaf's recipe by its number, so that an array returned twice is made once.
+    `symbols` gives the leaf, and for a size the axis, that each symbol takes its value from.
+    """
+
+    structure: optree.PyTreeSpec
+    recipes: tuple[_Recipe, ...]
+    slots: tuple[int, ...]
+    written: Mapping[int, int]
+    symbols: Mapping[str, tuple[int, int | None]]
+
+    def __call__(self, leaves: Sequence[Any], outputs: Sequence[Any]) -> Any:
+        def symbol_value(name: str) -> int:
+            position, axis = self.symbols[name]
+            return int(leaves[position] if axis is None else leaves[position].shape[axis])
+
+        def size_of(dim: Dim) -> int:
+            return dim if isinstance(dim, int) else to_index(dim).evaluate(symbol_value)
+
+        for position, index in self.written.items():
+            leaves[position][...] = outputs[index]
+        values = [_make(recipe, leaves, outputs, size_of) for recipe in self.recipes]
+        return self.structure.unflatten([values[slot] for slot in self.slots])
+
+
+def _make(
+    recipe: _Recipe, leaves: Sequence[Any], outputs: Sequence[Any], size_of: Callable[[Dim], int]
+) -> Any:
+    match recipe:
+        case _Output(index, is_python_float):
+            return float(outputs[index]) if is_python_float else outputs[index]
+        case _ArgumentView(position, steps):
+            array = leaves[position]
+            for step in steps:
+                array = step.replay(array, size_of)
+            return array
+        case _Size(dim):
+            return size_of(dim)
+        case _Fixed(value):
+            return value
+
+
+def split_result(
+    result: Any, arguments: Sequence[Argument], storages: Mapping[int, Storage], where: Location | None
+) -> tuple[tuple[Node, ...], Finish | None, bool]:
+    """The graph's outputs, and the `finish` and `returns_tuple` of a `Trace`."""
+    leaves, structure = flatten_tree(result)
+    outputs: list[Node] = []
+    distinct = {id(leaf): leaf for leaf in leaves}
+    recipes = [_recipe(leaf, outputs, arguments, where) for leaf in distinct.values()]
+    numbers = {identity: number for number, identity in enumerate(distinct)}
+    slots = tuple(numbers[id(leaf)] for leaf in leaves)
+    written = {}
+    for position, storage in storages.items():
+        if storage.written:
+            assert isinstance(storage.source, Node)
+            written[position] = len(outputs)
+            outputs.append(storage.source)
+    is_tuple = type(result) is tuple and structure.is_one_level()
+    are_outputs = [recipes[slot] for slot in slots] == [_Output(k) for k in range(len(outputs))]
+    if outputs and are_outputs and (is_tuple or structure.is_leaf()):
+        return tuple(outputs), None, is_tuple
+    return tuple(outputs), Finish(structure, tuple(recipes), slots, written, _symbols(arguments)), False
+
+
+def _recipe(leaf: Any, outputs: list[Node], arguments: Sequence[Argument], where: Location | None) -> _Recipe:
+    if isinstance(leaf, SymbolicInt):
+        return _Size(leaf.dim)
+    if isinstance(leaf, SymbolicFloat):
+        outputs.append(leaf.node)
+        return _Output(len(outputs) - 1, is_python_float=True)
+    if isinstance(leaf, Tracer | np.ndarray):
+        array = as_array(leaf)
+        array.check_alive()
+        if array.storage.position is not None:
+            return _ArgumentView(array.storage.position, array.steps)
+        outputs.append(array.node)
+        return _Output(len(outputs) - 1)
+    leaf = real_object(leaf)
+    if isinstance(leaf, _IMMUTABLE) or any(
+        isinstance(x, StaticArgument) and x.value is leaf for x in arguments
+    ):
+        return _Fixed(leaf)
+    advice = "Return arrays and numbers, alone or in tuples, named tuples, lists and dicts."
+    raise TraceError(explain(f"a compiled function cannot return a {type(leaf).__name__}", advice, where))
+
+
+def _symbols(arguments: Sequence[Argument]) -> dict[str, tuple[int, int | None]]:
+    symbols: dict[str, tuple[int, int | None]] = {}
+    for position, argument in enumerate(arguments):
+        if isinstance(argument, IntArgument):
+            symbols[argument.symbol] = position, None
+        elif isinstance(argument, ArrayArgument):
+            for axis, dim in enumerate(argument.shape):
+                if not isinstance(dim, int):
+                    symbols.setdefault(dim.name, (position, axis))
+    return symbols

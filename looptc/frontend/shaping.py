@@ -1,0 +1,233 @@
+"""Views that rearrange axes: reshapes, transposes and broadcasts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from looptc.errors import ShapeError, explain
+from looptc.frontend.array import Layout, Tracer, new_array
+from looptc.frontend.broadcasting import aligned_shape
+from looptc.frontend.context import current
+from looptc.frontend.elementwise import doubt_sharing
+from looptc.frontend.operands import (
+    as_array,
+    as_axes,
+    as_axis,
+    as_dim,
+    as_sequence,
+    as_shape,
+    require_c_order,
+)
+from looptc.frontend.registry import implements
+from looptc.frontend.scalars import python_int
+from looptc.frontend.traced import Unsupported
+from looptc.frontend.views import Reshaped, Stretched, Transposed
+from looptc.shapes.dims import Dim, Shape, element_count, floor_divide
+
+
+@implements(np.reshape, folds=False)
+def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Tracer:
+    require_c_order(order)
+    if copy is False:
+        raise Unsupported(explain("reshape with copy=False cannot be compiled", "Leave `copy` out."))
+    array = as_array(a)
+    step = Reshaped(_resolved(array, tuple(map(as_dim, as_sequence(shape)))))
+    return reshaped_copy(array, step.shape) if copy else _view_or_copy(array, step)
+
+
+@implements(np.ndarray.reshape, folds=False)
+def reshape_method(a: Tracer, /, *shape: Any, order: Any = "C", copy: bool | None = None) -> Tracer:
+    return reshape(a, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+
+@implements(np.ravel, np.ndarray.ravel, folds=False)
+def ravel(a: Any, order: Any = "C") -> Tracer:
+    require_c_order(order)
+    array = as_array(a)
+    return _view_or_copy(array, Reshaped((element_count(array.dims),), is_ravel=True))
+
+
+@implements(np.ndarray.flatten)
+def flatten(a: Tracer, order: Any = "C") -> Tracer:
+    require_c_order(order)
+    return reshaped_copy(a, (element_count(a.dims),))
+
+
+def reshaped_copy(array: Tracer, shape: Shape) -> Tracer:
+    return new_array(current().builder.reshape(array.node, shape))
+
+
+def _resolved(array: Tracer, wanted: Shape) -> Shape:
+    """The new shape with its -1 worked out. That the counts agree becomes a condition."""
+    shapes, count = current().shapes, element_count(array.dims)
+    unknown = [axis for axis, dim in enumerate(wanted) if not shapes.presume(dim, ">=", 0)]
+    shape = list(wanted)
+    known = element_count(dim for axis, dim in enumerate(wanted) if axis not in unknown)
+    solvable = len(unknown) == 1 and shapes.presume(known, ">=", 1)
+    if solvable:
+        shape[unknown[0]] = floor_divide(shapes.simplify(count), shapes.simplify(known))
+    if (unknown and not solvable) or not shapes.presume(element_count(shape), "==", count):
+        cause = f"shape {shapes.show_shape(array.dims)} cannot be reshaped to {shapes.show_shape(wanted)}"
+        raise ShapeError(explain(cause, "The number of elements must stay; one extent may be given as -1."))
+    return tuple(shape)
+
+
+def _view_or_copy(array: Tracer, step: Reshaped) -> Tracer:
+    if array.layout == Layout.CONTIGUOUS or (not step.is_ravel and _only_splits(array.dims, step.shape)):
+        return array.through(step, array.layout)
+    shares = _numpy_shares(array, step)
+    if shares is False:
+        return reshaped_copy(array, step.shape)
+    view = array.through(step, Layout.UNKNOWN)
+    if shares is None:
+        doubt_sharing("a reshape", view)
+    return view
+
+
+def _only_splits(old: Shape, new: Shape) -> bool:
+    """Splitting axes, and adding or dropping those of extent 1, never copies."""
+    shapes = current().shapes
+    remaining = iter(new)
+    for dim in old:
+        covered: Dim = 1
+        while not shapes.equal(covered, dim):
+            factor = next(remaining, None)
+            if factor is None:
+                return False
+            covered = element_count((covered, factor))
+    return True
+
+
+def _numpy_shares(array: Tracer, step: Reshaped) -> bool | None:
+    """Asks NumPy, with an array of the same strides whose memory is never read. None if they are unknown."""
+    context = current()
+    if not array.storage.contiguous or array.storage.write_refusal:
+        return None
+
+    def static(dim: Dim) -> int:
+        dim = context.shapes.simplify(dim)
+        if not isinstance(dim, int):
+            raise LookupError
+        return dim
+
+    try:
+        shape = [static(dim) for dim in array.storage.read(context.builder).shape]
+        strides = [static(element_count(shape[axis + 1 :])) for axis in range(len(shape))]
+        probe = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), shape, strides, writeable=False)
+        for earlier in array.steps:
+            probe = earlier.replay(probe, static)
+        if step.is_ravel:
+            return probe.flags.c_contiguous
+        np.reshape(probe, [static(dim) for dim in step.shape], copy=False)
+    except LookupError:
+        return None
+    except ValueError:
+        return False
+    return True
+
+
+def with_unit_axes(array: Tracer, shape: Shape) -> Tracer:
+    """A view whose shape differs only by axes of extent 1."""
+    return array.through(Reshaped(shape), array.layout)
+
+
+@implements(np.squeeze, np.ndarray.squeeze, folds=False)
+def squeeze(a: Any, axis: Any = None) -> Tracer:
+    array, shapes = as_array(a), current().shapes
+    if axis is None:
+        axes = tuple(k for k, dim in enumerate(array.dims) if shapes.decide(dim, "==", 1))
+    else:
+        axes = as_axes(axis, array.ndim)
+    if not all(shapes.presume(array.dims[k], "==", 1) for k in axes):
+        cause = f"axes {axes} of shape {shapes.show_shape(array.dims)} cannot be squeezed out"
+        raise ShapeError(explain(cause, "Only an axis of extent 1 can."))
+    return with_unit_axes(array, tuple(dim for k, dim in enumerate(array.dims) if k not in axes))
+
+
+@implements(np.expand_dims, folds=False)
+def expand_dims(a: Any, axis: Any) -> Tracer:
+    array = as_array(a)
+    rank = array.ndim + len(as_sequence(axis))
+    axes, dims = as_axes(axis, rank), iter(array.dims)
+    return with_unit_axes(array, tuple(1 if k in axes else next(dims) for k in range(rank)))
+
+
+def at_least(a: Any, rank: int) -> Tracer:
+    array = as_array(a)
+    return array if array.ndim >= rank else with_unit_axes(array, (1,) * (rank - array.ndim) + array.dims)
+
+
+@implements(np.atleast_1d, folds=False)
+def atleast_1d(*arrays: Any) -> Any:
+    return at_least(arrays[0], 1) if len(arrays) == 1 else tuple(at_least(a, 1) for a in arrays)
+
+
+@implements(np.atleast_2d, folds=False)
+def atleast_2d(*arrays: Any) -> Any:
+    return at_least(arrays[0], 2) if len(arrays) == 1 else tuple(at_least(a, 2) for a in arrays)
+
+
+@implements(np.transpose, folds=False)
+def transpose(a: Any, axes: Any = None) -> Tracer:
+    array = as_array(a)
+    order = tuple(reversed(range(array.ndim))) if axes is None else as_axes(axes, array.ndim)
+    if len(order) != array.ndim:
+        shape = current().shapes.show_shape(array.dims)
+        raise ShapeError(explain(f"the axes {order} do not match shape {shape}", "Give every axis once."))
+    moved = [axis for axis in order if array.dims[axis] != 1]
+    return array.through(Transposed(order), array.layout if moved == sorted(moved) else Layout.UNKNOWN)
+
+
+@implements(np.ndarray.transpose, folds=False)
+def transpose_method(a: Tracer, /, *axes: Any) -> Tracer:
+    return transpose(a, axes[0] if len(axes) == 1 else axes or None)
+
+
+@implements(np.swapaxes, np.ndarray.swapaxes, folds=False)
+def swapaxes(a: Any, axis1: Any, axis2: Any) -> Tracer:
+    array = as_array(a)
+    order = list(range(array.ndim))
+    first, second = as_axis(axis1, array.ndim), as_axis(axis2, array.ndim)
+    order[first], order[second] = second, first
+    return transpose(array, order)
+
+
+@implements(np.matrix_transpose, np.linalg.matrix_transpose, folds=False)
+def matrix_transpose(x: Any, /) -> Tracer:
+    return swapaxes(x, -1, -2)
+
+
+@implements(np.moveaxis, folds=False)
+def moveaxis(a: Any, source: Any, destination: Any) -> Tracer:
+    array = as_array(a)
+    sources, places = as_axes(source, array.ndim), as_axes(destination, array.ndim)
+    if len(sources) != len(places):
+        raise ShapeError(explain(f"np.moveaxis cannot move the axes {sources} to {places}"))
+    order = [axis for axis in range(array.ndim) if axis not in sources]
+    for place, axis in sorted(zip(places, sources, strict=True)):
+        order.insert(place, axis)
+    return transpose(array, order)
+
+
+@implements(np.broadcast_to, folds=False)
+def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Tracer:
+    source, target = as_array(array), as_shape(shape)
+    return source.through(Stretched(aligned_shape(source.dims, target), target), Layout.UNKNOWN)
+
+
+@implements(np.shape, folds=False)
+def shape_of(a: Any) -> Any:
+    return as_array(a).shape
+
+
+@implements(np.ndim, folds=False)
+def rank_of(a: Any) -> int:
+    return as_array(a).ndim
+
+
+@implements(np.size, folds=False)
+def size_of(a: Any, axis: Any = None) -> Any:
+    array = as_array(a)
+    return python_int(element_count(array.dims[k] for k in as_axes(axis, array.ndim)))

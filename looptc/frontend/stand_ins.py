@@ -1,0 +1,92 @@
+"""What a traced function sees in place of modules, NumPy's functions and NumPy's scalar types."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NoReturn
+
+import numpy as np
+
+from looptc.errors import TraceError, explain
+from looptc.frontend.traced import call
+
+
+class StandIn:
+    """Forwards attributes to the real object, and passes what it finds there through `wrap`."""
+
+    _looptc_real: Any
+    _looptc_wrap: Callable[[Any], Any]
+
+    def __init__(self, real: Any, wrap: Callable[[Any], Any]) -> None:
+        vars(self).update(_looptc_real=real, _looptc_wrap=wrap)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # type: ignore[override]
+        return type(self._looptc_real)
+
+    def __getattr__(self, name: str) -> Any:
+        return self._looptc_wrap(getattr(self._looptc_real, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._looptc_real, name, value)
+
+    def __eq__(self, other: object) -> Any:
+        return self._looptc_real == real_object(other)
+
+    def __hash__(self) -> int:
+        return hash(self._looptc_real)
+
+    def __repr__(self) -> str:
+        return repr(self._looptc_real)
+
+
+class NumpyFunction(StandIn):
+    """Traces the call even when no operand is a traced array, as in `np.zeros(3)`."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return call(self._looptc_real, *args, **kwargs)
+
+
+class RandomSource(StandIn):
+    """`np.random`, or a generator. Its numbers would be frozen into the compiled code."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> NoReturn:
+        cause = "np.random cannot be compiled: every call would reuse the numbers drawn while tracing"
+        raise TraceError(explain(cause, "Draw the numbers outside, and pass them as an argument."))
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._looptc_real, name)
+        return found if name.startswith("__") else RandomSource(found, self._looptc_wrap)
+
+
+class ScalarType(type):
+    """The type of the stand-ins for `np.float32` and its relatives, which NumPy accepts as dtypes."""
+
+    dtype: np.dtype[Any]
+    _looptc_real: type
+
+    def __call__(cls, *args: Any) -> Any:
+        return call(cls._looptc_real, *args)
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, cls._looptc_real)
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return issubclass(real_object(subclass), cls._looptc_real)
+
+    def __eq__(cls, other: object) -> Any:
+        return cls._looptc_real == real_object(other)
+
+    def __hash__(cls) -> int:
+        return hash(cls._looptc_real)
+
+
+@cache
+def scalar_type(real: type) -> ScalarType:
+    members = {"dtype": np.dtype(real), "_looptc_real": real, "__module__": "numpy"}
+    return ScalarType(real.__name__, (), members)
+
+
+def real_object(value: Any) -> Any:
+    return value._looptc_real if issubclass(type(value), StandIn | ScalarType) else value

@@ -1,0 +1,41 @@
+"""What every traced value shares: the trace that it belongs to, and NumPy's dispatch protocols."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from looptc.errors import TraceError
+from looptc.frontend.context import current, leak_error
+
+
+class Unsupported(TraceError):
+    """A call that has no graph form. NumPy may still run it, if no array argument went into it."""
+
+
+def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Traces a call of a NumPy function."""
+    from looptc.frontend import dispatch  # It imports every implementation, and they import this.
+
+    return dispatch.dispatch(function, args, kwargs)
+
+
+class Traced:
+    """Subclasses pass `isinstance` for the type that they stand for, so test for them first."""
+
+    def __init__(self) -> None:
+        self.context = current()
+
+    def check_alive(self) -> None:
+        if self.context is not current():
+            raise leak_error()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
+
+    def __array_function__(
+        self, function: Callable[..., Any], types: object, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        return call(function, *args, **kwargs)

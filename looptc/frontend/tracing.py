@@ -1,0 +1,70 @@
+"""The tracer's entry points."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+from looptc.errors import Location, TraceError
+from looptc.frontend.arguments import flatten
+from looptc.frontend.capture import Capture
+from looptc.frontend.context import Context, current, running
+from looptc.frontend.inputs import Inputs, leaf_names
+from looptc.frontend.results import split_result
+from looptc.frontend.trace import Trace
+from looptc.graph.nodes import Graph
+
+
+def trace(
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    *,
+    dynamic: bool | Collection[tuple[int, int]] = False,
+    strict_fp: bool = False,
+) -> Trace:
+    """Runs `function` on stand-ins for the example arguments, and records what it computes.
+
+    `dynamic` makes dimensions symbolic: True for all but those whose example is 1, or a collection of
+    (leaf position, axis). The examples are never written to.
+
+    >>> import numpy as np
+    >>> trace(lambda x: x.sum(axis=0), (np.ones((2, 3)),), {}).graph.outputs[0].shape
+    (3,)
+    """
+    leaves, structure = flatten(args, kwargs)
+    context = Context(Capture(), strict_fp)
+    with running(context):
+        copy = context.capture.entry(function)
+        inputs = Inputs(context, dynamic)
+        values = [inputs.add(*leaf) for leaf in zip(leaves, leaf_names(function, structure), strict=True)]
+        traced_call: Any = structure.unflatten(values)
+        try:
+            result = copy(*traced_call[0], **traced_call[1])
+        except ValueError as error:
+            # NumPy hides our refusal when it is asked to store a traced value in a real array.
+            if isinstance(error.__cause__, TraceError):
+                raise error.__cause__ from None
+            raise
+        finally:
+            context.capture.publish_assignments()
+        arguments = inputs.arguments()
+        outputs, finish, returns_tuple = split_result(
+            result, arguments, inputs.storages, _definition(function)
+        )
+    name = getattr(function, "__name__", "function")
+    graph = Graph(
+        name, tuple(inputs.nodes.values()), outputs, tuple(context.checks), context.shapes, strict_fp
+    )
+    return Trace(graph, arguments, finish, returns_tuple)
+
+
+def call_inline(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Makes a call of another compiled function part of the trace that is running."""
+    return current().capture.entry(function)(*args, **kwargs)
+
+
+def _definition(function: Callable[..., Any]) -> Location | None:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return None if code is None else Location(code.co_filename, code.co_firstlineno)

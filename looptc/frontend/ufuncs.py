@@ -1,0 +1,167 @@
+"""Calls of ufuncs. NumPy chooses the loop; the operands are cast to its types and broadcast."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from looptc.errors import ShapeError, TraceError, explain
+from looptc.frontend.array import Tracer, new_result
+from looptc.frontend.broadcasting import elementwise_operands, stretch
+from looptc.frontend.context import current
+from looptc.frontend.dtypes import BOOL, INT64, UINT64
+from looptc.frontend.operands import as_array, as_dtype, as_operand, int_fits, is_weak, node_of_type
+from looptc.frontend.powers import constant_power
+from looptc.frontend.registry import implements
+from looptc.frontend.scalars import SymbolicInt
+from looptc.frontend.traced import Unsupported
+from looptc.graph.nodes import DType, Node
+from looptc.operations import PRIMITIVES
+
+_COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
+
+
+def has_primitive(ufunc: np.ufunc) -> bool:
+    """Another library's ufunc may have the name of one of NumPy's."""
+    return ufunc.__name__ in PRIMITIVES and getattr(np, ufunc.__name__, None) is ufunc
+
+
+def apply(ufunc: np.ufunc, *inputs: Any, dtype: Any = None, casting: str = "same_kind") -> Tracer:
+    if not has_primitive(ufunc):
+        advice = "Write it in terms of the functions that docs/numpy.md lists."
+        raise Unsupported(explain(f"the ufunc {ufunc.__name__} cannot be compiled", advice))
+    operands = [as_operand(value) for value in inputs]
+    if ufunc in _COMPARISONS and dtype is None and all(_kind(x) in "iu" for x in operands):
+        return new_result(_compare_integers(ufunc, *operands), *operands)
+    given = tuple(x.__class__ if is_weak(x) else x.dtype for x in operands)
+    *loop, result_type = _loop_types(ufunc, given, None if dtype is None else np.dtype(dtype), casting)
+    nodes = [node_of_type(operand, kind) for operand, kind in zip(operands, loop, strict=True)]
+    result = constant_power(nodes[0], nodes[1]) if ufunc is np.power else None
+    return new_result(result or primitive(ufunc.__name__, nodes, result_type), *operands)
+
+
+def primitive(name: str, operands: Sequence[Node], dtype: DType) -> Node:
+    return current().builder.elementwise(name, elementwise_operands(operands), dtype)
+
+
+@cache
+def _loop_types(ufunc: np.ufunc, given: tuple[Any, ...], dtype: DType | None, casting: Any) -> list[DType]:
+    subject = f"np.{ufunc.__name__} of {' and '.join(getattr(t, '__name__', str(t)) for t in given)}"
+    try:
+        signature = (None,) * ufunc.nin + (dtype,)
+        loop = ufunc.resolve_dtypes((*given, None), signature=signature, casting=casting)
+    except TypeError as error:
+        advice = "Convert the operands with `.astype`."
+        raise TraceError(explain(f"NumPy does not define {subject}: {error}", advice)) from None
+    return [as_dtype(kind, subject) for kind in loop]
+
+
+def _kind(operand: Any) -> str:
+    return np.dtype(operand.__class__ if is_weak(operand) else operand.dtype).kind
+
+
+def _compare_integers(ufunc: np.ufunc, left: Any, right: Any) -> Node:
+    """NumPy compares integers by value, even where no one type holds both."""
+    builder = current().builder
+    operands = [left, right]
+    for side, (operand, other) in enumerate(((left, right), (right, left))):
+        if not is_weak(operand):
+            continue
+        dtype = INT64 if is_weak(other) else other.dtype
+        if isinstance(operand, SymbolicInt):
+            operands[side] = as_array(operand)
+        elif int_fits(operand, dtype):
+            operands[side] = new_result(node_of_type(operand, dtype))
+        else:
+            answer = _answer(ufunc, side, 1 if operand > 0 else -1)
+            return builder.full(() if is_weak(other) else other.dims, answer)
+    nodes = [operand.node for operand in operands]
+    common = np.result_type(*(node.dtype for node in nodes))
+    if common.kind != "f":
+        return primitive(ufunc.__name__, [builder.cast(node, common) for node in nodes], BOOL)
+    side = int(nodes[1].dtype.kind == "i")
+    unsigned = primitive(ufunc.__name__, [builder.cast(node, UINT64) for node in nodes], BOOL)
+    negative = apply(np.less, operands[side], 0).node
+    return primitive("where", [negative, builder.literal(_answer(ufunc, side, -1)), unsigned], BOOL)
+
+
+def _answer(comparison: np.ufunc, side: int, sign: int) -> np.bool_:
+    """The result when the operand on `side` is above (1) or below (-1) the other."""
+    return np.bool_(comparison(0, sign) if side else comparison(sign, 0))
+
+
+def call_ufunc(
+    ufunc: np.ufunc,
+    *inputs: Any,
+    out: Any = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: str = "same_kind",
+    **others: Any,
+) -> Tracer:
+    if others:
+        cause = f"the keyword `{next(iter(others))}` of np.{ufunc.__name__} cannot be compiled"
+        raise Unsupported(explain(cause, "The supported keywords are out, where, dtype and casting."))
+    if len(inputs) == ufunc.nin + 1 and out is None:
+        inputs, out = inputs[:-1], inputs[-1]
+    if len(inputs) != ufunc.nin:
+        raise TraceError(explain(f"np.{ufunc.__name__} takes {ufunc.nin} operands, not {len(inputs)}"))
+    result = apply(ufunc, *inputs, dtype=dtype, casting=casting)
+    target = _target(out)
+    if target is None:
+        if where is not True:
+            cause = "`where=` without `out=` leaves elements uninitialised"
+            raise TraceError(explain(cause, "Give `out=`, or choose the other elements with `np.where`."))
+        return result
+    value = _converted(result, target, casting)
+    if where is not True:
+        mask = stretch(node_of_type(as_array(where), BOOL), target.dims)
+        value = primitive("where", [mask, value, target.node], target.dtype)
+    target.write(value)
+    return target
+
+
+def deliver(result: Tracer, out: Any, casting: str = "same_kind") -> Tracer:
+    """The result, or `out` with the result written to it. Unlike a ufunc's, the result does not stretch."""
+    target = _target(out)
+    if target is None:
+        return result
+    shapes = current().shapes
+    pairs = zip(result.dims, target.dims, strict=False)
+    if result.ndim != target.ndim or not all(shapes.presume(a, "==", b) for a, b in pairs):
+        have, want = shapes.show_shape(target.dims), shapes.show_shape(result.dims)
+        raise ShapeError(explain(f"`out` has shape {have}, but the result has shape {want}"))
+    target.write(_converted(result, target, casting))
+    return target
+
+
+def _target(out: Any) -> Tracer | None:
+    if isinstance(out, tuple):
+        (out,) = out
+    if out is None:
+        return None
+    if not isinstance(out, np.ndarray):
+        raise TraceError(explain(f"`out` must be an array, not a {out.__class__.__name__}"))
+    return as_array(out)
+
+
+def _converted(result: Tracer, target: Tracer, casting: Any) -> Node:
+    if not np.can_cast(result.dtype, target.dtype, casting):
+        cause = (
+            f"a {result.dtype} result cannot be written to a {target.dtype} array with casting {casting!r}"
+        )
+        raise TraceError(explain(cause, "Make a new array (`x = x + y`), or convert with `.astype`."))
+    return stretch(node_of_type(result, target.dtype), target.dims)
+
+
+def outer(ufunc: np.ufunc, a: Any, b: Any, /, **keywords: Any) -> Tracer:
+    left, right = as_array(a), as_array(b)
+    return call_ufunc(ufunc, left[(..., *(None,) * right.ndim)], right, **keywords)
+
+
+@implements(np.divmod)
+def divide_with_remainder(x1: Any, x2: Any, /) -> tuple[Tracer, Tracer]:
+    return apply(np.floor_divide, x1, x2), apply(np.remainder, x1, x2)

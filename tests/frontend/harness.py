@@ -1,0 +1,75 @@
+"""Compares traced functions with plain NumPy. Every behaviour test goes through `run`."""
+
+import warnings
+
+import numpy as np
+
+from looptc.frontend.arguments import flatten, flatten_tree
+from looptc.frontend.tracing import trace
+from tests.reference import evaluate
+
+
+def run(function, *args, dynamic=False, **kwargs):
+    """The result of the function as looptc computes it."""
+    return evaluate(trace(function, args, kwargs, dynamic=dynamic), flatten(args, kwargs)[0])
+
+
+def check(function, *args, modes=(False, True), **kwargs):
+    """Asserts that results, their aliasing and the arguments' final values are NumPy's, static and symbolic."""
+    leaves, structure = flatten(args, kwargs)
+    expected_leaves = [clone(leaf) for leaf in leaves]
+    plain_args, plain_kwargs = structure.unflatten(expected_leaves)
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        expected = function(*plain_args, **plain_kwargs)
+    for dynamic in modes:
+        actual_leaves = [clone(leaf) for leaf in leaves]
+        own_args, own_kwargs = structure.unflatten(actual_leaves)
+        actual = run(function, *own_args, dynamic=dynamic, **own_kwargs)
+        assert_same(actual, expected)
+        assert_same(actual_leaves, expected_leaves)
+        assert _aliases(actual, actual_leaves) == _aliases(expected, expected_leaves)
+
+
+def assert_same(actual, expected):
+    (actual, actual_structure), (expected, expected_structure) = flatten_tree(actual), flatten_tree(expected)
+    assert actual_structure == expected_structure
+    for have, want in zip(actual, expected, strict=True):
+        if not isinstance(want, np.ndarray | np.generic):
+            assert type(have) is type(want)
+            assert have == want or (type(want) is float and np.isclose(have, want, 1e-14, 0, equal_nan=True))
+            continue
+        assert isinstance(have, np.ndarray | np.generic)
+        assert (have.shape, have.dtype) == (want.shape, want.dtype)
+        if want.dtype.kind == "f":
+            tolerance = 100 * np.finfo(want.dtype).eps
+            scale = min(np.abs(want[np.isfinite(want)]).max(initial=0), 100)
+            np.testing.assert_allclose(have, want, rtol=tolerance, atol=tolerance * scale)
+        else:
+            np.testing.assert_array_equal(have, want)
+
+
+def _aliases(result, leaves):
+    arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
+    return [[np.shares_memory(x, leaf) for leaf in arrays] for x in flatten_tree(result)[0] if np.ndim(x)]
+
+
+def clone(leaf):
+    """A copy with the same strides."""
+    if not isinstance(leaf, np.ndarray):
+        return leaf
+    if leaf.flags.c_contiguous:
+        return leaf.copy()
+    reach = sum(abs(stride) * extent for stride, extent in zip(leaf.strides, leaf.shape, strict=True))
+    copy = np.ndarray(leaf.shape, leaf.dtype, bytearray(2 * reach + leaf.itemsize), reach, leaf.strides)
+    copy[...] = leaf
+    return copy
+
+
+def sample(*shape, dtype=np.float32):
+    """Repeatable data, of both signs where the type has them."""
+    rng, dtype = np.random.default_rng([len(shape), *shape]), np.dtype(dtype)
+    if dtype.kind == "f":
+        return np.asarray(rng.standard_normal(shape), dtype)
+    return np.asarray(
+        rng.integers(-9 if dtype.kind == "i" else 0, 2 if dtype.kind == "b" else 10, shape), dtype
+    )

@@ -1,0 +1,77 @@
+"""Where the emitter stands: which iterations the code that it writes next will run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from looptc.codegen.indices import emit_index
+from looptc.codegen.llvm.builder import Function, Variable
+from looptc.codegen.llvm.types import I64
+from looptc.codegen.llvm.values import Value
+from looptc.ir.statements import Buffer
+from looptc.ir.syntax import Run
+from looptc.shapes.index import Index
+
+# The variable that counts a vector's lanes. No loop or symbol can have this name.
+LANE = "#lane"
+
+
+@dataclass(frozen=True)
+class Memory:
+    """A buffer's data. One that is local to a vector loop holds `lanes` values for each element."""
+
+    pointer: Value
+    lanes: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Copy:
+    """One of the iterations that a jammed loop takes through the body together.
+
+    `positions` gives loop variables in terms of the values that are in registers.
+    """
+
+    positions: dict[str, Index]
+    memory: dict[Buffer, Memory]
+    accumulators: dict[Run, Accumulator] = field(default_factory=dict)
+
+    def at(self, name: str, position: Index) -> Copy:
+        return replace(self, positions={**self.positions, name: position})
+
+
+@dataclass(frozen=True)
+class Accumulator:
+    """A reduction's partial results, one in each lane, and whether any iteration has added to them."""
+
+    lanes: Variable
+    touched: Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """`mask` is None when all lanes are active. Otherwise at least one is."""
+
+    function: Function
+    values: dict[str, Value]
+    copies: tuple[Copy, ...]
+    worker_scratch: Value
+    fault: Value
+    lanes: int = 1
+    mask: Value | None = None
+    on_threads: bool = False
+
+    def bind(self, name: str, value: Value) -> Context:
+        return replace(self, values={**self.values, name: value})
+
+    def in_lanes(self, name: str, lanes: int) -> Context:
+        """Inside a vector loop whose variable is bound to its value in the first lane."""
+        copies = tuple(copy.at(name, Index.of(name) + Index.of(LANE)) for copy in self.copies)
+        return replace(self.bind(LANE, self.function.vector(I64, range(lanes))), copies=copies, lanes=lanes)
+
+    def value(self, index: Index) -> Value:
+        return emit_index(self.function, index, self.values)
+
+    def uniform(self, index: Index) -> Index | None:
+        """The index in terms of `values`, if it is the same for every copy and lane."""
+        first, *others = {index.substitute(copy.positions) for copy in self.copies}
+        return None if others or LANE in first.variables else first

@@ -1,0 +1,181 @@
+"""Loads and stores of vectors. No lane that is inactive or unguarded touches the array."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from looptc.codegen.cpu import shuffles
+from looptc.codegen.cpu.context import LANE, Context, Copy
+from looptc.codegen.expressions import holds
+from looptc.codegen.llvm.types import I8, I32, VOID, Type, memory_type
+from looptc.codegen.llvm.values import Value
+from looptc.ir.statements import Buffer, Element
+from looptc.shapes.index import ZERO, Index
+
+# Elements up to this far apart are read as whole vectors and shuffled.
+_WIDEST_SHUFFLED_STEP = 4
+_SHUFFLE_BYTES = 16
+
+
+@dataclass(frozen=True)
+class _Address:
+    """`base + offset` bytes. `step` is the distance in elements from lane to lane, if it is a constant."""
+
+    buffer: Buffer
+    base: Value
+    offset: Index
+    step: int | None
+    mask: Value | None
+
+    def key(self, shift: int = 0) -> tuple[str, Index, str | None]:
+        return (
+            self.base.name,
+            self.offset + shift * self.buffer.dtype.itemsize,
+            None if self.mask is None else self.mask.name,
+        )
+
+
+class Accessor:
+    """Memory for a run of statements with no branch between them. It loads nothing twice."""
+
+    def __init__(self, context: Context) -> None:
+        self.context, self.function = context, context.function
+        self._known: dict[Buffer, dict[tuple[str, Index, str | None], Value]] = {}
+
+    def load(self, element: Element, copy: Copy, data: Sequence[Value] = ()) -> Value:
+        address = self._address(element, copy, data)
+        known = self._known.setdefault(element.buffer, {})
+        if address.key() not in known:
+            if address.step not in (0, 1, -1) and address.mask is None and not element.is_gather:
+                neighbours = {self._address(element, other).key() for other in self.context.copies}
+                count = next(k for k in range(len(neighbours) + 1) if address.key(k) not in neighbours)
+                known.update(
+                    (address.key(k), row) for k, row in enumerate(self._load_columns(address, count))
+                )
+            if address.key() not in known:
+                known[address.key()] = self._load(address)
+        value = known[address.key()]
+        return value.ne(0) if element.dtype.kind == "b" else value
+
+    def store(self, element: Element, values: dict[Copy, Value]) -> None:
+        pending = {}
+        for copy, value in values.items():
+            address = self._address(element, copy)
+            pending[address.key()] = (
+                address,
+                value.convert("zext", I8) if element.dtype.kind == "b" else value,
+            )
+        self._known[element.buffer] = {
+            key: value for key, (address, value) in pending.items() if address.mask is None
+        }
+        while pending:
+            address, value = next(iter(pending.values()))
+            keys = [address.key(k) for k in range(max(1, min(address.step or 1, len(pending) + 1)))]
+            if 1 < len(keys) == address.step and address.mask is None and all(key in pending for key in keys):
+                lanes = self.context.lanes
+                columns = shuffles.concatenate([pending.pop(key)[1].splat(lanes) for key in keys])
+                rows = [k * lanes + lane for lane in range(lanes) for k in range(len(keys))]
+                self._pointer(address).store(columns.shuffle(rows))
+            else:
+                self._store(*pending.pop(address.key()))
+
+    def _address(self, element: Element, copy: Copy, data: Sequence[Value] = ()) -> _Address:
+        context, memory, itemsize = self.context, copy.memory[element.buffer], element.dtype.itemsize
+        base, offset = memory.pointer, element.address.substitute(copy.positions).recombined() * memory.lanes
+        if memory.lanes > 1:
+            offset += Index.of(LANE) * itemsize
+        steps = zip(element.subscripts, element.buffer.byte_strides, strict=True)
+        for subscript, stride in zip(data, (s for at, s in steps if not isinstance(at, Index)), strict=True):
+            base = base.at(subscript * context.value(stride * memory.lanes))
+        slope = offset.slope(LANE) if base.type.lanes == 1 else None
+        regular = slope is not None and slope.constant is not None and slope.offset % itemsize == 0
+        step = slope.offset // itemsize if slope is not None and regular else None
+        # One lane is always active, so an address that all lanes share is valid.
+        mask = None if step == 0 else context.mask
+        if element.guard:
+            guard = holds(element.guard, lambda bound: context.value(bound.substitute(copy.positions)))
+            mask = guard if context.mask is None else context.mask & guard
+        return _Address(element.buffer, base, offset, step, mask)
+
+    def _pointer(self, address: _Address, lane: int = 0, shift: int = 0) -> Value:
+        """Where a lane's element is. The constant part comes last, to fold into the instruction."""
+        offset = address.offset.substitute({LANE: Index.of(lane) if lane else ZERO})
+        moved = address.base.lane(lane).at(self.context.value(offset - offset.offset))
+        return moved.at(offset.offset + shift * address.buffer.dtype.itemsize)
+
+    def _lane_pointers(self, address: _Address) -> list[Value]:
+        """A pointer for each lane. An inactive lane's points at a dummy."""
+        lanes = 1 if address.step == 0 else self.context.lanes
+        pointers = [self._pointer(address, lane) for lane in range(lanes)]
+        if address.mask is None:
+            return pointers
+        dummy = self.function.stack(8)
+        dummy.store(self.function.constant(memory_type(address.buffer.dtype), 0))
+        active = [address.mask.any()] if lanes == 1 else [address.mask.lane(lane) for lane in range(lanes)]
+        return [flag.select(pointer, dummy) for flag, pointer in zip(active, pointers, strict=True)]
+
+    def _load(self, address: _Address) -> Value:
+        lanes, step = self.context.lanes, address.step
+        kind = memory_type(address.buffer.dtype, lanes)
+        if step == 1:
+            return self._load_whole(self._pointer(address), kind, address.mask)
+        if step == -1:
+            mask = address.mask if address.mask is None else _reversed(address.mask.splat(lanes))
+            return _reversed(self._load_whole(self._pointer(address, lanes - 1), kind, mask))
+        if step is not None and 1 < step <= min(_WIDEST_SHUFFLED_STEP, lanes) and address.mask is None:
+            # The last vector ends at the last element, so that nothing beyond it is read.
+            starts = [*range(0, (step - 1) * lanes, lanes), (step - 1) * (lanes - 1)]
+            whole = shuffles.concatenate([self._pointer(address, 0, start).load(kind) for start in starts])
+            wanted = [at if at < (step - 1) * lanes else at + step - 1 for at in range(0, step * lanes, step)]
+            return whole.shuffle(wanted)
+        scalars = [pointer.load(kind.with_lanes(1)) for pointer in self._lane_pointers(address)]
+        vector = Value(self.function, kind.with_lanes(len(scalars)), "poison")
+        for lane, scalar in enumerate(scalars):
+            vector = vector.with_lane(lane, scalar)
+        return vector
+
+    def _load_whole(self, pointer: Value, kind: Type, mask: Value | None) -> Value:
+        if mask is None:
+            return pointer.load(kind)
+        operands = (
+            pointer,
+            self.function.constant(I32, 1),
+            mask.splat(kind.lanes),
+            self.function.constant(kind, 0),
+        )
+        return self.function.call(f"llvm.masked.load.{kind.suffix}.p0", kind, *operands)
+
+    def _load_columns(self, address: _Address, count: int) -> list[Value]:
+        """Some of the `count` strided vectors that start at neighbouring elements, by way of their rows."""
+        lanes, dtype = self.context.lanes, address.buffer.dtype
+        if 1 < count == address.step <= _WIDEST_SHUFFLED_STEP:
+            rows = self._pointer(address).load(memory_type(dtype, count * lanes))
+            return [rows.shuffle(range(k, count * lanes, count)) for k in range(count)]
+        side = _SHUFFLE_BYTES // dtype.itemsize
+        if count < side or lanes % side:
+            return []
+        pieces = [self._pointer(address, lane).load(memory_type(dtype, side)) for lane in range(lanes)]
+        return shuffles.transpose_groups([shuffles.concatenate(pieces[k::side]) for k in range(side)])
+
+    def _store(self, address: _Address, value: Value) -> None:
+        lanes, mask = self.context.lanes, address.mask
+        if address.step not in (1, -1):
+            # Lanes never share a stored element, so with a step of 0 the value is that of the one active lane.
+            if address.step == 0 and value.type.lanes > 1:
+                address = _Address(address.buffer, address.base, address.offset, None, self.context.mask)
+            for lane, pointer in enumerate(self._lane_pointers(address)):
+                pointer.store(value.lane(lane))
+            return
+        pointer, value = self._pointer(address, 0 if address.step == 1 else lanes - 1), value.splat(lanes)
+        if address.step == -1:
+            value, mask = _reversed(value), mask if mask is None else _reversed(mask.splat(lanes))
+        if mask is None:
+            pointer.store(value)
+        else:
+            operands = value, pointer, self.function.constant(I32, 1), mask.splat(lanes)
+            self.function.call(f"llvm.masked.store.{value.type.suffix}.p0", VOID, *operands)
+
+
+def _reversed(vector: Value) -> Value:
+    return vector.shuffle(range(vector.type.lanes - 1, -1, -1))

@@ -1,0 +1,93 @@
+"""Moves code into functions of its own: each nest, and the body of each parallel loop.
+
+Buffers arrive as `noalias` parameters. That is sound because every buffer that is written is fresh
+memory, and inputs, which may overlap each other, are only read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
+from operator import mul
+
+from looptc.codegen.cpu.context import Context, Copy, Memory
+from looptc.codegen.kernel import PARALLEL_NAME
+from looptc.codegen.llvm.types import I64, POINTER, VOID
+from looptc.codegen.llvm.values import Value
+from looptc.ir.statements import elements
+from looptc.ir.syntax import Body, For, Run, control_variables, walk
+from looptc.ir.work import THREADED_WORK, work
+from looptc.shapes.index import total
+
+# The size of each thread's scratch, among the context's values.
+WORKER_BYTES = "#worker_bytes"
+
+
+def outline(
+    context: Context, body: Body, extra: Sequence[Value] = (), attributes: str = ""
+) -> tuple[Context, list[Value]]:
+    """A context in a new function that can run `body`, and the arguments to call it with.
+
+    The first argument is the thread's scratch, and `extra` comes last.
+    """
+    (copy,) = context.copies
+    used = {e.buffer for node in walk(body) if isinstance(node, Run) for e in elements(node.statement)}
+    buffers = [buffer for buffer in copy.memory if buffer in used]
+    pointers = [copy.memory[buffer].pointer for buffer in buffers]
+    arguments = [context.worker_scratch, context.fault, *pointers, *context.values.values(), *extra]
+    module = context.function.module
+    types = [argument.type for argument in arguments]
+    function = module.function(
+        f"nest{len(module.functions)}", VOID, types, noalias=True, attributes=attributes
+    )
+    scratch, fault, *rest = function.parameters
+    memory = {buffer: Memory(pointer) for buffer, pointer in zip(buffers, rest, strict=False)}
+    values = dict(zip(context.values, rest[len(buffers) :], strict=False))
+    inner = Context(
+        function, values, (Copy(copy.positions, memory),), scratch, fault, on_threads=context.on_threads
+    )
+    return inner, arguments
+
+
+def emit_parallel(node: For, context: Context, emit: Callable[[Body, Context], None]) -> None:
+    """Runs the loop, with the parallel loops directly inside it, as one range of tasks."""
+    loops = [node]
+    while len(loops[-1].body) == 1 and isinstance(inner := loops[-1].body[0], For):
+        rectangular = control_variables(inner).isdisjoint(loop.loop.name for loop in loops)
+        if not (inner.loop.marks.parallel and inner.step == 1 and rectangular):
+            break
+        loops.append(inner)
+    function, positions = context.function, context.copies[0].positions
+
+    def counts(where: Context) -> list[Value]:
+        spans = ((loop.stop - loop.start).substitute(positions) for loop in loops)
+        return [where.value(span).intrinsic("smax", 0) for span in spans]
+
+    placeholder = function.constant(I64, 0)
+    inside, arguments = outline(replace(context, on_threads=True), loops[-1].body, [placeholder] * 2)
+    with inside.function.for_(*inside.function.parameters[-2:]) as task:
+        where = inside
+        for loop, count in reversed(list(zip(loops, counts(inside), strict=True))):
+            position, task = (
+                (task, task) if loop is node else (task.binary("urem", count), task.binary("udiv", count))
+            )
+            where = where.bind(loop.loop.name, inside.value(loop.start.substitute(positions)) + position)
+        emit(loops[-1].body, where)
+
+    captured = [context.values[WORKER_BYTES], *arguments[:-2]]
+    frame = function.stack(8 * len(captured))
+    for slot, value in enumerate(captured):
+        frame.at(8 * slot).store(value)
+    entry = function.module.function(f"{inside.function.name}.task", VOID, [POINTER, I64, I64, I64])
+    shared, begin, end, worker = entry.parameters
+    worker_bytes, scratch, *rest = (
+        shared.at(8 * slot).load(value.type) for slot, value in enumerate(captured)
+    )
+    entry.call(inside.function.name, VOID, scratch.at(worker * worker_bytes), *rest, begin, end)
+
+    task_work = context.value(total(map(work, loops[-1].loop.body))).intrinsic("smax", 1)
+    grain = function.constant(I64, THREADED_WORK // 2).binary("udiv", task_work).intrinsic("smax", 1)
+    function.call(
+        PARALLEL_NAME, VOID, function.address_of(entry.name), frame, reduce(mul, counts(context)), grain
+    )

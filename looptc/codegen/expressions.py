@@ -1,0 +1,65 @@
+"""Scalar expressions as LLVM values. A back end supplies the meaning of indices and of memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import and_
+from typing import Protocol
+
+import numpy as np
+
+from looptc import operations
+from looptc.codegen.llvm.builder import Function
+from looptc.codegen.llvm.types import register_type
+from looptc.codegen.llvm.values import Value
+from looptc.codegen.maths.arithmetic import Types
+from looptc.ir.statements import Apply, DType, Element, Expression, Holds, IndexValue, Number, children
+from looptc.shapes.index import Index
+from looptc.walk import postorder
+
+
+class Place(Protocol):
+    """One iteration, or one vector of iterations. A value that is the same in all lanes is a scalar."""
+
+    @property
+    def function(self) -> Function: ...
+
+    def index(self, index: Index) -> Value: ...
+
+    def load(self, element: Element, data: Sequence[Value]) -> Value: ...
+
+
+def evaluate(expressions: Sequence[Expression], place: Place) -> list[Value]:
+    values: dict[Expression, Value] = {}
+    for part in postorder(expressions, children):
+        operands = [values[child] for child in children(part)]
+        match part:
+            case Number(number):
+                values[part] = constant(place.function, number)
+            case IndexValue(index):
+                values[part] = place.index(index)
+            case Holds(guard):
+                values[part] = holds(guard, place.index)
+            case Element():
+                values[part] = place.load(part, operands)
+            case Apply(name, sources, dtype):
+                values[part] = apply(name, Types(sources[0].dtype, dtype), operands)
+    return [values[expression] for expression in expressions]
+
+
+def constant(function: Function, number: np.generic) -> Value:
+    return function.constant(register_type(number.dtype), number.item())
+
+
+def holds(guard: Sequence[Index], index: Callable[[Index], Value]) -> Value:
+    return reduce(and_, (index(bound) >= 0 for bound in guard))
+
+
+def apply(name: str, types: Types, operands: Sequence[Value]) -> Value:
+    lanes = max(operand.type.lanes for operand in operands)
+    return operations.apply(name, types, *(operand.splat(lanes) for operand in operands))
+
+
+def combine(reduction: str, dtype: DType, left: Value, right: Value) -> Value:
+    return apply(operations.REDUCTIONS[reduction].combine, Types(dtype, dtype), [left, right])

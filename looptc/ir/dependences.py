@@ -1,0 +1,80 @@
+"""Dependences: pairs of iterations that touch one element, at least one of them writing it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import islpy as isl
+
+from looptc.ir.loops import Access, Block
+from looptc.ir.polyhedra import IN, OUT
+from looptc.ir.statements import Buffer
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """`pairs` maps iterations of `first` to the iterations of `second` that touch the same element."""
+
+    first: Block
+    first_access: Access
+    second: Block
+    second_access: Access
+    pairs: isl.Map
+
+    @property
+    def is_reduction(self) -> bool:
+        """Whether both sides are updates by one reduction, which may run in either order."""
+        reduction = self.first_access.reduction
+        return reduction is not None and reduction == self.second_access.reduction
+
+    def within(self, depth: int) -> Conflict:
+        """The pairs that lie in one iteration of the `depth` outermost loops."""
+        pairs = self.pairs
+        for axis in range(depth):
+            pairs = pairs.equate(IN, axis, OUT, axis)
+        return replace(self, pairs=pairs)
+
+    def ordered(self, axis: int) -> Conflict:
+        """The pairs whose first iteration has the smaller value of the loop at depth `axis`."""
+        return replace(self, pairs=self.pairs.order_lt(IN, axis, OUT, axis))
+
+    def reversed(self, axis: int) -> Conflict:
+        return replace(self, pairs=self.pairs.order_gt(IN, axis, OUT, axis))
+
+    def tied(self, axis: int) -> Conflict:
+        return replace(self, pairs=self.pairs.equate(IN, axis, OUT, axis))
+
+    def __bool__(self) -> bool:
+        return not self.pairs.is_empty()
+
+
+def conflicts(
+    firsts: Sequence[Block], seconds: Sequence[Block], only: Buffer | None = None
+) -> Iterator[Conflict]:
+    """Every way for an iteration of one of `firsts` to conflict with one of `seconds`, in either order."""
+    touching: dict[Buffer, list[tuple[Block, Access]]] = defaultdict(list)
+    for block in seconds:
+        for access in block.accesses:
+            touching[access.element.buffer].append((block, access))
+    for first in firsts:
+        for access in first.accesses:
+            buffer = access.element.buffer
+            if only is None or buffer is only:
+                for second, other in touching[buffer]:
+                    if access.writes or other.writes:
+                        pairs = access.relation.apply_range(other.relation.reverse())
+                        yield Conflict(first, access, second, other, pairs)
+
+
+def carried(blocks: Sequence[Block], depth: int, only: Buffer | None = None) -> Iterator[Conflict]:
+    """The dependences between different iterations of the loop at `depth`, which holds the blocks."""
+    for conflict in conflicts(blocks, blocks, only):
+        if crossing := conflict.within(depth).ordered(depth):
+            yield crossing
+
+
+def shared_depth(one: Block, other: Block) -> int:
+    """The number of loops around both blocks."""
+    return sum(a == b for a, b in zip(one.axes, other.axes, strict=False))

@@ -1,0 +1,207 @@
+"""The loop tree: schedule blocks under loops.
+
+A block has one axis for each loop around it, named after that loop. Its isl domain says exactly which
+iterations run; the loops say only in which order. Temporaries have their full logical shape here, and
+shrink to what is live at once only after scheduling, so that storage never restricts a schedule.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import islpy as isl
+import numpy as np
+
+from looptc.errors import Location
+from looptc.ir import polyhedra
+from looptc.ir.statements import Buffer, Element, Statement, Store, elements, substitute
+from looptc.shapes.constraints import Shapes
+from looptc.shapes.index import ZERO, Index
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """One of a block's reads or writes. An update by a reduction counts as a write."""
+
+    element: Element
+    axes: tuple[str, ...]
+    domain: isl.Set
+    writes: bool
+    reduction: str | None
+
+    @cached_property
+    def points(self) -> isl.Set:
+        """The iterations that make the access."""
+        guard = self.element.guard
+        return self.domain.intersect(polyhedra.where(guard, self.axes)) if guard else self.domain
+
+    @cached_property
+    def relation(self) -> isl.Map:
+        """From iterations to the elements that they may touch."""
+        indices = [at if isinstance(at, Index) else None for at in self.element.subscripts]
+        return polyhedra.relation(indices, self.axes).intersect_domain(self.points)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    name: str
+    axes: tuple[str, ...]
+    domain: isl.Set
+    statement: Statement
+    where: Location | None = None
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        store = self.statement if isinstance(self.statement, Store) else None
+        found = []
+        for element in elements(self.statement):
+            writes = store is not None and element is store.target
+            reduction = store.reduction if store is not None and writes else None
+            found.append(Access(element, self.axes, self.domain, writes, reduction))
+        return found
+
+    @cached_property
+    def buffers(self) -> frozenset[Buffer]:
+        return frozenset(access.element.buffer for access in self.accesses)
+
+    @property
+    def target(self) -> Element | None:
+        return self.statement.target if isinstance(self.statement, Store) else None
+
+    @property
+    def reduction(self) -> str | None:
+        return self.statement.reduction if isinstance(self.statement, Store) else None
+
+    def over(self, axes: Sequence[str], values: Mapping[str, Index], bounds: Iterable[Index] = ()) -> Block:
+        """The same iterations under new axes. `values` gives the old axes that are not kept as they are."""
+        old = [values.get(axis, Index.of(axis)) for axis in self.axes]
+        domain = polyhedra.preimage(self.domain, old, axes).intersect(polyhedra.where(bounds, axes))
+        statement = substitute(self.statement, values) if values else self.statement
+        return replace(self, axes=tuple(axes), domain=domain, statement=statement)
+
+
+@dataclass(frozen=True)
+class Marks:
+    """How a loop runs. `lanes` iterations make a vector; `jam` iterations advance through the body together."""
+
+    parallel: bool = False
+    lanes: int = 1
+    jam: int = 1
+    unrolled: bool = False
+
+    @property
+    def in_step(self) -> bool:
+        """Whether several iterations share one pass through the body."""
+        return self.lanes > 1 or self.jam > 1
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """The name is unique in the program. The blocks inside stay within `start` and `start + extent`."""
+
+    name: str
+    extent: Index
+    body: tuple[Tree, ...]
+    start: Index = ZERO
+    marks: Marks = Marks()
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return blocks_in(self.body)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The names of this loop and of the loops inside it."""
+        return frozenset([self.name]).union(*(tree.names for tree in self.body if isinstance(tree, Loop)))
+
+    @cached_property
+    def buffers(self) -> frozenset[Buffer]:
+        return frozenset().union(*(tree.buffers for tree in self.body))
+
+    @property
+    def band(self) -> list[Loop]:
+        """This loop and those inside it for as long as each is all that its parent holds."""
+        loops = [self]
+        while len(loops[-1].body) == 1 and isinstance(inner := loops[-1].body[0], Loop):
+            loops.append(inner)
+        return loops
+
+
+Tree: TypeAlias = Loop | Block
+Nest: TypeAlias = tuple[Tree, ...]
+
+
+@dataclass(frozen=True)
+class LoopProgram:
+    """Nests run in order. Each is a fused group: its loops, and the statements that start and finish them."""
+
+    name: str
+    nests: tuple[Nest, ...]
+    inputs: tuple[Buffer, ...]
+    constants: dict[Buffer, np.ndarray[Any, Any]]
+    outputs: tuple[Buffer, ...]
+    shapes: Shapes
+    strict_fp: bool = False
+
+    @property
+    def trees(self) -> list[Tree]:
+        return [tree for nest in self.nests for tree in nest]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return blocks_in(self.trees)
+
+
+def blocks_in(trees: Iterable[Tree]) -> list[Block]:
+    return [block for tree in trees for block in (tree.blocks if isinstance(tree, Loop) else [tree])]
+
+
+def paths(trees: Iterable[Tree], outer: tuple[Loop, ...] = ()) -> Iterator[tuple[tuple[Loop, ...], Tree]]:
+    """Every loop and block in program order, with the loops around it."""
+    for tree in trees:
+        yield outer, tree
+        if isinstance(tree, Loop):
+            yield from paths(tree.body, (*outer, tree))
+
+
+def map_blocks(trees: Iterable[Tree], change: Callable[[Block], Iterable[Tree]]) -> Nest:
+    """Replaces each block by any number of trees. Loops that are left empty go."""
+    result: list[Tree] = []
+    for tree in trees:
+        if isinstance(tree, Block):
+            result += change(tree)
+        elif body := map_blocks(tree.body, change):
+            same = len(body) == len(tree.body) and all(a is b for a, b in zip(body, tree.body, strict=True))
+            result.append(tree if same else replace(tree, body=body))
+    return tuple(result)
+
+
+def wrap(loops: Sequence[Loop], body: Iterable[Tree]) -> Nest:
+    """Puts `body` inside copies of the loops, the first of them outermost."""
+    nest = tuple(body)
+    for loop in reversed(loops):
+        nest = (replace(loop, body=nest),)
+    return nest
+
+
+class Names:
+    """Hands out readable names that are not yet taken."""
+
+    def __init__(self, taken: Iterable[str] = (), separator: str = "") -> None:
+        self._taken = set(taken)
+        self._counts: dict[str, int] = {}
+        self._separator = separator
+
+    def copy(self) -> Names:
+        return Names(self._taken, self._separator)
+
+    def fresh(self, stem: str) -> str:
+        name = stem
+        while name in self._taken:
+            self._counts[stem] = self._counts.get(stem, 0) + 1
+            name = f"{stem}{self._separator}{self._counts[stem]}"
+        self._taken.add(name)
+        return name

@@ -1,0 +1,194 @@
+"""Buffers, scalar expressions, and the statements that blocks run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from looptc.shapes.index import Index, product, total
+from looptc.walk import postorder
+
+DType: TypeAlias = np.dtype[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """An array in memory, C-contiguous unless `strides` gives its steps in bytes."""
+
+    name: str
+    dtype: DType
+    shape: tuple[Index, ...]
+    role: Literal["input", "constant", "output", "temporary"] = "temporary"
+    strides: tuple[Index, ...] | None = None
+
+    @property
+    def bytes(self) -> Index:
+        return product(self.shape) * self.dtype.itemsize
+
+    @property
+    def byte_strides(self) -> tuple[Index, ...]:
+        dense = (product(self.shape[k + 1 :]) * self.dtype.itemsize for k in range(len(self.shape)))
+        return self.strides or tuple(dense)
+
+
+@dataclass(frozen=True, eq=False)
+class Number:
+    value: np.generic
+
+    @property
+    def dtype(self) -> DType:
+        return self.value.dtype
+
+
+@dataclass(frozen=True, eq=False)
+class IndexValue:
+    index: Index
+    dtype: DType = field(default=np.dtype(np.int64), init=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Holds:
+    """Whether every member of `guard` is at least 0."""
+
+    guard: tuple[Index, ...]
+    dtype: DType = field(default=np.dtype(np.bool_), init=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Element:
+    """An element of a buffer. Where `guard` fails it is not touched, and its value is unspecified."""
+
+    buffer: Buffer
+    subscripts: tuple[Index | Expression, ...]
+    guard: tuple[Index, ...] = ()
+
+    @property
+    def dtype(self) -> DType:
+        return self.buffer.dtype
+
+    @property
+    def indices(self) -> list[Index]:
+        """The subscripts that are not data."""
+        return [at for at in self.subscripts if isinstance(at, Index)]
+
+    @property
+    def is_gather(self) -> bool:
+        return len(self.indices) < len(self.subscripts)
+
+    @property
+    def variables(self) -> frozenset[str]:
+        return frozenset().union(*(at.variables for at in self.indices))
+
+    @property
+    def address(self) -> Index:
+        """The offset in bytes, without the share of the subscripts that are data."""
+        steps = zip(self.subscripts, self.buffer.byte_strides, strict=True)
+        return total(at * stride for at, stride in steps if isinstance(at, Index)).recombined()
+
+
+@dataclass(frozen=True, eq=False)
+class Apply:
+    """A primitive of `operations.PRIMITIVES`."""
+
+    name: str
+    operands: tuple[Expression, ...] = field(repr=False)
+    dtype: DType
+
+
+Expression: TypeAlias = Number | IndexValue | Holds | Element | Apply
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """`target = value`, or with `reduction` an update whose order is free: a key of `REDUCTIONS`."""
+
+    target: Element
+    value: Expression
+    reduction: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """Makes the call raise IndexError unless `-extent <= value < extent`."""
+
+    value: Expression
+    extent: Index
+    axis: int
+
+
+Statement: TypeAlias = Store | Check
+
+
+def children(expression: Expression) -> list[Expression]:
+    match expression:
+        case Apply(_, operands):
+            return list(operands)
+        case Element(_, subscripts):
+            return [at for at in subscripts if not isinstance(at, Index)]
+    return []
+
+
+def subexpressions(expression: Expression) -> list[Expression]:
+    """Each once, operands first. Expressions share parts, and can be thousands deep."""
+    return postorder([expression], children)
+
+
+def loads(statement: Statement) -> list[Element]:
+    return [part for part in subexpressions(statement.value) if isinstance(part, Element)]
+
+
+def elements(statement: Statement) -> list[Element]:
+    """Everything that the statement reads or writes."""
+    return [*loads(statement), *([statement.target] if isinstance(statement, Store) else [])]
+
+
+def rewrite(statement: Statement, rule: Callable[[Expression], Expression]) -> Statement:
+    """Applies `rule` to every expression, operands first, and to a store's target."""
+    new: dict[Expression, Expression] = {}
+    for part in subexpressions(statement.value):
+        match part:
+            case Apply(name, operands, dtype):
+                new[part] = rule(Apply(name, tuple(new[operand] for operand in operands), dtype))
+            case Element(buffer, subscripts, guard) if part.is_gather:
+                moved = tuple(at if isinstance(at, Index) else new[at] for at in subscripts)
+                new[part] = rule(Element(buffer, moved, guard))
+            case _:
+                new[part] = rule(part)
+    if isinstance(statement, Check):
+        return replace(statement, value=new[statement.value])
+    target = rule(statement.target)
+    assert isinstance(target, Element)
+    return Store(target, new[statement.value], statement.reduction)
+
+
+def map_indices(statement: Statement, change: Callable[[Index], Index]) -> Statement:
+    def rule(part: Expression) -> Expression:
+        match part:
+            case IndexValue(index):
+                return IndexValue(change(index))
+            case Holds(guard):
+                return Holds(tuple(map(change, guard)))
+            case Element(buffer, subscripts, guard):
+                moved = tuple(change(at) if isinstance(at, Index) else at for at in subscripts)
+                return Element(buffer, moved, tuple(map(change, guard)))
+        return part
+
+    return rewrite(statement, rule)
+
+
+def substitute(statement: Statement, values: Mapping[str, Index]) -> Statement:
+    return map_indices(statement, lambda index: index.substitute(values))
+
+
+def free_indices(statement: Statement) -> list[Index]:
+    """The index expressions that are not subscripts: values and guards."""
+    found: list[Index] = []
+    for part in subexpressions(statement.value):
+        if isinstance(part, IndexValue):
+            found.append(part.index)
+        elif isinstance(part, Holds | Element):
+            found += part.guard
+    return found

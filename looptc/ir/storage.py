@@ -1,0 +1,117 @@
+"""Shrinks each temporary to the part of it that is live at one time, and says where it is allocated.
+
+A buffer moves into the innermost loop whose iterations touch disjoint parts of it. If the next loop
+slides a window over it, as a stencil's does, the buffer becomes a ring of that many rows.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from looptc.ir import polyhedra
+from looptc.ir.dependences import carried
+from looptc.ir.loops import Access, Block, Loop, LoopProgram, map_blocks, paths
+from looptc.ir.statements import Buffer, Element, Expression, rewrite
+from looptc.shapes.index import ZERO, Index, Monomial
+
+
+@dataclass(frozen=True)
+class StoredProgram:
+    """`allocations` lists temporaries under the loop of whose body they are locals, or under None."""
+
+    program: LoopProgram
+    allocations: dict[str | None, list[Buffer]]
+
+
+@dataclass(frozen=True)
+class _Dimension:
+    """The subscript `at` becomes `at - origin`, modulo the extent in a ring."""
+
+    extent: Index
+    origin: Index = ZERO
+    is_ring: bool = False
+
+
+def plan_storage(program: LoopProgram) -> StoredProgram:
+    users: dict[Buffer, list[Block]] = defaultdict(list)
+    for block in program.blocks:
+        for buffer in dict.fromkeys(access.element.buffer for access in block.accesses):
+            if buffer.role == "temporary":
+                users[buffer].append(block)
+    loops = {tree.name: tree for _, tree in paths(program.trees) if isinstance(tree, Loop)}
+    allocations: dict[str | None, list[Buffer]] = defaultdict(list)
+    plans: dict[Buffer, tuple[Buffer, list[_Dimension]]] = {}
+    for buffer, blocks in users.items():
+        home, dimensions = _plan(buffer, blocks, loops)
+        shape = tuple(dimension.extent for dimension in dimensions if dimension.extent != 1)
+        plans[buffer] = replace(buffer, shape=shape), dimensions
+        allocations[home].append(plans[buffer][0])
+
+    def move(part: Expression) -> Expression:
+        if not isinstance(part, Element) or part.buffer not in plans:
+            return part
+        buffer, dimensions = plans[part.buffer]
+        subscripts = []
+        for at, dimension in zip(part.subscripts, dimensions, strict=True):
+            if isinstance(at, Index):
+                at = (
+                    (at - dimension.origin) % dimension.extent if dimension.is_ring else at - dimension.origin
+                )
+            subscripts += [at] * (dimension.extent != 1)
+        return Element(buffer, tuple(subscripts), part.guard)
+
+    nests = tuple(
+        map_blocks(nest, lambda block: [replace(block, statement=rewrite(block.statement, move))])
+        for nest in program.nests
+    )
+    return StoredProgram(replace(program, nests=nests), dict(allocations))
+
+
+def _plan(buffer: Buffer, blocks: list[Block], loops: dict[str, Loop]) -> tuple[str | None, list[_Dimension]]:
+    accesses = [access for block in blocks for access in block.accesses if access.element.buffer is buffer]
+    around = [axes[0] for axes in zip(*(block.axes for block in blocks), strict=False) if len(set(axes)) == 1]
+    columns = list(zip(*(access.element.subscripts for access in accesses), strict=True))
+    depth = 0
+    while depth < len(around):
+        # A subscript that is the loop's variable everywhere settles the question without isl.
+        plain = any(all(at == Index.of(around[depth]) for at in column) for column in columns)
+        if not plain and any(carried(blocks, depth, buffer)):
+            break
+        depth += 1
+    sliding = around[depth] if depth < len(around) and not _runs_together(loops[around[depth]]) else None
+    dimensions = []
+    for extent, column in zip(buffer.shape, columns, strict=True):
+        indices = [at for at in column if isinstance(at, Index)]
+        shrunk = _shrink(indices, accesses, around[:depth], sliding) if len(indices) == len(column) else None
+        is_smaller = shrunk is not None and (extent.constant is None or shrunk.extent.offset < extent.offset)
+        dimensions.append(shrunk if shrunk is not None and is_smaller else _Dimension(extent))
+    return around[depth - 1] if depth else None, dimensions
+
+
+def _runs_together(loop: Loop) -> bool:
+    return loop.marks.parallel or loop.marks.in_step
+
+
+def _shrink(
+    indices: list[Index], accesses: list[Access], fixed: list[str], sliding: str | None
+) -> _Dimension | None:
+    """The dimension as one iteration of the `fixed` loops sees it, if that has a constant extent."""
+    inner = {axis for access in accesses for axis in access.axes[len(fixed) :]}
+    origin = Index({m: factor for m, factor in indices[0].terms.items() if m and _avoids(m, inner)})
+    rests = [at - origin for at in indices]
+    if sliding is not None and all((rest - Index.of(sliding)).constant is not None for rest in rests):
+        offsets = [rest.offset for rest in rests]
+        return _Dimension(Index.of(max(offsets) - min(offsets) + 1), origin, is_ring=True)
+    spans = []
+    for rest, access in zip(rests, accesses, strict=True):
+        if not access.points.is_empty():
+            span = polyhedra.extremes(access.points, rest, access.axes)
+            if span is None:
+                return None
+            spans += span
+    return _Dimension(Index.of(max(spans) - min(spans) + 1), origin + min(spans)) if spans else None
+
+
+def _avoids(monomial: Monomial, axes: set[str]) -> bool:
+    return Index({monomial: 1}).variables.isdisjoint(axes)

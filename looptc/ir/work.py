@@ -1,0 +1,30 @@
+"""Rough counts of scalar instructions, for deciding what is worth vectors and threads."""
+
+from __future__ import annotations
+
+from weakref import WeakKeyDictionary
+
+from looptc.ir.loops import Block, Tree
+from looptc.ir.statements import Apply, subexpressions
+from looptc.operations import PRIMITIVES
+from looptc.shapes.index import Index, total
+
+# Work that takes about as long as handing some to a spinning thread and waiting for it.
+THREADED_WORK = 1 << 17
+
+_counts: WeakKeyDictionary[Block, int] = WeakKeyDictionary()
+
+
+def operations(block: Block) -> int:
+    """Instructions in one iteration, without loads and stores."""
+    if block not in _counts:
+        parts = subexpressions(block.statement.value)
+        count = sum(PRIMITIVES[part.name].cost for part in parts if isinstance(part, Apply))
+        _counts[block] = count + (block.reduction is not None)
+    return _counts[block]
+
+
+def work(tree: Tree) -> Index:
+    if isinstance(tree, Block):
+        return Index.of(operations(tree) + len(tree.accesses))
+    return tree.extent * total(map(work, tree.body))

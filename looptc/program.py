@@ -1,0 +1,115 @@
+"""A traced and fused function, to read, schedule and compile."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable
+
+from looptc.errors import explain
+from looptc.frontend.trace import Trace
+from looptc.ir.loops import LoopProgram, Nest
+from looptc.ir.storage import plan_storage
+from looptc.runtime.compiled import Compiled
+from looptc.runtime.lock import COMPILER_LOCK
+from looptc.schedule.automatic.plan import schedule_for_cpu
+from looptc.schedule.steps import Steps
+from looptc.shapes.dims import Dim
+from looptc.shapes.index import total
+from looptc.shapes.labelled import to_labelled
+from looptc.stages import graph_to_loops, loops_to_kernel
+from looptc.target import Cpu, host_cpu
+from looptc.view.text import Printer, program_text
+
+
+class Program:
+    """What `lower` returns. Printing it shows the fused loop nests."""
+
+    def __init__(self, trace: Trace, structure: Hashable) -> None:
+        self._trace, self._structure = trace, structure
+        with COMPILER_LOCK:
+            self._loops = graph_to_loops(trace.graph)
+
+    def __str__(self) -> str:
+        with COMPILER_LOCK:
+            return program_text(self._loops)
+
+    __repr__ = __str__
+
+    @property
+    def nests(self) -> list[NestView]:
+        """The top-level loop nests after fusion and dead-code elimination."""
+        with COMPILER_LOCK:
+            printer = Printer(plan_storage(self._loops))
+        return [NestView(printer, nest) for nest in printer.stored.program.nests]
+
+    @property
+    def scratch_bytes(self) -> Dim:
+        """The bytes that nests pass to each other through memory: an int, or a sympy expression."""
+        users = Counter(
+            buffer for nest in self._loops.nests for buffer in {b for tree in nest for b in tree.buffers}
+        )
+        passed = (buffer for buffer, count in users.items() if count > 1 and buffer.role == "temporary")
+        return to_labelled(total(buffer.bytes for buffer in passed), self._loops.shapes.labels)
+
+    def schedule(self) -> Schedule:
+        """The fused nests as plain loops, before tiles, vectors and threads."""
+        return Schedule(self)
+
+    def auto_schedule(self, target: str | None = None, arch: str | None = None) -> Schedule:
+        """The schedule that `compile` uses."""
+        return self._auto_schedule(_processor(target, arch))
+
+    def compile(self, target: str | None = None, arch: str | None = None) -> Compiled:
+        """A callable, scheduled automatically."""
+        return self.auto_schedule(target, arch).compile(target, arch)
+
+    def _auto_schedule(self, cpu: Cpu) -> Schedule:
+        schedule = Schedule(self)
+        with COMPILER_LOCK:
+            schedule_for_cpu(schedule, cpu)
+        return schedule
+
+
+class NestView:
+    """One of a program's nests. Printing it shows its loops."""
+
+    def __init__(self, printer: Printer, nest: Nest) -> None:
+        self._printer, self._nest = printer, nest
+
+    def __repr__(self) -> str:
+        with COMPILER_LOCK:
+            return "\n".join(self._printer.nest(self._nest))
+
+
+class Schedule(Steps):
+    """A program's loops under transformation. Printing it shows them as they now stand."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program._loops, COMPILER_LOCK)
+        self._source = program
+
+    @property
+    def _loops(self) -> LoopProgram:
+        return self._draft.program
+
+    def __repr__(self) -> str:
+        with COMPILER_LOCK:
+            return program_text(self._loops)
+
+    def compile(self, target: str | None = None, arch: str | None = None) -> Compiled:
+        """A callable that runs the loops exactly as scheduled."""
+        return self._compile(_processor(target, arch))
+
+    def _compile(self, cpu: Cpu) -> Compiled:
+        with COMPILER_LOCK:
+            return Compiled(
+                self._source._trace, self._source._structure, loops_to_kernel(self._loops, cpu), cpu
+            )
+
+
+def _processor(target: str | None, arch: str | None) -> Cpu:
+    if target not in (None, "cpu"):
+        raise ValueError(explain(f"{target!r} is not a target", "Choose 'cpu', or leave it out."))
+    if arch is not None:
+        raise ValueError(explain("the CPU target takes no `arch`", "Its code is made for this processor."))
+    return host_cpu()

@@ -1,0 +1,1 @@
+"""The automatic scheduler. It reads a program's structure, and changes it only through the primitives."""

@@ -1,0 +1,113 @@
+"""Register tiles and packed operands for reductions that reuse both operands, as a matrix product does."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from looptc.fusion.policy import CPU_POLICY
+from looptc.ir.loops import Block, Loop, paths
+from looptc.ir.statements import Element, loads
+from looptc.ir.work import operations
+from looptc.schedule.automatic.survey import Survey, even_factor
+
+_TILE_ROWS = 6
+# Rows that go through a fused nest together: each packed panel is then used many times from L1.
+_FUSED_ROWS = 16 * _TILE_ROWS
+# Bytes of the row operand that pass by one packed panel. They come from L3 while the panel stays in L2.
+_ROW_BLOCK_BYTES = 2 << 20
+# With a heavier body, arithmetic and not loads is the limit, and a tile would only spill.
+_HEAVIEST_BODY = 8
+
+
+@dataclass(frozen=True)
+class _Contraction:
+    """`operand` runs along `columns`, and is the same for all `rows`."""
+
+    block: Block
+    rows: Loop
+    columns: Loop
+    reduced: list[Loop]
+    operand: Element
+
+
+def tile_contraction(survey: Survey, name: str) -> list[str] | None:
+    """If the loop's band holds a contraction's rows, tiles it and returns the loops still to be done."""
+    band = survey.loop(name).band
+    found = (
+        _find(survey, block, [*band, *inner])
+        for inner, block in paths(band[-1].body)
+        if isinstance(block, Block)
+    )
+    contraction = next(
+        (one for one in found if one is not None and {one.rows, one.columns} & set(band)), None
+    )
+    if contraction is None or any(survey.dependence(loop.name) == "other" for loop in band):
+        return None
+    if contraction.rows in band and contraction.columns in band:
+        return _tile(survey, band, contraction)
+    outer = contraction.rows if contraction.rows in band else contraction.columns
+    survey.arrange([*(loop.name for loop in band if loop is not outer), outer.name])
+    if survey.trips(outer) <= _FUSED_ROWS:
+        return survey.distribute(outer.name)
+    return survey.distribute(survey.steps.split(outer.name, _FUSED_ROWS)[1])
+
+
+def _find(survey: Survey, block: Block, loops: list[Loop]) -> _Contraction | None:
+    if block.reduction is None or block.target is None or operations(block) > _HEAVIEST_BODY:
+        return None
+    kept = [loop for loop in loops if loop.name in block.target.variables]
+    reduced = [loop for loop in loops[loops.index(kept[-1]) :] if loop not in kept] if kept else []
+    long = [loop for loop in kept if survey.trips(loop) >= CPU_POLICY.contraction_extent]
+    reads = [read for read in loads(block.statement) if any(loop.name in read.variables for loop in reduced)]
+    for columns in reversed(long):
+        for rows in reversed(long):
+            along = [
+                read for read in reads if columns.name in read.variables and rows.name not in read.variables
+            ]
+            across = [
+                read for read in reads if rows.name in read.variables and columns.name not in read.variables
+            ]
+            if along and across:
+                return _Contraction(block, rows, columns, reduced, along[0])
+    return None
+
+
+def _tile(survey: Survey, band: list[Loop], contraction: _Contraction) -> list[str]:
+    steps, rows, columns, operand = survey.steps, contraction.rows, contraction.columns, contraction.operand
+    register = survey.register_lanes([contraction.block])
+    # The accumulators take three quarters of the registers.
+    lanes = register * min(survey.cpu.vector_registers // 8, -(-survey.trips(columns) // register))
+    panel, lane = steps.split(columns.name, lanes)
+    order = [loop.name for loop in band if loop not in (rows, columns)]
+    row = rows.name
+    block_rows = max(
+        _FUSED_ROWS, _ROW_BLOCK_BYTES // (operand.dtype.itemsize * survey.trips(*contraction.reduced))
+    )
+    if survey.trips(rows) > 2 * block_rows:
+        row_block, row = steps.split(row, even_factor(rows.extent, block_rows, _TILE_ROWS))
+        order.append(row_block)
+    survey.arrange([*order, panel, row, lane])
+    remaining = [] if operand.is_gather or operand.guard else _pack(survey, contraction, panel, lane)
+    steps.unroll(row, jam=_TILE_ROWS)
+    steps.vectorize(lane, lanes)
+    return remaining
+
+
+def _pack(survey: Survey, contraction: _Contraction, panel: str, lane: str) -> list[str]:
+    """Copies the column operand into panels, outside the loops that would only copy the same again."""
+    block = survey.draft.block(contraction.block.name)
+    buffer = contraction.operand.buffer
+    used = next(
+        read for read in loads(block.statement) if read.buffer is buffer and lane in read.variables
+    ).variables
+    path = survey.draft.path(block.axes[-1])
+    depth = block.axes.index(panel) + 1
+    few_rows = survey.trips(path[depth]) <= _FUSED_ROWS
+    for outer in reversed(range(depth)):
+        rewritten = any(other.target and other.target.buffer is buffer for other in path[outer].blocks)
+        if few_rows and path[outer].name not in used and not rewritten:
+            depth = outer
+    layout = [*(axis for axis in block.axes[depth:] if axis in used and axis != lane), lane]
+    at = block.axes[depth - 1] if depth else None
+    copy = survey.steps.cache_read(block.name, buffer.name, at, layout)
+    return [survey.steps.loops(copy)[depth]]

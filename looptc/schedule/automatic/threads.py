@@ -1,0 +1,82 @@
+"""Divides each nest among threads. The division never depends on how many threads there are."""
+
+from __future__ import annotations
+
+from looptc.ir.loops import Loop
+from looptc.ir.work import THREADED_WORK, work
+from looptc.schedule.automatic.survey import Survey, even_factor, loop_names
+from looptc.schedule.automatic.vectors import use_vectors
+
+_TASK_WORK = THREADED_WORK // 2
+# Enough tasks to keep many cores busy, and the fewest that are worth preferring to an inner loop's.
+_PLENTY_OF_TASKS = 256
+_FEWEST_TASKS = 8
+# A task of a reduction covers this many iterations at least, so that merging the partial results is cheap.
+_SHORTEST_PARTIAL = 16
+
+
+def use_threads(survey: Survey, name: str) -> bool:
+    """Returns whether anything inside the loop now runs on threads."""
+    band = survey.loop(name).band
+    total = work(band[0])
+    if total.constant is not None and total.offset < THREADED_WORK:
+        return False
+    independent: list[Loop] = []
+    tasks = 1
+    for loop in band:
+        if tasks >= _PLENTY_OF_TASKS or survey.dependence(loop.name) != "none":
+            break
+        independent.append(loop)
+        tasks *= -(-survey.trips(loop) // (_task_size(survey, loop) if loop.marks.in_step else 1))
+        if loop.marks.in_step:
+            break
+    if tasks < _FEWEST_TASKS and _use_threads_inside(survey, band, independent):
+        return True
+    for loop in independent:
+        if not loop.marks.in_step:
+            survey.steps.parallel(loop.name)
+        elif loop.extent.constant is None or survey.trips(loop) > _task_size(survey, loop):
+            survey.steps.parallel(survey.steps.split(loop.name, _task_size(survey, loop))[0])
+    return bool(independent)
+
+
+def _use_threads_inside(survey: Survey, band: list[Loop], independent: list[Loop]) -> bool:
+    if independent and independent[-1].marks.in_step:
+        return False
+    if len(independent) < len(band):
+        loop = band[len(independent)]
+        if survey.dependence(loop.name) == "reduction" and _reduce_in_two_stages(survey, loop):
+            return True
+        if loop.marks.in_step:
+            return False
+    else:
+        loop = band[-1]
+    return any([use_threads(survey, inner) for inner in loop_names(loop.body)])  # noqa: C419 (all must run)
+
+
+def _task_size(survey: Survey, loop: Loop, shortest: int = 1) -> int:
+    iteration_work = max(1, survey.estimate(work(loop)) // survey.trips(loop))
+    wanted = max(shortest, _TASK_WORK // iteration_work)
+    return even_factor(loop.extent, wanted, loop.marks.lanes * loop.marks.jam)
+
+
+def _reduce_in_two_stages(survey: Survey, loop: Loop) -> bool:
+    targets = [block.target for block in loop.blocks if block.reduction and block.target]
+    keeps_rows = any(loop.name not in t.variables and not loop.names.isdisjoint(t.variables) for t in targets)
+    shortest = max(_SHORTEST_PARTIAL if keeps_rows else 1, survey.trips(loop) // _PLENTY_OF_TASKS)
+    size = _task_size(survey, loop, shortest)
+    if loop.extent.constant is not None and survey.trips(loop) < 2 * size:
+        return False
+    tasks = loop.name if size == 1 else survey.steps.split(loop.name, size)[0]
+    *outer, _ = survey.draft.path(tasks)
+
+    def siblings() -> list[str]:
+        return loop_names(survey.loop(outer[-1].name).body) if outer else survey.top_loops()
+
+    before = siblings()
+    survey.steps.rfactor(tasks)
+    survey.steps.parallel(tasks)
+    starts = [name for name in loop_names(survey.loop(tasks).body) if name not in loop.names][:-1]
+    for new in (*starts, *(name for name in siblings() if name not in before)):
+        use_vectors(survey, new)
+    return True

@@ -1,0 +1,162 @@
+"""Loop programs as text that reads like Python."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from looptc.ir.generate import generate
+from looptc.ir.loops import LoopProgram, Marks, Nest
+from looptc.ir.statements import (
+    Apply,
+    Buffer,
+    Check,
+    Element,
+    Expression,
+    Holds,
+    IndexValue,
+    Number,
+    Statement,
+    children,
+    subexpressions,
+)
+from looptc.ir.storage import StoredProgram, plan_storage
+from looptc.ir.syntax import Allocate, Body, Condition, For, If, Run
+from looptc.operations import PRIMITIVES
+from looptc.shapes.index import Index
+
+# A longer part of an expression gets a line of its own.
+_LONGEST_PART = 60
+
+_PRECEDENCE = {"|": 2, "^": 3, "&": 4, "<<": 5, ">>": 5, "+": 6, "-": 6, "*": 7, "/": 7, "//": 7, "%": 7}
+_COMPARISON, _UNARY, _ATOM = 1, 8, 9
+
+
+def program_text(program: LoopProgram) -> str:
+    printer = Printer(plan_storage(program))
+    lines = [line for buffer in printer.stored.allocations.get(None, ()) for line in printer.declare(buffer)]
+    for nest in printer.stored.program.nests:
+        lines += printer.nest(nest)
+    parameters = ", ".join(f"{buffer.name}: {printer.type(buffer)}" for buffer in program.inputs)
+    outputs = [line for buffer in program.outputs for line in printer.declare(buffer)]
+    ending = f"return {', '.join(buffer.name for buffer in program.outputs)}".strip()
+    return "\n".join([f"def {program.name}({parameters}):", *_indented([*outputs, *lines, ending])])
+
+
+def _indented(lines: Sequence[str] | Iterator[str]) -> list[str]:
+    return ["    " + line for line in lines]
+
+
+class Printer:
+    def __init__(self, stored: StoredProgram) -> None:
+        self.stored = stored
+        self._labels = {name: Index.of(label) for name, label in stored.program.shapes.labels.items()}
+        self._numbers = itertools.count()
+
+    def nest(self, nest: Nest) -> list[str]:
+        return list(self._body(generate(nest, self.stored.allocations, self.stored.program.shapes)))
+
+    def type(self, buffer: Buffer) -> str:
+        return buffer.dtype.name + (f"[{', '.join(map(self._index, buffer.shape))}]" if buffer.shape else "")
+
+    def declare(self, buffer: Buffer) -> list[str]:
+        return [f"{buffer.name}: {self.type(buffer)}"] if buffer.shape else []
+
+    def _index(self, index: Index) -> str:
+        text = str(index.substitute(self._labels))
+        return text[1:-1] if index.atom is not None and text.startswith("(") else text
+
+    def _body(self, body: Body) -> Iterator[str]:
+        for node in body:
+            match node:
+                case For(loop, start, stop, step):
+                    bounds = [start] * (start != 0 or step != 1) + [stop] + [Index.of(step)] * (step != 1)
+                    yield f"for {loop.name} in range({', '.join(map(self._index, bounds))}):{_notes(loop.marks)}"
+                    yield from _indented(self._body(node.body))
+                case If(condition, _, otherwise):
+                    yield f"if {self._condition(condition)}:"
+                    yield from _indented(self._body(node.body))
+                    if otherwise:
+                        yield "else:"
+                        yield from _indented(self._body(otherwise))
+                case Allocate(buffers):
+                    yield from (line for buffer in buffers for line in self.declare(buffer))
+                    yield from self._body(node.body)
+                case Run(_, statement):
+                    yield from self._statement(statement)
+
+    def _condition(self, condition: Condition) -> str:
+        return " or ".join(" and ".join(self._comparisons(case)) for case in condition)
+
+    def _comparisons(self, bounds: Sequence[Index]) -> Iterator[str]:
+        for position, bound in enumerate(bounds):
+            if -bound in bounds[:position]:
+                continue
+            left = Index(
+                {monomial: factor for monomial, factor in bound.terms.items() if monomial and factor > 0}
+            )
+            relation = "==" if -bound in bounds else ">="
+            if left == 0:
+                left, bound, relation = bound.offset - bound, -bound, relation.replace(">", "<")
+            yield f"{self._index(left)} {relation} {self._index(left - bound)}"
+
+    def _statement(self, statement: Statement) -> Iterator[str]:
+        parts = subexpressions(statement.value)
+        uses = Counter(child for part in parts for child in children(part))
+        texts: dict[Expression, tuple[str, int]] = {}
+        for part in parts:
+            text, _ = texts[part] = self._expression(part, texts)
+            if isinstance(part, Apply) and (uses[part] > 1 or (uses[part] and len(text) > _LONGEST_PART)):
+                texts[part] = f"v{next(self._numbers)}", _ATOM
+                yield f"{texts[part][0]} = {text}"
+        value = texts[statement.value][0]
+        if isinstance(statement, Check):
+            yield f"check_subscript({value}, {self._index(statement.extent)})"
+            return
+        target = self._expression(statement.target, texts)[0]
+        match statement.reduction:
+            case None | "sum" | "prod":
+                yield f"{target} { {None: '=', 'sum': '+=', 'prod': '*='}[statement.reduction] } {value}"
+            case name:
+                yield f"{target} = {name}({target}, {value})"
+
+    def _expression(self, part: Expression, texts: dict[Expression, tuple[str, int]]) -> tuple[str, int]:
+        """The text, and how tightly it binds."""
+
+        def operand(child: Expression, lowest: int = 0) -> str:
+            text, precedence = texts[child]
+            return text if precedence >= lowest else f"({text})"
+
+        match part:
+            case Number(value):
+                return str(value), _UNARY
+            case IndexValue(index):
+                return self._index(index), _ATOM if isinstance(index.atom, str) else _PRECEDENCE["+"]
+            case Holds(guard):
+                return self._condition((guard,)), 0
+            case Element(buffer, subscripts):
+                listed = ", ".join(
+                    self._index(at) if isinstance(at, Index) else operand(at) for at in subscripts
+                )
+                return buffer.name + (f"[{listed}]" if subscripts else ""), _ATOM
+        symbol, operands = PRIMITIVES[part.name].symbol, part.operands
+        if symbol is None:
+            name = {"cast": part.dtype.name, "multiply_add": "fma"}.get(part.name, part.name)
+            return f"{name}({', '.join(map(operand, operands))})", _ATOM
+        if len(operands) == 1:
+            return symbol + operand(operands[0], _ATOM), _UNARY
+        level = _PRECEDENCE.get(symbol, _COMPARISON)
+        left = operand(operands[0], level + (level == _COMPARISON))
+        return f"{left} {symbol} {operand(operands[1], level + 1)}", level
+
+
+def _notes(marks: Marks) -> str:
+    notes = {
+        "parallel": marks.parallel,
+        f"vector of {marks.lanes}": marks.lanes > 1,
+        f"{marks.jam} at a time": marks.jam > 1,
+        "unrolled": marks.unrolled,
+    }
+    listed = ", ".join(note for note, applies in notes.items() if applies)
+    return f"  # {listed}" if listed else ""

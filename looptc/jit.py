@@ -93,11 +93,15 @@ class JitFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if is_tracing():
             return call_inline(self.__wrapped__, args, kwargs)
-        if not kwargs:
-            for entry in self._flat_entries:
-                result = entry(*args)
-                if result is not NotImplemented:
-                    return result
+        # Arguments without nesting are the leaves already. A container fails the guards, and goes on below.
+        if kwargs:
+            entries, flat = self._keyword_entries.get(tuple(kwargs), ()), (*args, *kwargs.values())
+        else:
+            entries, flat = self._positional_entries, args
+        for entry in entries:
+            result = entry(*flat)
+            if result is not NotImplemented:
+                return result
         leaves, structure = flatten(args, kwargs)
         for entry in self._nested_entries.get(structure, ()):
             result = entry(*leaves)
@@ -144,7 +148,8 @@ class JitFunction:
         # Calls read these without the lock, so a tuple is replaced and never changed. The oldest variant
         # comes first, so static code stays in use beside the symbolic code that follows it.
         self._variants: tuple[Compiled, ...] = ()
-        self._flat_entries: _Entries = ()
+        self._positional_entries: _Entries = ()
+        self._keyword_entries: dict[tuple[str, ...], _Entries] = {}
         self._nested_entries: dict[Hashable, _Entries] = {}
         self._history: _History = {}
 
@@ -180,7 +185,7 @@ class JitFunction:
                 raise mismatch.error(explain(f"`{self.__name__}` cannot be called so: {mismatch.cause}"))
             variant.reason = self._reason(structure, leaves)
             self._history.update(history)
-            self._add(variant, is_flat=structure == flatten([None] * len(leaves), {})[1])
+            self._add(variant, structure)
             count = len(self._variants)
         if count == QUIET_VARIANTS + 1:
             advice = "See `.variants` for each reason. Pass what changes as an array, or leave `dynamic` on."
@@ -188,13 +193,17 @@ class JitFunction:
             warnings.warn(f"{cause}\n  {advice}", RuntimeWarning, stacklevel=3)
         return variant
 
-    def _add(self, variant: Compiled, *, is_flat: bool) -> None:
+    def _add(self, variant: Compiled, structure: Any) -> None:
         self._variants += (variant,)
-        if is_flat:
-            self._flat_entries += (variant._entry,)
+        positions = list(range(structure.num_leaves))
+        args, kwargs = structure.unflatten(positions)
+        if [*args, *kwargs.values()] != positions:
+            self._nested_entries[structure] = (*self._nested_entries.get(structure, ()), variant._entry)
+        elif kwargs:
+            keywords = tuple(kwargs)
+            self._keyword_entries[keywords] = (*self._keyword_entries.get(keywords, ()), variant._entry)
         else:
-            others = self._nested_entries.get(variant._structure, ())
-            self._nested_entries[variant._structure] = (*others, variant._entry)
+            self._positional_entries += (variant._entry,)
 
     def _reason(self, structure: Hashable, leaves: Sequence[Any]) -> str:
         """How the call differs from the latest one like it."""

@@ -78,6 +78,13 @@ def test_keywords_and_nesting():
     ]
 
 
+def test_keywords_reach_their_own_parameters_in_any_order():
+    function, x, y = lt.jit(lambda a, b: a - b), ramp(3), 3 * ramp(3)
+    for _ in range(2):
+        for result in (function(x, y), function(x, b=y), function(a=x, b=y), function(b=y, a=x)):
+            assert_array_equal(result, x - y)
+
+
 def test_methods():
     class Layer:
         def __init__(self, gain):

@@ -41,7 +41,8 @@ class Tracer(Traced):
         self.storage = storage
         self.steps = steps
         self.is_scalar = is_scalar
-        self.layout = Layout(2 * storage.contiguous) if layout is None else layout
+        whole = Layout.CONTIGUOUS if storage.contiguous else Layout.UNKNOWN
+        self.layout = whole if layout is None else layout
         self._last_read: tuple[Node, Node] | None = None
 
     @property
@@ -103,7 +104,7 @@ class Tracer(Traced):
         return self.context.evaluator.value(self.node)
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return self.dtype.type if self.is_scalar else np.ndarray
 
     @property
@@ -113,6 +114,10 @@ class Tracer(Traced):
     @property
     def shape(self) -> tuple[int | SymbolicInt, ...]:
         return tuple(map(python_int, self.dims))
+
+    @shape.setter
+    def shape(self, value: object) -> None:
+        raise TraceError(explain("an array's shape cannot be assigned to", "Write `x = x.reshape(...)`."))
 
     @property
     def ndim(self) -> int:
@@ -127,8 +132,8 @@ class Tracer(Traced):
         return self.dtype.itemsize
 
     @property
-    def nbytes(self) -> Any:
-        return self.size * self.itemsize
+    def nbytes(self) -> int | SymbolicInt:
+        return python_int(element_count((*self.dims, self.itemsize)))
 
     def __getattr__(self, name: str) -> Any:
         if name in _COMPUTED_ATTRIBUTES:
@@ -175,6 +180,9 @@ class Tracer(Traced):
     def __float__(self) -> float:
         advice = "Keep it an array: write `.astype(np.float64)`, and NumPy's functions for those of `math`."
         return float(self.concrete("conversion to a Python float", advice))
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return call(np.divmod, other, self)
 
     def __round__(self, digits: int | None = None) -> Any:
         if digits is None:
@@ -262,7 +270,6 @@ def _define_operators() -> None:
     }
     for name, function in arithmetic.items():
         setattr(Tracer, f"__i{name}__", _in_place(function))
-    for name, function in {**arithmetic, "divmod": np.divmod}.items():
         setattr(Tracer, f"__r{name}__", _reflected(function))
     for name, function in {**arithmetic, **others}.items():
         setattr(Tracer, f"__{name}__", _forward(function))

@@ -60,9 +60,12 @@ def stretch(node: Node, shape: Shape) -> Node:
     if node.shape == shape:
         return node
     builder = current().builder
+    if not node.shape:
+        return builder.broadcast(node, shape, ())
     return builder.broadcast_to(builder.conform(node, aligned_shape(node.shape, shape)), shape)
 
 
 def elementwise_operands(operands: Sequence[Node]) -> list[Node]:
-    shape = broadcast_shape(*(node.shape for node in operands))
+    distinct = {node.shape for node in operands if node.shape}
+    shape = distinct.pop() if len(distinct) == 1 else broadcast_shape(*(node.shape for node in operands))
     return [stretch(node, shape) for node in operands]

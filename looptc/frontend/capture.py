@@ -11,6 +11,7 @@ import dis
 import inspect
 import sys
 import sysconfig
+from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -38,7 +39,9 @@ class _Globals(dict[str, Any]):
     """Wraps each global when it is used. It holds only what the traced code has assigned."""
 
     def __init__(self, real: dict[str, Any], capture: Capture) -> None:
-        shared = {name: real[name] for name in ("__name__", "__package__", "__spec__") if name in real}
+        shared: dict[str, Any] = {
+            name: real[name] for name in ("__name__", "__package__", "__spec__") if name in real
+        }
         super().__init__(shared, __builtins__=capture.builtins)
         self.real = real
         self.wrap = capture.wrap
@@ -52,7 +55,12 @@ class Capture:
     """The stand-ins of one trace. One real object always has the same stand-in."""
 
     def __init__(self) -> None:
-        self.builtins = {**vars(builtins), "len": _length, "__import__": self._import}
+        self.builtins = {
+            **vars(builtins),
+            "len": _length,
+            "issubclass": _is_subclass,
+            "__import__": self._import,
+        }
         self._packages: set[str] = set()
         self._wrapped: dict[int, tuple[Any, Any]] = {}
         self._globals: dict[int, _Globals] = {}
@@ -86,7 +94,7 @@ class Capture:
         if issubclass(kind, StandIn | Tracer):
             return value
         module = _module_of(value)
-        if module.startswith("numpy.random") and not issubclass(kind, type):
+        if module.startswith("numpy.random"):
             return RandomSource(value, self.wrap)
         if issubclass(kind, ModuleType):
             ours = _package(module) == "numpy" or self._is_user_code(module, getattr(value, "__file__", None))
@@ -118,8 +126,8 @@ class Capture:
         wrapped = [self.wrap(item) for item in items]
         if all(new is old for new, old in zip(wrapped, items, strict=True)):
             return value
-        if kind is dict:
-            return dict(zip(value, wrapped, strict=True))
+        if kind in (dict, OrderedDict):
+            return kind(zip(value, wrapped, strict=True))
         if hasattr(kind, "_make"):
             return kind._make(wrapped)
         return kind(wrapped) if kind in (tuple, list) else value
@@ -175,9 +183,7 @@ class Capture:
         return copy
 
     def _import(self, *args: Any, **kwargs: Any) -> Any:
-        module = builtins.__import__(*args, **kwargs)
-        # C code imports through the running frame's builtins too, but reads the module from sys.modules.
-        return self.wrap(module)
+        return self.wrap(builtins.__import__(*args, **kwargs))
 
     def publish_assignments(self) -> None:
         """Makes the function's `global` and `nonlocal` assignments, which went to the copies, for real."""
@@ -204,6 +210,10 @@ def _length(value: Any, /) -> Any:
     return value.shape[0] if isinstance(value, Tracer) and value.ndim else len(value)
 
 
+def _is_subclass(kind: Any, others: Any, /) -> bool:
+    return issubclass(real_object(kind), others)
+
+
 def _package(module: str | None) -> str:
     return (module or "").partition(".")[0]
 
@@ -217,7 +227,7 @@ def _module_of(value: Any) -> str:
     if owner is not None and not isinstance(owner, ModuleType | type):
         is_numpy = isinstance(owner, np.ufunc) or type(owner).__module__.startswith("numpy.random")
         return type(owner).__module__ if is_numpy else ""
-    named = value if inspect.isroutine(value) or type(value) is type(np.sum) else type(value)
+    named = value if inspect.isroutine(value) or isinstance(value, type | type(np.sum)) else type(value)
     return getattr(named, "__module__", None) or ""
 
 

@@ -118,7 +118,8 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Tracer:
 def convert(scalar_type: type, value: Any = 0, /) -> Any:
     """`np.float32(value)` and its relatives."""
     if not has_traced(value) and not np.ndim(value):
-        return scalar_type(value)
+        with np.errstate(over="ignore"):
+            return scalar_type(value)
     result = asarray(value, scalar_type)
     return result if result.ndim else new_result(result.node)
 

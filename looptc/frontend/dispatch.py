@@ -24,7 +24,7 @@ _LEAVING_THE_GRAPH = {"item", "tolist", "tobytes"}
 
 
 def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    traced = [value for value in nested_values([args, kwargs]) if isinstance(value, Traced)]
+    traced = [value for value in nested_values([*args, *kwargs.values()]) if isinstance(value, Traced)]
     if not traced and not is_tracing():
         return function(*args, **kwargs)  # A function that was defined in a trace has outlived it.
     for value in traced:

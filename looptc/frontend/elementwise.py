@@ -48,7 +48,7 @@ def where(condition: Any, x: Any = _MISSING, y: Any = _MISSING, /) -> Tracer:
 def _wrapped(choice: Any, dtype: DType) -> Node:
     """Unlike a ufunc, np.where may wrap a Python int that does not fit; this NumPy is asked."""
     if type(choice) is int and dtype.kind in "iu":
-        return current().builder.literal(np.where(True, choice, dtype.type(0))[()])
+        return current().builder.literal(np.where([True], choice, dtype.type(0))[0])
     return node_of_type(as_array(choice) if isinstance(choice, SymbolicInt) else choice, dtype)
 
 
@@ -111,12 +111,12 @@ def in_c_order(array: Tracer) -> Tracer:
     return result
 
 
-def doubt_sharing(operation: str, *sides: Tracer) -> None:
+def doubt_sharing(operation: str, *sides: Tracer, advice: str = "") -> None:
     """Reading is right whether or not NumPy shares the memory, but a write would show the difference."""
     for side in sides:
         side.storage.forbid_writes(
             f"this writes to an array that may or may not share memory with another, after {operation}",
-            f"Call `.copy()` on the array before {operation}, or make the write first.",
+            advice or f"Call `.copy()` on the array before {operation}, or make the write first.",
         )
 
 

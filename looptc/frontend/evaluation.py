@@ -37,11 +37,14 @@ class Evaluator:
     def origin(self, root: Node) -> Origin:
         origins = self._origins
         if root not in origins:
+            if any(origins.get(source) is Origin.DATA for source in root.inputs):
+                origins[root] = Origin.DATA  # Beside it, no other flag matters.
+                return Origin.DATA
             for node in postorder([root], lambda node: [x for x in node.inputs if x not in origins]):
                 origin = self._own_origin(node)
                 for source in node.inputs:
                     origin |= origins[source]
-                origins[node] = origin
+                origins[node] = Origin.DATA if Origin.DATA in origin else origin
         return origins[root]
 
     def _own_origin(self, node: Node) -> Origin:

@@ -46,7 +46,8 @@ def run_in_numpy(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapp
         result = Tracer(Storage(value, contiguous=value.flags.c_contiguous and (ordered or value.ndim < 2)))
         for operand, copy in copies.values():
             if np.may_share_memory(value, copy):
-                doubt_sharing(f"`{function.__name__}`", operand, result)
+                advice = "Make the write first, or to a `.copy()`."
+                doubt_sharing(f"`{function.__name__}`", operand, result, advice=advice)
         return result
 
     real_args, real_kwargs = map_nested(real, (tuple(args), dict(kwargs)))

@@ -120,7 +120,8 @@ def _advanced_read(array: Tracer, items: list[Any]) -> Tracer:
     result = Tracer(Storage(node, contiguous=len(node.shape) < 2))
     if all(subscript.is_scalar for subscript in subscripts.values()):
         # NumPy's result is a view, at a place that only the data knows.
-        doubt_sharing("indexing with an integer that is array data", array, result)
+        advice = "Read with `np.take(x, i, axis=...)`, which always copies."
+        doubt_sharing("indexing with an integer that is array data", array, result, advice=advice)
     return result
 
 
@@ -129,7 +130,11 @@ def _masks_as_positions(array: Tracer, items: list[Any]) -> list[Any]:
     axis = 0
     for item in items:
         if _is_mask(item):
-            if Origin.DATA in item.origin or not item.ndim:
+            if not item.ndim:
+                raise Unsupported(
+                    explain("a single bool as an index cannot be compiled", "Use an int or None.")
+                )
+            if Origin.DATA in item.origin:
                 cause = "a boolean index gives a result whose size depends on the data"
                 raise Unsupported(explain(cause, DATA_DEPENDENT_ADVICE))
             _require_mask_fits(item, array.dims[axis : axis + item.ndim])

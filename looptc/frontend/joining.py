@@ -19,8 +19,11 @@ from looptc.frontend.operands import (
     as_dim,
     as_dtype,
     as_int,
+    as_operand,
     as_sequence,
     as_shape,
+    is_sequence,
+    is_weak,
     node_of_type,
     result_type,
 )
@@ -62,8 +65,11 @@ def _with_extent(shape: Shape, axis: int, extent: Dim) -> Shape:
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Tracer:
-    parts, builder = _parts(arrays), current().builder
+    given, builder = [as_operand(part) for part in arrays], current().builder
+    parts = _parts(given)
     if axis is None:
+        common = result_type(*given)
+        parts = [new_array(node_of_type(part, common)) if is_weak(part) else part for part in given]
         parts, axis = [flatten(part) for part in parts], 0
     axis = as_axis(axis, parts[0].ndim)
     _require_agreement(parts, axis)
@@ -103,14 +109,14 @@ def column_stack(tup: Any) -> Tracer:
 
 @implements(np.append)
 def append(arr: Any, values: Any, axis: Any = None) -> Tracer:
-    return concatenate([arr, values], axis)
+    return concatenate(_parts([arr, values]), axis)
 
 
 @implements(np.split, folds=False)
 def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]:
     array, shapes = as_array(ary), current().shapes
     axis = as_axis(axis, array.ndim)
-    if np.ndim(indices_or_sections):
+    if is_sequence(indices_or_sections):
         cuts = [0, *indices_or_sections, None]
     else:
         sections, extent = as_int(indices_or_sections), array.dims[axis]
@@ -190,7 +196,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Tracer:
 def _per_side(value: Any, rank: int) -> list[list[Any]]:
     """np.pad's spellings of a value for the two sides of each axis."""
     rows = as_sequence(value)
-    pairs = [as_sequence(row) for row in rows] if rows and np.ndim(rows[0]) else [rows]
+    pairs = [as_sequence(row) for row in rows] if rows and is_sequence(rows[0]) else [rows]
     if len(pairs) not in (1, rank) or any(len(pair) not in (1, 2) for pair in pairs):
         advice = "Give one value, one (before, after) pair, or a pair for each axis."
         raise ShapeError(explain(f"np.pad cannot apply {value!r} to an array of rank {rank}", advice))

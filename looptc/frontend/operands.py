@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from looptc.graph import nodes
 from looptc.graph.nodes import DType, Node
 from looptc.shapes.dims import Dim, Shape, to_index
 
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+
 
 def nested_values(value: Any) -> Iterator[Any]:
     """What lies inside the tuples, lists, dicts and slices of a call's arguments."""
@@ -27,7 +30,7 @@ def nested_values(value: Any) -> Iterator[Any]:
     while pending:
         value = pending.pop()
         kind = type(value)
-        if issubclass(kind, tuple | list):
+        if issubclass(kind, (tuple, list)):
             pending.extend(value)
         elif kind is dict:
             pending.extend(value.values())
@@ -39,7 +42,7 @@ def nested_values(value: Any) -> Iterator[Any]:
 
 def map_nested(function: Callable[[Any], Any], value: Any) -> Any:
     kind = type(value)
-    if issubclass(kind, tuple | list):
+    if issubclass(kind, (tuple, list)):
         items = [map_nested(function, item) for item in value]
         if all(map(operator.is_, items, value)):
             return value
@@ -124,11 +127,16 @@ def node_of_type(operand: Any, dtype: DType) -> Node:
     if isinstance(operand, SymbolicNumber):
         return builder.cast(number_node(operand), dtype)
     try:
-        with np.errstate(over="ignore"):
-            return builder.literal(np.array(operand, dtype)[()])
+        return builder.literal(_number_of_type(operand, dtype))
     except OverflowError:
         cause = f"Python integer {operand} out of bounds for {dtype}"
         raise OverflowError(explain(cause, "Convert the array to a wider type with `.astype`.")) from None
+
+
+def _number_of_type(number: float, dtype: DType) -> np.generic:
+    with np.errstate(over="ignore") if abs(number) > _LARGEST_FLOAT32 else nullcontext():
+        converted: np.generic = np.array([number], dtype)[0]
+    return converted
 
 
 def int_fits(value: int | SymbolicInt, dtype: DType) -> bool:
@@ -176,10 +184,13 @@ def as_int(value: Any) -> int:
     return current().shapes.concrete(as_dim(value))
 
 
+def is_sequence(value: Any) -> bool:
+    return value.ndim > 0 if isinstance(value, np.ndarray) else isinstance(value, tuple | list | range)
+
+
 def as_sequence(value: Any) -> list[Any]:
     """The items of an argument that may be one number or several."""
-    is_several = value.ndim > 0 if isinstance(value, np.ndarray) else isinstance(value, tuple | list | range)
-    return list(value) if is_several else [value]
+    return list(value) if is_sequence(value) else [value]
 
 
 def as_shape(value: Any) -> Shape:

@@ -51,7 +51,7 @@ class SymbolicNumber(Traced):
         return math.trunc(self.concrete())
 
     def __bool__(self) -> bool:
-        return bool(self != 0)
+        return bool(_binary("ne", self, 0))
 
     def __pos__(self) -> SymbolicNumber:
         return self
@@ -82,7 +82,7 @@ class SymbolicInt(SymbolicNumber):
         return self.context.shapes.simplify(self._dim)
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return int
 
     def concrete(self) -> int:
@@ -116,7 +116,7 @@ class SymbolicFloat(SymbolicNumber):
         return self._node
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return float
 
     def concrete(self) -> float:

@@ -29,7 +29,8 @@ def basic_view(array: Tracer, items: Sequence[Any]) -> Tracer:
             shape.append(runs[-1][2])
         else:
             runs.append((position(as_dim(item), array.dims[len(runs)], len(runs)), 1, 1))
-    step = Sliced(*(tuple(run[k] for run in runs) for k in range(3)))  # type: ignore[arg-type]
+    starts, steps, lengths = zip(*runs, strict=True) if runs else ((), (), ())
+    step = Sliced(starts, steps, lengths)
     view = array.through(
         step, array.layout if _stays_dense(array, step) else min(array.layout, Layout.ORDERED)
     )
@@ -51,13 +52,9 @@ def position(subscript: Dim, extent: Dim, axis: int) -> Dim:
     shapes = current().shapes
     counted = subscript if shapes.presume(subscript, ">=", 0) else subscript + extent
     if not (shapes.presume(counted, ">=", 0) and shapes.presume(extent, ">=", counted + 1)):
-        raise out_of_bounds(subscript, extent, axis)
+        index, size = shapes.show_value(subscript), shapes.show_value(extent)
+        raise IndexError(explain(f"index {index} is out of bounds for axis {axis} with size {size}"))
     return counted
-
-
-def out_of_bounds(subscript: Dim, extent: Dim, axis: int) -> IndexError:
-    index, size = (current().shapes.show_shape((dim,))[1:-2] for dim in (subscript, extent))
-    return IndexError(explain(f"index {index} is out of bounds for axis {axis} with size {size}"))
 
 
 def _run(item: slice, extent: Dim) -> tuple[Dim, int, Dim]:

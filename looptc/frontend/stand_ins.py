@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import pickle
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NoReturn
 
 import numpy as np
 
-from looptc.errors import TraceError, explain
+from looptc.errors import Location, TraceError, explain
 from looptc.frontend.traced import call
 
 
@@ -22,7 +26,7 @@ class StandIn:
         vars(self).update(_looptc_real=real, _looptc_wrap=wrap)
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return type(self._looptc_real)
 
     def __getattr__(self, name: str) -> Any:
@@ -52,12 +56,33 @@ class RandomSource(StandIn):
     """`np.random`, or a generator. Its numbers would be frozen into the compiled code."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> NoReturn:
-        cause = "np.random cannot be compiled: every call would reuse the numbers drawn while tracing"
-        raise TraceError(explain(cause, "Draw the numbers outside, and pass them as an argument."))
+        raise _random_error()
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._looptc_real, name)
         return found if name.startswith("__") else RandomSource(found, self._looptc_wrap)
+
+
+def _random_error(where: Location | None = None) -> TraceError:
+    cause = "np.random cannot be compiled: every call would reuse the numbers drawn while tracing"
+    return TraceError(explain(cause, "Draw the numbers outside, and pass them as an argument.", where))
+
+
+@contextmanager
+def refusing_random_draws(where: Location | None) -> Iterator[None]:
+    """Catches a draw from NumPy's global generator by code that got no stand-ins, such as a library's."""
+    before = _random_state()
+    yield
+    after = _random_state()
+    if before is not None and after is not None and before != after:
+        raise _random_error(where)
+
+
+def _random_state() -> bytes | None:
+    """None if another thread could be the one that draws. NumPy imports its `random` only on demand."""
+    if "numpy.random" not in sys.modules or threading.active_count() > 1:
+        return None
+    return pickle.dumps(np.random.get_state(legacy=False))
 
 
 class ScalarType(type):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,14 @@ class Unsupported(TraceError):
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Traces a call of a NumPy function."""
-    from looptc.frontend import dispatch  # It imports every implementation, and they import this.
+    return _dispatch()(function, args, kwargs)
 
-    return dispatch.dispatch(function, args, kwargs)
+
+@cache
+def _dispatch() -> Callable[..., Any]:
+    from looptc.frontend.dispatch import dispatch  # It imports every implementation, and they import this.
+
+    return dispatch
 
 
 class Traced:

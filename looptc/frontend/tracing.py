@@ -12,6 +12,7 @@ from looptc.frontend.capture import Capture
 from looptc.frontend.context import Context, current, running
 from looptc.frontend.inputs import Inputs, leaf_names
 from looptc.frontend.results import split_result
+from looptc.frontend.stand_ins import refusing_random_draws
 from looptc.frontend.trace import Trace
 from looptc.graph.nodes import Graph
 
@@ -35,7 +36,8 @@ def trace(
     """
     leaves, structure = flatten(args, kwargs)
     context = Context(Capture(), strict_fp)
-    with running(context):
+    where = _definition(function)
+    with running(context), refusing_random_draws(where):
         copy = context.capture.entry(function)
         inputs = Inputs(context, dynamic)
         values = [inputs.add(*leaf) for leaf in zip(leaves, leaf_names(function, structure), strict=True)]
@@ -50,9 +52,7 @@ def trace(
         finally:
             context.capture.publish_assignments()
         arguments = inputs.arguments()
-        outputs, finish, returns_tuple = split_result(
-            result, arguments, inputs.storages, _definition(function)
-        )
+        outputs, finish, returns_tuple = split_result(result, arguments, inputs.storages, where)
     name = getattr(function, "__name__", "function")
     graph = Graph(
         name, tuple(inputs.nodes.values()), outputs, tuple(context.checks), context.shapes, strict_fp

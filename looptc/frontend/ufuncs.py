@@ -13,7 +13,15 @@ from looptc.frontend.array import Tracer, new_result
 from looptc.frontend.broadcasting import elementwise_operands, stretch
 from looptc.frontend.context import current
 from looptc.frontend.dtypes import BOOL, INT64, UINT64
-from looptc.frontend.operands import as_array, as_dtype, as_operand, int_fits, is_weak, node_of_type
+from looptc.frontend.operands import (
+    as_array,
+    as_dtype,
+    as_operand,
+    int_fits,
+    is_weak,
+    node_of_type,
+    result_type,
+)
 from looptc.frontend.powers import constant_power
 from looptc.frontend.registry import implements
 from looptc.frontend.scalars import SymbolicInt
@@ -37,10 +45,10 @@ def apply(ufunc: np.ufunc, *inputs: Any, dtype: Any = None, casting: str = "same
     if ufunc in _COMPARISONS and dtype is None and all(_kind(x) in "iu" for x in operands):
         return new_result(_compare_integers(ufunc, *operands), *operands)
     given = tuple(x.__class__ if is_weak(x) else x.dtype for x in operands)
-    *loop, result_type = _loop_types(ufunc, given, None if dtype is None else np.dtype(dtype), casting)
+    *loop, output = _loop_types(ufunc, given, None if dtype is None else np.dtype(dtype), casting)
     nodes = [node_of_type(operand, kind) for operand, kind in zip(operands, loop, strict=True)]
     result = constant_power(nodes[0], nodes[1]) if ufunc is np.power else None
-    return new_result(result or primitive(ufunc.__name__, nodes, result_type), *operands)
+    return new_result(result or primitive(ufunc.__name__, nodes, output), *operands)
 
 
 def primitive(name: str, operands: Sequence[Node], dtype: DType) -> Node:
@@ -56,11 +64,15 @@ def _loop_types(ufunc: np.ufunc, given: tuple[Any, ...], dtype: DType | None, ca
     except TypeError as error:
         advice = "Convert the operands with `.astype`."
         raise TraceError(explain(f"NumPy does not define {subject}: {error}", advice)) from None
-    return [as_dtype(kind, subject) for kind in loop]
+    *inputs, output = loop
+    # float16 operands with another result (np.signbit of int8) are exact in float32 too.
+    return [
+        as_dtype(kind, subject) for kind in (*(np.float32 if x == np.float16 else x for x in inputs), output)
+    ]
 
 
 def _kind(operand: Any) -> str:
-    return np.dtype(operand.__class__ if is_weak(operand) else operand.dtype).kind
+    return result_type(operand).kind
 
 
 def _compare_integers(ufunc: np.ufunc, left: Any, right: Any) -> Node:

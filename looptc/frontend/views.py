@@ -57,7 +57,8 @@ class Sliced:
         return builder.update(base, self.starts, self.steps, value)
 
     def replay(self, array: NDArray, size_of: SizeOf) -> NDArray:
-        return array[region([*map(size_of, self.starts)], self.steps, [*map(size_of, self.shape)])]
+        view: NDArray = array[region([*map(size_of, self.starts)], self.steps, [*map(size_of, self.shape)])]
+        return view
 
 
 @dataclass(frozen=True)

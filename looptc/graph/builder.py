@@ -60,7 +60,7 @@ class GraphBuilder:
             raise LimitError(explain(cause, advice))
 
     def _simplified(self, dims: Sequence[Dim]) -> Shape:
-        return tuple(map(self.shapes.simplify, dims))
+        return tuple(map(self.shapes.simplify, dims) if self.shapes.labels else dims)
 
     def _same(self, left: Sequence[Dim], right: Sequence[Dim]) -> bool:
         return left == right or (len(left) == len(right) and all(map(self.shapes.equal, left, right)))
@@ -102,8 +102,9 @@ class GraphBuilder:
         shape = inputs[0].shape
         assert all(self._same(node.shape, shape) for node in inputs), "operands differ in shape"
         repeats = [node.operation for node in inputs if isinstance(node.operation, nodes.Broadcast)]
-        varying = sorted({axis for repeat in repeats for axis in repeat.axes})
-        if len(repeats) < len(inputs) or len(varying) == len(shape):
+        all_repeat = len(repeats) == len(inputs)
+        varying = sorted({axis for repeat in repeats for axis in repeat.axes}) if all_repeat else ()
+        if not all_repeat or len(varying) == len(shape):
             return self.node(nodes.Elementwise(name), inputs, shape, dtype)
         small_shape = tuple(shape[axis] for axis in varying)
         small = [
@@ -134,7 +135,8 @@ class GraphBuilder:
 
     def transpose(self, source: Node, axes: Sequence[int]) -> Node:
         if isinstance(source.operation, nodes.Transpose):
-            source, axes = source.inputs[0], [source.operation.axes[axis] for axis in axes]
+            axes = [source.operation.axes[axis] for axis in axes]
+            source = source.inputs[0]
         if list(axes) == sorted(axes):
             return source
         return self.node(

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from looptc.errors import Location, TraceError, explain, user_location
 from looptc.shapes.dims import Dim, Shape, normalise, to_index
 from looptc.shapes.index import Index
+
+if TYPE_CHECKING:
+    import sympy
 
 Relation = Literal["==", "!=", ">="]
 
@@ -37,7 +40,7 @@ class Shapes:
         self.labels: dict[str, str] = {}
         self.sizes: set[str] = set()
         self._conditions: dict[tuple[Index, Relation], Condition] = {}
-        self._replacements: dict[Dim, Dim] = {}
+        self._replacements: dict[sympy.Symbol, sympy.Expr] = {}
         self._simplified: dict[Dim, Dim] = {}
 
     @property
@@ -73,11 +76,13 @@ class Shapes:
         names = {name: Index.of(label) for name, label in self.labels.items()}
         return str(to_index(dim).substitute(names))
 
+    def show_value(self, dim: Dim) -> str:
+        """The dimension as the user knows it: a number if there are examples, else in names."""
+        value = self.example(dim)
+        return self.show(dim) if value is None else str(value)
+
     def show_shape(self, shape: Shape) -> str:
-        """The shape as the user knows it: in numbers where there are examples, else in names."""
-        examples = [(self.example(dim), dim) for dim in shape]
-        texts = [self.show(dim) if value is None else str(value) for value, dim in examples]
-        return f"({', '.join(texts)}{',' * (len(texts) == 1)})"
+        return f"({', '.join(map(self.show_value, shape))}{',' * (len(shape) == 1)})"
 
     def example(self, dim: Dim) -> int | None:
         if isinstance(dim, int):

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pytest
 
 from looptc.frontend.arguments import flatten, flatten_tree
 from looptc.frontend.tracing import trace
@@ -15,7 +16,7 @@ def run(function, *args, dynamic=False, **kwargs):
 
 
 def check(function, *args, modes=(False, True), **kwargs):
-    """Asserts that results, their aliasing and the arguments' final values are NumPy's, static and symbolic."""
+    """Asserts that results, aliasing and the arguments' final values are NumPy's, static and symbolic."""
     leaves, structure = flatten(args, kwargs)
     expected_leaves = [clone(leaf) for leaf in leaves]
     plain_args, plain_kwargs = structure.unflatten(expected_leaves)
@@ -28,6 +29,12 @@ def check(function, *args, modes=(False, True), **kwargs):
         assert_same(actual, expected)
         assert_same(actual_leaves, expected_leaves)
         assert _aliases(actual, actual_leaves) == _aliases(expected, expected_leaves)
+
+
+def cases(*functions):
+    """Parametrises a test over functions, each named for its line."""
+    ids = [f"line{function.__code__.co_firstlineno}" for function in functions]
+    return pytest.mark.parametrize("function", functions, ids=ids)
 
 
 def assert_same(actual, expected):

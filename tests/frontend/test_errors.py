@@ -1,0 +1,97 @@
+import linecache
+import re
+
+import numpy as np
+import pytest
+
+import looptc as lt
+from looptc.graph import builder
+from tests.frontend.harness import run, sample
+
+X = sample(3, 4)
+MASKED = np.ma.masked_less(X, 0)
+
+
+def filling_a_real_array(x):
+    out = np.mgrid[0.0:3.0]
+    out[0] = x[0, 0]
+
+
+REFUSALS = [
+    (lambda x: x if x.sum() > 0 else -x, lt.TraceError, "np.where"),
+    (lambda x: max(x[0, 0], 0), lt.TraceError, "np.maximum"),
+    (lambda x: float(x[0, 0]), lt.TraceError, "astype"),
+    (lambda x: x.sum().item(), lt.TraceError, "array data"),
+    (lambda x: x[: x.argmax()], lt.TraceError, "Python int"),
+    (lambda x: np.zeros(2.5), lt.TraceError, "integer is needed"),
+    (lambda x: x[x > 0], lt.TraceError, "np.where"),
+    (lambda x: np.nonzero(x), lt.TraceError, "np.where"),
+    (lambda x: np.unique(x), lt.TraceError, "np.where"),
+    (lambda x: np.where(x), lt.TraceError, r"np.where\(mask"),
+    (lambda x: np.linalg.svd(x), lt.TraceError, "np.linalg.svd cannot be compiled"),
+    (lambda x: x.argsort(), lt.TraceError, "method `argsort`"),
+    (lambda x: np.modf(x), lt.TraceError, "modf"),
+    (lambda x: np.subtract.reduce(x), lt.TraceError, "subtract.reduce"),
+    (lambda x: np.add.reduceat(x, [0]), lt.TraceError, "add.reduceat"),
+    (lambda x: np.exp(x, order="F"), lt.TraceError, "`order`"),
+    (lambda x: x.var(mean=0), lt.TraceError, "'mean'"),
+    (lambda x: x.reshape(-1, order="F"), lt.TraceError, "order='F'"),
+    (lambda x: np.pad(x, 1, "wrap"), lt.TraceError, "edge"),
+    (lambda x: np.repeat(x, [1, 2, 3], 0), lt.TraceError, "one count"),
+    (lambda x: x.strides, lt.TraceError, "strides"),
+    (lambda x: x * 1j, lt.TraceError, "complex128"),
+    (lambda x: x.astype(np.float16), lt.TraceError, "float16"),
+    (lambda x: np.exp(x.astype(np.int8)), lt.TraceError, "astype"),
+    (lambda x: x + MASKED, lt.TraceError, "MaskedArray"),
+    (lambda x: x & 1, lt.TraceError, "bitwise_and"),
+    (lambda x: x.dtype.type is np.float32, lt.TraceError, "=="),
+    (lambda x: object(), lt.TraceError, "cannot return"),
+    (lambda x: x + x.T, lt.ShapeError, r"\(3, 4\) and \(4, 3\)"),
+    (lambda x: x @ x, lt.ShapeError, r"\(3, 4\) and \(3, 4\)"),
+    (lambda x: x.reshape(5, -1), lt.ShapeError, r"\(3, 4\).*\(5, -1\)"),
+    (lambda x: np.concatenate([x, x.T]), lt.ShapeError, r"\(3, 4\) and \(4, 3\)"),
+    (lambda x: np.stack([x, x[1:]]), lt.ShapeError, r"\(3, 4\) and \(2, 4\)"),
+    (lambda x: np.broadcast_to(x, (4,)), lt.ShapeError, r"\(3, 4\).*\(4,\)"),
+    (lambda x: np.split(x, 2), lt.ShapeError, "equal parts"),
+    (lambda x: x.squeeze(0), lt.ShapeError, "extent 1"),
+    (lambda x: np.ones(len(x) - 4), lt.ShapeError, "negative"),
+    (lambda x: x.sum(axis=2), np.exceptions.AxisError, "axis 2"),
+    (lambda x: x[1, 4], IndexError, "index 4 is out of bounds for axis 1 with size 4"),
+    (lambda x: x.astype(np.uint8) + 256, OverflowError, "256"),
+    (lambda x: x[(None,) * 31], lt.LimitError, "33 axes"),
+]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(("function", "error", "text"), REFUSALS)
+def test_errors_name_the_line_and_the_cause(function, error, text, dynamic):
+    with pytest.raises(error) as caught:
+        run(function, X, dynamic=dynamic)
+    line = function.__code__.co_firstlineno
+    source = f"test_errors.py:{line}    {linecache.getline(__file__, line).strip()}"
+    assert caught.type is error
+    assert source in str(caught.value)
+    assert re.search(text, str(caught.value).replace(source, ""))
+
+
+def test_storing_in_an_untraced_array():
+    with pytest.raises(lt.TraceError, match=r"out\[0\] = x\[0, 0\]"):
+        run(filling_a_real_array, X)
+
+
+@pytest.mark.parametrize(
+    "argument", [MASKED, X.view(np.recarray), X.astype(complex), X.astype("f2"), np.array(["a"]), {1}]
+)
+def test_refused_arguments(argument):
+    with pytest.raises(lt.TraceError, match="argument `x`"):
+        run(lambda x: x, argument)
+
+
+def test_a_runaway_loop_stops(monkeypatch):
+    def forever(x):
+        while True:
+            x = x + 1
+
+    monkeypatch.setattr(builder, "MAX_NODES", 500)
+    with pytest.raises(lt.LimitError, match="unroll"):
+        run(forever, X)

@@ -24,10 +24,11 @@ SCRATCH_ALIGNMENT = 64
 
 @dataclass(frozen=True)
 class CheckSite:
-    """A subscript check, for the message of its IndexError."""
+    """A place where a call can fail: a subscript check, or with `failure` that error and its message."""
 
     axis: int
     where: Location | None
+    failure: tuple[type[Exception], str] | None = None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from looptc.errors import Location
 from looptc.shapes.constraints import Shapes
 from looptc.shapes.dims import Dim, Shape
 from looptc.walk import postorder
+
+if TYPE_CHECKING:
+    from looptc.graph.steps import Step
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -90,6 +93,52 @@ class Slice:
 
 
 @dataclass(frozen=True)
+class Reindex:
+    """The input at `subscripts`, which are expressions in `axes`: the symbols of the node's own axes.
+
+    Where a subscript is out of range, nothing is read and the value is unspecified.
+    """
+
+    axes: tuple[str, ...]
+    subscripts: Shape
+
+
+@dataclass(frozen=True)
+class Named:
+    """The input, kept in a block and loops of its own under the user's name."""
+
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """Memory that steps assign to: a local, or with `argument` the caller's array behind that input.
+
+    With no `shape`, it takes the shape of each whole value that is assigned to it. A `shape` may use
+    only symbols that are in scope wherever the variable is used.
+    """
+
+    name: str
+    dtype: DType
+    shape: Shape | None
+    argument: Node | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Read:
+    """What the variable held when this node was made. Later assignments do not change it."""
+
+    variable: Variable
+
+
+@dataclass(frozen=True)
+class Release:
+    """An output: the address of a shapeless variable's data, as an int64. The caller must `free` it."""
+
+    variable: Variable
+
+
+@dataclass(frozen=True)
 class Update:
     """The first input, with the second in place of the region that `Slice(starts, steps)` would read."""
 
@@ -140,6 +189,10 @@ Operation: TypeAlias = (
     | Transpose
     | Reshape
     | Slice
+    | Reindex
+    | Named
+    | Read
+    | Release
     | Update
     | Concatenate
     | Gather
@@ -161,7 +214,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Graph:
-    """A traced function. Each output is written to a fresh C-contiguous array."""
+    """A traced function. Its `steps` run first; then each output is written to a fresh C-contiguous array."""
 
     name: str
     inputs: tuple[Node, ...]
@@ -169,6 +222,7 @@ class Graph:
     checks: tuple[Node, ...]
     shapes: Shapes
     strict_fp: bool = False
+    steps: tuple[Step, ...] = ()
 
     def nodes(self) -> list[Node]:
         """Every node that an output or a check needs, inputs before their users."""

@@ -20,6 +20,8 @@ _LOCALS = "locals of "
 
 
 def generate(nest: Nest, allocations: Mapping[str | None, Sequence[Buffer]], shapes: Shapes) -> Body:
+    # Otherwise isl may generate one iteration in several parts, which would each get their own locals.
+    isl.DEFAULT_CONTEXT.set_ast_build_group_coscheduled(1)
     build = isl.AstBuild.from_context(_context(shapes))
     body: Body = ()
     for tree in map_blocks(nest, cut_into_pieces):

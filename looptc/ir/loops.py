@@ -10,14 +10,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import islpy as isl
 import numpy as np
 
 from looptc.errors import Location
 from looptc.ir import polyhedra
-from looptc.ir.statements import Buffer, Element, Statement, Store, elements, substitute
+from looptc.ir.statements import Buffer, Element, Exit, Statement, Store, elements, substitute
 from looptc.shapes.constraints import Shapes
 from looptc.shapes.index import ZERO, Index
 
@@ -107,6 +107,8 @@ class Loop:
     body: tuple[Tree, ...]
     start: Index = ZERO
     marks: Marks = Marks()
+    # Any other kind is control flow that depends on data. See `is_pinned`.
+    kind: Literal["for", "while", "let", "if"] = "for"
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -121,11 +123,26 @@ class Loop:
     def buffers(self) -> frozenset[Buffer]:
         return frozenset().union(*(tree.buffers for tree in self.body))
 
+    @cached_property
+    def exits(self) -> frozenset[str]:
+        """This loop and those around it, if something inside can leave them early."""
+        left = (block.statement.loop for block in self.blocks if isinstance(block.statement, Exit))
+        return frozenset(left) - (self.names - {self.name})
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether data decides which iterations run, so that no primitive may change or cross the loop.
+
+        A "let" runs once, with its variable set by the `Define` that starts its body; an "if" is a let
+        of a bool. isl sees all their possible values as iterations, which over-approximates safely.
+        """
+        return self.kind != "for" or bool(self.exits)
+
     @property
     def band(self) -> list[Loop]:
         """This loop and those inside it for as long as each is all that its parent holds."""
         loops = [self]
-        while len(loops[-1].body) == 1 and isinstance(inner := loops[-1].body[0], Loop):
+        while len(loops[-1].body) == 1 and isinstance(inner := loops[-1].body[0], Loop) and not inner.is_pinned:
             loops.append(inner)
         return loops
 

@@ -21,7 +21,7 @@ class Buffer:
     name: str
     dtype: DType
     shape: tuple[Index, ...]
-    role: Literal["input", "constant", "output", "temporary"] = "temporary"
+    role: Literal["input", "constant", "output", "temporary", "growable"] = "temporary"
     strides: tuple[Index, ...] | None = None
 
     @property
@@ -119,7 +119,47 @@ class Check:
     axis: int
 
 
-Statement: TypeAlias = Store | Check
+@dataclass(frozen=True, eq=False)
+class Raise:
+    """Makes the call raise an error, if `value` is true."""
+
+    value: Expression
+    error: type[Exception]
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Define:
+    """Sets the variable of the "let" or "if" around it."""
+
+    value: Expression
+
+
+@dataclass(frozen=True, eq=False)
+class Exit:
+    """Leaves the named loop, if `value` is true."""
+
+    value: Expression
+    loop: str
+
+
+@dataclass(frozen=True, eq=False)
+class Resize:
+    """Gives a growable buffer room for `value` bytes. Its contents are lost."""
+
+    value: Expression
+    buffer: Buffer
+
+
+@dataclass(frozen=True, eq=False)
+class HandOver:
+    """Stores a growable buffer's address in the element `value`, for the caller to free."""
+
+    value: Expression
+    buffer: Buffer
+
+
+Statement: TypeAlias = Store | Check | Raise | Define | Exit | Resize | HandOver
 
 
 def children(expression: Expression) -> list[Expression]:
@@ -157,7 +197,7 @@ def rewrite(statement: Statement, rule: Callable[[Expression], Expression]) -> S
                 new[part] = rule(Element(buffer, moved, guard))
             case _:
                 new[part] = rule(part)
-    if isinstance(statement, Check):
+    if not isinstance(statement, Store):
         return replace(statement, value=new[statement.value])
     target = rule(statement.target)
     assert isinstance(target, Element)

@@ -1,0 +1,101 @@
+"""Control flow and assignment around the tensor graph: what `lt.kernel` and `lt.while_loop` record.
+
+Nodes stay pure values. A node may be used only in the list of steps that made it, or in one nested in
+that list, so a value leaves a loop or a branch only through a `Variable`. A loop's counter is a symbol,
+which shapes and subscripts may use like any other.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from looptc.errors import Location
+from looptc.graph.nodes import Node
+from looptc.shapes.dims import Dim
+
+
+@dataclass(frozen=True, eq=False)
+class Made:
+    """The nodes that were made at this point. They may be computed later, if that gives the same value."""
+
+    nodes: tuple[Node, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Assign:
+    """Computes all values, and then stores each in its target, which has its shape and type.
+
+    A target is a `Read` node, bare or under slices, transposes and reshapes, and stands for that part
+    of the variable. A shapeless variable's target is bare, with the shape that the variable then takes.
+    """
+
+    targets: tuple[Node, ...]
+    values: tuple[Node, ...]
+    where: Location | None
+
+
+@dataclass(frozen=True, eq=False)
+class Verify:
+    """Runs a `CheckSubscripts` node. After a failure, no `Repeat` takes another trip."""
+
+    check: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Fail:
+    """Makes the call raise `error(message)`. The steps after it still run, and must be safe."""
+
+    error: type[Exception]
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Let:
+    """Gives a symbol the value of an int64 at rank 0, for the rest of this list of steps."""
+
+    symbol: str
+    value: Node
+
+
+@dataclass(frozen=True, eq=False)
+class ForRange:
+    """`for symbol in range(start, stop)`."""
+
+    symbol: str
+    start: Dim
+    stop: Dim
+    body: Steps
+
+
+@dataclass(frozen=True, eq=False)
+class Repeat:
+    """`for symbol in itertools.count()`."""
+
+    symbol: str
+    body: Steps
+
+
+@dataclass(frozen=True, eq=False)
+class Leave:
+    """Ends the enclosing loop that `symbol` counts, if the bool at rank 0 is true."""
+
+    symbol: str
+    condition: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    """`condition` is a bool at rank 0, or a test of symbols.
+
+    A test holds if, in any one of its alternatives, every dimension is at least 0. Loops can be
+    restructured across a test exactly, so it is the better form where there is a choice.
+    """
+
+    condition: Node | tuple[tuple[Dim, ...], ...]
+    body: Steps
+    otherwise: Steps
+
+
+Step: TypeAlias = Made | Assign | Verify | Fail | Let | ForRange | Repeat | Leave | Branch
+Steps: TypeAlias = tuple[Step, ...]

@@ -79,7 +79,7 @@ def operands(element: Element, shapes: Shapes, ranges: Ranges) -> list[Element]:
     node, index, guard = element.node, element.subscripts, element.guard
     sources = node.inputs
     match node.operation:
-        case nodes.Elementwise() | nodes.CheckSubscripts():
+        case nodes.Elementwise() | nodes.Named() | nodes.CheckSubscripts():
             return [Element(source, index, guard) for source in sources]
         case nodes.Broadcast(axes):
             return [Element(sources[0], tuple(index[axis] for axis in axes), guard)]
@@ -91,6 +91,10 @@ def operands(element: Element, shapes: Shapes, ranges: Ranges) -> list[Element]:
         case nodes.Slice(starts, steps):
             moves = zip(extents_of(starts, shapes), steps, index, strict=True)
             return [Element(sources[0], tuple(start + step * at for start, step, at in moves), guard)]
+        case nodes.Reindex(names, subscripts):
+            values = dict(zip(names, index, strict=True))
+            moved = [ranges.simplify(at.substitute(values)) for at in extents_of(subscripts, shapes)]
+            return _within(sources[0], moved, range(len(moved)), guard, shapes, ranges)
         case nodes.Update(starts, steps):
             distances = [
                 (at - start) * (1 if step > 0 else -1)

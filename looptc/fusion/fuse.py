@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from looptc.fusion.groups import Group, Grouper
+from looptc.fusion.groups import Decision, Group, Grouper
 from looptc.fusion.links import find_links
 from looptc.fusion.policy import Policy
 from looptc.fusion.profit import Profit
@@ -18,6 +18,7 @@ class Fused:
     graph: Graph
     refinements: dict[Stage, Refinement]
     groups: list[Group]
+    decisions: tuple[Decision, ...] = ()
 
 
 def fuse(graph: Graph, policy: Policy) -> Fused:

@@ -38,6 +38,8 @@ class Profit:
         outermost: bool,
     ) -> tuple[list[SharedLoop], str | None]:
         """The loops to share, or the reason to share none."""
+        if any(stage.name is not None for stage in stages):
+            return [], "a named stage keeps the loops that it was written with"
         if len(stages) > self.policy.most_stages:
             return [], f"a nest holds at most {self.policy.most_stages} stages"
         if not uses:

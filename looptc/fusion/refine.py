@@ -49,6 +49,7 @@ def refine(stages: list[Stage], shapes: Shapes) -> dict[Stage, Refinement]:
             reads = [locate(stage, element, values, shapes) for element in stage.reads]
             # A subscript that is data cannot be divided among several axes.
             axes = stage.reduced if stage in gathered else tuple(stage.extents)
+            axes = axes if stage.name is None else ()
             division = next(_divisions(stage, axes, _addresses(reads, shapes), shapes), None)
             if division is None:
                 break

@@ -48,8 +48,18 @@ class Stage:
         return [axis for axis in self.extents if axis not in self.reduced]
 
     @property
-    def reduction(self) -> str | None:
+    def name(self) -> str | None:
+        """The user's name for a stage whose loops stay as they were written."""
         operation = self.node.operation
+        return (
+            operation.name if isinstance(operation, nodes.Named) and self.node not in self.sources else None
+        )
+
+    @property
+    def reduction(self) -> str | None:
+        operation = (
+            (self.node if self.name is None else self.node.inputs[0]).operation if self.reduced else None
+        )
         return operation.name if self.reduced and isinstance(operation, nodes.Reduce) else None
 
     def ranges(self, shapes: Shapes) -> Ranges:
@@ -83,6 +93,9 @@ class _Chooser:
         self.stages: list[Stage] = []
         # For each node, who wants which element, and about how many times in all.
         self.uses: dict[Node, dict[tuple[Stage, Element], float]] = defaultdict(dict)
+        self.users = Counter(
+            [*(source for node in self.order for source in set(node.inputs)), *graph.outputs]
+        )
         self.costs = self._costs()
 
     def run(self) -> list[Stage]:
@@ -93,7 +106,7 @@ class _Chooser:
             # A reduction accumulates in a temporary, which can live in registers, and is then copied out.
             copied = outputs[node][0 if is_array(node) or self._reduces(node) else 1 :]
             for position in copied:
-                copy = self._add_stage(node, position, reduces=False)
+                copy = self._add_stage(node, position, None, as_written=False)
                 self.uses[node][copy, copy.element] = copy.trips(self.shapes)
             own_output = next((position for position in outputs[node] if position not in copied), None)
             uses = self.uses.pop(node, {})
@@ -118,7 +131,9 @@ class _Chooser:
         costs: dict[Node, _Cost] = {}
         for node in self.order:
             cost = _Cost(0, 1 if is_array(node) or self._reduces(node) else 0)
-            if not self._reduces(node):
+            if isinstance(node.operation, nodes.Named):
+                cost = _Cost(0, 1)
+            elif not self._reduces(node):
                 own, repeats = self._own_cost(node)
                 for source in set(node.inputs):
                     part = costs[source]
@@ -147,7 +162,7 @@ class _Chooser:
         return 0, 1
 
     def _must_store(self, node: Node, uses: dict[tuple[Stage, Element], float]) -> bool:
-        if isinstance(node.operation, nodes.CheckSubscripts):
+        if isinstance(node.operation, nodes.CheckSubscripts | nodes.Named):
             return True
         gathered = any(None in element.index for _, element in uses)
         return gathered or (bool(uses) and self._reduces(node))
@@ -169,30 +184,35 @@ class _Chooser:
         copies = sum(min(1.0, count / size) for count in uses.values())
         return (copies - 1) * (cost.operations + cost.loads) > self.policy.recompute_budget
 
-    def _add_stage(self, node: Node, output: int | None, reduces: bool) -> Stage:
+    def _add_stage(self, node: Node, output: int | None, reduction: Node | None, as_written: bool) -> Stage:
         extents: dict[str, Index] = {}
 
         def axes_for(dims: list[Index] | tuple[Index, ...]) -> list[Index]:
             index = []
             for extent in dims:
                 name = f"a{len(extents)}"
-                index.append(ZERO if extent == 1 else Index.of(name))
-                if extent != 1:
+                index.append(Index.of(name) if as_written or extent != 1 else ZERO)
+                if as_written or extent != 1:
                     extents[name] = extent
             return index
 
         index = axes_for(extents_of(node.shape, self.shapes))
         element, kept = Element(node, tuple(index)), len(extents)
-        if reduces:
-            assert isinstance(node.operation, nodes.Reduce)
-            dims = extents_of(node.inputs[0].shape, self.shapes)
-            element = reduced_element(element, axes_for([dims[axis] for axis in node.operation.axes]))
+        if reduction is not None:
+            assert isinstance(reduction.operation, nodes.Reduce)
+            dims = extents_of(reduction.inputs[0].shape, self.shapes)
+            position = axes_for([dims[axis] for axis in reduction.operation.axes])
+            element = reduced_element(Element(reduction, tuple(index)), position)
         layout = [sorted(at.variables) for at in index]
         self.stages.append(Stage(node, extents, tuple(extents)[kept:], element, output, layout=layout))
         return self.stages[-1]
 
     def _store(self, node: Node, output: int | None, uses: dict[tuple[Stage, Element], float]) -> None:
-        stage = self._add_stage(node, output, self._reduces(node))
+        named = isinstance(node.operation, nodes.Named)
+        reduction = node if self._reduces(node) else None
+        if named and isinstance(node.inputs[0].operation, nodes.Reduce) and self.users[node.inputs[0]] == 1:
+            reduction = node.inputs[0]
+        stage = self._add_stage(node, output, reduction, as_written=named)
         for consumer, element in uses:
             consumer.reads.append(element)
             consumer.sources[node] = stage

@@ -97,4 +97,4 @@ class _Body:
                     chosen = self.values[operand]
                     value = Apply("where", (Holds(own), chosen, value), dtype) if own else chosen
                 return value
-        return self.values[operands[0]]
+        return self.values[operands[0]] if operands else Number(dtype.type(0))

@@ -13,7 +13,7 @@ import numpy as np
 from looptc.errors import TraceError, explain
 from looptc.frontend.evaluation import NDArray, Origin
 from looptc.frontend.scalars import SymbolicInt, python_int
-from looptc.frontend.traced import Traced, call
+from looptc.frontend.traced import Traced, call, has_element
 from looptc.frontend.views import Step, Storage, Stretched
 from looptc.graph.nodes import DType, Node
 from looptc.shapes.dims import Shape, element_count
@@ -146,7 +146,15 @@ class Tracer(Traced):
             raise TraceError(explain(f"the array attribute `{name}` cannot be compiled", advice))
         return partial(call, method, self)
 
+    def view(self, dtype: Any = None) -> Any:
+        from looptc.frontend import shaping  # It imports this module.
+
+        return shaping.view_as(self, dtype)
+
     def __getitem__(self, key: Any) -> Any:
+        for item in key if isinstance(key, tuple) else (key,):
+            if hasattr(type(item), "_looptc_subscript"):
+                return item._looptc_subscript(self, key)
         return call(operator.getitem, self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -227,15 +235,20 @@ _COMPUTED_ATTRIBUTES: dict[str, Callable[..., Any]] = {
 
 
 def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *operands: call(function, *operands)
+    return lambda *operands: NotImplemented if has_element(operands) else call(function, *operands)
 
 
 def _reflected(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda right, left: call(function, left, right)
+    return lambda right, left: NotImplemented if has_element([left]) else call(function, left, right)
 
 
 def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda left, right: NotImplemented if left.is_scalar else call(function, left, right, out=left)
+    def method(left: Tracer, right: Any) -> Any:
+        if left.is_scalar or has_element([right]):
+            return NotImplemented
+        return call(function, left, right, out=left)
+
+    return method
 
 
 def _define_operators() -> None:

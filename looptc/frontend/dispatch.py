@@ -17,13 +17,15 @@ from looptc.frontend.evaluation import Origin
 from looptc.frontend.folding import run_in_numpy
 from looptc.frontend.operands import nested_values
 from looptc.frontend.registry import IMPLEMENTATIONS, Implementation
-from looptc.frontend.traced import Traced, Unsupported
+from looptc.frontend.traced import Traced, Unsupported, has_element
 
 _DATA_DEPENDENT = {"nonzero", "flatnonzero", "argwhere", "unique", "extract", "compress", "trim_zeros"}
 _LEAVING_THE_GRAPH = {"item", "tolist", "tobytes"}
 
 
 def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if isinstance(function, np.ufunc | type(np.where)) and has_element(args):
+        return function(*args, **kwargs)  # NumPy's protocols lead to the element.
     traced = [value for value in nested_values([*args, *kwargs.values()]) if isinstance(value, Traced)]
     if not traced and not is_tracing():
         return function(*args, **kwargs)  # A function that was defined in a trace has outlived it.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -28,6 +28,11 @@ def _dispatch() -> Callable[..., Any]:
     return dispatch
 
 
+def has_element(operands: Iterable[Any]) -> bool:
+    """Whether one is an element of an index expression, which then carries out the operation."""
+    return any(getattr(type(operand), "_looptc_element", False) for operand in operands)
+
+
 class Traced:
     """Subclasses pass `isinstance` for the type that they stand for, so test for them first."""
 
@@ -39,9 +44,11 @@ class Traced:
             raise leak_error()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if has_element(inputs):
+            return NotImplemented
         return call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
 
     def __array_function__(
         self, function: Callable[..., Any], types: object, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:
-        return call(function, *args, **kwargs)
+        return NotImplemented if has_element(args) else call(function, *args, **kwargs)

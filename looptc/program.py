@@ -7,6 +7,7 @@ from collections.abc import Hashable
 
 from looptc.errors import explain
 from looptc.frontend.trace import Trace
+from looptc.fusion.groups import Decision
 from looptc.ir.loops import LoopProgram, Nest
 from looptc.ir.storage import plan_storage
 from looptc.runtime.compiled import Compiled
@@ -27,7 +28,7 @@ class Program:
     def __init__(self, trace: Trace, structure: Hashable) -> None:
         self._trace, self._structure = trace, structure
         with COMPILER_LOCK:
-            self._loops = graph_to_loops(trace.graph)
+            self._loops, self._fusions = graph_to_loops(trace.graph)
 
     def __str__(self) -> str:
         with COMPILER_LOCK:
@@ -51,6 +52,11 @@ class Program:
         passed = (buffer for buffer, count in users.items() if count > 1 and buffer.role == "temporary")
         return to_labelled(total(buffer.bytes for buffer in passed), self._loops.shapes.labels)
 
+    @property
+    def decisions(self) -> Decisions:
+        """Every fusion that was considered, each with its `kind`, `fused`, `route` and `reason`."""
+        return Decisions(decision for fused in self._fusions for decision in fused.decisions)
+
     def schedule(self) -> Schedule:
         """The fused nests as plain loops, before tiles, vectors and threads."""
         return Schedule(self)
@@ -68,6 +74,13 @@ class Program:
         with COMPILER_LOCK:
             schedule_for_cpu(schedule, cpu)
         return schedule
+
+
+class Decisions(list[Decision]):
+    """A list that prints one decision to a line."""
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self))
 
 
 class NestView:
@@ -103,7 +116,10 @@ class Schedule(Steps):
     def _compile(self, cpu: Cpu) -> Compiled:
         with COMPILER_LOCK:
             return Compiled(
-                self._source._trace, self._source._structure, loops_to_kernel(self._loops, cpu), cpu
+                self._source._trace,
+                self._source._structure,
+                loops_to_kernel(self._loops, self._source._trace, cpu),
+                cpu,
             )
 
 

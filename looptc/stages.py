@@ -4,25 +4,44 @@ from __future__ import annotations
 
 from looptc.codegen.cpu.program import emit_program
 from looptc.codegen.kernel import Kernel
-from looptc.fusion.fuse import fuse
+from looptc.frontend.trace import ArrayArgument, IntArgument, Trace
+from looptc.fusion.fuse import Fused, fuse
 from looptc.fusion.policy import CPU_POLICY
 from looptc.graph.contract import contract_multiply_adds
 from looptc.graph.nodes import Graph
 from looptc.ir.dead_code import remove_dead_blocks
 from looptc.ir.loops import LoopProgram
-from looptc.ir.lowering import lower
+from looptc.ir.privatise import privatise
+from looptc.ir.procedure import lower
+from looptc.ir.updates import recognise_reductions
 from looptc.ir.verify import verify
 from looptc.target import Cpu
 
 
-def graph_to_loops(graph: Graph) -> LoopProgram:
-    graph = contract_multiply_adds(graph)
-    fused = fuse(graph, CPU_POLICY)
-    loops = remove_dead_blocks(lower(fused))
+def graph_to_loops(graph: Graph) -> tuple[LoopProgram, list[Fused]]:
+    """The plain loops, and the fusion of each stretch of the graph between its steps."""
+    fusions: list[Fused] = []
+
+    def fuse_segment(segment: Graph) -> Fused:
+        fusions.append(fuse(contract_multiply_adds(segment), CPU_POLICY))
+        return fusions[-1]
+
+    loops, variables = lower(graph, fuse_segment)
+    loops = remove_dead_blocks(loops)
+    if graph.steps:
+        loops = recognise_reductions(privatise(loops, variables))
     verify(loops)
-    return loops
+    return loops, fusions
 
 
-def loops_to_kernel(scheduled: LoopProgram, cpu: Cpu) -> Kernel:
+def loops_to_kernel(scheduled: LoopProgram, trace: Trace, cpu: Cpu) -> Kernel:
     """`scheduled` is the result of `graph_to_loops`, after any primitives."""
-    return emit_program(scheduled, cpu)
+    symbols = []
+    for argument in trace.arguments:
+        if isinstance(argument, ArrayArgument):
+            symbols += [
+                str(dim) for dim in (*argument.shape, *(argument.strides or ())) if not isinstance(dim, int)
+            ]
+        elif isinstance(argument, IntArgument):
+            symbols.append(argument.symbol)
+    return emit_program(scheduled, tuple(dict.fromkeys(symbols)), cpu)

@@ -11,7 +11,7 @@ from looptc.ir import polyhedra
 from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in, map_blocks, paths
 from looptc.ir.pieces import cut_into_pieces
 from looptc.ir.statements import Buffer, substitute
-from looptc.ir.syntax import Allocate, Body, Condition, For, If, Run
+from looptc.ir.syntax import Allocate, Body, Condition, For, If, Leavable, Run
 from looptc.shapes.constraints import Shapes
 from looptc.shapes.index import ONE, ZERO, Index, maximum, minimum, product
 
@@ -24,7 +24,7 @@ def generate(nest: Nest, allocations: Mapping[str | None, Sequence[Buffer]], sha
     isl.DEFAULT_CONTEXT.set_ast_build_group_coscheduled(1)
     build = isl.AstBuild.from_context(_context(shapes))
     body: Body = ()
-    for tree in map_blocks(nest, cut_into_pieces):
+    for tree in map_blocks(nest, lambda b: cut_into_pieces(b) if b.target else [b]):
         generator = _Generator(tree, allocations)
         body += generator.read(build.node_from_schedule(generator.schedule(tree)))
     return body
@@ -81,7 +81,8 @@ class _Generator:
                     return (Allocate(buffers, self.read(node.mark_get_node())),)
                 depth, loop = self.loops[name]
                 self.iterators[f"c{depth}"] = loop
-                return self.read(node.mark_get_node())
+                body = self.read(node.mark_get_node())
+                return (Leavable(name, body),) if name in loop.exits else body
             case isl.ast_node_type.for_:
                 loop = self.iterators[node.for_get_iterator().get_id().get_name()]
                 test = node.for_get_cond()

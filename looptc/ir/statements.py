@@ -16,7 +16,10 @@ DType: TypeAlias = np.dtype[Any]
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    """An array in memory, C-contiguous unless `strides` gives its steps in bytes."""
+    """An array in memory, C-contiguous unless `strides` gives its steps in bytes.
+
+    A "growable" one has variables for its shape, which `Resize` sets.
+    """
 
     name: str
     dtype: DType
@@ -145,10 +148,11 @@ class Exit:
 
 @dataclass(frozen=True, eq=False)
 class Resize:
-    """Gives a growable buffer room for `value` bytes. Its contents are lost."""
+    """Gives a growable buffer a new shape, of `value` elements. Its contents are lost."""
 
     value: Expression
     buffer: Buffer
+    shape: tuple[Expression, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,6 +189,11 @@ def elements(statement: Statement) -> list[Element]:
     return [*loads(statement), *([statement.target] if isinstance(statement, Store) else [])]
 
 
+def buffers_of(statement: Statement) -> set[Buffer]:
+    resized = [statement.buffer] if isinstance(statement, Resize | HandOver) else []
+    return {*(element.buffer for element in elements(statement)), *resized}
+
+
 def rewrite(statement: Statement, rule: Callable[[Expression], Expression]) -> Statement:
     """Applies `rule` to every expression, operands first, and to a store's target."""
     new: dict[Expression, Expression] = {}
@@ -197,6 +206,8 @@ def rewrite(statement: Statement, rule: Callable[[Expression], Expression]) -> S
                 new[part] = rule(Element(buffer, moved, guard))
             case _:
                 new[part] = rule(part)
+    if isinstance(statement, Resize):
+        return Resize(new[statement.value], statement.buffer, tuple(map(rule, statement.shape)))
     if not isinstance(statement, Store):
         return replace(statement, value=new[statement.value])
     target = rule(statement.target)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from looptc.ir.loops import Block, Loop
-from looptc.ir.statements import Buffer, Statement
+from looptc.ir.statements import Buffer, Statement, buffers_of
 from looptc.shapes.index import Index
 
 # Holds if all members of any one alternative are at least 0.
@@ -46,7 +46,15 @@ class Run:
     statement: Statement
 
 
-Syntax: TypeAlias = For | If | Allocate | Run
+@dataclass(frozen=True, eq=False)
+class Leavable:
+    """All that is left of the named loop, which an `Exit` inside can skip to the end of."""
+
+    loop: str
+    body: Body
+
+
+Syntax: TypeAlias = For | If | Allocate | Leavable | Run
 Body: TypeAlias = tuple[Syntax, ...]
 
 
@@ -55,6 +63,14 @@ def walk(body: Sequence[Syntax]) -> Iterator[Syntax]:
         yield node
         if not isinstance(node, Run):
             yield from walk(node.body + node.otherwise if isinstance(node, If) else node.body)
+
+
+def runs(body: Sequence[Syntax]) -> Iterator[Run]:
+    return (node for node in walk(body) if isinstance(node, Run))
+
+
+def touched(body: Sequence[Syntax]) -> set[Buffer]:
+    return {buffer for run in runs(body) for buffer in buffers_of(run.statement)}
 
 
 def control_variables(node: Syntax) -> frozenset[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from looptc.ir import polyhedra
 from looptc.ir.dependences import conflicts, shared_depth
 from looptc.ir.loops import Block, Loop, LoopProgram, Nest, blocks_in, paths
-from looptc.ir.statements import Buffer, Store, free_indices
+from looptc.ir.statements import Store, free_indices
 from looptc.shapes.index import Index
 
 
@@ -16,12 +16,30 @@ class InvalidProgram(AssertionError):
 def verify(program: LoopProgram) -> None:
     names = [tree.name for _, tree in paths(program.trees) if isinstance(tree, Loop)]
     _expect(len(names) == len(set(names)), "two loops have one name")
-    written = {*program.inputs, *program.constants}
     for outer, tree in paths(program.trees):
         if isinstance(tree, Block):
             _verify_block(tree, outer, program)
-    for nest in program.nests:
-        _verify_order(nest, written)
+            # Under control flow that depends on data, so does the proof that a subscript is in range.
+            if not any(loop.is_pinned for loop in outer):
+                _verify_bounds(tree)
+
+
+def verify_order(nest: Nest, depth: int = 0) -> None:
+    """In one iteration of `depth` outer loops, every element is complete before anything reads it.
+
+    This holds for a fused group, whose stages assign each element once. It is what confirms the routes.
+    """
+    blocks = blocks_in(nest)
+    position = {block: k for k, block in enumerate(blocks)}
+    for conflict in conflicts(blocks, blocks) if len(blocks) > 1 else ():
+        if conflict.first_access.writes:
+            continue
+        reader, writer, conflict = conflict.first, conflict.second, conflict.within(depth)
+        complaint = f"{reader.name} reads what {writer.name} has yet to write"
+        for axis in range(depth, shared_depth(reader, writer)):
+            _expect(not conflict.ordered(axis), complaint)
+            conflict = conflict.tied(axis)
+        _expect(position[writer] < position[reader] or not conflict, complaint)
 
 
 def _expect(condition: bool, complaint: str) -> None:
@@ -34,13 +52,19 @@ def _verify_block(block: Block, outer: tuple[Loop, ...], program: LoopProgram) -
     _expect(block.domain.dim(polyhedra.SET) == len(outer), f"{block.name}'s domain has the wrong rank")
     if isinstance(store := block.statement, Store):
         _expect(store.value.dtype == store.target.dtype, f"{block.name} stores a value of another type")
-        _expect(store.target.buffer.role in ("output", "temporary"), f"{block.name} writes to an input")
+        _expect(store.target.buffer.role != "constant", f"{block.name} writes to a constant")
     indices = [*free_indices(block.statement), *(at for a in block.accesses for at in a.element.indices)]
     unbound = {name for index in indices for name in index.variables} - {*block.axes, *program.shapes.labels}
     _expect(not unbound, f"{block.name} uses {sorted(unbound)}, which nothing binds")
+    for element in (access.element for access in block.accesses):
+        _expect(
+            len(element.subscripts) == len(element.buffer.shape), f"{element.buffer.name} has another rank"
+        )
+
+
+def _verify_bounds(block: Block) -> None:
     for access in block.accesses:
         buffer = access.element.buffer
-        _expect(len(access.element.subscripts) == len(buffer.shape), f"{buffer.name} has another rank")
         if access.points.dim(polyhedra.PARAMETER):
             # Symbolic bounds rest on the program's conditions, which need not be affine.
             continue
@@ -48,26 +72,3 @@ def _verify_block(block: Block, outer: tuple[Loop, ...], program: LoopProgram) -
             if isinstance(at, Index) and extent.constant is not None and at.variables <= set(block.axes):
                 low, high = polyhedra.extremes(access.points, at, block.axes) or (0, -1)
                 _expect(low >= 0 and high < extent.offset, f"{block.name} leaves {buffer.name}'s bounds")
-
-
-def _verify_order(nest: Nest, written: set[Buffer]) -> None:
-    """Every element is complete before anything reads it. This is what confirms a fusion's routes."""
-    blocks = blocks_in(nest)
-    for block in blocks:
-        for access in block.accesses:
-            buffer = access.element.buffer
-            needs_value = not access.writes or access.reduction is not None
-            defined = buffer in written or access.points.is_empty() or 0 in buffer.shape
-            _expect(defined or not needs_value, f"{block.name} reads {buffer.name} before any write")
-        if block.target is not None:
-            written.add(block.target.buffer)
-    position = {block: k for k, block in enumerate(blocks)}
-    for conflict in conflicts(blocks, blocks):
-        if conflict.first_access.writes:
-            continue
-        reader, writer = conflict.first, conflict.second
-        complaint = f"{reader.name} reads what {writer.name} has yet to write"
-        for depth in range(shared_depth(reader, writer)):
-            _expect(not conflict.ordered(depth), complaint)
-            conflict = conflict.tied(depth)
-        _expect(position[writer] < position[reader] or not conflict, complaint)

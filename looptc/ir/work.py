@@ -8,6 +8,7 @@ from looptc.ir.loops import Block, Tree
 from looptc.ir.statements import Apply, subexpressions
 from looptc.operations import PRIMITIVES
 from looptc.shapes.index import Index, total
+from looptc.shapes.ranges import TYPICAL_SIZE
 
 # Work that takes about as long as handing some to a spinning thread and waiting for it.
 THREADED_WORK = 1 << 17
@@ -27,4 +28,9 @@ def operations(block: Block) -> int:
 def work(tree: Tree) -> Index:
     if isinstance(tree, Block):
         return Index.of(operations(tree) + len(tree.accesses))
-    return tree.extent * total(map(work, tree.body))
+    once = total(map(work, tree.body))
+    if tree.kind == "for":
+        return tree.extent * once
+    return once.substitute({tree.name: Index.of(TYPICAL_SIZE)}) * (
+        TYPICAL_SIZE if tree.kind == "while" else 1
+    )

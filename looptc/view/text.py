@@ -12,17 +12,23 @@ from looptc.ir.statements import (
     Apply,
     Buffer,
     Check,
+    Define,
     Element,
+    Exit,
     Expression,
+    HandOver,
     Holds,
     IndexValue,
     Number,
+    Raise,
+    Resize,
     Statement,
+    Store,
     children,
     subexpressions,
 )
 from looptc.ir.storage import StoredProgram, plan_storage
-from looptc.ir.syntax import Allocate, Body, Condition, For, If, Run
+from looptc.ir.syntax import Allocate, Body, Condition, For, If, Leavable, Run
 from looptc.operations import PRIMITIVES
 from looptc.shapes.index import Index
 
@@ -30,6 +36,7 @@ from looptc.shapes.index import Index
 _LONGEST_PART = 60
 
 _PRECEDENCE = {"|": 2, "^": 3, "&": 4, "<<": 5, ">>": 5, "+": 6, "-": 6, "*": 7, "/": 7, "//": 7, "%": 7}
+_ASSIGNMENTS = {None: "=", "sum": "+=", "prod": "*="}
 _COMPARISON, _UNARY, _ATOM = 1, 8, 9
 
 
@@ -70,9 +77,17 @@ class Printer:
     def _body(self, body: Body) -> Iterator[str]:
         for node in body:
             match node:
+                case For(loop) if loop.kind in ("let", "if"):
+                    yield from self._body(node.body)
+                case For(loop) if loop.kind == "while":
+                    yield f"for {loop.name} in count():"
+                    yield from _indented(self._body(node.body))
+                case Leavable():
+                    yield from self._body(node.body)
                 case For(loop, start, stop, step):
                     bounds = [start] * (start != 0 or step != 1) + [stop] + [Index.of(step)] * (step != 1)
-                    yield f"for {loop.name} in range({', '.join(map(self._index, bounds))}):{_notes(loop.marks)}"
+                    listed = ", ".join(map(self._index, bounds))
+                    yield f"for {loop.name} in range({listed}):{_notes(loop.marks)}"
                     yield from _indented(self._body(node.body))
                 case If(condition, _, otherwise):
                     yield f"if {self._condition(condition)}:"
@@ -83,8 +98,8 @@ class Printer:
                 case Allocate(buffers):
                     yield from (line for buffer in buffers for line in self.declare(buffer))
                     yield from self._body(node.body)
-                case Run(_, statement):
-                    yield from self._statement(statement)
+                case Run(block, statement):
+                    yield from self._statement(statement, block.axes)
 
     def _condition(self, condition: Condition) -> str:
         return " or ".join(" and ".join(self._comparisons(case)) for case in condition)
@@ -101,7 +116,7 @@ class Printer:
                 left, bound, relation = bound.offset - bound, -bound, relation.replace(">", "<")
             yield f"{self._index(left)} {relation} {self._index(left - bound)}"
 
-    def _statement(self, statement: Statement) -> Iterator[str]:
+    def _statement(self, statement: Statement, axes: Sequence[str]) -> Iterator[str]:
         parts = subexpressions(statement.value)
         uses = Counter(child for part in parts for child in children(part))
         texts: dict[Expression, tuple[str, int]] = {}
@@ -111,15 +126,25 @@ class Printer:
                 texts[part] = f"v{next(self._numbers)}", _ATOM
                 yield f"{texts[part][0]} = {text}"
         value = texts[statement.value][0]
-        if isinstance(statement, Check):
-            yield f"check_subscript({value}, {self._index(statement.extent)})"
-            return
-        target = self._expression(statement.target, texts)[0]
-        match statement.reduction:
-            case None | "sum" | "prod":
-                yield f"{target} { {None: '=', 'sum': '+=', 'prod': '*='}[statement.reduction] } {value}"
-            case name:
-                yield f"{target} = {name}({target}, {value})"
+        match statement:
+            case Store(target, _, reduction):
+                left = self._expression(target, texts)[0]
+                if reduction in _ASSIGNMENTS:
+                    yield f"{left} {_ASSIGNMENTS[reduction]} {value}"
+                else:
+                    yield f"{left} = {reduction}({left}, {value})"
+            case Check(_, extent):
+                yield f"check_subscript({value}, {self._index(extent)})"
+            case Raise(_, error):
+                yield f"if {value}: raise {error.__name__}"
+            case Define():
+                yield f"{axes[-1]} = {value}"
+            case Exit(_, loop):
+                yield f"if {value}: break  # out of {loop}"
+            case Resize(_, buffer, shape):
+                yield f"{buffer.name} = empty([{', '.join(self._expression(e, texts)[0] for e in shape)}])"
+            case HandOver(_, buffer):
+                yield f"{value} = {buffer.name}"
 
     def _expression(self, part: Expression, texts: dict[Expression, tuple[str, int]]) -> tuple[str, int]:
         """The text, and how tightly it binds."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from looptc.codegen.indices import emit_index
-from looptc.codegen.llvm.builder import Function, Variable
+from looptc.codegen.llvm.builder import Exit, Function, Variable
 from looptc.codegen.llvm.types import I64
 from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Buffer
@@ -18,7 +18,10 @@ LANE = "#lane"
 
 @dataclass(frozen=True)
 class Memory:
-    """A buffer's data. One that is local to a vector loop holds `lanes` values for each element."""
+    """A buffer's data. One that is local to a vector loop holds `lanes` values for each element.
+
+    For a growable buffer, `pointer` leads to the data's address, followed by the int64s of its shape.
+    """
 
     pointer: Value
     lanes: int = 1
@@ -49,16 +52,22 @@ class Accumulator:
 
 @dataclass(frozen=True, eq=False)
 class Context:
-    """`mask` is None when all lanes are active. Otherwise at least one is."""
+    """`mask` is None when all lanes are active. Otherwise at least one is.
+
+    `scratch` is the thread's own on threads, and the call's elsewhere. `heap` holds the blocks that this
+    function must free, and `exits` the way out of each loop with the number of blocks that outlive it.
+    """
 
     function: Function
     values: dict[str, Value]
     copies: tuple[Copy, ...]
-    worker_scratch: Value
+    scratch: Value
     fault: Value
     lanes: int = 1
     mask: Value | None = None
     on_threads: bool = False
+    heap: tuple[Value, ...] = ()
+    exits: dict[str, tuple[Exit, int]] = field(default_factory=dict)
 
     def bind(self, name: str, value: Value) -> Context:
         return replace(self, values={**self.values, name: value})

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from looptc.codegen.cpu import shuffles
 from looptc.codegen.cpu.context import LANE, Context, Copy
 from looptc.codegen.expressions import holds
-from looptc.codegen.llvm.types import I8, I32, VOID, Type, memory_type
+from looptc.codegen.llvm.types import I8, I32, I64, POINTER, VOID, Type, memory_type
 from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Buffer, Element
 from looptc.shapes.index import ZERO, Index
@@ -42,6 +42,7 @@ class Accessor:
     def __init__(self, context: Context) -> None:
         self.context, self.function = context, context.function
         self._known: dict[Buffer, dict[tuple[str, Index, str | None], Value]] = {}
+        self._data: dict[Buffer, Value] = {}
 
     def load(self, element: Element, copy: Copy, data: Sequence[Value] = ()) -> Value:
         address = self._address(element, copy, data)
@@ -62,10 +63,12 @@ class Accessor:
         pending = {}
         for copy, value in values.items():
             address = self._address(element, copy)
-            pending[address.key()] = (
-                address,
-                value.convert("zext", I8) if element.dtype.kind == "b" else value,
-            )
+            value = value.convert("zext", I8) if element.dtype.kind == "b" else value
+            if address.mask is not None and address.step == 1 and copy.memory[element.buffer].lanes > 1:
+                # Every lane of a local exists, and unlike a masked store a blend keeps it in a register.
+                mask, address = address.mask, replace(address, mask=None)
+                value = mask.select(value, self._load(address))
+            pending[address.key()] = address, value
         self._known[element.buffer] = {
             key: value for key, (address, value) in pending.items() if address.mask is None
         }
@@ -83,6 +86,8 @@ class Accessor:
     def _address(self, element: Element, copy: Copy, data: Sequence[Value] = ()) -> _Address:
         context, memory, itemsize = self.context, copy.memory[element.buffer], element.dtype.itemsize
         base, offset = memory.pointer, element.address.substitute(copy.positions).recombined() * memory.lanes
+        if element.buffer.role == "growable":
+            base, context = self._unpack(element.buffer, base)
         if memory.lanes > 1:
             offset += Index.of(LANE) * itemsize
         steps = zip(element.subscripts, element.buffer.byte_strides, strict=True)
@@ -97,6 +102,14 @@ class Accessor:
             guard = holds(element.guard, lambda bound: context.value(bound.substitute(copy.positions)))
             mask = guard if context.mask is None else context.mask & guard
         return _Address(element.buffer, base, offset, step, mask)
+
+    def _unpack(self, buffer: Buffer, header: Value) -> tuple[Value, Context]:
+        """A growable buffer's data, and a context that knows its shape."""
+        if buffer not in self._data:
+            self._data[buffer] = header.load(POINTER)
+            for slot, extent in enumerate(buffer.shape, 1):
+                self.context = self.context.bind(str(extent), header.at(8 * slot).load(I64))
+        return self._data[buffer], self.context
 
     def _pointer(self, address: _Address, lane: int = 0, shift: int = 0) -> Value:
         """Where a lane's element is. The constant part comes last, to fold into the instruction."""
@@ -149,7 +162,7 @@ class Accessor:
     def _load_columns(self, address: _Address, count: int) -> list[Value]:
         """Some of the `count` strided vectors that start at neighbouring elements, by way of their rows."""
         lanes, dtype = self.context.lanes, address.buffer.dtype
-        if 1 < count == address.step <= _WIDEST_SHUFFLED_STEP:
+        if count == address.step and 1 < count <= _WIDEST_SHUFFLED_STEP:
             rows = self._pointer(address).load(memory_type(dtype, count * lanes))
             return [rows.shuffle(range(k, count * lanes, count)) for k in range(count)]
         side = _SHUFFLE_BYTES // dtype.itemsize
@@ -161,7 +174,7 @@ class Accessor:
     def _store(self, address: _Address, value: Value) -> None:
         lanes, mask = self.context.lanes, address.mask
         if address.step not in (1, -1):
-            # Lanes never share a stored element, so with a step of 0 the value is that of the one active lane.
+            # Lanes never share a stored element, so with a step of 0 just one lane is active.
             if address.step == 0 and value.type.lanes > 1:
                 address = _Address(address.buffer, address.base, address.offset, None, self.context.mask)
             for lane, pointer in enumerate(self._lane_pointers(address)):

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
 
+from looptc.codegen.cpu.arena import lay_out
 from looptc.codegen.cpu.context import LANE, Accumulator, Context, Memory
+from looptc.codegen.cpu.faults import Faults, free, has_failed
 from looptc.codegen.cpu.memory import Accessor
-from looptc.codegen.cpu.statements import emit_check, emit_store, fold_into
+from looptc.codegen.cpu.statements import emit_effect, emit_store, fold_into, value_of
 from looptc.codegen.cpu.tasks import emit_parallel
 from looptc.codegen.expressions import constant, holds
-from looptc.codegen.kernel import SCRATCH_ALIGNMENT, CheckSite
-from looptc.codegen.llvm.types import BOOL, I32, register_type
+from looptc.codegen.llvm.types import BOOL, I32, I64, register_type
 from looptc.codegen.llvm.values import Value
-from looptc.ir.statements import Check, Store, elements
-from looptc.ir.syntax import Allocate, Body, For, If, Run, control_variables, walk
+from looptc.ir.statements import Define, Store, elements
+from looptc.ir.syntax import Allocate, Body, For, If, Leavable, Run, control_variables, runs, touched, walk
 from looptc.operations import REDUCTIONS
-from looptc.shapes.index import ZERO, Index, ceiling_divide
+from looptc.shapes.index import ZERO, Index, ceiling_divide, maximum
 from looptc.target import Cpu
 
 # A larger local, or one of symbolic size, lives in the thread's scratch, so that no stack overflows.
@@ -27,18 +28,26 @@ _LARGEST_STACK_BUFFER = 2048
 _UNROLLED_VECTORS = 2
 
 
-def aligned(size: Index) -> Index:
-    return ceiling_divide(size, SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT
+@dataclass
+class Stack:
+    """Scratch that is taken and given back in nested order."""
+
+    top: Index = ZERO
+    peaks: dict[Index, None] = field(default_factory=dict)
+
+    @property
+    def size(self) -> Index:
+        return reduce(maximum, self.peaks, ZERO)
 
 
 @dataclass
 class NestEmitter:
     cpu: Cpu
     strict_fp: bool
-    checks: list[CheckSite] = field(default_factory=list)
-    # The bytes of a thread's scratch that are in use now, and at each of their peaks.
-    scratch_top: Index = ZERO
-    scratch_peaks: dict[Index, None] = field(default_factory=dict)
+    symbols: frozenset[str]
+    faults: Faults = field(default_factory=Faults)
+    serial_scratch: Stack = field(default_factory=Stack)
+    worker_scratch: Stack = field(default_factory=Stack)
 
     def emit(self, body: Body, context: Context) -> None:
         accessor = Accessor(context)
@@ -47,33 +56,64 @@ class NestEmitter:
                 case Run(_, Store()):
                     emit_store(node, accessor, contract=not self.strict_fp)
                     continue
-                case Run(block, Check() as check):
-                    self.checks.append(CheckSite(check.axis, block.where))
-                    emit_check(check, len(self.checks) - 1, context)
+                case Run():
+                    emit_effect(node, context, self.faults)
                 case Allocate():
                     self._allocate(node, context)
+                case Leavable(name, inner):
+                    with context.function.loop() as leave:
+                        self.emit(
+                            inner, replace(context, exits={**context.exits, name: (leave, len(context.heap))})
+                        )
+                        leave.when(context.function.constant(BOOL, True))
                 case If():
                     self._branch(node, context)
+                case For(loop) if loop.kind in ("let", "if"):
+                    self._let(node, context)
                 case For():
                     self._loop(node, context)
             accessor = Accessor(context)
 
     def _allocate(self, node: Allocate, context: Context) -> None:
-        bottom, copies = self.scratch_top, []
+        sizes = {buffer: buffer.bytes * context.lanes for buffer in node.buffers}
+        small = {
+            b
+            for b, size in sizes.items()
+            if size.constant is not None and size.offset <= _LARGEST_STACK_BUFFER
+        }
+        planned = {b: size for b, size in sizes.items() if b not in small and size.variables <= self.symbols}
+        offsets, span = lay_out(planned, [touched([part]) for part in node.body] if planned else [])
+        stack = self.worker_scratch if context.on_threads else self.serial_scratch
+        bottom, outliving, copies = stack.top, len(context.heap), []
         for copy in context.copies:
             memory = dict(copy.memory)
             for buffer in node.buffers:
-                size = buffer.bytes * context.lanes
-                if size.constant is not None and size.offset <= _LARGEST_STACK_BUFFER:
-                    pointer = context.function.stack(size.offset, self.cpu.vector_bytes)
+                if buffer in small:
+                    pointer = context.function.stack(sizes[buffer].offset, self.cpu.vector_bytes)
+                elif buffer in planned:
+                    pointer = context.scratch.at(context.value(stack.top + offsets[buffer]))
                 else:
-                    pointer = context.worker_scratch.at(context.value(self.scratch_top))
-                    self.scratch_top += aligned(size)
+                    factors = (Index.of(buffer.dtype.itemsize * context.lanes), *buffer.shape)
+                    pointer = self.faults.allocate(buffer.name, [*map(context.value, factors)], context)
+                    context = replace(context, heap=(*context.heap, pointer))
                 memory[buffer] = Memory(pointer, context.lanes)
+            stack.top += span
             copies.append(replace(copy, memory=memory))
-        self.scratch_peaks[self.scratch_top] = None
+        stack.peaks[stack.top] = None
         self.emit(node.body, replace(context, copies=tuple(copies)))
-        self.scratch_top = bottom
+        free(context, context.heap[outliving:])
+        stack.top = bottom
+
+    def _let(self, node: For, context: Context) -> None:
+        name, inside, copies = node.loop.name, context, []
+        definition = next(run.statement for run in runs(node.body) if isinstance(run.statement, Define))
+        for number, copy in enumerate(context.copies):
+            value = value_of(definition.value, context, copy)
+            # Each jammed copy has a value of its own.
+            own_name = f"{name}#{number}" if len(context.copies) > 1 else name
+            inside = inside.bind(own_name, value.convert("zext", I64))
+            copies.append(copy.at(name, Index.of(own_name)))
+        self.emit(node.body, replace(inside, copies=tuple(copies)))
 
     def _branch(self, node: If, context: Context) -> None:
         if len(context.copies) > 1 and any(
@@ -119,6 +159,11 @@ class NestEmitter:
                 self.emit(node.body, replace(context, copies=copies))
         else:
             with context.function.for_(context.value(start), context.value(stop), node.step) as position:
+                if node.loop.kind == "while":
+                    # After a fault the values are unspecified, and the loop's own test might never end it.
+                    with context.function.if_(has_failed(context), rare=True):
+                        free(context, context.heap)
+                        context.function.return_()
                 self.emit(node.body, context.bind(name, position))
 
     def _jammed_loop(self, node: For, start: Index, stop: Index, context: Context) -> None:
@@ -145,28 +190,28 @@ class NestEmitter:
             group(rest_start, rest, context)
 
     def _vector_loop(self, node: For, start: Index, stop: Index, context: Context) -> None:
-        runs = _lane_reductions(node)
-        touched = [{run: context.function.variable(BOOL, False) for run in runs} for _ in context.copies]
-        totals: list[dict[Run, list[Accumulator]]] = [{run: [] for run in runs} for _ in context.copies]
+        updates = _lane_reductions(node)
+        used = [{run: context.function.variable(BOOL, False) for run in updates} for _ in context.copies]
+        totals: list[dict[Run, list[Accumulator]]] = [{run: [] for run in updates} for _ in context.copies]
 
         def version(lanes: int) -> Callable[[Value, Value | None], None]:
             """Prepares to emit the body at one width, which has accumulators of its own."""
             copies = []
-            for copy, flags, sums in zip(context.copies, touched, totals, strict=True):
-                for run, store in runs.items():
+            for copy, flags, sums in zip(context.copies, used, totals, strict=True):
+                for run, store in updates.items():
                     identity = REDUCTIONS[store.reduction or ""].identity(store.target.dtype)
                     kind = register_type(store.target.dtype, lanes)
                     partials = context.function.variable(kind, constant(context.function, identity))
                     sums[run].append(Accumulator(partials, flags[run]))
-                copies.append(replace(copy, accumulators={run: sums[run][-1] for run in runs}))
+                copies.append(replace(copy, accumulators={run: sums[run][-1] for run in updates}))
             inside = replace(context, copies=tuple(copies)).in_lanes(node.loop.name, lanes)
             return lambda first, mask: self.emit(
                 node.body, replace(inside.bind(node.loop.name, first), mask=mask)
             )
 
         self._cover(node, start, stop, context, version)
-        for copy, flags, sums in zip(context.copies, touched, totals, strict=True):
-            for run, store in runs.items():
+        for copy, flags, sums in zip(context.copies, used, totals, strict=True):
+            for run, store in updates.items():
                 with context.function.if_(flags[run].get()):
                     fold_into(store, [part.lanes.get() for part in sums[run]], Accessor(context), copy)
 
@@ -182,7 +227,7 @@ class NestEmitter:
         function, wide = context.function, node.loop.marks.lanes
         sizes = [
             e.dtype.itemsize
-            for run in _runs(node.body)
+            for run in runs(node.body)
             for e in elements(run.statement)
             if e.dtype.kind != "b"
         ]
@@ -218,10 +263,6 @@ class NestEmitter:
             emit(first, mask(narrow, end - first))
 
 
-def _runs(body: Body) -> Iterator[Run]:
-    return (node for node in walk(body) if isinstance(node, Run))
-
-
 def _has_uniform_loops(node: For) -> bool:
     return not any(
         isinstance(inner, For) and node.loop.name in control_variables(inner) for inner in walk(node.body)
@@ -235,7 +276,7 @@ def _lane_reductions(node: For) -> dict[Run, Store]:
     local = {buffer for inner in inside if isinstance(inner, Allocate) for buffer in inner.buffers}
     return {
         run: store
-        for run in _runs(node.body)
+        for run in runs(node.body)
         if isinstance(store := run.statement, Store)
         and store.reduction is not None
         and store.target.buffer not in local

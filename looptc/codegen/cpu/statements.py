@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 
 from looptc.codegen.cpu import shuffles
 from looptc.codegen.cpu.context import LANE, Context, Copy
+from looptc.codegen.cpu.faults import Faults, free, has_failed
 from looptc.codegen.cpu.memory import Accessor
 from looptc.codegen.expressions import combine, constant, evaluate
+from looptc.codegen.kernel import CheckSite
 from looptc.codegen.llvm.builder import Function
-from looptc.codegen.llvm.types import BOOL, I64
+from looptc.codegen.llvm.types import I64, POINTER
 from looptc.codegen.llvm.values import Value
-from looptc.ir.statements import Apply, Check, Element, Store
+from looptc.ir.statements import Apply, Check, Element, Exit, Expression, HandOver, Raise, Resize, Store
 from looptc.ir.syntax import Run
 from looptc.operations import REDUCTIONS
 from looptc.shapes.index import Index
@@ -87,21 +89,48 @@ def fold_into(store: Store, vectors: Sequence[Value], accessor: Accessor, copy: 
     accessor.store(store.target, {copy: merge(accessor.load(store.target, copy), total)})
 
 
-def emit_check(check: Check, site: int, context: Context) -> None:
-    """Records the first bad subscript. The call goes on, since the gather itself clamps its subscripts."""
+def value_of(expression: Expression, context: Context, copy: Copy) -> Value:
+    return evaluate([expression], _Place(Accessor(replace(context, copies=(copy,))), copy))[0]
+
+
+def emit_effect(run: Run, context: Context, faults: Faults) -> None:
+    """Any statement but a store."""
     function = context.function
+
+    def active(flags: Value) -> Value:
+        return flags if context.mask is None else flags & context.mask
+
     for copy in context.copies:
-        place = _Place(Accessor(replace(context, copies=(copy,))), copy)
-        subscripts, extent = evaluate([check.value], place)[0].splat(context.lanes), place.index(check.extent)
-        bad = (subscripts < -extent) | (subscripts >= extent)
-        bad = bad if context.mask is None else bad & context.mask
-        with (
-            function.if_(bad.any(), rare=True),
-            function.for_(0, context.lanes) as lane,
-            function.if_(bad.lane(lane)),
-        ):
-            swap = f"cmpxchg {context.fault}, i64 0, i64 {site + 1} monotonic monotonic"
-            outcome = function.instruction(I64, swap)
-            with function.if_(function.instruction(BOOL, f"extractvalue {{i64, i1}} {outcome.name}, 1")):
-                context.fault.at(8).store(subscripts.lane(lane))
-                context.fault.at(16).store(extent)
+        match run.statement:
+            case Check(value, extent, axis):
+                # The call goes on after a bad subscript, since the access itself is clamped.
+                subscripts = value_of(value, context, copy).splat(context.lanes)
+                limit = context.value(extent.substitute(copy.positions))
+                bad = active((subscripts < -limit) | (subscripts >= limit))
+                rarely = function.if_(bad.any(), rare=True)
+                with rarely, function.for_(0, context.lanes) as lane, function.if_(bad.lane(lane)):
+                    faults.record(
+                        CheckSite(axis, run.block.where), context, subscripts.lane(lane), limit.lane(lane)
+                    )
+            case Raise(value, error, message):
+                with function.if_(active(value_of(value, context, copy)).any(), rare=True):
+                    faults.record(CheckSite(0, run.block.where, (error, message)), context)
+            case Exit(value, loop):
+                leave, outliving = context.exits[loop]
+                with function.if_(condition := value_of(value, context, copy)):
+                    free(context, context.heap[outliving:])
+                leave.when(condition)
+            case Resize(_, buffer, shape):
+                header = copy.memory[buffer].pointer
+                extents = [value_of(extent, context, copy) for extent in shape]
+                block = faults.allocate(
+                    buffer.name, [function.constant(I64, buffer.dtype.itemsize), *extents], context
+                )
+                free(context, [header.load(POINTER)])
+                for slot, field in enumerate((block, *extents)):
+                    header.at(8 * slot).store(field)
+            case HandOver(Element(buffer=result), buffer):
+                header = copy.memory[buffer].pointer
+                with function.if_(~has_failed(context)):
+                    copy.memory[result].pointer.store(header.load(POINTER))
+                    header.store(function.constant(POINTER, 0))

@@ -1,7 +1,7 @@
 """Moves code into functions of its own: each nest, and the body of each parallel loop.
 
-Buffers arrive as `noalias` parameters. That is sound because every buffer that is written is fresh
-memory, and inputs, which may overlap each other, are only read.
+Buffers arrive as `noalias` parameters. That is sound because a buffer that is written is either fresh
+memory or an argument that the runtime has checked to overlap no other.
 """
 
 from __future__ import annotations
@@ -15,13 +15,12 @@ from looptc.codegen.cpu.context import Context, Copy, Memory
 from looptc.codegen.kernel import PARALLEL_NAME
 from looptc.codegen.llvm.types import I64, POINTER, VOID
 from looptc.codegen.llvm.values import Value
-from looptc.ir.statements import elements
-from looptc.ir.syntax import Body, For, Run, control_variables, walk
+from looptc.ir.syntax import Body, For, control_variables, touched
 from looptc.ir.work import THREADED_WORK, work
 from looptc.shapes.index import total
 
-# The size of each thread's scratch, among the context's values.
-WORKER_BYTES = "#worker_bytes"
+# Among the context's values: how far into the call's scratch the threads' own begins, and the size of each.
+SERIAL_BYTES, WORKER_BYTES = "#serial_bytes", "#worker_bytes"
 
 
 def outline(
@@ -32,10 +31,10 @@ def outline(
     The first argument is the thread's scratch, and `extra` comes last.
     """
     (copy,) = context.copies
-    used = {e.buffer for node in walk(body) if isinstance(node, Run) for e in elements(node.statement)}
+    used = touched(body)
     buffers = [buffer for buffer in copy.memory if buffer in used]
     pointers = [copy.memory[buffer].pointer for buffer in buffers]
-    arguments = [context.worker_scratch, context.fault, *pointers, *context.values.values(), *extra]
+    arguments = [context.scratch, context.fault, *pointers, *context.values.values(), *extra]
     module = context.function.module
     types = [argument.type for argument in arguments]
     function = module.function(
@@ -66,7 +65,8 @@ def emit_parallel(node: For, context: Context, emit: Callable[[Body, Context], N
 
     placeholder = function.constant(I64, 0)
     inside, arguments = outline(replace(context, on_threads=True), loops[-1].body, [placeholder] * 2)
-    with inside.function.for_(*inside.function.parameters[-2:]) as task:
+    *_, first_task, last_task = inside.function.parameters
+    with inside.function.for_(first_task, last_task) as task:
         where = inside
         for loop, count in reversed(list(zip(loops, counts(inside), strict=True))):
             position, task = (
@@ -75,7 +75,11 @@ def emit_parallel(node: For, context: Context, emit: Callable[[Body, Context], N
             where = where.bind(loop.loop.name, inside.value(loop.start.substitute(positions)) + position)
         emit(loops[-1].body, where)
 
-    captured = [context.values[WORKER_BYTES], *arguments[:-2]]
+    captured = [
+        context.values[WORKER_BYTES],
+        context.scratch.at(context.values[SERIAL_BYTES]),
+        *arguments[1:-2],
+    ]
     frame = function.stack(8 * len(captured))
     for slot, value in enumerate(captured):
         frame.at(8 * slot).store(value)

@@ -1,0 +1,130 @@
+"""Decides at which step each pure node is computed.
+
+A node is computed inside the step that uses it, where it can fuse with that step's other work. It is
+instead stored where it was made if a variable that it reads is overwritten first, or if computing it
+at its uses would repeat it.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import count
+
+from looptc.graph import nodes, steps
+from looptc.graph.nodes import Graph, Node, Variable, ancestors
+from looptc.operations import PRIMITIVES
+
+_VIEWS = nodes.Broadcast | nodes.Transpose | nodes.Reshape | nodes.Slice
+_INDEX_LEAVES = nodes.Literal | nodes.SizeValue | nodes.Iota
+
+
+@dataclass(frozen=True, eq=False)
+class _Site:
+    """A step's place: its number in program order, and the loops and the sides of branches around it."""
+
+    position: int
+    loops: tuple[steps.Step, ...]
+    sides: tuple[tuple[steps.Branch, bool], ...]
+
+
+def root_of(target: Node) -> Variable:
+    """The variable that an assignment's target is a part of."""
+    while not isinstance(target.operation, nodes.Read):
+        target = target.inputs[0]
+    return target.operation.variable
+
+
+def stored_nodes(graph: Graph) -> set[Node]:
+    """The nodes to compute and store at the `Made` step that lists them."""
+    return _Placement(graph).run() if graph.steps else set()
+
+
+class _Placement:
+    def __init__(self, graph: Graph) -> None:
+        self.positions = count()
+        self.made: dict[Node, _Site] = {}
+        self.uses: dict[Node, set[_Site]] = defaultdict(set)
+        self.writes: dict[Variable | Node, list[_Site]] = defaultdict(list)
+        self.spans: dict[steps.Step, tuple[int, int]] = {}
+        self._survey(graph.steps, (), ())
+        end = _Site(next(self.positions), (), ())
+        for node in (*graph.outputs, *graph.checks):
+            self.uses[node].add(end)
+
+    def _survey(
+        self, body: steps.Steps, loops: tuple[steps.Step, ...], sides: tuple[tuple[steps.Branch, bool], ...]
+    ) -> None:
+        for step in body:
+            site = _Site(next(self.positions), loops, sides)
+            match step:
+                case steps.Made(made):
+                    self.made.update(dict.fromkeys(made, site))
+                case steps.Assign(targets, values):
+                    for target, value in zip(targets, values, strict=True):
+                        variable = root_of(target)
+                        self.writes[variable.argument or variable].append(site)
+                        self.uses[value].add(site)
+                case steps.Verify(node) | steps.Let(_, node) | steps.Leave(_, node):
+                    self.uses[node].add(site)
+                case steps.ForRange() | steps.Repeat():
+                    self._survey(step.body, (*loops, step), sides)
+                    self.spans[step] = site.position, next(self.positions)
+                case steps.Branch(condition):
+                    if isinstance(condition, Node):
+                        self.uses[condition].add(site)
+                    self._survey(step.body, loops, (*sides, (step, True)))
+                    self._survey(step.otherwise, loops, (*sides, (step, False)))
+
+    def run(self) -> set[Node]:
+        order = ancestors(list(self.uses))
+        stored: set[Node] = set()
+        reads: dict[Node, frozenset[Node]] = {}
+        free: set[Node] = set()
+        for node in order:
+            stored.update(source for source in node.inputs if self._is_stale(reads[source], self.made[node]))
+            inherited = (reads[source] for source in node.inputs if source not in stored)
+            reads[node] = frozenset([node] if self._memory(node) in self.writes else []).union(*inherited)
+            operation = node.operation
+            cheap = isinstance(operation, nodes.Elementwise) and PRIMITIVES[operation.name].cost <= 2
+            if isinstance(operation, _INDEX_LEAVES) or (
+                (cheap or isinstance(operation, _VIEWS)) and free.issuperset(node.inputs)
+            ):
+                free.add(node)
+        for node in reversed(order):
+            sites, home = self.uses[node], self.made[node]
+            costs_nothing = (
+                not node.inputs or node in free or isinstance(node.operation, _VIEWS | nodes.CheckSubscripts)
+            )
+            repeated = len(sites) > 1 or any(site.loops != home.loops for site in sites)
+            if isinstance(node.operation, nodes.Broadcast):
+                # What it repeats is smaller, and is stored in its place.
+                stored.discard(node)
+            elif (repeated and not costs_nothing) or any(self._is_stale(reads[node], site) for site in sites):
+                stored.add(node)
+            for source in node.inputs:
+                self.uses[source] |= {home} if node in stored else sites
+        return stored
+
+    @staticmethod
+    def _memory(node: Node) -> Variable | Node:
+        if isinstance(node.operation, nodes.Read):
+            return node.operation.variable.argument or node.operation.variable
+        return node
+
+    def _is_stale(self, reads: frozenset[Node], site: _Site) -> bool:
+        """Whether one of the variables may have changed between its read and the site."""
+        for read in reads:
+            home, writes = self.made[read], self.writes[self._memory(read)]
+            entered = next((loop for loop in site.loops if loop not in home.loops), None)
+            start, end = (site.position, site.position) if entered is None else self.spans[entered]
+            first = bisect_right(writes, home.position, key=lambda write: write.position)
+            for write in writes[first:]:
+                if write.position >= end:
+                    break
+                if write.position > start or not any(
+                    (branch, not side) in site.sides for branch, side in write.sides
+                ):
+                    return True
+        return False

@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 
 import islpy as isl
 
-from looptc.ir.loops import Access, Block
+from looptc.ir import polyhedra
+from looptc.ir.loops import Access, Block, Loop
 from looptc.ir.polyhedra import IN, OUT
 from looptc.ir.statements import Buffer
+from looptc.shapes.index import product, total
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,24 @@ def conflicts(
             if only is None or buffer is only:
                 for second, other in touching[buffer]:
                     if access.writes or other.writes:
-                        pairs = access.relation.apply_range(other.relation.reverse())
-                        yield Conflict(first, access, second, other, pairs)
+                        yield Conflict(first, access, second, other, same_element(access, other))
+
+
+def same_element(first: Access, second: Access) -> isl.Map:
+    pairs = first.relation.apply_range(second.relation.reverse())
+    # `a[f // n, f % n]` is not affine, but its distance from the start of the array is.
+    if (one := _flat_relation(first)) is not None and (other := _flat_relation(second)) is not None:
+        return pairs.intersect(one.apply_range(other.reverse()))
+    return pairs
+
+
+def _flat_relation(access: Access) -> isl.Map | None:
+    element, shape = access.element, access.element.buffer.shape
+    divides = any(part.right.constant is None for at in element.indices for part in at.compounds())
+    if element.is_gather or element.buffer.role == "growable" or not divides:
+        return None
+    flat = total(at * product(shape[k + 1 :]) for k, at in enumerate(element.indices))
+    return polyhedra.relation([flat.recombined()], access.axes)
 
 
 def carried(blocks: Sequence[Block], depth: int, only: Buffer | None = None) -> Iterator[Conflict]:
@@ -78,3 +96,30 @@ def carried(blocks: Sequence[Block], depth: int, only: Buffer | None = None) -> 
 def shared_depth(one: Block, other: Block) -> int:
     """The number of loops around both blocks."""
     return sum(a == b for a, b in zip(one.axes, other.axes, strict=False))
+
+
+def runs_once(loop: Loop) -> bool:
+    """isl takes all values of a "let" or an "if" for iterations, but no two of them ever meet."""
+    return loop.kind in ("let", "if")
+
+
+def in_order(conflict: Conflict, shared: Sequence[Loop], depth: int, leads: bool) -> Iterator[Conflict]:
+    """The pairs within `depth` loops whose first iteration runs first, in parts that may be empty.
+
+    `shared` are the loops around both blocks, and `leads` says whether the first block is written first.
+    """
+    conflict = conflict.within(depth)
+    for axis in range(depth, len(shared)):
+        if not conflict:
+            return
+        if not runs_once(shared[axis]):
+            yield conflict.ordered(axis)
+        conflict = conflict.tied(axis)
+    if leads:
+        yield conflict
+
+
+def is_exact(access: Access) -> bool:
+    """Whether the access is sure to touch every element of its relation."""
+    element = access.element
+    return not element.is_gather and polyhedra.is_affine([*element.indices, *element.guard], access.axes)

@@ -57,8 +57,10 @@ class Block:
     def accesses(self) -> list[Access]:
         store = self.statement if isinstance(self.statement, Store) else None
         found = []
-        for element in elements(self.statement):
-            writes = store is not None and element is store.target
+        touched = elements(self.statement)
+        for place, element in enumerate(touched, 1):
+            # The target comes last. The value may read the very same object.
+            writes = store is not None and place == len(touched)
             reduction = store.reduction if store is not None and writes else None
             found.append(Access(element, self.axes, self.domain, writes, reduction))
         return found
@@ -91,6 +93,8 @@ class Marks:
     lanes: int = 1
     jam: int = 1
     unrolled: bool = False
+    # The GPU axis that the iterations are given to, such as "blockIdx.x".
+    bound: str | None = None
 
     @property
     def in_step(self) -> bool:

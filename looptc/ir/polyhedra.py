@@ -13,6 +13,7 @@ import islpy as isl
 from looptc.shapes.index import Compound, Index
 
 IN, OUT, SET, PARAMETER = isl.dim_type.in_, isl.dim_type.out, isl.dim_type.set, isl.dim_type.param
+DIVISION = isl.dim_type.div
 
 # A parameter's name is the text of its expression, so this is only a way to parse that text.
 _named_expressions: dict[str, Index] = {}
@@ -101,12 +102,57 @@ def extremes(points: isl.Set, index: Index, axes: Sequence[str]) -> tuple[int, i
 
 
 def sample(pairs: isl.Map) -> tuple[list[int], list[int], dict[str, int]]:
-    """One pair of a non-empty map, the first if there is one, and the parameters that it needs."""
+    """One pair of a non-empty map, and the parameters that it needs. Small values come first."""
     points = pairs.wrap().flatten()
     names = [points.get_dim_name(PARAMETER, k) or "" for k in range(points.dim(PARAMETER))]
-    if not names and points.is_bounded():
-        points = points.lexmin()
-    point = points.sample_point()
-    values = [point.get_coordinate_val(SET, k).to_python() for k in range(points.dim(SET))]
-    parameters = {name: point.get_coordinate_val(PARAMETER, k).to_python() for k, name in enumerate(names)}
-    return values[: pairs.dim(IN)], values[pairs.dim(IN) :], parameters
+    points = points.move_dims(SET, 0, PARAMETER, 0, len(names))
+    values = []
+    for k in range(points.dim(SET)):
+        natural = points.lower_bound_val(SET, k, number(0))
+        value = points.dim_max_val(k) if natural.is_empty() else natural.dim_min_val(k)
+        points = points.fix_val(SET, k, value)
+        values.append(value.to_python())
+    middle = len(names) + pairs.dim(IN)
+    return values[len(names) : middle], values[middle:], dict(zip(names, values, strict=False))
+
+
+def index_of(function: isl.Aff, axes: Sequence[str]) -> Index:
+    """The function's value, rounded down."""
+    denominator = function.get_denominator_val()
+    function = function.scale_val(denominator)
+    result = Index.of(function.get_constant_val().to_python())
+    for kind in (IN, PARAMETER, DIVISION):
+        for k in range(function.dim(kind)):
+            if factor := function.get_coefficient_val(kind, k).to_python():
+                if kind == DIVISION:
+                    term = index_of(function.get_div(k), axes)
+                else:
+                    name = axes[k] if kind == IN else function.get_dim_name(kind, k) or ""
+                    term = Index.of(name) if kind == IN else parameter_value(name)
+                result += term * factor
+    return result // denominator.to_python()
+
+
+def formulas(function: isl.Map, axes: Sequence[str]) -> list[list[Index]]:
+    """For each piece of a single-valued map, its results in terms of the axes."""
+    pieces: list[isl.MultiAff] = []
+    isl.PwMultiAff.from_map(function).coalesce().foreach_piece(lambda _, piece: pieces.append(piece))
+    return [[index_of(piece.get_at(k), axes) for k in range(function.dim(OUT))] for piece in pieces]
+
+
+def inverse(function: isl.Map, points: isl.Set, axes: Sequence[str]) -> list[Index] | None:
+    """One formula, in terms of the results `axes`, that gives back each of the points."""
+    wanted = function.intersect_domain(points).reverse()
+    if wanted.is_empty():
+        return [Index.of(0)] * function.dim(IN)
+    # The points' bounds would cut the formula into pieces, so they are the last thing to try.
+    for known in (universe(function.dim(IN)), isl.Set.from_basic_set(points.affine_hull()), points):
+        back = function.intersect_domain(known).reverse()
+        for formula in formulas(back, axes) if back.is_single_valued() else ():
+            if wanted.is_subset(relation(formula, axes)):
+                return formula
+    return None
+
+
+def is_affine(indices: Iterable[Index], axes: Sequence[str]) -> bool:
+    return all(affine(index, axes) is not None for index in indices)

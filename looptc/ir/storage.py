@@ -1,7 +1,8 @@
 """Shrinks each temporary to the part of it that is live at one time, and says where it is allocated.
 
-A buffer moves into the innermost loop whose iterations touch disjoint parts of it. If the next loop
-slides a window over it, as a stencil's does, the buffer becomes a ring of that many rows.
+A buffer moves into the innermost loop whose iterations pass no values to each other through it. If the
+next loop slides a window over it, as a stencil's does, the buffer becomes a ring of that many rows.
+Arguments, results and growable buffers are left as they are.
 """
 
 from __future__ import annotations
@@ -10,10 +11,14 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from looptc.ir import polyhedra
-from looptc.ir.dependences import carried
+from looptc.ir.dependences import carried, runs_once
+from looptc.ir.liveness import is_self_contained
 from looptc.ir.loops import Access, Block, Loop, LoopProgram, map_blocks, paths
 from looptc.ir.statements import Buffer, Element, Expression, rewrite
-from looptc.shapes.index import ZERO, Index, Monomial
+from looptc.shapes.index import ZERO, Index
+
+# A variable whose value is data has bounds far beyond this, which say nothing of the buffer's real size.
+_WIDEST_SPAN = 1 << 32
 
 
 @dataclass(frozen=True)
@@ -74,19 +79,22 @@ def _plan(buffer: Buffer, blocks: list[Block], loops: dict[str, Loop]) -> tuple[
     columns = list(zip(*(access.element.subscripts for access in accesses), strict=True))
     depth = 0
     while depth < len(around):
+        loop = loops[around[depth]]
         # A subscript that is the loop's variable everywhere settles the question without isl.
-        plain = any(all(at == Index.of(around[depth]) for at in column) for column in columns)
-        if not plain and any(carried(blocks, depth, buffer)):
+        plain = any(all(at == Index.of(loop.name) for at in column) for column in columns)
+        reused = not plain and not runs_once(loop) and any(carried(blocks, depth, buffer))
+        if reused and not is_self_contained(buffer, loop.body, depth + 1):
             break
         depth += 1
     sliding = around[depth] if depth < len(around) and not _runs_together(loops[around[depth]]) else None
     dimensions = []
     for extent, column in zip(buffer.shape, columns, strict=True):
         indices = [at for at in column if isinstance(at, Index)]
-        shrunk = _shrink(indices, accesses, around[:depth], sliding) if len(indices) == len(column) else None
+        shrunk = _shrink(indices, accesses, depth, sliding) if len(indices) == len(column) else None
         is_smaller = shrunk is not None and (extent.constant is None or shrunk.extent.offset < extent.offset)
         dimensions.append(shrunk if shrunk is not None and is_smaller else _Dimension(extent))
-    return around[depth - 1] if depth else None, dimensions
+    homes = [name for name in around[:depth] if not runs_once(loops[name])]
+    return homes[-1] if homes else None, dimensions
 
 
 def _runs_together(loop: Loop) -> bool:
@@ -94,24 +102,38 @@ def _runs_together(loop: Loop) -> bool:
 
 
 def _shrink(
-    indices: list[Index], accesses: list[Access], fixed: list[str], sliding: str | None
+    indices: list[Index], accesses: list[Access], depth: int, sliding: str | None
 ) -> _Dimension | None:
-    """The dimension as one iteration of the `fixed` loops sees it, if that has a constant extent."""
-    inner = {axis for access in accesses for axis in access.axes[len(fixed) :]}
-    origin = Index({m: factor for m, factor in indices[0].terms.items() if m and _avoids(m, inner)})
-    rests = [at - origin for at in indices]
-    if sliding is not None and all((rest - Index.of(sliding)).constant is not None for rest in rests):
-        offsets = [rest.offset for rest in rests]
-        return _Dimension(Index.of(max(offsets) - min(offsets) + 1), origin, is_ring=True)
-    spans = []
-    for rest, access in zip(rests, accesses, strict=True):
-        if not access.points.is_empty():
-            span = polyhedra.extremes(access.points, rest, access.axes)
+    """The dimension as one iteration of the `depth` outer loops sees it, if that has a constant extent."""
+    inner = {axis for access in accesses for axis in access.axes[depth:]}
+    found = []
+    for origin in dict.fromkeys(_without(at, inner) for at in indices):
+        if (span := _span(indices, accesses, origin)) is not None:
+            found.append(_Dimension(Index.of(len(span)), origin + span.start))
+    for front in dict.fromkeys(_without(at, inner - {sliding}) for at in indices) if sliding else ():
+        # Every access lies in a window that only moves one way, so an element that has left it is dead.
+        slope = front.slope(sliding or "")
+        if slope is not None and slope.constant and (span := _span(indices, accesses, front)) is not None:
+            found.append(_Dimension(Index.of(len(span)), _without(front, inner), is_ring=True))
+    return min(found, key=lambda dimension: dimension.extent.offset, default=None)
+
+
+def _span(indices: list[Index], accesses: list[Access], origin: Index) -> range | None:
+    """The distances from the origin at which the accesses fall."""
+    ends: list[int] = []
+    for at, access in zip(indices, accesses, strict=True):
+        if (at - origin).constant is not None:
+            ends.append((at - origin).offset)
+        elif not access.points.is_empty():
+            span = polyhedra.extremes(access.points, at - origin, access.axes)
             if span is None:
                 return None
-            spans += span
-    return _Dimension(Index.of(max(spans) - min(spans) + 1), origin + min(spans)) if spans else None
+            ends += span
+    return range(min(ends), max(ends) + 1) if ends and max(ends) - min(ends) < _WIDEST_SPAN else None
 
 
-def _avoids(monomial: Monomial, axes: set[str]) -> bool:
-    return Index({monomial: 1}).variables.isdisjoint(axes)
+def _without(index: Index, axes: set[str]) -> Index:
+    """The terms that are neither constant nor depend on the axes."""
+    return Index(
+        {m: factor for m, factor in index.terms.items() if m and Index({m: 1}).variables.isdisjoint(axes)}
+    )

@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from looptc.errors import ScheduleError, explain
-from looptc.ir import polyhedra
-from looptc.ir.dependences import Conflict
-from looptc.ir.loops import Access, Block, Loop, LoopProgram, Names, Nest, Tree, map_blocks, paths
+from looptc.ir.loops import Block, Loop, LoopProgram, Names, Nest, Tree, map_blocks, paths
 from looptc.ir.statements import Buffer, substitute
 from looptc.shapes.index import Index
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where `compute_at` and `store_at` put a buffer, as the names of the loops around that place.
+
+    Within one iteration of the first `settled` loops, an element has one value however often it is computed.
+    """
+
+    computed: tuple[str, ...]
+    settled: int
+    stored: tuple[str, ...] | None = None
 
 
 @dataclass
@@ -20,6 +30,9 @@ class Draft:
     program: LoopProgram
     loop_names: Names
     block_names: Names
+    placements: dict[Buffer, Placement] = field(default_factory=dict)
+    # A marked loop is independent only for as long as each iteration can have its own copy of these.
+    privatised: frozenset[Buffer] = frozenset()
 
     @staticmethod
     def of(program: LoopProgram) -> Draft:
@@ -29,10 +42,13 @@ class Draft:
         return Draft(program, loops, Names({t.name for t in trees if isinstance(t, Block)} | buffers, "."))
 
     def copy(self) -> Draft:
-        return Draft(self.program, self.loop_names.copy(), self.block_names.copy())
+        names = self.loop_names.copy(), self.block_names.copy()
+        return Draft(self.program, *names, dict(self.placements), self.privatised)
 
     def path(self, name: str) -> list[Loop]:
         """The named loop, after the loops around it."""
+        if not isinstance(name, str):
+            raise ScheduleError(explain(f"{name!r} is not a loop", "`loops(block)` lists a block's loops."))
         path: list[Loop] = []
         trees: Sequence[Tree] = self.program.trees
         while not path or path[-1].name != name:
@@ -50,19 +66,56 @@ class Draft:
     def block(self, name: str) -> Block:
         blocks = self.program.blocks
         for block in blocks:
-            if block.name == name:
+            if isinstance(name, str) and block.name == name:
                 return block
         known = ", ".join(block.name for block in blocks)
         raise ScheduleError(explain(f"there is no block {name!r}", f"The blocks are: {known}."))
 
+    def tree(self, name: str) -> Tree:
+        """The block of that name, or else the loop."""
+        found = [tree for _, tree in paths(self.program.trees) if isinstance(name, str) and tree.name == name]
+        if not found:
+            known = ", ".join(block.name for block in self.program.blocks)
+            raise ScheduleError(explain(f"there is no block or loop {name!r}", f"The blocks are: {known}."))
+        return next((tree for tree in found if isinstance(tree, Block)), found[0])
+
+    def around(self, tree: Tree) -> list[Loop]:
+        if isinstance(tree, Loop):
+            return self.path(tree.name)[:-1]
+        return self.path(tree.axes[-1]) if tree.axes else []
+
+    def span(self, trees: Sequence[Tree]) -> Nest:
+        """The siblings from the first of the trees to the last, with everything between them."""
+        outer = self.around(trees[0])
+        siblings = outer[-1].body if outer else tuple(self.program.trees)
+        for tree in trees:
+            if tree not in siblings:
+                raise ScheduleError(
+                    explain(f"`{trees[0].name}` and `{tree.name}` are not directly in one loop")
+                )
+        places = [siblings.index(tree) for tree in trees]
+        return siblings[min(places) : max(places) + 1]
+
     def replace(self, name: str, trees: Iterable[Tree]) -> None:
         """Puts the trees in the named loop's place."""
+        self.replace_span((self.loop(name),), trees)
+
+    def replace_span(self, old: Nest, trees: Iterable[Tree]) -> None:
+        """Puts the trees in the place of neighbouring siblings. The nests that those are in become one."""
         new = tuple(trees)
-        path = self.path(name)
-        for parent, child in zip(path[-2::-1], path[:0:-1], strict=True):
-            new = (replace(parent, body=_spliced(parent.body, child, new)),)
-        nests = tuple(_spliced(nest, path[0], new) for nest in self.program.nests)
-        self.program = replace(self.program, nests=nests)
+        for parent in reversed(self.around(old[0])):
+            old, new = (parent,), (replace(parent, body=_spliced(parent.body, old, new)),)
+        nests = self.program.nests
+        first, last = (next(k for k, nest in enumerate(nests) if end in nest) for end in (old[0], old[-1]))
+        joined = _spliced(tuple(tree for nest in nests[first : last + 1] for tree in nest), old, new)
+        self.program = replace(self.program, nests=(*nests[:first], joined, *nests[last + 1 :]))
+
+    def change_blocks(self, changes: Mapping[Block, Sequence[Tree]]) -> None:
+        nests = (map_blocks(nest, lambda block: changes.get(block, [block])) for nest in self.program.nests)
+        self.program = replace(self.program, nests=tuple(nest for nest in nests if nest))
+
+    def users(self, buffer: Buffer) -> list[Block]:
+        return [block for block in self.program.blocks if buffer in block.buffers]
 
     def is_local(self, buffer: Buffer, name: str) -> bool:
         """Whether the buffer is a temporary that nothing outside the loop touches."""
@@ -93,33 +146,6 @@ def rename_axes(trees: Iterable[Tree], names: Mapping[str, str]) -> Nest:
     return map_blocks(trees, rename)
 
 
-def _spliced(trees: Nest, old: Tree, new: Nest) -> Nest:
-    if old not in trees:
-        return trees
-    position = trees.index(old)
-    return (*trees[:position], *new, *trees[position + 1 :])
-
-
-def refusal(action: str, conflict: Conflict) -> ScheduleError:
-    """An error that shows two concrete iterations and the element that they conflict on."""
-    first, second, parameters = polyhedra.sample(conflict.pairs)
-
-    def describe(block: Block, access: Access, point: list[int]) -> tuple[str, str, str]:
-        values = dict(zip(block.axes, point, strict=True))
-        known = {name: Index.of(value) for name, value in (parameters | values).items()}
-        subscripts = (
-            str(at.substitute(known)) if isinstance(at, Index) else "?" for at in access.element.subscripts
-        )
-        iteration = ", ".join(f"{axis}={value}" for axis, value in values.items())
-        element = f"{access.element.buffer.name}[{', '.join(subscripts)}]"
-        return f"iteration ({iteration}) of `{block.name}`", "writes" if access.writes else "reads", element
-
-    early, early_verb, _ = describe(conflict.first, conflict.first_access, first)
-    late, late_verb, element = describe(conflict.second, conflict.second_access, second)
-    witness = f"{late} {late_verb} {element}, which {early} {early_verb}."
-    return ScheduleError(explain(f"cannot {action}", witness, conflict.second.where))
-
-
-def require_factor(factor: object) -> None:
-    if isinstance(factor, bool) or not isinstance(factor, int) or factor < 1:
-        raise ScheduleError(explain(f"a factor must be an int of at least 1, not {factor!r}"))
+def _spliced(trees: Nest, old: Nest, new: Nest) -> Nest:
+    position = trees.index(old[0])
+    return (*trees[:position], *new, *trees[position + len(old) :])

@@ -7,22 +7,30 @@ from dataclasses import replace
 from looptc.errors import ScheduleError, explain
 from looptc.ir import polyhedra
 from looptc.ir.dependences import carried, conflicts
-from looptc.ir.loops import Block, Marks, map_blocks, wrap
+from looptc.ir.loops import Block, map_blocks, wrap
 from looptc.ir.statements import Element, Expression, rewrite
-from looptc.schedule.draft import Draft, refusal, require_factor
+from looptc.schedule.draft import Draft
+from looptc.schedule.extents import has_fixed_range, trips
+from looptc.schedule.marks import check_marks_near, require_unmarked
+from looptc.schedule.order import precedes
+from looptc.schedule.pinned import loops_in, require_no_allocation, require_ordinary
+from looptc.schedule.refusals import forbid
 from looptc.schedule.restructure import split_block, split_loops
 from looptc.shapes.index import Index
 
 
 def split_with_overlap(draft: Draft, name: str, factor: int) -> tuple[str, str]:
-    require_factor(factor)
     path = draft.path(name)
     loop, depth = path[-1], len(path) - 1
-    if loop.marks != Marks():
-        raise ScheduleError(explain(f"loop `{name}` is already marked", "Split it first."))
+    action = f"split loop `{name}` with overlap"
+    require_ordinary(loops_in([loop]), action)
+    require_no_allocation([loop], action)
+    require_unmarked([loop], action)
+    if not has_fixed_range(loop, path):
+        raise ScheduleError(explain(f"cannot {action}: its range depends on data"))
     outer, inner = split_loops(draft, loop, factor)
     per_strip = {
-        buffer: replace(buffer, shape=(outer.extent, *buffer.shape))
+        buffer: replace(buffer, shape=(trips(draft, outer), *buffer.shape))
         for buffer in loop.buffers
         if draft.is_local(buffer, name)
         and not any(any(carried(loop.blocks, d, buffer)) for d in range(depth))
@@ -31,7 +39,9 @@ def split_with_overlap(draft: Draft, name: str, factor: int) -> tuple[str, str]:
 
     def privatise(part: Expression) -> Expression:
         if isinstance(part, Element) and part.buffer in per_strip:
-            return Element(per_strip[part.buffer], (Index.of(outer.name), *part.subscripts), part.guard)
+            return Element(
+                per_strip[part.buffer], (Index.of(outer.name) - outer.start, *part.subscripts), part.guard
+            )
         return part
 
     strips: dict[Block, Block] = {}
@@ -54,19 +64,21 @@ def split_with_overlap(draft: Draft, name: str, factor: int) -> tuple[str, str]:
         strips[block] = moved
     inner = replace(inner, start=Index.of(low), extent=Index.of(high - low + 1))
     draft.replace(name, wrap([outer, inner], map_blocks(loop.body, lambda block: [strips[block]])))
+    check_marks_near(draft, [draft.loop(outer.name)])
     return outer.name, inner.name
 
 
 def _check_recomputable(draft: Draft, name: str, producers: list[Block]) -> None:
     """A block can run again only if it sees what it saw before, and later blocks alone read its result."""
-    blocks = draft.loop(name).blocks
+    *outer, loop = draft.path(name)
+    blocks, action = loop.blocks, f"recompute across the strips of loop `{name}`"
     for conflict in conflicts(blocks, blocks):
-        involved = conflict.first in producers or conflict.second in producers
-        reads_ahead = not conflict.first_access.writes and blocks.index(conflict.first) <= blocks.index(
-            conflict.second
-        )
-        if involved and reads_ahead and conflict:
-            raise refusal(f"recompute across the strips of loop `{name}`", conflict)
+        reader, writer = conflict.first, conflict.second
+        if not conflict.first_access.writes and (reader in producers or writer in producers):
+            if blocks.index(reader) <= blocks.index(writer):
+                forbid(draft, conflict.within(len(outer)), action)
+            elif writer not in producers:
+                forbid(draft, precedes(draft, conflict, len(outer)), action)
 
 
 def _only_needed(producer: Block, consumers: list[Block], rank: int) -> Block:

@@ -8,13 +8,14 @@ from typing import Self, TypeVar
 
 from looptc.errors import ScheduleError, explain
 from looptc.ir.loops import LoopProgram, Marks
-from looptc.schedule import marks, restructure, staging
-from looptc.schedule.draft import Draft, require_factor
+from looptc.schedule import arguments, marks, partials, renumber, restructure, running, siblings, staging
+from looptc.schedule.draft import Draft
 from looptc.schedule.overlap import split_with_overlap
+from looptc.schedule.privacy import expanded
+from looptc.schedule.refusals import witness_of
+from looptc.schedule.transform import transform
 
 T = TypeVar("T")
-
-_DEFAULT_LANES = 16
 
 
 class Steps:
@@ -31,9 +32,8 @@ class Steps:
         return self._drafts[-1]
 
     def _apply(self, call: str, primitive: Callable[[Draft], T]) -> T:
-        draft = self._draft.copy()
         with self._lock:
-            result = primitive(draft)
+            draft, result = _attempt(self._draft, primitive)
         self._drafts.append(draft)
         self._calls.append(call)
         return result
@@ -67,36 +67,120 @@ class Steps:
         With `overlap`, each strip also computes the rows of the loop's temporaries that it needs from
         before its start, so that the strips of a stencil are independent.
         """
+        factor = arguments.positive(factor)
         primitive = split_with_overlap if overlap else restructure.split
-        return self._apply(
-            _call("split", loop, factor, overlap=overlap), lambda d: primitive(d, loop, factor)
-        )
+        call = _call("split", loop, factor, overlap=True if overlap else None)
+        return self._apply(call, lambda draft: primitive(draft, loop, factor))
 
     def fuse(self, *loops: str) -> str:
         """`for i in range(n): for j in range(8)` becomes `for ij in range(8 * n)`."""
-        return self._apply(_call("fuse", *loops), lambda draft: restructure.fuse(draft, loops))
+        names = arguments.names(loops)
+        return self._apply(_call("fuse", *names), lambda draft: restructure.fuse(draft, names))
 
     def reorder(self, *loops: str) -> None:
-        """`for i: for j` becomes `for j: for i`. The loops trade places; any between them stay."""
-        self._apply(_call("reorder", *loops), lambda draft: restructure.reorder(draft, loops))
+        """`for i: for j` becomes `for j: for i`. The loops trade places; any between them stay.
 
-    def fission(self, block: str, loop: str) -> str:
-        """`for i: a; b` becomes `for i: a` and `for i1: b`, cut before `block`. Returns the new loop."""
+        A statement between the loops, such as a reduction's start, gets loops of its own.
+        """
+        names = arguments.names(loops)
+        self._apply(_call("reorder", *names), lambda draft: restructure.reorder(draft, names))
+
+    def tile(self, loops: Sequence[str], sizes: Sequence[int]) -> tuple[str, ...]:
+        """`for i: for j` becomes `for io: for jo: for ii: for ji`. Returns them in that order."""
+        names = arguments.names(loops)
+        factors = [arguments.positive(size, "a size") for size in arguments.listed(sizes, "the sizes")]
         return self._apply(
-            _call("fission", block, loop), lambda draft: restructure.fission(draft, block, loop)
+            _call("tile", names, factors), lambda draft: restructure.tile(draft, names, factors)
         )
 
+    def skew(self, loop: str, by: str, factor: int = 1) -> str:
+        """`for i: for j in range(n)` becomes `for i: for js in range(i, i + n)`.
+
+        The new loop counts `loop + factor * by`, where `by` is any loop around it.
+        """
+        factor = arguments.integer(factor, "a skew's factor")
+        if factor == 0:
+            raise ScheduleError(explain("a skew's factor must not be 0"))
+        return self._apply(_call("skew", loop, by, factor), lambda d: renumber.skew(d, loop, by, factor))
+
+    def shift(self, loop: str, offset: int) -> None:
+        """`for i in range(n): f(i)` becomes `for i in range(2, n + 2): f(i - 2)`, for an offset of 2."""
+        offset = arguments.integer(offset, "an offset")
+        self._apply(_call("shift", loop, offset), lambda draft: renumber.shift(draft, loop, offset))
+
+    def reverse(self, loop: str) -> None:
+        """`for i in range(n): f(i)` becomes `for i in range(n): f(n - 1 - i)`."""
+        self._apply(_call("reverse", loop), lambda draft: renumber.reverse(draft, loop))
+
+    def merge(self, *sibling_loops: str) -> str:
+        """`for i: a` and `for j: b` become `for i1: a; b`, in which each block keeps its own range.
+
+        Statements between the loops go before the merged loop, or else after it.
+        """
+        names = arguments.names(sibling_loops)
+        return self._apply(_call("merge", *names), lambda draft: siblings.merge(draft, names))
+
+    def fission(self, block: str, loop: str) -> str:
+        """`for i: a; b` becomes `for i: a` and `for i1: b`. Returns the second loop.
+
+        The cut is before `block`, or after it if it is the loop's first.
+        """
+        return self._apply(_call("fission", block, loop), lambda draft: siblings.fission(draft, block, loop))
+
+    def move(self, statement: str, *, before: str | None = None, after: str | None = None) -> None:
+        """`a; b; c` becomes `c; a; b` with `move("c", before="a")`. Each name is a block or a loop."""
+        call = _call("move", statement, before=before, after=after)
+        self._apply(call, lambda draft: siblings.move(draft, statement, before, after))
+
+    def transform(self, loops: str | Sequence[str], items: Sequence[object]) -> list[str]:
+        """Replaces a loop, or the siblings from the first of `loops` to the last, by the tree `items`.
+
+        Items run in order. An item is one of:
+
+        - the name of a block, or of an inner loop that is kept whole (as a `while` or an `if` must be);
+        - a band `(positions, items)`. `positions` maps each name that is anywhere among those items to a
+          list of expressions, one for each new loop from the outside in. An expression is text, affine
+          (with `//` and `%` by ints) in the old loops around that name and in the named dimensions.
+
+        Each block is placed once, and its iterations need distinct positions. Returns the new loops in
+        the order written. This makes `for i: (for j: a); (for j1: b)` one skewed nest, with `b` a step late:
+
+            s.transform("i", [({"a": ["i", "i + j"], "b": ["i", "i + j1 + 1"]}, ["a", "b"])])
+        """
+        names = arguments.names([loops] if isinstance(loops, str) else loops)
+        call = _call("transform", loops if isinstance(loops, str) else names, items)
+        return self._apply(call, lambda draft: transform(draft, names, items))
+
     def cache_read(
-        self, block: str, array: str, at: str | None = None, layout: Sequence[str] | None = None
+        self,
+        block: str,
+        array: object,
+        at: str | None = None,
+        layout: Sequence[str] | None = None,
+        scope: str | None = None,
     ) -> str:
         """Copies what `block` reads of `array` in one iteration of `at`, or in all, to a dense buffer.
 
         The buffer has a dimension for each inner loop that the read depends on, in `layout`'s order.
         Returns the block that copies.
         """
-        order = None if layout is None else list(layout)
-        call = _call("cache_read", block, array, at=at, layout=order)
-        return self._apply(call, lambda draft: staging.cache_read(draft, block, array, at, order))
+        name, order = (
+            arguments.array_name(array),
+            None if layout is None else arguments.names(layout, "`layout`"),
+        )
+        arguments.one_of(scope, staging.SCOPES, "a scope")
+        call = _call("cache_read", block, name, at=at, layout=order, scope=scope)
+        return self._apply(call, lambda draft: staging.cache_read(draft, block, name, at, order))
+
+    def cache_write(self, block: str, at: str | None = None, scope: str | None = None) -> str:
+        """`for j: for k: c[j] += x` becomes `for j: t = 0; for k: t += x; c[j] += t`, at `j`.
+
+        A block that is not a reduction starts from the old values, if it reads them. Returns the block
+        that writes back.
+        """
+        arguments.one_of(scope, staging.SCOPES, "a scope")
+        call = _call("cache_write", block, at=at, scope=scope)
+        return self._apply(call, lambda draft: staging.cache_write(draft, block, at))
 
     def rfactor(self, loop: str, *, at_once: bool = False) -> str:
         """`for r: for k: s += x` becomes `for r: p[r] = 0; for k: p[r] += x` and `for r1: s += p[r1]`.
@@ -104,28 +188,56 @@ class Steps:
         The loop can then run in parallel. With `at_once`, `s += p` ends each iteration instead, which
         blocks a long sum for accuracy. Returns the block that makes the partial results.
         """
-        call = _call("rfactor", loop, at_once=at_once)
-        return self._apply(call, lambda draft: staging.rfactor(draft, loop, at_once))
+        call = _call("rfactor", loop, at_once=True if at_once else None)
+        return self._apply(call, lambda draft: partials.rfactor(draft, loop, at_once))
 
     def parallel(self, loop: str) -> None:
         """Divides the iterations among threads. Directly nested parallel loops are divided as one."""
-        self._apply(_call("parallel", loop), lambda draft: marks.mark(draft, loop, Marks(parallel=True)))
+        self._apply(_call("parallel", loop), lambda draft: running.run_as(draft, loop, Marks(parallel=True)))
 
-    def vectorize(self, loop: str, lanes: int = _DEFAULT_LANES) -> None:
-        """Runs `lanes` iterations as one vector, inner loops and all. It may span several registers."""
-        require_factor(lanes)
-        self._apply(
-            _call("vectorize", loop, lanes), lambda draft: marks.mark(draft, loop, Marks(lanes=lanes))
-        )
+    def vectorize(self, loop: str, lanes: int | None = None) -> None:
+        """Runs `lanes` iterations as one vector, inner loops and all. It may span several registers.
+
+        By default a short loop is one vector, and any other has 16 lanes.
+        """
+        if lanes is None:
+            lanes = running.default_lanes(self._draft.loop(loop))
+        how = Marks(lanes=arguments.positive(lanes, "the number of lanes"))
+        self._apply(_call("vectorize", loop, how.lanes), lambda draft: running.run_as(draft, loop, how))
 
     def unroll(self, loop: str, *, jam: int | None = None) -> None:
         """Writes out every iteration. With `jam`, takes that many through the inner loops together."""
-        if jam is not None:
-            require_factor(jam)
+        jam = None if jam is None else arguments.positive(jam, "`jam`")
         how = Marks(unrolled=True) if jam is None else Marks(jam=jam)
-        self._apply(_call("unroll", loop, jam=jam), lambda draft: marks.mark(draft, loop, how))
+        self._apply(_call("unroll", loop, jam=jam), lambda draft: running.run_as(draft, loop, how))
+
+    def bind(self, loop: str, axis: str) -> None:
+        """Gives independent iterations to a GPU axis, such as "blockIdx.x".
+
+        On the CPU, a blockIdx loop is parallel and a threadIdx loop is a plain one.
+        """
+        arguments.one_of(axis, running.GPU_AXES, "an axis")
+        how = Marks(parallel=axis.startswith("block"), bound=axis)
+        self._apply(_call("bind", loop, axis), lambda draft: running.run_as(draft, loop, how))
 
 
-def _call(name: str, *arguments: object, **keywords: object) -> str:
-    given = [f"{key}={value!r}" for key, value in keywords.items() if value]
-    return f"{name}({', '.join([*map(repr, arguments), *given])})"
+def _attempt(start: Draft, primitive: Callable[[Draft], T]) -> tuple[Draft, T]:
+    """Runs the primitive on a copy. A temporary that is in its way only by being reused is expanded."""
+    while True:
+        draft = start.copy()
+        try:
+            result = primitive(draft)
+            marks.check_privatised(draft)
+        except ScheduleError as error:
+            witness = witness_of(error)
+            wider = expanded(start, witness.conflict.first_access.element.buffer) if witness else None
+            if wider is None:
+                raise
+            start = wider
+        else:
+            return draft, result
+
+
+def _call(name: str, *given: object, **keywords: object) -> str:
+    named = [f"{key}={value!r}" for key, value in keywords.items() if value is not None]
+    return f"{name}({', '.join([*map(repr, given), *named])})"

@@ -1,0 +1,50 @@
+"""What control flow that depends on data forbids. Dependences do not show any of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from looptc.errors import ScheduleError, explain
+from looptc.ir.loops import Loop, Tree, blocks_in, paths
+from looptc.ir.statements import Check, Define, Exit, HandOver, Raise, Resize
+
+
+def require_ordinary(loops: Iterable[Loop], action: str) -> None:
+    for loop in loops:
+        if loop.is_pinned:
+            what = {
+                "for": "can end early",
+                "while": "is a `while`",
+                "let": "stands for a value read from data",
+                "if": "is an `if` on data",
+            }[loop.kind]
+            advice = "Only loops that run a known range to its end can be changed or crossed."
+            raise ScheduleError(
+                explain(f"cannot {action}: `{loop.name}` {what}", advice, loop.blocks[0].where)
+            )
+
+
+def loops_in(trees: Iterable[Tree]) -> list[Loop]:
+    return [tree for _, tree in paths(trees) if isinstance(tree, Loop)]
+
+
+def require_no_allocation(trees: Iterable[Tree], action: str) -> None:
+    for block in blocks_in(trees):
+        if isinstance(block.statement, Resize | HandOver):
+            cause = f"cannot {action}: block `{block.name}` manages an array whose size depends on data"
+            raise ScheduleError(explain(cause, where=block.where))
+
+
+def require_movable(trees: Sequence[Tree], action: str) -> None:
+    """Raises unless the siblings, and their iterations, may run in any order that keeps the dependences."""
+    require_no_allocation(trees, action)
+    for tree in trees:
+        if tree.exits - {tree.name} if isinstance(tree, Loop) else isinstance(tree.statement, Define | Exit):
+            cause = f"cannot {action}: `{tree.name}` decides whether the statements after it run"
+            raise ScheduleError(explain(cause, where=blocks_in([tree])[0].where))
+    # A failed check is what stops a later `while` that would otherwise never end.
+    whiles = [loop for loop in loops_in(trees) if loop.kind == "while"]
+    for block in blocks_in(trees) if whiles else ():
+        if isinstance(block.statement, Check | Raise) and any(block not in loop.blocks for loop in whiles):
+            cause = f"cannot {action}: an error from block `{block.name}` must still stop the `while` near it"
+            raise ScheduleError(explain(cause, where=block.where))

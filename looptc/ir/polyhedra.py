@@ -156,3 +156,9 @@ def inverse(function: isl.Map, points: isl.Set, axes: Sequence[str]) -> list[Ind
 
 def is_affine(indices: Iterable[Index], axes: Sequence[str]) -> bool:
     return all(affine(index, axes) is not None for index in indices)
+
+
+def symbols(points: isl.Set) -> frozenset[str]:
+    """The variables that the set's parameters are made of."""
+    names = (points.get_dim_name(PARAMETER, k) or "" for k in range(points.dim(PARAMETER)))
+    return frozenset().union(*(parameter_value(name).variables for name in names))

@@ -31,8 +31,9 @@ def rfactor(draft: Draft, name: str, at_once: bool) -> str:
         assert reduction is not None
         inside = draft.around(block)[len(outer) + 1 :]
         inner = [other for other in inside if other.name in target.variables]
-        # An update under an `if` is fine: where it does not run, the partial result stays the identity.
-        require_ordinary(inside if inner or target.variables else [], action)
+        # A local's update under an `if` is fine: where it does not run, the partial result is the identity.
+        if inner or target.buffer.role != "temporary":
+            require_ordinary(inside, action)
         stem = draft.block_names.fresh(f"{block.name.partition('.')[0].removesuffix('_part')}_part")
         around, apart = ([*outer, loop], inner) if at_once else (outer, [loop, *inner])
         partial = element_per_iteration(draft, stem, target.dtype, around, apart)

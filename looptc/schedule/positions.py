@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from looptc.errors import ScheduleError, explain
 from looptc.ir import polyhedra
 from looptc.schedule.draft import Draft
-from looptc.schedule.pinned import loops_in
 from looptc.shapes.index import Index, maximum, minimum
 
 
 def parse_position(draft: Draft, text: object, axes: Sequence[str]) -> Index:
-    loops = {loop.name for loop in loops_in(draft.program.trees)}
-    symbols = {name: label for name, label in draft.program.shapes.labels.items() if name not in loops}
+    used = {name for block in draft.program.blocks for name in polyhedra.symbols(block.domain)}
+    symbols = {name: label for name, label in draft.program.shapes.labels.items() if name in used}
     known = {name: name for name in symbols} | {label: name for name, label in symbols.items()}
     known |= {axis: axis for axis in axes}
     advice = f"Use + and -, with *, // and % by ints, on: {', '.join([*axes, *symbols.values()])}."

@@ -11,6 +11,7 @@ from looptc.ir.loops import Block, Loop
 from looptc.ir.statements import Buffer, Element, Expression, rewrite
 from looptc.schedule.draft import Draft
 from looptc.schedule.extents import has_fixed_range, trips
+from looptc.schedule.refusals import Witness
 from looptc.shapes.index import Index
 
 
@@ -28,12 +29,15 @@ def private_loops(draft: Draft, buffer: Buffer, users: Sequence[Block]) -> list[
     return loops
 
 
-def expanded(draft: Draft, buffer: Buffer) -> Draft | None:
-    """The draft with a dimension of the buffer for each loop that merely reuses it, if there is any."""
+def expanded(draft: Draft, witness: Witness) -> Draft | None:
+    """The draft with a dimension for each loop that merely reuses the witness's buffer, if that helps."""
+    buffer = witness.conflict.first_access.element.buffer
     users = draft.users(buffer)
     if buffer.role != "temporary" or not users:
         return None
     path = private_loops(draft, buffer, users)
+    if list(witness.first.values())[: len(path)] == list(witness.second.values())[: len(path)]:
+        return None
     loops = [
         loop
         for depth, loop in enumerate(path)

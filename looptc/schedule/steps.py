@@ -10,7 +10,9 @@ from looptc.errors import ScheduleError, explain
 from looptc.ir.loops import LoopProgram, Marks
 from looptc.schedule import arguments, marks, partials, renumber, restructure, running, siblings, staging
 from looptc.schedule.draft import Draft
+from looptc.schedule.inline import inline
 from looptc.schedule.overlap import split_with_overlap
+from looptc.schedule.placement import compute_at, store_at
 from looptc.schedule.privacy import expanded
 from looptc.schedule.refusals import witness_of
 from looptc.schedule.transform import transform
@@ -151,6 +153,27 @@ class Steps:
         call = _call("transform", loops if isinstance(loops, str) else names, items)
         return self._apply(call, lambda draft: transform(draft, names, items))
 
+    def inline(self, block: str) -> None:
+        """`for i: t[i] = f(i)` and `for j: g(t[j + 1])` become `for j: g(f(j + 1))`."""
+        self._apply(_call("inline", block), lambda draft: inline(draft, block))
+
+    def compute_at(self, block: str, loop: str) -> None:
+        """`for i: t[i] = f(i)` and `for j: g(t[j], t[j + 1])` become one loop, at `j`:
+
+            for j: (for i1 in range(2): t[i1] = f(j + i1)); g(t[0], t[1])
+
+        Each iteration computes just what it reads. The block gets new loops; so does a reduction's start.
+        """
+        self._apply(_call("compute_at", block, loop), lambda draft: compute_at(draft, block, loop))
+
+    def store_at(self, block: str, loop: str | None) -> None:
+        """Keeps the block's results through each iteration of `loop`, or through the whole call with None.
+
+        With `compute_at` a loop further in, before or after this, an iteration computes only what is new,
+        and a sliding window becomes a ring of rows.
+        """
+        self._apply(_call("store_at", block, loop), lambda draft: store_at(draft, block, loop))
+
     def cache_read(
         self,
         block: str,
@@ -230,7 +253,7 @@ def _attempt(start: Draft, primitive: Callable[[Draft], T]) -> tuple[Draft, T]:
             marks.check_privatised(draft)
         except ScheduleError as error:
             witness = witness_of(error)
-            wider = expanded(start, witness.conflict.first_access.element.buffer) if witness else None
+            wider = expanded(start, witness) if witness else None
             if wider is None:
                 raise
             start = wider

@@ -1,0 +1,159 @@
+"""Computes a temporary inside a loop of its readers: only the part needed there, or only what is new.
+
+The buffer keeps its shape. Storage planning sees that each iteration makes what it reads, or that a
+window slides over the buffer, and shrinks it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+import islpy as isl
+
+from looptc.errors import ScheduleError, explain
+from looptc.ir import polyhedra
+from looptc.ir.dependences import conflicts, shared_depth
+from looptc.ir.loops import Block, Loop, Marks, Nest, Tree, blocks_in, map_blocks
+from looptc.ir.polyhedra import IN, OUT
+from looptc.ir.statements import substitute
+from looptc.schedule.draft import Draft, Placement
+from looptc.schedule.marks import check_marks_near
+from looptc.schedule.order import check_order
+from looptc.schedule.pinned import loops_in
+from looptc.schedule.privacy import private_loops
+from looptc.schedule.producers import Production, production, settled_span
+from looptc.shapes.index import Index
+
+# A variable whose value is data has bounds far beyond this, which are not those of a real window.
+_WIDEST_WINDOW = 1 << 32
+
+
+def compute_at(draft: Draft, block_name: str, name: str) -> None:
+    block, path = draft.block(block_name), draft.path(name)
+    action = f"compute block `{block_name}` in loop `{name}`"
+    made = production(draft, block, action)
+    for reader in made.readers:
+        if name not in reader.axes:
+            advice = f"Its loops are: {', '.join(reader.axes) or 'none'}."
+            cause = f"cannot {action}: block `{reader.name}` reads `{made.buffer.name}` outside that loop"
+            raise ScheduleError(explain(cause, advice, reader.where))
+    settled = min(len(private_loops(draft, made.buffer, made.users)), len(path))
+    old, before = settled_span(draft, made, settled, path[settled:], action), draft.copy()
+    axes = tuple(loop.name for loop in path)
+    mover = _Mover(draft, made, axes, settled)
+    producer = mover.moved(map_blocks(old, lambda block: [block] * (block in made.writers)))
+
+    draft.change_blocks({writer: [] for writer in made.writers})
+    loop = draft.loop(name)
+    place = next(k for k, tree in enumerate(loop.body) if made.buffer in tree.buffers)
+    draft.replace(name, [replace(loop, body=(*loop.body[:place], *producer, *loop.body[place:]))])
+    moves = {block.name: mover.move(block) for block in blocks_in(producer)}
+    check_order(before, old, tuple(draft.program.trees), action, moves, ignore=made.buffer)
+
+    earlier = draft.placements.get(made.buffer)
+    draft.placements[made.buffer] = Placement(axes, settled)
+    if earlier is not None and earlier.stored is not None and _starts_with(axes, earlier.stored):
+        _keep_between_iterations(draft, block_name, earlier.stored)
+    else:
+        check_marks_near(draft, producer)
+
+
+class _Mover:
+    """Rebuilds the writers' loops, from the `settled` outer ones inwards, inside the loops `axes`."""
+
+    def __init__(self, draft: Draft, made: Production, axes: tuple[str, ...], settled: int) -> None:
+        self.draft, self.made, self.axes, self.settled = draft, made, axes, settled
+        self.names: dict[str, str] = {}
+        # Each new loop counts from where the needed region starts.
+        self.origins: dict[str, Index] = {}
+
+    def moved(self, trees: Nest) -> Nest:
+        for loop in loops_in(trees):
+            self.names[loop.name] = self.draft.loop_names.fresh(loop.name.rstrip("0123456789"))
+        return tuple(map(self._tree, trees))
+
+    def move(self, block: Block) -> isl.Map:
+        """From a writer's old iterations to all their repetitions."""
+        own = (Index.of(axis) + self.origins.get(axis, 0) for axis in block.axes[len(self.axes) :])
+        back = polyhedra.relation([*map(Index.of, self.axes[: self.settled]), *own], block.axes)
+        return back.intersect_domain(block.domain).reverse()
+
+    def _tree(self, tree: Tree) -> Tree:
+        if isinstance(tree, Block):
+            return self._block(tree)
+        marks = Marks() if tree.name in self.axes else tree.marks
+        body = tuple(map(self._tree, tree.body))
+        return self._counted_from_region(replace(tree, name=self.names[tree.name], body=body, marks=marks))
+
+    def _block(self, writer: Block) -> Block:
+        uses = (c for c in conflicts([writer], self.made.readers, self.made.buffer) if c.first_access.writes)
+        needs = (use.within(self.settled).pairs.reverse() for use in uses)
+        depth = len(self.axes)
+        needed = reduce(isl.Map.union, (need.project_out(IN, depth, need.dim(IN) - depth) for need in needs))
+        domain = needed.project_out(OUT, 0, self.settled).wrap().flatten().compute_divs().coalesce()
+        own = {axis: self.names[axis] for axis in writer.axes[self.settled :]}
+        statement = substitute(writer.statement, {old: Index.of(new) for old, new in own.items()})
+        return replace(writer, axes=(*self.axes, *own.values()), domain=domain, statement=statement)
+
+    def _counted_from_region(self, loop: Loop) -> Loop:
+        """A loop over a window of constant size starts at 0, so that it can be unrolled or run in lanes."""
+        axes, position = (*self.axes, loop.name), Index.of(loop.name)
+        points = reduce(isl.Set.union, (polyhedra.project(b.domain, b.axes, axes) for b in loop.blocks))
+        values = isl.Map.from_range(points).move_dims(IN, 0, OUT, 0, len(self.axes))
+        windows = []
+        for (corner,) in polyhedra.formulas(values.lexmin(), self.axes):
+            if (span := polyhedra.extremes(points, position - corner, axes)) is not None:
+                windows.append((span[1] - span[0] + 1, corner + span[0]))
+        size, origin = min(windows, key=lambda window: window[0], default=(0, position))
+        if not windows or size >= (loop.extent.constant or _WIDEST_WINDOW):
+            return loop
+        self.origins[loop.name] = origin
+        body = map_blocks(loop.body, lambda block: [block.over(block.axes, {loop.name: position + origin})])
+        return replace(loop, start=Index.of(0), extent=Index.of(size), body=body)
+
+
+def store_at(draft: Draft, block_name: str, name: str | None) -> None:
+    stored = () if name is None else tuple(loop.name for loop in draft.path(name))
+    made = production(draft, draft.block(block_name), f"store block `{block_name}` in loop `{name}`")
+    placement = draft.placements.get(made.buffer)
+    is_placed = placement is not None and all(_starts_with(w.axes, placement.computed) for w in made.writers)
+    if placement is None or not is_placed or not _starts_with(placement.computed, stored):
+        first = made.users[0]
+        shared = first.axes[: min(shared_depth(first, user) for user in made.users)]
+        computed = shared if _starts_with(shared, stored) else stored
+        draft.placements[made.buffer] = Placement((), 0)
+        if computed:
+            compute_at(draft, block_name, computed[-1])
+    _keep_between_iterations(draft, block_name, stored)
+
+
+def _keep_between_iterations(draft: Draft, block_name: str, stored: tuple[str, ...]) -> None:
+    """Drops the iterations that compute an element again within one iteration of the loops `stored`."""
+    action = f"keep the results of block `{block_name}` from one iteration to the next"
+    made = production(draft, draft.block(block_name), action)
+    placement = draft.placements[made.buffer] = replace(draft.placements[made.buffer], stored=stored)
+    fixed, depth = max(len(stored), placement.settled), len(placement.computed)
+    for name in placement.computed[fixed:]:
+        marks = draft.loop(name).marks
+        if marks.parallel or marks.in_step or marks.bound:
+            cause = f"cannot {action}: the iterations of loop `{name}` run together"
+            raise ScheduleError(explain(cause, f"Split `{name}`, and store the block in the outer half."))
+    writes = {writer: writer.accesses[-1].relation for writer in made.writers}
+    computed = reduce(isl.Map.union, (w.project_out(IN, depth, w.dim(IN) - depth) for w in writes.values()))
+    earlier = isl.Map.lex_gt(polyhedra.universe(depth).get_space())
+    for axis in range(fixed):
+        earlier = earlier.equate(IN, axis, OUT, axis)
+    known = earlier.apply_range(computed).coalesce()
+    changes = {}
+    for writer, write in writes.items():
+        new = write.subtract(known.add_dims(IN, len(writer.axes) - depth)).domain()
+        changes[writer] = [replace(writer, domain=new.compute_divs().coalesce())]
+    draft.change_blocks(changes)
+    for writer in changes.values():
+        check_marks_near(draft, writer)
+
+
+def _starts_with(names: Sequence[str], first: Sequence[str]) -> bool:
+    return tuple(names[: len(first)]) == tuple(first)

@@ -72,7 +72,8 @@ class Program:
     def _auto_schedule(self, cpu: Cpu) -> Schedule:
         schedule = Schedule(self)
         with COMPILER_LOCK:
-            schedule_for_cpu(schedule, cpu)
+            named = any(stage.name for fused in self._fusions for stage in fused.refinements)
+            schedule_for_cpu(schedule, cpu, as_written=named or bool(self._trace.graph.steps))
         return schedule
 
 

@@ -11,6 +11,7 @@ from looptc.graph.contract import contract_multiply_adds
 from looptc.graph.nodes import Graph
 from looptc.ir.dead_code import remove_dead_blocks
 from looptc.ir.loops import LoopProgram
+from looptc.ir.predicate import predicate_branches
 from looptc.ir.privatise import privatise
 from looptc.ir.procedure import lower
 from looptc.ir.updates import recognise_reductions
@@ -29,7 +30,7 @@ def graph_to_loops(graph: Graph) -> tuple[LoopProgram, list[Fused]]:
     loops, variables = lower(graph, fuse_segment)
     loops = remove_dead_blocks(loops)
     if graph.steps:
-        loops = recognise_reductions(privatise(loops, variables))
+        loops = predicate_branches(recognise_reductions(privatise(loops, variables)))
     verify(loops)
     return loops, fusions
 

@@ -62,4 +62,9 @@ def apply(name: str, types: Types, operands: Sequence[Value]) -> Value:
 
 
 def combine(reduction: str, dtype: DType, left: Value, right: Value) -> Value:
+    if reduction in ("max", "min") and dtype.kind == "f":
+        # A total's NaN may have any bits, and setting them all takes fewer instructions than a select.
+        extreme = (right > left if reduction == "max" else right < left).select(right, left)
+        bits = extreme.type.as_int()
+        return (extreme.bitcast(bits) | right.is_nan().convert("sext", bits)).bitcast(extreme.type)
     return apply(operations.REDUCTIONS[reduction].combine, Types(dtype, dtype), [left, right])

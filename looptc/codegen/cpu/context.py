@@ -9,7 +9,7 @@ from looptc.codegen.llvm.builder import Exit, Function, Variable
 from looptc.codegen.llvm.types import I64
 from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Buffer
-from looptc.ir.syntax import Run
+from looptc.ir.syntax import For, Run
 from looptc.shapes.index import Index
 
 # The variable that counts a vector's lanes. No loop or symbol can have this name.
@@ -66,6 +66,8 @@ class Context:
     lanes: int = 1
     mask: Value | None = None
     on_threads: bool = False
+    # Loops whose bounds are known, by a test at run time, to be the same for all copies.
+    agreed: frozenset[For] = frozenset()
     heap: tuple[Value, ...] = ()
     exits: dict[str, tuple[Exit, int]] = field(default_factory=dict)
 

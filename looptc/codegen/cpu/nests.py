@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from operator import or_
+from operator import and_, or_
 
 from looptc.codegen.cpu.arena import lay_out
 from looptc.codegen.cpu.context import LANE, Accumulator, Context, Memory
@@ -140,7 +140,8 @@ class NestEmitter:
             self.emit((node,), replace(context, copies=(copy,)))
 
     def _loop(self, node: For, context: Context) -> None:
-        start, stop = context.uniform(node.start), context.uniform(node.stop)
+        leader = replace(context, copies=context.copies[:1]) if node in context.agreed else context
+        start, stop = leader.uniform(node.start), leader.uniform(node.stop)
         if start is None or stop is None:
             assert len(context.copies) > 1, "a loop's bounds differ from lane to lane"
             self._one_by_one(node, context)
@@ -173,6 +174,10 @@ class NestEmitter:
             copies = tuple(copy.at(name, first + k * step) for copy in where.copies for k in range(count))
             self.emit(node.body, replace(where, copies=copies))
 
+        ragged = _ragged_loops(node) if len(context.copies) == 1 else []
+        if ragged:
+            self._jam_where_bounds_agree(node, ragged, start, stop, context, group)
+            return
         trips = ceiling_divide(stop - start, step)
         rest_start, rest = start + trips // jam * (jam * step), (trips % jam).constant
         if trips // jam == 1:
@@ -188,6 +193,32 @@ class NestEmitter:
                 group(Index.of(name), 1, context.bind(name, position))
         elif rest:
             group(rest_start, rest, context)
+
+    def _jam_where_bounds_agree(
+        self,
+        node: For,
+        ragged: list[For],
+        start: Index,
+        stop: Index,
+        context: Context,
+        group: Callable[[Index, int, Context], None],
+    ) -> None:
+        """In a tiled triangle, rows go together away from the diagonal and one at a time along it."""
+        function, name, jam = context.function, node.loop.name, node.loop.marks.jam
+        position = function.variable(I64, context.value(start))
+        with function.loop() as leave:
+            here = context.bind(name, current := position.get())
+            leave.when(current >= context.value(stop))
+            together = current + (jam - 1) * node.step < context.value(stop)
+            for bound in (end for inner in ragged for end in (inner.start, inner.stop)):
+                copies = (here.copies[0].at(name, Index.of(name) + k * node.step) for k in range(jam))
+                first, *others = (here.value(bound.substitute(copy.positions)) for copy in copies)
+                together = reduce(and_, (other.eq(first) for other in others), together)
+            with function.if_(together):
+                group(Index.of(name), jam, replace(here, agreed=here.agreed.union(ragged)))
+            with function.if_(~together):
+                group(Index.of(name), 1, here)
+            position.set(current + together.select(current.like(jam * node.step), node.step))
 
     def _vector_loop(self, node: For, start: Index, stop: Index, context: Context) -> None:
         updates = _lane_reductions(node)
@@ -261,6 +292,17 @@ class NestEmitter:
             first = reached
         with function.if_(first < end):
             emit(first, mask(narrow, end - first))
+
+
+def _ragged_loops(node: For) -> list[For]:
+    """The inner loops whose bounds change with this one, and with no other loop inside it."""
+    inner = [loop for loop in walk(node.body) if isinstance(loop, For)]
+    names = {loop.loop.name for loop in inner} | {LANE}
+    return [
+        loop
+        for loop in inner
+        if node.loop.name in (used := control_variables(loop)) and used.isdisjoint(names)
+    ]
 
 
 def _has_uniform_loops(node: For) -> bool:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import pairwise
 
-from looptc.ir.loops import Loop
+from looptc.ir import polyhedra
+from looptc.ir.loops import Block, Loop
 from looptc.ir.statements import elements, free_indices
 from looptc.schedule.automatic.survey import Survey, loop_names
+from looptc.shapes.index import Index
 
 
 def coalesce(survey: Survey, name: str) -> None:
@@ -19,15 +22,13 @@ def coalesce(survey: Survey, name: str) -> None:
             runs.append([inner.name])
     for run in runs:
         if len(run) > 1:
-            survey.steps.fuse(*run)
+            survey.attempt(partial(survey.steps.fuse, *run))
     for inner_name in loop_names(band[-1].body):
         coalesce(survey, inner_name)
 
 
 def _walk_as_one(survey: Survey, outer: Loop, inner: Loop) -> bool:
     if not inner.extent.constant or inner.start != 0 or outer.start != 0:
-        return False
-    if len({block.domain.to_str() for block in outer.blocks if block.axes[-1] == inner.name}) > 1:
         return False
     for block in outer.blocks:
         for index in (
@@ -37,4 +38,12 @@ def _walk_as_one(survey: Survey, outer: Loop, inner: Loop) -> bool:
             along_outer, along_inner = index.slope(outer.name), index.slope(inner.name)
             if along_inner is None or along_outer != along_inner * inner.extent:
                 return False
-    return survey.dependence(inner.name) != "other"
+    return all(_fills(block, inner) for block in outer.blocks) and survey.dependence(inner.name) != "other"
+
+
+def _fills(block: Block, loop: Loop) -> bool:
+    """Whether the block runs in all of the loop's iterations, as a triangle or a border does not."""
+    position = Index.of(loop.name)
+    anywhere = block.domain.eliminate(polyhedra.SET, block.axes.index(loop.name), 1)
+    whole = anywhere.intersect(polyhedra.where([position, loop.extent - 1 - position], block.axes))
+    return whole.is_subset(block.domain)

@@ -36,7 +36,7 @@ def tile_contraction(survey: Survey, name: str) -> list[str] | None:
     found = (
         _find(survey, block, [*band, *inner])
         for inner, block in paths(band[-1].body)
-        if isinstance(block, Block)
+        if isinstance(block, Block) and not any(loop.is_pinned for loop in inner)
     )
     contraction = next(
         (one for one in found if one is not None and {one.rows, one.columns} & set(band)), None
@@ -56,7 +56,7 @@ def _find(survey: Survey, block: Block, loops: list[Loop]) -> _Contraction | Non
     if block.reduction is None or block.target is None or operations(block) > _HEAVIEST_BODY:
         return None
     kept = [loop for loop in loops if loop.name in block.target.variables]
-    reduced = [loop for loop in loops[loops.index(kept[-1]) :] if loop not in kept] if kept else []
+    reduced = [loop for loop in loops if loop not in kept]
     long = [loop for loop in kept if survey.trips(loop) >= CPU_POLICY.contraction_extent]
     reads = [read for read in loads(block.statement) if any(loop.name in read.variables for loop in reduced)]
     for columns in reversed(long):
@@ -78,7 +78,11 @@ def _tile(survey: Survey, band: list[Loop], contraction: _Contraction) -> list[s
     # The accumulators take three quarters of the registers.
     lanes = register * min(survey.cpu.vector_registers // 8, -(-survey.trips(columns) // register))
     panel, lane = steps.split(columns.name, lanes)
-    order = [loop.name for loop in band if loop not in (rows, columns)]
+    order = [loop.name for loop in band if loop not in (rows, columns, *contraction.reduced)]
+    # Loops written in any order are brought to that of a fused product, with the reduction innermost.
+    sunk = [loop.name for loop in band if loop in contraction.reduced]
+    if len(band[-1].blocks) > 1:
+        order, sunk = [loop.name for loop in band if loop not in (rows, columns)], []
     row = rows.name
     block_rows = max(
         _FUSED_ROWS, _ROW_BLOCK_BYTES // (operand.dtype.itemsize * survey.trips(*contraction.reduced))
@@ -86,8 +90,12 @@ def _tile(survey: Survey, band: list[Loop], contraction: _Contraction) -> list[s
     if survey.trips(rows) > 2 * block_rows:
         row_block, row = steps.split(row, even_factor(rows.extent, block_rows, _TILE_ROWS))
         order.append(row_block)
-    survey.arrange([*order, panel, row, lane])
+    survey.arrange([*order, panel, row, lane, *sunk])
+    assert contraction.block.target is not None
+    in_memory = not survey.draft.is_local(contraction.block.target.buffer, lane)
     remaining = [] if operand.is_gather or operand.guard else _pack(survey, contraction, panel, lane)
+    if in_memory and len(survey.loop(lane).blocks) == 1:
+        steps.cache_write(contraction.block.name, at=lane)
     steps.unroll(row, jam=_TILE_ROWS)
     steps.vectorize(lane, lanes)
     return remaining

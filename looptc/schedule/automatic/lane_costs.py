@@ -14,25 +14,45 @@ SHUFFLED_STEP = 4
 
 
 def best_lanes(survey: Survey, loop: Loop) -> tuple[float, Loop | None]:
-    """The cost of one run of the loop, and the loop of its band to vectorise; None if inner ones are better."""
-    band = loop.band
+    """The cost of one run of the loop, and which of its band to vectorise: None if inner loops are better."""
+    band = [loop] if loop.is_pinned else loop.band
     inside = sum(
         best_lanes(survey, tree)[0] if isinstance(tree, Loop) else operations(tree) + len(tree.accesses)
         for tree in band[-1].body
     )
-    best: tuple[float, Loop | None] = (survey.trips(*band) * inside, None)
-    for candidate in reversed(band):
-        cost = _cost(survey, band, candidate)
-        if cost < best[0] and _can_go_innermost(survey, band, candidate):
-            best = cost, candidate
-    return best
+    scalar_cost = survey.trips(*band) * inside
+    if any(
+        isinstance(tree, Loop) and tree.is_pinned and (tree.kind != "if" or tree is loop)
+        for _, tree in paths([loop])
+    ):
+        return scalar_cost, None
+    costs = {candidate: _cost(survey, band, candidate) for candidate in reversed(band)}
+    for candidate in sorted(costs, key=costs.__getitem__):
+        if costs[candidate] < scalar_cost and _can_go_innermost(survey, band, candidate):
+            return costs[candidate], candidate
+    return scalar_cost, None
 
 
 def _can_go_innermost(survey: Survey, band: list[Loop], candidate: Loop) -> bool:
-    if len(band[-1].blocks) == 1:
-        # A lone block writes each element once, or reduces.
+    blocks = band[-1].blocks
+    if len(blocks) == 1 and _is_plainly_independent(blocks[0], candidate):
         return True
-    return all(survey.dependence(loop.name) != "other" for loop in band[band.index(candidate) :])
+
+    def move_inwards() -> None:
+        survey.arrange([*(loop.name for loop in band if loop is not candidate), candidate.name])
+        survey.steps.vectorize(candidate.name, 2)
+
+    return survey.is_legal(move_inwards)
+
+
+def _is_plainly_independent(block: Block, loop: Loop) -> bool:
+    """The usual case, which needs no trial: a block that reduces, or writes a new element each iteration."""
+    target = block.target
+    if target is None:
+        return True
+    alone = sum(access.element.buffer is target.buffer for access in block.accesses) == 1
+    own_subscript = any(at.atom == loop.name for at in target.indices)
+    return alone and (own_subscript or (block.reduction is not None and loop.name not in target.variables))
 
 
 def _cost(survey: Survey, band: list[Loop], candidate: Loop) -> float:

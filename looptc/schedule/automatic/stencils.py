@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from looptc.errors import ScheduleError
-from looptc.ir.loops import Block
+from looptc.ir.loops import Loop
 from looptc.ir.work import work
-from looptc.schedule.automatic.survey import Survey
+from looptc.schedule.automatic.survey import Survey, loop_names
 
 # A strip recomputes the rows that its first window needs, so it is many windows tall...
 _ROWS_PER_OVERLAP = 24
@@ -23,21 +22,32 @@ def cut_strips(survey: Survey, name: str) -> None:
     loop = next((loop for loop in band if survey.dependence(loop.name) == "other"), None)
     if loop is None:
         return
+    # Where a producer is also needed elsewhere it cannot be recomputed, so it gets a loop of its own.
+    if not survey.attempt(lambda: _overlap(survey, loop)) and not survey.attempt(
+        lambda: _unfuse(survey, loop)
+    ):
+        for inner in loop_names(band[-1].body):
+            cut_strips(survey, inner)
+
+
+def _overlap(survey: Survey, loop: Loop) -> str | None:
+    if not any(survey.draft.is_local(buffer, loop.name) for buffer in loop.buffers):
+        return None
     trips, overlap = survey.trips(loop), max(1, -loop.start.offset)
     row_work = max(1, survey.estimate(work(loop)) // trips)
-    narrow = row_work < _NARROW_ROW_WORK or all(isinstance(tree, Block) for tree in loop.body)
+    narrow = row_work < _NARROW_ROW_WORK or len(loop.names) == 1
     if narrow:
         rows = max(_NARROW_STRIP_WORK // row_work // 64, 1) * 64
     else:
         rows = max(4 * overlap, min(_ROWS_PER_OVERLAP * overlap, -(-trips // _FEWEST_STRIPS)))
-    try:
-        strips, inner = survey.steps.split(loop.name, rows, overlap=True)
-    except ScheduleError:
-        survey.distribute(loop.name)
-        return
+    strips, inner = survey.steps.split(loop.name, rows, overlap=True)
     if survey.dependence(strips) == "other":
-        # A producer is also needed elsewhere, so it cannot be recomputed: it gets a loop of its own.
-        survey.steps.undo()
-        survey.distribute(loop.name)
-    elif narrow:
+        return None
+    if narrow:
         survey.distribute(inner)
+    return strips
+
+
+def _unfuse(survey: Survey, loop: Loop) -> list[str] | None:
+    parts = survey.distribute(loop.name)
+    return parts if all(survey.dependence(part) != "other" for part in parts) else None

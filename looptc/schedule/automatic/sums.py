@@ -6,26 +6,32 @@ from looptc.ir.loops import Block, Loop
 from looptc.schedule.automatic.survey import Survey, even_factor, loop_names
 from looptc.schedule.automatic.vectors import use_vectors
 
-# The most additions into one accumulator. NumPy's own leaves are 128 elements, and a BLAS's 256 to 512.
-_LONGEST_CHAIN = 128
+# Additions into one accumulator. NumPy's pairwise sum makes 16, and a BLAS 256 to 512.
+_LONGEST_CHAIN = 32
 _LONGEST_TILED_CHAIN = 512
 # A symbolic extent is blocked as if it were this long.
-_SYMBOLIC_EXTENT = 1 << 24
+_SYMBOLIC_EXTENT = 1 << 21
 
 
 def block_sums(survey: Survey, name: str) -> None:
     for inner in loop_names(survey.loop(name).body):
         block_sums(survey, inner)
+    survey.attempt(lambda: _block(survey, name))
+
+
+def _block(survey: Survey, name: str) -> str | None:
     *outer, loop = survey.draft.path(name)
     chains = [_chain(survey, block, len(outer) + 1) for block in loop.blocks if _is_sum_over(block, loop)]
-    if not chains:
-        return
+    if not chains or survey.dependence(name) != "reduction":
+        return None
     tiled = any(other.marks.jam > 1 for other in outer) and any(other.marks.lanes > 1 for other in outer)
     limit, inside = _LONGEST_TILED_CHAIN if tiled else _LONGEST_CHAIN, max(chains)
     in_lanes = any(other.marks.lanes > 1 for other in (*outer, loop))
     extent = _SYMBOLIC_EXTENT if loop.extent.constant is None else loop.extent.offset
     while inside * -(-extent // loop.marks.lanes) > 2 * limit:
-        size = even_factor(loop.extent, limit // inside * loop.marks.lanes, loop.marks.lanes * loop.marks.jam)
+        size = even_factor(
+            loop.extent, max(1, limit // inside) * loop.marks.lanes, loop.marks.lanes * loop.marks.jam
+        )
         if size > 1:
             name = survey.steps.split(name, size)[0]
         known = set(loop_names(survey.loop(name).body))
@@ -36,6 +42,7 @@ def block_sums(survey: Survey, name: str) -> None:
                 use_vectors(survey, new)
             elif new not in known:
                 _unroll_if_short(survey, new)
+    return name
 
 
 def _unroll_if_short(survey: Survey, name: str) -> None:
@@ -63,5 +70,5 @@ def _chain(survey: Survey, block: Block, depth: int) -> int:
             # A vector loop has accumulators of its own, and adds their total once.
             break
         if _is_sum_over(block, loop):
-            length *= _LONGEST_CHAIN if loop.extent.constant is None else loop.extent.offset
+            length *= _LONGEST_CHAIN if loop.extent.constant is None or loop.is_pinned else loop.extent.offset
     return max(1, length)

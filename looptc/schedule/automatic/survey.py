@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from math import prod
-from typing import Literal
+from typing import Literal, TypeVar
 
-from looptc.ir.dependences import carried
+from looptc.errors import ScheduleError
+from looptc.ir.dependences import carried, conflicts
 from looptc.ir.loops import Block, Loop, Tree
 from looptc.ir.statements import Element, subexpressions
 from looptc.schedule.draft import Draft
 from looptc.schedule.marks import is_reduction_over
 from looptc.schedule.steps import Steps
 from looptc.shapes.index import Index
-from looptc.shapes.ranges import estimate
+from looptc.shapes.ranges import TYPICAL_SIZE, estimate
 from looptc.target import Cpu
+
+T = TypeVar("T")
 
 
 class Survey:
     def __init__(self, steps: Steps, cpu: Cpu) -> None:
         self.steps, self.cpu = steps, cpu
+        # The blocks whose schedule is complete, which later passes leave alone.
+        self.settled: set[str] = set()
+        self._dependences: dict[Loop, Literal["none", "reduction", "other"]] = {}
 
     @property
     def draft(self) -> Draft:
@@ -31,11 +38,16 @@ class Survey:
     def top_loops(self) -> list[str]:
         return loop_names(self.draft.program.trees)
 
+    def is_settled(self, name: str) -> bool:
+        return bool(self.settled) and all(block.name in self.settled for block in self.loop(name).blocks)
+
     def estimate(self, extent: Index) -> int:
         return estimate(extent, self.draft.program.shapes)
 
     def trips(self, *loops: Loop) -> int:
-        return prod(max(1, self.estimate(loop.extent)) for loop in loops)
+        return prod(
+            TYPICAL_SIZE if loop.kind == "while" else max(1, self.estimate(loop.extent)) for loop in loops
+        )
 
     def step(self, element: Element, name: str) -> int | None:
         """How many elements the access moves with each iteration of the loop; None if it is irregular."""
@@ -59,12 +71,30 @@ class Survey:
     def dependence(self, name: str) -> Literal["none", "reduction", "other"]:
         """What the loop carries from one iteration to the next."""
         *outer, loop = self.draft.path(name)
-        kind: Literal["none", "reduction"] = "none"
-        for conflict in carried(loop.blocks, len(outer)):
-            if not is_reduction_over(name, conflict):
-                return "other"
-            kind = "reduction"
-        return kind
+        if loop not in self._dependences:
+            self._dependences[loop] = "none"
+            for conflict in carried(loop.blocks, len(outer)):
+                self._dependences[loop] = "reduction" if is_reduction_over(name, conflict) else "other"
+                if self._dependences[loop] == "other":
+                    break
+        return self._dependences[loop]
+
+    def attempt(self, change: Callable[[], T | None]) -> T | None:
+        """Keeps the steps that `change` takes, unless one is refused or it returns None."""
+        before = self.draft
+        try:
+            result = change()
+        except ScheduleError:
+            result = None
+        while result is None and self.draft is not before:
+            self.steps.undo()
+        return result
+
+    def is_legal(self, change: Callable[[], object]) -> bool:
+        """Whether the steps that `change` takes are accepted. They are undone either way."""
+        accepted = []
+        self.attempt(lambda: accepted.append(change()))
+        return bool(accepted)
 
     def distribute(self, name: str) -> list[str]:
         """Gives each statement in the loop's band a copy of the band. Returns the copies' outer loops."""
@@ -72,13 +102,37 @@ class Survey:
         firsts = [tree.blocks[0] if isinstance(tree, Loop) else tree for tree in body[1:]]
         return [name, *[self.steps.fission(block.name, name) for block in reversed(firsts)][::-1]]
 
+    def separate(self, name: str) -> list[str]:
+        """Cuts an innermost loop into as many loops as its dependences allow, in the order that they need."""
+        *outer, loop = self.draft.path(name)
+        blocks = loop.blocks
+        follows = {block: {block} for block in blocks}
+        for conflict in conflicts(blocks, blocks):
+            pairs = conflict.within(len(outer))
+            in_order = blocks.index(conflict.first) < blocks.index(conflict.second)
+            if pairs.ordered(len(outer)) or (in_order and pairs.tied(len(outer))):
+                follows[conflict.second].add(conflict.first)
+        for middle, block in itertools.product(blocks, blocks):
+            if middle in follows[block]:
+                follows[block] |= follows[middle]
+        # Blocks on a cycle follow the same blocks, and any other follows more than those before it.
+        cycles: dict[frozenset[Block], list[str]] = {}
+        for block in sorted(blocks, key=lambda block: len(follows[block])):
+            cycles.setdefault(frozenset(follows[block]), []).append(block.name)
+        if len(cycles) == 1:
+            return [name]
+        self.steps.transform(name, [({block: [name] for block in cycle}, cycle) for cycle in cycles.values()])
+        return [self.steps.loops(cycle[0])[-1] for cycle in cycles.values()]
+
     def arrange(self, names: Sequence[str]) -> None:
         if sorted(names, key=lambda name: len(self.draft.path(name))) != list(names):
             self.steps.reorder(*names)
 
 
 def loop_names(trees: Iterable[Tree]) -> list[str]:
-    return [tree.name for tree in trees if isinstance(tree, Loop)]
+    """The outermost loops that primitives may change."""
+    loops = (tree for tree in trees if isinstance(tree, Loop))
+    return [name for loop in loops for name in (loop_names(loop.body) if loop.is_pinned else [loop.name])]
 
 
 def even_factor(extent: Index, wanted: int, multiple: int = 1) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from looptc.ir.loops import Loop
+from looptc.ir.loops import Loop, paths
 from looptc.ir.work import THREADED_WORK, work
 from looptc.schedule.automatic.survey import Survey, even_factor, loop_names
 from looptc.schedule.automatic.vectors import use_vectors
@@ -18,6 +18,8 @@ _SHORTEST_PARTIAL = 16
 def use_threads(survey: Survey, name: str) -> bool:
     """Returns whether anything inside the loop now runs on threads."""
     band = survey.loop(name).band
+    if any(isinstance(tree, Loop) and tree.marks.parallel for _, tree in paths(band[:1])):
+        return True
     total = work(band[0])
     if total.constant is not None and total.offset < THREADED_WORK:
         return False
@@ -32,12 +34,16 @@ def use_threads(survey: Survey, name: str) -> bool:
             break
     if tasks < _FEWEST_TASKS and _use_threads_inside(survey, band, independent):
         return True
-    for loop in independent:
+    return bool(independent and survey.attempt(lambda: _mark(survey, independent)))
+
+
+def _mark(survey: Survey, loops: list[Loop]) -> list[Loop]:
+    for loop in loops:
         if not loop.marks.in_step:
             survey.steps.parallel(loop.name)
         elif loop.extent.constant is None or survey.trips(loop) > _task_size(survey, loop):
             survey.steps.parallel(survey.steps.split(loop.name, _task_size(survey, loop))[0])
-    return bool(independent)
+    return loops
 
 
 def _use_threads_inside(survey: Survey, band: list[Loop], independent: list[Loop]) -> bool:
@@ -45,7 +51,9 @@ def _use_threads_inside(survey: Survey, band: list[Loop], independent: list[Loop
         return False
     if len(independent) < len(band):
         loop = band[len(independent)]
-        if survey.dependence(loop.name) == "reduction" and _reduce_in_two_stages(survey, loop):
+        if survey.dependence(loop.name) == "reduction" and survey.attempt(
+            lambda: _reduce_in_two_stages(survey, loop)
+        ):
             return True
         if loop.marks.in_step:
             return False
@@ -60,13 +68,13 @@ def _task_size(survey: Survey, loop: Loop, shortest: int = 1) -> int:
     return even_factor(loop.extent, wanted, loop.marks.lanes * loop.marks.jam)
 
 
-def _reduce_in_two_stages(survey: Survey, loop: Loop) -> bool:
+def _reduce_in_two_stages(survey: Survey, loop: Loop) -> str | None:
     targets = [block.target for block in loop.blocks if block.reduction and block.target]
     keeps_rows = any(loop.name not in t.variables and not loop.names.isdisjoint(t.variables) for t in targets)
     shortest = max(_SHORTEST_PARTIAL if keeps_rows else 1, survey.trips(loop) // _PLENTY_OF_TASKS)
     size = _task_size(survey, loop, shortest)
     if loop.extent.constant is not None and survey.trips(loop) < 2 * size:
-        return False
+        return None
     tasks = loop.name if size == 1 else survey.steps.split(loop.name, size)[0]
     *outer, _ = survey.draft.path(tasks)
 
@@ -79,4 +87,4 @@ def _reduce_in_two_stages(survey: Survey, loop: Loop) -> bool:
     starts = [name for name in loop_names(survey.loop(tasks).body) if name not in loop.names][:-1]
     for new in (*starts, *(name for name in siblings() if name not in before)):
         use_vectors(survey, new)
-    return True
+    return tasks

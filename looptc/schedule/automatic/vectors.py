@@ -9,7 +9,9 @@ from looptc.schedule.automatic.lane_costs import SHUFFLED_STEP, best_lanes
 from looptc.schedule.automatic.survey import Survey, even_factor, loop_names
 
 # Registers' worth of lanes by the body's size: enough independent chains to hide latency, without spills.
-_REGISTERS_BY_OPERATIONS = ((12, 4), (64, 2))
+_REGISTERS_BY_OPERATIONS = ((32, 4), (160, 2))
+# With more loads than this the body has independent work enough, and a wider one would only spill.
+_MOST_ACCESSES_WHEN_WIDE = 12
 # The hardware prefetches about this many rows that are read side by side.
 _MOST_STREAMS = 16
 # A row of accumulators this long stays in L1.
@@ -17,62 +19,87 @@ _ACCUMULATOR_ROW = 2048
 # A transposed tile covers whole cache lines both ways, and few enough pages for the TLB.
 _CACHE_LINE = 64
 _TRANSPOSED_TILE_BYTES = 256
+_MOST_TRANSPOSED_ROWS = 16
 
 
 def use_vectors(survey: Survey, name: str) -> None:
-    parts = tile_contraction(survey, name)
+    band = survey.loop(name).band
+    if survey.is_settled(name) or any(loop.marks.in_step for loop in survey.draft.path(band[-1].name)):
+        return
+    parts = survey.attempt(lambda: tile_contraction(survey, name))
+    if parts is None and (choice := best_lanes(survey, band[0])[1]) is not None:
+        parts = survey.attempt(lambda: _vectorise(survey, band, choice))
     if parts is None:
-        band = survey.loop(name).band
-        choice = best_lanes(survey, band[0])[1]
-        parts = loop_names(band[-1].body) if choice is None else _vectorise(survey, band, choice)
-    for part in parts:
+        parts = survey.attempt(lambda: _separate(survey, band[-1]))
+    for part in loop_names(band[-1].body) if parts is None else parts:
         use_vectors(survey, part)
+
+
+def _separate(survey: Survey, loop: Loop) -> list[str] | None:
+    """Cuts an innermost loop whose statements feed each other from one iteration to a later one."""
+    if len(loop.body) < 2 or len(loop.names) > 1 or survey.dependence(loop.name) != "other":
+        return None
+    parts = survey.separate(loop.name)
+    return parts if len(parts) > 1 and any(survey.dependence(part) != "other" for part in parts) else None
 
 
 def _vectorise(survey: Survey, band: list[Loop], loop: Loop) -> list[str]:
     """Returns the loops that are still to be done."""
     steps, register = survey.steps, survey.register_lanes(loop.blocks)
     others = [other.name for other in band if other is not loop]
-    if _walks_columns(survey, band, loop):
-        survey.arrange([*others, loop.name])
-        name = loop.name
-        if survey.trips(loop) > _ACCUMULATOR_ROW:
-            name = steps.split(name, even_factor(loop.extent, _ACCUMULATOR_ROW, 4 * register))[1]
-        return survey.distribute(name)
+    if _walks_columns(survey, band, loop) and (
+        parts := survey.attempt(lambda: _by_rows(survey, others, loop))
+    ):
+        return parts
     partner = _transposed_partner(survey, band, loop)
     if partner is not None and survey.trips(partner) > SHUFFLED_STEP:
-        itemsize = survey.cpu.vector_bytes // register
-        line, tile = _CACHE_LINE // itemsize, _TRANSPOSED_TILE_BYTES // itemsize
-        rows, columns = (
-            steps.split(one.name, even_factor(one.extent, tile, line)) for one in (partner, loop)
-        )
-        rest = [other for other in others if other != partner.name]
-        survey.arrange([*rest, rows[0], columns[0], rows[1], columns[1]])
-        steps.unroll(rows[1], jam=min(line, 16))
-        steps.vectorize(columns[1], register)
+        _transpose_tiles(survey, others, loop, partner)
         return []
-    size = max(map(operations, loop.blocks))
+    size = sum(map(operations, loop.blocks))
     registers = next((count for most, count in _REGISTERS_BY_OPERATIONS if size <= most), 1)
     if partner is not None:
         others.append(others.pop(others.index(partner.name)))
     survey.arrange([*others, loop.name])
-    inner = [tree for _, tree in paths(band[-1].body) if isinstance(tree, Loop)]
+    inner = [tree for _, tree in paths(band[-1].body) if isinstance(tree, Loop) and not tree.is_pinned]
     if partner is not None:
         steps.unroll(partner.name, jam=survey.trips(partner))
-    if partner is not None or inner:
-        registers = min(registers, 2) if partner is None and len(inner) == 1 else 1
+    accesses = {(a.element.buffer, a.element.address) for block in loop.blocks for a in block.accesses}
+    if partner is not None or len(inner) > 1:
+        registers = 1
+    elif inner or len(accesses) > _MOST_ACCESSES_WHEN_WIDE:
+        registers = min(registers, 2)
     for short in inner:
-        if 1 < (short.extent.constant or 0) <= SHUFFLED_STEP and all(
-            isinstance(t, Block) for t in short.body
-        ):
+        if 1 < (short.extent.constant or 0) <= SHUFFLED_STEP and len(short.names) == 1:
             jammed = survey.dependence(short.name) != "other"
             steps.unroll(short.name, jam=short.extent.offset if jammed else None)
     steps.vectorize(loop.name, register * min(registers, -(-survey.trips(loop) // register)))
     return []
 
 
+def _by_rows(survey: Survey, others: list[str], loop: Loop) -> list[str]:
+    survey.arrange([*others, loop.name])
+    name = loop.name
+    if survey.trips(loop) > _ACCUMULATOR_ROW:
+        width = even_factor(loop.extent, _ACCUMULATOR_ROW, 4 * survey.register_lanes(loop.blocks))
+        name = survey.steps.split(name, width)[1]
+    return survey.distribute(name)
+
+
+def _transpose_tiles(survey: Survey, others: list[str], loop: Loop, partner: Loop) -> None:
+    steps, register = survey.steps, survey.register_lanes(loop.blocks)
+    itemsize = survey.cpu.vector_bytes // register
+    line, tile = _CACHE_LINE // itemsize, _TRANSPOSED_TILE_BYTES // itemsize
+    rows, columns = (steps.split(one.name, even_factor(one.extent, tile, line)) for one in (partner, loop))
+    rest = [other for other in others if other != partner.name]
+    survey.arrange([*rest, rows[0], columns[0], rows[1], columns[1]])
+    ragged = partner.extent.constant is None or partner.extent.offset % line
+    # Every copy of a ragged tile has a masked tail to compile, so it takes fewer rows at a time.
+    steps.unroll(rows[1], jam=min(line, _MOST_TRANSPOSED_ROWS // (2 if ragged and itemsize > 1 else 1)))
+    steps.vectorize(columns[1], min(register, 16))
+
+
 def _walks_columns(survey: Survey, band: list[Loop], loop: Loop) -> bool:
-    """Whether, in lanes, the inner loops would run down long columns of an array that is better read by rows."""
+    """Whether, in lanes, the inner loops would run down the columns of an array that lies in rows."""
     if len(band[-1].body) == 1:
         return False
     for inner, block in paths(band[-1].body):
@@ -89,7 +116,7 @@ def _walks_columns(survey: Survey, band: list[Loop], loop: Loop) -> bool:
 
 def _transposed_partner(survey: Survey, band: list[Loop], loop: Loop) -> Loop | None:
     """Another loop of the band, along which an access that is strided in the lanes is contiguous."""
-    if not all(isinstance(tree, Block) for tree in band[-1].body):
+    if len(band[-1].names) > 1:
         return None
     for access in (access for block in loop.blocks for access in block.accesses):
         if access.element.is_gather or survey.step(access.element, loop.name) in (0, 1, -1):

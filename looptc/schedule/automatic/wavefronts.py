@@ -1,0 +1,136 @@
+"""Tiles nests whose outer loop carries dependences: time steps, factorisations, dynamic programmes.
+
+isl finds the skews and shifts that make a band of loops permutable. The tiles then keep data in cache
+across the outer loop's iterations, and each diagonal of tiles runs in parallel.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from looptc.ir.loops import Block, Loop, LoopProgram, paths
+from looptc.ir.storage import plan_storage
+from looptc.ir.work import operations, work
+from looptc.schedule.automatic.affine import Band, as_items, find_bands
+from looptc.schedule.automatic.survey import Survey, loop_names
+from looptc.schedule.automatic.vectors import use_vectors
+
+# Below this much work, no schedule would pay for the time that it takes to find and compile.
+_LEAST_WORK = 1 << 22
+# isl's time grows quickly with both.
+_MOST_BLOCKS = 12
+_MOST_LOOPS_DEEP = 5
+# A tile's rows are long enough for vectors and prefetching, and few enough to stay in L2.
+_TILE_ROW_BYTES = 2048
+_TILE_SIDES = {2: 64, 3: 32}
+_DEEP_TILE_SIDE = 8
+# Rows of a recurrence that advance together, each a step behind the last, to overlap their latencies.
+_STAGGERED_ROWS = 8
+
+
+def tile_dependent_loops(survey: Survey, name: str) -> None:
+    loop = survey.loop(name)
+    if not (_is_candidate(survey, loop) and survey.attempt(lambda: _restructure(survey, loop))):
+        for inner in loop_names(loop.body):
+            tile_dependent_loops(survey, inner)
+
+
+def _is_candidate(survey: Survey, loop: Loop) -> bool:
+    inside = list(paths(loop.body))
+    depth = 1 + max(len(outer) for outer, _ in inside)
+    if any(isinstance(tree, Loop) and tree.is_pinned for _, tree in inside):
+        return False
+    if not 1 < depth <= _MOST_LOOPS_DEEP or len(loop.blocks) > _MOST_BLOCKS:
+        return False
+    if (work(loop).constant or _LEAST_WORK) < _LEAST_WORK or survey.dependence(loop.name) == "none":
+        return False
+    arrays = [buffer for buffer in loop.buffers if not survey.draft.is_local(buffer, loop.name)]
+    innermost = [tree for _, tree in inside if isinstance(tree, Loop) and len(tree.names) == 1]
+    if any(survey.dependence(inner.name) == "other" for inner in innermost):
+        return survey.dependence(loop.name) == "other"
+    # With independent inner loops, tiles pay only for data that is used again and is not in cache.
+    reused = depth > max((len(buffer.shape) for buffer in arrays), default=depth)
+    large = sum(survey.estimate(buffer.bytes) for buffer in arrays) > 4 * survey.cpu.l2_bytes
+    return reused and large and survey.dependence(loop.name) == "other"
+
+
+def _restructure(survey: Survey, loop: Loop) -> list[str] | None:
+    depth = len(survey.draft.path(loop.name)) - 1
+    items = find_bands(loop, depth) or []
+    bands = [item for item in items if isinstance(item, Band) and item.permutable and item.depth > 1]
+    if not bands:
+        return None
+    allowance = _temporary_bytes(survey) + sum(
+        survey.estimate(b.bytes) for b in loop.buffers if b.role != "temporary"
+    )
+    survey.steps.transform(loop.name, as_items(items))
+    tiled = [
+        _tile(survey, survey.steps.loops(next(iter(band.positions)))[depth:][: band.depth]) for band in bands
+    ]
+    # A temporary that crosses tiles keeps a copy for every iteration, which can be far more than the data.
+    return tiled if _temporary_bytes(survey) <= 2 * allowance else None
+
+
+def _temporary_bytes(survey: Survey) -> int:
+    program: LoopProgram = survey.draft.program
+    return sum(
+        survey.estimate(b.bytes) for buffers in plan_storage(program).allocations.values() for b in buffers
+    )
+
+
+def _tile(survey: Survey, names: list[str]) -> str:
+    steps, blocks = survey.steps, survey.loop(names[0]).blocks
+    heaviest = max(blocks, key=lambda block: (len(block.axes), len(block.accesses) + operations(block)))
+    along = max(reversed(names), key=lambda name: _contiguity(survey, heaviest, name))
+    itemsize = survey.cpu.vector_bytes // survey.register_lanes([heaviest])
+    side = _TILE_SIDES.get(len(names), _DEEP_TILE_SIDE)
+    made = steps.tile(names, [_TILE_ROW_BYTES // itemsize if name == along else side for name in names])
+    tiles, points = list(made[: len(names)]), list(made[len(names) :])
+    row = points.pop(names.index(along))
+    survey.arrange([*points, row])
+    _schedule_rows(survey, points[-1], row, heaviest.name)
+    survey.settled.update(block.name for block in blocks)
+    return _run_tiles_in_parallel(survey, tiles)
+
+
+def _contiguity(survey: Survey, block: Block, name: str) -> int:
+    current = survey.draft.block(block.name)
+    steps = [survey.step(access.element, name) for access in current.accesses]
+    return sum(2 if step in (1, -1) else 1 if step == 0 else -2 for step in steps)
+
+
+def _schedule_rows(survey: Survey, rows: str, row: str, heaviest: str) -> None:
+    steps = survey.steps
+
+    def in_lanes() -> list[str] | None:
+        innermost = len(survey.loop(row).names) == 1
+        parts = survey.separate(row) if innermost and survey.dependence(row) == "other" else [row]
+        own = next(part for part in parts if part in steps.loops(heaviest))
+        return None if survey.dependence(own) == "other" else parts
+
+    parts = survey.attempt(in_lanes)
+    if parts is None:
+        _, group = steps.split(rows, _STAGGERED_ROWS)
+        steps.reorder(steps.skew(row, group), group)
+    for part in parts or ():
+        use_vectors(survey, part)
+
+
+def _run_tiles_in_parallel(survey: Survey, tiles: list[str]) -> str:
+    steps = survey.steps
+    by_count = sorted(tiles, key=lambda name: -survey.trips(survey.loop(name)))
+    for name in by_count:
+        rest = [other for other in tiles if other != name]
+        if survey.trips(survey.loop(name)) > 1 and survey.attempt(partial(_hoist, survey, name, rest)):
+            return name
+    first, second = by_count[:2]
+    survey.arrange([*by_count[2:], first, second])
+    steps.reorder(steps.skew(second, first), first)
+    steps.parallel(first)
+    return first
+
+
+def _hoist(survey: Survey, name: str, rest: list[str]) -> str:
+    survey.arrange([name, *rest])
+    survey.steps.parallel(name)
+    return name

@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,9 @@ import optree
 from numpy.typing import DTypeLike
 
 from looptc.errors import ShapeError, TraceError, explain
+from looptc.frontend.compute.tensors import Size
+from looptc.frontend.compute.tensors import Tensor as Tensor
 from looptc.frontend.dtypes import supported
-from looptc.graph.nodes import DType
 
 _NAMESPACE = "looptc"
 
@@ -34,21 +34,8 @@ def flatten(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], 
     return flatten_tree((tuple(args), dict(kwargs)))
 
 
-@dataclass(frozen=True, eq=False)
-class Tensor:
-    """A C-contiguous array of which only the shape and the type are known."""
-
-    shape: tuple[int | str, ...]
-    dtype: DType
-    name: str | None = None
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-
 def tensor(shape: int | str | Iterable[int | str], dtype: DTypeLike, name: str | None = None) -> Tensor:
-    """A symbolic array, to lower a function without example data.
+    """A symbolic array: an input of `lt.lower`, or a stand-in for an example argument.
 
     A dimension is an int or a name. Dimensions with the same name are equal.
 
@@ -56,12 +43,12 @@ def tensor(shape: int | str | Iterable[int | str], dtype: DTypeLike, name: str |
     ('n', 768)
     """
     dims = shape if isinstance(shape, Iterable) and not isinstance(shape, str) else (shape,)
-    return Tensor(tuple(map(_dimension, dims)), supported(np.dtype(dtype), "the tensor"), name)
+    return Tensor(tuple(map(dimension, dims)), supported(np.dtype(dtype), "the tensor"), name)
 
 
-def _dimension(dim: int | str) -> int | str:
+def dimension(dim: int | str) -> int | str:
     if isinstance(dim, str):
-        return dim
+        return dim if isinstance(dim, Size) else Size(dim)
     if not isinstance(dim, int | np.integer):
         raise TraceError(explain(f"{dim!r} is not a dimension", 'Give an int, or a name such as "n".'))
     if dim < 0:

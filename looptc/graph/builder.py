@@ -5,7 +5,7 @@ Callers have already checked the user's shapes and types, so a mismatch here is 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from looptc.graph.nodes import DType, Node, Operation
 from looptc.operations import REDUCTIONS
 from looptc.shapes.constraints import Shapes
 from looptc.shapes.dims import Dim, Shape
+from looptc.shapes.index import Index
 
 INT64 = np.dtype(np.int64)
 
@@ -166,6 +167,14 @@ class GraphBuilder:
         if isinstance(source.operation, nodes.Broadcast) and not source.operation.axes:
             return self.broadcast(source.inputs[0], shape, ())
         return self.node(nodes.Slice(self._simplified(starts), tuple(steps)), [source], shape, source.dtype)
+
+    def reindex(self, source: Node, extents: Mapping[str, Dim], subscripts: Sequence[Index]) -> Node:
+        """See `nodes.Reindex`. `extents` names the node's axes, in order."""
+        operation = nodes.Reindex(tuple(extents), tuple(map(self.shapes.as_dim, subscripts)))
+        return self.node(operation, [source], tuple(extents.values()), source.dtype)
+
+    def named(self, source: Node, name: str) -> Node:
+        return self.node(nodes.Named(name), [source], source.shape, source.dtype)
 
     def conform(self, source: Node, shape: Shape) -> Node:
         """The source with its extents spelled as in `shape`, which the conditions make equal to them.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from looptc.errors import Location, TraceError, explain, user_location
-from looptc.shapes.dims import Dim, Shape, normalise, to_index
+from looptc.shapes.dims import Dim, Shape, from_index, normalise, to_index
 from looptc.shapes.index import Index
 
 if TYPE_CHECKING:
@@ -52,16 +52,31 @@ class Shapes:
 
         The symbol's name is safe in isl and LLVM text, whatever the label is.
         """
-        import sympy
-
         name = f"n{len(self.labels)}"
-        self.labels[name] = label
+        self.labels[name] = str(label)
         if example is not None:
             self.examples[name] = example
-        if not is_size:
-            return sympy.Symbol(name, integer=True)
-        self.sizes.add(name)
-        return sympy.Symbol(name, integer=True, nonnegative=True)
+        if is_size:
+            self.sizes.add(name)
+        return self._symbol_named(name)
+
+    def _symbol_named(self, name: str) -> Dim:
+        import sympy
+
+        if name in self.sizes:
+            return sympy.Symbol(name, integer=True, nonnegative=True)
+        return sympy.Symbol(name, integer=True)
+
+    def labelled(self, label: str) -> Dim | None:
+        """The symbol that the user knows by this name."""
+        return next((self._symbol_named(name) for name, known in self.labels.items() if known == label), None)
+
+    def as_dim(self, value: Index) -> Dim:
+        return self.simplify(from_index(value, self._symbol_named))
+
+    def implies(self, left: Dim, relation: Relation, right: Dim) -> bool:
+        """Whether the relation is known to hold. Adds no condition."""
+        return bool(self._verdict(left, relation, right))
 
     def simplify(self, dim: Dim) -> Dim:
         """The dimension with every known equality applied."""

@@ -5,12 +5,13 @@ sympy takes half a second to import, so only the functions that have met a symbo
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache, reduce
+from math import prod
 from typing import TYPE_CHECKING, TypeAlias
 
 from looptc.shapes import index
-from looptc.shapes.index import Index
+from looptc.shapes.index import Atom, Index
 
 if TYPE_CHECKING:
     import sympy
@@ -52,9 +53,30 @@ def to_index(dim: Dim) -> Index:
     return Index.of(dim) if isinstance(dim, int) else _symbolic_index(dim)
 
 
+def from_index(value: Index, symbol_of: Callable[[str], Dim]) -> Dim:
+    """The inverse of `to_index`."""
+    if value.constant is not None:
+        return value.constant
+    import sympy
+
+    from looptc.shapes.functions import Remainder
+
+    def convert(atom: Atom) -> Dim:
+        if isinstance(atom, str):
+            return symbol_of(atom)
+        left, right = (sympy.sympify(from_index(side, symbol_of)) for side in (atom.left, atom.right))
+        if atom.kind == "//":
+            return sympy.floor(left / right)
+        return {"%": Remainder, "min": sympy.Min, "max": sympy.Max}[atom.kind](left, right)
+
+    return normalise(sum(factor * prod(map(convert, monomial)) for monomial, factor in value.terms.items()))
+
+
 @lru_cache(maxsize=4096)
 def _symbolic_index(dim: sympy.Expr) -> Index:
     import sympy
+
+    from looptc.shapes import functions
 
     if dim.is_Integer:
         return Index.of(int(dim))
@@ -71,7 +93,7 @@ def _symbolic_index(dim: sympy.Expr) -> Index:
             return index.product(parts)
         case sympy.Pow():
             return index.product([parts[0]] * parts[1].offset)
-        case sympy.Mod():
+        case sympy.Mod() | functions.Remainder():
             return parts[0] % parts[1]
         case sympy.Min():
             return reduce(index.minimum, parts)
@@ -79,4 +101,15 @@ def _symbolic_index(dim: sympy.Expr) -> Index:
             return reduce(index.maximum, parts)
         case sympy.floor():
             return parts[0]
+        case functions.CommonExtent():
+            return reduce(index.maximum, parts) * index.minimum(reduce(index.minimum, parts), 1)
+        case functions.StretchGap():
+            return _stretch_gap(parts[0], parts[1])
+        case functions.BroadcastGap():
+            return index.minimum(_stretch_gap(parts[0], parts[1]), _stretch_gap(parts[1], parts[0]))
     raise AssertionError(f"{dim} is not an integer expression")
+
+
+def _stretch_gap(source: Index, target: Index) -> Index:
+    """Distances, since the product of the two differences could overflow."""
+    return index.minimum(*(index.maximum(source - end, end - source) for end in (target, 1)))

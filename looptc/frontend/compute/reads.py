@@ -1,0 +1,200 @@
+"""`A[subscripts]` as a whole array. A selected subscript is proved in range, or checked at run time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from looptc.errors import explain
+from looptc.frontend.array import Tracer
+from looptc.frontend.compute.expressions import Axis, Expression, Read
+from looptc.frontend.compute.indices import Indices
+from looptc.frontend.compute.lines import at_line
+from looptc.frontend.compute.selection import Selection
+from looptc.frontend.compute.values import Value
+from looptc.frontend.context import current
+from looptc.frontend.dtypes import INT64
+from looptc.frontend.elementwise import astype, where
+from looptc.frontend.evaluation import Origin
+from looptc.frontend.operands import as_array, size_as
+from looptc.frontend.ufuncs import apply
+from looptc.graph.nodes import Node
+from looptc.shapes import index, regions
+from looptc.shapes.dims import Dim, to_index
+from looptc.shapes.index import Index
+
+
+class Reads:
+    def __init__(self, indices: Indices, selection: Selection, value: Callable[[Expression], Value]) -> None:
+        self._indices, self._selection, self._value = indices, selection, value
+        self._shapes, self._builder = current().shapes, current().builder
+        self._unproved: list[tuple[Read, int, Dim]] = []
+
+    def read(self, read: Read, array: Tracer) -> Value:
+        axes = self._indices.ordered(read.axes)
+        judged = [self._judge(read, position, extent) for position, extent in enumerate(array.dims)]
+        forms, may_wrap = zip(*judged, strict=True)
+        known = [form for form in forms if form is not None]
+        node = None
+        if len(known) == len(forms):
+            node = self._as_view(array, known, axes)
+            # The tracer works out other values itself, which it can do for a gather.
+            if node is None and Origin.DATA in array.origin:
+                node = self._reindexed(array, known, may_wrap, axes)
+        return Value.of(node or self._gathered(read, array, axes), axes)
+
+    def _judge(self, read: Read, position: int, extent: Dim) -> tuple[Index | None, bool]:
+        """The subscript as index arithmetic, and whether it may still count from the end where selected."""
+        subscript = read.operands[position]
+        form, size = self._indices.form(subscript), to_index(extent)
+        if form is None:
+            dtype = as_array(self._value(subscript).operand).dtype
+            if dtype.kind not in "iu":
+                cause = f"a subscript must be an integer, but the one for axis {position} is a {dtype}"
+                raise IndexError(explain(cause, "Divide with `//`, or convert with `.astype(np.int64)`."))
+            self._unproved.append((read, position, extent))
+            return None, True
+        is_forward = self._holds(form, read)
+        is_backward = not is_forward and self._holds(-1 - form, read)
+        above = is_forward or self._holds(form + size, read)
+        below = is_backward or self._holds(size - 1 - form, read) or self._guard(read, form, extent)
+        if not (above and below):
+            self._refuse_if_sure(read, position, form, extent)
+            self._unproved.append((read, position, extent))
+        return form + size if is_backward else form, not (is_forward or is_backward)
+
+    def _holds(self, bound: Index, read: Read) -> bool:
+        """Whether `bound >= 0` wherever the read is selected."""
+        return self._indices.proves(bound, read.axes) or all(
+            self._indices.proves(bound, loops, self._selection.region(condition).true)
+            for loops, condition in self._selection.uses[read].items()
+        )
+
+    def _guard(self, read: Read, form: Index, extent: Dim) -> bool:
+        """Where the example arguments keep every subscript below the extent, that becomes a condition."""
+        last = {}
+        for axis in read.axes:
+            name = self._indices.names[axis]
+            slope = form.slope(name)
+            if slope is None or slope.constant is None:
+                return False
+            last[name] = self._indices.extent(axis) - 1 if slope.offset > 0 else index.ZERO
+        highest = self._shapes.as_dim(form.substitute(last))
+        has_example = self._shapes.example(extent - highest) is not None
+        return has_example and self._shapes.require(extent, ">=", highest + 1)
+
+    def _refuse_if_sure(self, read: Read, position: int, form: Index, extent: Dim) -> None:
+        """Raises if a selected subscript is out of range at every size that leaves anything to compute."""
+        size, names = to_index(extent), self._indices.names.values()
+        outside = regions.nonnegative(form - size).union(regions.nonnegative(-1 - size - form))
+        for loops, condition in self._selection.uses[read].items():
+            region, box = self._selection.region(condition), self._indices.box(loops)
+            values = [form, size, *map(self._indices.extent, loops)]
+            if not (region.is_exact and all(map(regions.is_exact, values))):
+                continue
+            faults = box.intersect(region.true).intersect(outside)
+            always = regions.for_some(box, names).is_subset(regions.for_some(faults, names))
+            if always and not faults.is_empty():
+                point = regions.sample(faults, form.variables | size.variables)
+                at, length = (value.evaluate(point.__getitem__) for value in (form, size))
+                cause = f"index {at} is out of bounds for axis {position} with size {length}"
+                if size.variables:
+                    cause += f"; one is out of bounds for every value of {self._shapes.show(extent)}"
+                advice = "Make the result smaller, or choose another value there with `np.where`."
+                raise IndexError(explain(cause, advice))
+
+    def _as_view(self, array: Tracer, forms: Sequence[Index], axes: Sequence[Axis]) -> Node | None:
+        """A slice and a transpose, if each subscript follows at most an axis of its own and is in range."""
+        indices, everything = self._indices, frozenset(axes)
+        starts, steps, lengths, followed = [], [], [], []
+        for form, extent in zip(forms, array.dims, strict=True):
+            moving = [axis for axis in axes if indices.names[axis] in form.variables]
+            slope = form.slope(indices.names[moving[0]]) if moving else index.ONE
+            if len(moving) > 1 or slope is None or slope.constant is None:
+                return None
+            if not all(indices.proves(bound, everything) for bound in (form, to_index(extent) - 1 - form)):
+                return None
+            starts.append(
+                self._shapes.as_dim(form.substitute({indices.names[x]: index.ZERO for x in moving}))
+            )
+            steps.append(slope.offset)
+            lengths.append(indices.extents[moving[0]] if moving else 1)
+            followed += moving
+        if len(followed) != len(axes) or set(followed) != everything:
+            return None
+        node = self._builder.slice(array.node, tuple(starts), steps, tuple(lengths))
+        node = self._builder.reshape(node, tuple(indices.extents[axis] for axis in followed))
+        return self._builder.transpose(node, [followed.index(axis) for axis in axes])
+
+    def _reindexed(
+        self, array: Tracer, forms: Sequence[Index], may_wrap: Sequence[bool], axes: Sequence[Axis]
+    ) -> Node:
+        source, subscripts = array.node, list(forms)
+        for position, extent in enumerate(array.dims):
+            if may_wrap[position]:
+                # Two copies end to end keep the subscript affine, so each part gets a contiguous loop.
+                source = self._builder.concatenate([source, source], position)
+                subscripts[position] += to_index(extent)
+        extents = {self._indices.names[axis]: self._indices.extents[axis] for axis in axes}
+        return self._builder.reindex(source, extents, subscripts)
+
+    def _gathered(self, read: Read, array: Tracer, axes: Sequence[Axis]) -> Node:
+        extents = self._indices.extents
+        shape = tuple(extents[axis] for axis in axes)
+        if 0 in shape or not all(self._has_elements(extent, read) for extent in array.dims):
+            # Nothing can be read. If that is because the array is empty, a check says so.
+            return self._builder.full(shape, array.dtype.type(0))
+        followed: list[int | None] = []
+        data = []
+        for subscript, extent in zip(read.operands, array.dims, strict=True):
+            is_whole = isinstance(subscript, Axis) and self._shapes.equal(extents[subscript], extent)
+            place = axes.index(subscript) if isinstance(subscript, Axis) and is_whole else None
+            if place is None or place in followed:
+                value = self._value(subscript)
+                safe = Value(_clamped(astype(value.operand, INT64), extent), value.axes)
+                data.append(safe.spread(axes, extents).node)
+            followed.append(None if place in followed else place)
+        return self._builder.gather(array.node, followed, data)
+
+    def _has_elements(self, extent: Dim, read: Read) -> bool:
+        """A gather reads some element even for a bad subscript, so there must be one."""
+        return self._indices.proves(to_index(extent) - 1, read.axes) or self._shapes.presume(extent, ">=", 1)
+
+    def add_checks(self) -> None:
+        """Comes last, since the condition of one read may need the value of another."""
+        for read, position, extent in self._unproved:
+            for loops, condition in self._selection.uses[read].items():
+                node, limit = self._checked(read.operands[position], extent, loops, condition)
+                check = at_line(read.where, partial(self._builder.check_subscripts, node, limit, position))
+                current().checks[check] = None
+
+    def _checked(
+        self, subscript: Expression, extent: Dim, loops: frozenset[Axis], condition: Expression | None
+    ) -> tuple[Node, Dim]:
+        """The subscripts that are selected, with harmless ones for the rest, and their limit."""
+        varying = subscript.axes if condition is None else subscript.axes | condition.axes
+        extents = {axis: self._indices.extents[axis] for axis in varying}
+        for axis in loops - varying:
+            # Such a loop matters only if it is empty.
+            once = self._shapes.as_dim(index.minimum(self._indices.extent(axis), 1))
+            if once != 1:
+                extents[axis] = once
+        axes = self._indices.ordered(frozenset(extents))
+        values = astype(self._value(subscript).spread(axes, extents), INT64)
+        if condition is None:
+            return values.node, extent
+        if not self._shapes.implies(extent, ">=", 1):
+            # No subscript is harmless for an empty axis. It is checked as one of extent 1, which 1 fails.
+            fails = apply(np.equal, size_as(extent, INT64), 0)
+            values = where(fails, apply(np.maximum, values, 1), values)
+            extent = self._shapes.as_dim(index.maximum(to_index(extent), 1))
+        return where(self._value(condition).spread(axes, extents), values, 0).node, extent
+
+
+def _clamped(subscript: Tracer, extent: Dim) -> Tracer:
+    """Counted from the start, and kept in range whatever the check will say."""
+    size = size_as(extent, INT64)
+    counted = where(apply(np.less, subscript, 0), apply(np.add, subscript, size), subscript)
+    return apply(np.minimum, apply(np.maximum, counted, 0), size_as(extent - 1, INT64))

@@ -1,0 +1,152 @@
+"""Finds where each read is selected: where its value can reach the result, and so must be in range."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import islpy as isl
+import numpy as np
+
+from looptc.frontend.compute.expressions import Apply, Axis, Expression, Reduction
+from looptc.frontend.compute.indices import Indices
+from looptc.shapes import regions
+from looptc.shapes.index import Index
+from looptc.walk import postorder
+
+# For each set of loops that an expression is used under, the condition of that use. None is always true.
+Uses: TypeAlias = dict[frozenset[Axis], Expression | None]
+
+# A region of more pieces than this is slow to work with. It is then left to the check at run time.
+_MOST_PIECES = 64
+
+_AND, _OR = (np.bitwise_and, np.logical_and), (np.bitwise_or, np.logical_or)
+_NOT = (np.invert, np.logical_not)
+# The values that are at least 0 where `left - right` makes the comparison true.
+_COMPARISONS: dict[Callable[..., Any], Callable[[Index], tuple[Index, ...]]] = {
+    np.less: lambda difference: (-1 - difference,),
+    np.less_equal: lambda difference: (-difference,),
+    np.greater: lambda difference: (difference - 1,),
+    np.greater_equal: lambda difference: (difference,),
+    np.equal: lambda difference: (difference, -difference),
+    np.not_equal: lambda difference: (difference, -difference),
+}
+
+
+@dataclass(frozen=True)
+class Region:
+    """Where a condition may be true, and where it may be false. They overlap where that is not known."""
+
+    true: isl.Set
+    false: isl.Set
+    is_exact: bool
+
+    def negated(self) -> Region:
+        return Region(self.false, self.true, self.is_exact)
+
+    def both(self, other: Region) -> Region:
+        true, false = self.true.intersect(other.true).coalesce(), self.false.union(other.false).coalesce()
+        return Region(true, false, self.is_exact and other.is_exact)
+
+
+def _unknown() -> Region:
+    return Region(regions.everywhere(), regions.everywhere(), is_exact=False)
+
+
+class Selection:
+    def __init__(self, order: Sequence[Expression], axes: Sequence[Axis], indices: Indices) -> None:
+        """`order` lists the whole expression, operands first. `axes` are those of the result."""
+        self._indices = indices
+        self._regions: dict[Expression, Region] = {}
+        # The expressions that are surely bools, and those of them that depend on indices alone.
+        self._tests: set[Expression] = set()
+        self._index_tests: set[Expression] = set()
+        for expression in order:
+            self._classify(expression)
+        self.uses: dict[Expression, Uses] = defaultdict(dict)
+        self.uses[order[-1]][frozenset(axes)] = None
+        for expression in reversed(order):
+            for loops, condition in self.uses[expression].items():
+                self._pass_down(expression, loops, condition)
+
+    def _classify(self, expression: Expression) -> None:
+        if not isinstance(expression, Apply) or expression.keywords:
+            return
+        operands = expression.operands
+        if expression.function in _COMPARISONS:
+            self._tests.add(expression)
+            if all(self._indices.form(operand) is not None for operand in operands):
+                self._index_tests.add(expression)
+        elif expression.function in (*_AND, *_OR, *_NOT):
+            for known in (self._tests, self._index_tests):
+                if known.issuperset(operands):
+                    known.add(expression)
+
+    def _pass_down(
+        self, expression: Expression, loops: frozenset[Axis], condition: Expression | None
+    ) -> None:
+        if isinstance(expression, Reduction):
+            # The same axis may be reduced further out too, where it is another loop.
+            reused = () if condition is None else tuple(x for x in expression.over if x in condition.axes)
+            if reused and condition is not None:
+                condition = Reduction(np.logical_or, reused, operands=(condition,))
+            loops = loops.union(expression.over)
+        for operand, test in self._choices(expression):
+            needed = condition if test is None else test
+            if test is not None and condition is not None:
+                needed = self._logic(np.logical_and, condition, test)
+            earlier = self.uses[operand].get(loops, needed)
+            if earlier is not needed:
+                needed = self._logic(np.logical_or, earlier, needed) if earlier and needed else None
+            self.uses[operand][loops] = needed
+
+    def _choices(self, expression: Expression) -> Iterator[tuple[Expression, Expression | None]]:
+        """Each operand, with the test under which it matters."""
+        function = expression.function if isinstance(expression, Apply) else None
+        operands = expression.operands
+        if function is np.where:
+            test, if_true, if_false = operands
+            yield from ((test, None), (if_true, test), (if_false, self._logic(np.logical_not, test)))
+        elif function in (*_AND, *_OR) and expression in self._tests:
+            for operand, other in (operands, operands[::-1]):
+                if other not in self._index_tests:
+                    yield operand, None
+                else:
+                    yield operand, other if function in _AND else self._logic(np.logical_not, other)
+        else:
+            yield from ((operand, None) for operand in operands)
+
+    def _logic(self, ufunc: np.ufunc, *operands: Expression) -> Expression:
+        return Apply(ufunc, operands=operands)
+
+    def region(self, condition: Expression | None) -> Region:
+        if condition is None:
+            return Region(regions.everywhere(), regions.everywhere().complement(), is_exact=True)
+        for part in postorder([condition], lambda x: () if x in self._regions else x.operands):
+            if part not in self._regions:
+                region = self._new_region(part)
+                is_small = region.true.n_basic_set() + region.false.n_basic_set() <= _MOST_PIECES
+                self._regions[part] = region if is_small else _unknown()
+        return self._regions[condition]
+
+    def _new_region(self, expression: Expression) -> Region:
+        if not isinstance(expression, Apply):
+            return _unknown()
+        function, operands = expression.function, [self._regions[x] for x in expression.operands]
+        if function in _COMPARISONS and expression in self._index_tests:
+            left, right = (self._indices.form(operand) for operand in expression.operands)
+            assert left is not None and right is not None
+            true = regions.nonnegative(*_COMPARISONS[function](left - right))
+            region = Region(true, true.complement(), regions.is_exact(left - right))
+            return region.negated() if function is np.not_equal else region
+        # On integers, the bitwise operations are not the logical ones.
+        if expression in self._tests or function in (np.logical_and, np.logical_or, np.logical_not):
+            if function in _NOT:
+                return operands[0].negated()
+            if function in _AND:
+                return operands[0].both(operands[1])
+            if function in _OR:
+                return operands[0].negated().both(operands[1].negated()).negated()
+        return _unknown()

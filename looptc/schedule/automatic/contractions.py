@@ -10,11 +10,6 @@ from looptc.ir.statements import Element, loads
 from looptc.ir.work import operations
 from looptc.schedule.automatic.survey import Survey, even_factor
 
-_TILE_ROWS = 6
-# Rows that go through a fused nest together: each packed panel is then used many times from L1.
-_FUSED_ROWS = 16 * _TILE_ROWS
-# Bytes of the row operand that pass by one packed panel. They come from L3 while the panel stays in L2.
-_ROW_BLOCK_BYTES = 2 << 20
 # With a heavier body, arithmetic and not loads is the limit, and a tile would only spill.
 _HEAVIEST_BODY = 8
 
@@ -47,9 +42,13 @@ def tile_contraction(survey: Survey, name: str) -> list[str] | None:
         return _tile(survey, band, contraction)
     outer = contraction.rows if contraction.rows in band else contraction.columns
     survey.arrange([*(loop.name for loop in band if loop is not outer), outer.name])
-    if survey.trips(outer) <= _FUSED_ROWS:
+    if survey.trips(outer) <= _fused_rows(survey):
         return survey.distribute(outer.name)
-    return survey.distribute(survey.steps.split(outer.name, _FUSED_ROWS)[1])
+    return survey.distribute(survey.steps.split(outer.name, _fused_rows(survey))[1])
+
+
+def _fused_rows(survey: Survey) -> int:
+    return survey.preferences.fused_tiles * survey.preferences.tile_rows
 
 
 def _find(survey: Survey, block: Block, loops: list[Loop]) -> _Contraction | None:
@@ -76,7 +75,10 @@ def _tile(survey: Survey, band: list[Loop], contraction: _Contraction) -> list[s
     steps, rows, columns, operand = survey.steps, contraction.rows, contraction.columns, contraction.operand
     register = survey.register_lanes([contraction.block])
     # The accumulators take three quarters of the registers.
-    lanes = register * min(survey.cpu.vector_registers // 8, -(-survey.trips(columns) // register))
+    lanes = register * min(
+        survey.cpu.vector_registers * 3 // 4 // survey.preferences.tile_rows,
+        -(-survey.trips(columns) // register),
+    )
     panel, lane = steps.split(columns.name, lanes)
     order = [loop.name for loop in band if loop not in (rows, columns, *contraction.reduced)]
     # Loops written in any order are brought to that of a fused product, with the reduction innermost.
@@ -85,10 +87,11 @@ def _tile(survey: Survey, band: list[Loop], contraction: _Contraction) -> list[s
         order, sunk = [loop.name for loop in band if loop not in (rows, columns)], []
     row = rows.name
     block_rows = max(
-        _FUSED_ROWS, _ROW_BLOCK_BYTES // (operand.dtype.itemsize * survey.trips(*contraction.reduced))
+        _fused_rows(survey),
+        survey.preferences.row_block_bytes // (operand.dtype.itemsize * survey.trips(*contraction.reduced)),
     )
     if survey.trips(rows) > 2 * block_rows:
-        row_block, row = steps.split(row, even_factor(rows.extent, block_rows, _TILE_ROWS))
+        row_block, row = steps.split(row, even_factor(rows.extent, block_rows, survey.preferences.tile_rows))
         order.append(row_block)
     survey.arrange([*order, panel, row, lane, *sunk])
     assert contraction.block.target is not None
@@ -96,7 +99,7 @@ def _tile(survey: Survey, band: list[Loop], contraction: _Contraction) -> list[s
     remaining = [] if operand.is_gather or operand.guard else _pack(survey, contraction, panel, lane)
     if in_memory and len(survey.loop(lane).blocks) == 1:
         steps.cache_write(contraction.block.name, at=lane)
-    steps.unroll(row, jam=_TILE_ROWS)
+    steps.unroll(row, jam=survey.preferences.tile_rows)
     steps.vectorize(lane, lanes)
     return remaining
 
@@ -110,7 +113,7 @@ def _pack(survey: Survey, contraction: _Contraction, panel: str, lane: str) -> l
     ).variables
     path = survey.draft.path(block.axes[-1])
     depth = block.axes.index(panel) + 1
-    few_rows = survey.trips(path[depth]) <= _FUSED_ROWS
+    few_rows = survey.trips(path[depth]) <= _fused_rows(survey)
     for outer in reversed(range(depth)):
         rewritten = any(other.target and other.target.buffer is buffer for other in path[outer].blocks)
         if few_rows and path[outer].name not in used and not rewritten:

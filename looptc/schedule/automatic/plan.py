@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from looptc.schedule.automatic.coalesce import coalesce
 from looptc.schedule.automatic.neighbours import merge_neighbours
+from looptc.schedule.automatic.preferences import Preferences
 from looptc.schedule.automatic.stencils import cut_strips
 from looptc.schedule.automatic.sums import block_sums
 from looptc.schedule.automatic.survey import Survey
@@ -13,20 +14,23 @@ from looptc.schedule.automatic.wavefronts import tile_dependent_loops
 from looptc.schedule.steps import Steps
 from looptc.target import Cpu
 
+_DEFAULTS = Preferences()
 
-def schedule_for_cpu(steps: Steps, cpu: Cpu, as_written: bool) -> None:
+
+def schedule_for_cpu(steps: Steps, cpu: Cpu, as_written: bool, preferences: Preferences = _DEFAULTS) -> None:
     """`as_written` says that some loops are the user's own, which fusion has not arranged."""
-    survey = Survey(steps, cpu)
+    survey = Survey(steps, cpu, preferences)
     if as_written:
         merge_neighbours(survey, survey.draft.program.trees)
-    passes = [tile_dependent_loops] * as_written + [
-        coalesce,
-        cut_strips,
-        use_vectors,
-        use_threads,
-        block_sums,
-    ]
-    for improve in passes:
+    passes = {
+        tile_dependent_loops: as_written and preferences.skewed_tiles,
+        coalesce: True,
+        cut_strips: True,
+        use_vectors: True,
+        use_threads: preferences.threads,
+        block_sums: True,
+    }
+    for improve in (improve for improve, wanted in passes.items() if wanted):
         for name in survey.top_loops():
             if not survey.is_settled(name):
                 improve(survey, name)

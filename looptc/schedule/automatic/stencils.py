@@ -6,9 +6,7 @@ from looptc.ir.loops import Loop
 from looptc.ir.work import work
 from looptc.schedule.automatic.survey import Survey, loop_names
 
-# A strip recomputes the rows that its first window needs, so it is many windows tall...
-_ROWS_PER_OVERLAP = 24
-# ...but a picture still makes this many strips, for the threads to share.
+# A picture makes at least this many strips, for the threads to share.
 _FEWEST_STRIPS = 8
 # A strip whose rows are too short for vectors has this much work, which keeps its buffers in L1.
 _NARROW_STRIP_WORK = 1 << 15
@@ -39,7 +37,7 @@ def _overlap(survey: Survey, loop: Loop) -> str | None:
     if narrow:
         rows = max(_NARROW_STRIP_WORK // row_work // 64, 1) * 64
     else:
-        rows = max(4 * overlap, min(_ROWS_PER_OVERLAP * overlap, -(-trips // _FEWEST_STRIPS)))
+        rows = max(4 * overlap, min(survey.preferences.strip_windows * overlap, -(-trips // _FEWEST_STRIPS)))
     strips, inner = survey.steps.split(loop.name, rows, overlap=True)
     if survey.dependence(strips) == "other":
         return None

@@ -11,6 +11,7 @@ from looptc.errors import ScheduleError
 from looptc.ir.dependences import carried, conflicts
 from looptc.ir.loops import Block, Loop, Tree
 from looptc.ir.statements import Element, subexpressions
+from looptc.schedule.automatic.preferences import Preferences
 from looptc.schedule.draft import Draft
 from looptc.schedule.marks import is_reduction_over
 from looptc.schedule.steps import Steps
@@ -22,8 +23,8 @@ T = TypeVar("T")
 
 
 class Survey:
-    def __init__(self, steps: Steps, cpu: Cpu) -> None:
-        self.steps, self.cpu = steps, cpu
+    def __init__(self, steps: Steps, cpu: Cpu, preferences: Preferences) -> None:
+        self.steps, self.cpu, self.preferences = steps, cpu, preferences
         # The blocks whose schedule is complete, which later passes leave alone.
         self.settled: set[str] = set()
         self._dependences: dict[Loop, Literal["none", "reduction", "other"]] = {}

@@ -16,9 +16,7 @@ _MOST_ACCESSES_WHEN_WIDE = 12
 _MOST_STREAMS = 16
 # A row of accumulators this long stays in L1.
 _ACCUMULATOR_ROW = 2048
-# A transposed tile covers whole cache lines both ways, and few enough pages for the TLB.
 _CACHE_LINE = 64
-_TRANSPOSED_TILE_BYTES = 256
 _MOST_TRANSPOSED_ROWS = 16
 
 
@@ -68,6 +66,7 @@ def _vectorise(survey: Survey, band: list[Loop], loop: Loop) -> list[str]:
         registers = 1
     elif inner or len(accesses) > _MOST_ACCESSES_WHEN_WIDE:
         registers = min(registers, 2)
+    registers = survey.preferences.registers or registers
     for short in inner:
         if 1 < (short.extent.constant or 0) <= SHUFFLED_STEP and len(short.names) == 1:
             jammed = survey.dependence(short.name) != "other"
@@ -88,7 +87,7 @@ def _by_rows(survey: Survey, others: list[str], loop: Loop) -> list[str]:
 def _transpose_tiles(survey: Survey, others: list[str], loop: Loop, partner: Loop) -> None:
     steps, register = survey.steps, survey.register_lanes(loop.blocks)
     itemsize = survey.cpu.vector_bytes // register
-    line, tile = _CACHE_LINE // itemsize, _TRANSPOSED_TILE_BYTES // itemsize
+    line, tile = _CACHE_LINE // itemsize, survey.preferences.transposed_tile_bytes // itemsize
     rows, columns = (steps.split(one.name, even_factor(one.extent, tile, line)) for one in (partner, loop))
     rest = [other for other in others if other != partner.name]
     survey.arrange([*rest, rows[0], columns[0], rows[1], columns[1]])

@@ -20,12 +20,6 @@ _LEAST_WORK = 1 << 22
 # isl's time grows quickly with both.
 _MOST_BLOCKS = 12
 _MOST_LOOPS_DEEP = 5
-# A tile's rows are long enough for vectors and prefetching, and few enough to stay in L2.
-_TILE_ROW_BYTES = 2048
-_TILE_SIDES = {2: 64, 3: 32}
-_DEEP_TILE_SIDE = 8
-# Rows of a recurrence that advance together, each a step behind the last, to overlap their latencies.
-_STAGGERED_ROWS = 8
 
 
 def tile_dependent_loops(survey: Survey, name: str) -> None:
@@ -64,9 +58,13 @@ def _restructure(survey: Survey, loop: Loop) -> list[str] | None:
         survey.estimate(b.bytes) for b in loop.buffers if b.role != "temporary"
     )
     survey.steps.transform(loop.name, as_items(items))
-    tiled = [
-        _tile(survey, survey.steps.loops(next(iter(band.positions)))[depth:][: band.depth]) for band in bands
-    ]
+    weights = {
+        block.name: (len(block.axes), len(block.accesses) + operations(block)) for block in loop.blocks
+    }
+    tiled = []
+    for band in bands:
+        heaviest = max(band.positions, key=weights.__getitem__)
+        tiled.append(_tile(survey, survey.steps.loops(heaviest)[depth:][: band.depth], heaviest))
     # A temporary that crosses tiles keeps a copy for every iteration, which can be far more than the data.
     return tiled if _temporary_bytes(survey) <= 2 * allowance else None
 
@@ -78,24 +76,25 @@ def _temporary_bytes(survey: Survey) -> int:
     )
 
 
-def _tile(survey: Survey, names: list[str]) -> str:
+def _tile(survey: Survey, names: list[str], main_block: str) -> str:
     steps, blocks = survey.steps, survey.loop(names[0]).blocks
-    heaviest = max(blocks, key=lambda block: (len(block.axes), len(block.accesses) + operations(block)))
+    heaviest = survey.draft.block(main_block)
     along = max(reversed(names), key=lambda name: _contiguity(survey, heaviest, name))
     itemsize = survey.cpu.vector_bytes // survey.register_lanes([heaviest])
-    side = _TILE_SIDES.get(len(names), _DEEP_TILE_SIDE)
-    made = steps.tile(names, [_TILE_ROW_BYTES // itemsize if name == along else side for name in names])
+    side = max(2, survey.preferences.skewed_side * 2 // {2: 1, 3: 2}.get(len(names), 8))
+    made = steps.tile(
+        names, [survey.preferences.skewed_row_bytes // itemsize if name == along else side for name in names]
+    )
     tiles, points = list(made[: len(names)]), list(made[len(names) :])
     row = points.pop(names.index(along))
     survey.arrange([*points, row])
     _schedule_rows(survey, points[-1], row, heaviest.name)
     survey.settled.update(block.name for block in blocks)
-    return _run_tiles_in_parallel(survey, tiles)
+    return _run_tiles_in_parallel(survey, tiles) if survey.preferences.threads else tiles[0]
 
 
 def _contiguity(survey: Survey, block: Block, name: str) -> int:
-    current = survey.draft.block(block.name)
-    steps = [survey.step(access.element, name) for access in current.accesses]
+    steps = [survey.step(access.element, name) for access in block.accesses]
     return sum(2 if step in (1, -1) else 1 if step == 0 else -2 for step in steps)
 
 
@@ -109,9 +108,10 @@ def _schedule_rows(survey: Survey, rows: str, row: str, heaviest: str) -> None:
         return None if survey.dependence(own) == "other" else parts
 
     parts = survey.attempt(in_lanes)
-    if parts is None:
-        _, group = steps.split(rows, _STAGGERED_ROWS)
+    if parts is None and (staggered := survey.preferences.staggered_rows) > 1:
+        _, group = steps.split(rows, staggered)
         steps.reorder(steps.skew(row, group), group)
+        survey.attempt(lambda: steps.unroll(group, jam=staggered) or group)
     for part in parts or ():
         use_vectors(survey, part)
 

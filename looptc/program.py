@@ -15,6 +15,7 @@ from looptc.runtime.lock import COMPILER_LOCK
 from looptc.schedule.automatic.plan import schedule_for_cpu
 from looptc.schedule.steps import Steps
 from looptc.shapes.dims import Dim
+from looptc.shapes.facts import ShapeFacts
 from looptc.shapes.index import total
 from looptc.shapes.labelled import to_labelled
 from looptc.stages import graph_to_loops, loops_to_kernel
@@ -51,6 +52,11 @@ class Program:
         )
         passed = (buffer for buffer, count in users.items() if count > 1 and buffer.role == "temporary")
         return to_labelled(total(buffer.bytes for buffer in passed), self._loops.shapes.labels)
+
+    @property
+    def shapes(self) -> ShapeFacts:
+        """What is known of the named dimensions."""
+        return ShapeFacts(self._trace.graph.shapes)
 
     @property
     def decisions(self) -> Decisions:

@@ -15,7 +15,7 @@ import islpy as isl
 from looptc.errors import ScheduleError, explain
 from looptc.ir import polyhedra
 from looptc.ir.dependences import conflicts, shared_depth
-from looptc.ir.loops import Block, Loop, Marks, Nest, Tree, blocks_in, map_blocks
+from looptc.ir.loops import Block, Marks, Nest, Tree, blocks_in, map_blocks
 from looptc.ir.polyhedra import IN, OUT
 from looptc.ir.statements import substitute
 from looptc.schedule.draft import Draft, Placement
@@ -24,10 +24,8 @@ from looptc.schedule.order import check_order
 from looptc.schedule.pinned import loops_in
 from looptc.schedule.privacy import private_loops
 from looptc.schedule.producers import Production, production, settled_span
+from looptc.schedule.windows import windowed
 from looptc.shapes.index import Index
-
-# A variable whose value is data has bounds far beyond this, which are not those of a real window.
-_WIDEST_WINDOW = 1 << 32
 
 
 def compute_at(draft: Draft, block_name: str, name: str) -> None:
@@ -85,7 +83,9 @@ class _Mover:
             return self._block(tree)
         marks = Marks() if tree.name in self.axes else tree.marks
         body = tuple(map(self._tree, tree.body))
-        return self._counted_from_region(replace(tree, name=self.names[tree.name], body=body, marks=marks))
+        name = self.names[tree.name]
+        loop, self.origins[name] = windowed(replace(tree, name=name, body=body, marks=marks), self.axes)
+        return loop
 
     def _block(self, writer: Block) -> Block:
         uses = (c for c in conflicts([writer], self.made.readers, self.made.buffer) if c.first_access.writes)
@@ -96,22 +96,6 @@ class _Mover:
         own = {axis: self.names[axis] for axis in writer.axes[self.settled :]}
         statement = substitute(writer.statement, {old: Index.of(new) for old, new in own.items()})
         return replace(writer, axes=(*self.axes, *own.values()), domain=domain, statement=statement)
-
-    def _counted_from_region(self, loop: Loop) -> Loop:
-        """A loop over a window of constant size starts at 0, so that it can be unrolled or run in lanes."""
-        axes, position = (*self.axes, loop.name), Index.of(loop.name)
-        points = reduce(isl.Set.union, (polyhedra.project(b.domain, b.axes, axes) for b in loop.blocks))
-        values = isl.Map.from_range(points).move_dims(IN, 0, OUT, 0, len(self.axes))
-        windows = []
-        for (corner,) in polyhedra.formulas(values.lexmin(), self.axes):
-            if (span := polyhedra.extremes(points, position - corner, axes)) is not None:
-                windows.append((span[1] - span[0] + 1, corner + span[0]))
-        size, origin = min(windows, key=lambda window: window[0], default=(0, position))
-        if not windows or size >= (loop.extent.constant or _WIDEST_WINDOW):
-            return loop
-        self.origins[loop.name] = origin
-        body = map_blocks(loop.body, lambda block: [block.over(block.axes, {loop.name: position + origin})])
-        return replace(loop, start=Index.of(0), extent=Index.of(size), body=body)
 
 
 def store_at(draft: Draft, block_name: str, name: str | None) -> None:
@@ -151,8 +135,8 @@ def _keep_between_iterations(draft: Draft, block_name: str, stored: tuple[str, .
         new = write.subtract(known.add_dims(IN, len(writer.axes) - depth)).domain()
         changes[writer] = [replace(writer, domain=new.compute_divs().coalesce())]
     draft.change_blocks(changes)
-    for writer in changes.values():
-        check_marks_near(draft, writer)
+    for changed in changes.values():
+        check_marks_near(draft, changed)
 
 
 def _starts_with(names: Sequence[str], first: Sequence[str]) -> bool:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+
+import islpy as isl
 
 from looptc.errors import ScheduleError, explain
 from looptc.ir import polyhedra
-from looptc.ir.dependences import Conflict, conflicts
+from looptc.ir.dependences import Conflict, conflicts, is_exact
 from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in, map_blocks
-from looptc.ir.statements import Element, Expression, Number, Statement, Store, loads, rewrite
+from looptc.ir.statements import Buffer, Element, Expression, Number, Statement, Store, loads, rewrite
 from looptc.operations import REDUCTIONS
 from looptc.schedule.draft import Draft
 from looptc.schedule.extents import element_per_iteration
@@ -17,6 +20,8 @@ from looptc.schedule.marks import check_marks_near
 from looptc.schedule.order import precedes
 from looptc.schedule.pinned import require_no_allocation, require_ordinary
 from looptc.schedule.refusals import forbid
+from looptc.schedule.windows import windowed
+from looptc.shapes.index import Index
 
 SCOPES = (None, "local", "shared")
 
@@ -75,29 +80,66 @@ def cache_read(
     source = max(reads, key=lambda read: [name in read.variables for name in (layout or inner)][::-1])
     if source.is_gather:
         raise ScheduleError(explain(f"cannot copy {array!r}: its subscripts are data", where=block.where))
-    if any(read.guard != source.guard for read in reads if _is_same(read, source)):
-        source = min((read for read in reads if _is_same(read, source)), key=lambda read: len(read.guard))
-
-    def is_source(part: Expression) -> bool:
-        return _is_same(part, source) and isinstance(part, Element) and set(source.guard) <= set(part.guard)
-
-    used = source.variables.union(*(bound.variables for bound in source.guard))
-    walked = [name for name in inner if name in used]
-    if layout is not None and sorted(layout) != sorted(walked):
-        raise ScheduleError(explain(f"`layout` must be an order of the loops {', '.join(walked)}"))
+    nearby = [read for read in reads if _is_near(read, source)]
+    is_stencil = layout is None and len({(read.subscripts, read.guard) for read in nearby}) > 1
+    is_stencil &= all(is_exact(access) for access in block.accesses if access.element in nearby)
+    copied = [r for r in nearby if is_stencil or (_is_same(r, source) and r.guard == source.guard)]
     for conflict in conflicts(blocks_in([region.tree]), [block], source.buffer):
-        if not conflict.second_access.writes and is_source(conflict.second_access.element):
+        if not conflict.second_access.writes and conflict.second_access.element in copied:
             advice = "The copy would be out of date; make it in a loop further in."
             forbid(draft, precedes(draft, conflict, len(region.outer)), action, advice)
 
-    loops = [inner[name] for name in layout or walked]
     name = draft.block_names.fresh(f"{array}_packed")
-    packed = element_per_iteration(draft, name, source.dtype, region.outer, loops)
-    statement = rewrite(block.statement, lambda part: replace(packed) if is_source(part) else part)
+    if is_stencil:
+        copier, elements = _stage_window(draft, region, name, copied)
+    else:
+        copier, elements = _stage_by_loops(draft, region, name, copied, layout)
+    places: dict[Expression, Element] = dict(zip(copied, elements, strict=True))
+    statement = rewrite(block.statement, lambda part: places.get(part, part))
     if isinstance(statement, Store) and block.target is not None:
         statement = replace(statement, target=block.target)
-    region.surround(draft, region.copier(draft, name, loops, Store(packed, replace(source))), statement, ())
+    region.surround(draft, copier, statement, ())
     return name
+
+
+def _is_near(read: Element, source: Element) -> bool:
+    gaps = (at - other for at, other in zip(read.indices, source.indices, strict=False))
+    return not read.is_gather and all(gap.constant is not None for gap in gaps)
+
+
+def _stage_by_loops(
+    draft: Draft, region: _Region, name: str, reads: list[Element], layout: Sequence[str] | None
+) -> tuple[Nest, list[Element]]:
+    """The block that copies equal reads in the order that the loops make them, and where each then is."""
+    source, inner = reads[0], {loop.name: loop for loop in region.inner}
+    used = source.variables.union(*(bound.variables for bound in source.guard))
+    walked = [axis for axis in inner if axis in used]
+    if layout is not None and sorted(layout) != sorted(walked):
+        raise ScheduleError(explain(f"`layout` must be an order of the loops {', '.join(walked)}"))
+    loops = [inner[axis] for axis in layout or walked]
+    packed = element_per_iteration(draft, name, source.dtype, region.outer, loops)
+    return region.copier(draft, name, loops, Store(packed, replace(source))), [replace(packed)] * len(reads)
+
+
+def _stage_window(
+    draft: Draft, region: _Region, name: str, reads: list[Element]
+) -> tuple[Nest, list[Element]]:
+    """The block that copies a stencil's window once for all its reads, and where each then is."""
+    source, block, outer = reads[0].buffer, region.block, [loop.name for loop in region.outer]
+    if source.role == "growable":
+        raise ScheduleError(explain(f"cannot copy {source.name!r}, whose size depends on data"))
+    copy = Buffer(name, source.dtype, source.shape)
+    touched = reduce(
+        isl.Map.union, (a.relation for a in block.accesses if a.element in reads and not a.writes)
+    )
+    domain = touched.project_out(polyhedra.IN, len(outer), len(region.inner)).wrap().flatten()
+    axes = [draft.loop_names.fresh("w") for _ in source.shape]
+    at = tuple(map(Index.of, axes))
+    store = Store(Element(copy, at), Element(source, at))
+    tree: Tree = Block(name, (*outer, *axes), domain.compute_divs().coalesce(), store, block.where)
+    for axis, extent in zip(axes[::-1], source.shape[::-1], strict=True):
+        tree = windowed(Loop(axis, extent, (tree,)), outer)[0]
+    return (tree,), [replace(read, buffer=copy) for read in reads]
 
 
 def cache_write(draft: Draft, block_name: str, at: str | None) -> str:

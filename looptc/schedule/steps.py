@@ -185,7 +185,7 @@ class Steps:
         """Copies what `block` reads of `array` in one iteration of `at`, or in all, to a dense buffer.
 
         The buffer has a dimension for each inner loop that the read depends on, in `layout`'s order.
-        Returns the block that copies.
+        A stencil's reads share one copy of their window instead. Returns the block that copies.
         """
         name, order = (
             arguments.array_name(array),

@@ -15,8 +15,8 @@ from looptc.runtime.lock import COMPILER_LOCK
 from looptc.schedule.automatic.plan import schedule_for_cpu
 from looptc.schedule.steps import Steps
 from looptc.shapes.dims import Dim
-from looptc.shapes.facts import ShapeFacts
 from looptc.shapes.index import total
+from looptc.shapes.known import ShapeFacts
 from looptc.shapes.labelled import to_labelled
 from looptc.stages import graph_to_loops, loops_to_kernel
 from looptc.target import Cpu, host_cpu

@@ -8,6 +8,7 @@ from looptc.frontend.trace import ArrayArgument, IntArgument, Trace
 from looptc.fusion.fuse import Fused, fuse
 from looptc.fusion.policy import CPU_POLICY
 from looptc.graph.contract import contract_multiply_adds
+from looptc.graph.gathers import gather_through_views
 from looptc.graph.nodes import Graph
 from looptc.ir.dead_code import remove_dead_blocks
 from looptc.ir.loops import LoopProgram
@@ -24,7 +25,7 @@ def graph_to_loops(graph: Graph) -> tuple[LoopProgram, list[Fused]]:
     fusions: list[Fused] = []
 
     def fuse_segment(segment: Graph) -> Fused:
-        fusions.append(fuse(contract_multiply_adds(segment), CPU_POLICY))
+        fusions.append(fuse(contract_multiply_adds(gather_through_views(segment)), CPU_POLICY))
         return fusions[-1]
 
     loops, variables = lower(graph, fuse_segment)

@@ -50,7 +50,9 @@ class _Writer:
             if text is not None:
                 self.accept(text)
         made = [name for name in self.values if name.startswith("v")]
-        results = dict.fromkeys([made[-1], *self.choose.sample(made, self.choose.randint(0, min(2, len(made))))])
+        results = dict.fromkeys(
+            [made[-1], *self.choose.sample(made, self.choose.randint(0, min(2, len(made))))]
+        )
         header = [f"def f({', '.join(self.arguments)}):"]
         body = [*self.lines, f"return {', '.join(f'{name} + 0' for name in results)},"]
         return RandomProgram("\n    ".join(header + body), list(self.arguments.values()))
@@ -87,27 +89,33 @@ class _Writer:
         fits = [
             name
             for name, other in self.values.items()
-            if other.ndim <= x.ndim and all(a in (1, b) for a, b in zip(other.shape[::-1], x.shape[::-1], strict=False))
+            if other.ndim <= x.ndim
+            and all(a in (1, b) for a, b in zip(other.shape[::-1], x.shape[::-1], strict=False))
         ]
         if self.choose.random() < 0.7:
             return self.choose.choice(fits)
         return self.argument(tuple(self.choose.choice([1, n, n]) for n in x.shape))
 
     def axes(self, x):
-        return tuple(self.choose.sample(range(x.ndim), self.choose.choice([1, 1, self.choose.randint(1, x.ndim)])))
+        return tuple(
+            self.choose.sample(range(x.ndim), self.choose.choice([1, 1, self.choose.randint(1, x.ndim)]))
+        )
 
     def along(self, x, axis, text):
         return f"[{':, ' * axis}{text}]"
 
     def move_binary(self, name, x):
-        form = self.choose.choice(["{} + {}", "{} - {}", "{} * {}", "np.maximum({}, {})", "np.where({0} > 0, {1}, {0})"])
+        form = self.choose.choice(
+            ["{} + {}", "{} - {}", "{} * {}", "np.maximum({}, {})", "np.where({0} > 0, {1}, {0})"]
+        )
         return form.format(name, self.partner(x))
 
     def move_costly(self, name, x):
         return f"np.floor(np.sqrt(np.sqrt(np.abs({name}) * 1.0 + 2.5))).astype('{self.dtype}')"
 
     def move_cast(self, name, x):
-        return f"({name} > 0).astype('{self.choose.choice(['int8', 'int16', 'float64'])}').astype('{self.dtype}')"
+        between = self.choose.choice(["int8", "int16", "float64"])
+        return f"({name} > 0).astype('{between}').astype('{self.dtype}')"
 
     def move_reduce(self, name, x):
         if x.ndim and np.abs(x).sum() < LARGEST_VALUE * 8:
@@ -171,7 +179,11 @@ class _Writer:
 
     def move_matmul(self, name, x):
         columns = self.choose.choice(self.sizes)
-        if not x.ndim or x.size * columns > 20 * MOST_ELEMENTS or np.abs(x).max() * x.shape[-1] > LARGEST_VALUE:
+        if (
+            not x.ndim
+            or x.size * columns > 20 * MOST_ELEMENTS
+            or np.abs(x).max() * x.shape[-1] > LARGEST_VALUE
+        ):
             return None
         if self.choose.random() < 0.5:
             return f"{name} @ {self.argument((x.shape[-1], columns))}"

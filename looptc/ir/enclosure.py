@@ -115,10 +115,10 @@ def _span(index: Index, ranges: dict[str, tuple[Index, Index]]) -> tuple[Index, 
     return low, high
 
 
-def _product_span(left: tuple[Index, ...], right: tuple[Index, ...]) -> tuple[Index, ...]:
+def _product_span(left: tuple[Index, Index], right: tuple[Index, Index]) -> tuple[Index, Index]:
     if left[0].constant is not None and left[0] == left[1]:
-        ends = [left[0] * end for end in right]
-        return tuple(ends if left[0].offset >= 0 else ends[::-1])
+        one, other = (left[0] * end for end in right)
+        return (one, other) if left[0].offset >= 0 else (other, one)
     corners = [a * b for a in left for b in right]
     return reduce(minimum, corners), reduce(maximum, corners)
 

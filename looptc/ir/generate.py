@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from typing import Any
 
 import islpy as isl
 
@@ -15,7 +16,10 @@ from looptc.ir.syntax import Allocate, Body, Condition, For, If, Leavable, Run
 from looptc.shapes.constraints import Shapes
 from looptc.shapes.index import ONE, ZERO, Index, maximum, minimum, product
 
-_OPERATOR = isl.ast_expr_op_type
+# islpy's type stubs give these enumerations other names and types than they have.
+_OPERATOR: Any = isl.ast_expr_op_type
+_NODE: Any = isl.ast_node_type
+_EXPRESSION: Any = isl.ast_expr_type
 _LOCALS = "locals of "
 
 
@@ -71,10 +75,10 @@ class _Generator:
 
     def read(self, node: isl.AstNode) -> Body:
         match node.get_type():
-            case isl.ast_node_type.block:
+            case _NODE.block:
                 parts = node.block_get_children()
                 return tuple(syntax for k in range(len(parts)) for syntax in self.read(parts.get_at(k)))
-            case isl.ast_node_type.mark:
+            case _NODE.mark:
                 name = node.mark_get_id().get_name()
                 if name.startswith(_LOCALS):
                     buffers = tuple(self.allocations[name.removeprefix(_LOCALS)])
@@ -83,13 +87,13 @@ class _Generator:
                 self.iterators[f"c{depth}"] = loop
                 body = self.read(node.mark_get_node())
                 return (Leavable(name, body),) if name in loop.exits else body
-            case isl.ast_node_type.for_:
+            case _NODE.for_:
                 loop = self.iterators[node.for_get_iterator().get_id().get_name()]
                 test = node.for_get_cond()
                 stop = self._index(test.get_op_arg(1)) + int(test.get_op_type() == _OPERATOR.le)
                 start, step = self._index(node.for_get_init()), self._index(node.for_get_inc()).offset
                 return (For(loop, start, stop, step, self.read(node.for_get_body())),)
-            case isl.ast_node_type.if_:
+            case _NODE.if_:
                 condition, body = self._condition(node.if_get_cond()), self.read(node.if_get_then_node())
                 return (
                     If(
@@ -104,9 +108,9 @@ class _Generator:
 
     def _index(self, expression: isl.AstExpr) -> Index:
         match expression.get_type():
-            case isl.ast_expr_type.int:
+            case _EXPRESSION.int:
                 return Index.of(expression.get_val().to_python())
-            case isl.ast_expr_type.id:
+            case _EXPRESSION.id:
                 name = expression.get_id().get_name()
                 return (
                     Index.of(self.iterators[name].name)
@@ -140,7 +144,7 @@ class _Generator:
         raise AssertionError(f"unexpected operator in isl's {expression.to_C_str()}")
 
     def _condition(self, expression: isl.AstExpr) -> Condition:
-        if expression.get_type() == isl.ast_expr_type.int:
+        if expression.get_type() == _EXPRESSION.int:
             return ((self._index(expression) - 1,),)
         operator = expression.get_op_type()
         left, right = _arguments(expression)

@@ -79,18 +79,18 @@ class Lowering:
             return tuple(tree for inner in group.inner for tree in self._group(inner, scope))
         shared = group.loops[taken]
         reducing = [stage for stage, (axis, _) in shared.axes.items() if axis in stage.reduced]
-        starts: list[Tree] = []
-        for stage in group.stages:
-            # A named reduction starts in loops of its own, which leaves the user's loops perfectly nested.
-            begun = not scope.positions.get(stage, {}).keys().isdisjoint(stage.reduced)
-            if stage.reduced and (not scope.loops if stage.name else stage in reducing and not begun):
-                starts += self._initialise(stage, scope)
         name = self._loop_name(scope, len(reducing) == len(shared.axes))
         start = -max(lead for _, lead in shared.axes.values())
         stop = reduce(
             maximum, (self._extent(stage, axis) - lead for stage, (axis, lead) in shared.axes.items())
         )
         body = self._group(group, scope.inside(name, shared), taken + 1)
+        starts: list[Tree] = []
+        for stage in group.stages:
+            # A named reduction starts in loops of its own, which leaves the user's loops perfectly nested.
+            begun = not scope.positions.get(stage, {}).keys().isdisjoint(stage.reduced)
+            if stage.reduced and (not scope.loops if stage.name else stage in reducing and not begun):
+                starts += self._initialise(stage, scope)
         return (*starts, Loop(name, self.enclosure.room(stop - start), body, Index.of(start)))
 
     def _loop_name(self, scope: _Scope, reduces: bool) -> str:

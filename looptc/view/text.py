@@ -47,8 +47,9 @@ def program_text(program: LoopProgram) -> str:
         lines += printer.nest(nest)
     parameters = ", ".join(f"{buffer.name}: {printer.type(buffer)}" for buffer in program.inputs)
     outputs = [line for buffer in program.outputs for line in printer.declare(buffer)]
+    name = program.name if program.name.isidentifier() else "function"
     ending = f"return {', '.join(buffer.name for buffer in program.outputs)}".strip()
-    return "\n".join([f"def {program.name}({parameters}):", *_indented([*outputs, *lines, ending])])
+    return "\n".join([f"def {name}({parameters}):", *_indented([*outputs, *lines, ending])])
 
 
 def _indented(lines: Sequence[str] | Iterator[str]) -> list[str]:

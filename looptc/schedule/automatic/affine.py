@@ -97,7 +97,8 @@ class _Problem:
         if node.n_children() == 0:
             return [block.name for block in self._blocks_at(node)]
         items = [item for k in range(node.n_children()) for item in self.read(node.child(k))]
-        if node.get_type() != isl.schedule_node_type.band:
+        kind: object = node.get_type()
+        if kind != isl.schedule_node_type.band:
             return items
         members = node.band_get_partial_schedule()
         positions: dict[str, list[str]] = {block.name: [] for block in self._blocks_at(node)}

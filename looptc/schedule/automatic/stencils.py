@@ -21,7 +21,7 @@ def cut_strips(survey: Survey, name: str) -> None:
     if loop is None:
         return
     # Where a producer is also needed elsewhere it cannot be recomputed, so it gets a loop of its own.
-    if not survey.attempt(lambda: _overlap(survey, loop)) and not survey.attempt(
+    if not survey.succeeds(lambda: _overlap(survey, loop)) and not survey.succeeds(
         lambda: _unfuse(survey, loop)
     ):
         for inner in loop_names(band[-1].body):

@@ -91,6 +91,9 @@ class Survey:
             self.steps.undo()
         return result
 
+    def succeeds(self, change: Callable[[], object]) -> bool:
+        return self.attempt(change) is not None
+
     def is_legal(self, change: Callable[[], object]) -> bool:
         """Whether the steps that `change` takes are accepted. They are undone either way."""
         accepted = []

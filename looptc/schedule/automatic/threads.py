@@ -34,7 +34,7 @@ def use_threads(survey: Survey, name: str) -> bool:
             break
     if tasks < _FEWEST_TASKS and _use_threads_inside(survey, band, independent):
         return True
-    return bool(independent and survey.attempt(lambda: _mark(survey, independent)))
+    return bool(independent and survey.succeeds(lambda: _mark(survey, independent)))
 
 
 def _mark(survey: Survey, loops: list[Loop]) -> list[Loop]:
@@ -51,7 +51,7 @@ def _use_threads_inside(survey: Survey, band: list[Loop], independent: list[Loop
         return False
     if len(independent) < len(band):
         loop = band[len(independent)]
-        if survey.dependence(loop.name) == "reduction" and survey.attempt(
+        if survey.dependence(loop.name) == "reduction" and survey.succeeds(
             lambda: _reduce_in_two_stages(survey, loop)
         ):
             return True

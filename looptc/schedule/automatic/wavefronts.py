@@ -24,7 +24,7 @@ _MOST_LOOPS_DEEP = 5
 
 def tile_dependent_loops(survey: Survey, name: str) -> None:
     loop = survey.loop(name)
-    if not (_is_candidate(survey, loop) and survey.attempt(lambda: _restructure(survey, loop))):
+    if not (_is_candidate(survey, loop) and survey.succeeds(lambda: _restructure(survey, loop))):
         for inner in loop_names(loop.body):
             tile_dependent_loops(survey, inner)
 
@@ -111,7 +111,6 @@ def _schedule_rows(survey: Survey, rows: str, row: str, heaviest: str) -> None:
     if parts is None and (staggered := survey.preferences.staggered_rows) > 1:
         _, group = steps.split(rows, staggered)
         steps.reorder(steps.skew(row, group), group)
-        survey.attempt(lambda: steps.unroll(group, jam=staggered) or group)
     for part in parts or ():
         use_vectors(survey, part)
 
@@ -121,7 +120,7 @@ def _run_tiles_in_parallel(survey: Survey, tiles: list[str]) -> str:
     by_count = sorted(tiles, key=lambda name: -survey.trips(survey.loop(name)))
     for name in by_count:
         rest = [other for other in tiles if other != name]
-        if survey.trips(survey.loop(name)) > 1 and survey.attempt(partial(_hoist, survey, name, rest)):
+        if survey.trips(survey.loop(name)) > 1 and survey.succeeds(partial(_hoist, survey, name, rest)):
             return name
     first, second = by_count[:2]
     survey.arrange([*by_count[2:], first, second])

@@ -1,0 +1,78 @@
+"""Moves a gather from a view onto the array behind the view, so that the view is never copied."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import prod
+
+from looptc.graph import nodes
+from looptc.graph.builder import INT64, GraphBuilder
+from looptc.graph.nodes import Graph, Node
+from looptc.shapes.dims import Dim, to_index
+from looptc.shapes.ranges import estimate
+
+# Undoing a reshape takes a division for each element fetched, which costs as much as copying this many.
+_DIVISION_COST = 8
+
+
+def gather_through_views(graph: Graph) -> Graph:
+    order = graph.nodes()
+    if not any(isinstance(node.operation, nodes.Gather) for node in order):
+        return graph
+    builder = GraphBuilder(graph.shapes)
+    new: dict[Node, Node] = {}
+    for node in order:
+        inputs = tuple(new[source] for source in node.inputs)
+        moved = node if inputs == node.inputs else replace(node, inputs=inputs)
+        while isinstance(moved.operation, nodes.Gather) and (deeper := _through_view(builder, moved)):
+            moved = deeper
+        new[node] = moved
+    return replace(
+        graph,
+        outputs=tuple(map(new.__getitem__, graph.outputs)),
+        checks=tuple(map(new.__getitem__, graph.checks)),
+    )
+
+
+def _through_view(builder: GraphBuilder, gather: Node) -> Node | None:
+    assert isinstance(gather.operation, nodes.Gather)
+    view, data = gather.inputs[0], iter(gather.inputs[1:])
+    # For each axis of the view: the result's axis that it follows, or its subscripts.
+    picks: list[int | Node] = [next(data) if axis is None else axis for axis in gather.operation.axes]
+
+    def apply(name: str, left: Node, right: Node | Dim) -> Node:
+        if not isinstance(right, Node):
+            right = builder.broadcast(builder.size_value(right), gather.shape, ())
+        return builder.elementwise(name, [left, right], INT64)
+
+    def size(node: Node) -> int:
+        return prod(estimate(to_index(builder.shapes.simplify(dim)), builder.shapes) for dim in node.shape)
+
+    match view.operation:
+        case nodes.Transpose(order) if all(isinstance(pick, Node) for pick in picks) or size(view) > size(
+            gather
+        ):
+            picks = [picks[order.index(axis)] for axis in range(len(order))]
+        case nodes.Slice(starts, steps):
+            for axis, (pick, start, step) in enumerate(zip(picks, starts, steps, strict=True)):
+                if isinstance(pick, Node):
+                    picks[axis] = (
+                        pick
+                        if (start, step) == (0, 1)
+                        else apply("add", apply("multiply", pick, step), start)
+                    )
+                elif (start, step, view.shape[axis]) != (0, 1, view.inputs[0].shape[axis]):
+                    return None
+        case nodes.Reshape() if (
+            len(picks) == 1 and size(view) > _DIVISION_COST * size(gather) and view.inputs[0].shape
+        ):
+            position, picks = gather.inputs[1], []
+            for extent in view.inputs[0].shape[:0:-1]:
+                picks.insert(0, apply("remainder", position, extent))
+                position = apply("floor_divide", position, extent)
+            picks.insert(0, position)
+        case _:
+            return None
+    axes = tuple(None if isinstance(pick, Node) else pick for pick in picks)
+    subscripts = (pick for pick in picks if isinstance(pick, Node))
+    return replace(gather, operation=nodes.Gather(axes), inputs=(view.inputs[0], *subscripts))

@@ -1,0 +1,99 @@
+"""What the automatic scheduler does with each kind of nest, and that the answer stays."""
+
+import re
+
+import numpy as np
+import pytest
+
+import looptc as lt
+from benchmarks.workloads import arrays, variety
+
+
+def integers(*shapes, dtype=np.float32):
+    rng = np.random.default_rng(0)
+    return [rng.integers(-4, 5, shape).astype(dtype) for shape in shapes]
+
+
+def primitives(schedule):
+    return re.findall(r"s\.(\w+)\(", schedule.script())
+
+
+def scheduled(function, *arguments):
+    """The automatic schedule, after checking its result on whole numbers, which sum exactly."""
+    schedule = lt.jit(function).lower(*arguments).auto_schedule()
+    np.testing.assert_array_equal(schedule.compile()(*arguments), function(*arguments))
+    return schedule
+
+
+def test_small_work_stays_on_one_thread():
+    assert primitives(scheduled(lambda x: x + 1, *integers(1000))) == ["vectorize"]
+
+
+def test_short_rows_are_fused_into_one_long_loop():
+    steps = primitives(scheduled(lambda x: x * 2, *integers((500, 500, 3))))
+    assert {"fuse", "vectorize", "parallel"} <= set(steps)
+
+
+def test_a_full_sum_is_divided_among_threads_in_two_stages():
+    steps = primitives(scheduled(lambda x: x.sum(), *integers(1_000_003)))
+    assert steps.index("rfactor") < steps.index("parallel")
+
+
+def test_a_column_sum_reads_along_rows():
+    text = str(scheduled(lambda x: x.sum(axis=0), *integers((3001, 517))))
+    (column,) = set(re.findall(r"x\[[^\]]*, (\w+)\]", text))
+    assert re.search(rf"for {column} in range\(517\):  # vector", text)
+
+
+def test_a_transpose_is_tiled():
+    script = scheduled(lambda x: x.T + 1, *integers((301, 517))).script()
+    assert script.count("split") == 2
+    assert "jam=" in script
+
+
+def test_a_product_gets_register_tiles_and_a_packed_operand():
+    schedule = scheduled(lambda a, b: np.maximum(a @ b, 0), *integers((131, 77), (77, 203)))
+    assert {"cache_read", "unroll", "vectorize", "parallel"} <= set(primitives(schedule))
+    assert "b_packed" in str(schedule)
+
+
+def test_a_stencil_runs_in_parallel_strips_with_a_ring_of_rows():
+    def smooth_roots(x):
+        roots = np.floor(np.sqrt(np.sqrt(x * x + 1)))
+        return roots[:-2] + roots[1:-1] + roots[2:]
+
+    schedule = scheduled(smooth_roots, *integers((400, 700)))
+    assert "overlap=True" in schedule.script()
+    assert "parallel" in primitives(schedule)
+    assert "float32[3, 700]" in str(schedule)
+
+
+def test_lanes_go_across_an_outer_loop_when_the_inner_one_is_short():
+    text = str(
+        scheduled(lambda p: ((p[None] - p[:, None]) * p[None, :, :1]).sum(axis=1), *integers((300, 3)))
+    )
+    loops = [line for line in text.splitlines() if "vector of" in line]
+    assert loops
+    assert not any("range(3)" in line for line in loops)
+
+
+@pytest.mark.parametrize("name", ["softmax", "harris_corners", "attention"])
+def test_the_script_replays(name):
+    function, inputs = arrays.WORKLOADS[name]
+    program = lt.jit(function).lower(*inputs(np.random.default_rng(0)))
+    automatic, replayed, namespace = program.auto_schedule(), program.schedule(), {}
+    exec(automatic.script(), namespace)
+    namespace["apply"](replayed)
+    assert str(replayed) == str(automatic)
+
+
+@pytest.mark.parametrize("name", variety.WORKLOADS)
+def test_other_kinds_of_workload_are_right_at_full_size(name):
+    function, inputs = variety.WORKLOADS[name]
+    arguments = inputs(np.random.default_rng(0))
+    results = lt.jit(function)(*arguments)
+    references = function(*(argument.astype(np.float64) for argument in arguments))
+    if not isinstance(results, tuple):
+        results, references = (results,), (references,)
+    for result, reference in zip(results, references, strict=True):
+        np.testing.assert_allclose(result, reference, rtol=0, atol=1e-5 * np.abs(reference).max())

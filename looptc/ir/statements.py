@@ -163,7 +163,15 @@ class HandOver:
     buffer: Buffer
 
 
-Statement: TypeAlias = Store | Check | Raise | Define | Exit | Resize | HandOver
+@dataclass(frozen=True, eq=False)
+class Prefetch:
+    """A hint to fetch the cache line `value` bytes into the buffer. It may lie outside."""
+
+    value: IndexValue
+    buffer: Buffer
+
+
+Statement: TypeAlias = Store | Check | Raise | Define | Exit | Resize | HandOver | Prefetch
 
 
 def children(expression: Expression) -> list[Expression]:
@@ -190,7 +198,7 @@ def elements(statement: Statement) -> list[Element]:
 
 
 def buffers_of(statement: Statement) -> set[Buffer]:
-    resized = [statement.buffer] if isinstance(statement, Resize | HandOver) else []
+    resized = [statement.buffer] if isinstance(statement, Resize | HandOver | Prefetch) else []
     return {*(element.buffer for element in elements(statement)), *resized}
 
 
@@ -208,6 +216,10 @@ def rewrite(statement: Statement, rule: Callable[[Expression], Expression]) -> S
                 new[part] = rule(part)
     if isinstance(statement, Resize):
         return Resize(new[statement.value], statement.buffer, tuple(map(rule, statement.shape)))
+    if isinstance(statement, Prefetch):
+        offset = new[statement.value]
+        assert isinstance(offset, IndexValue)
+        return Prefetch(offset, statement.buffer)
     if not isinstance(statement, Store):
         return replace(statement, value=new[statement.value])
     target = rule(statement.target)

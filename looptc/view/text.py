@@ -20,6 +20,7 @@ from looptc.ir.statements import (
     Holds,
     IndexValue,
     Number,
+    Prefetch,
     Raise,
     Resize,
     Statement,
@@ -144,6 +145,8 @@ class Printer:
                 yield f"if {value}: break  # out of {loop}"
             case Resize(_, buffer, shape):
                 yield f"{buffer.name} = empty([{', '.join(self._expression(e, texts)[0] for e in shape)}])"
+            case Prefetch(_, buffer):
+                yield f"prefetch({buffer.name}, bytes_in={value})"
             case HandOver(_, buffer):
                 yield f"{value} = {buffer.name}"
 

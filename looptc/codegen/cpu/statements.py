@@ -12,12 +12,26 @@ from looptc.codegen.cpu.memory import Accessor
 from looptc.codegen.expressions import combine, constant, evaluate
 from looptc.codegen.kernel import CheckSite
 from looptc.codegen.llvm.builder import Function
-from looptc.codegen.llvm.types import I64, POINTER
+from looptc.codegen.llvm.types import I32, I64, POINTER, VOID
 from looptc.codegen.llvm.values import Value
-from looptc.ir.statements import Apply, Check, Element, Exit, Expression, HandOver, Raise, Resize, Store
+from looptc.ir.statements import (
+    Apply,
+    Check,
+    Element,
+    Exit,
+    Expression,
+    HandOver,
+    IndexValue,
+    Prefetch,
+    Raise,
+    Resize,
+    Store,
+)
 from looptc.ir.syntax import Run
 from looptc.operations import REDUCTIONS
 from looptc.shapes.index import Index
+
+_CACHE_LINE = 64
 
 
 @dataclass(frozen=True)
@@ -129,6 +143,14 @@ def emit_effect(run: Run, context: Context, faults: Faults) -> None:
                 free(context, [header.load(POINTER)])
                 for slot, field in enumerate((block, *extents)):
                     header.at(8 * slot).store(field)
+            case Prefetch(IndexValue(offset), buffer):
+                first = context.value(offset.substitute(copy.positions).substitute({LANE: Index.of(0)}))
+                for line in range(0, context.lanes * buffer.dtype.itemsize, _CACHE_LINE):
+                    # A read of data, into L2.
+                    options = (function.constant(I32, option) for option in (0, 2, 1))
+                    function.call(
+                        "llvm.prefetch.p0", VOID, copy.memory[buffer].pointer.at(first).at(line), *options
+                    )
             case HandOver(Element(buffer=result), buffer):
                 header = copy.memory[buffer].pointer
                 with function.if_(~has_failed(context)):

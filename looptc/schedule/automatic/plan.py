@@ -5,19 +5,22 @@ from __future__ import annotations
 from looptc.schedule.automatic.coalesce import coalesce
 from looptc.schedule.automatic.neighbours import merge_neighbours
 from looptc.schedule.automatic.preferences import Preferences
+from looptc.schedule.automatic.prefetches import prefetch_rows
 from looptc.schedule.automatic.stencils import cut_strips
 from looptc.schedule.automatic.sums import block_sums
 from looptc.schedule.automatic.survey import Survey
 from looptc.schedule.automatic.threads import use_threads
 from looptc.schedule.automatic.vectors import use_vectors
 from looptc.schedule.automatic.wavefronts import tile_dependent_loops
-from looptc.schedule.steps import Steps
+from looptc.schedule.refinements import Refinements
 from looptc.target import Cpu
 
 _DEFAULTS = Preferences()
 
 
-def schedule_for_cpu(steps: Steps, cpu: Cpu, as_written: bool, preferences: Preferences = _DEFAULTS) -> None:
+def schedule_for_cpu(
+    steps: Refinements, cpu: Cpu, as_written: bool, preferences: Preferences = _DEFAULTS
+) -> None:
     """`as_written` says that some loops are the user's own, which fusion has not arranged."""
     survey = Survey(steps, cpu, preferences)
     if as_written:
@@ -29,6 +32,7 @@ def schedule_for_cpu(steps: Steps, cpu: Cpu, as_written: bool, preferences: Pref
         use_vectors: True,
         use_threads: preferences.threads,
         block_sums: True,
+        prefetch_rows: preferences.prefetch,
     }
     for improve in (improve for improve, wanted in passes.items() if wanted):
         for name in survey.top_loops():

@@ -12,6 +12,8 @@ class Preferences:
     threads: bool = True
     # Registers' worth of lanes in a vector loop; 0 goes by the size of the body.
     registers: int = 0
+    # Whether a row's slowest loop asks for the next row ahead of time.
+    prefetch: bool = True
     # A contraction's register tile has this many rows, and as many columns as then fit.
     tile_rows: int = 6
     # Tiles of rows that go through a fused nest together, so that each packed panel is used often from L1.
@@ -33,6 +35,7 @@ class Preferences:
 CHOICES: dict[str, tuple[object, ...]] = {
     "threads": (True, False),
     "registers": (0, 1, 2, 4, 8),
+    "prefetch": (True, False),
     "tile_rows": (3, 4, 6, 12),
     "fused_tiles": (4, 8, 16, 32),
     "row_block_bytes": (1 << 17, 1 << 18, 1 << 19, 2 << 20, 8 << 20),

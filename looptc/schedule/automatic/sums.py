@@ -1,10 +1,15 @@
-"""Blocks long floating-point sums, so that their error grows as a pairwise sum's does."""
+"""Blocks long floating-point sums, so that they are as accurate as pairwise ones.
+
+Terms are added in short chains. A float32 sum then adds the chains' totals in float64. Any other sum
+adds them in short chains too, level upon level.
+"""
 
 from __future__ import annotations
 
 from looptc.ir.loops import Block, Loop
 from looptc.schedule.automatic.survey import Survey, even_factor, loop_names
 from looptc.schedule.automatic.vectors import use_vectors
+from looptc.schedule.precision import can_widen
 
 # Additions into one accumulator. NumPy's pairwise sum makes 16, and a BLAS 256 to 512.
 _LONGEST_CHAIN = 32
@@ -20,28 +25,35 @@ def block_sums(survey: Survey, name: str) -> None:
 
 
 def _block(survey: Survey, name: str) -> str | None:
-    *outer, loop = survey.draft.path(name)
-    chains = [_chain(survey, block, len(outer) + 1) for block in loop.blocks if _is_sum_over(block, loop)]
-    if not chains or survey.dependence(name) != "reduction":
+    steps, (*outer, loop) = survey.steps, survey.draft.path(name)
+    if not _sums_over(survey, loop) or survey.dependence(name) != "reduction":
         return None
-    tiled = any(other.marks.jam > 1 for other in outer) and any(other.marks.lanes > 1 for other in outer)
-    limit, inside = _LONGEST_TILED_CHAIN if tiled else _LONGEST_CHAIN, max(chains)
-    in_lanes = any(other.marks.lanes > 1 for other in (*outer, loop))
+    in_lanes = any(other.marks.lanes > 1 for other in outer)
+    tiled = in_lanes and any(other.marks.jam > 1 for other in outer)
+    limit = _LONGEST_TILED_CHAIN if tiled else _LONGEST_CHAIN
+    in_lanes |= loop.marks.lanes > 1
     extent = _SYMBOLIC_EXTENT if loop.extent.constant is None else loop.extent.offset
+    inside = max(_chain(survey, block, len(outer) + 1) for block in _sums_over(survey, loop))
     while inside * -(-extent // loop.marks.lanes) > 2 * limit:
-        size = even_factor(
-            loop.extent, max(1, limit // inside) * loop.marks.lanes, loop.marks.lanes * loop.marks.jam
-        )
+        totals = [
+            block for block in _sums_over(survey, loop) if can_widen(block) and block.name in survey.merges
+        ]
+        for block in () if tiled else totals:
+            steps.widen(block.name)
+            survey.widened.add(block.name)
+        if not (sums := _sums_over(survey, survey.loop(name))):
+            break
+        lanes, jam = loop.marks.lanes, loop.marks.jam
+        size = even_factor(loop.extent, max(1, limit // inside) * lanes, lanes * jam)
         if size > 1:
-            name = survey.steps.split(name, size)[0]
+            name = steps.split(name, size)[0]
         known = set(loop_names(survey.loop(name).body))
-        survey.steps.rfactor(name, at_once=True)
+        steps.rfactor(name, at_once=True)
+        # The block that adds up the partial results takes over the name.
+        survey.merges.update(block.name for block in sums)
+        for new in [new for new in loop_names(survey.loop(name).body) if new not in known]:
+            (_unroll_if_short if in_lanes else use_vectors)(survey, new)
         loop, inside, extent = survey.loop(name), 1, -(-extent // size)
-        for new in loop_names(loop.body):
-            if new not in known and not in_lanes:
-                use_vectors(survey, new)
-            elif new not in known:
-                _unroll_if_short(survey, new)
     return name
 
 
@@ -52,23 +64,23 @@ def _unroll_if_short(survey: Survey, name: str) -> None:
         survey.steps.unroll(name)
 
 
+def _sums_over(survey: Survey, loop: Loop) -> list[Block]:
+    return [block for block in loop.blocks if _is_sum_over(block, loop) and block.name not in survey.widened]
+
+
 def _is_sum_over(block: Block, loop: Loop) -> bool:
     target = block.target
-    return (
-        block.reduction == "sum"
-        and target is not None
-        and target.dtype.kind == "f"
-        and loop.name not in target.variables
-    )
+    is_float_sum = block.reduction == "sum" and target is not None and target.dtype.kind == "f"
+    return is_float_sum and target is not None and loop.name not in target.variables
 
 
 def _chain(survey: Survey, block: Block, depth: int) -> int:
     """How many additions the loops below `depth` make into one accumulator, one after another."""
     length = 1
     for loop in survey.draft.path(block.axes[-1])[depth:]:
-        if loop.marks.lanes > 1 and _is_sum_over(block, loop):
-            # A vector loop has accumulators of its own, and adds their total once.
-            break
         if _is_sum_over(block, loop):
+            if loop.marks.lanes > 1:
+                # A vector loop has accumulators of its own, and adds their total once.
+                break
             length *= _LONGEST_CHAIN if loop.extent.constant is None or loop.is_pinned else loop.extent.offset
     return max(1, length)

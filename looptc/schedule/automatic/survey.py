@@ -14,7 +14,7 @@ from looptc.ir.statements import Element, subexpressions
 from looptc.schedule.automatic.preferences import Preferences
 from looptc.schedule.draft import Draft
 from looptc.schedule.marks import is_reduction_over
-from looptc.schedule.steps import Steps
+from looptc.schedule.refinements import Refinements
 from looptc.shapes.index import Index
 from looptc.shapes.ranges import TYPICAL_SIZE, estimate
 from looptc.target import Cpu
@@ -23,10 +23,13 @@ T = TypeVar("T")
 
 
 class Survey:
-    def __init__(self, steps: Steps, cpu: Cpu, preferences: Preferences) -> None:
+    def __init__(self, steps: Refinements, cpu: Cpu, preferences: Preferences) -> None:
         self.steps, self.cpu, self.preferences = steps, cpu, preferences
         # The blocks whose schedule is complete, which later passes leave alone.
         self.settled: set[str] = set()
+        # The blocks that add up partial results, and those of them that now do so in float64.
+        self.merges: set[str] = set()
+        self.widened: set[str] = set()
         self._dependences: dict[Loop, Literal["none", "reduction", "other"]] = {}
 
     @property

@@ -82,6 +82,9 @@ def _reduce_in_two_stages(survey: Survey, loop: Loop) -> str | None:
         return loop_names(survey.loop(outer[-1].name).body) if outer else survey.top_loops()
 
     before = siblings()
+    survey.merges.update(
+        b.name for b in loop.blocks if b.reduction and b.target and loop.name not in b.target.variables
+    )
     survey.steps.rfactor(tasks)
     survey.steps.parallel(tasks)
     starts = [name for name in loop_names(survey.loop(tasks).body) if name not in loop.names][:-1]

@@ -13,7 +13,7 @@ from looptc.ir.storage import plan_storage
 from looptc.runtime.compiled import Compiled
 from looptc.runtime.lock import COMPILER_LOCK
 from looptc.schedule.automatic.plan import schedule_for_cpu
-from looptc.schedule.steps import Steps
+from looptc.schedule.refinements import Refinements
 from looptc.shapes.dims import Dim
 from looptc.shapes.index import total
 from looptc.shapes.known import ShapeFacts
@@ -101,7 +101,7 @@ class NestView:
             return "\n".join(self._printer.nest(self._nest))
 
 
-class Schedule(Steps):
+class Schedule(Refinements):
     """A program's loops under transformation. Printing it shows them as they now stand."""
 
     def __init__(self, program: Program) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,6 +39,11 @@ def lower(inputs: Sequence[Tensor], outputs: Any, target: str | None = None) -> 
 
     name = outputs.name if isinstance(outputs, Tensor) else None
     function.__name__ = name if name and name.isidentifier() else "compute"
+    # A tensor with no name of its own is known by its parameter's.
+    parameters = [
+        inspect.Parameter(f"input{k}", inspect.Parameter.POSITIONAL_ONLY) for k in range(len(tensors))
+    ]
+    vars(function)["__signature__"] = inspect.Signature(parameters)
     return jit(function, target=target).lower(*tensors)
 
 

@@ -52,6 +52,7 @@ PRIMITIVES = {
     primitive.name: primitive
     for primitive in (
         Primitive("cast", 1, arithmetic.cast),
+        Primitive("bit_cast", 1, arithmetic.bit_cast),
         Primitive("where", 1, _untyped(Value.select)),
         Primitive("multiply_add", 1, _untyped(Value.multiply_add)),
         Primitive("add", 1, arithmetic.add, "+"),

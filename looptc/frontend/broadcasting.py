@@ -17,12 +17,20 @@ def _is_one(shapes: Shapes, dim: Dim) -> bool:
     return shapes.example(dim) == 1 and shapes.require(dim, "==", 1)
 
 
+def _is_open(shapes: Shapes, left: Dim, right: Dim) -> bool:
+    """Whether no example says which of the two is stretched, so that each call must decide."""
+    both = left, right
+    return None in map(shapes.example, both) and not any(map(shapes.is_scoped, both))
+
+
 def _common_extent(shapes: Shapes, left: Dim, right: Dim) -> Dim | None:
     left, right = shapes.simplify(left), shapes.simplify(right)
     if left == right or right == 1:
         return left
     if left == 1:
         return right
+    if _is_open(shapes, left, right):
+        return shapes.common_extent(left, right)
     if shapes.require(left, "==", right):
         return right if isinstance(right, int) else left
     return right if _is_one(shapes, left) else left if _is_one(shapes, right) else None
@@ -42,11 +50,17 @@ def broadcast_shape(*operands: Shape) -> Shape:
 
 
 def aligned_shape(source: Shape, target: Shape) -> Shape:
-    """The source, with each extent spelled as the target's or as 1. The target does not stretch."""
+    """The source, with each extent spelled as the target's or as 1. The target does not stretch.
+
+    An extent that may be either, from call to call, keeps its own spelling.
+    """
     shapes = current().shapes
     aligned: list[Dim] = []
     for have, want in zip(reversed(source), reversed(target), strict=False):
-        if not shapes.equal(have, 1) and (shapes.equal(have, want) or shapes.require(have, "==", want)):
+        if _is_open(shapes, have, want) and not shapes.equal(have, want) and not shapes.equal(have, 1):
+            if shapes.require_stretch(have, want):
+                aligned.append(want if shapes.implies(have, "==", want) else have)
+        elif not shapes.equal(have, 1) and (shapes.equal(have, want) or shapes.require(have, "==", want)):
             aligned.append(want)
         elif _is_one(shapes, have):
             aligned.append(1)

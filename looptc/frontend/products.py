@@ -1,22 +1,38 @@
-"""Matrix products, each as the sum of a product of broadcasts."""
+"""Matrix products and `np.einsum`, each as the sum of a product of broadcasts."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from looptc.errors import ShapeError, explain
+from looptc.errors import ShapeError, TraceError, explain
 from looptc.frontend.array import Tracer, new_array, new_result
 from looptc.frontend.broadcasting import aligned_shape, broadcast_shape
+from looptc.frontend.compute.einsum import Labels, as_text, next_pair, parse
 from looptc.frontend.context import current
 from looptc.frontend.dtypes import BOOL
-from looptc.frontend.operands import as_array, as_axes, as_dtype, as_int, node_of_type, result_type
+from looptc.frontend.elementwise import doubt_sharing
+from looptc.frontend.evaluation import Origin
+from looptc.frontend.operands import (
+    as_array,
+    as_axes,
+    as_dtype,
+    as_int,
+    node_of_type,
+    require_c_order,
+    result_type,
+)
 from looptc.frontend.registry import implements
+from looptc.frontend.shaping import transpose
 from looptc.frontend.ufuncs import apply, call_ufunc, deliver
+from looptc.frontend.views import Storage
 from looptc.graph.nodes import DType, Node
-from looptc.shapes.dims import Shape, element_count
+from looptc.shapes.dims import Dim, Shape, element_count, to_index
+from looptc.shapes.index import Index
+from looptc.shapes.ranges import estimate
 
 
 def _placed(array: Tracer, dtype: DType, shape: Shape, axes: Sequence[int]) -> Node:
@@ -114,3 +130,117 @@ def outer(a: Any, b: Any, out: Any = None) -> Tracer:
     column = new_array(builder.reshape(left.node, (element_count(left.dims), 1)))
     row = new_array(builder.reshape(right.node, (element_count(right.dims),)))
     return call_ufunc(np.multiply, column, row, out=out)
+
+
+@dataclass(frozen=True)
+class _Term:
+    """An operand of `np.einsum`, with a label of its own for each axis."""
+
+    array: Tracer
+    labels: Labels
+
+    def over(self, labels: Labels, extents: Mapping[str, Dim], dtype: DType) -> Node:
+        shape = tuple(extents[label] for label in labels)
+        return _placed(self.array, dtype, shape, [labels.index(label) for label in self.labels])
+
+
+@implements(np.einsum)
+def einsum(
+    *operands: Any,
+    out: Any = None,
+    dtype: Any = None,
+    order: Any = "K",
+    casting: Any = "safe",
+    optimize: Any = False,
+) -> Tracer:
+    """The operands are always contracted in pairs, whatever `optimize` says."""
+    require_c_order(order, "CK")
+    text, given = as_text(operands)
+    arrays = [as_array(operand) for operand in given]
+    inputs, output = parse(text, [array.ndim for array in arrays])
+    terms = [_diagonal(array, labels) for array, labels in zip(arrays, inputs, strict=True)]
+    if len(terms) == 1 and len(terms[0].labels) == len(output) and out is None:
+        return _einsum_view(arrays[0], terms[0], output)
+    typed = arrays if out is None else [*arrays, as_array(out)]
+    dtype = result_type(*typed) if dtype is None else as_dtype(dtype)
+    for array in arrays:
+        if not np.can_cast(array.dtype, dtype, casting):
+            raise TraceError(
+                explain(f"np.einsum cannot cast {array.dtype} to {dtype} with casting {casting!r}")
+            )
+    extents = _label_extents(terms)
+    sizes = {label: estimate(to_index(dim), current().shapes) for label, dim in extents.items()}
+
+    def contracted(chosen: Sequence[int]) -> _Term:
+        needed = set(output).union(*(term.labels for k, term in enumerate(terms) if k not in chosen))
+        return _contract([terms[k] for k in chosen], needed, extents, dtype)
+
+    terms = [contracted([k]) for k in range(len(terms))]
+    while len(terms) > 1:
+        pair = next_pair([term.labels for term in terms], output, sizes)
+        terms = [*(term for k, term in enumerate(terms) if k not in pair), contracted(pair)]
+    # NumPy lays its result out after the operands, in an order of its own.
+    result = new_result(terms[0].over(output, extents, dtype))
+    return deliver(
+        result if result.ndim < 2 else Tracer(Storage(result.node, contiguous=False)), out, casting
+    )
+
+
+def _einsum_view(array: Tracer, term: _Term, output: Labels) -> Tracer:
+    """With nothing to sum or multiply, NumPy gives a view."""
+    if term.array is not array:
+        doubt_sharing("taking a diagonal with np.einsum", array, term.array)
+    view = transpose(term.array, [term.labels.index(label) for label in output])
+    return view if output else new_result(view.node)
+
+
+def _diagonal(array: Tracer, labels: Labels) -> _Term:
+    distinct = tuple(dict.fromkeys(labels))
+    if distinct == labels:
+        return _Term(array, labels)
+    shapes, builder = current().shapes, current().builder
+    for label, dim in zip(labels, array.dims, strict=True):
+        if not shapes.presume(dim, "==", array.dims[labels.index(label)]):
+            cause = f"the axes that np.einsum calls {label!r} differ in shape {shapes.show_shape(array.dims)}"
+            raise ShapeError(explain(cause, "A subscript that is repeated in one operand takes a diagonal."))
+    shape = tuple(array.dims[labels.index(label)] for label in distinct)
+    places = [distinct.index(label) for label in labels]
+    if Origin.DATA in array.origin:
+        names = [f"i{k}" for k in range(len(shape))]
+        node = builder.reindex(
+            array.node, dict(zip(names, shape, strict=True)), [Index.of(names[k]) for k in places]
+        )
+    else:
+        # The tracer works out other values itself, which it can do for a gather.
+        subscripts = [builder.broadcast(builder.iota(shape[k]), shape, [k]) for k in places]
+        node = builder.gather(array.node, [None] * array.ndim, subscripts)
+    return _Term(Tracer(Storage(node, contiguous=False)), distinct)
+
+
+def _label_extents(terms: Sequence[_Term]) -> dict[str, Dim]:
+    shapes = current().shapes
+    extents: dict[str, Dim] = {}
+    for term in terms:
+        for label, dim in zip(term.labels, term.array.dims, strict=True):
+            try:
+                (extents[label],) = broadcast_shape((extents.get(label, 1),), (dim,))
+            except ShapeError:
+                both = f"{shapes.show_value(extents[label])} and {shapes.show_value(dim)}"
+                name = "..." if label.isdigit() else label
+                cause = f"the axes that np.einsum calls {name!r} have extents {both}"
+                raise ShapeError(explain(cause, "They must be equal, or one of them 1.")) from None
+    return extents
+
+
+def _contract(terms: Sequence[_Term], needed: set[str], extents: Mapping[str, Dim], dtype: DType) -> _Term:
+    """One term, or the product of two, summed over the labels that are not needed."""
+    labels = tuple(dict.fromkeys(label for term in terms for label in term.labels))
+    summed = [k for k, label in enumerate(labels) if label not in needed]
+    if len(terms) == 1 and not summed:
+        return terms[0]
+    first, *others = (term.over(labels, extents, dtype) for term in terms)
+    if others:
+        node = _sum_of_products(first, others[0], summed)
+    else:
+        node = current().builder.reduce("max" if dtype == BOOL else "sum", first, summed)
+    return _Term(new_array(node), tuple(label for label in labels if label in needed))

@@ -1,29 +1,35 @@
-"""Views that rearrange axes: reshapes, transposes and broadcasts."""
+"""Views that rearrange axes or bytes: reshapes, transposes, broadcasts and bit casts."""
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
-from looptc.errors import ShapeError, explain
+from looptc.errors import ShapeError, TraceError, explain
 from looptc.frontend.array import Layout, Tracer, new_array
 from looptc.frontend.broadcasting import aligned_shape
 from looptc.frontend.context import current
 from looptc.frontend.elementwise import doubt_sharing
+from looptc.frontend.evaluation import NDArray, Origin
 from looptc.frontend.operands import (
     as_array,
     as_axes,
     as_axis,
     as_dim,
+    as_dtype,
     as_sequence,
     as_shape,
     require_c_order,
 )
 from looptc.frontend.registry import implements
 from looptc.frontend.scalars import python_int
+from looptc.frontend.stand_ins import real_object
 from looptc.frontend.traced import Unsupported
-from looptc.frontend.views import Reshaped, Stretched, Transposed
+from looptc.frontend.views import Reshaped, SizeOf, Sliced, Step, Stretched, Transposed
+from looptc.graph.builder import GraphBuilder, casts_keep_bits
+from looptc.graph.nodes import DType, Node
 from looptc.shapes.dims import Dim, Shape, element_count, floor_divide
 
 
@@ -103,7 +109,7 @@ def _only_splits(old: Shape, new: Shape) -> bool:
 def _numpy_shares(array: Tracer, step: Reshaped) -> bool | None:
     """Asks NumPy, with an array of the same strides whose memory is never read. None if they are unknown."""
     context = current()
-    if not array.storage.contiguous or array.storage.write_refusal:
+    if not array.storage.contiguous or array.storage.write_refusal or _bit_casts(array):
         return None
 
     def static(dim: Dim) -> int:
@@ -215,6 +221,90 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Tracer:
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Tracer:
     source, target = as_array(array), as_shape(shape)
     return source.through(Stretched(aligned_shape(source.dims, target), target), Layout.UNKNOWN)
+
+
+@dataclass(frozen=True)
+class BitCast:
+    """The step of `x.view(dtype)`."""
+
+    dtype: DType
+
+    def read(self, builder: GraphBuilder, base: Node) -> Node:
+        return _as_bits_of(builder, base, self.dtype)
+
+    def write(self, builder: GraphBuilder, base: Node, value: Node) -> Node:
+        if "b" in (self.dtype.kind, base.dtype.kind):
+            cause = "a write through a view between bool and another type cannot be compiled"
+            raise TraceError(explain(cause, "A compiled bool is only 0 or 1. Convert with `.astype`."))
+        return builder.conform(_as_bits_of(builder, value, base.dtype), base.shape)
+
+    def replay(self, array: NDArray, size_of: SizeOf) -> NDArray:
+        return array.view(self.dtype)
+
+
+def _as_bits_of(builder: GraphBuilder, source: Node, dtype: DType) -> Node:
+    evaluator = current().evaluator
+    if Origin.DATA in evaluator.origin(source) or casts_keep_bits(source.dtype, dtype):
+        return builder.bit_cast(source, dtype)
+    # No array argument went into it, so NumPy does it now.
+    known = evaluator.value(source).copy()
+    return builder.constant(known.view(np.uint8) != 0 if dtype.kind == "b" else known.view(dtype))
+
+
+def _bit_casts(array: Tracer) -> list[BitCast]:
+    steps: tuple[object, ...] = array.steps
+    return [step for step in steps if isinstance(step, BitCast)]
+
+
+def view_as(array: Tracer, dtype: Any) -> Tracer:
+    """`array.view(dtype)`."""
+    dtype = array.dtype if dtype is None or dtype is np.ndarray else as_dtype(real_object(dtype), "the view")
+    if dtype == array.dtype:
+        return array.through(Reshaped(array.dims), array.layout)
+    if dtype.itemsize != array.itemsize:
+        _require_whole_items(array, dtype)
+    earlier = _bit_casts(array)
+    if earlier and earlier[-1] is cast(object, array.steps[-1]):
+        array = Tracer(array.storage, array.steps[:-1], array.layout)
+        earlier.pop()
+    if earlier and array.dtype.kind == "b":
+        cause = "the bytes behind a bool view cannot be read through it, since a compiled bool is only 0 or 1"
+        raise TraceError(explain(cause, "Take the view from the original array."))
+    step = Reshaped(array.dims) if dtype == array.dtype else cast(Step, BitCast(dtype))
+    return array.through(step, array.layout)
+
+
+def _require_whole_items(array: Tracer, dtype: DType) -> None:
+    """NumPy's rules for a view whose items have another size."""
+    shapes = current().shapes
+    subject = f"{array.dtype} of shape {shapes.show_shape(array.dims)} cannot be viewed as {dtype}"
+    if not array.ndim:
+        raise ShapeError(explain(f"{subject}: it has no axis to resize", "Reshape it to (1,) first."))
+    if not (array.layout == Layout.CONTIGUOUS or array.dims[-1] == 1 or _has_dense_rows(array)):
+        cause = f"{subject}: its last axis is not known to be contiguous"
+        raise ShapeError(explain(cause, "Take the view of a `.copy()`."))
+    length = element_count((array.dims[-1], array.itemsize))
+    if not shapes.presume(floor_divide(length, dtype.itemsize) * dtype.itemsize, "==", length):
+        advice = f"The bytes of the last axis must be a multiple of {dtype.itemsize}."
+        raise ShapeError(explain(subject, advice))
+
+
+def _has_dense_rows(array: Tracer) -> bool:
+    """Whether every step of the view has left the last axis as it lies in C-ordered memory."""
+    builder = current().builder
+    node = array.storage.read(builder)
+    is_whole = is_dense = array.storage.contiguous
+    for step in array.steps:
+        last, node = node.shape[-1:], step.read(builder, node)
+        match step:
+            case Sliced(steps=strides):
+                is_whole, is_dense = False, is_dense and strides[-1:] == (1,)
+            case Transposed(axes):
+                is_whole, is_dense = False, is_dense and axes[-1:] == (len(axes) - 1,)
+            case Reshaped() | Stretched():
+                is_whole = is_whole and isinstance(step, Reshaped)
+                is_dense = is_whole or (is_dense and node.shape[-1:] == last and last != (1,))
+    return is_dense
 
 
 @implements(np.shape, folds=False)

@@ -15,7 +15,7 @@ from looptc.graph import nodes
 from looptc.graph.nodes import DType, Node, Operation
 from looptc.operations import REDUCTIONS
 from looptc.shapes.constraints import Shapes
-from looptc.shapes.dims import Dim, Shape
+from looptc.shapes.dims import Dim, Shape, element_count, floor_divide, to_index
 from looptc.shapes.index import Index
 
 INT64 = np.dtype(np.int64)
@@ -24,11 +24,20 @@ INT64 = np.dtype(np.int64)
 MAX_NODES = 200_000
 MAX_RANK = 32
 
+# Beside a row of this many elements, one division to find the row costs nothing.
+LONG_ROW = 64
+
+
+def casts_keep_bits(source: DType, result: DType) -> bool:
+    return source.kind != "f" and result.kind in "iu"
+
 
 class GraphBuilder:
     def __init__(self, shapes: Shapes) -> None:
         self.shapes = shapes
         self._made: dict[tuple[Operation, tuple[Node, ...], Shape, DType], Node] = {}
+        # For the result of each bit cast, the value whose bits it shows.
+        self._bits_from: dict[Node, Node] = {}
 
     def __len__(self) -> int:
         return len(self._made)
@@ -127,8 +136,31 @@ class GraphBuilder:
         if len(kept) < len(source.shape):
             squeezed = self.reshape(source, tuple(source.shape[k] for k in kept))
             return self.broadcast(squeezed, shape, [axes[k] for k in kept])
-        assert self._same(source.shape, [shape[axis] for axis in axes]), "extents differ in a broadcast"
+        wanted = self._simplified([shape[axis] for axis in axes])
+        if not self._same(source.shape, wanted):
+            return self.broadcast(self._stretched(source, wanted), shape, axes)
         return self.node(nodes.Broadcast(tuple(axes)), [source], shape, source.dtype)
+
+    def _stretched(self, source: Node, shape: Shape) -> Node:
+        """For extents that are 1 in some calls, and equal to those of `shape` in the others."""
+        have = self._simplified(source.shape)
+        axes = [k for k, dim in enumerate(have) if dim != shape[k]]
+        assert all(map(self.shapes.broadcastable, have, shape)), "extents differ in a broadcast"
+        row = element_count(shape[axes[-1] + 1 :])
+        inner = axes.pop() if isinstance(row, int) and row < LONG_ROW else None
+        names = [f"i{k}" for k in range(len(shape))]
+        if axes:
+            at = [Index.of(x) % to_index(have[k]) if k in axes else Index.of(x) for k, x in enumerate(names)]
+            extents = [have[k] if k == inner else dim for k, dim in enumerate(shape)]
+            source = self.reindex(source, dict(zip(names, extents, strict=True)), at)
+        if inner is None:
+            return source
+        # The source itself as far as it goes, and then its first element. Each part gets a loop of its own.
+        at = [Index.of(0 if k == inner else name) for k, name in enumerate(names)]
+        first = self.reindex(source, dict(zip(names, shape, strict=True)), at)
+        return self.slice(
+            self.concatenate([source, first], inner), (0,) * len(shape), (1,) * len(shape), shape
+        )
 
     def broadcast_to(self, source: Node, shape: Shape) -> Node:
         """NumPy's broadcast, which aligns the last axes."""
@@ -151,7 +183,57 @@ class GraphBuilder:
             return source
         if isinstance(source.operation, nodes.Broadcast) and not source.operation.axes:
             return self.broadcast(source.inputs[0], shape, ())
+        if self._count_forces_equal(source.shape, shape):
+            return self.conform(source, shape)
         return self.node(nodes.Reshape(), [source], shape, source.dtype)
+
+    def _count_forces_equal(self, old: Shape, new: Shape) -> bool:
+        """Whether equal counts make the one extent that differs agree. That then becomes a condition."""
+        if len(old) != len(new):
+            return False
+        axis, *others = (k for k in range(len(old)) if not self.shapes.equal(old[k], new[k]))
+        never_zero = (self.shapes.implies(dim, "!=", 0) for k, dim in enumerate(old) if k != axis)
+        return not others and all(never_zero) and self.shapes.require(old[axis], "==", new[axis])
+
+    def bit_cast(self, source: Node, dtype: DType) -> Node:
+        """The same bytes as another type. The last axis takes up a change in size, which must divide it."""
+        source = self._bits_from.get(source, source)
+        if source.dtype == dtype:
+            return source
+        if source.dtype.itemsize == dtype.itemsize:
+            result = self._reinterpreted(source, dtype)
+        else:
+            bits = self._reinterpreted(source, np.dtype(f"u{source.dtype.itemsize}"))
+            resize = self._split if dtype.itemsize < source.dtype.itemsize else self._joined
+            result = self._reinterpreted(resize(bits, np.dtype(f"u{dtype.itemsize}")), dtype)
+        self._bits_from[result] = source
+        return result
+
+    def _reinterpreted(self, source: Node, dtype: DType) -> Node:
+        if casts_keep_bits(source.dtype, dtype):
+            return self.cast(source, dtype)
+        return self.elementwise("bit_cast", [source], dtype)
+
+    def _split(self, words: Node, dtype: DType) -> Node:
+        """Each word as several narrower ones, the lowest first."""
+        count, rank = words.dtype.itemsize // dtype.itemsize, len(words.shape)
+        shape = (*words.shape, count)
+        width = self.full((count,), words.dtype.type(8 * dtype.itemsize))
+        shifts = self.elementwise("multiply", [self.cast(self.iota(count), words.dtype), width], words.dtype)
+        operands = [self.broadcast(words, shape, range(rank)), self.broadcast(shifts, shape, [rank])]
+        parts = self.cast(self.elementwise("right_shift", operands, words.dtype), dtype)
+        return self.reshape(parts, (*words.shape[:-1], words.shape[-1] * count))
+
+    def _joined(self, parts: Node, dtype: DType) -> Node:
+        count, zeros = dtype.itemsize // parts.dtype.itemsize, (0,) * (len(parts.shape) - 1)
+        shape = (*parts.shape[:-1], floor_divide(parts.shape[-1], count))
+        words = self.full(shape, dtype.type(0))
+        for k in range(count):
+            part = self.cast(self.slice(parts, (*zeros, k), (*(1,) * len(zeros), count), shape), dtype)
+            shift = self.full(shape, dtype.type(8 * parts.dtype.itemsize * k))
+            shifted = self.elementwise("left_shift", [part, shift], dtype)
+            words = self.elementwise("bitwise_or", [words, shifted], dtype) if k else part
+        return words
 
     def slice(self, source: Node, starts: Shape, steps: Sequence[int], shape: Shape) -> Node:
         if isinstance(source.operation, nodes.Slice):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from looptc.errors import Location, TraceError, explain, user_location
@@ -42,6 +42,9 @@ class Shapes:
         self._conditions: dict[tuple[Index, Relation], Condition] = {}
         self._replacements: dict[sympy.Symbol, sympy.Expr] = {}
         self._simplified: dict[Dim, Dim] = {}
+        # Pairs that are equal or have a 1 on either side, and pairs that are equal or have a 1 first.
+        self._broadcastable: list[tuple[Dim, Dim]] = []
+        self._stretching: list[tuple[Dim, Dim]] = []
 
     @property
     def conditions(self) -> tuple[Condition, ...]:
@@ -83,12 +86,24 @@ class Shapes:
         if isinstance(dim, int):
             return dim
         if dim not in self._simplified:
-            self._simplified[dim] = normalise(dim.xreplace(self._replacements))
+            simple = dim.xreplace(self._replacements)
+            if self._broadcastable:
+                from looptc.shapes.functions import CommonExtent
+
+                simple = simple.replace(CommonExtent, self._without_stretched)
+            self._simplified[dim] = normalise(simple)
         return self._simplified[dim]
 
     def show(self, dim: Dim) -> str:
         """The dimension in the user's names."""
         names = {name: Index.of(label) for name, label in self.labels.items()}
+        if self._broadcastable and not isinstance(dim, int):
+            import sympy
+
+            from looptc.shapes.functions import CommonExtent
+
+            words = {x: f"broadcast({', '.join(map(self.show, x.args))})" for x in dim.atoms(CommonExtent)}
+            dim = dim.xreplace({x: sympy.Symbol(word, integer=True) for x, word in words.items()})
         return str(to_index(dim).substitute(names))
 
     def show_value(self, dim: Dim) -> str:
@@ -109,6 +124,63 @@ class Shapes:
     def equal(self, left: Dim, right: Dim) -> bool:
         """Whether the two are known to be equal. Adds no condition."""
         return bool(left == right or self.simplify(left) == self.simplify(right))
+
+    def is_scoped(self, dim: Dim) -> bool:
+        """Whether it gets its value only as the program runs, so that no condition can be about it."""
+        return False
+
+    def greater_than_one(self, dim: Dim) -> bool:
+        """Whether it is known to be. Adds no condition."""
+        return self.implies(dim, ">=", 2)
+
+    def broadcastable(self, left: Dim, right: Dim) -> bool:
+        """Whether the two are known to be equal unless one is 1. Adds no condition."""
+        return all(
+            a == b or 1 in (a, b) or (a, b) in self._broadcastable or (b, a) in self._broadcastable
+            for a in self._members(left)
+            for b in self._members(right)
+        )
+
+    def stretches(self, source: Dim, target: Dim) -> bool:
+        """Whether the source is known to be 1 or equal to the target. Adds no condition."""
+        target = self.simplify(target)
+        return all(
+            member == 1 or member in self._members(target) or self._always_stretches(member, target)
+            for member in self._members(source)
+        )
+
+    def common_extent(self, left: Dim, right: Dim) -> Dim | None:
+        """What the two broadcast to. That they do becomes a condition; None if they cannot."""
+        from looptc.shapes.functions import BroadcastGap, CommonExtent
+
+        for a in self._members(left):
+            for b in self._members(right):
+                if self.broadcastable(a, b):
+                    continue
+                if self.implies(a, "!=", 1) and self.implies(b, "!=", 1):
+                    if not self.require(a, "==", b):
+                        return None
+                else:
+                    self._add_condition(BroadcastGap(a, b), f"broadcastable({self.show(a)}, {self.show(b)})")
+                    self._broadcastable.append((self.simplify(a), self.simplify(b)))
+                    self._simplified.clear()
+        return self.simplify(CommonExtent(left, right))
+
+    def require_stretch(self, source: Dim, target: Dim) -> bool:
+        """Makes it a condition that the source is 1 or equal to the target. False if it cannot be."""
+        from looptc.shapes.functions import StretchGap
+
+        for member in self._members(source):
+            if self.stretches(member, target):
+                continue
+            if self.implies(member, "!=", 1) or self.equal(target, 1):
+                if not self.require(member, "==", target):
+                    return False
+            else:
+                text = f"{self.show(member)} in (1, {self.show(target)})"
+                self._add_condition(StretchGap(member, target), text)
+                self._record_stretch(member, target)
+        return True
 
     def require(self, left: Dim, relation: Relation, right: Dim) -> bool:
         """Makes the relation a condition of the program. False if it is, or the examples make it, untrue."""
@@ -157,6 +229,51 @@ class Shapes:
     def minimum(self, left: Dim, right: Dim) -> Dim:
         return self.simplify(-self.maximum(-left, -right))
 
+    def _members(self, dim: Dim) -> list[Dim]:
+        """The extents that were broadcast together to give it."""
+        dim = self.simplify(dim)
+        if isinstance(dim, int):
+            return [dim]
+        from looptc.shapes.functions import members_of
+
+        return list(map(normalise, members_of(dim)))
+
+    def _always_stretches(self, source: Dim, target: Dim) -> bool:
+        pair = source, target
+        is_paired = pair in self._broadcastable or pair[::-1] in self._broadcastable
+        return pair in self._stretching or (is_paired and self.implies(target, "!=", 1))
+
+    def _without_stretched(self, *members: Dim) -> Dim:
+        """A common extent, less the members that never decide it."""
+        from looptc.shapes.functions import CommonExtent
+
+        kept = list(members)
+        for member in members:
+            others = [other for other in kept if other != member]
+            if any(self._always_stretches(member, other) for other in others) or (
+                others and (member, CommonExtent(*others)) in self._stretching
+            ):
+                kept = others
+        return CommonExtent(*kept)
+
+    def _add_condition(self, zero: Dim, text: str) -> None:
+        condition = Condition(to_index(zero), "==", text, user_location())
+        self._conditions.setdefault((condition.value, "=="), condition)
+
+    def _record_stretch(self, source: Dim, target: Dim) -> None:
+        self._stretching.append((self.simplify(source), self.simplify(target)))
+        self._broadcastable += [(self.simplify(source), member) for member in self._members(target)]
+        self._simplified.clear()
+
+    def _draw_conclusions(self) -> None:
+        """Broadcastable extents of which neither can be 1 are equal."""
+        self._simplified.clear()
+        for left, right in self._broadcastable:
+            is_forced = (left, right) in self._stretching or self.implies(right, "!=", 1)
+            if is_forced and self.implies(left, "!=", 1) and self._verdict(left, "==", right) is None:
+                self._assume(left, "==", right)
+                return
+
     def _need_example(self, dim: Dim) -> int:
         value = self.example(dim)
         if value is None:
@@ -196,14 +313,23 @@ class Shapes:
 
     def _assume(self, left: Dim, relation: Relation, right: Dim) -> None:
         condition = self._condition(left, relation, right)
-        if relation == ">=":
-            # Only the tightest bound on the same terms is kept, or an unrolled loop would add one a trip.
-            if not self._at_least(condition.value, 0):
-                self._conditions[condition.value - condition.value.offset, relation] = condition
-            return
-        self._conditions.setdefault((condition.value, relation), condition)
+        self._keep(condition)
         if relation == "==":
             self._eliminate_symbol(self.simplify(left - right))
+        if self._broadcastable:
+            for common, extent in ((left, right), (right, left)) if relation == "==" else ():
+                members = self._members(common)
+                if len(members) > 1 and self.simplify(extent) in members:
+                    for member in members:
+                        self._record_stretch(member, extent)
+            self._draw_conclusions()
+
+    def _keep(self, condition: Condition) -> None:
+        if condition.relation != ">=":
+            self._conditions.setdefault((condition.value, condition.relation), condition)
+        elif not self._at_least(condition.value, 0):
+            # Only the tightest bound on the same terms is kept, or an unrolled loop would add one a trip.
+            self._conditions[condition.value - condition.value.offset, ">="] = condition
 
     def _eliminate_symbol(self, zero: Dim) -> None:
         """Solves `zero == 0` for one symbol, where that needs no division.
@@ -223,4 +349,18 @@ class Shapes:
                 self._replacements = {old: new.xreplace(solution) for old, new in self._replacements.items()}
                 self._replacements.update(solution)
                 self._simplified.clear()
+                self._carry_over(symbol, solution[symbol])
                 return
+
+    def _carry_over(self, symbol: sympy.Symbol, solution: sympy.Expr) -> None:
+        """What was known of an eliminated symbol is known of what replaces it."""
+
+        def replaced(dim: Dim) -> Dim:
+            return dim if isinstance(dim, int) else normalise(dim.xreplace({symbol: solution}))
+
+        self._broadcastable = [(replaced(a), replaced(b)) for a, b in self._broadcastable]
+        self._stretching = [(replaced(a), replaced(b)) for a, b in self._stretching]
+        for condition in self.conditions:
+            value = condition.value.substitute({symbol.name: to_index(solution)})
+            if condition.relation != "==" and value.variables and value != condition.value:
+                self._keep(replace(condition, value=value))

@@ -72,3 +72,34 @@ def test_decisions_hold_wherever_the_conditions_do(seed):
                 assert {"==": difference == 0, "!=": difference != 0, ">=": difference >= 0}[
                     relation
                 ] == answer
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_broadcasts_admit_exactly_the_sizes_that_numpy_does(seed):
+    rng, shapes = random.Random(seed), Shapes()
+    symbols = [shapes.symbol(label, None) for label in "abc"]
+    dims, steps = [*symbols, 3], []
+    for _ in range(4):
+        kind = rng.choice(["common", "common", "stretch", "large", "equal"])
+        left, right = rng.sample(range(len(dims)), 2)
+        if kind == "common":
+            accepted = (common := shapes.common_extent(dims[left], dims[right])) is not None
+            dims += [common] * accepted
+        elif kind == "stretch":
+            accepted = shapes.require_stretch(dims[left], dims[right])
+        else:
+            accepted = shapes.require(dims[left], *((">=", 2) if kind == "large" else ("==", dims[right])))
+        if not accepted:
+            break
+        steps.append((kind, left, right))
+    for sizes in itertools.product(range(4), repeat=3):
+        values, valid = [*sizes, 3], True
+        for kind, left, right in steps:
+            a, b = values[left], values[right]
+            tests = {"common": a == b or 1 in (a, b), "stretch": a in (1, b), "large": a > 1, "equal": a == b}
+            valid = valid and tests[kind]
+            values += [b if a == 1 else a] * (kind == "common")
+        assert holds(shapes, *sizes) == valid
+        if valid:
+            named = dict(zip(shapes.labels, sizes, strict=True))
+            assert [to_index(shapes.simplify(dim)).evaluate(named.get) for dim in dims] == values

@@ -42,6 +42,10 @@ def cast(types: Types, x: Value) -> Value:
     return x.convert("trunc" if to.bits < x.type.bits else "sext" if types.signed else "zext", to)
 
 
+def bit_cast(types: Types, x: Value) -> Value:
+    return x.ne(0) if types.result.kind == "b" else x.bitcast(register_type(types.result, x.type.lanes))
+
+
 def _float_to_integer(x: Value, to: Type, *, signed: bool) -> Value:
     """C leaves NaN and values out of range undefined. These are x86's results, on every target."""
     if to.bits < 32:

@@ -13,6 +13,7 @@ import numpy as np
 
 from looptc.errors import TraceError, explain, user_location
 from looptc.frontend.array import Tracer
+from looptc.frontend.broadcasting import broadcast_shape
 from looptc.frontend.capture import Capture
 from looptc.frontend.compute.elements import Table
 from looptc.frontend.compute.lines import at_line
@@ -23,7 +24,7 @@ from looptc.frontend.operands import as_dim, captured_array, has_traced, map_nes
 from looptc.frontend.scalars import SymbolicFloat, SymbolicInt, python_int
 from looptc.frontend.views import Storage
 from looptc.graph import nodes
-from looptc.shapes.dims import Dim, to_index
+from looptc.shapes.dims import Dim
 from looptc.walk import postorder
 
 Resolve: TypeAlias = Callable[[Any], Any]
@@ -72,12 +73,16 @@ class Replay:
     def _size(self, size: Size) -> Dim:
         import sympy
 
+        from looptc.shapes.functions import CommonExtent
+
         shapes, named = current().shapes, sympy.sympify(size._dim)
         dim = named.xreplace({symbol: self._symbol(symbol.name) for symbol in named.free_symbols})
         # The conditions under which the size was worked out are not part of it.
         for power in dim.atoms(sympy.Pow):
             if power.exp < 0:
                 shapes.presume(power.base, ">=", 1)
+        for common in dim.atoms(CommonExtent):
+            broadcast_shape(*((member,) for member in common.args))
         return dim
 
 
@@ -148,6 +153,6 @@ def _named_size(dim: Dim) -> int | Size:
         return dim
     labels = current().shapes.labels
     named = dim.xreplace({symbol: Size(labels[symbol.name])._dim for symbol in dim.free_symbols})
-    size = Size(to_index(named))
+    size = Size(current().shapes.show(dim))
     size._expression = named
     return size

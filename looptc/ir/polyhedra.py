@@ -7,6 +7,7 @@ non-affine expression of parameters alone, such as `n * m`, is named as one more
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 
 import islpy as isl
 
@@ -96,9 +97,17 @@ def project(points: isl.Set, axes: Sequence[str], onto: Sequence[str]) -> isl.Se
 
 def extremes(points: isl.Set, index: Index, axes: Sequence[str]) -> tuple[int, int] | None:
     """The least and the greatest value over the points, if both are bounded for all parameters."""
-    values = points.apply(relation([index], axes))
+    values = _without_empty_parts(points.apply(relation([index], axes)))
     low, high = values.dim_min_val(0), values.dim_max_val(0)
     return (low.to_python(), high.to_python()) if low.is_int() and high.is_int() else None
+
+
+def _without_empty_parts(points: isl.Set) -> isl.Set:
+    """isl counts 0 among the extreme values of a union whose first part is empty."""
+    if points.n_basic_set() < 2:
+        return points
+    parts = (isl.Set.from_basic_set(part) for part in points.get_basic_sets() if not part.is_empty())
+    return reduce(isl.Set.union, parts, isl.Set.empty(points.get_space()))
 
 
 def sample(pairs: isl.Map) -> tuple[list[int], list[int], dict[str, int]]:
@@ -108,8 +117,8 @@ def sample(pairs: isl.Map) -> tuple[list[int], list[int], dict[str, int]]:
     points = points.move_dims(SET, 0, PARAMETER, 0, len(names))
     values = []
     for k in range(points.dim(SET)):
-        natural = points.lower_bound_val(SET, k, number(0))
-        value = points.dim_max_val(k) if natural.is_empty() else natural.dim_min_val(k)
+        natural = _without_empty_parts(points.lower_bound_val(SET, k, number(0)))
+        value = _without_empty_parts(points).dim_max_val(k) if natural.is_empty() else natural.dim_min_val(k)
         points = points.fix_val(SET, k, value)
         values.append(value.to_python())
     middle = len(names) + pairs.dim(IN)

@@ -11,7 +11,7 @@ from looptc.errors import ScheduleError, explain
 from looptc.ir import polyhedra
 from looptc.ir.dependences import Conflict, conflicts
 from looptc.ir.liveness import is_self_contained
-from looptc.ir.loops import Block
+from looptc.ir.loops import Block, Nest, blocks_in
 from looptc.ir.statements import Element, Expression, loads, rewrite, substitute
 from looptc.schedule.draft import Draft
 from looptc.schedule.marks import check_marks_near
@@ -38,10 +38,11 @@ def inline(draft: Draft, name: str) -> None:
         raise refuse(f"it may not compute all that is read of `{buffer.name}`")
     if any(read.buffer is buffer and read.is_gather for r in made.readers for read in loads(r.statement)):
         raise refuse(f"`{buffer.name}` is read at subscripts that are data")
-    settled_span(draft, made, depth, [loop for r in made.readers for loop in draft.around(r)[depth:]], action)
+    crossed = [loop for reader in made.readers for loop in draft.around(reader)[depth:]]
+    span = settled_span(draft, made, depth, crossed, action)
     for conflict in conflicts([block], [block], buffer):
         forbid(draft, precedes(draft, conflict, depth), action)
-    _check_operands_last(draft, made, depth, action)
+    _check_operands_last(draft, made, span, depth, action)
 
     assert block.target is not None
     slots = [f"#{k}" for k in range(len(buffer.shape))]
@@ -74,10 +75,10 @@ def inline(draft: Draft, name: str) -> None:
         check_marks_near(draft, reader)
 
 
-def _check_operands_last(draft: Draft, made: Production, depth: int, action: str) -> None:
+def _check_operands_last(draft: Draft, made: Production, span: Nest, depth: int, action: str) -> None:
     """Nothing may overwrite an operand between the block's turn and the turn of a reader of its result."""
     flows = [flow.within(depth) for flow in conflicts(made.writers, made.readers, made.buffer)]
-    for conflict in conflicts(made.writers, draft.program.blocks):
+    for conflict in conflicts(made.writers, blocks_in(span)):
         if not conflict.first_access.writes and (later := precedes(draft, conflict, depth)):
             for flow in flows:
                 sooner = _runs_before(draft, conflict, flow.second, depth)

@@ -147,6 +147,8 @@ _ELEMENTWISE_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.round: _round,
     np.around: _round,
     np.astype: Element.astype,
+    np.ndim: lambda a: 0,
+    np.shape: lambda a: (),
 }
 
 

@@ -37,9 +37,13 @@ def compute_at(draft: Draft, block_name: str, name: str) -> None:
             advice = f"Its loops are: {', '.join(reader.axes) or 'none'}."
             cause = f"cannot {action}: block `{reader.name}` reads `{made.buffer.name}` outside that loop"
             raise ScheduleError(explain(cause, advice, reader.where))
+    axes, earlier = tuple(loop.name for loop in path), _placement(draft, made)
+    if earlier is not None and _starts_with(earlier.computed[:-1], axes):
+        # The block moves outwards, where one computation serves all the iterations that it leaves.
+        _drop_repeats(draft, made, earlier, len(axes))
+        made, path = production(draft, draft.block(block_name), action), draft.path(name)
     settled = min(len(private_loops(draft, made.buffer, made.users)), len(path))
     old, before = settled_span(draft, made, settled, path[settled:], action), draft.copy()
-    axes = tuple(loop.name for loop in path)
     mover = _Mover(draft, made, axes, settled)
     producer = mover.moved(map_blocks(old, lambda block: [block] * (block in made.writers)))
 
@@ -50,7 +54,6 @@ def compute_at(draft: Draft, block_name: str, name: str) -> None:
     moves = {block.name: mover.move(block) for block in blocks_in(producer)}
     check_order(before, old, tuple(draft.program.trees), action, moves, ignore=made.buffer)
 
-    earlier = draft.placements.get(made.buffer)
     draft.placements[made.buffer] = Placement(axes, settled)
     if earlier is not None and earlier.stored is not None and _starts_with(axes, earlier.stored):
         _keep_between_iterations(draft, block_name, earlier.stored)
@@ -101,9 +104,8 @@ class _Mover:
 def store_at(draft: Draft, block_name: str, name: str | None) -> None:
     stored = () if name is None else tuple(loop.name for loop in draft.path(name))
     made = production(draft, draft.block(block_name), f"store block `{block_name}` in loop `{name}`")
-    placement = draft.placements.get(made.buffer)
-    is_placed = placement is not None and all(_starts_with(w.axes, placement.computed) for w in made.writers)
-    if placement is None or not is_placed or not _starts_with(placement.computed, stored):
+    placement = _placement(draft, made)
+    if placement is None or not _starts_with(placement.computed, stored):
         first = made.users[0]
         shared = first.axes[: min(shared_depth(first, user) for user in made.users)]
         computed = shared if _starts_with(shared, stored) else stored
@@ -114,16 +116,28 @@ def store_at(draft: Draft, block_name: str, name: str | None) -> None:
 
 
 def _keep_between_iterations(draft: Draft, block_name: str, stored: tuple[str, ...]) -> None:
-    """Drops the iterations that compute an element again within one iteration of the loops `stored`."""
     action = f"keep the results of block `{block_name}` from one iteration to the next"
     made = production(draft, draft.block(block_name), action)
     placement = draft.placements[made.buffer] = replace(draft.placements[made.buffer], stored=stored)
-    fixed, depth = max(len(stored), placement.settled), len(placement.computed)
-    for name in placement.computed[fixed:]:
+    for name in placement.computed[max(len(stored), placement.settled) :]:
         marks = draft.loop(name).marks
         if marks.parallel or marks.in_step or marks.bound:
             cause = f"cannot {action}: the iterations of loop `{name}` run together"
             raise ScheduleError(explain(cause, f"Split `{name}`, and store the block in the outer half."))
+    _drop_repeats(draft, made, placement, len(stored))
+    for writer in made.writers:
+        check_marks_near(draft, [draft.block(writer.name)])
+
+
+def _placement(draft: Draft, made: Production) -> Placement | None:
+    """Where the writers were last put, unless a primitive has changed those loops since."""
+    found = draft.placements.get(made.buffer)
+    return found if found and all(_starts_with(w.axes, found.computed) for w in made.writers) else None
+
+
+def _drop_repeats(draft: Draft, made: Production, placement: Placement, kept: int) -> None:
+    """Drops the iterations that compute an element again within one iteration of `kept` outer loops."""
+    fixed, depth = max(kept, placement.settled), len(placement.computed)
     writes = {writer: writer.accesses[-1].relation for writer in made.writers}
     computed = reduce(isl.Map.union, (w.project_out(IN, depth, w.dim(IN) - depth) for w in writes.values()))
     earlier = isl.Map.lex_gt(polyhedra.universe(depth).get_space())
@@ -135,8 +149,6 @@ def _keep_between_iterations(draft: Draft, block_name: str, stored: tuple[str, .
         new = write.subtract(known.add_dims(IN, len(writer.axes) - depth)).domain()
         changes[writer] = [replace(writer, domain=new.compute_divs().coalesce())]
     draft.change_blocks(changes)
-    for changed in changes.values():
-        check_marks_near(draft, changed)
 
 
 def _starts_with(names: Sequence[str], first: Sequence[str]) -> bool:

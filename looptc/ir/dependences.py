@@ -12,7 +12,7 @@ from looptc.ir import polyhedra
 from looptc.ir.loops import Access, Block, Loop
 from looptc.ir.polyhedra import IN, OUT
 from looptc.ir.statements import Buffer
-from looptc.shapes.index import product, total
+from looptc.shapes.index import ONE, ZERO, Index, total
 
 
 @dataclass(frozen=True)
@@ -71,19 +71,24 @@ def conflicts(
 
 def same_element(first: Access, second: Access) -> isl.Map:
     pairs = first.relation.apply_range(second.relation.reverse())
-    # `a[f // n, f % n]` is not affine, but its distance from the start of the array is.
-    if (one := _flat_relation(first)) is not None and (other := _flat_relation(second)) is not None:
-        return pairs.intersect(one.apply_range(other.reverse()))
-    return pairs
+    # `a[f // n, f % n]` is not affine, but `n * (f // n) + f % n` is, and one element has one such sum.
+    weights = [_weight(at, first.axes) for at in first.element.indices]
+    if all(w.constant is not None for w in weights) or first.element.is_gather or second.element.is_gather:
+        return pairs
+
+    def weighted(access: Access) -> isl.Map:
+        terms = (at * weight for at, weight in zip(access.element.indices, weights, strict=True))
+        return polyhedra.relation([total(terms).recombined()], access.axes)
+
+    return pairs.intersect(weighted(first).apply_range(weighted(second).reverse()))
 
 
-def _flat_relation(access: Access) -> isl.Map | None:
-    element, shape = access.element, access.element.buffer.shape
-    divides = any(part.right.constant is None for at in element.indices for part in at.compounds())
-    if element.is_gather or element.buffer.role == "growable" or not divides:
-        return None
-    flat = total(at * product(shape[k + 1 :]) for k, at in enumerate(element.indices))
-    return polyhedra.relation([flat.recombined()], access.axes)
+def _weight(subscript: Index, axes: Sequence[str]) -> Index:
+    """What one step of the subscript counts for in the fused loop that it is a digit of, or else 0."""
+    parts = [part for part in subscript.compounds() if not part.left.variables.isdisjoint(axes)]
+    if any(not part.right.variables.isdisjoint(axes) for part in parts):
+        return ZERO
+    return next((part.right for part in parts if part.kind == "//"), ONE if parts else ZERO)
 
 
 def carried(blocks: Sequence[Block], depth: int, only: Buffer | None = None) -> Iterator[Conflict]:

@@ -1,4 +1,4 @@
-"""`lt.jit`: finds the compiled variant that fits a call, or makes one."""
+"""`lt.jit` and `lt.kernel`: finds the compiled variant that fits a call, or makes one."""
 
 from __future__ import annotations
 
@@ -61,18 +61,64 @@ def jit(
     >>> scale(np.arange(3.0), 2.0)
     array([1., 3., 5.])
     """
+    return _decorate(JitFunction, fn, target, dynamic, strict_fp)
+
+
+@overload
+def kernel(
+    fn: Callable[..., Any], *, target: str | None = None, dynamic: bool | None = None, strict_fp: bool = False
+) -> JitFunction: ...
+@overload
+def kernel(
+    fn: None = None, *, target: str | None = None, dynamic: bool | None = None, strict_fp: bool = False
+) -> Callable[[Callable[..., Any]], JitFunction]: ...
+def kernel(
+    fn: Callable[..., Any] | None = None,
+    *,
+    target: str | None = None,
+    dynamic: bool | None = None,
+    strict_fp: bool = False,
+) -> JitFunction | Callable[[Callable[..., Any]], JitFunction]:
+    """Like `jit`, but `for`, `while` and `if` stay loops and branches in the compiled code.
+
+    Args:
+        fn: The function. Its source must be in a file or a notebook cell.
+        target: `"cpu"`, or None to follow the arguments.
+        dynamic: As for `jit`.
+        strict_fp: Whether arithmetic must give NumPy's exact bits, and accumulate in the order written.
+
+    >>> @kernel
+    ... def running_total(x):
+    ...     for i in range(1, len(x)):
+    ...         x[i] += x[i - 1]
+    ...     return x
+    >>> running_total(np.ones(4))
+    array([1., 2., 3., 4.])
+    """
+    return _decorate(KernelFunction, fn, target, dynamic, strict_fp)
+
+
+def _decorate(
+    kind: type[JitFunction],
+    fn: Callable[..., Any] | None,
+    target: str | None,
+    dynamic: bool | None,
+    strict_fp: bool,
+) -> JitFunction | Callable[[Callable[..., Any]], JitFunction]:
     if target is not None and target not in TARGETS:
         choices = ", ".join(map(repr, TARGETS))
         raise ValueError(explain(f"{target!r} is not a target", f"Choose from {choices}, or leave it out."))
     if dynamic is not None and not isinstance(dynamic, bool):
         raise ValueError(explain(f"`dynamic` is {dynamic!r}", "It must be None, True or False."))
     if fn is None:
-        return functools.partial(JitFunction, dynamic=dynamic, strict_fp=strict_fp)
-    return JitFunction(fn, dynamic, strict_fp)
+        return functools.partial(kind, dynamic=dynamic, strict_fp=strict_fp)
+    return kind(fn, dynamic, strict_fp)
 
 
 class JitFunction:
     """A function under `lt.jit`."""
+
+    _decorator = "jit"
 
     __name__: str
     __qualname__: str
@@ -80,19 +126,23 @@ class JitFunction:
 
     def __init__(self, function: Callable[..., Any], dynamic: bool | None, strict_fp: bool) -> None:
         if not callable(function):
-            cause = f"`jit` takes a function, but got {function!r}"
-            raise TraceError(explain(cause, "Give the options by keyword, as in `jit(dynamic=True)`."))
+            cause = f"`{self._decorator}` takes a function, but got {function!r}"
+            advice = f"Give the options by keyword, as in `{self._decorator}(dynamic=True)`."
+            raise TraceError(explain(cause, advice))
+        is_kernel = self._decorator == "kernel"
         if isinstance(function, JitFunction):
+            is_kernel |= function._is_kernel
             function = function.__wrapped__
         self.__name__ = self.__qualname__ = type(function).__name__
         functools.update_wrapper(self, function)
+        self._is_kernel: bool = is_kernel
         self._dynamic = dynamic
         self._strict_fp = strict_fp
         self._reset()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if is_tracing():
-            return call_inline(self.__wrapped__, args, kwargs)
+            return call_inline(self.__wrapped__, args, kwargs, self._is_kernel)
         # Arguments without nesting are the leaves already. A container fails the guards, and goes on below.
         if kwargs:
             entries, flat = self._keyword_entries.get(tuple(kwargs), ()), (*args, *kwargs.values())
@@ -139,10 +189,14 @@ class JitFunction:
             named = getattr(named, part, None)
         if named is self:
             return self.__qualname__
-        return JitFunction, (self.__wrapped__, self._dynamic, self._strict_fp)
+        return KernelFunction if self._is_kernel else JitFunction, (
+            self.__wrapped__,
+            self._dynamic,
+            self._strict_fp,
+        )
 
     def __repr__(self) -> str:
-        return f"<jit function {self.__qualname__}>"
+        return f"<{self._decorator} function {self.__qualname__}>"
 
     def _reset(self) -> None:
         # Calls read these without the lock, so a tuple is replaced and never changed. The oldest variant
@@ -161,7 +215,14 @@ class JitFunction:
 
     def _lower(self, structure: Any, leaves: Sequence[Any], dynamic: bool | set[tuple[int, int]]) -> Program:
         args, kwargs = structure.unflatten(leaves)
-        traced = trace(self.__wrapped__, args, kwargs, dynamic=dynamic, strict_fp=self._strict_fp)
+        traced = trace(
+            self.__wrapped__,
+            args,
+            kwargs,
+            dynamic=dynamic,
+            strict_fp=self._strict_fp,
+            is_kernel=self._is_kernel,
+        )
         return Program(traced, structure)
 
     def _compile(self, structure: Hashable, leaves: Sequence[Any]) -> Compiled:
@@ -211,6 +272,12 @@ class JitFunction:
             if variant._structure == structure and (mismatch := find_mismatch(variant._trace, leaves)):
                 return mismatch.cause
         return "the arguments differ in number, keywords or nesting" if self._variants else "first call"
+
+
+class KernelFunction(JitFunction):
+    """A function under `lt.kernel`."""
+
+    _decorator = "kernel"
 
 
 class _BoundFunction:

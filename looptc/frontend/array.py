@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Iterator
 from enum import IntEnum
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from looptc.errors import TraceError, explain
 from looptc.frontend.evaluation import NDArray, Origin
 from looptc.frontend.scalars import SymbolicInt, python_int
 from looptc.frontend.traced import Traced, call, has_element
-from looptc.frontend.views import Step, Storage, Stretched
+from looptc.frontend.views import Reshaped, Sliced, Step, Storage, Stretched, Transposed
 from looptc.graph.nodes import DType, Node
+from looptc.graph.recorder import Scope
 from looptc.shapes.dims import Shape, element_count
 
 
@@ -43,7 +45,7 @@ class Tracer(Traced):
         self.is_scalar = is_scalar
         whole = Layout.CONTIGUOUS if storage.contiguous else Layout.UNKNOWN
         self.layout = whole if layout is None else layout
-        self._last_read: tuple[Node, Node] | None = None
+        self._last_read: tuple[Node, Node, Scope] | None = None
 
     @property
     def node(self) -> Node:
@@ -51,11 +53,11 @@ class Tracer(Traced):
         self.check_alive()
         builder = self.context.builder
         base = self.storage.read(builder)
-        if self._last_read is None or self._last_read[0] is not base:
+        if self._last_read is None or self._last_read[0] is not base or not self._last_read[2].is_open:
             node = base
             for step in self.steps:
                 node = step.read(builder, node)
-            self._last_read = base, node
+            self._last_read = base, node, builder.scope
         return self._last_read[1]
 
     @property
@@ -72,7 +74,7 @@ class Tracer(Traced):
         if self.is_scalar and not isinstance(step, Stretched):
             return Tracer(Storage(node, contiguous=True), is_scalar=not node.shape)
         view = Tracer(self.storage, (*self.steps, step), layout)
-        view._last_read = self.storage.read(self.context.builder), node
+        view._last_read = self.storage.read(self.context.builder), node, view.scope
         return view
 
     def check_writable(self) -> None:
@@ -86,16 +88,22 @@ class Tracer(Traced):
     def write(self, value: Node) -> None:
         """Replaces every element. The value has this array's shape and type."""
         self.check_writable()
-        self.storage.written = True
-        if value is self.node:
+        builder, storage = self.context.builder, self.storage
+        if value is self.node or 0 in self.dims:
+            storage.written = True
             return
-        builder = self.context.builder
-        bases = [self.storage.read(builder)]
-        for step in self.steps[:-1]:
+        storage.prepare_write(builder, as_step=self.context.in_kernel)
+        bases = [storage.read(builder)]
+        for step in self.steps:
             bases.append(step.read(builder, bases[-1]))
-        for step, base in reversed([*zip(self.steps, bases, strict=False)]):
+        # A variable is assigned through as many of the steps as merely select and rearrange elements.
+        direct = [*takewhile(_is_assignable, self.steps)] if storage.variable else []
+        for step, base in reversed([*zip(self.steps, bases, strict=False)][len(direct) :]):
             value = step.write(builder, base, value)
-        self.storage.source = value
+        if storage.variable:
+            builder.assign([(bases[len(direct)], value)])
+        else:
+            storage.source = value
 
     def concrete(self, use: str, advice: str) -> NDArray:
         """The value, not to be written. A TraceError if it depends on an array argument."""
@@ -173,13 +181,17 @@ class Tracer(Traced):
 
     def __bool__(self) -> bool:
         advice = (
-            "Compute both sides and choose with `np.where(condition, a, b)`. For `and`, `or`, `not`, "
-            "`max` and `min`, write `&`, `|`, `~`, `np.maximum` and `np.minimum`."
+            "Compute both sides and choose with `np.where(condition, a, b)`, or branch with `lt.cond` "
+            "and `lt.while_loop`. For `and`, `or`, `not`, `max` and `min`, write `&`, `|`, `~`, "
+            "`np.maximum` and `np.minimum`. `lt.kernel` compiles all of these as they are written."
         )
         return bool(self.concrete("an `if` or another Python truth test", advice))
 
     def __index__(self) -> int:
-        advice = "Pass a size, an axis or a slice bound as a Python int, or index with `np.take`."
+        advice = (
+            "Pass a size, an axis or a slice bound as a Python int, or index with `np.take`. "
+            "`lt.fori_loop` and `lt.kernel` take loop bounds from data."
+        )
         return operator.index(self.concrete("a Python integer", advice))
 
     def __int__(self) -> int:
@@ -224,6 +236,10 @@ class Tracer(Traced):
 
     def __format__(self, specification: str) -> str:
         return repr(self) if Origin.DATA in self.origin else format(self.concrete("", ""), specification)
+
+
+def _is_assignable(step: Step) -> bool:
+    return isinstance(step, Sliced | Transposed | Reshaped)
 
 
 _COMPUTED_ATTRIBUTES: dict[str, Callable[..., Any]] = {

@@ -26,6 +26,7 @@ from looptc.frontend.array import Tracer
 from looptc.frontend.context import is_tracing
 from looptc.frontend.dtypes import is_supported
 from looptc.frontend.evaluation import Origin
+from looptc.frontend.kernel.source import nested_code
 from looptc.frontend.operands import can_capture, captured_array, map_nested
 from looptc.frontend.stand_ins import NumpyFunction, RandomSource, StandIn, real_object, scalar_type
 
@@ -160,7 +161,7 @@ class Capture:
         if id(real) not in self._globals:
             self._globals[id(real)] = _Globals(real, self)
         namespace = self._globals[id(real)]
-        for inner in _code_objects(code):
+        for inner in nested_code(code):
             _refuse_type_identity(inner)
             if not inner.co_flags & inspect.CO_OPTIMIZED:
                 # A class body reads its globals without calling `__missing__`.
@@ -197,6 +198,11 @@ class Capture:
                     real.cell_contents = map_nested(_untraced, own.cell_contents)
 
 
+def real_globals(function: FunctionType) -> dict[str, Any] | None:
+    """The globals behind a copy of a user's function. None for any other function."""
+    return function.__globals__.real if isinstance(function.__globals__, _Globals) else None
+
+
 def _untraced(value: Any) -> Any:
     """A table that the function builds once and keeps stays usable after the trace."""
     if isinstance(value, Tracer) and value.origin in (Origin.INDEX, Origin.CAPTURED):
@@ -229,13 +235,6 @@ def _module_of(value: Any) -> str:
         return type(owner).__module__ if is_numpy else ""
     named = value if inspect.isroutine(value) or isinstance(value, type | type(np.sum)) else type(value)
     return getattr(named, "__module__", None) or ""
-
-
-def _code_objects(code: CodeType) -> list[CodeType]:
-    found = [code]
-    for outer in found:
-        found += [constant for constant in outer.co_consts if isinstance(constant, CodeType)]
-    return found
 
 
 def _refuse_type_identity(code: CodeType) -> None:

@@ -22,7 +22,7 @@ from looptc.frontend.operands import (
     result_type,
 )
 from looptc.frontend.registry import implements
-from looptc.frontend.scalars import SymbolicInt
+from looptc.frontend.scalars import DataInt, SymbolicInt, is_run_time
 from looptc.frontend.traced import Unsupported
 from looptc.frontend.ufuncs import apply, deliver, primitive
 from looptc.graph.nodes import DType, Node
@@ -49,7 +49,7 @@ def _wrapped(choice: Any, dtype: DType) -> Node:
     """Unlike a ufunc, np.where may wrap a Python int that does not fit; this NumPy is asked."""
     if type(choice) is int and dtype.kind in "iu":
         return current().builder.literal(np.where([True], choice, dtype.type(0))[0])
-    return node_of_type(as_array(choice) if isinstance(choice, SymbolicInt) else choice, dtype)
+    return node_of_type(as_array(choice) if isinstance(choice, SymbolicInt | DataInt) else choice, dtype)
 
 
 @implements(np.clip, np.ndarray.clip)
@@ -61,8 +61,8 @@ def clip(
     if array.dtype.kind in "iu":
         # A Python int beyond the type's range clips nothing, and NumPy drops it.
         limits = np.iinfo(array.dtype)
-        low = None if is_weak(low) and isinstance(low, int) and low < limits.min else low
-        high = None if is_weak(high) and isinstance(high, int) and high > limits.max else high
+        low = None if _is_known_int(low) and low < limits.min else low
+        high = None if _is_known_int(high) and high > limits.max else high
     limits_given = [(np.maximum, low), (np.minimum, high)]
     bounds = [(ufunc, as_operand(bound)) for ufunc, bound in limits_given if bound is not None]
     dtype = result_type(array, *(bound for _, bound in bounds))
@@ -70,6 +70,10 @@ def clip(
     for ufunc, bound in bounds:
         result = apply(ufunc, result, bound)
     return deliver(result, out)
+
+
+def _is_known_int(value: Any) -> bool:
+    return is_weak(value) and isinstance(value, int) and not is_run_time(value)
 
 
 @implements(np.round, np.around, np.ndarray.round)

@@ -11,7 +11,7 @@ import numpy as np
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
 from looptc.operations import REDUCTIONS
-from looptc.shapes.constraints import Shapes
+from looptc.shapes.scoped import ScopedShapes
 from looptc.walk import postorder
 
 NDArray: TypeAlias = np.ndarray[Any, Any]
@@ -23,11 +23,11 @@ class Origin(Flag):
     INDEX = 0
     CAPTURED = auto()
     SCALARS = auto()  # Symbolic sizes, and Python ints and floats that were arguments.
-    DATA = auto()
+    DATA = auto()  # Array arguments, and whatever changes as the function runs.
 
 
 class Evaluator:
-    def __init__(self, shapes: Shapes) -> None:
+    def __init__(self, shapes: ScopedShapes) -> None:
         self.shapes = shapes
         self.float_arguments: dict[Node, float] = {}
         self.pinned: set[Node] = set()
@@ -52,12 +52,16 @@ class Evaluator:
         match node.operation:
             case nodes.Input():
                 return Origin.SCALARS if node in self.float_arguments else Origin.DATA
+            case nodes.Read():
+                return Origin.DATA
             case nodes.Constant():
                 return Origin.CAPTURED
-            case nodes.SizeValue():
-                return Origin.SCALARS
+            case nodes.SizeValue(value):
+                dims = (value,)
             case nodes.Slice(starts) | nodes.Update(starts):
                 dims += starts
+        if any(map(self.shapes.is_scoped, dims)):
+            return Origin.DATA
         return Origin.INDEX if all(isinstance(dim, int) for dim in dims) else Origin.SCALARS
 
     def value(self, root: Node) -> NDArray:

@@ -15,6 +15,7 @@ from looptc.frontend.dtypes import BOOL, INT64
 from looptc.frontend.elementwise import astype, where
 from looptc.frontend.evaluation import Origin
 from looptc.frontend.operands import as_array, as_axis, size_as
+from looptc.frontend.positions import require_elements
 from looptc.frontend.registry import implements
 from looptc.frontend.shaping import flatten
 from looptc.frontend.slicing import position
@@ -73,21 +74,28 @@ def _in_range(subscript: Tracer, extent: Dim, axis: int, common: Shape) -> Node 
     while isinstance(root.operation, _REARRANGEMENTS):
         root = root.inputs[0]
     bound = root.shape[0] if isinstance(root.operation, nodes.Iota) else context.bounds.get(root)
-    if bound is not None and shapes.require(extent, ">=", bound):
+    is_open = context.builder.scope.is_conditional or any(map(shapes.is_scoped, (extent, count)))
+    if bound is not None and (
+        shapes.ensure(extent - bound) if is_open else shapes.require(extent, ">=", bound)
+    ):
         return subscript.node
-    if not shapes.presume(extent, ">=", 1):
+    if is_open:
+        if shapes.equal(extent, 0):
+            shapes.demand(-count, IndexError, explain(f"axis {axis} is indexed, but has size 0"))
+            return None
+        require_elements(extent, axis)
+    elif not shapes.presume(extent, ">=", 1):
         if shapes.presume(count, "==", 0):
             return None
         raise IndexError(explain(f"every index is out of bounds for axis {axis} with size 0"))
     if subscript.origin in (Origin.INDEX, Origin.CAPTURED):
         values = context.evaluator.value(subscript.node)
         lowest, highest = int(values.min()), int(values.max())
-        position(lowest, extent, axis)
-        position(highest, extent, axis)
-        if lowest >= 0 and isinstance(root.operation, nodes.Constant | nodes.Literal):
+        counted = position(lowest, extent, axis), position(highest, extent, axis)
+        if counted == (lowest, highest) and isinstance(root.operation, nodes.Constant | nodes.Literal):
             return subscript.node
     else:
-        context.checks[context.builder.check_subscripts(subscript.node, extent, axis)] = None
+        context.verify(context.builder.check_subscripts(subscript.node, extent, axis))
     wrapped = where(apply(np.less, subscript, 0), apply(np.add, subscript, size_as(extent, INT64)), subscript)
     return _clamped(wrapped, extent).node
 

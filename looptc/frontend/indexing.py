@@ -25,6 +25,7 @@ from looptc.frontend.operands import (
     node_of_type,
     result_type,
 )
+from looptc.frontend.positions import data_integer
 from looptc.frontend.registry import implements
 from looptc.frontend.scalars import python_int
 from looptc.frontend.slicing import basic_view
@@ -37,11 +38,17 @@ _WHOLE = slice(None)
 
 
 def _as_item(item: Any) -> Any:
-    """None, Ellipsis, a slice, an integer, or a Tracer for an array or for an integer that is data."""
+    """None, Ellipsis, a slice, an integer, or a Tracer for an array.
+
+    An integer that is data is its node if the function has steps, and otherwise is a Tracer too.
+    """
     if item is None or item is Ellipsis or isinstance(item, slice):
         return item
     if isinstance(item, Tracer) and item.is_scalar and item.dtype.kind in "iu":
-        return item if Origin.DATA in item.origin else python_int(as_dim(item))
+        node = data_integer(item)
+        if node is not None:
+            return node
+        return item if Origin.DATA in item.origin and not current().is_stepwise else python_int(as_dim(item))
     if isinstance(item, int | np.integer) and not isinstance(item, bool):
         return item
     if isinstance(item, np.ndarray | np.bool_ | bool | list | tuple | range):
@@ -162,7 +169,10 @@ def write(array: Tracer, key: Any, value: Any) -> None:
         return
     (axis, mask), *others = advanced.items()
     if others or not _is_mask(mask):
-        advice = "Choose the elements with np.where: `x = np.where(np.arange(len(x)) == i, value, x)`."
+        advice = (
+            "Choose the elements with np.where: `x = np.where(np.arange(len(x)) == i, value, x)`. "
+            "A loop in `lt.kernel` can write to one position after another."
+        )
         raise Unsupported(explain("a write through an integer array cannot be compiled", advice))
     builder = current().builder
     if not all(builder.shapes.equal(dim, 1) for dim in node.shape):

@@ -30,7 +30,7 @@ _INT_ARGUMENTS = range(-(2**31), 2**31)
 
 class Inputs:
     def __init__(self, context: Context, dynamic: bool | Collection[tuple[int, int]]) -> None:
-        self.nodes: dict[int, Node] = {}
+        self.nodes = context.inputs
         self.storages: dict[int, Storage] = {}
         self._context = context
         self._dynamic = dynamic
@@ -90,7 +90,7 @@ class Inputs:
             nodes.Input(position, argument.name, argument.strides), argument.shape, argument.dtype
         )
         self._arguments.append(argument)
-        self.storages[position] = Storage(node, argument.strides is None, position)
+        self.storages[position] = Storage(node, argument.strides is None, position, name=argument.name)
         return Tracer(self.storages[position], is_scalar=argument.is_scalar)
 
     def _named_dim(self, dim: int | str) -> Dim:

@@ -12,7 +12,7 @@ from looptc.errors import ShapeError, TraceError, explain
 from looptc.frontend.array import Tracer, new_array
 from looptc.frontend.broadcasting import stretch
 from looptc.frontend.context import current
-from looptc.frontend.dtypes import BOOL
+from looptc.frontend.dtypes import BOOL, INT64
 from looptc.frontend.operands import (
     as_array,
     as_axis,
@@ -26,6 +26,7 @@ from looptc.frontend.operands import (
     is_weak,
     node_of_type,
     result_type,
+    size_as,
 )
 from looptc.frontend.registry import implements
 from looptc.frontend.scalars import python_int
@@ -154,11 +155,17 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Tracer:
 def _cut(shift: Dim, extent: Dim) -> Dim | None:
     """Where the rolled axis starts. A shift within the extent needs no remainder, and so stays affine."""
     shapes = current().shapes
+    if shapes.is_scoped(shift) or shapes.is_scoped(extent):
+        if shapes.equal(extent, 0):
+            return None
+        length = shapes.maximum(extent, 1)
+        rest = apply(np.remainder, size_as(-shift, INT64), size_as(length, INT64))
+        return current().builder.let(rest.node, "cut", 0, length - 1)
     cut = extent - shift if shapes.presume(shift, ">=", 0) else -shift
     if shapes.presume(cut, ">=", 0) and shapes.presume(extent, ">=", cut):
         return cut
-    length = shapes.concrete(extent)
-    return -shapes.concrete(shift) % length if length else None
+    size = shapes.concrete(extent)
+    return -shapes.concrete(shift) % size if size else None
 
 
 def _repeated(array: Tracer, counts: Shape, inner: bool) -> Tracer:

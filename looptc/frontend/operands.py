@@ -12,9 +12,17 @@ import numpy as np
 from looptc.errors import ShapeError, TraceError, explain
 from looptc.frontend.array import Tracer, new_array, new_result
 from looptc.frontend.context import current
-from looptc.frontend.dtypes import FLOAT64, is_supported, supported
+from looptc.frontend.dtypes import BOOL, FLOAT64, INT64, is_supported, supported
 from looptc.frontend.evaluation import NDArray
-from looptc.frontend.scalars import SymbolicInt, SymbolicNumber, number_node
+from looptc.frontend.positions import data_integer, data_size
+from looptc.frontend.scalars import (
+    DataInt,
+    SymbolicBool,
+    SymbolicInt,
+    SymbolicNumber,
+    is_run_time,
+    number_node,
+)
 from looptc.frontend.traced import Traced, Unsupported, call
 from looptc.frontend.views import Storage
 from looptc.graph import nodes
@@ -73,12 +81,14 @@ def captured_array(array: NDArray) -> Tracer:
     """An array from outside the function. It is read once, and never written."""
     refuse_subclass(array, "a captured array")
     supported(array.dtype.newbyteorder("="), "an array")
-    storage = Storage(array, array.flags.c_contiguous)
+    storage = Storage(array, array.flags.c_contiguous, home=current().builder.root)
     storage.forbid_writes(
         "this writes to an array that the function captured, which is read only once, while tracing",
         "Pass the array as an argument, or write to an `np.array(...)` copy of it.",
     )
-    return Tracer(storage)
+    captured = Tracer(storage)
+    captured.scope = storage.home
+    return captured
 
 
 def as_array(value: Any) -> Tracer:
@@ -105,7 +115,9 @@ def as_dtype(dtype: Any, subject: str = "the result") -> DType:
 
 def is_weak(value: Any) -> bool:
     """Whether it is a Python int or float, which takes the type of the array beside it."""
-    return type(value) in (int, float) or isinstance(value, SymbolicNumber)
+    return type(value) in (int, float) or (
+        isinstance(value, SymbolicNumber) and type(value) is not SymbolicBool
+    )
 
 
 def as_operand(value: Any) -> Any:
@@ -122,7 +134,11 @@ def node_of_type(operand: Any, dtype: DType) -> Node:
     builder = current().builder
     if isinstance(operand, Tracer):
         return builder.cast(operand.node, dtype)
+    if isinstance(operand, DataInt):
+        return narrowed(operand.node, dtype)
     if isinstance(operand, SymbolicInt) and dtype.kind in "iu" and not int_fits(operand, dtype):
+        if is_run_time(operand) or builder.scope.is_conditional:
+            return narrowed(number_node(operand), dtype)
         operand = operand.concrete()
     if isinstance(operand, SymbolicNumber):
         return builder.cast(number_node(operand), dtype)
@@ -131,6 +147,21 @@ def node_of_type(operand: Any, dtype: DType) -> Node:
     except OverflowError:
         cause = f"Python integer {operand} out of bounds for {dtype}"
         raise OverflowError(explain(cause, "Convert the array to a wider type with `.astype`.")) from None
+
+
+def narrowed(node: Node, dtype: DType) -> Node:
+    """A Python int, held as an int64, in `dtype`. If it does not fit, the call raises an OverflowError."""
+    builder = current().builder
+    result = builder.cast(node, dtype)
+    if dtype.kind in "iu" and dtype != INT64:
+        if dtype.itemsize == INT64.itemsize:
+            is_lost = builder.elementwise("less", [node, builder.size_value(0)], BOOL)
+        else:
+            is_lost = builder.elementwise("not_equal", [builder.cast(result, INT64), node], BOOL)
+        cause = f"Python integer out of bounds for {dtype}"
+        advice = "Convert the array to a wider type with `.astype`."
+        builder.fail_if(is_lost, OverflowError, explain(cause, advice))
+    return result
 
 
 def _number_of_type(number: float, dtype: DType) -> np.generic:
@@ -144,6 +175,8 @@ def int_fits(value: int | SymbolicInt, dtype: DType) -> bool:
     if not isinstance(value, SymbolicInt):
         return limits.min <= value <= limits.max
     shapes, dim = current().shapes, value.dim
+    if shapes.is_scoped(dim):
+        return dtype == INT64 or (shapes.ensure(dim - limits.min) and shapes.ensure(limits.max - dim))
     atom = to_index(dim).atom
     is_int_argument = isinstance(atom, str) and atom not in shapes.sizes
     low, high = (-(2**31), 2**31 - 1) if is_int_argument else (-(2**63), 2**63 - 1)
@@ -171,6 +204,8 @@ def as_dim(value: Any) -> Dim:
         return value.dim
     if isinstance(value, Tracer) and isinstance(value.node.operation, nodes.SizeValue):
         return current().shapes.simplify(value.node.operation.value)
+    if (node := data_integer(value)) is not None:
+        return data_size(node)
     try:
         return operator.index(value)
     except TraceError:

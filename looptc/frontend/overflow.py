@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from math import prod
 
-from looptc.shapes.constraints import Shapes
 from looptc.shapes.dims import Dim, to_index
 from looptc.shapes.index import Atom, Index
+from looptc.shapes.scoped import ScopedShapes
+from looptc.walk import postorder
 
 # Leaves room for the sums and differences that slices and conditions go on to make.
 _LIMIT = 2**61
@@ -15,26 +16,42 @@ _LARGEST_INT_ARGUMENT = 2**31
 _LARGEST_SIZE = 2**48  # No address space is larger.
 
 
-def fits_int64(shapes: Shapes, dim: Dim) -> bool:
+def fits_int64(shapes: ScopedShapes, dim: Dim) -> bool:
     """Whether no step of computing `dim` overflows. It may add generous bounds on the symbols to be sure."""
     if isinstance(dim, int):
         return abs(dim) < _LIMIT
     value = to_index(dim)
+
+    def ends(name: str) -> list[str]:
+        return [other for end in shapes.spans.get(name, ()) for other in sorted(end.variables)]
+
+    names = postorder(sorted(value.variables), ends)
+
+    def fits(limits: dict[str, int]) -> bool:
+        """A scoped symbol is as large as the ends of its range."""
+        for name in names:
+            if name in shapes.spans:
+                limits[name] = max(_magnitude(end, limits) for end in shapes.spans[name])
+        return _magnitude(value, limits) < _LIMIT
+
     largest = {
-        name: _LARGEST_SIZE if name in shapes.sizes else _LARGEST_INT_ARGUMENT for name in value.variables
+        name: _LARGEST_SIZE if name in shapes.sizes else _LARGEST_INT_ARGUMENT
+        for name in names
+        if name not in shapes.spans
     }
-    if _magnitude(value, largest) < _LIMIT:
+    if fits(dict(largest)):
         return True
     for headroom in range(40, 0, -1):
         limits = {
             name: min(limit, max(abs(shapes.examples.get(name, 1)), 1) << headroom)
             for name, limit in largest.items()
         }
-        if _magnitude(value, limits) < _LIMIT:
-            for symbol in sorted(dim.free_symbols, key=str):
-                if limits[symbol.name] < largest[symbol.name]:
-                    shapes.require(limits[symbol.name], ">=", symbol)
-                    shapes.require(symbol, ">=", -limits[symbol.name])
+        if fits(limits):
+            for name in sorted(largest):
+                if limits[name] < largest[name]:
+                    symbol = shapes.as_dim(Index.of(name))
+                    shapes.require(limits[name], ">=", symbol)
+                    shapes.require(symbol, ">=", -limits[name])
             return True
     return False
 

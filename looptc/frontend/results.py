@@ -15,12 +15,13 @@ from looptc.errors import Location, TraceError, explain
 from looptc.frontend.arguments import flatten_tree
 from looptc.frontend.array import Tracer
 from looptc.frontend.operands import as_array
-from looptc.frontend.scalars import SymbolicFloat, SymbolicInt
+from looptc.frontend.outputs import Outputs, has_scoped_shape, take_block
+from looptc.frontend.scalars import SymbolicInt, SymbolicNumber, number_node
 from looptc.frontend.stand_ins import real_object
 from looptc.frontend.trace import Argument, ArrayArgument, IntArgument, StaticArgument
 from looptc.frontend.views import Step, Storage
-from looptc.graph.nodes import Node
-from looptc.shapes.dims import Dim, to_index
+from looptc.graph.nodes import DType, Node
+from looptc.shapes.dims import Dim, Shape, to_index
 
 _IMMUTABLE = (type(None), Number, str, bytes, np.generic, np.dtype, type, Enum, range)
 
@@ -28,7 +29,16 @@ _IMMUTABLE = (type(None), Number, str, bytes, np.generic, np.dtype, type, Enum, 
 @dataclass(frozen=True)
 class _Output:
     index: int
-    is_python_float: bool = False
+    is_python_number: bool = False
+
+
+@dataclass(frozen=True)
+class _Block:
+    """An output that is the address of an array's data."""
+
+    index: int
+    shape: Shape
+    dtype: DType
 
 
 @dataclass(frozen=True)
@@ -47,7 +57,7 @@ class _Fixed:
     value: object
 
 
-_Recipe: TypeAlias = _Output | _ArgumentView | _Size | _Fixed
+_Recipe: TypeAlias = _Output | _Block | _ArgumentView | _Size | _Fixed
 
 
 @dataclass(frozen=True)
@@ -55,7 +65,8 @@ class Finish:
     """Copies written arguments back, and builds the result. It holds nothing of the example arrays.
 
     `slots` gives each leaf's recipe by its number, so that an array returned twice is made once.
-    `symbols` gives the leaf, and for a size the axis, that each symbol takes its value from.
+    `symbols` gives the leaf, and for a size the axis, that each symbol takes its value from, and
+    `computed` the output that holds each of the other symbols.
     """
 
     structure: optree.PyTreeSpec
@@ -63,9 +74,12 @@ class Finish:
     slots: tuple[int, ...]
     written: Mapping[int, int]
     symbols: Mapping[str, tuple[int, int | None]]
+    computed: Mapping[str, int]
 
     def __call__(self, leaves: Sequence[Any], outputs: Sequence[Any]) -> Any:
         def symbol_value(name: str) -> int:
+            if name in self.computed:
+                return int(outputs[self.computed[name]])
             position, axis = self.symbols[name]
             return int(leaves[position] if axis is None else leaves[position].shape[axis])
 
@@ -82,8 +96,10 @@ def _make(
     recipe: _Recipe, leaves: Sequence[Any], outputs: Sequence[Any], size_of: Callable[[Dim], int]
 ) -> Any:
     match recipe:
-        case _Output(index, is_python_float):
-            return float(outputs[index]) if is_python_float else outputs[index]
+        case _Output(index, is_python_number):
+            return outputs[index].item() if is_python_number else outputs[index]
+        case _Block(index, shape, dtype):
+            return take_block(int(outputs[index]), [*map(size_of, shape)], dtype)
         case _ArgumentView(position, steps):
             array = leaves[position]
             for step in steps:
@@ -100,37 +116,39 @@ def split_result(
 ) -> tuple[tuple[Node, ...], Finish | None, bool]:
     """The graph's outputs, and the `finish` and `returns_tuple` of a `Trace`."""
     leaves, structure = flatten_tree(result)
-    outputs: list[Node] = []
+    outputs = Outputs()
     distinct = {id(leaf): leaf for leaf in leaves}
     recipes = [_recipe(leaf, outputs, arguments, where) for leaf in distinct.values()]
     numbers = {identity: number for number, identity in enumerate(distinct)}
     slots = tuple(numbers[id(leaf)] for leaf in leaves)
     written = {}
     for position, storage in storages.items():
-        if storage.written:
+        if storage.written and storage.variable is None:
             assert isinstance(storage.source, Node)
-            written[position] = len(outputs)
-            outputs.append(storage.source)
+            written[position] = outputs.add(storage.source)
     is_tuple = type(result) is tuple and structure.is_one_level()
     are_outputs = [recipes[slot] for slot in slots] == [_Output(k) for k in range(len(outputs))]
     if outputs and are_outputs and (is_tuple or structure.is_leaf()):
-        return tuple(outputs), None, is_tuple
-    return tuple(outputs), Finish(structure, tuple(recipes), slots, written, _symbols(arguments)), False
+        return outputs.finish(), None, is_tuple
+    finish = Finish(structure, tuple(recipes), slots, written, _symbols(arguments), outputs.symbols)
+    return outputs.finish(), finish, False
 
 
-def _recipe(leaf: Any, outputs: list[Node], arguments: Sequence[Argument], where: Location | None) -> _Recipe:
+def _recipe(leaf: Any, outputs: Outputs, arguments: Sequence[Argument], where: Location | None) -> _Recipe:
     if isinstance(leaf, SymbolicInt):
+        outputs.export([leaf.dim])
         return _Size(leaf.dim)
-    if isinstance(leaf, SymbolicFloat):
-        outputs.append(leaf.node)
-        return _Output(len(outputs) - 1, is_python_float=True)
+    if isinstance(leaf, SymbolicNumber):
+        return _Output(outputs.add(number_node(leaf)), is_python_number=True)
     if isinstance(leaf, Tracer | np.ndarray):
         array = as_array(leaf)
-        array.check_alive()
+        node = array.node
         if array.storage.position is not None:
+            for step in array.steps:
+                outputs.export((*getattr(step, "starts", ()), *getattr(step, "shape", ())))
             return _ArgumentView(array.storage.position, array.steps)
-        outputs.append(array.node)
-        return _Output(len(outputs) - 1)
+        index = outputs.add(node)
+        return _Block(index, node.shape, node.dtype) if has_scoped_shape(node) else _Output(index)
     leaf = real_object(leaf)
     if isinstance(leaf, _IMMUTABLE) or any(
         isinstance(x, StaticArgument) and x.value is leaf for x in arguments

@@ -1,4 +1,4 @@
-"""Python ints and floats whose values are left to run time until Python needs them."""
+"""Python ints, floats and bools whose values are left to run time until Python needs them."""
 
 from __future__ import annotations
 
@@ -6,17 +6,21 @@ import math
 import numbers
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from looptc.errors import TraceError, explain
 from looptc.frontend.context import current
-from looptc.frontend.dtypes import FLOAT64
+from looptc.frontend.dtypes import BOOL, FLOAT64, INT64
+from looptc.frontend.evaluation import Origin
 from looptc.frontend.overflow import fits_int64
 from looptc.frontend.traced import Traced, call
+from looptc.frontend.truth import Truth
 from looptc.graph.nodes import Node
 from looptc.shapes.constraints import Relation
 from looptc.shapes.dims import Dim, floor_divide, normalise, to_index
+from looptc.shapes.scoped import comparison_test, opposite_test
 
 # A higher power of a symbol overflows for all but the smallest values.
 _MAX_SYMBOLIC_POWER = 4
@@ -25,7 +29,14 @@ _MAX_SYMBOLIC_POWER = 4
 class SymbolicNumber(Traced):
     def concrete(self) -> Any:
         """The value. The program then holds for that value only."""
-        raise NotImplementedError
+        if is_run_time(self):
+            cause = f"Python needs the value of this {self.__class__.__name__}, which changes as the function runs"
+            advice = (
+                "Branch on it with `lt.cond` or `np.where`, and use NumPy's functions for those of `math`. "
+                "`lt.kernel` compiles `if`, `while`, `min`, `max`, `int` and `math` as they are written."
+            )
+            raise TraceError(explain(cause, advice))
+        return self.context.evaluator.value(number_node(self)).item()
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.__class__, name):
@@ -53,7 +64,7 @@ class SymbolicNumber(Traced):
     def __bool__(self) -> bool:
         return bool(_binary("ne", self, 0))
 
-    def __pos__(self) -> SymbolicNumber:
+    def __pos__(self) -> Any:
         return self
 
     def __copy__(self) -> SymbolicNumber:
@@ -63,10 +74,10 @@ class SymbolicNumber(Traced):
         return self
 
     def __str__(self) -> str:
-        return str(self.concrete())
+        return format(self)
 
     def __format__(self, specification: str) -> str:
-        return format(self.concrete(), specification)
+        return repr(self) if is_run_time(self) else format(self.concrete(), specification)
 
 
 class SymbolicInt(SymbolicNumber):
@@ -103,9 +114,7 @@ class SymbolicInt(SymbolicNumber):
         return self.context.shapes.show(self._dim)
 
 
-class SymbolicFloat(SymbolicNumber):
-    """A float argument, or arithmetic on it. Like any Python float, it is weak beside an array."""
-
+class _ComputedNumber(SymbolicNumber):
     def __init__(self, node: Node) -> None:
         super().__init__()
         self._node = node
@@ -115,21 +124,96 @@ class SymbolicFloat(SymbolicNumber):
         self.check_alive()
         return self._node
 
+    def __neg__(self) -> Self:
+        return type(self)(call(np.negative, self).node)
+
+    def __abs__(self) -> Self:
+        return type(self)(call(np.absolute, self).node)
+
+    def __repr__(self) -> str:
+        return f"<traced {self.__class__.__name__}>"
+
+
+class SymbolicFloat(_ComputedNumber):
+    """A float argument, or arithmetic on it. Like any Python float, it is weak beside an array."""
+
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return float
 
-    def concrete(self) -> float:
-        return float(self.context.evaluator.value(self.node))
 
-    def __neg__(self) -> SymbolicFloat:
-        return SymbolicFloat(call(np.negative, self).node)
+class DataInt(_ComputedNumber):
+    """A Python int that is no index arithmetic, such as one that a loop carries. It wraps like an int64."""
 
-    def __abs__(self) -> SymbolicFloat:
-        return SymbolicFloat(call(np.absolute, self).node)
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return int
+
+    def __index__(self) -> int:
+        return int(self.concrete())
+
+    def __invert__(self) -> DataInt:
+        return DataInt(call(np.invert, self).node)
+
+
+class SymbolicBool(SymbolicNumber):
+    """A comparison of Python numbers. It is a bool beside an array, and an int beside a number."""
+
+    def __init__(self, truth: Truth) -> None:
+        super().__init__()
+        self._truth = truth
+
+    @property
+    def truth(self) -> Truth:
+        self.check_alive()
+        return self._truth
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return bool
+
+    def __bool__(self) -> bool:
+        truth = self.truth
+        if truth.data is None and not is_run_time(self):
+            decide = self.context.shapes.decide
+            return any(all(decide(dim, ">=", 0) for dim in dims) for dims in truth.if_true)
+        return bool(self.concrete())
+
+    def __index__(self) -> int:
+        return int(bool(self))
+
+    def __pos__(self) -> Any:
+        return _as_int(self)
+
+    __abs__ = __pos__
+
+    def __neg__(self) -> Any:
+        return -_as_int(self)
+
+    def __invert__(self) -> Any:
+        return ~_as_int(self)
 
     def __repr__(self) -> str:
-        return "<traced float>"
+        return "<traced bool>"
+
+
+def is_run_time(value: object) -> bool:
+    """Whether it is a Python number that no condition on the arguments can fix."""
+    if isinstance(value, SymbolicInt):
+        return value.context.shapes.is_scoped(value.dim)
+    return isinstance(value, SymbolicNumber) and Origin.DATA in current().evaluator.origin(number_node(value))
+
+
+def python_bool(truth: Truth) -> bool | SymbolicBool:
+    settled = truth.settled()
+    return SymbolicBool(truth) if settled is None else settled
+
+
+def python_number(node: Node) -> SymbolicNumber:
+    """A bool, an int64 or a float64 at rank 0 as a Python number."""
+    if node.dtype == BOOL:
+        return SymbolicBool(Truth(node))
+    return DataInt(node) if node.dtype == INT64 else SymbolicFloat(node)
 
 
 def python_int(dim: Dim) -> int | SymbolicInt:
@@ -143,10 +227,12 @@ def concrete_number(value: Any) -> Any:
 
 
 def number_node(value: SymbolicNumber) -> Node:
-    """The value as an int64 or a float64."""
+    """The value as a bool, an int64 or a float64."""
     if isinstance(value, SymbolicInt):
         return value.context.builder.size_value(value.dim)
-    assert isinstance(value, SymbolicFloat)
+    if isinstance(value, SymbolicBool):
+        return value.truth.node
+    assert isinstance(value, _ComputedNumber)
     return value.node
 
 
@@ -188,22 +274,64 @@ def _binary(name: str, left: Any, right: Any) -> Any:
         return call(_UFUNCS[name], left, right)
     if not all(isinstance(operand, numbers.Number) for operand in operands):
         return NotImplemented
+    if name in ("and", "or") and all(isinstance(operand, bool) for operand in operands):
+        first, second = (x.truth if isinstance(x, SymbolicBool) else Truth.of(x) for x in operands)
+        return python_bool(first & second if name == "and" else first | second)
+    if name == "xor" and all(isinstance(operand, bool) for operand in operands):
+        return python_number(call(np.not_equal, left, right).node)
+    operands = left, right = _as_int(left), _as_int(right)
     if all(isinstance(operand, int) for operand in operands) and name != "truediv":
-        result = _on_ints(name, *(x.dim if isinstance(x, SymbolicInt) else int(x) for x in operands))
-        if result is not None:
-            return result
-    elif name in _FLOAT_ARITHMETIC and all(isinstance(operand, int | float) for operand in operands):
-        return SymbolicFloat(call(_UFUNCS[name], left, right, dtype=FLOAT64).node)
+        if not any(isinstance(operand, DataInt) for operand in operands):
+            result = _on_ints(name, *(x.dim if isinstance(x, SymbolicInt) else int(x) for x in operands))
+            if result is not None:
+                return result
+        if any(isinstance(operand, DataInt) or is_run_time(operand) for operand in operands):
+            return (
+                _power(left, right) if name == "pow" else python_number(call(_UFUNCS[name], *operands).node)
+            )
+    elif all(isinstance(operand, int | float) for operand in operands):
+        if name in _FLOAT_ARITHMETIC:
+            return SymbolicFloat(call(_UFUNCS[name], left, right, dtype=FLOAT64).node)
+        if name in _COMPARISONS and (_floats_are_exact(operands) or any(map(is_run_time, operands))):
+            return python_number(call(_UFUNCS[name], *(call(np.float64, x) for x in operands)).node)
     return getattr(operator, f"__{name}__")(concrete_number(left), concrete_number(right))
 
 
-def _on_ints(name: str, left: Dim, right: Dim) -> int | SymbolicInt | None:
+def _floats_are_exact(operands: tuple[Any, Any]) -> bool:
+    """Python compares an int with a float by value, which float64 does only up to 2**53."""
+    return all(type(operand) is not int or abs(operand) <= 2**53 for operand in operands)
+
+
+def _as_int(value: Any) -> Any:
+    if isinstance(value, SymbolicBool):
+        return DataInt(current().builder.cast(value.truth.node, INT64))
+    return int(value) if type(value) is bool else value
+
+
+def _power(base: Any, exponent: Any) -> SymbolicNumber:
+    """Python's result is an int or a float, by the sign of the exponent."""
+    is_negative = exponent < 0
+    if is_negative is True:
+        return SymbolicFloat(call(np.power, base, exponent, dtype=FLOAT64).node)
+    if is_negative is not False:
+        message = explain("an int is raised to a negative power", "Make the base a float, as in `2.0 ** k`.")
+        current().builder.fail_if(number_node(is_negative), ValueError, message)
+    return DataInt(call(np.power, base, exponent).node)
+
+
+def _on_ints(name: str, left: Dim, right: Dim) -> int | SymbolicNumber | None:
     """None where the result cannot safely stay symbolic."""
     shapes = current().shapes
     if name in _COMPARISONS:
-        if not fits_int64(shapes, normalise(left - right)):
+        difference = normalise(left - right)
+        if not fits_int64(shapes, difference):
             return None
-        return shapes.decide(*_COMPARISONS[name](left, right))
+        comparison = _COMPARISONS[name](left, right)
+        if shapes.example(difference) is not None:
+            return shapes.decide(*comparison)
+        if not shapes.is_affine(difference):
+            return None
+        return python_bool(Truth(None, comparison_test(*comparison), opposite_test(*comparison)))
     if name in ("add", "sub", "mul"):
         result = getattr(operator, name)(left, right)
     elif name in ("floordiv", "mod") and _is_divisor(right):
@@ -221,7 +349,9 @@ def _is_divisor(dim: Dim) -> bool:
     shapes = current().shapes
     value = to_index(dim)
     plain = value.atom is not None or value.variables <= shapes.sizes
-    return plain and fits_int64(shapes, dim) and shapes.presume(dim, ">=", 1)
+    if not plain or not fits_int64(shapes, dim):
+        return False
+    return shapes.ensure(dim - 1) if shapes.is_scoped(dim) else shapes.presume(dim, ">=", 1)
 
 
 def _define_operators() -> None:

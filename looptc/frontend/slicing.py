@@ -9,12 +9,11 @@ from looptc.errors import explain
 from looptc.frontend.array import Layout, Tracer
 from looptc.frontend.context import current
 from looptc.frontend.operands import as_dim, as_int
+from looptc.frontend.positions import FAR, checked_position, clamped_bound, data_integer, from_start
 from looptc.frontend.shaping import with_unit_axes
 from looptc.frontend.views import Sliced
+from looptc.graph.nodes import Node
 from looptc.shapes.dims import Dim, floor_divide
-
-# Beyond any extent, and small enough that index arithmetic on it cannot overflow.
-_FAR = 2**60
 
 
 def basic_view(array: Tracer, items: Sequence[Any]) -> Tracer:
@@ -28,7 +27,9 @@ def basic_view(array: Tracer, items: Sequence[Any]) -> Tracer:
             runs.append(_run(item, array.dims[len(runs)]))
             shape.append(runs[-1][2])
         else:
-            runs.append((position(as_dim(item), array.dims[len(runs)], len(runs)), 1, 1))
+            runs.append(
+                (position(data_integer(item) or as_dim(item), array.dims[len(runs)], len(runs)), 1, 1)
+            )
     starts, steps, lengths = zip(*runs, strict=True) if runs else ((), (), ())
     step = Sliced(starts, steps, lengths)
     view = array.through(
@@ -47,14 +48,22 @@ def _stays_dense(array: Tracer, step: Sliced) -> bool:
     )
 
 
-def position(subscript: Dim, extent: Dim, axis: int) -> Dim:
+def position(subscript: Dim | Node, extent: Dim, axis: int) -> Dim:
     """The subscript counted from the start. An IndexError if it is out of range."""
     shapes = current().shapes
+    if isinstance(subscript, Node) or _is_open(subscript, extent):
+        return checked_position(subscript, extent, axis)
     counted = subscript if shapes.presume(subscript, ">=", 0) else subscript + extent
     if not (shapes.presume(counted, ">=", 0) and shapes.presume(extent, ">=", counted + 1)):
         index, size = shapes.show_value(subscript), shapes.show_value(extent)
         raise IndexError(explain(f"index {index} is out of bounds for axis {axis} with size {size}"))
     return counted
+
+
+def _is_open(*dims: Dim) -> bool:
+    """Whether the examples cannot speak for them: they change as the function runs, or may not be reached."""
+    builder = current().builder
+    return builder.scope.is_conditional or any(map(builder.shapes.is_scoped, dims))
 
 
 def _run(item: slice, extent: Dim) -> tuple[Dim, int, Dim]:
@@ -64,28 +73,31 @@ def _run(item: slice, extent: Dim) -> tuple[Dim, int, Dim]:
     the other side the length is 0, and the start is never used.
     """
     shapes = current().shapes
-    step = 1 if item.step is None else max(-_FAR, min(as_int(item.step), _FAR))
+    step = 1 if item.step is None else max(-FAR, min(as_int(item.step), FAR))
     if step == 0:
         raise ValueError(explain("slice step cannot be zero"))
 
-    def lower(bound: Any, least: int) -> Dim:
-        if bound is None:
-            return least
-        dim = _limited(bound)
-        return dim if shapes.presume(dim, ">=", 0) else shapes.maximum(dim + extent, least)
+    first = -(step < 0)
 
-    def upper(bound: Any, most: Dim) -> Dim:
-        if bound is None:
-            return most
-        dim = _limited(bound)
-        return shapes.minimum(dim, most) if shapes.presume(dim, ">=", 0) else dim + extent
+    def counted(bound: Any) -> Dim:
+        dim = data_integer(bound) or _limited(bound)
+        if not isinstance(dim, Node) and not _is_open(dim):
+            return dim if shapes.presume(dim, ">=", 0) else dim + extent
+        known = None if isinstance(dim, Node) else from_start(dim, extent)
+        return clamped_bound(dim, extent, first) if known is None else known
+
+    def lower(bound: Any) -> Dim:
+        return first if bound is None else shapes.maximum(counted(bound), first)
+
+    def upper(bound: Any) -> Dim:
+        return extent + first if bound is None else shapes.minimum(counted(bound), extent + first)
 
     if step > 0:
-        start = lower(item.start, 0)
-        span = upper(item.stop, extent) - start
+        start = lower(item.start)
+        span = upper(item.stop) - start
     else:
-        start = upper(item.start, extent - 1)
-        span = start - lower(item.stop, -1)
+        start = upper(item.start)
+        span = start - lower(item.stop)
     length = floor_divide(shapes.maximum(span, 0) + (abs(step) - 1), abs(step))
     if length == 0:
         return 0, 1, 0
@@ -94,7 +106,7 @@ def _run(item: slice, extent: Dim) -> tuple[Dim, int, Dim]:
 
 def _limited(bound: Any) -> Dim:
     dim = as_dim(bound)
-    return max(-_FAR, min(dim, _FAR)) if isinstance(dim, int) else dim
+    return max(-FAR, min(dim, FAR)) if isinstance(dim, int) else dim
 
 
 def along(axis: int, item: Any) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from looptc.errors import TraceError
+from looptc.errors import TraceError, explain
 from looptc.frontend.context import current, leak_error
 
 
@@ -38,10 +38,15 @@ class Traced:
 
     def __init__(self) -> None:
         self.context = current()
+        self.scope = self.context.builder.scope
 
     def check_alive(self) -> None:
         if self.context is not current():
             raise leak_error()
+        if not self.scope.is_open:
+            cause = "a value is used outside the compiled loop or branch that made it"
+            advice = "Return it from the body, or in `lt.kernel` assign it to a local name or to an array."
+            raise TraceError(explain(cause, advice))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if has_element(inputs):

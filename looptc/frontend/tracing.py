@@ -11,10 +11,12 @@ from looptc.frontend.arguments import flatten
 from looptc.frontend.capture import Capture
 from looptc.frontend.context import Context, current, running
 from looptc.frontend.inputs import Inputs, leaf_names
+from looptc.frontend.kernel.functions import as_kernel
 from looptc.frontend.results import split_result
 from looptc.frontend.stand_ins import refusing_random_draws
 from looptc.frontend.trace import Trace
 from looptc.graph.nodes import Graph
+from looptc.graph.recorder import DeadEnd
 
 
 def trace(
@@ -24,11 +26,12 @@ def trace(
     *,
     dynamic: bool | Collection[tuple[int, int]] = False,
     strict_fp: bool = False,
+    is_kernel: bool = False,
 ) -> Trace:
     """Runs `function` on stand-ins for the example arguments, and records what it computes.
 
     `dynamic` makes dimensions symbolic: True for all but those whose example is 1, or a collection of
-    (leaf position, axis). The examples are never written to.
+    (leaf position, axis). The examples are never written to. `is_kernel` keeps loops and branches.
 
     >>> import numpy as np
     >>> trace(lambda x: x.sum(axis=0), (np.ones((2, 3)),), {}).graph.outputs[0].shape
@@ -38,12 +41,14 @@ def trace(
     context = Context(Capture(), strict_fp)
     where = _definition(function)
     with running(context), refusing_random_draws(where):
-        copy = context.capture.entry(function)
+        copy = _entry(function, is_kernel)
         inputs = Inputs(context, dynamic)
         values = [inputs.add(*leaf) for leaf in zip(leaves, leaf_names(function, structure), strict=True)]
         traced_call: Any = structure.unflatten(values)
         try:
             result = copy(*traced_call[0], **traced_call[1])
+        except DeadEnd:
+            result = None  # Every call fails, or never ends.
         except ValueError as error:
             # NumPy hides our refusal when it is asked to store a traced value in a real array.
             if isinstance(error.__cause__, TraceError):
@@ -54,15 +59,23 @@ def trace(
         arguments = inputs.arguments()
         outputs, finish, returns_tuple = split_result(result, arguments, inputs.storages, where)
     name = getattr(function, "__name__", "function")
+    steps = context.builder.finish()
     graph = Graph(
-        name, tuple(inputs.nodes.values()), outputs, tuple(context.checks), context.shapes, strict_fp
+        name, tuple(inputs.nodes.values()), outputs, tuple(context.checks), context.shapes, strict_fp, steps
     )
     return Trace(graph, arguments, finish, returns_tuple)
 
 
-def call_inline(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def call_inline(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], is_kernel: bool = False
+) -> Any:
     """Makes a call of another compiled function part of the trace that is running."""
-    return current().capture.entry(function)(*args, **kwargs)
+    return _entry(function, is_kernel)(*args, **kwargs)
+
+
+def _entry(function: Callable[..., Any], is_kernel: bool) -> Any:
+    copy = current().capture.entry(function)
+    return as_kernel(copy) if is_kernel else copy
 
 
 def _definition(function: Callable[..., Any]) -> Location | None:

@@ -24,7 +24,7 @@ from looptc.frontend.operands import (
 )
 from looptc.frontend.powers import constant_power
 from looptc.frontend.registry import implements
-from looptc.frontend.scalars import SymbolicInt
+from looptc.frontend.scalars import SymbolicNumber
 from looptc.frontend.traced import Unsupported
 from looptc.graph.nodes import DType, Node
 from looptc.operations import PRIMITIVES
@@ -83,7 +83,7 @@ def _compare_integers(ufunc: np.ufunc, left: Any, right: Any) -> Node:
         if not is_weak(operand):
             continue
         dtype = INT64 if is_weak(other) else other.dtype
-        if isinstance(operand, SymbolicInt):
+        if isinstance(operand, SymbolicNumber):
             operands[side] = as_array(operand)
         elif int_fits(operand, dtype):
             operands[side] = new_result(node_of_type(operand, dtype))

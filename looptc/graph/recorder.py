@@ -2,56 +2,268 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from typing import Any
 
+from looptc.errors import LimitError, Location, explain, user_location
 from looptc.graph import nodes
 from looptc.graph.builder import GraphBuilder
-from looptc.graph.nodes import Node, Variable
-from looptc.graph.steps import Made, Step, Steps
-from looptc.shapes.constraints import Shapes
-from looptc.shapes.dims import Shape
+from looptc.graph.nodes import DType, Node, Operation, Variable
+from looptc.graph.steps import Assign, Branch, Fail, Let, Made, Step, Steps
+from looptc.shapes.dims import Dim, Shape
+from looptc.shapes.facts import ALWAYS, Facts, Test
+from looptc.shapes.scoped import ScopedShapes
+
+# The time that isl takes grows steeply with the depth of a loop nest.
+MAX_LOOP_DEPTH = 12
+# Loops, branches and calls together. Each takes several frames of Python's stack.
+MAX_NESTING = 64
+
+
+class DeadEnd(BaseException):
+    """The path that is being traced never gets further: it has jumped elsewhere, or failed.
+
+    It is no `Exception`, so that the user's `except` clauses let it pass.
+    """
+
+
+class Scope:
+    """A list of steps that is being recorded: the top level, a loop's body or one side of a branch.
+
+    When only one side of a branch goes on, everything after the branch is recorded in that side, where
+    its nodes and facts can be used. That side is the `sequel` of the scope, and has the same `owner`.
+    """
+
+    def __init__(self, parent: Scope | None, facts: Facts, is_conditional: bool) -> None:
+        self.parent = parent
+        self.facts = facts
+        self.is_conditional: bool = is_conditional or (parent is not None and parent.is_conditional)
+        self.is_open = True
+        self.owner = self
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.nesting: int = parent.owner.nesting + 1 if parent else 0
+        # The bodies of the enclosing loops, outermost first. A body has its loop's `counter`.
+        self.loops: tuple[Scope, ...] = parent.loops if parent else ()
+        self.counter = ""
+        # Set on a body that was traced under an assumption that has turned out wrong.
+        self.is_stale = False
+        self.is_first_attempt = False
+        # Reads that still give their variable's present value.
+        self.reads: dict[Variable, Node] = dict(parent.reads) if parent else {}
+        self.assigned: set[Variable] = set()
+        self.lets: dict[Node, Dim] = dict(parent.lets) if parent else {}
+        self.sequel: tuple[Scope, Callable[[Steps], Steps]] | None = None
+        self.made: list[Any] = []
+        # Steps that hold other scopes are built last, since those may be added to until then.
+        self.entries: list[Step | list[Node] | Callable[[], Steps]] = []
+
+    def chain(self) -> list[Scope]:
+        """This scope and its sequels."""
+        scopes = [self]
+        while scopes[-1].sequel:
+            scopes.append(scopes[-1].sequel[0])
+        return scopes
+
+    def steps(self) -> Steps:
+        rest: Steps = ()
+        for scope in reversed(self.chain()):
+            own: list[Step] = []
+            for entry in scope.entries:
+                if isinstance(entry, list):
+                    own.append(Made(tuple(entry)))
+                else:
+                    own += entry() if callable(entry) else (entry,)
+            rest = (*own, *(scope.sequel[1](rest) if scope.sequel else ()))
+        return rest
 
 
 class Recorder(GraphBuilder):
-    def __init__(self, shapes: Shapes) -> None:
+    shapes: ScopedShapes
+
+    def __init__(self, shapes: ScopedShapes) -> None:
         super().__init__(shapes)
-        self._steps: list[Step] = []
-        self._placed = 0
+        shapes.guard = self.guard
+        self.root = self.scope = Scope(None, Facts(), is_conditional=False)
+        self.has_steps = False
+        # The number of places so far after which a failing call skips steps.
+        self.failures = 0
+
+    def node(
+        self,
+        operation: Operation,
+        inputs: Sequence[Node],
+        shape: Sequence[Dim],
+        dtype: DType,
+        where: Location | None = None,
+    ) -> Node:
+        known = len(self._made)
+        node = super().node(operation, inputs, shape, dtype, where)
+        if len(self._made) > known:
+            self.scope.made.append(next(reversed(self._made)))
+            entries = self.scope.entries
+            if entries and isinstance(entries[-1], list):
+                entries[-1].append(node)
+            else:
+                entries.append([node])
+        return node
 
     def read(self, variable: Variable, shape: Shape | None = None) -> Node:
         """The variable's present value. `shape` is for a shapeless variable."""
+        if shape is not None or variable not in self.scope.reads:
+            self.scope.reads[variable] = self.target(variable, shape)
+        return self.scope.reads[variable]
+
+    def target(self, variable: Variable, shape: Shape | None = None) -> Node:
+        """The whole variable, to assign to."""
         known = variable.shape if shape is None else shape
         assert known is not None, "a shapeless variable is read with the shape that it now has"
         return self.node(nodes.Read(variable), (), known, variable.dtype)
 
     def add(self, step: Step) -> None:
-        self._place_nodes()
-        self._steps.append(step)
+        self.has_steps = True
+        self.scope.entries.append(step)
+
+    def assign(self, stores: Sequence[tuple[Node, Node]]) -> None:
+        """One `Assign` of the pairs of a target and a value."""
+        if not stores:
+            return
+        targets, values = zip(*stores, strict=True)
+        self.add(Assign(targets, values, user_location()))
+        for target in targets:
+            while not isinstance(target.operation, nodes.Read):
+                target = target.inputs[0]
+            self.scope.reads.pop(target.operation.variable, None)
+            scope: Scope | None = self.scope
+            while scope and target.operation.variable not in scope.assigned:
+                scope.assigned.add(target.operation.variable)
+                scope = scope.parent
+
+    def changed_parts(self, target: Node, present: Node | None, value: Node) -> list[tuple[Node, Node]]:
+        """The stores that give `value` to the target, which holds `present`. They are to be made in order."""
+        parts, base = [], value
+        while base is not present and isinstance(base.operation, nodes.Update):
+            parts.append((base.operation, base.inputs[1]))
+            base = base.inputs[0]
+        if base is not present:
+            return [(target, value)]
+        return [(self.slice(target, at.starts, at.steps, part.shape), part) for at, part in reversed(parts)]
+
+    def let(self, value: Node, label: str, least: Dim, most: Dim) -> Dim:
+        """A symbol for an int64 at rank 0, which is sure to lie in the range."""
+        if value not in self.scope.lets:
+            symbol, in_range = self.shapes.scoped_symbol(label, least, most)
+            self.add(Let(str(symbol), value))
+            self.scope.lets[value] = symbol
+            self.scope.facts = self.shapes.facts = self.scope.facts.given(in_range, [str(symbol)])
+        return self.scope.lets[value]
+
+    def fail_if(self, condition: Node, error: type[Exception], message: str) -> None:
+        """For a failure after which the steps that follow are still safe."""
+        self.add(Branch(condition, (Fail(error, message),), ()))
+
+    def fail(self, error: type[Exception], message: str) -> BaseException:
+        """What to raise at a failure that is certain once this place is reached."""
+        if not self.scope.is_conditional:
+            return error(message)
+        self.failures += 1
+        self.add(Fail(error, message))
+        return DeadEnd()
+
+    def guard(self, test: Test, error: type[Exception], message: str) -> None:
+        """The rest of this scope runs if the test holds. Otherwise the call fails."""
+        if not self.shapes.is_possible(test):
+            raise self.fail(error, message)
+        self.failures += 1
+        self.continue_if(test, lambda rest: (Branch(test, rest, (Fail(error, message),)),))
+
+    def continue_if(self, test: Test, place: Callable[[Steps], Steps]) -> None:
+        """Records the rest of this scope in a new side of a branch. See `resume`."""
+        with self.nested(test) as side:
+            self.has_steps = True
+        self.resume(side, place)
 
     @contextmanager
-    def nested(self) -> Iterator[list[Step]]:
-        """Collects the steps of a loop's or a branch's body. To discard them, do not add their loop."""
-        self._place_nodes()
-        outer, self._steps, known = self._steps, [], len(self._made)
+    def nested(self, test: Test = ALWAYS, counter: str = "", is_conditional: bool = True) -> Iterator[Scope]:
+        """Records in a new scope where `test` holds. It is discarded unless it is attached or resumed."""
+        outer = self.scope
+        scope = Scope(outer, outer.facts.given(test, [counter] if counter else ()), is_conditional)
+        if counter:
+            scope.loops, scope.counter, scope.reads = (*outer.loops, scope), counter, {}
+        _check_depth(scope)
+        self._move_to(scope)
         try:
-            yield self._steps
-            self._place_nodes()
+            yield scope
         finally:
-            # Nothing outside the body may share a node that was made in it.
-            while len(self._made) > known:
-                self._made.popitem()
-            self._steps, self._placed = outer, known
+            self._close(scope, outer)
+
+    def attach(self, build: Callable[[], Steps], *scopes: Scope) -> None:
+        """Adds the steps that `build` will make of the closed scopes."""
+        self.has_steps = True
+        self.scope.entries.append(build)
+        for scope in scopes:
+            for variable in scope.assigned:
+                self.scope.reads.pop(variable, None)
+
+    def resume(self, side: Scope, place: Callable[[Steps], Steps]) -> None:
+        """Makes a closed scope the sequel of this one. `place` gives the steps that hold its steps."""
+        self.scope.sequel = side, place
+        for scope in side.chain():
+            scope.is_open, scope.owner = True, self.scope.owner
+        self._move_to(scope)
+
+    def mark(self) -> Scope:
+        """An empty scope at this place, to `visit` later."""
+        with self.nested(is_conditional=False) as scope:
+            pass
+        self.scope.entries.append(scope.steps)
+        return scope
+
+    @contextmanager
+    def visit(self, scope: Scope) -> Iterator[None]:
+        """Records at the end of another scope, sharing no nodes with the rest."""
+        if scope is self.scope:
+            yield
+            return
+        here, made, known = self.scope, self._made, len(scope.made)
+        self._made = {}
+        self._move_to(scope)
+        try:
+            yield
+        finally:
+            del scope.made[known:]
+            self._made = made
+            self._move_to(here)
+
+    def return_to_root(self) -> None:
+        """Ends the top level's sequels, so that more can follow them."""
+        if self.root.sequel:
+            side, place = self.root.sequel
+            self.root.sequel = None
+            self._close(side, self.root)
+            self.root.entries.append(lambda: place(side.steps()))
 
     def finish(self) -> Steps:
         """The steps for `Graph.steps`; none if there was no control flow and no assignment."""
-        if self._steps:
-            self._place_nodes()
-        return tuple(self._steps)
+        return self.root.steps() if self.has_steps else ()
 
-    def _place_nodes(self) -> None:
-        fresh = tuple(islice(reversed(self._made.values()), len(self._made) - self._placed))
-        if fresh:
-            self._steps.append(Made(fresh[::-1]))
-        self._placed = len(self._made)
+    def _close(self, scope: Scope, outer: Scope) -> None:
+        for closed in scope.chain():
+            closed.is_open = False
+            # Nothing outside may share a node that was made inside.
+            while closed.made:
+                self._made.pop(closed.made.pop(), None)
+        self._move_to(outer)
+
+    def _move_to(self, scope: Scope) -> None:
+        self.scope, self.shapes.facts = scope, scope.facts
+
+
+def _check_depth(scope: Scope) -> None:
+    if len(scope.loops) > MAX_LOOP_DEPTH:
+        cause = f"loops are nested more than {MAX_LOOP_DEPTH} deep"
+        raise LimitError(explain(cause, "Merge some of them, or write the inner ones as array operations."))
+    if scope.nesting > MAX_NESTING:
+        cause = f"loops, branches and calls are nested more than {MAX_NESTING} deep"
+        advice = "Write a recursion that depends on data as a loop, and a long `elif` chain as a table."
+        raise LimitError(explain(cause, advice))

@@ -78,6 +78,10 @@ class Compiled:
         check_writes(self._trace, leaves)
         outputs = self._native(*stand_ins)
         assert outputs is not NotImplemented, "the native guards refuse arguments that fit the trace"
+        for argument, leaf, stand_in in zip(self._trace.arguments, leaves, stand_ins, strict=True):
+            # A kernel that writes in place has written to the copy, if one was needed.
+            if isinstance(argument, ArrayArgument) and argument.written and stand_in is not leaf:
+                leaf[...] = stand_in
         return outputs if self._trace.finish is None else self._trace.finish(leaves, outputs)
 
 

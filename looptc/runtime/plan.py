@@ -213,5 +213,8 @@ def _scalar_types(dtype: DType) -> list[type]:
 def _raise_fault(checks: Sequence[CheckSite], fault: bytes) -> NoReturn:
     number, subscript, extent = struct.unpack(f"{FAULT_WORDS}q", fault)
     site = checks[number - 1]
+    if site.failure is not None:
+        error, message = site.failure
+        raise error(message)
     cause = f"index {subscript} is out of bounds for axis {site.axis} with size {extent}"
     raise IndexError(explain(cause, where=site.where))

@@ -1,6 +1,7 @@
 """Compares traced functions with plain NumPy. Every behaviour test goes through `run`."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -17,15 +18,33 @@ def run(function, *args, dynamic=False, **kwargs):
 
 def check(function, *args, modes=(False, True), **kwargs):
     """Asserts that results, aliasing and the arguments' final values are NumPy's, static and symbolic."""
+    _compare(function, [partial(run, function, dynamic=dynamic) for dynamic in modes], args, kwargs)
+
+
+def check_compiled(decorator, function, *args, modes=(False, True)):
+    """Like `check`, but always in native code, under `lt.jit` or `lt.kernel`."""
+    _compare(function, [decorator(function, dynamic=dynamic) for dynamic in modes], args, {})
+
+
+def steps_of(body, kind):
+    """The steps of one kind, at any depth."""
+    found = []
+    for step in body:
+        found += [step] * isinstance(step, kind)
+        found += steps_of((*getattr(step, "body", ()), *getattr(step, "otherwise", ())), kind)
+    return found
+
+
+def _compare(function, versions, args, kwargs):
     leaves, structure = flatten(args, kwargs)
     expected_leaves = [clone(leaf) for leaf in leaves]
     plain_args, plain_kwargs = structure.unflatten(expected_leaves)
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         expected = function(*plain_args, **plain_kwargs)
-    for dynamic in modes:
+    for version in versions:
         actual_leaves = [clone(leaf) for leaf in leaves]
         own_args, own_kwargs = structure.unflatten(actual_leaves)
-        actual = run(function, *own_args, dynamic=dynamic, **own_kwargs)
+        actual = version(*own_args, **own_kwargs)
         assert_same(actual, expected)
         assert_same(actual_leaves, expected_leaves)
         assert _aliases(actual, actual_leaves) == _aliases(expected, expected_leaves)

@@ -1,0 +1,1 @@
+"""Compiled loops and branches, and the values that pass through them."""

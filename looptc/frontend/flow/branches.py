@@ -1,0 +1,98 @@
+"""Traces both sides of a branch, and joins their values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from looptc.errors import ShapeError, explain
+from looptc.frontend.array import Tracer
+from looptc.frontend.context import current
+from looptc.frontend.dtypes import BOOL
+from looptc.frontend.evaluation import Origin
+from looptc.frontend.flow.carriers import merge
+from looptc.frontend.flow.jumps import skip_rest_after_jumps
+from looptc.frontend.flow.paths import Path, Values, end_path
+from looptc.frontend.flow.state import Rules
+from looptc.frontend.scalars import SymbolicBool, SymbolicNumber, python_bool
+from looptc.frontend.truth import Truth
+from looptc.graph.recorder import DeadEnd, Scope
+from looptc.shapes.facts import Test
+
+
+def as_condition(value: Any) -> bool | SymbolicBool:
+    """`bool(value)`, left to run time if it must be."""
+    if isinstance(value, SymbolicBool):
+        return python_bool(value.truth)
+    if isinstance(value, SymbolicNumber):
+        return as_condition(value != 0)
+    if not isinstance(value, Tracer):
+        return bool(value)
+    builder = current().builder
+    if not all(builder.shapes.presume(dim, "==", 1) for dim in value.dims):
+        cause = f"the truth value of an array of shape {builder.shapes.show_shape(value.dims)} is ambiguous"
+        raise ShapeError(explain(cause, "Use `.any()` or `.all()`, or choose by element with `np.where`."))
+    if value.origin in (Origin.INDEX, Origin.CAPTURED):
+        return bool(value)
+    node = builder.reshape(builder.conform(value.node, (1,) * value.ndim), ())
+    if node.dtype != BOOL:
+        node = builder.elementwise("not_equal", [node, builder.literal(np.zeros((), node.dtype)[()])], BOOL)
+    return SymbolicBool(Truth(node))
+
+
+@dataclass(frozen=True)
+class Side:
+    """One side of a branch, traced but not yet added. It has no `path` if it never reaches its end."""
+
+    scope: Scope
+    path: Path | None
+
+
+class Fork:
+    """A branch whose sides are being traced."""
+
+    def __init__(self, truth: Truth, if_true: Callable[[], Values], if_false: Callable[[], Values]) -> None:
+        context = current()
+        self._truth = truth
+        self._jumps, self._failures = len(context.jumps), context.builder.failures
+        self.sides = _trace_side(truth.if_true, if_true), _trace_side(truth.if_false, if_false)
+
+    def join(self, rules: Rules) -> Values:
+        builder, truth, (first, second) = current().builder, self._truth, self.sides
+        if first.path and not second.path:
+            builder.has_steps = True
+            builder.resume(first.scope, lambda rest: truth.branch(rest, second.scope.steps()))
+            return first.path.values
+        if second.path and not first.path:
+            builder.has_steps = True
+            builder.resume(second.scope, lambda rest: truth.branch(first.scope.steps(), rest))
+            return second.path.values
+        paths = [side.path for side in self.sides if side.path]
+        carriers, sharing = merge(paths, rules, may_fail=builder.failures > self._failures)
+        builder.attach(
+            lambda: truth.branch(first.scope.steps(), second.scope.steps()), first.scope, second.scope
+        )
+        if not paths:
+            raise DeadEnd
+        skip_rest_after_jumps(self._jumps)
+        return carriers.load(sharing)
+
+
+def branch(
+    condition: Any, if_true: Callable[[], Values], if_false: Callable[[], Values], rules: Rules
+) -> Values:
+    decided = as_condition(condition)
+    if isinstance(decided, SymbolicBool):
+        return Fork(decided.truth, if_true, if_false).join(rules)
+    return if_true() if decided else if_false()
+
+
+def _trace_side(test: Test, body: Callable[[], Values]) -> Side:
+    path = None
+    with current().builder.nested(test) as scope, suppress(DeadEnd):
+        path = end_path(body())
+    return Side(scope, path)

@@ -1,0 +1,102 @@
+"""Traces a loop's body until what it assumes of the state is also true of what it leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from looptc.errors import LimitError, explain
+from looptc.frontend.context import current
+from looptc.frontend.flow.branches import as_condition
+from looptc.frontend.flow.carriers import Carriers
+from looptc.frontend.flow.jumps import Target, skip_rest_after_jumps
+from looptc.frontend.flow.paths import Path, Values, end_path
+from looptc.frontend.flow.sharing import find_sharing
+from looptc.frontend.flow.state import Rules, State
+from looptc.frontend.positions import FAR
+from looptc.frontend.scalars import SymbolicBool, python_int
+from looptc.graph.recorder import DeadEnd
+from looptc.graph.steps import ForRange, Leave, Repeat
+from looptc.shapes.dims import Dim
+
+# Each attempt drops an assumption for good, and a value passes from one name to the next in each.
+_MAX_ATTEMPTS = 100
+
+
+@dataclass(frozen=True)
+class Trip:
+    """What a body can do: use the `counter`, and jump to its `end` or to the loop's `exit`."""
+
+    counter: Any
+    end: Target
+    exit: Target
+    _exits: list[Path]
+
+    def leave_unless(self, condition: Any, values: Values) -> None:
+        decided = as_condition(condition)
+        if decided is False:
+            self.exit.jump(values)
+        if isinstance(decided, SymbolicBool):
+            builder, truth = current().builder, decided.truth
+            self._exits.append(end_path(values))
+            builder.add(Leave(self.end.scope.counter, (~truth).node))
+
+
+def loop(
+    label: str,
+    bounds: tuple[Dim, Dim] | None,
+    initial: Values,
+    body: Callable[[Trip, Values], Values],
+    rules: Rules,
+) -> Values:
+    """`for label in range(*bounds)`, or without bounds until it is left. Gives the values after it."""
+    context = current()
+    builder, shapes = context.builder, context.shapes
+    start, stop = bounds or (0, FAR)
+    if shapes.proves(start - stop):
+        return initial
+    entry, exit_target, earlier = end_path(initial), Target(), len(context.jumps)
+    state = State(rules).including(entry).with_varying_scalars()
+    sharing = find_sharing([entry], state.slots)
+    for number in range(_MAX_ATTEMPTS):
+        del context.jumps[earlier:]
+        carriers = Carriers(state, [entry])
+        counter, in_range = shapes.scoped_symbol(label, start, stop - 1)
+        exits: list[Path] = []
+        with builder.nested(in_range, counter=str(counter)) as scope:
+            scope.is_first_attempt = number == 0
+            end = Target()
+            with suppress(DeadEnd):
+                end.jump(body(Trip(python_int(counter), end, exit_target, exits), carriers.load(sharing)))
+        ends = end.take_paths()
+        exits += exit_target.take_paths()
+        assumed = state, sharing
+        for path in (*ends, *exits):
+            state = state.including(path)
+        sharing |= find_sharing([entry, *ends, *exits], state.slots)
+        if (state, sharing) == assumed and not scope.is_stale:
+            break
+        rough = next((outer for outer in builder.scope.loops if outer.is_first_attempt), None)
+        if rough is not None:
+            # That body is traced again, so rough types will do. Otherwise each level would double the work.
+            rough.is_stale = True
+            carriers = Carriers(state, [entry])
+            break
+    else:
+        cause = f"the types and shapes of a loop's values have not settled after {_MAX_ATTEMPTS} attempts"
+        raise LimitError(explain(cause, "Start each value with the type and the shape that it ends with."))
+    carriers.clear(skipping=entry)
+    for path in (entry, *ends, *exits):
+        carriers.store(path)
+    if bounds is None:
+        builder.attach(lambda: (Repeat(scope.counter, scope.steps()),), scope, entry.end)
+    else:
+        builder.attach(lambda: (ForRange(scope.counter, start, stop, scope.steps()),), scope, entry.end)
+    is_entered = shapes.proves(stop - 1 - start)
+    arriving = [*exits, *(ends if bounds else ()), *(() if is_entered else (entry,))]
+    if not arriving:
+        raise DeadEnd
+    skip_rest_after_jumps(earlier)
+    return carriers.load(find_sharing(arriving, state.slots))

@@ -1,0 +1,135 @@
+"""Python's built-in functions and those of `math`, on values that are known only as the function runs."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from looptc.errors import TraceError, explain
+from looptc.frontend.array import Tracer
+from looptc.frontend.context import current
+from looptc.frontend.dtypes import FLOAT64, INT64
+from looptc.frontend.flow.branches import as_condition
+from looptc.frontend.flow.carriers import converted
+from looptc.frontend.flow.paths import Kind, Leaf
+from looptc.frontend.kernel.expressions import choose, scalar_kind, scalar_of
+from looptc.frontend.operands import as_array, as_dim
+from looptc.frontend.scalars import DataInt, SymbolicInt, SymbolicNumber, python_int, python_number
+from looptc.frontend.traced import Traced, call
+from looptc.graph.nodes import DType, Node
+
+
+def _scalar(value: Any, dtype: DType) -> Node:
+    array = as_array(value) if isinstance(value, Traced) else as_array(dtype.type(value))
+    if array.ndim:
+        shape = current().shapes.show_shape(array.dims)
+        advice = "Index it, or use NumPy's function of the same name."
+        raise TraceError(explain(f"a number is needed, not an array of shape {shape}", advice))
+    return current().builder.cast(array.node, dtype)
+
+
+def _is_integral(value: Any) -> bool:
+    return isinstance(value, int) or (isinstance(value, Tracer) and value.dtype.kind != "f")
+
+
+def _int(value: Any) -> Any:
+    return value if isinstance(value, SymbolicInt | DataInt) else DataInt(_scalar(value, INT64))
+
+
+def _float(value: Any) -> SymbolicNumber:
+    return python_number(_scalar(value, FLOAT64))
+
+
+def _rounded(ufunc: np.ufunc, value: Any) -> Any:
+    return _int(value if _is_integral(value) else call(ufunc, _float(value)))
+
+
+def _round(number: Any, ndigits: Any = None) -> Any:
+    # Python rounds a float to digits in decimal, which NumPy's scaling does not match.
+    return _rounded(np.rint, number) if ndigits is None else round(number, ndigits)
+
+
+def _extreme(builtin: Callable[..., Any], *values: Any, **options: Any) -> Any:
+    if options:
+        return builtin(*values, **options)
+    items = list(values[0]) if len(values) == 1 else list(values)
+    return reduce(partial(_better, builtin), items) if items else builtin(items)
+
+
+def _better(builtin: Callable[..., Any], best: Any, other: Any) -> Any:
+    """As in Python, `other` wins only if it is strictly better, so a NaN stays only if it comes first."""
+    builder, shapes = current().builder, current().shapes
+    if not any(isinstance(value, Traced) for value in (best, other)):
+        return builtin(best, other)
+    if all(type(value) in (int, SymbolicInt) for value in (best, other)):
+        return python_int((shapes.minimum if builtin is min else shapes.maximum)(as_dim(best), as_dim(other)))
+    leaves = Leaf.of(best), Leaf.of(other)
+    kind = scalar_kind(*leaves)
+    if kind is None:
+        return choose(other < best if builtin is min else other > best, lambda: other, lambda: best)
+    if kind.dtype.kind in "iu" and any(isinstance(value, SymbolicInt | DataInt) for value in (best, other)):
+        # The loser need not fit the winner's type.
+        kind = kind if kind.dtype.itemsize == INT64.itemsize else Kind(INT64, True)
+    operands = [converted(leaf, kind.dtype) for leaf in leaves]
+    if kind.dtype.kind != "f":
+        return scalar_of(
+            builder.elementwise("minimum" if builtin is min else "maximum", operands, kind.dtype), kind
+        )
+    wins = builder.elementwise("greater" if builtin is min else "less", operands, np.dtype(bool))
+    return scalar_of(builder.elementwise("where", [wins, *reversed(operands)], kind.dtype), kind)
+
+
+def _sum(values: Any, /, start: Any = 0) -> Any:
+    if not isinstance(values, Tracer):
+        return sum(values, start)
+    return start + values.sum(axis=0, dtype=call(np.result_type, start, values))
+
+
+def _logical(builtin: Callable[[Any], bool], reduction: Callable[..., Any], values: Any, /) -> Any:
+    is_vector = isinstance(values, Tracer) and values.ndim == 1
+    return as_condition(call(reduction, values)) if is_vector else builtin(values)
+
+
+def _of_floats(ufunc: np.ufunc, *values: Any) -> SymbolicNumber:
+    if len(values) != ufunc.nin:
+        raise TraceError(explain(f"this function compiles with {ufunc.nin} arguments, not {len(values)}"))
+    return python_number(call(ufunc, *(as_array(_float(value)) for value in values)).node)
+
+
+def _log(value: Any, base: Any = None) -> Any:
+    logarithm: Any = _of_floats(np.log, value)
+    return logarithm if base is None else logarithm / _of_floats(np.log, base)
+
+
+def _hypot(*values: Any) -> Any:
+    return reduce(partial(_of_floats, np.hypot), values[1:], _of_floats(np.fabs, values[0]))
+
+
+_SAME_NAMES = (
+    *("sqrt", "cbrt", "exp", "exp2", "expm1", "log2", "log10", "log1p", "fabs", "fmod", "copysign"),
+    *("sin", "cos", "tan", "sinh", "cosh", "tanh", "degrees", "radians", "isnan", "isinf", "isfinite"),
+    *("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh", "pow"),
+)
+
+# Each stands in for its key when an argument is traced.
+REPLACEMENTS: dict[object, Callable[..., Any]] = {
+    **{getattr(math, name): partial(_of_floats, getattr(np, name)) for name in _SAME_NAMES},
+    **{getattr(math, name): partial(_rounded, getattr(np, name)) for name in ("floor", "ceil", "trunc")},
+    math.log: _log,
+    math.hypot: _hypot,
+    operator.truth: as_condition,
+    bool: as_condition,
+    int: _int,
+    float: _float,
+    round: _round,
+    min: partial(_extreme, min),
+    max: partial(_extreme, max),
+    sum: _sum,
+    any: partial(_logical, any, np.any),
+    all: partial(_logical, all, np.all),
+}

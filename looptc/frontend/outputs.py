@@ -1,0 +1,82 @@
+"""A graph's outputs, including those that only exist under a check or whose shapes depend on data."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from looptc.frontend.context import current
+from looptc.frontend.dtypes import INT64
+from looptc.frontend.evaluation import NDArray
+from looptc.graph.nodes import DType, Node, Release, Variable
+from looptc.shapes.dims import Dim, to_index
+from looptc.shapes.index import Index
+
+
+class Outputs:
+    """`symbols` gives the output that holds each scoped symbol which the result needs."""
+
+    def __init__(self) -> None:
+        self.symbols: dict[str, int] = {}
+        self._sources: list[Node | Variable] = []
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+    def add(self, node: Node) -> int:
+        """An output's number. If its shape `is_scoped`, the output is an address for `take_block`."""
+        builder = current().builder
+        self.export(node.shape)
+        if has_scoped_shape(node) or builder.scope.is_conditional:
+            variable = Variable("result", node.dtype, None if has_scoped_shape(node) else node.shape)
+            builder.assign([(builder.target(variable, node.shape), node)])
+            self._sources.append(variable)
+        else:
+            self._sources.append(node)
+        return len(self) - 1
+
+    def export(self, dims: Iterable[Dim]) -> None:
+        """Makes outputs of the scoped symbols in them."""
+        builder, shapes = current().builder, current().shapes
+        for dim in dims:
+            for name in sorted(to_index(dim).variables.intersection(shapes.spans).difference(self.symbols)):
+                self.symbols[name] = self.add(builder.size_value(shapes.as_dim(Index.of(name))))
+
+    def finish(self) -> tuple[Node, ...]:
+        builder = current().builder
+        builder.return_to_root()
+
+        def at_root(source: Node | Variable) -> Node:
+            if isinstance(source, Node):
+                return source
+            return (
+                builder.node(Release(source), (), (), INT64) if source.shape is None else builder.read(source)
+            )
+
+        return tuple(map(at_root, self._sources))
+
+
+def has_scoped_shape(node: Node) -> bool:
+    return any(map(current().shapes.is_scoped, node.shape))
+
+
+def take_block(address: int, shape: list[int], dtype: DType) -> NDArray:
+    """Copies memory that the kernel allocated into an array, and frees it."""
+    try:
+        array = np.empty(shape, dtype)
+        if array.size:
+            ctypes.memmove(array.ctypes.data, address, array.nbytes)
+        return array
+    finally:
+        _free()(ctypes.c_void_p(address))
+
+
+@cache
+def _free() -> Any:
+    free = ctypes.CDLL(None).free
+    free.restype = None
+    return free

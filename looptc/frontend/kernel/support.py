@@ -16,8 +16,15 @@ from looptc.frontend.context import current
 from looptc.frontend.flow.branches import branch
 from looptc.frontend.kernel.expressions import (
     Lazy,
+    all_hold,
+    and_values,
+    any_holds,
+    choose,
+    compare,
+    negated,
+    or_values,
 )
-from looptc.frontend.kernel.frames import PATH_RULES
+from looptc.frontend.kernel.frames import PATH_RULES, UNBOUND, Flow, Frame, bound
 from looptc.frontend.kernel.functions import rewritten
 from looptc.frontend.kernel.library import REPLACEMENTS
 from looptc.frontend.kernel.sequences import COUNTING
@@ -28,8 +35,24 @@ from looptc.frontend.traced import Traced
 from looptc.frontend.views import UNNAMED
 
 __all__ = [
-    *("UNBOUND", "Flow", "Frame", "all_hold", "and_values", "any_holds", "assert_that", "bound", "callee"),
-    *("choose", "compare", "counting", "failure", "indexable", "named", "negated", "or_values", "writable"),
+    "UNBOUND",
+    "Flow",
+    "Frame",
+    "all_hold",
+    "and_values",
+    "any_holds",
+    "assert_that",
+    "bound",
+    "callee",
+    "choose",
+    "compare",
+    "counting",
+    "failure",
+    "indexable",
+    "named",
+    "negated",
+    "or_values",
+    "writable",
 ]
 
 _CONTAINERS = list | dict | set | deque | bytearray

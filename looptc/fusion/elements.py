@@ -132,21 +132,35 @@ def _within(
     return [Element(node, tuple(index), tuple(open_bounds))]
 
 
+def matching_runs(old: Sequence[Index], new: Sequence[Index]) -> list[tuple[list[int], list[int]]]:
+    """Pairs runs of a reshape's old and new axes that hold the same elements. Extents of 1 are in none.
+
+    The counts of the two shapes are equal, so what is left between the runs that visibly match is one run.
+    """
+    before, after = ([axis for axis, extent in enumerate(shape) if extent != 1] for shape in (old, new))
+    ends: list[list[tuple[list[int], list[int]]]] = []
+    for direction in (1, -1):
+        before, after = before[::direction], after[::direction]
+        ends.append([])
+        while True:
+            lengths = itertools.product(range(1, len(before)), range(1, len(after)))
+            runs = ((before[:taken], after[:made]) for taken, made in lengths)
+            run = next(
+                (r for r in runs if product(old[k] for k in r[0]) == product(new[k] for k in r[1])), None
+            )
+            if run is None:
+                break
+            ends[-1].append((run[0][::direction], run[1][::direction]))
+            before, after = before[len(run[0]) :], after[len(run[1]) :]
+    middle = [(before[::-1], after[::-1])] if before or after else []
+    return ends[0] + middle + ends[1][::-1]
+
+
 def _reshaped(index: Sequence[Index], old: Sequence[Index], new: Sequence[Index]) -> list[Index]:
     """Converts run by run, so that axes which the reshape leaves alone stay free of division."""
-    real = [(at, extent) for at, extent in zip(index, old, strict=True) if extent != 1]
-    index, old = [at for at, _ in real], [extent for _, extent in real]
-    targets = [extent for extent in new if extent != 1]
-    result: list[Index] = []
-    while targets:
-        runs = itertools.product(range(1, len(old) + 1), range(1, len(targets) + 1))
-        taken, made = next(
-            (run for run in runs if product(old[: run[0]]) == product(targets[: run[1]])),
-            (len(old), len(targets)),
-        )
-        if taken == len(old) or made == len(targets):
-            taken, made = len(old), len(targets)
-        result += unflatten(flatten(index[:taken], old[:taken]), targets[:made])
-        index, old, targets = index[taken:], old[taken:], targets[made:]
-    found = iter(result)
-    return [ZERO if extent == 1 else next(found) for extent in new]
+    result = [ZERO] * len(new)
+    for taken, made in matching_runs(old, new):
+        position = flatten([index[axis] for axis in taken], [old[axis] for axis in taken])
+        for axis, at in zip(made, unflatten(position, [new[axis] for axis in made]), strict=True):
+            result[axis] = at
+    return result

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from looptc.fusion.groups import Decision, Group, Grouper
+from looptc.fusion.choose import choose_stages
+from looptc.fusion.decisions import Decision
+from looptc.fusion.groups import Group, Grouper
 from looptc.fusion.links import find_links
 from looptc.fusion.policy import Policy
 from looptc.fusion.profit import Profit
+from looptc.fusion.record import record_decisions
 from looptc.fusion.refine import Refinement, refine
-from looptc.fusion.stages import Stage, choose_stages
-from looptc.graph.nodes import Graph
+from looptc.fusion.spills import cheaper_recomputed
+from looptc.fusion.stages import Stage
+from looptc.fusion.traits import measure
+from looptc.fusion.two_stage import split_interleaved_reductions
+from looptc.graph.nodes import Graph, Node
+
+# Recomputing an array changes the groups, which may expose another. Later rounds rarely find any.
+_MOST_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -18,12 +27,21 @@ class Fused:
     graph: Graph
     refinements: dict[Stage, Refinement]
     groups: list[Group]
-    decisions: tuple[Decision, ...] = ()
+    decisions: tuple[Decision, ...]
 
 
 def fuse(graph: Graph, policy: Policy) -> Fused:
-    stages = choose_stages(graph, policy)
-    refinements = refine(stages, graph.shapes)
-    free = {stage: list(stage.extents) for stage in stages}
-    profit = Profit(refinements, graph.shapes, policy)
-    return Fused(graph, refinements, Grouper(free, find_links(refinements), profit, outermost=True).run())
+    graph, shapes = split_interleaved_reductions(graph, policy), graph.shapes
+    recomputed: set[Node] = set()
+    for _ in range(_MOST_ROUNDS):
+        staging = choose_stages(graph, policy, recomputed)
+        refinements = refine(staging.stages, shapes, policy)
+        free = {stage: list(stage.extents) for stage in staging.stages}
+        profit = Profit(measure(refinements, shapes, policy), shapes, policy)
+        grouper = Grouper(free, find_links(refinements, shapes), profit, outermost=True)
+        groups = grouper.run()
+        spilled = cheaper_recomputed(staging, groups, shapes, policy)
+        if spilled <= recomputed:
+            break
+        recomputed |= spilled
+    return Fused(graph, refinements, groups, record_decisions(staging, refinements, grouper, shapes))

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import heapq
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from looptc.fusion.links import Link
-from looptc.fusion.profit import Profit
-from looptc.fusion.routes import Route
+from looptc.fusion.decisions import Decision as Decision
+from looptc.fusion.kinds import Kind
+from looptc.fusion.links import Link, horizontal_link
+from looptc.fusion.ordering import Ordering
+from looptc.fusion.profit import Free, Profit
+from looptc.fusion.routes import spoiled
 from looptc.fusion.shared_loops import SharedLoop, join_loops
 from looptc.fusion.stages import Stage
+from looptc.shapes.index import Index
 
-
-@dataclass(frozen=True)
-class Decision:
-    """One fusion that was considered. `route` leads from the first value's loop to the second's."""
-
-    kind: str
-    fused: bool
-    route: Route | None
-    reason: str
+# A nest is offered to this many earlier nests of the same outer extent, which keeps the offers linear.
+_HORIZONTAL_NEIGHBOURS = 2
 
 
 @dataclass(eq=False)
@@ -35,129 +31,125 @@ class Group:
     inner: list[Group] = field(default_factory=list)
 
 
-@dataclass
-class _Place:
-    """A group's edges to the others, and its rank in a topological order of them."""
-
-    rank: int
-    before: set[Group] = field(default_factory=set)
-    after: set[Group] = field(default_factory=set)
-
-
 class Grouper:
-    """Groups some stages along the axes that enclosing loops have left free."""
+    """Groups some stages along the axes that enclosing loops have left free.
 
-    def __init__(
-        self, free: dict[Stage, list[str]], links: list[Link], profit: Profit, outermost: bool
-    ) -> None:
-        self.free, self.profit, self.outermost = free, profit, outermost
+    Afterwards `links` holds every link that was considered, and `refusals` a reason for each that failed.
+    """
+
+    def __init__(self, free: Free, links: list[Link], profit: Profit, outermost: bool) -> None:
+        self.free, self.links, self.profit, self.outermost = free, list(links), profit, outermost
         self.position = {stage: position for position, stage in enumerate(free)}
-        self.links = [link for link in links if link.source in free and link.target in free]
         self.group_of = {
             stage: Group([stage], [SharedLoop({stage: (axis, 0)}) for axis in axes])
             for stage, axes in free.items()
         }
-        self.places = {group: _Place(rank) for rank, group in enumerate(self.group_of.values())}
-        self.incoming: dict[Stage, list[Link]] = defaultdict(list)
-        for link in self.links:
-            self.incoming[link.target].append(link)
-            if link.kind == "vertical":
-                source, target = self.group_of[link.source], self.group_of[link.target]
-                self.places[source].after.add(target)
-                self.places[target].before.add(source)
+        self.uses = {(link.source, link.target): link for link in links if link.kind == "vertical"}
+        edges = ((self.group_of[source], self.group_of[target]) for source, target in self.uses)
+        self.ordering = Ordering(self.group_of.values(), edges)
         self.refusals: dict[Link, str] = {}
+        self._refused_between: dict[Link, tuple[Group, Group]] = {}
 
     def run(self) -> list[Group]:
-        pending = sorted(self.links, key=self.profit.priority)
-        while True:
-            refused = [link for link in pending if not self._try(link)]
-            if len(refused) == len(pending):
-                break
-            pending = refused
-        groups = self._ordered()
-        for group in groups:
-            if len(group.stages) > 1:
-                free = {stage: self._still_free(group, stage) for stage in group.stages}
-                links = [link for stage in group.stages for link in self.incoming[stage]]
-                group.inner = Grouper(free, links, self.profit, outermost=False).run()
-        return groups
+        refused = self._merge_all(sorted(self.links, key=self.profit.priority))
+        if self.outermost:
+            # These save no traffic, so they come last and cannot stand in the way of a merge that does.
+            horizontal = self._horizontal_links()
+            self.links += horizontal
+            self._merge_all(horizontal + refused)
+        inside: dict[Group, list[Link]] = defaultdict(list)
+        for link in self.links:
+            if self.group_of[link.source] is self.group_of[link.target]:
+                inside[self.group_of[link.source]].append(link)
+        for group, links in inside.items():
+            free = {stage: self._still_free(group, stage) for stage in group.stages}
+            group.inner = Grouper(free, links, self.profit, outermost=False).run()
+        return self._ordered()
 
-    def joined(self, link: Link) -> bool:
-        return self.group_of[link.source] is self.group_of[link.target]
+    def _ordered(self) -> list[Group]:
+        return self.ordering.sorted(lambda group: self.position[group.stages[0]])
 
     def _still_free(self, group: Group, stage: Stage) -> list[str]:
         taken = {loop.axes[stage][0] for loop in group.loops}
         return [axis for axis in self.free[stage] if axis not in taken]
 
+    def _merge_all(self, pending: list[Link]) -> list[Link]:
+        """Tries the links until no more succeed, and returns the rest."""
+        while True:
+            refused = [link for link in pending if not self._try(link)]
+            if len(refused) == len(pending):
+                return refused
+            pending = refused
+
+    def _horizontal_links(self) -> list[Link]:
+        """Links each nest's main stage to that of the nest before, and to a few with its outer extent."""
+        links = []
+        traits = self.profit.traits
+        alike: dict[Index, list[Stage]] = defaultdict(list)
+        previous: list[Stage] = []
+        for group in self._ordered():
+            main = max(group.stages, key=lambda stage: (traits[stage].trips, len(stage.reduced)))
+            if (
+                not main.extents
+                or traits[main].kind is Kind.OPAQUE
+                or any(loop.reach for loop in group.loops)
+            ):
+                continue
+            earlier = alike[next(iter(main.extents.values()))]
+            for other in dict.fromkeys(earlier[-_HORIZONTAL_NEIGHBOURS:] + previous):
+                if not self.ordering.adjacent(self.group_of[other], group):
+                    links.append(horizontal_link(other, main))
+            earlier.append(main)
+            previous = [main]
+        return links
+
     def _try(self, link: Link) -> bool:
-        first, second = self.group_of[link.source], self.group_of[link.target]
-        if first is second:
-            return True
-        uses = [
-            use
-            for stage in (*first.stages, *second.stages)
-            for use in self.incoming[stage]
-            if use.kind == "vertical" and {self.group_of[use.source], self.group_of[stage]} == {first, second}
-        ]
-        if uses and self.group_of[uses[0].source] is second:
-            first, second = second, first
-        stages = sorted(first.stages + second.stages, key=self.position.__getitem__)
+        pair = self.group_of[link.source], self.group_of[link.target]
+        if pair[0] is not pair[1]:
+            # The answer can change only when one of the two groups has grown.
+            if self._refused_between.get(link) == pair:
+                return False
+            if refusal := self._merge(link, *pair):
+                self.refusals[link], self._refused_between[link] = refusal, pair
+                return False
+        self.refusals.pop(link, None)
+        return True
+
+    def _uses(self, first: Group, second: Group) -> list[Link]:
+        pairs = ((source, target) for source in first.stages for target in second.stages)
+        return [self.uses[pair] for pair in pairs if pair in self.uses]
+
+    def _merge(self, link: Link, first: Group, second: Group) -> str | None:
+        """Merges the groups, or says why not."""
+        uses = []
+        if self.ordering.adjacent(first, second):
+            uses = self._uses(first, second)
+            if not uses:
+                first, second, uses = second, first, self._uses(second, first)
+        if link.kind == "horizontal" and not uses and link.misfit:
+            return link.misfit
+        if objection := self.profit.objection(link, uses, first.stages, second.stages, self.outermost):
+            return objection
         loops = join_loops(first.loops, second.loops, uses or [link])
         if not loops:
-            self.refusals[link] = "no loop of one lines up with a loop of the other in every use"
-            return False
-        loops, refusal = self.profit.judge(link, uses, stages, loops, self.free, self.outermost)
-        refusal = refusal or self._merge(first, second, Group(stages, loops))
-        if refusal:
-            self.refusals[link] = refusal
-        return not refusal
+            return _why_no_loops(uses or [link])
+        stages = sorted(first.stages + second.stages, key=self.position.__getitem__)
+        loops, refusal = self.profit.choose_loops(loops, stages, self.free, self.outermost, bool(uses))
+        merged = Group(stages, loops)
+        refusal = refusal or self.ordering.merge(first, second, merged)
+        if not refusal:
+            self.group_of.update(dict.fromkeys(stages, merged))
+        return refusal
 
-    def _merge(self, one: Group, other: Group, merged: Group) -> str | None:
-        """Replaces the two groups, and repairs the topological order between their ranks."""
-        places = self.places
-        early, late = sorted((one, other), key=lambda group: places[group].rank)
-        followers = self._between(early, late, forward=True)
-        if not followers.isdisjoint(places[late].before):
-            return "another nest has to run between them"
-        leaders = self._between(late, early, forward=False)
-        ranks = sorted(places[group].rank for group in (*leaders, *followers, early, late))
-        place = places[merged] = _Place(ranks[len(leaders)])
-        for moved, free_ranks in ((leaders, ranks), (followers, ranks[len(leaders) + 2 :])):
-            for group, rank in zip(sorted(moved, key=lambda g: places[g].rank), free_ranks, strict=False):
-                places[group].rank = rank
-        place.before = (places[one].before | places[other].before) - {one, other}
-        place.after = (places[one].after | places[other].after) - {one, other}
-        for edges in [places[g].after for g in place.before] + [places[g].before for g in place.after]:
-            edges -= {one, other}
-            edges.add(merged)
-        del places[one], places[other]
-        self.group_of.update(dict.fromkeys(merged.stages, merged))
-        return None
 
-    def _between(self, start: Group, end: Group, forward: bool) -> set[Group]:
-        """The groups that `start` reaches, among those ranked between the two."""
-        low, high = sorted((self.places[start].rank, self.places[end].rank))
-        found: set[Group] = set()
-        stack = [start]
-        while stack:
-            place = self.places[stack.pop()]
-            for group in place.after if forward else place.before:
-                if group not in found and low < self.places[group].rank < high:
-                    found.add(group)
-                    stack.append(group)
-        return found
-
-    def _ordered(self) -> list[Group]:
-        """A topological order that stays close to the order of the source."""
-        waiting = {group: len(place.before) for group, place in self.places.items()}
-        by_position = {self.position[group.stages[0]]: group for group in waiting}
-        ready = sorted(position for position, group in by_position.items() if not waiting[group])
-        order = []
-        while ready:
-            order.append(by_position[heapq.heappop(ready)])
-            for group in self.places[order[-1]].after:
-                waiting[group] -= 1
-                if not waiting[group]:
-                    heapq.heappush(ready, self.position[group.stages[0]])
-        assert len(order) == len(waiting), "fusion made a cycle"
-        return order
+def _why_no_loops(links: list[Link]) -> str:
+    for link in links:
+        if unsupported := next(filter(None, map(spoiled, link.routes)), None):
+            return unsupported.reason
+        if link.kind == "vertical" and not link.source.kept:
+            return "the value is a single number, which has to be complete before its consumer's loop starts"
+        if not link.matches and len(link.routes) > 1:
+            return "the value's uses take different routes, and no axis lines up in all of them"
+        if not link.matches:
+            return "no axis of one loop runs in step with an axis of the other"
+    return "the axes that line up are not among those that each already shares with other stages"

@@ -3,18 +3,32 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from fractions import Fraction
 
 
 @dataclass(frozen=True)
 class Policy:
+    # Whether a value may be computed where it is used. If not, every operation is a stage.
+    inlines: bool = True
     # Instructions per element that may be spent on computing a value again. A store and its loads
-    # cost about this much, once the traffic is counted.
+    # cost about this much while they stay in cache.
     recompute_budget: int = 8
     # Instructions that may be repeated for every element that a value is broadcast to.
     repeat_budget: int = 2
     gather_cost: int = 8
+    # An array of more bytes than this has left a core's own caches before the next nest reads it...
+    cache_bytes: int = 1 << 20
+    # ...and moving one vector of it to or from memory then takes as long as this many instructions.
+    traffic_cost: int = 12
+
     # How many rows ahead of its consumer a stencil's producer may run. Each strip recomputes that many.
     widest_stencil: int = 32
+    # A slab of this many elements fits in cache, so sharing the loops inside it saves no traffic.
+    cached_slab: int = 1 << 15
+    # A run of fewer contiguous elements than this wastes part of its cache lines and of its vectors.
+    shortest_run: int = 32
+    # The hardware prefetches about this many arrays, or rows of one, that are walked side by side.
+    most_streams: int = 16
     # A nest with this much work is worth threads, and needs this many shared iterations to feed them.
     threaded_work: int = 1 << 16
     fewest_shared_trips: int = 8
@@ -26,5 +40,14 @@ class Policy:
     # isl's time grows faster than the number of blocks in a nest.
     most_stages: int = 24
 
+    # Unrelated elementwise work joins a reduction up to this extent. A longer one wants its own schedule.
+    longest_joined_reduction: int = 1024
+    # A reduction of symbolic extent may be that long. It joins a sibling only if they share this part of
+    # their inputs, or have no more than this many others.
+    least_shared_inputs: Fraction = Fraction(1, 6)
+    most_unshared_inputs: int = 4
+
 
 CPU_POLICY = Policy()
+# One nest for each operation: the reference that fused programs are compared with.
+UNFUSED_POLICY = Policy(inlines=False, most_stages=1)

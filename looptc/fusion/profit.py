@@ -2,134 +2,159 @@
 
 from __future__ import annotations
 
-from math import prod
+from collections.abc import Collection, Sequence
+from math import inf, prod
+from typing import TypeAlias
 
-from looptc.fusion.elements import extents_of
-from looptc.fusion.links import Link
+from looptc.fusion.kinds import Kind
+from looptc.fusion.links import Link, shape_of
 from looptc.fusion.policy import Policy
-from looptc.fusion.refine import Refinement
 from looptc.fusion.shared_loops import SharedLoop
+from looptc.fusion.siblings import Siblings
 from looptc.fusion.stages import Stage
+from looptc.fusion.traits import Traits
 from looptc.shapes.constraints import Shapes
 from looptc.shapes.ranges import estimate
 
+# Work or data that is less than one part in this many of a nest's does not get to shape its loops.
+_MINOR = 4
+
+# For each stage, the axes that enclosing loops have left free.
+Free: TypeAlias = dict[Stage, list[str]]
+
 
 class Profit:
-    def __init__(self, refinements: dict[Stage, Refinement], shapes: Shapes, policy: Policy) -> None:
-        self.shapes, self.policy = shapes, policy
-        self.contractions = {
-            stage for stage, refinement in refinements.items() if self._is_contraction(stage, refinement)
-        }
-        self.two_stage = {
-            stage for stage, refinement in refinements.items() if self._is_two_stage(stage, refinement)
-        }
+    def __init__(self, traits: dict[Stage, Traits], shapes: Shapes, policy: Policy) -> None:
+        self.traits, self.shapes, self.policy = traits, shapes, policy
+        self.siblings = Siblings(traits, shapes, policy)
+        # The trips of the largest stage that each stage leads to, itself included.
+        self.ahead = {stage: own.trips for stage, own in traits.items()}
+        for stage in reversed(traits):
+            for source in stage.sources.values():
+                self.ahead[source] = max(self.ahead[source], self.ahead[stage])
 
-    def priority(self, link: Link) -> tuple[bool, int]:
-        """Sorts producers before siblings, and large savings before small."""
-        return link.kind != "vertical", -self._size(link)
+    def priority(self, link: Link) -> tuple[bool, int, bool]:
+        """Sorts producers before siblings, and large savings before small.
 
-    def judge(
-        self,
-        link: Link,
-        uses: list[Link],
-        stages: list[Stage],
-        loops: list[SharedLoop],
-        free: dict[Stage, list[str]],
-        outermost: bool,
+        A reduction's small epilogue waits among the siblings, since joining it leaves the reduced loops
+        unshared, which may be the ones that would read a large input only once.
+        """
+        is_epilogue = self.ahead[link.target] * _MINOR < self.traits[link.source].trips
+        return link.kind != "vertical" or is_epilogue, -self._size(link), link.kind != "vertical"
+
+    def objection(
+        self, link: Link, uses: list[Link], source: Sequence[Stage], target: Sequence[Stage], outermost: bool
+    ) -> str | None:
+        """A reason to keep two groups apart, whichever loops they could share."""
+        if any(stage.name is not None for stage in (*source, *target)):
+            return "a named stage keeps the loops that it was written with"
+        if len(source) + len(target) > self.policy.most_stages:
+            return f"a nest holds at most {self.policy.most_stages} stages"
+        for use in uses:
+            if self.traits[use.source].two_stage and self.traits[use.target].trips > self._size(use):
+                return "the reduction runs in two stages, partial and final, so that every thread has work"
+        if uses:
+            return None
+        if any(self.traits[stage].kind is Kind.CONTRACTION for stage in (*source, *target)):
+            return "a contraction gains more from its own tiles than from a sibling"
+        work = max(self.traits[link.source].trips, self.traits[link.target].trips)
+        if link.kind == "input" and self._size(link) * _MINOR < work:
+            return "the shared input is a small part of the work"
+        return self.siblings.refusal(link, source, target) if outermost else None
+
+    def choose_loops(
+        self, loops: list[SharedLoop], stages: list[Stage], free: Free, outermost: bool, passes_values: bool
     ) -> tuple[list[SharedLoop], str | None]:
         """The loops to share, or the reason to share none."""
-        if any(stage.name is not None for stage in stages):
-            return [], "a named stage keeps the loops that it was written with"
-        if len(stages) > self.policy.most_stages:
-            return [], f"a nest holds at most {self.policy.most_stages} stages"
-        if not uses:
-            if not self.contractions.isdisjoint(stages):
-                return [], "a contraction gains more from its own tiles than from a shared input"
-            if self._size(link) * 4 < max(link.source.trips(self.shapes), link.target.trips(self.shapes)):
-                return [], "the shared input is a small part of the work"
-        for use in uses:
-            if use.source in self.two_stage and use.target.trips(self.shapes) > self._size(use):
-                return [], "the reduction runs in two stages, so that every thread has work"
-        loops = self._useful(loops, stages, free, outermost and bool(uses))
-        if not loops:
-            return [], "the loops that line up differ too much in range, or belong to a contraction's tile"
-        for stage in stages:
-            shared = {loop.axes[stage][0] for loop in loops}
-            kept = [axis for axis in free[stage] if axis not in stage.reduced]
-            if kept and kept[-1] in shared and not shared.issuperset(kept):
-                return [], "sharing the contiguous axis alone would walk the array across its rows"
-        if outermost and max(stage.trips(self.shapes) for stage in stages) >= self.policy.threaded_work:
-            shared_trips = stages[0].trips(self.shapes, [loop.axes[stages[0]][0] for loop in loops])
-            if shared_trips < self.policy.fewest_shared_trips:
-                return [], "the shared loops are too short to divide among threads"
-        return loops, None
-
-    def _useful(
-        self, loops: list[SharedLoop], stages: list[Stage], free: dict[Stage, list[str]], allow_stencil: bool
-    ) -> list[SharedLoop]:
         useful: list[SharedLoop] = []
-        for loop in sorted(loops, key=self._reduces):
-            if self._breaks_tile(loop):
+        reason = None
+        for loop in sorted(loops, key=_reduces):
+            if flaw := self._flaw(loop, useful, free, allow_stencil=outermost and passes_values):
+                reason = reason or flaw
                 continue
-            ragged = self._raggedness(loop)
-            if ragged:
-                innermost = all(loop.axes[stage][0] == free[stage][-1] for stage in stages)
-                if not allow_stencil or ragged > self.policy.widest_stencil or (innermost and useful):
-                    continue
             useful.append(loop)
             if loop.reach:
                 # The rows of a rolling buffer are whole, so the loops inside it are not shared by all.
                 break
-        return useful
+        while (across := self._across_rows(useful, stages, free)) is not None:
+            useful.remove(across)
+            reason = "sharing an inner axis without the outer ones would walk an array across its rows"
+        if not useful:
+            return [], reason
+        if outermost and max(self.traits[stage].trips for stage in stages) >= self.policy.threaded_work:
+            shared_trips = stages[0].trips(self.shapes, [loop.axes[stages[0]][0] for loop in useful])
+            if shared_trips < self.policy.fewest_shared_trips:
+                return [], "the shared loops are too short to divide among threads"
+        return useful, None
 
-    @staticmethod
-    def _reduces(loop: SharedLoop) -> bool:
-        return any(axis in stage.reduced for stage, (axis, _) in loop.axes.items())
+    def _flaw(self, loop: SharedLoop, outer: list[SharedLoop], free: Free, allow_stencil: bool) -> str | None:
+        """Why the loop should not be shared inside the `outer` ones."""
+        ragged = _raggedness(loop)
+        for stage, (axis, _) in loop.axes.items():
+            # A contraction keeps a whole tile in registers while it alone runs over its reduced axes.
+            if self.traits[stage].kind is Kind.CONTRACTION and (
+                ragged or axis in stage.reduced or (axis == stage.kept[-1] and _reduces(loop))
+            ):
+                return "the loops that line up belong to a contraction's tile"
+        if not ragged:
+            return None
+        # Parts of a concatenation are offset by as much as they are long, and so have little in common.
+        shortest = min(stage.extents[axis].constant or inf for stage, (axis, _) in loop.axes.items())
+        if not allow_stencil or ragged > min(self.policy.widest_stencil, shortest - 1):
+            return "the loops that line up differ too much in range"
+        if outer:
+            stage = max(loop.axes, key=lambda stage: stage.trips(self.shapes, stage.kept))
+            taken = {shared.axes[stage][0] for shared in outer}
+            slab = stage.trips(
+                self.shapes, [axis for axis in stage.kept if axis in free[stage] and axis not in taken]
+            )
+            row = slab // max(1, stage.trips(self.shapes, [loop.axes[stage][0]]))
+            if row < self.policy.shortest_run and slab <= self.policy.cached_slab:
+                return "whole rows fill vectors better than a window that slides along them"
+        return None
 
-    def _breaks_tile(self, loop: SharedLoop) -> bool:
-        """A contraction keeps its results in registers while it alone runs over its reduced axes."""
-        return any(
-            axis in stage.reduced or (axis == stage.kept[-1] and self._reduces(loop))
-            for stage, (axis, _) in loop.axes.items()
-            if stage in self.contractions
-        )
+    def _across_rows(self, loops: list[SharedLoop], stages: list[Stage], free: Free) -> SharedLoop | None:
+        """A loop whose iterations would each pick short runs from many rows of some array."""
+        for stage in stages:
+            traits, shared = self.traits[stage], {loop.axes[stage][0]: loop for loop in loops}
+            # A contraction packs what it reads.
+            walks = () if traits.kind is Kind.CONTRACTION else traits.walks
+            for read, order in ((None, tuple(stage.kept)), *walks):
+                if read is not None and read.source in stages:
+                    continue
+                axes = [axis for axis in order if axis in free[stage]]
+                last = self._picks_short_runs(stage, axes, shared)
+                # The scheduler can run a shared contiguous axis in lanes, and so read whole rows.
+                if last is not None and (read is None or last != axes[-1] or last in stage.reduced):
+                    return shared[last]
+        return None
 
-    def _raggedness(self, loop: SharedLoop) -> float:
-        """By how many iterations the stages' ranges differ."""
-        leads = [lead for _, lead in loop.axes.values()]
-        ends = [stage.extents[axis] - lead for stage, (axis, lead) in loop.axes.items()]
-        gaps = [(end - ends[0]).constant for end in ends]
-        known = [gap for gap in gaps if gap is not None]
-        if len(known) < len(gaps):
-            return float("inf")
-        return max(loop.reach, max(leads) - min(leads), max(known) - min(known))
+    def _picks_short_runs(self, stage: Stage, axes: list[str], shared: Collection[str]) -> str | None:
+        """The innermost shared axis, if a short run lies inside it and many unshared rows outside."""
+        position = max((k for k, axis in enumerate(axes) if axis in shared), default=0)
+        rows = prod(stage.extents[axis].constant or inf for axis in axes[:position] if axis not in shared)
+        is_short = stage.trips(self.shapes, axes[position + 1 :]) < self.policy.shortest_run
+        return axes[position] if rows > self.policy.most_streams and is_short else None
 
     def _size(self, link: Link) -> int:
-        shape = (link.shared.node if isinstance(link.shared, Stage) else link.shared).shape
-        return prod(estimate(extent, self.shapes) for extent in extents_of(shape, self.shapes))
-
-    def _is_contraction(self, stage: Stage, refinement: Refinement) -> bool:
-        """Whether each of two operands is reused along a kept axis that the other runs over."""
-        long = {
-            axis for axis in stage.kept if stage.trips(self.shapes, [axis]) >= self.policy.contraction_extent
-        }
-        used = [
-            {name for at in read.subscripts if at is not None for name in at.variables}
-            for read in refinement.reads
-        ]
-        spans = [names & long for names in used if not names.isdisjoint(stage.reduced)]
-        return any(one - other and other - one for one in spans for other in spans)
-
-    def _is_two_stage(self, stage: Stage, refinement: Refinement) -> bool:
-        if (
-            stage in self.contractions
-            or stage.trips(self.shapes, stage.reduced) < self.policy.two_stage_extent
-        ):
-            return False
-        along_rows = len(stage.kept) == 1 and any(
-            len(read.subscripts) > 1
-            and read.subscripts[-1] is not None
-            and stage.kept[0] in read.subscripts[-1].variables
-            for read in refinement.reads
+        shape = (
+            (0,)
+            if link.shared is None
+            else (estimate(e, self.shapes) for e in shape_of(link.shared, self.shapes))
         )
-        return along_rows or stage.trips(self.shapes, stage.kept) < self.policy.fewest_shared_trips
+        return prod(shape)
+
+
+def _reduces(loop: SharedLoop) -> bool:
+    return any(axis in stage.reduced for stage, (axis, _) in loop.axes.items())
+
+
+def _raggedness(loop: SharedLoop) -> float:
+    """By how many iterations the stages' ranges differ."""
+    leads = [lead for _, lead in loop.axes.values()]
+    extents = [stage.extents[axis] for stage, (axis, _) in loop.axes.items()]
+    gaps = [0 if extent == extents[0] else (extent - extents[0]).constant for extent in extents]
+    ends = [gap - lead for gap, lead in zip(gaps, leads, strict=True) if gap is not None]
+    if len(ends) < len(gaps):
+        return inf
+    return max(loop.reach, max(leads) - min(leads), max(ends) - min(ends))

@@ -25,7 +25,7 @@ def join_loops(first: list[SharedLoop], second: list[SharedLoop], links: list[Li
     A reduced axis is not part of the reduction's value, so no route joins it to a consumer's axis, and
     no consumer can see an unfinished sum.
     """
-    matches = [link.matches() for link in links]
+    matches = [link.matches for link in links]
     joined = []
     for later in second:
         for earlier in first:
@@ -38,7 +38,7 @@ def join_loops(first: list[SharedLoop], second: list[SharedLoop], links: list[Li
                 needs += [target_lead + offset - source_lead for offset in pairs[source_axis, target_axis]]
             else:
                 moved = {stage: (axis, lead + max(needs)) for stage, (axis, lead) in earlier.axes.items()}
-                reach = earlier.reach + later.reach + max(needs) - min(needs)
+                reach = max(earlier.reach, later.reach, max(needs) - min(needs))
                 joined.append(SharedLoop(moved | later.axes, reach))
                 break
     return joined

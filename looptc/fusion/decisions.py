@@ -1,0 +1,52 @@
+"""One fusion that was considered. Its route and text are worked out when they are read."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from looptc.fusion.routes import Route
+from looptc.graph import nodes
+from looptc.graph.nodes import Node
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Decision:
+    """One fusion that was considered. `kind` is "vertical", "recompute", "input" or "horizontal"."""
+
+    kind: str
+    fused: bool
+    first: Node
+    second: Node
+    _find_route: Callable[[], Route | None]
+    _find_reason: Callable[[], str]
+
+    @cached_property
+    def route(self) -> Route | None:
+        """From the first value's loop to the second's; None if no route joins them. `()` is the identity."""
+        return self._find_route()
+
+    @cached_property
+    def reason(self) -> str:
+        return self._find_reason()
+
+    def __repr__(self) -> str:
+        verb = "copied {} into {}" if self.kind == "recompute" else "fused {} with {}"
+        if not self.fused:
+            verb = "did not copy {} into {}" if self.kind == "recompute" else "did not fuse {} with {}"
+        by = f" by {' -> '.join(map(str, self.route))}" if self.fused and self.route else ""
+        return f"{self.kind}: {verb.format(describe(self.first), describe(self.second))}{by}: {self.reason}"
+
+
+def describe(node: Node) -> str:
+    """The node's operation and the user's line."""
+    match node.operation:
+        case nodes.Elementwise(name) | nodes.Reduce(name) | nodes.Named(name) | nodes.Input(_, name):
+            text = name
+        case nodes.CheckSubscripts():
+            text = "the check of subscripts"
+        case other:
+            text = type(other).__name__.lower()
+    return text if node.where is None else f"{text} ({os.path.basename(node.where.file)}:{node.where.line})"

@@ -1,0 +1,47 @@
+"""Pattern kinds: how the elements of an operation depend on those of its inputs."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+
+from looptc.fusion.elements import is_unrolled
+from looptc.graph import nodes
+from looptc.graph.nodes import Node
+from looptc.shapes.constraints import Shapes
+
+
+class Kind(Enum):
+    # From the same element of each input, or from the index alone.
+    ELEMENTWISE = auto()
+    BROADCAST = auto()
+    INJECTIVE = auto()
+    # From a few elements each, with no loop: a table look-up, or a reduction that is written out.
+    GATHER = auto()
+    REDUCTION = auto()
+    # A reduction that reuses two operands. Only a stage has this kind, since it shows in the reads.
+    CONTRACTION = auto()
+    # Never computed inside another stage.
+    OPAQUE = auto()
+
+    @property
+    def is_view(self) -> bool:
+        return self in (Kind.BROADCAST, Kind.INJECTIVE)
+
+    @property
+    def is_always_stored(self) -> bool:
+        return self in (Kind.REDUCTION, Kind.CONTRACTION, Kind.OPAQUE)
+
+
+def kind_of(node: Node, shapes: Shapes) -> Kind:
+    match node.operation:
+        case nodes.Elementwise() | nodes.Literal() | nodes.SizeValue() | nodes.Iota():
+            return Kind.ELEMENTWISE
+        case nodes.Broadcast():
+            return Kind.BROADCAST
+        case nodes.Gather():
+            return Kind.GATHER
+        case nodes.Reduce():
+            return Kind.GATHER if is_unrolled(node, shapes) else Kind.REDUCTION
+        case nodes.Input() | nodes.Constant() | nodes.Named() | nodes.CheckSubscripts():
+            return Kind.OPAQUE
+    return Kind.INJECTIVE

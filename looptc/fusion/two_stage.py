@@ -1,0 +1,72 @@
+"""Large reductions that run in two stages, partial and final. This is decided before loops are shared."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import prod
+
+from looptc.fusion.elements import extents_of
+from looptc.fusion.policy import Policy
+from looptc.fusion.refine import Refinement
+from looptc.fusion.stages import Stage
+from looptc.graph import nodes
+from looptc.graph.nodes import Graph, Node
+from looptc.shapes.constraints import Shapes
+from looptc.shapes.ranges import estimate
+
+
+def needs_two_stages(stage: Stage, refinement: Refinement, shapes: Shapes, policy: Policy) -> bool:
+    """Whether threads have to divide the reduced axes, since the results give them too little to divide.
+
+    Results that lie along the contiguous axis do not count: that axis belongs innermost, in vector lanes.
+    No consumer may pull a loop outside such a reduction, and the scheduler adds the partial results.
+    """
+    if stage.trips(shapes, stage.reduced) < policy.two_stage_extent:
+        return False
+    lasts = [read.subscripts[-1] for read in refinement.reads if len(read.subscripts) > 1]
+    along_rows = len(stage.kept) == 1 and any(
+        at is not None and stage.kept[0] in at.variables for at in lasts
+    )
+    return along_rows or stage.trips(shapes, stage.kept) < policy.fewest_shared_trips
+
+
+def split_interleaved_reductions(graph: Graph, policy: Policy) -> Graph:
+    """Reduces `(pixels, groups, channels)` over the pixels first, and then over the few channels of a group.
+
+    The large partial stage then reads whole rows, where one stage would pick a short run from each.
+    """
+    named = set()
+    order = graph.nodes()
+    for node in order:
+        if isinstance(node.operation, nodes.Named):
+            named.add(node.inputs[0])
+    new: dict[Node, Node] = {}
+    for node in order:
+        inputs = tuple(new[source] for source in node.inputs)
+        new[node] = node if inputs == node.inputs else replace(node, inputs=inputs)
+        if isinstance(node.operation, nodes.Reduce) and node not in named:
+            new[node] = _split(new[node], node.operation, graph.shapes, policy)
+    return replace(
+        graph,
+        outputs=tuple(new[node] for node in graph.outputs),
+        checks=tuple(new[node] for node in graph.checks),
+    )
+
+
+def _split(node: Node, reduce: nodes.Reduce, shapes: Shapes, policy: Policy) -> Node:
+    shape = node.inputs[0].shape
+    sizes = [estimate(extent, shapes) for extent in extents_of(shape, shapes)]
+    last_kept = max(
+        (axis for axis, size in enumerate(sizes) if axis not in reduce.axes and size > 1), default=0
+    )
+    outer = tuple(axis for axis in reduce.axes if axis < last_kept)
+    inner = tuple(axis - len(outer) for axis in reduce.axes if axis > last_kept)
+    run = prod(sizes[last_kept + 1 :])
+    if (
+        not 1 < run < policy.shortest_run
+        or prod(sizes[axis] for axis in outer) < policy.two_stage_extent // run
+    ):
+        return node
+    partial_shape = tuple(dim for axis, dim in enumerate(shape) if axis not in outer)
+    partial = replace(node, operation=nodes.Reduce(reduce.name, outer), shape=partial_shape)
+    return replace(node, operation=nodes.Reduce(reduce.name, inner), inputs=(partial,))

@@ -3,7 +3,8 @@
 from looptc.errors import Error, LimitError, ScheduleError, ShapeError, TraceError
 from looptc.frontend.arguments import tensor
 from looptc.frontend.compute.api import compute, max, min, prod, reduce_axis, sum
-from looptc.jit import jit
+from looptc.frontend.control import cond, fori_loop, while_loop
+from looptc.jit import jit, kernel
 from looptc.lower import lower
 
 __all__ = [
@@ -13,7 +14,10 @@ __all__ = [
     "ShapeError",
     "TraceError",
     "compute",
+    "cond",
+    "fori_loop",
     "jit",
+    "kernel",
     "lower",
     "max",
     "min",
@@ -21,4 +25,5 @@ __all__ = [
     "reduce_axis",
     "sum",
     "tensor",
+    "while_loop",
 ]

@@ -7,6 +7,7 @@ from looptc.codegen.kernel import Kernel
 from looptc.frontend.trace import ArrayArgument, IntArgument, Trace
 from looptc.fusion.fuse import Fused, fuse
 from looptc.fusion.policy import CPU_POLICY
+from looptc.graph.assemble import assemble_in_place
 from looptc.graph.contract import contract_multiply_adds
 from looptc.graph.gathers import gather_through_views
 from looptc.graph.nodes import Graph
@@ -28,6 +29,7 @@ def graph_to_loops(graph: Graph) -> tuple[LoopProgram, list[Fused]]:
         fusions.append(fuse(contract_multiply_adds(gather_through_views(segment)), CPU_POLICY))
         return fusions[-1]
 
+    graph = assemble_in_place(graph)
     loops, variables = lower(graph, fuse_segment)
     loops = remove_dead_blocks(loops)
     if graph.steps:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 from looptc.codegen.indices import emit_index
 from looptc.codegen.llvm.builder import Exit, Function, Variable
-from looptc.codegen.llvm.types import I64
 from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Buffer
-from looptc.ir.syntax import For, Run
+from looptc.ir.syntax import Body, For, Run
 from looptc.shapes.index import Index
 
 # The variable that counts a vector's lanes. No loop or symbol can have this name.
@@ -74,11 +75,6 @@ class Context:
     def bind(self, name: str, value: Value) -> Context:
         return replace(self, values={**self.values, name: value})
 
-    def in_lanes(self, name: str, lanes: int) -> Context:
-        """Inside a vector loop whose variable is bound to its value in the first lane."""
-        copies = tuple(copy.at(name, Index.of(name) + Index.of(LANE)) for copy in self.copies)
-        return replace(self.bind(LANE, self.function.vector(I64, range(lanes))), copies=copies, lanes=lanes)
-
     def value(self, index: Index) -> Value:
         return emit_index(self.function, index, self.values)
 
@@ -86,3 +82,6 @@ class Context:
         """The index in terms of `values`, if it is the same for every copy and lane."""
         first, *others = {index.substitute(copy.positions) for copy in self.copies}
         return None if others or LANE in first.variables else first
+
+
+Emit: TypeAlias = Callable[[Body, Context], None]

@@ -6,12 +6,12 @@ memory or an argument that the runtime has checked to overlap no other.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import mul
 
-from looptc.codegen.cpu.context import Context, Copy, Memory
+from looptc.codegen.cpu.context import Context, Copy, Emit, Memory
 from looptc.codegen.kernel import PARALLEL_NAME
 from looptc.codegen.llvm.types import I64, POINTER, VOID
 from looptc.codegen.llvm.values import Value
@@ -49,7 +49,7 @@ def outline(
     return inner, arguments
 
 
-def emit_parallel(node: For, context: Context, emit: Callable[[Body, Context], None]) -> None:
+def emit_parallel(node: For, context: Context, emit: Emit) -> None:
     """Runs the loop, with the parallel loops directly inside it, as one range of tasks."""
     loops = [node]
     while len(loops[-1].body) == 1 and isinstance(inner := loops[-1].body[0], For):

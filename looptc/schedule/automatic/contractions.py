@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from looptc.fusion.policy import CPU_POLICY
-from looptc.ir.loops import Block, Loop, paths
+from looptc.ir.loops import Block, Loop, Tree, paths
 from looptc.ir.statements import Element, loads
 from looptc.ir.work import operations
 from looptc.schedule.automatic.survey import Survey, even_factor
 
 # With a heavier body, arithmetic and not loads is the limit, and a tile would only spill.
 _HEAVIEST_BODY = 8
+# A fused nest is cut into strips of rows for the threads, if each can still reuse a panel a few times.
+_FEWEST_STRIPS = 8
+_FEWEST_TILES_IN_STRIP = 4
 
 
 @dataclass(frozen=True)
@@ -28,23 +32,32 @@ class _Contraction:
 def tile_contraction(survey: Survey, name: str) -> list[str] | None:
     """If the loop's band holds a contraction's rows, tiles it and returns the loops still to be done."""
     band = survey.loop(name).band
-    found = (
-        _find(survey, block, [*band, *inner])
-        for inner, block in paths(band[-1].body)
-        if isinstance(block, Block) and not any(loop.is_pinned for loop in inner)
-    )
-    contraction = next(
-        (one for one in found if one is not None and {one.rows, one.columns} & set(band)), None
-    )
+    contraction = next(_contractions(survey, band, band[-1].body), None)
     if contraction is None or any(survey.dependence(loop.name) == "other" for loop in band):
         return None
     if contraction.rows in band and contraction.columns in band:
         return _tile(survey, band, contraction)
     outer = contraction.rows if contraction.rows in band else contraction.columns
     survey.arrange([*(loop.name for loop in band if loop is not outer), outer.name])
-    if survey.trips(outer) <= _fused_rows(survey):
-        return survey.distribute(outer.name)
-    return survey.distribute(survey.steps.split(outer.name, _fused_rows(survey))[1])
+    # Each contraction gets the rows to itself. What lies between two of them goes on row by row.
+    tiled = [isinstance(tree, Loop) and any(_contractions(survey, band, [tree])) for tree in band[-1].body]
+    cuts = [position for position in range(1, len(tiled)) if tiled[position - 1] or tiled[position]]
+    tile_rows, batches = survey.preferences.tile_rows, survey.trips(*band) // survey.trips(outer)
+    rows = min(_fused_rows(survey), survey.trips(outer) * batches // _FEWEST_STRIPS)
+    if rows < _FEWEST_TILES_IN_STRIP * tile_rows or survey.trips(outer) <= rows:
+        return survey.distribute(outer.name, cuts)
+    return survey.distribute(
+        survey.steps.split(outer.name, even_factor(outer.extent, rows, tile_rows))[1], cuts
+    )
+
+
+def _contractions(survey: Survey, band: list[Loop], trees: Sequence[Tree]) -> Iterator[_Contraction]:
+    """Those among the trees whose rows or columns are a loop of the band."""
+    for inner, block in paths(trees):
+        if isinstance(block, Block) and not any(loop.is_pinned for loop in inner):
+            found = _find(survey, block, [*band, *inner])
+            if found is not None and (found.rows in band or found.columns in band):
+                yield found
 
 
 def _fused_rows(survey: Survey) -> int:
@@ -97,8 +110,8 @@ def _tile(survey: Survey, band: list[Loop], contraction: _Contraction) -> list[s
     assert contraction.block.target is not None
     in_memory = not survey.draft.is_local(contraction.block.target.buffer, lane)
     remaining = [] if operand.is_gather or operand.guard else _pack(survey, contraction, panel, lane)
-    if in_memory and len(survey.loop(lane).blocks) == 1:
-        steps.cache_write(contraction.block.name, at=lane)
+    if in_memory:
+        survey.attempt(lambda: steps.cache_write(contraction.block.name, at=lane))
     steps.unroll(row, jam=survey.preferences.tile_rows)
     steps.vectorize(lane, lanes)
     return remaining

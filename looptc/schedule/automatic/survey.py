@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 
 from looptc.errors import ScheduleError
 from looptc.ir.dependences import carried, conflicts
-from looptc.ir.loops import Block, Loop, Tree
+from looptc.ir.loops import Block, Loop, Tree, blocks_in
 from looptc.ir.statements import Element, subexpressions
 from looptc.schedule.automatic.preferences import Preferences
 from looptc.schedule.draft import Draft
@@ -103,10 +103,10 @@ class Survey:
         self.attempt(lambda: accepted.append(change()))
         return bool(accepted)
 
-    def distribute(self, name: str) -> list[str]:
-        """Gives each statement in the loop's band a copy of the band. Returns the copies' outer loops."""
+    def distribute(self, name: str, cuts: Sequence[int] | None = None) -> list[str]:
+        """Cuts the loop's band before each statement, or at `cuts`. Returns the parts' outer loops."""
         body = self.loop(name).band[-1].body
-        firsts = [tree.blocks[0] if isinstance(tree, Loop) else tree for tree in body[1:]]
+        firsts = [blocks_in([body[at]])[0] for at in (range(1, len(body)) if cuts is None else cuts)]
         return [name, *[self.steps.fission(block.name, name) for block in reversed(firsts)][::-1]]
 
     def separate(self, name: str) -> list[str]:

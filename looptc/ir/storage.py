@@ -93,7 +93,8 @@ def _plan(buffer: Buffer, blocks: list[Block], loops: dict[str, Loop]) -> tuple[
         shrunk = _shrink(indices, accesses, depth, sliding) if len(indices) == len(column) else None
         is_smaller = shrunk is not None and (extent.constant is None or shrunk.extent.offset < extent.offset)
         dimensions.append(shrunk if shrunk is not None and is_smaller else _Dimension(extent))
-    homes = [name for name in around[:depth] if not runs_once(loops[name])]
+    sizes = {name for dimension in dimensions for name in dimension.extent.variables}
+    homes = [name for name in around[:depth] if name in sizes or not runs_once(loops[name])]
     return homes[-1] if homes else None, dimensions
 
 

@@ -17,12 +17,13 @@ from looptc.schedule.draft import Draft
 from looptc.schedule.marks import check_marks_near
 from looptc.schedule.order import precedes
 from looptc.schedule.privacy import private_loops
-from looptc.schedule.producers import Production, production, settled_span
+from looptc.schedule.producers import Production, drop_dead_fill, production, settled_span
 from looptc.schedule.refusals import forbid
 from looptc.shapes.index import Index
 
 
 def inline(draft: Draft, name: str) -> None:
+    name = drop_dead_fill(draft, name)
     block, action = draft.block(name), f"inline block `{name}`"
     made = production(draft, block, action)
     buffer = made.buffer

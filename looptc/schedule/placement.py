@@ -23,12 +23,13 @@ from looptc.schedule.marks import check_marks_near
 from looptc.schedule.order import check_order
 from looptc.schedule.pinned import loops_in
 from looptc.schedule.privacy import private_loops
-from looptc.schedule.producers import Production, production, settled_span
+from looptc.schedule.producers import Production, drop_dead_fill, production, settled_span
 from looptc.schedule.windows import windowed
 from looptc.shapes.index import Index
 
 
 def compute_at(draft: Draft, block_name: str, name: str) -> None:
+    block_name = drop_dead_fill(draft, block_name)
     block, path = draft.block(block_name), draft.path(name)
     action = f"compute block `{block_name}` in loop `{name}`"
     made = production(draft, block, action)
@@ -102,6 +103,7 @@ class _Mover:
 
 
 def store_at(draft: Draft, block_name: str, name: str | None) -> None:
+    block_name = drop_dead_fill(draft, block_name)
     stored = () if name is None else tuple(loop.name for loop in draft.path(name))
     made = production(draft, draft.block(block_name), f"store block `{block_name}` in loop `{name}`")
     placement = _placement(draft, made)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from looptc.errors import ScheduleError, explain
 from looptc.ir.dependences import conflicts, is_exact
-from looptc.ir.loops import Block, Loop, Nest
+from looptc.ir.liveness import is_self_contained
+from looptc.ir.loops import Block, Loop, Nest, map_blocks
 from looptc.ir.statements import Buffer, loads
 from looptc.schedule.draft import Draft
 from looptc.schedule.order import precedes
@@ -59,3 +60,19 @@ def settled_span(draft: Draft, made: Production, depth: int, crossed: list[Loop]
     for conflict in conflicts(made.readers, made.writers, made.buffer):
         forbid(draft, precedes(draft, conflict, depth), action)
     return span
+
+
+def drop_dead_fill(draft: Draft, name: str) -> str:
+    """Removes the block that first fills the named block's temporary, if nothing sees what it writes.
+
+    Returns the name, or that of the next writer if the named block was the one to go.
+    """
+    block = draft.block(name)
+    if block.target is None or (buffer := block.target.buffer).role != "temporary":
+        return name
+    first, *others = (user for user in draft.users(buffer) if user.target and user.target.buffer is buffer)
+    rest = map_blocks(draft.program.trees, lambda other: [] if other is first else [other])
+    if not others or not is_self_contained(buffer, rest, 0):
+        return name
+    draft.change_blocks({first: []})
+    return others[0].name if first is block else name

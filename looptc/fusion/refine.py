@@ -138,7 +138,9 @@ class _Refiner:
     def _outer_extent(self, stage: Stage, axis: str, inner: Index) -> Index | None:
         """The extent that is left if the axis is divided evenly into runs of `inner`."""
         outer, left_over = stage.extents[axis].divide(inner)
-        if left_over != 0:
+        if left_over != 0 and self._is_required_multiple(stage.extents[axis], inner):
+            outer = stage.extents[axis] // inner
+        elif left_over != 0:
             # A reduction over nothing reads no element, and yet has results to store.
             always_reads = axis in stage.reduced or not stage.reduced
             known = self.quotients[stage].get((stage.extents[axis], inner))
@@ -147,6 +149,11 @@ class _Refiner:
             outer = known
         is_real = 1 not in (inner, outer) and outer != 0 and stage.ranges(self.shapes).is_nonnegative(inner)
         return outer if is_real else None
+
+    def _is_required_multiple(self, extent: Index, inner: Index) -> bool:
+        """Whether the program's conditions say that `inner` divides `extent`."""
+        rest = extent - inner * (extent // inner)
+        return any(one.relation == "==" and one.value in (rest, -rest) for one in self.shapes.conditions)
 
     def _divisions(self, stage: Stage, addresses: Iterable[Index]) -> Iterator[tuple[str, Index, Index]]:
         """Axes with the outer and inner extents that would remove a division."""

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Hashable
+from functools import partial
+from numbers import Real
+from typing import Any
 
 from looptc.errors import explain
 from looptc.frontend.trace import Trace
@@ -13,6 +17,7 @@ from looptc.ir.storage import plan_storage
 from looptc.runtime.compiled import Compiled
 from looptc.runtime.lock import COMPILER_LOCK
 from looptc.schedule.automatic.plan import schedule_for_cpu
+from looptc.schedule.automatic.preferences import Preferences
 from looptc.schedule.refinements import Refinements
 from looptc.shapes.dims import Dim
 from looptc.shapes.index import total
@@ -20,6 +25,8 @@ from looptc.shapes.known import ShapeFacts
 from looptc.shapes.labelled import to_labelled
 from looptc.stages import graph_to_loops, loops_to_kernel
 from looptc.target import Cpu, host_cpu
+from looptc.tuning.bench import Bench
+from looptc.tuning.winners import Winners
 from looptc.view.text import Printer, program_text
 
 
@@ -68,18 +75,42 @@ class Program:
         return Schedule(self)
 
     def auto_schedule(self, target: str | None = None, arch: str | None = None) -> Schedule:
-        """The schedule that `compile` uses."""
+        """The schedule that `compile` uses: the latest winner of `tune`, or the compiler's own choice."""
         return self._auto_schedule(_processor(target, arch))
 
     def compile(self, target: str | None = None, arch: str | None = None) -> Compiled:
         """A callable, scheduled automatically."""
         return self.auto_schedule(target, arch).compile(target, arch)
 
+    def tune(self, /, *args: Any, seconds: float = 30, **kwargs: Any) -> Schedule:
+        """The fastest schedule that a search finds on this CPU. From then on, `compile` and calls use it.
+
+        Args:
+            args, kwargs: Arguments to time the program on. They are left as they are.
+            seconds: The time to search for. A winner that is remembered for these sizes comes at once.
+        """
+        if isinstance(seconds, bool) or not (isinstance(seconds, Real) and 0 < float(seconds) < math.inf):
+            raise ValueError(explain(f"`seconds` is {seconds!r}", "It must be a finite number above 0."))
+        # Only a search needs the progress bar, which is slow to import.
+        from looptc.tuning.tuner import find_winner
+
+        winners = Winners(self._trace, self._loops, host_cpu())
+        schedule_with = partial(self._schedule_with, host_cpu())
+        winner = winners.at((args, kwargs)) or find_winner(
+            self._loops, self.schedule(), schedule_with, Bench(self._trace, args, kwargs), float(seconds)
+        )
+        if winner is not None:
+            winners.remember((args, kwargs), winner)
+        return self._auto_schedule(host_cpu()) if winner is None else schedule_with(winner)
+
     def _auto_schedule(self, cpu: Cpu) -> Schedule:
+        return self._schedule_with(cpu, Winners(self._trace, self._loops, cpu).latest() or Preferences())
+
+    def _schedule_with(self, cpu: Cpu, preferences: Preferences) -> Schedule:
         schedule = Schedule(self)
         with COMPILER_LOCK:
             named = any(stage.name for fused in self._fusions for stage in fused.refinements)
-            schedule_for_cpu(schedule, cpu, as_written=named or bool(self._trace.graph.steps))
+            schedule_for_cpu(schedule, cpu, named or bool(self._trace.graph.steps), preferences)
         return schedule
 
 

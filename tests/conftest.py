@@ -1,4 +1,7 @@
+import atexit
 import os
+import shutil
+import tempfile
 
 import pytest
 
@@ -8,3 +11,6 @@ pytest.register_assert_rewrite("tests.codegen.cpu.harness")
 os.environ.pop("LOOPTC_DISABLE", None)
 # Reach the thread pool on a machine with one core, and do not let each test process take all of a large one.
 os.environ.setdefault("LOOPTC_NUM_THREADS", "2")
+# The user's tuned schedules must not change a test, nor a test's end up among them.
+os.environ["LOOPTC_CACHE_DIR"] = tempfile.mkdtemp(prefix="looptc-tests-")
+atexit.register(shutil.rmtree, os.environ["LOOPTC_CACHE_DIR"], ignore_errors=True)

@@ -1,0 +1,1 @@
+"""Finds the fastest of the automatic scheduler's schedules by measuring them, and remembers it."""

@@ -1,0 +1,68 @@
+"""Runs compiled code on a user's arguments, without changing them."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from time import perf_counter
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from looptc.frontend.arguments import flatten, flatten_tree
+from looptc.frontend.trace import ArrayArgument, Trace
+
+Array: TypeAlias = np.ndarray[Any, Any]
+
+# Speed depends on where an array starts within a page: that decides its cache lines and cache sets.
+_PAGE_BYTES = 4096
+# A turn is long enough for a median that ignores the first, cold call of a small kernel.
+_TURN_SECONDS = 0.01
+
+
+class Bench:
+    """Each call gets copies of the arrays that the program writes to, holding their original values."""
+
+    def __init__(self, trace: Trace, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        leaves, structure = flatten(args, kwargs)
+        self._copies: list[tuple[Array, Array]] = []
+        # Arguments that do not fit the trace are left for the compiled code to refuse.
+        for position, (argument, leaf) in enumerate(zip(trace.arguments, leaves, strict=False)):
+            if isinstance(argument, ArrayArgument) and argument.written and isinstance(leaf, np.ndarray):
+                leaves[position] = _with_layout_of(leaf)
+                self._copies.append((leaves[position], leaf))
+        call: Any = structure.unflatten(leaves)
+        self._args, self._kwargs = call
+
+    def answer(self, compiled: Callable[..., Any]) -> list[Array]:
+        """All that one call computes: its results, and then the arrays that it wrote to."""
+        self._restore()
+        results, _ = flatten_tree(compiled(*self._args, **self._kwargs))
+        numbers = (leaf for leaf in results if isinstance(leaf, np.ndarray | np.generic | int | float))
+        return [np.array(leaf) for leaf in (*numbers, *(copy for copy, _ in self._copies))]
+
+    def seconds(self, compiled: Callable[..., Any]) -> float:
+        """The median time of a call, over one short turn."""
+        times: list[float] = []
+        deadline = perf_counter() + _TURN_SECONDS
+        while not times or perf_counter() < deadline:
+            self._restore()
+            start = perf_counter()
+            compiled(*self._args, **self._kwargs)
+            times.append(perf_counter() - start)
+        return statistics.median_low(times)
+
+    def _restore(self) -> None:
+        for copy, original in self._copies:
+            copy[...] = original
+
+
+def _with_layout_of(array: Array) -> Array:
+    """New memory with the array's shape, type, strides and alignment."""
+    if array.size == 0:
+        return np.empty_like(array)
+    low, high = byte_bounds(array)
+    room = np.empty(high - low + _PAGE_BYTES, np.uint8)
+    offset = (low - room.ctypes.data) % _PAGE_BYTES + array.ctypes.data - low
+    return np.ndarray(array.shape, array.dtype, room, offset, array.strides)

@@ -1,9 +1,12 @@
-"""A NumPy interpreter of tensor graphs, which checks each node against the contract as it goes."""
+"""A NumPy interpreter of tensor graphs and their steps, which checks each node against the contract."""
+
+import ctypes
+from itertools import count, takewhile
 
 import numpy as np
 
 from looptc.frontend.trace import ArrayArgument, FloatArgument, IntArgument, StaticArgument
-from looptc.graph import nodes
+from looptc.graph import nodes, steps
 from looptc.operations import PRIMITIVES, REDUCTIONS
 from looptc.shapes.dims import to_index
 
@@ -39,24 +42,132 @@ def evaluate(trace, leaves):
     """What the compiled function would return for a call with these leaves."""
     symbols = bind(trace, leaves)
     assert symbols is not None, "the trace is not valid for these arguments"
-    graph, values = trace.graph, {}
-
-    def size_of(dim):
-        return to_index(graph.shapes.simplify(dim)).evaluate(symbols.__getitem__)
-
-    for node in graph.nodes():
-        shape = tuple(map(size_of, node.shape))
-        _check_extents(node, graph.shapes)
-        with np.errstate(all="ignore"):
-            value = np.asarray(_compute(node, [values[x] for x in node.inputs], shape, leaves, size_of))
-        assert (value.shape, value.dtype) == (shape, node.dtype), f"{node} gave {value.dtype}{value.shape}"
-        values[node] = value
-    outputs = [
-        np.array(values[node], order="C") if node.shape else values[node][()] for node in graph.outputs
-    ]
+    outputs = _Interpreter(trace.graph, leaves, symbols).outputs()
     if trace.finish is not None:
         return trace.finish(leaves, outputs)
     return tuple(outputs) if trace.returns_tuple else outputs[0]
+
+
+class _Left(Exception):
+    """A `Leave`, with its loop's symbol."""
+
+
+class _Interpreter:
+    """Computes each node where it was made, and forgets it where its list of steps ends."""
+
+    def __init__(self, graph, leaves, symbols):
+        self.graph, self.leaves, self.symbols = graph, leaves, symbols
+        self.values, self.memory, self.failure = {}, {}, None
+        self.needed = set(nodes.ancestors([*graph.checks, *graph.outputs, *_uses(graph.steps)]))
+
+    def outputs(self):
+        for step in self.graph.steps or [steps.Made(tuple(self.graph.nodes()))]:
+            self.step(step)
+        if self.failure:
+            raise self.failure
+        results = [self.values[node] for node in self.graph.outputs]
+        return [np.array(value, order="C") if value.shape else value[()] for value in results]
+
+    def size_of(self, dim):
+        return to_index(self.graph.shapes.simplify(dim)).evaluate(self.symbols.__getitem__)
+
+    def run(self, body, **counter):
+        outer = self.values, self.symbols
+        self.values, self.symbols = dict(self.values), {**self.symbols, **counter}
+        try:
+            for step in body:
+                self.step(step)
+        finally:
+            self.values, self.symbols = outer
+
+    def step(self, step):
+        match step:
+            case steps.Made(made):
+                for node in filter(self.needed.__contains__, made):
+                    self.values[node] = self.compute(node)
+            case steps.Assign(targets, values):
+                for target, value in zip(targets, values, strict=True):
+                    assert (target.dtype, len(target.shape)) == (value.dtype, len(value.shape))
+                    self.store(target, self.values[value])
+            case steps.Verify(check):
+                assert check in self.values
+            case steps.Fail(error, message):
+                self.failure = self.failure or error(message)
+            case steps.Let(symbol, value):
+                self.symbols[symbol] = int(self.values[value])
+            case steps.Leave(symbol, condition) if self.values[condition]:
+                raise _Left(symbol)
+            case steps.ForRange(_, start, stop):
+                self.loop(step, range(self.size_of(start), self.size_of(stop)))
+            case steps.Repeat():
+                self.loop(step, takewhile(lambda _: not self.failure, count()))
+            case steps.Branch(nodes.Node() as condition, body, otherwise):
+                self.run(body if self.values[condition] else otherwise)
+            case steps.Branch(test, body, otherwise):
+                self.run(body if any(all(self.size_of(x) >= 0 for x in dims) for dims in test) else otherwise)
+
+    def loop(self, loop, counters):
+        try:
+            for counter in counters:
+                self.run(loop.body, **{loop.symbol: counter})
+        except _Left as left:
+            if left.args != (loop.symbol,):
+                raise
+
+    def array(self, variable):
+        if variable.argument is not None:
+            return self.leaves[variable.argument.operation.position]
+        return self.memory[variable]
+
+    def compute(self, node):
+        shape = tuple(map(self.size_of, node.shape))
+        _check_extents(node, self.graph.shapes)
+        operands = [self.values[source] for source in node.inputs]
+        match node.operation:
+            case nodes.Read(variable):
+                value = self.array(variable).copy()
+            case nodes.Release(variable):
+                value = _allocated(self.memory.get(variable, np.zeros(0)))
+            case nodes.CheckSubscripts(extent, axis):
+                value, size = operands[0], self.size_of(extent)
+                for subscript in value[(value < -size) | (value >= size)]:
+                    message = f"index {subscript} is out of bounds for axis {axis} with size {size}"
+                    self.failure = self.failure or IndexError(message)
+            case _:
+                with np.errstate(all="ignore"):
+                    value = np.asarray(_compute(node, operands, shape, self.leaves, self.size_of))
+        assert (value.shape, value.dtype) == (shape, node.dtype), f"{node} gave {value.dtype}{value.shape}"
+        return value
+
+    def store(self, target, value):
+        assert value.shape == tuple(map(self.size_of, target.shape))
+        *views, read = reversed(nodes.ancestors([target]))
+        variable = read.operation.variable
+        if not views and variable.argument is None:
+            self.memory[variable] = value.copy()
+            return
+        array = self.array(variable)
+        places = np.arange(array.size).reshape(array.shape)
+        for view in reversed(views):
+            assert isinstance(view.operation, nodes.Slice | nodes.Transpose | nodes.Reshape)
+            places = _compute(view, [places], tuple(map(self.size_of, view.shape)), (), self.size_of)
+        array.flat[places.ravel()] = value.ravel()
+
+
+def _uses(body):
+    for step in body:
+        yield from getattr(step, "values", ())
+        yield from (part for part in vars(step).values() if isinstance(part, nodes.Node))
+        yield from _uses((*getattr(step, "body", ()), *getattr(step, "otherwise", ())))
+
+
+def _allocated(array):
+    """The address of a copy that `free` can release."""
+    malloc = ctypes.CDLL(None).malloc
+    malloc.restype = ctypes.c_void_p
+    address = malloc(ctypes.c_size_t(array.nbytes + 1))
+    ctypes.memmove(address, array.tobytes(), array.nbytes)
+    return np.array(address, np.int64)
 
 
 def _check_extents(node, shapes):
@@ -80,7 +191,7 @@ def _check_extents(node, shapes):
 def _compute(node, operands, shape, leaves, size_of):
     match node.operation:
         case nodes.Input(position):
-            return leaves[position]
+            return np.array(leaves[position])
         case nodes.Constant(array):
             return array
         case nodes.Literal(data):
@@ -98,11 +209,11 @@ def _compute(node, operands, shape, leaves, size_of):
             return operands[0].transpose(axes)
         case nodes.Reshape():
             return operands[0].reshape(shape)
-        case nodes.Slice(starts, steps):
-            return _read(operands[0], _region(map(size_of, starts), steps, shape), shape)
-        case nodes.Update(starts, steps):
+        case nodes.Slice(starts, strides):
+            return _read(operands[0], _region(map(size_of, starts), strides, shape), shape)
+        case nodes.Update(starts, strides):
             result, value = operands[0].copy(), operands[1]
-            region = _region(map(size_of, starts), steps, value.shape)
+            region = _region(map(size_of, starts), strides, value.shape)
             if _read(result, region, value.shape).size:
                 result[region] = value
             return result
@@ -115,11 +226,6 @@ def _compute(node, operands, shape, leaves, size_of):
             reduction = REDUCTIONS[name]
             start = reduction.identity(node.dtype)
             return getattr(np, reduction.combine).reduce(operands[0], axes, node.dtype, initial=start)
-        case nodes.CheckSubscripts(extent, axis):
-            size = size_of(extent)
-            for subscript in operands[0][(operands[0] < -size) | (operands[0] >= size)]:
-                raise IndexError(f"index {subscript} is out of bounds for axis {axis} with size {size}")
-            return operands[0]
 
 
 def _primitive(name, operands, dtype):
@@ -134,8 +240,10 @@ def _primitive(name, operands, dtype):
     return getattr(np, name)(*(np.array(operand, ndmin=1) for operand in operands)).reshape(operands[0].shape)
 
 
-def _region(starts, steps, shape):
-    return np.ix_(*(start + step * np.arange(n) for start, step, n in zip(starts, steps, shape, strict=True)))
+def _region(starts, strides, shape):
+    return np.ix_(
+        *(start + step * np.arange(n) for start, step, n in zip(starts, strides, shape, strict=True))
+    )
 
 
 def _read(array, subscripts, shape):

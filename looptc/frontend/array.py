@@ -195,10 +195,13 @@ class Tracer(Traced):
         return operator.index(self.concrete("a Python integer", advice))
 
     def __int__(self) -> int:
-        return int(self.concrete("`int()`", "Write `.astype(np.int64)`."))
+        return int(self.concrete("`int()`", "Write `.astype(np.int64)`, or use `lt.kernel`."))
 
     def __float__(self) -> float:
-        advice = "Keep it an array: write `.astype(np.float64)`, and NumPy's functions for those of `math`."
+        advice = (
+            "Keep it an array: write `.astype(np.float64)`, and NumPy's functions for those of `math`. "
+            "`lt.kernel` compiles `float` and `math` as they are written."
+        )
         return float(self.concrete("conversion to a Python float", advice))
 
     def __rdivmod__(self, other: Any) -> Any:

@@ -30,7 +30,7 @@ class SymbolicNumber(Traced):
     def concrete(self) -> Any:
         """The value. The program then holds for that value only."""
         if is_run_time(self):
-            cause = f"Python needs the value of this {self.__class__.__name__}, which changes as the function runs"
+            cause = f"Python needs this {self.__class__.__name__}, whose value changes as the function runs"
             advice = (
                 "Branch on it with `lt.cond` or `np.where`, and use NumPy's functions for those of `math`. "
                 "`lt.kernel` compiles `if`, `while`, `min`, `max`, `int` and `math` as they are written."

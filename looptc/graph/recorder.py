@@ -15,6 +15,8 @@ from looptc.shapes.dims import Dim, Shape
 from looptc.shapes.facts import ALWAYS, Facts, Test
 from looptc.shapes.scoped import ScopedShapes
 
+# Tracing this many takes about five seconds, so a runaway loop is reported soon.
+MAX_TRACED_NODES = 50_000
 # The time that isl takes grows steeply with the depth of a loop nest.
 MAX_LOOP_DEPTH = 12
 # Loops, branches and calls together. Each takes several frames of Python's stack.
@@ -86,6 +88,7 @@ class Recorder(GraphBuilder):
         shapes.guard = self.guard
         self.root = self.scope = Scope(None, Facts(), is_conditional=False)
         self.has_steps = False
+        self._traced = 0
         # The number of places so far after which a failing call skips steps.
         self.failures = 0
 
@@ -100,6 +103,7 @@ class Recorder(GraphBuilder):
         known = len(self._made)
         node = super().node(operation, inputs, shape, dtype, where)
         if len(self._made) > known:
+            self._count_node()
             self.scope.made.append(next(reversed(self._made)))
             entries = self.scope.entries
             if entries and isinstance(entries[-1], list):
@@ -226,13 +230,14 @@ class Recorder(GraphBuilder):
             yield
             return
         here, made, known = self.scope, self._made, len(scope.made)
+        was_open, scope.is_open = scope.is_open, True
         self._made = {}
         self._move_to(scope)
         try:
             yield
         finally:
             del scope.made[known:]
-            self._made = made
+            self._made, scope.is_open = made, was_open
             self._move_to(here)
 
     def return_to_root(self) -> None:
@@ -246,6 +251,16 @@ class Recorder(GraphBuilder):
     def finish(self) -> Steps:
         """The steps for `Graph.steps`; none if there was no control flow and no assignment."""
         return self.root.steps() if self.has_steps else ()
+
+    def _count_node(self) -> None:
+        self._traced += 1
+        if self._traced > MAX_TRACED_NODES:
+            cause = f"the function has more than {MAX_TRACED_NODES:,} operations"
+            advice = (
+                "Under `lt.jit`, Python loops unroll. Keep the loop with `lt.kernel`, `lt.fori_loop` or "
+                "`lt.while_loop`, or write it as whole-array operations."
+            )
+            raise LimitError(explain(cause, advice))
 
     def _close(self, scope: Scope, outer: Scope) -> None:
         for closed in scope.chain():

@@ -1,19 +1,35 @@
 """Compares traced functions with plain NumPy. Every behaviour test goes through `run`."""
 
+import linecache
+import os
+import textwrap
 import warnings
+import zlib
 from functools import partial
 
 import numpy as np
 import pytest
 
+import looptc as lt
 from looptc.frontend.arguments import flatten, flatten_tree
 from looptc.frontend.tracing import trace
 from tests.reference import evaluate
 
+# Compiling takes several times as long as interpreting. Set this to 1 to compile every case.
+NATIVE_EVERY = int(os.environ.get("LOOPTC_TEST_NATIVE_EVERY", "10"))
+
+
+def interpret(function, *args, dynamic=False, is_kernel=False, **kwargs):
+    """The result of the function's graph, with every node checked against the graph's contract."""
+    traced = trace(function, args, kwargs, dynamic=dynamic, is_kernel=is_kernel)
+    return evaluate(traced, flatten(args, kwargs)[0])
+
 
 def run(function, *args, dynamic=False, **kwargs):
-    """The result of the function as looptc computes it."""
-    return evaluate(trace(function, args, kwargs, dynamic=dynamic), flatten(args, kwargs)[0])
+    """The result of the function as looptc computes it: in native code for a fixed sample of the tests."""
+    if zlib.crc32(os.environ.get("PYTEST_CURRENT_TEST", "").encode()) % NATIVE_EVERY == 0:
+        return lt.jit(function, dynamic=dynamic)(*args, **kwargs)
+    return interpret(function, *args, dynamic=dynamic, **kwargs)
 
 
 def check(function, *args, modes=(False, True), **kwargs):
@@ -24,6 +40,16 @@ def check(function, *args, modes=(False, True), **kwargs):
 def check_compiled(decorator, function, *args, modes=(False, True)):
     """Like `check`, but always in native code, under `lt.jit` or `lt.kernel`."""
     _compare(function, [decorator(function, dynamic=dynamic) for dynamic in modes], args, {})
+
+
+def from_source(parameters, body, **names):
+    """The function `f`, with its source where a notebook would put it."""
+    source = f"def f({parameters}):\n{textwrap.indent(body, ' ')}\n"
+    file = f"<cell {len(linecache.cache)} {hash(source)}>"
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    namespace = {"np": np, **names}
+    exec(compile(source, file, "exec"), namespace)
+    return namespace["f"]
 
 
 def steps_of(body, kind):

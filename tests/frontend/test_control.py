@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.frontend.control import cond, fori_loop, while_loop
+from looptc import cond, fori_loop, while_loop
 from looptc.frontend.tracing import trace
 from looptc.graph import steps
 from tests.frontend.harness import cases, check_compiled, sample, steps_of
@@ -25,7 +25,7 @@ def in_place(i, x):
 
 
 def newton(x):
-    start = {"root": abs(x) + 1, "trips": 0}
+    start = {"trips": 0, "root": abs(x) + 1}
     return while_loop(
         lambda s: abs(s["root"] ** 2 - abs(x)).max() > 1e-9,
         lambda s: {"trips": s["trips"] + 1, "root": (s["root"] + abs(x) / s["root"]) / 2},

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.graph import builder
+from looptc.graph import recorder
 from tests.frontend.harness import run, sample
 
 X = sample(3, 4)
@@ -92,6 +92,6 @@ def test_a_runaway_loop_stops(monkeypatch):
         while True:
             x = x + 1
 
-    monkeypatch.setattr(builder, "MAX_NODES", 500)
-    with pytest.raises(lt.LimitError, match="unroll"):
+    monkeypatch.setattr(recorder, "MAX_TRACED_NODES", 500)
+    with pytest.raises(lt.LimitError, match=r"unroll.*lt\.fori_loop"):
         run(forever, X)

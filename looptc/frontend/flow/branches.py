@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from looptc.errors import ShapeError, explain
 from looptc.frontend.array import Tracer
@@ -29,7 +28,7 @@ def as_condition(value: Any) -> bool | SymbolicBool:
     if isinstance(value, SymbolicBool):
         return python_bool(value.truth)
     if isinstance(value, SymbolicNumber):
-        return as_condition(value != 0)
+        return as_condition(operator.ne(value, 0))
     if not isinstance(value, Tracer):
         return bool(value)
     builder = current().builder
@@ -40,7 +39,7 @@ def as_condition(value: Any) -> bool | SymbolicBool:
         return bool(value)
     node = builder.reshape(builder.conform(value.node, (1,) * value.ndim), ())
     if node.dtype != BOOL:
-        node = builder.elementwise("not_equal", [node, builder.literal(np.zeros((), node.dtype)[()])], BOOL)
+        node = builder.elementwise("not_equal", [node, builder.literal(node.dtype.type(0))], BOOL)
     return SymbolicBool(Truth(node))
 
 

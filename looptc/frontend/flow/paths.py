@@ -102,7 +102,8 @@ class Path:
 
 
 def end_path(values: Values) -> Path:
-    trees, leaves = {}, {}
+    trees: dict[str, Tree] = {}
+    leaves: dict[str, Leaf] = {}
     for name, value in values.items():
         items, structure = flatten_tree(value)
         labels = tuple(name + "".join(f"[{step!r}]" for step in steps) for steps in structure.paths())

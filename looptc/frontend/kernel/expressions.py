@@ -1,4 +1,4 @@
-"""`and`, `or`, `not`, chained comparisons and conditional expressions. Each side runs only if Python's would."""
+"""`and`, `or`, `not`, chained comparisons and conditional expressions. They short-circuit."""
 
 from __future__ import annotations
 

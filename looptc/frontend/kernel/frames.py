@@ -52,11 +52,11 @@ class _Loop:
 
 def bound(value: Any, name: str) -> Any:
     """What reading a local gives."""
-    if value is not UNBOUND and type(value) is not _PerhapsBound:
+    if value is not UNBOUND and not isinstance(value, _PerhapsBound):
         return value
     builder = current().builder
     message = explain(f"the local variable `{name}` is read before it is assigned")
-    if value is UNBOUND:
+    if not isinstance(value, _PerhapsBound):
         raise builder.fail(UnboundLocalError, message)
     builder.fail_if((~value.is_bound.truth).node, UnboundLocalError, message)
     return value.value

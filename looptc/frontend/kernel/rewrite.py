@@ -46,8 +46,8 @@ def rewrite(definition: ast.FunctionDef | ast.Lambda, file: str) -> ast.Function
     """The function without its decorators, defaults and annotations, which Python has already evaluated."""
     _refuse_unsupported(definition, file)
     if isinstance(definition, ast.Lambda):
-        body = [ast.copy_location(ast.Return(definition.body), definition.body)]
-        definition = ast.copy_location(_function("<lambda>", definition.args, body), definition)
+        result = ast.copy_location(ast.Return(definition.body), definition.body)
+        definition = ast.copy_location(_function("<lambda>", definition.args, [result]), definition)
     arguments = definition.args
     arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
     for argument in ast.walk(arguments):

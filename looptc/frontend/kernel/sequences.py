@@ -60,7 +60,8 @@ def _range(*bounds: Any) -> Counted:
     elif is_zero:
         raise current().builder.fail(ValueError, message)
     if not isinstance(step, int):
-        count = -(DataInt(current().builder.size_value(start - stop)) // stride)
+        distance: Any = DataInt(current().builder.size_value(start - stop))
+        count = -(distance // stride)
         return Counted(0, as_dim(count), lambda counter: first + counter * stride)
     if step == 1:
         return Counted(start, stop, lambda counter: counter)

@@ -6,7 +6,9 @@ import __future__
 import ast
 import copy
 import dis
+import inspect
 import linecache
+import tokenize
 import warnings
 from functools import lru_cache
 from types import CodeType
@@ -40,8 +42,9 @@ def nested_code(code: CodeType) -> list[CodeType]:
 
 
 def _search(code: CodeType, namespace: dict[str, Any]) -> ast.FunctionDef | ast.Lambda | None:
-    text = "".join(linecache.getlines(code.co_filename, namespace))
-    parsed = _parse(text, code.co_flags & __future__.annotations.compiler_flag)
+    lines = linecache.getlines(code.co_filename, namespace)
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    parsed = _parse("".join(lines), flags) or _parse(_block_at(lines, code.co_firstlineno), flags)
     if parsed is None:
         return None
     tree, compiled = parsed
@@ -54,6 +57,15 @@ def _search(code: CodeType, namespace: dict[str, Any]) -> ast.FunctionDef | ast.
     # The walk goes from the outside in, and a lambda's span also holds the lambdas inside it.
     last = definitions[-1] if definitions else None
     return last if isinstance(last, ast.FunctionDef | ast.Lambda) else None
+
+
+def _block_at(lines: list[str], first: int) -> str:
+    """One definition, at its own line, out of a file that is not all Python, such as a Markdown page."""
+    try:
+        block = "".join(inspect.getblock(lines[first - 1 :]))
+    except (tokenize.TokenError, SyntaxError):
+        return ""
+    return "\n" * (first - 2) + "if True:\n" + block if block[:1].isspace() else "\n" * (first - 1) + block
 
 
 @lru_cache(maxsize=16)
@@ -82,7 +94,7 @@ def _constant_text(value: object) -> str:
 
 def _defines(node: ast.AST, code: CodeType) -> bool:
     if isinstance(node, ast.FunctionDef):
-        first = min(x.lineno for x in (node, *node.decorator_list))
+        first = min([node.lineno, *(x.lineno for x in node.decorator_list)])
         return (node.name, first) == (code.co_name, code.co_firstlineno)
     if not isinstance(node, ast.Lambda) or (code.co_name, code.co_firstlineno) != ("<lambda>", node.lineno):
         return False

@@ -55,7 +55,7 @@ __all__ = [
     "writable",
 ]
 
-_CONTAINERS = list | dict | set | deque | bytearray
+_CONTAINERS = (list, dict, set, deque, bytearray)
 _READING_METHODS = {"copy", "count", "get", "index", "items", "keys", "values"}
 
 
@@ -83,7 +83,7 @@ def counting(function: Any) -> Any:
 
 def writable(target: Any, is_name: bool = False) -> Any:
     """What an assignment changes in place. Through a name, only a container is changed so."""
-    if not isinstance(target, Traced) and (not is_name or isinstance(target, _CONTAINERS | np.ndarray)):
+    if not isinstance(target, Traced) and (not is_name or isinstance(target, (*_CONTAINERS, np.ndarray))):
         _refuse_effect(f"a change to a {target.__class__.__name__}")
     return target
 

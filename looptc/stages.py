@@ -11,8 +11,9 @@ from looptc.graph.assemble import assemble_in_place
 from looptc.graph.contract import contract_multiply_adds
 from looptc.graph.gathers import gather_through_views
 from looptc.graph.nodes import Graph
-from looptc.ir.dead_code import remove_dead_blocks
+from looptc.ir.dead_code import remove_dead_blocks, remove_dead_fills
 from looptc.ir.loops import LoopProgram
+from looptc.ir.naming import with_final_names
 from looptc.ir.predicate import predicate_branches
 from looptc.ir.privatise import privatise
 from looptc.ir.procedure import lower
@@ -31,9 +32,10 @@ def graph_to_loops(graph: Graph) -> tuple[LoopProgram, list[Fused]]:
 
     graph = assemble_in_place(graph)
     loops, variables = lower(graph, fuse_segment)
-    loops = remove_dead_blocks(loops)
+    loops = remove_dead_blocks(remove_dead_fills(loops, variables))
     if graph.steps:
         loops = predicate_branches(recognise_reductions(privatise(loops, variables)))
+    loops = with_final_names(loops)
     verify(loops)
     return loops, fusions
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from looptc.fusion.decisions import Decision as Decision
 from looptc.fusion.kinds import Kind
 from looptc.fusion.links import Link, horizontal_link
 from looptc.fusion.ordering import Ordering

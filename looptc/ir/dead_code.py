@@ -4,10 +4,31 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 
+from looptc.ir.liveness import is_self_contained
 from looptc.ir.loops import Block, LoopProgram, map_blocks
-from looptc.ir.statements import Buffer, Define, Exit, HandOver, Resize, Store
+from looptc.ir.statements import Buffer, Define, Exit, HandOver, Number, Resize, Store
 from looptc.walk import postorder
+
+
+def remove_dead_fills(program: LoopProgram, variables: set[Buffer]) -> LoopProgram:
+    """Drops a variable's first value, such as `s = 0.0` ahead of a loop, if it is always overwritten."""
+    writers: dict[Buffer, list[Block]] = defaultdict(list)
+    for block in program.blocks:
+        if block.target is not None and block.target.buffer in variables:
+            writers[block.target.buffer].append(block)
+    for buffer, (first, *others) in writers.items():
+        # Only a fill by a constant is tried: each question costs a pass over the variable's users.
+        if others and isinstance(first.statement.value, Number) and first.reduction is None:
+            nests = (map_blocks(nest, partial(_without, first)) for nest in program.nests)
+            rest = replace(program, nests=tuple(nest for nest in nests if nest))
+            program = rest if is_self_contained(buffer, rest.trees, 0) else program
+    return program
+
+
+def _without(dead: Block, block: Block) -> list[Block]:
+    return [] if block is dead else [block]
 
 
 def remove_dead_blocks(program: LoopProgram) -> LoopProgram:

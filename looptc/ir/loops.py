@@ -87,7 +87,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Marks:
-    """How a loop runs. `lanes` iterations make a vector; `jam` iterations advance through the body together."""
+    """How a loop runs. `lanes` iterations make a vector; `jam` go through the body together."""
 
     parallel: bool = False
     lanes: int = 1
@@ -146,7 +146,9 @@ class Loop:
     def band(self) -> list[Loop]:
         """This loop and those inside it for as long as each is all that its parent holds."""
         loops = [self]
-        while len(loops[-1].body) == 1 and isinstance(inner := loops[-1].body[0], Loop) and not inner.is_pinned:
+        while (
+            len(loops[-1].body) == 1 and isinstance(inner := loops[-1].body[0], Loop) and not inner.is_pinned
+        ):
             loops.append(inner)
         return loops
 

@@ -78,11 +78,9 @@ class _Procedure:
                 nests[-1] += nest
             else:
                 nests.append(nest)
-        names = Names(separator=".")
-        named = tuple(map_blocks(nest, lambda b: [replace(b, name=names.fresh(b.name))]) for nest in nests)
         graph, outputs = self.graph, tuple(self.outputs)
         return LoopProgram(
-            graph.name, named, self.inputs, self.constants, outputs, self.shapes, graph.strict_fp
+            graph.name, tuple(nests), self.inputs, self.constants, outputs, self.shapes, graph.strict_fp
         )
 
     def _steps(

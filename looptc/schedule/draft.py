@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -33,6 +34,7 @@ class Draft:
     placements: dict[Buffer, Placement] = field(default_factory=dict)
     # A marked loop is independent only for as long as each iteration can have its own copy of these.
     privatised: frozenset[Buffer] = frozenset()
+    recent: int = 0
 
     @staticmethod
     def of(program: LoopProgram) -> Draft:
@@ -43,14 +45,20 @@ class Draft:
 
     def copy(self) -> Draft:
         names = self.loop_names.copy(), self.block_names.copy()
-        return Draft(self.program, *names, dict(self.placements), self.privatised)
+        return Draft(self.program, *names, dict(self.placements), self.privatised, self.recent)
 
     def path(self, name: str) -> list[Loop]:
         """The named loop, after the loops around it."""
         if not isinstance(name, str):
             raise ScheduleError(explain(f"{name!r} is not a loop", "`loops(block)` lists a block's loops."))
         path: list[Loop] = []
-        trees: Sequence[Tree] = self.program.trees
+        # Steps mostly follow one another through a nest, so a long program is seldom searched.
+        nests = self.program.nests
+        order = itertools.chain(range(min(self.recent, len(nests)), len(nests)), range(len(nests)))
+        self.recent = next(
+            (k for k in order if any(isinstance(t, Loop) and name in t.names for t in nests[k])), 0
+        )
+        trees: Sequence[Tree] = nests[self.recent] if nests else ()
         while not path or path[-1].name != name:
             inner = next((tree for tree in trees if isinstance(tree, Loop) and name in tree.names), None)
             if inner is None:

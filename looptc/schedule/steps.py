@@ -13,6 +13,8 @@ from looptc.schedule.draft import Draft
 from looptc.schedule.inline import inline
 from looptc.schedule.overlap import split_with_overlap
 from looptc.schedule.placement import compute_at, store_at
+from looptc.schedule.precision import widen
+from looptc.schedule.prefetch import prefetch
 from looptc.schedule.privacy import expanded
 from looptc.schedule.refusals import witness_of
 from looptc.schedule.transform import transform
@@ -233,6 +235,18 @@ class Steps:
         jam = None if jam is None else arguments.positive(jam, "`jam`")
         how = Marks(unrolled=True) if jam is None else Marks(jam=jam)
         self._apply(_call("unroll", loop, jam=jam), lambda draft: running.run_as(draft, loop, how))
+
+    def widen(self, block: str) -> None:
+        """`s: float32; s += x` becomes `s: float64; s += float64(x)`, and `s` is rounded when it is read."""
+        self._apply(_call("widen", block), lambda draft: widen(draft, block))
+
+    def prefetch(self, array: object, at: str, ahead: str) -> str:
+        """While loop `at` walks along a row, fetches the row of `array` for the next iteration of `ahead`.
+
+        It is only a hint to the processor, and never faults. Returns the new block.
+        """
+        name = arguments.array_name(array)
+        return self._apply(_call("prefetch", name, at, ahead), lambda draft: prefetch(draft, name, at, ahead))
 
     def bind(self, loop: str, axis: str) -> None:
         """Gives independent iterations to a GPU axis, such as "blockIdx.x".

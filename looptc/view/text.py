@@ -137,8 +137,8 @@ class Printer:
                     yield f"{left} = {reduction}({left}, {value})"
             case Check(_, extent):
                 yield f"check_subscript({value}, {self._index(extent)})"
-            case Raise(_, error):
-                yield f"if {value}: raise {error.__name__}"
+            case Raise(condition, error):
+                yield f"if {value}: " * (not isinstance(condition, Number)) + f"raise {error.__name__}"
             case Define():
                 yield f"{axes[-1]} = {value}"
             case Exit(_, loop):
@@ -186,6 +186,7 @@ def _notes(marks: Marks) -> str:
         f"vector of {marks.lanes}": marks.lanes > 1,
         f"{marks.jam} at a time": marks.jam > 1,
         "unrolled": marks.unrolled,
+        str(marks.bound): marks.bound is not None,
     }
     listed = ", ".join(note for note, applies in notes.items() if applies)
     return f"  # {listed}" if listed else ""

@@ -14,10 +14,10 @@ from looptc.ir.polyhedra import IN, OUT, PARAMETER, SET
 from looptc.shapes.index import Index, total
 
 # isl's operations before the written order is kept: about a second.
-_OPERATION_BUDGET = 1_500_000
-# Larger skews and shifts only arise as ways to serialise loops of constant extent.
-_LARGEST_SKEW = 4
-_LARGEST_SHIFT = 16
+_OPERATION_BUDGET = 400_000
+# A larger constant is an extent. Those make isl's integer programmes very slow, so a parameter stands in.
+_LARGEST_OFFSET = 16
+_EXTENT = "#extent"
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,6 @@ def find_bands(loop: Loop, depth: int) -> list[Band | str] | None:
     problem = _Problem(loop.blocks, depth)
     context = isl.DEFAULT_CONTEXT
     context.set_schedule_maximize_band_depth(1)
-    context.set_schedule_max_coefficient(_LARGEST_SKEW)
-    context.set_schedule_max_constant_term(_LARGEST_SHIFT)
     constraints = problem.constraints()
     context.reset_operations()
     context.set_max_operations(_OPERATION_BUDGET)
@@ -54,7 +52,28 @@ def find_bands(loop: Loop, depth: int) -> list[Band | str] | None:
         return None
     finally:
         context.set_max_operations(0)
-    return problem.read(schedule.get_root())
+    items = problem.read(schedule.get_root())
+    return None if _EXTENT in repr(items) else items
+
+
+def _unsized(relation: isl.Map) -> isl.Map:
+    """A superset of the relation for some value of the parameter, without large constant bounds."""
+    position = relation.dim(PARAMETER)
+    relation = relation.remove_divs().add_dims(PARAMETER, 1).set_dim_name(PARAMETER, position, _EXTENT)
+    result = isl.Map.empty(relation.get_space())
+    for piece in relation.get_basic_maps():
+        loose = isl.BasicMap.universe(piece.get_space())
+        for constraint in piece.get_constraints():
+            constant = constraint.get_constant_val().to_python()
+            if constraint.is_equality() or abs(constant) <= _LARGEST_OFFSET:
+                loose = loose.add_constraint(constraint)
+            elif constant > 0:
+                bound = constraint.set_constant_val(polyhedra.number(0))
+                loose = loose.add_constraint(
+                    bound.set_coefficient_val(PARAMETER, position, polyhedra.number(1))
+                )
+        result = result.union(isl.Map.from_basic_map(loose))
+    return result
 
 
 class _Problem:
@@ -69,7 +88,7 @@ class _Problem:
     def constraints(self) -> isl.ScheduleConstraints:
         domains = (isl.Map.from_domain(block.domain) for block in self.blocks)
         named = (
-            self._fixed(d).domain().set_tuple_name(self.labels[b])
+            _unsized(self._fixed(d)).domain().set_tuple_name(self.labels[b])
             for b, d in zip(self.blocks, domains, strict=True)
         )
         domain = reduce(isl.UnionSet.union, map(isl.UnionSet.from_set, named))
@@ -82,7 +101,7 @@ class _Problem:
                 rest = rest.tied(axis)
             ordered += [rest] * (self.blocks.index(first) < self.blocks.index(second))
             for part in filter(None, ordered):
-                pairs = self._fixed(part.pairs.project_out(OUT, 0, self.depth))
+                pairs = _unsized(self._fixed(part.pairs.project_out(OUT, 0, self.depth)))
                 pairs = pairs.set_tuple_name(IN, self.labels[first]).set_tuple_name(OUT, self.labels[second])
                 dependences = dependences.union(isl.UnionMap.from_map(pairs))
         dependences = dependences.coalesce()

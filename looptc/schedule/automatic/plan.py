@@ -12,15 +12,13 @@ from looptc.schedule.automatic.survey import Survey
 from looptc.schedule.automatic.threads import use_threads
 from looptc.schedule.automatic.vectors import use_vectors
 from looptc.schedule.automatic.wavefronts import tile_dependent_loops
-from looptc.schedule.refinements import Refinements
+from looptc.schedule.steps import Steps
 from looptc.target import Cpu
 
 _DEFAULTS = Preferences()
 
 
-def schedule_for_cpu(
-    steps: Refinements, cpu: Cpu, as_written: bool, preferences: Preferences = _DEFAULTS
-) -> None:
+def schedule_for_cpu(steps: Steps, cpu: Cpu, as_written: bool, preferences: Preferences = _DEFAULTS) -> None:
     """`as_written` says that some loops are the user's own, which fusion has not arranged."""
     survey = Survey(steps, cpu, preferences)
     if as_written:

@@ -6,7 +6,7 @@ adds them in short chains too, level upon level.
 
 from __future__ import annotations
 
-from looptc.ir.loops import Block, Loop
+from looptc.ir.loops import Block, Loop, paths
 from looptc.schedule.automatic.survey import Survey, even_factor, loop_names
 from looptc.schedule.automatic.vectors import use_vectors
 from looptc.schedule.precision import can_widen
@@ -27,6 +27,9 @@ def block_sums(survey: Survey, name: str) -> None:
 def _block(survey: Survey, name: str) -> str | None:
     steps, (*outer, loop) = survey.steps, survey.draft.path(name)
     if not _sums_over(survey, loop) or survey.dependence(name) != "reduction":
+        return None
+    if _holds_pinned(loop):
+        # Only a kernel's own accumulation can look like this, and it stays as accurate as it was written.
         return None
     in_lanes = any(other.marks.lanes > 1 for other in outer)
     tiled = in_lanes and any(other.marks.jam > 1 for other in outer)
@@ -57,6 +60,10 @@ def _block(survey: Survey, name: str) -> str | None:
     return name
 
 
+def _holds_pinned(loop: Loop) -> bool:
+    return any(isinstance(tree, Loop) and tree.is_pinned for _, tree in paths(loop.body))
+
+
 def _unroll_if_short(survey: Survey, name: str) -> None:
     """A partial result stays in registers only if its subscripts are constants."""
     loop = survey.loop(name)
@@ -82,5 +89,5 @@ def _chain(survey: Survey, block: Block, depth: int) -> int:
             if loop.marks.lanes > 1:
                 # A vector loop has accumulators of its own, and adds their total once.
                 break
-            length *= _LONGEST_CHAIN if loop.extent.constant is None or loop.is_pinned else loop.extent.offset
+            length *= _LONGEST_CHAIN if loop.extent.constant is None else loop.extent.offset
     return max(1, length)

@@ -14,7 +14,7 @@ from looptc.ir.statements import Element, subexpressions
 from looptc.schedule.automatic.preferences import Preferences
 from looptc.schedule.draft import Draft
 from looptc.schedule.marks import is_reduction_over
-from looptc.schedule.refinements import Refinements
+from looptc.schedule.steps import Steps
 from looptc.shapes.index import Index
 from looptc.shapes.ranges import TYPICAL_SIZE, estimate
 from looptc.target import Cpu
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class Survey:
-    def __init__(self, steps: Refinements, cpu: Cpu, preferences: Preferences) -> None:
+    def __init__(self, steps: Steps, cpu: Cpu, preferences: Preferences) -> None:
         self.steps, self.cpu, self.preferences = steps, cpu, preferences
         # The blocks whose schedule is complete, which later passes leave alone.
         self.settled: set[str] = set()

@@ -19,7 +19,8 @@ from looptc.schedule.automatic.vectors import use_vectors
 _LEAST_WORK = 1 << 22
 # isl's time grows quickly with both.
 _MOST_BLOCKS = 12
-_MOST_LOOPS_DEEP = 5
+_MOST_LOOPS_DEEP = 4
+_MOST_TILED_LOOPS = 3
 
 
 def tile_dependent_loops(survey: Survey, name: str) -> None:
@@ -82,11 +83,13 @@ def _tile(survey: Survey, names: list[str], main_block: str) -> str:
     along = max(reversed(names), key=lambda name: _contiguity(survey, heaviest, name))
     itemsize = survey.cpu.vector_bytes // survey.register_lanes([heaviest])
     side = max(2, survey.preferences.skewed_side * 2 // {2: 1, 3: 2}.get(len(names), 8))
-    made = steps.tile(
-        names, [survey.preferences.skewed_row_bytes // itemsize if name == along else side for name in names]
-    )
-    tiles, points = list(made[: len(names)]), list(made[len(names) :])
-    row = points.pop(names.index(along))
+    row_length = survey.preferences.skewed_row_bytes // itemsize
+    # In a deep nest, rows stay whole: isl's time to build the loops grows steeply with their number.
+    tiled = names if len(names) <= _MOST_TILED_LOOPS else [name for name in names if name != along]
+    survey.arrange([*tiled, *(name for name in names if name not in tiled)])
+    made = steps.tile(tiled, [row_length if name == along else side for name in tiled])
+    tiles, points = list(made[: len(tiled)]), list(made[len(tiled) :])
+    row = points.pop(tiled.index(along)) if along in tiled else along
     survey.arrange([*points, row])
     _schedule_rows(survey, points[-1], row, heaviest.name)
     survey.settled.update(block.name for block in blocks)

@@ -11,14 +11,14 @@ from typing import Any
 
 from looptc.errors import explain
 from looptc.frontend.trace import Trace
-from looptc.fusion.groups import Decision
+from looptc.fusion.decisions import Decision
 from looptc.ir.loops import LoopProgram, Nest
 from looptc.ir.storage import plan_storage
 from looptc.runtime.compiled import Compiled
 from looptc.runtime.lock import COMPILER_LOCK
 from looptc.schedule.automatic.plan import schedule_for_cpu
 from looptc.schedule.automatic.preferences import Preferences
-from looptc.schedule.refinements import Refinements
+from looptc.schedule.steps import Steps
 from looptc.shapes.dims import Dim
 from looptc.shapes.index import total
 from looptc.shapes.known import ShapeFacts
@@ -132,7 +132,7 @@ class NestView:
             return "\n".join(self._printer.nest(self._nest))
 
 
-class Schedule(Refinements):
+class Schedule(Steps):
     """A program's loops under transformation. Printing it shows them as they now stand."""
 
     def __init__(self, program: Program) -> None:

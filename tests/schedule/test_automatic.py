@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from benchmarks.workloads import arrays, variety
+from benchmarks.workloads import arrays, loops, variety
 
 
 def integers(*shapes, dtype=np.float32):
@@ -72,9 +72,9 @@ def test_lanes_go_across_an_outer_loop_when_the_inner_one_is_short():
     text = str(
         scheduled(lambda p: ((p[None] - p[:, None]) * p[None, :, :1]).sum(axis=1), *integers((300, 3)))
     )
-    loops = [line for line in text.splitlines() if "vector of" in line]
-    assert loops
-    assert not any("range(3)" in line for line in loops)
+    vector_loops = [line for line in text.splitlines() if "vector of" in line]
+    assert vector_loops
+    assert not any("range(3)" in line for line in vector_loops)
 
 
 @pytest.mark.parametrize("name", ["softmax", "harris_corners", "attention"])
@@ -97,3 +97,35 @@ def test_other_kinds_of_workload_are_right_at_full_size(name):
         results, references = (results,), (references,)
     for result, reference in zip(results, references, strict=True):
         np.testing.assert_allclose(result, reference, rtol=0, atol=1e-5 * np.abs(reference).max())
+
+
+# Large enough for tiles and wavefronts, and uneven in every tile.
+TILED_SIZES = {"heat": 523, "gauss_seidel": 331, "lu": 587, "edit_distance": 1103}
+
+
+@pytest.mark.parametrize("name", TILED_SIZES)
+def test_dependent_loops_are_skewed_and_tiled_and_keep_their_answer(name):
+    function, inputs = loops.WORKLOADS[name]
+    tiled, plain = (inputs(np.random.default_rng(0), TILED_SIZES[name]) for _ in range(2))
+    program = lt.kernel(function, strict_fp=True).lower(*tiled)
+    schedule = program.auto_schedule()
+    assert {"transform", "tile", "skew", "parallel"} <= set(primitives(schedule))
+    schedule.compile()(*tiled)
+    program.schedule().compile()(*plain)
+    for result, reference in zip(tiled, plain, strict=True):
+        np.testing.assert_array_equal(result, reference)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("gemm", "cache_write"), ("lower_gram", "cache_read"), ("both_products", "merge")]
+)
+def test_written_products_are_restructured(name, expected):
+    function, inputs = loops.WORKLOADS[name]
+    arguments, plain = ([np.floor(4 * a) for a in inputs(np.random.default_rng(0), 397)] for _ in range(2))
+    program = lt.kernel(function).lower(*arguments)
+    schedule = program.auto_schedule()
+    assert {expected, "vectorize", "parallel"} <= set(primitives(schedule))
+    schedule.compile()(*arguments)
+    program.schedule().compile()(*plain)
+    for result, reference in zip(arguments, plain, strict=True):
+        np.testing.assert_array_equal(result, reference)

@@ -29,7 +29,7 @@ class Preferences:
     skewed_row_bytes: int = 2048
     skewed_side: int = 32
     # Rows of a recurrence that advance together, each a step behind the last, to overlap their latencies.
-    staggered_rows: int = 8
+    staggered_rows: int = 16
 
 
 CHOICES: dict[str, tuple[object, ...]] = {

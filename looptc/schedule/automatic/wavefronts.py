@@ -111,7 +111,9 @@ def _schedule_rows(survey: Survey, rows: str, row: str, heaviest: str) -> None:
         return None if survey.dependence(own) == "other" else parts
 
     parts = survey.attempt(in_lanes)
-    if parts is None and (staggered := survey.preferences.staggered_rows) > 1:
+    # An integer recurrence is quick enough that staggering would cost more than it hides.
+    is_slow = survey.draft.block(heaviest).statement.value.dtype.kind == "f"
+    if parts is None and is_slow and (staggered := survey.preferences.staggered_rows) > 1:
         _, group = steps.split(rows, staggered)
         steps.reorder(steps.skew(row, group), group)
     for part in parts or ():

@@ -232,6 +232,8 @@ def _primitive(name, operands, dtype):
     assert name in PRIMITIVES
     if name == "cast":
         return operands[0].astype(dtype)
+    if name == "bit_cast":
+        return np.array(operands[0]).view(dtype)
     if name == "multiply_add":
         return operands[0] * operands[1] + operands[2]
     same = operands[1:] if name == "where" else operands[:1] if name == "ldexp" else operands

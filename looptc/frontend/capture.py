@@ -115,7 +115,8 @@ class Capture:
 
     def _is_user_code(self, module: str | None, file: str | None) -> bool:
         package = _package(module)
-        if package in ("numpy", "looptc") or file is None:
+        # A docstring's example runs in the globals of its module.
+        if file is None or (package in ("numpy", "looptc") and not file.startswith("<doctest")):
             return False
         is_library = file.startswith((*_INSTALLED, "<frozen")) or "site-packages" in file
         return package in self._packages or not is_library

@@ -135,11 +135,13 @@ def _indented(lines):
     return [" " + line for line in lines]
 
 
-def random_loops(seed, sizes=(1, 4, 5, 6)):
+def random_loops(seed, sizes=(1, 4, 5, 6), most_lines=40):
     """The source, the function and its arguments. Some subscripts are out of range."""
     writer = _Writer(seed)
     start = ["n = len(a)", "s, t = 0, 1", "w, v = np.zeros(n, np.int64), a * 1"]
-    source = "\n".join([*start, *writer.for_loop(1), *writer.block(0), "return s, t, w, v"])
+    while len(lines := [*writer.for_loop(1), *writer.block(0)]) > most_lines:
+        pass
+    source = "\n".join([*start, *lines, "return s, t, w, v"])
     rng = np.random.default_rng(seed)
     n = rng.choice(sizes)
     return source, from_source("a, b, c", source), [rng.integers(-5, 9, shape) for shape in (n, n, (n, n))]

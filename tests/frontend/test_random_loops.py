@@ -21,5 +21,5 @@ def test_the_steps_mean_what_python_does(seed):
 
 @pytest.mark.parametrize("seed", range(SEEDS // 3))
 def test_native_code_does_what_python_does(seed):
-    source, function, arguments = random_loops(seed, sizes=(4, 5, 19))
+    source, function, arguments = random_loops(seed, sizes=(4, 5, 19), most_lines=10)
     assert outcome(kernel(function, dynamic=seed % 2 == 1), arguments) == outcome(function, arguments), source

@@ -26,6 +26,8 @@ class Memory:
 
     pointer: Value
     lanes: int = 1
+    # The lanes that were active where a local was allocated. No one ever looks at the others.
+    mask: Value | None = None
 
 
 @dataclass(frozen=True, eq=False)

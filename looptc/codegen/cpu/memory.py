@@ -97,7 +97,8 @@ class Accessor:
         regular = slope is not None and slope.constant is not None and slope.offset % itemsize == 0
         step = slope.offset // itemsize if slope is not None and regular else None
         # One lane is always active, so an address that all lanes share is valid.
-        mask = None if step == 0 else context.mask
+        is_all_own = step == 1 and memory.lanes > 1 and memory.mask is context.mask
+        mask = None if step == 0 or is_all_own else context.mask
         if element.guard:
             guard = holds(element.guard, lambda bound: context.value(bound.substitute(copy.positions)))
             mask = guard if context.mask is None else context.mask & guard

@@ -93,7 +93,7 @@ class NestEmitter:
                     factors = (Index.of(buffer.dtype.itemsize * context.lanes), *buffer.shape)
                     pointer = self.faults.allocate(buffer.name, [*map(context.value, factors)], context)
                     context = replace(context, heap=(*context.heap, pointer))
-                memory[buffer] = Memory(pointer, context.lanes)
+                memory[buffer] = Memory(pointer, context.lanes, context.mask)
             stack.top += span
             copies.append(replace(copy, memory=memory))
         stack.peaks[stack.top] = None

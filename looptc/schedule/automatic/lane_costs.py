@@ -9,6 +9,8 @@ from looptc.schedule.automatic.survey import Survey
 # All costs are in vector instructions.
 _HORIZONTAL_COST = 12
 _LOOP_ENTRY_COST = 2
+# A strided load whose neighbours along another loop are loaded too, and transposed in registers.
+_TRANSPOSED_COST = 3
 # Elements this close together are loaded as whole vectors and shuffled.
 SHUFFLED_STEP = 4
 
@@ -85,6 +87,8 @@ def _access_cost(
     if step in (1, -1) or survey.draft.is_local(element.buffer, band[0].name):
         return 1
     cost = step + 1 if step is not None and 0 < step <= SHUFFLED_STEP else 1.5 * lanes
+    if not inner and not access.writes and any(survey.step(element, loop.name) == 1 for loop in band):
+        cost = min(cost, _TRANSPOSED_COST)
     # LLVM hoists a load out of the innermost loops that it does not depend on.
     for loop in reversed(inner):
         if loop.name not in element.variables:

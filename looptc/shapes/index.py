@@ -253,14 +253,25 @@ def combine(kind: Literal["//", "%", "min", "max"], left: Index, right: Index) -
             return left if (difference < 0) == (kind == "min") else right
         return Index.of(Compound(kind, *sorted((left, right), key=str)))
     quotient, rest = left.divide(right)
-    inner = rest.atom
+    inner = next(_quotient_terms(rest), None)
     if rest.constant is not None and (right.constant is not None or rest == 0):
         part = Index.of(_fold(kind, rest.offset, right.offset))
-    elif kind == "//" and isinstance(inner, Compound) and inner.kind == "//":
-        part = inner.left // (inner.right * right)
+    elif kind == "//" and inner is not None:
+        part = (inner.left + (rest - Index.of(inner)) * inner.right) // (inner.right * right)
     else:
         part = Index.of(Compound(kind, rest, right))
     return quotient + part if kind == "//" else part
+
+
+def _quotient_terms(index: Index) -> Iterator[Compound]:
+    for monomial, factor in index.ordered_terms():
+        if (
+            factor == 1
+            and len(monomial) == 1
+            and isinstance(atom := monomial[0], Compound)
+            and atom.kind == "//"
+        ):
+            yield atom
 
 
 def _fold(kind: str, left: int, right: int) -> int:

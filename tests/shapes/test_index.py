@@ -113,3 +113,9 @@ def test_equal_subscripts_compare_and_hash_alike(written, simple):
 
 def test_the_subscripts_of_an_empty_array_divide_by_zero_quietly():
     assert (i // n + i % n).evaluate({"i": 0, "n": 0}.__getitem__) == 0
+
+
+def test_three_digits_of_a_split_position_recombine():
+    position = Index.of("inner") + Index.of("outer") * 800
+    digits = position // 1600 * 1600 + position // 40 % 40 * 40 + position % 40
+    assert digits.recombined() == position

@@ -1,1 +1,1 @@
-"""Times looptc beside NumPy, JAX and PyTorch. Run `python -m benchmarks --help`."""
+"""Times looptc beside NumPy, JAX, PyTorch and Numba. Run `python -m benchmarks --help`."""

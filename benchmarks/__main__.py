@@ -1,6 +1,12 @@
-"""Times looptc beside NumPy, jax.jit and torch.compile, and prints Markdown tables.
+"""Times looptc beside NumPy, jax.jit and torch.compile on array workloads, and beside Numba on loops.
 
-The exit status is 1 if looptc fails or is wrong on a workload.
+    python -m benchmarks                         the modules `arrays` and `loops`: about five minutes
+    python -m benchmarks loops                   one module; `variety` has more array workloads
+    python -m benchmarks softmax gemm            single workloads
+    python -m benchmarks --engines looptc,numpy  fewer peers
+    python -m benchmarks --dynamic [names]       symbolic shapes beside static ones
+
+It prints Markdown tables. The exit status is 1 if looptc fails or is wrong on a workload.
 """
 
 from __future__ import annotations
@@ -15,25 +21,31 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from benchmarks.catalogue import Workload, bundled_files, workloads_in
-from benchmarks.engines import ENGINES, PACKAGES
+from benchmarks.engines import DYNAMIC, ENGINES, OURS, PACKAGES
 from benchmarks.measure import Measurement, NoTiming, measure
 from benchmarks.process import EngineProcess
-from benchmarks.report import OURS, report
+from benchmarks.report import report
 from looptc.runtime.threads import thread_pool
 from looptc.target import host_cpu
 
+DEFAULT_NAMES = ("arrays", "loops")
+DEFAULT_DYNAMIC_NAMES = ("softmax", "residual_layernorm")
+
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", help="workloads, or modules of them (default: all)")
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("names", nargs="*", help="workloads, or modules of them")
+    parser.add_argument("--dynamic", action="store_true", help="time dynamic=True, in place of the peers")
     parser.add_argument(
         "--engines", default=",".join(PACKAGES), help="comma-separated (default: %(default)s)"
     )
     parser.add_argument(
         "--module", action="append", default=[], type=Path, metavar="FILE", help="add a file of workloads"
     )
-    parser.add_argument("--rounds", type=int, default=7, help="turns for each engine (default: %(default)s)")
-    parser.add_argument("--seconds", type=float, default=0.25, help="length of a turn (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=5, help="turns for each engine (default: %(default)s)")
+    parser.add_argument("--seconds", type=float, default=0.2, help="length of a turn (default: %(default)s)")
     options = parser.parse_args(argv)
 
     packages = list(dict.fromkeys(options.engines.split(",")))
@@ -41,18 +53,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"--engines takes some of {','.join(PACKAGES)}")
     if options.rounds < 1 or options.seconds < 0:
         parser.error("--rounds must be at least 1, and --seconds at least 0")
-    workloads = _select(parser, options.names, options.module)
+    defaults = [file.stem for file in options.module] or (
+        DEFAULT_DYNAMIC_NAMES if options.dynamic else DEFAULT_NAMES
+    )
+    workloads = _select(parser, options.names or defaults, options.module)
 
-    installed = [package for package in packages if importlib.util.find_spec(package)]
-    names = [name for name, engine in ENGINES.items() if engine.package in installed]
+    chosen = [name for name, engine in ENGINES.items() if engine.package in packages and name != DYNAMIC]
+    engines = [OURS, DYNAMIC] if options.dynamic else chosen
+    names = [name for name in engines if importlib.util.find_spec(ENGINES[name].package)]
     measurements = []
     with ExitStack() as stack:
         processes = [stack.enter_context(closing(EngineProcess(name))) for name in names]
         for number, workload in enumerate(workloads, 1):
             print(f"[{number}/{len(workloads)}] {workload.name}", file=sys.stderr)
             measurements.append(measure(workload, processes, options.rounds, options.seconds))
-    print(_preamble(measurements, processes, options.rounds), report(measurements, packages), sep="\n\n")
-    return int(any(isinstance(measurement.of(OURS), NoTiming) for measurement in measurements))
+    print(_preamble(measurements, processes, options.rounds), report(measurements, engines), sep="\n\n")
+    return int(any(isinstance(m.of(ours), NoTiming) for m in measurements for ours in (OURS, DYNAMIC)))
 
 
 def _select(parser: argparse.ArgumentParser, names: Sequence[str], extra: Sequence[Path]) -> list[Workload]:
@@ -64,18 +80,21 @@ def _select(parser: argparse.ArgumentParser, names: Sequence[str], extra: Sequen
     for name in names:
         if name not in known:
             parser.error(f"there is no workload {name!r}; choose from {', '.join(known)}")
-    return [w for w in workloads if not names or w.name in names or w.file.stem in names]
+    return [w for w in workloads if w.name in names or w.file.stem in names]
 
 
 def _preamble(measurements: Sequence[Measurement], processes: Sequence[EngineProcess], rounds: int) -> str:
-    peak = max(measurement.floor.operations_per_second for measurement in measurements)
-    peers = dict.fromkeys(ENGINES[process.name].package for process in processes if process.name != OURS)
+    peaks = [measurement.floor.operations_per_second for measurement in measurements if measurement.floor]
+    peak = f", {max(peaks) / 1e9:.0f} GFLOP/s float32 peak" if peaks else ""
+    used = [process for process in processes if process.start_up_seconds is not None]
+    peers = dict.fromkeys(ENGINES[p.name].package for p in used if p.name not in (OURS, DYNAMIC))
     versions = "".join(f", {package} {importlib.metadata.version(package)}" for package in peers)
-    start_ups = [f"{p.name} {p.start_up_seconds:.2f} s" for p in processes if p.start_up_seconds is not None]
+    start_ups = [f"{p.name} {p.start_up_seconds:.2f} s" for p in used]
     return (
-        f"{host_cpu().name}, {thread_pool().size} threads, {peak / 1e9:.0f} GFLOP/s float32 peak. "
+        f"{host_cpu().name}, {thread_pool().size} threads{peak}. "
         f"Python {platform.python_version()}{versions}.\n"
-        f"Times are the lowest median of {rounds} interleaved rounds. Results are checked in float64.\n"
+        f"Times are the lowest median of {rounds} interleaved rounds. Array results are checked in float64.\n"
+        "Loops are checked against CPython at a small size, and between engines at the timed size.\n"
         "malloc is set to keep freed memory, so no engine pays for fresh pages.\n"
         f"First calls have an empty cache, and leave out each engine's start-up: {', '.join(start_ups)}."
     )

@@ -1,4 +1,8 @@
-"""Finds workloads. A module of them has `WORKLOADS`, from name to (function, inputs), and `CONTRACTIONS`."""
+"""Finds workloads. A module of them has `WORKLOADS`, from name to (function, inputs).
+
+A module of array workloads also has `CONTRACTIONS`. One of loop workloads has `SIZES` instead, and may have
+a neighbour `_<module>_prange.py` whose `VARIANTS` are the same loops with `prange` in them.
+"""
 
 from __future__ import annotations
 
@@ -19,21 +23,36 @@ SEED = 0
 
 @dataclass(frozen=True)
 class Workload:
+    """`size` replaces the size that a loop workload is timed at."""
+
     file: Path
     name: str
+    size: int | None = None
+
+    @property
+    def is_loops(self) -> bool:
+        return hasattr(_load(self.file), "SIZES")
 
     @property
     def is_contraction(self) -> bool:
-        return self.name in _load(self.file, None).CONTRACTIONS
+        return self.name in _load(self.file).CONTRACTIONS
 
     def function(self, numpy: ModuleType | None = None) -> Callable[..., Any]:
         """The function, from a copy of its module in which `np` means `numpy` if that is given."""
-        function: Callable[..., Any] = _load(self.file, numpy).WORKLOADS[self.name][0]
+        module = _load(self.file) if numpy is None else _load(self.file, np=numpy)
+        function: Callable[..., Any] = module.WORKLOADS[self.name][0]
         return function
+
+    def with_prange(self, prange: object = range) -> Callable[..., Any] | None:
+        """The variant with parallel loops, if there is one."""
+        file = self.file.with_name(f"_{self.file.stem}_prange.py")
+        return _load(file, prange=prange).VARIANTS.get(self.name) if file.exists() else None
 
     def inputs(self) -> list[Any]:
         """Fresh arguments, which are the same in every process."""
-        return list(_load(self.file, None).WORKLOADS[self.name][1](np.random.default_rng(SEED)))
+        module = _load(self.file)
+        sizes = [self.size or module.SIZES[self.name]] if self.is_loops else []
+        return list(module.WORKLOADS[self.name][1](np.random.default_rng(SEED), *sizes))
 
 
 def bundled_files() -> list[Path]:
@@ -41,15 +60,14 @@ def bundled_files() -> list[Path]:
 
 
 def workloads_in(files: Iterable[Path]) -> list[Workload]:
-    return [Workload(file, name) for file in files for name in _load(file, None).WORKLOADS]
+    return [Workload(file, name) for file in files for name in _load(file).WORKLOADS]
 
 
 @cache
-def _load(file: Path, numpy: ModuleType | None) -> ModuleType:
+def _load(file: Path, **replaced: object) -> ModuleType:
     spec = importlib.util.spec_from_file_location(f"workloads{_load.cache_info().misses}_{file.stem}", file)
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    if numpy is not None:
-        vars(module)["np"] = numpy
+    vars(module).update(replaced)
     return module

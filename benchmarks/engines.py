@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.catalogue import Workload
+from benchmarks.timing import InPlace
 
 Call = Callable[[], Any]
 
@@ -19,21 +20,36 @@ Call = Callable[[], Any]
 class Engine:
     """`prepare` places the inputs, and gives a call that compiles at its first use and waits for its result.
 
-    Engines that share a `package` share a column, which shows the fastest of them.
+    Engines that share a `column` are shown as the fastest of them.
     """
 
     package: str
+    column: str
     prepare: Callable[[Workload], Call]
+    takes: Callable[[Workload], bool] = lambda workload: not workload.is_loops
+
+
+def _bind(function: Callable[..., Any], workload: Workload) -> Call:
+    inputs = workload.inputs()
+    return InPlace(function, *inputs) if workload.is_loops else partial(function, *inputs)
 
 
 def _numpy(workload: Workload) -> Call:
-    return partial(workload.function(), *workload.inputs())
+    return _bind(workload.function(), workload)
 
 
-def _looptc(workload: Workload) -> Call:
-    from looptc.jit import jit
+def _looptc(workload: Workload, dynamic: bool = False) -> Call:
+    import looptc as lt
 
-    return partial(jit(workload.function()), *workload.inputs())
+    compiler = lt.kernel if workload.is_loops else lt.jit
+    return _bind(compiler(workload.function(), dynamic=dynamic), workload)
+
+
+def _numba(workload: Workload, parallel: bool = False) -> Call:
+    numba: Any = importlib.import_module("numba")
+
+    function = (parallel and workload.with_prange(numba.prange)) or workload.function()
+    return _bind(numba.njit(function, fastmath=True, parallel=parallel), workload)
 
 
 def _jax(workload: Workload) -> Call:
@@ -68,12 +84,18 @@ def _torch_on_tensors(workload: Workload) -> Call:
     return _torch_compile(workload.function(torch_as_numpy), inputs)
 
 
+OURS, DYNAMIC = "looptc", "looptc dynamic"
+NUMBA, PRANGE = "numba", "numba prange"
+
 ENGINES = {
-    "looptc": Engine("looptc", _looptc),
-    "numpy": Engine("numpy", _numpy),
-    "jax": Engine("jax", _jax),
-    "torch on arrays": Engine("torch", _torch_on_arrays),
-    "torch on tensors": Engine("torch", _torch_on_tensors),
+    OURS: Engine("looptc", OURS, _looptc, lambda workload: True),
+    DYNAMIC: Engine("looptc", DYNAMIC, partial(_looptc, dynamic=True), lambda workload: True),
+    "numpy": Engine("numpy", "numpy", _numpy),
+    "jax": Engine("jax", "jax", _jax),
+    "torch on arrays": Engine("torch", "torch", _torch_on_arrays),
+    "torch on tensors": Engine("torch", "torch", _torch_on_tensors),
+    NUMBA: Engine("numba", NUMBA, _numba, lambda workload: workload.is_loops),
+    PRANGE: Engine("numba", PRANGE, partial(_numba, parallel=True), lambda w: w.with_prange() is not None),
 }
 
 PACKAGES = list(dict.fromkeys(engine.package for engine in ENGINES.values()))

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from benchmarks import floor
 from benchmarks.catalogue import Workload
-from benchmarks.engines import ENGINES
+from benchmarks.engines import ENGINES, NUMBA
 from benchmarks.process import EngineFailure, EngineProcess
-from benchmarks.reference import Reference
+from benchmarks.reference import Array, Reference, first_fault
+
+# Loop workloads are compared with CPython at this size, which is odd and reaches past a few vectors.
+CPYTHON_SIZE = 41
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,15 @@ class NoTiming:
 
 @dataclass(frozen=True)
 class Measurement:
+    """Only an array workload has a floor."""
+
     workload: Workload
     outcomes: Sequence[Timing | NoTiming]
-    floor: floor.Floor
+    floor: floor.Floor | None = None
 
-    def of(self, package: str) -> Timing | NoTiming | None:
-        """The best outcome among a package's engines. None if it was not run."""
-        outcomes = [outcome for outcome in self.outcomes if ENGINES[outcome.engine].package == package]
+    def of(self, column: str) -> Timing | NoTiming | None:
+        """The best outcome among a column's engines. None if it was not run."""
+        outcomes = [outcome for outcome in self.outcomes if ENGINES[outcome.engine].column == column]
         return min(outcomes, key=lambda o: o.seconds if isinstance(o, Timing) else math.inf, default=None)
 
 
@@ -48,19 +53,15 @@ def measure(
 
     Noise only ever adds time, so each keeps its best round.
     """
-    reference = Reference(workload)
-    outcomes: dict[str, Timing | NoTiming] = {}
-    for process in processes:
-        try:
-            first_call, results = process.first_call(workload)
-        except EngineFailure as failure:
-            outcomes[process.name] = NoTiming(process.name, "failed", str(failure))
-            continue
-        fault = reference.fault_in(results)
-        outcomes[process.name] = (
-            NoTiming(process.name, "wrong", fault) if fault else Timing(process.name, math.inf, first_call)
-        )
+    processes = [process for process in processes if ENGINES[process.name].takes(workload)]
+    if workload.is_loops:
+        outcomes = _check_loops(workload, processes)
+        for process in processes * rounds:
+            outcomes[process.name] = _after_round(outcomes[process.name], process, seconds)
+        return Measurement(workload, list(outcomes.values()))
 
+    reference = Reference(workload)
+    outcomes = {process.name: _first_call(process, workload, reference.fault_in) for process in processes}
     bandwidth = peak = 0.0
     for _ in range(rounds):
         for process in processes:
@@ -72,6 +73,33 @@ def measure(
     moved = reference.read_bytes + reference.written_bytes
     least = floor.Floor(moved, bandwidth, floor.count_operations(workload), peak)
     return Measurement(workload, list(outcomes.values()), least)
+
+
+def _check_loops(workload: Workload, processes: Sequence[EngineProcess]) -> dict[str, Timing | NoTiming]:
+    """CPython is too slow for the timed size. There the judge is Numba, or else the first engine."""
+    small = replace(workload, size=CPYTHON_SIZE)
+    reference, expected = Reference(small), list[Array]()
+
+    def fault_in(results: Sequence[Array]) -> str | None:
+        expected[:] = expected or results
+        return first_fault(results, expected, reference.dtypes)
+
+    outcomes = {process.name: _first_call(process, small, reference.fault_in) for process in processes}
+    for process in sorted(processes, key=lambda process: process.name != NUMBA):
+        if isinstance(outcomes[process.name], Timing):
+            outcomes[process.name] = _first_call(process, workload, fault_in)
+    return outcomes
+
+
+def _first_call(
+    process: EngineProcess, workload: Workload, fault_in: Callable[[Sequence[Array]], str | None]
+) -> Timing | NoTiming:
+    try:
+        seconds, results = process.first_call(workload)
+    except EngineFailure as failure:
+        return NoTiming(process.name, "failed", str(failure))
+    fault = fault_in(results)
+    return NoTiming(process.name, "wrong", fault) if fault else Timing(process.name, math.inf, seconds)
 
 
 def _after_round(outcome: Timing | NoTiming, process: EngineProcess, seconds: float) -> Timing | NoTiming:

@@ -1,4 +1,4 @@
-"""Judges an engine's results against NumPy on float64 copies of the inputs."""
+"""Judges an engine's results against those of the plain Python, on float64 copies of the inputs."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 import optree
 
 from benchmarks.catalogue import Workload
+from benchmarks.timing import InPlace
 
 Array = np.ndarray[Any, Any]
 
@@ -25,20 +26,31 @@ class Reference:
     def __init__(self, workload: Workload) -> None:
         inputs = workload.inputs()
         widened = [value.astype(np.float64) if _is_float(value) else value for value in workload.inputs()]
-        self.exact = arrays_of(workload.function()(*widened))
-        self.dtypes = [array.dtype for array in arrays_of(workload.function()(*inputs))]
+        self.exact = _results(workload, widened)
+        self.dtypes = [array.dtype for array in _results(workload, inputs)]
         self.read_bytes = sum(np.asarray(value).nbytes for value in inputs)
         self.written_bytes = sum(a.size * t.itemsize for a, t in zip(self.exact, self.dtypes, strict=True))
 
     def fault_in(self, results: Sequence[Array]) -> str | None:
         """What is wrong with the results, if anything."""
-        if len(results) != len(self.exact):
-            return f"{len(results)} results, not {len(self.exact)}"
-        for position, (result, exact, dtype) in enumerate(zip(results, self.exact, self.dtypes, strict=True)):
-            fault = _fault(result, exact, dtype)
-            if fault:
-                return f"result {position} {fault}"
-        return None
+        return first_fault(results, self.exact, self.dtypes)
+
+
+def first_fault(
+    results: Sequence[Array], expected: Sequence[Array], dtypes: Sequence[np.dtype[Any]]
+) -> str | None:
+    if len(results) != len(expected):
+        return f"{len(results)} results, not {len(expected)}"
+    for position, (result, exact, dtype) in enumerate(zip(results, expected, dtypes, strict=True)):
+        fault = _fault(result, exact, dtype)
+        if fault:
+            return f"result {position} {fault}"
+    return None
+
+
+def _results(workload: Workload, inputs: Sequence[Any]) -> list[Array]:
+    function = workload.function()
+    return InPlace(function, *inputs)() if workload.is_loops else arrays_of(function(*inputs))
 
 
 def _is_float(value: Any) -> bool:

@@ -6,47 +6,38 @@ import itertools
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from benchmarks.engines import DYNAMIC, ENGINES, NUMBA, OURS, PRANGE
 from benchmarks.measure import Measurement, NoTiming, Timing
 
-OURS = "looptc"
 
-
-def report(measurements: Sequence[Measurement], packages: Sequence[str]) -> str:
-    """One section for each module of workloads. A package without outcomes is shown as missing."""
+def report(measurements: Sequence[Measurement], engines: Sequence[str]) -> str:
+    """One section for each module of workloads. An engine that is not installed is shown as missing."""
     sections = itertools.groupby(measurements, lambda measurement: measurement.workload.file)
     return "\n\n".join(
-        part for file, group in sections for part in (f"## {file.stem}", *_section(list(group), packages))
+        part for file, group in sections for part in (f"## {file.stem}", *_section(list(group), engines))
     )
 
 
-def _section(measurements: Sequence[Measurement], packages: Sequence[str]) -> Iterator[str]:
-    def times(measurement: Measurement, show: Callable[[Timing], str]) -> list[str]:
-        return [measurement.workload.name, *(_cell(measurement.of(package), show) for package in packages)]
+def table(header: list[str], body: Iterable[list[str]]) -> str:
+    rows = [header, *body]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+    return "\n".join(
+        "| " + " | ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]) + " |"
+        for first, *rest in rows
+    )
 
-    yield _table(
-        ["ms per call", *packages, "best peer / looptc", "floor", "limit", "looptc / floor"],
-        (
-            [
-                *times(measurement, lambda timing: f"{timing.seconds * 1e3:.3f}"),
-                _ratio(_speedup(measurement)),
-                f"{measurement.floor.seconds * 1e3:.3f}",
-                _limit(measurement),
-                _ratio(_distance(measurement)),
-            ]
-            for measurement in measurements
-        ),
-    )
-    yield _table(
-        ["geometric mean", "workloads", "best peer / looptc", "lowest", "looptc / floor"],
-        (
-            _means(label, group)
-            for label, wanted in (("fused", False), ("contractions", True))
-            if (group := [m for m in measurements if m.workload.is_contraction == wanted])
-        ),
-    )
-    yield _table(
-        ["first call, s", *packages],
-        (times(m, lambda timing: f"{timing.first_call_seconds:.3f}") for m in measurements),
+
+def _section(measurements: Sequence[Measurement], names: Sequence[str]) -> Iterator[str]:
+    engines = [ENGINES[name] for name in names]
+    columns = list(dict.fromkeys(e.column for e in engines if any(e.takes(m.workload) for m in measurements)))
+    if DYNAMIC in columns or measurements[0].workload.is_loops:
+        yield from _against_each(measurements, columns)
+    else:
+        yield from _against_best(measurements, columns)
+    yield table(
+        ["first call, s", *columns],
+        (_cells(m, columns, lambda timing: f"{timing.first_call_seconds:.3f}") for m in measurements),
     )
     notes = [
         f"- {measurement.workload.name}, {outcome.engine}, {outcome.status}: {outcome.detail}"
@@ -58,51 +49,94 @@ def _section(measurements: Sequence[Measurement], packages: Sequence[str]) -> It
         yield "\n".join(notes)
 
 
-def _cell(outcome: Timing | NoTiming | None, show: Callable[[Timing], str]) -> str:
-    if outcome is None:
-        return "missing"
-    return outcome.status if isinstance(outcome, NoTiming) else show(outcome)
+def _against_best(measurements: Sequence[Measurement], columns: Sequence[str]) -> Iterator[str]:
+    yield table(
+        ["ms per call", *columns, "best peer / looptc", "floor", "limit", "looptc / floor"],
+        (
+            [
+                *_cells(m, columns, _milliseconds),
+                _ratio(_speedup(m, columns)),
+                *_floor(m),
+                _ratio(_distance(m)),
+            ]
+            for m in measurements
+        ),
+    )
+    yield table(
+        ["geometric mean", "workloads", "best peer / looptc", "lowest", "looptc / floor"],
+        (
+            _means(label, group, columns)
+            for label, wanted in (("fused", False), ("contractions", True))
+            if (group := [m for m in measurements if m.workload.is_contraction == wanted])
+        ),
+    )
 
 
-def _speedup(measurement: Measurement) -> float | None:
+def _against_each(measurements: Sequence[Measurement], columns: Sequence[str]) -> Iterator[str]:
+    others = [column for column in columns if column in (DYNAMIC, NUMBA, PRANGE)]
+    labels = [f"{other} / looptc" for other in others]
+    yield table(
+        ["ms per call", *columns, *labels],
+        (
+            [*_cells(m, columns, _milliseconds), *(_ratio(_speedup(m, [other])) for other in others)]
+            for m in measurements
+        ),
+    )
+    rows = []
+    for label, other in zip(labels, others, strict=True):
+        ratios = [ratio for m in measurements if (ratio := _speedup(m, [other])) is not None]
+        summary = (_mean(ratios), min(ratios, default=None), max(ratios, default=None))
+        rows.append([label, f"{len(ratios)} of {len(measurements)}", *map(_ratio, summary)])
+    if rows:
+        yield table(["ratio", "workloads", "geometric mean", "lowest", "highest"], rows)
+
+
+def _cells(measurement: Measurement, columns: Sequence[str], show: Callable[[Timing], str]) -> list[str]:
+    def cell(column: str) -> str:
+        outcome = measurement.of(column)
+        if outcome is None:
+            applies = any(e.column == column and e.takes(measurement.workload) for e in ENGINES.values())
+            return "missing" if applies else "-"
+        return outcome.status if isinstance(outcome, NoTiming) else show(outcome)
+
+    return [measurement.workload.name, *map(cell, columns)]
+
+
+def _milliseconds(timing: Timing) -> str:
+    return f"{timing.seconds * 1e3:.3f}"
+
+
+def _speedup(measurement: Measurement, columns: Sequence[str]) -> float | None:
+    """The time of the fastest of the other columns, over looptc's."""
     ours = measurement.of(OURS)
-    peers = [o.seconds for o in measurement.outcomes if isinstance(o, Timing) and o is not ours]
+    peers = [o.seconds for o in map(measurement.of, columns) if isinstance(o, Timing) and o is not ours]
     return min(peers) / ours.seconds if peers and isinstance(ours, Timing) else None
 
 
 def _distance(measurement: Measurement) -> float | None:
-    ours = measurement.of(OURS)
-    return ours.seconds / measurement.floor.seconds if isinstance(ours, Timing) else None
+    ours, floor = measurement.of(OURS), measurement.floor
+    return ours.seconds / floor.seconds if floor and isinstance(ours, Timing) else None
 
 
-def _limit(measurement: Measurement) -> str:
+def _floor(measurement: Measurement) -> list[str]:
+    """Its time, and the limit that sets it."""
     floor = measurement.floor
+    assert floor is not None
     if floor.seconds == floor.memory_seconds:
-        return f"{floor.bytes_per_second / 1e9:.0f} GB/s"
-    return f"{floor.operations_per_second / 1e9:.0f} GFLOP/s"
+        return [f"{floor.seconds * 1e3:.3f}", f"{floor.bytes_per_second / 1e9:.0f} GB/s"]
+    return [f"{floor.seconds * 1e3:.3f}", f"{floor.operations_per_second / 1e9:.0f} GFLOP/s"]
 
 
-def _means(label: str, group: Sequence[Measurement]) -> list[str]:
-    speedups = [ratio for ratio in map(_speedup, group) if ratio is not None]
+def _means(label: str, group: Sequence[Measurement], columns: Sequence[str]) -> list[str]:
+    speedups = [ratio for m in group if (ratio := _speedup(m, columns)) is not None]
     distances = [ratio for ratio in map(_distance, group) if ratio is not None]
-    return [
-        label,
-        f"{len(distances)} of {len(group)}",
-        _ratio(statistics.geometric_mean(speedups) if speedups else None),
-        _ratio(min(speedups, default=None)),
-        _ratio(statistics.geometric_mean(distances) if distances else None),
-    ]
+    summary = (_mean(speedups), min(speedups, default=None), _mean(distances))
+    return [label, f"{len(distances)} of {len(group)}", *map(_ratio, summary)]
+
+
+def _mean(ratios: Sequence[float]) -> float | None:
+    return statistics.geometric_mean(ratios) if ratios else None
 
 
 def _ratio(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio:.2f}x"
-
-
-def _table(header: list[str], body: Iterable[list[str]]) -> str:
-    rows = [header, *body]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
-    return "\n".join(
-        "| " + " | ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]) + " |"
-        for first, *rest in rows
-    )

@@ -5,6 +5,9 @@ from __future__ import annotations
 import statistics
 import time
 from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 # The first part of a round is not counted. It refills the caches, and outlasts the spinning threads of the
 # engine that ran before.
@@ -12,16 +15,37 @@ WARM_UP_SHARE = 0.4
 FEWEST_CALLS = 3
 
 
+class InPlace:
+    """A call that leaves its results in its arguments, and returns those that are arrays."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self._function, self._arguments = function, arguments
+        self._arrays = [argument for argument in arguments if isinstance(argument, np.ndarray)]
+        self._originals = [array.copy() for array in self._arrays]
+
+    def __call__(self) -> list[np.ndarray[Any, Any]]:
+        self._function(*self._arguments)
+        return self._arrays
+
+    def restore(self) -> None:
+        for array, original in zip(self._arrays, self._originals, strict=True):
+            array[...] = original
+
+
 def round_seconds(call: Callable[[], object], seconds: float) -> float:
     """The median time of a call, over a round of about `seconds`."""
-    _repeat(call, seconds * WARM_UP_SHARE, 1)
-    return statistics.median(_repeat(call, seconds * (1 - WARM_UP_SHARE), FEWEST_CALLS))
+    warm_up = _repeat(call, seconds * WARM_UP_SHARE, 1)
+    # A call that fills half a round averages out the noise by itself.
+    fewest = 1 if min(warm_up) > seconds / 2 else FEWEST_CALLS
+    return statistics.median(_repeat(call, seconds * (1 - WARM_UP_SHARE), fewest))
 
 
 def _repeat(call: Callable[[], object], seconds: float, fewest: int) -> list[float]:
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     while len(times) < fewest or time.perf_counter() < deadline:
+        if isinstance(call, InPlace):
+            call.restore()
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

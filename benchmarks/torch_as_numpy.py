@@ -57,3 +57,7 @@ def take_along_axis(x: torch.Tensor, indices: torch.Tensor, axis: int = -1) -> t
 
 def ascontiguousarray(x: torch.Tensor) -> torch.Tensor:
     return x.contiguous()
+
+
+def pad(x: torch.Tensor, pad_width: int) -> torch.Tensor:
+    return torch.nn.functional.pad(x, (pad_width,) * 2 * x.ndim)

@@ -91,7 +91,7 @@ def test_ratios_use_the_best_peer_and_keep_contractions_apart(file):
         )
 
     times = [("tiny", 1, 2, 3), ("cancelling", 2, 20, 16), ("product", 1, 0.5, 1)]
-    table = rows(report([measurement(*row) for row in times], ["looptc", "numpy", "jax", "torch"]))
+    table = rows(report([measurement(*row) for row in times], ["looptc", "numpy", "jax", "torch on arrays"]))
     assert table[2][:7] == ["tiny", "1000.000", "wrong", "missing", "2000.000", "2.00x", "500.000"]
     assert ["fused", "2 of 2", "4.00x", "2.00x", "2.83x"] in table
     assert ["contractions", "1 of 1", "0.50x", "0.50x", "2.00x"] in table

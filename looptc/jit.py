@@ -14,18 +14,21 @@ import numpy as np
 from looptc.errors import TraceError, explain
 from looptc.frontend.arguments import flatten
 from looptc.frontend.context import is_tracing
+from looptc.frontend.overlap import Alias
 from looptc.frontend.tracing import call_inline, trace
 from looptc.program import Program
 from looptc.runtime import settings
 from looptc.runtime.compiled import Compiled, native_array
 from looptc.runtime.lock import COMPILER_LOCK
-from looptc.runtime.mismatch import find_mismatch
+from looptc.runtime.mismatch import check_arrays, find_mismatch
+from looptc.runtime.overlap import SharedCall
 
 TARGETS = ("cpu",)
 
 # A few types, layouts and flags are normal. More variants than this usually mean one for every call.
 QUIET_VARIANTS = 8
 
+_Aliases: TypeAlias = tuple[Alias, ...]
 _Entries: TypeAlias = tuple[Callable[..., Any], ...]
 # The extents that each array argument has had, by its place and rank. None marks one that has changed.
 _History: TypeAlias = dict[tuple[Hashable, int, int], tuple[int | None, ...]]
@@ -160,8 +163,16 @@ class JitFunction:
         if settings.is_disabled():
             return self.__wrapped__(*args, **kwargs)
         stand_ins = [native_array(leaf) for leaf in leaves]
+        # Only a trace tells which arguments are written, and so whether an overlap matters.
         variant = self._find(structure, stand_ins) or self._compile(structure, stand_ins)
-        return variant._run(leaves, stand_ins)
+        check_arrays(variant._trace, leaves)
+        shared = SharedCall(variant._trace, leaves)
+        if not shared.aliases:
+            return variant._run(leaves, stand_ins)
+        stand_ins = [native_array(leaf) for leaf in shared.leaves]
+        key = _call_key(structure, shared.aliases)
+        variant = self._find(key, stand_ins) or self._compile(structure, stand_ins, shared.aliases)
+        return shared.finish(variant._run(shared.leaves, stand_ins))
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Program:
         """The program for example arguments, in which an `lt.tensor` may stand for an array."""
@@ -213,7 +224,13 @@ class JitFunction:
                 return variant
         return None
 
-    def _lower(self, structure: Any, leaves: Sequence[Any], dynamic: bool | set[tuple[int, int]]) -> Program:
+    def _lower(
+        self,
+        structure: Any,
+        leaves: Sequence[Any],
+        dynamic: bool | set[tuple[int, int]],
+        aliases: _Aliases = (),
+    ) -> Program:
         args, kwargs = structure.unflatten(leaves)
         traced = trace(
             self.__wrapped__,
@@ -222,16 +239,18 @@ class JitFunction:
             dynamic=dynamic,
             strict_fp=self._strict_fp,
             is_kernel=self._is_kernel,
+            aliases=aliases,
         )
-        return Program(traced, structure)
+        return Program(traced, _call_key(structure, aliases))
 
-    def _compile(self, structure: Hashable, leaves: Sequence[Any]) -> Compiled:
+    def _compile(self, structure: Hashable, leaves: Sequence[Any], aliases: _Aliases = ()) -> Compiled:
+        key = _call_key(structure, aliases)
         with COMPILER_LOCK:
             # Another thread may have made the variant while this one waited.
-            variant = self._find(structure, leaves)
+            variant = self._find(key, leaves)
             if variant is not None:
                 return variant
-            history = _extended(self._history, structure, leaves)
+            history = _extended(self._history, key, leaves)
             changed = {
                 (position, axis)
                 for (_, position, _), extents in history.items()
@@ -239,14 +258,16 @@ class JitFunction:
                 if extent is None
             }
             dynamic = (changed or False) if self._dynamic is None else self._dynamic
-            variant = self._lower(structure, leaves, dynamic).compile()
+            variant = self._lower(structure, leaves, dynamic, aliases).compile()
             # An `lt.tensor` can be traced, but has no data to run on.
             mismatch = find_mismatch(variant._trace, leaves)
             if mismatch:
                 raise mismatch.error(explain(f"`{self.__name__}` cannot be called so: {mismatch.cause}"))
-            variant.reason = self._reason(structure, leaves)
+            variant.reason = _overlap_reason(variant, aliases) if aliases else self._reason(structure, leaves)
             self._history.update(history)
-            self._add(variant, structure)
+            self._variants += (variant,)
+            if not aliases:
+                self._add_entry(variant, structure)
             count = len(self._variants)
         if count == QUIET_VARIANTS + 1:
             advice = "See `.variants` for each reason. Pass what changes as an array, or leave `dynamic` on."
@@ -254,8 +275,7 @@ class JitFunction:
             warnings.warn(f"{cause}\n  {advice}", RuntimeWarning, stacklevel=3)
         return variant
 
-    def _add(self, variant: Compiled, structure: Any) -> None:
-        self._variants += (variant,)
+    def _add_entry(self, variant: Compiled, structure: Any) -> None:
         positions = list(range(structure.num_leaves))
         args, kwargs = structure.unflatten(positions)
         if [*args, *kwargs.values()] != positions:
@@ -302,6 +322,15 @@ class _BoundFunction:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _BoundFunction, (self.__func__, self.__self__)
+
+
+def _call_key(structure: Hashable, aliases: _Aliases) -> Hashable:
+    return (structure, aliases) if aliases else structure
+
+
+def _overlap_reason(variant: Compiled, aliases: _Aliases) -> str:
+    names = (f"`{variant._trace.arguments[alias.position].name}`" for alias in aliases)
+    return f"{' and '.join(names)} overlap in memory"
 
 
 def _extended(history: _History, structure: Hashable, leaves: Sequence[Any]) -> _History:

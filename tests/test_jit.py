@@ -186,7 +186,7 @@ def test_lower_takes_symbolic_arrays_and_makes_no_variant():
         assert_array_equal(compiled(ramp(n, 3)), 2 * ramp(n, 3))
     with pytest.raises(lt.ShapeError, match=r"`x` has shape \(2, 4\), not \(n, 3\)"):
         compiled(ramp(2, 4))
-    with pytest.raises(lt.TraceError, match="`x` is Tensor"):
+    with pytest.raises(lt.TraceError, match=r"`x` is an `lt\.tensor`, which has no data"):
         function(lt.tensor(3, "float32"))
     assert function.variants == []
 
@@ -224,15 +224,12 @@ def test_writes_reach_the_callers_array():
     assert_array_equal(pairs, [[1, 1], [5, 3], [9, 5], [13, 7]])
 
 
-def test_read_only_and_overlapping_writes_are_refused_before_and_after_compiling():
-    function, z = lt.jit(add_into), ramp(5)
+def test_read_only_writes_are_refused_before_and_after_compiling():
+    function = lt.jit(add_into)
     for _ in range(2):
         with pytest.raises(ValueError, match="read-only"):
             function(np.frombuffer(bytes(16), np.float32), ramp(4))
-        with pytest.raises(lt.TraceError, match="writes to `out`, which overlaps `x`"):
-            function(z[1:], z[:-1])
         function(ramp(4), ramp(4))
-    assert_array_equal(z, ramp(5))
     assert len(function.variants) == 1
 
 

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from types import CodeType
 from typing import TYPE_CHECKING
 
-from looptc.errors import TraceError, explain
+from looptc.errors import Location, TraceError, explain
 from looptc.frontend.evaluation import Evaluator
 from looptc.graph.nodes import Node, Variable
 from looptc.graph.recorder import Recorder, Scope
@@ -38,6 +38,9 @@ class Context:
         self.in_kernel = False
         # By its id, each code object that a kernel has called and its rewritten form, if it has source.
         self.rewritten: dict[int, tuple[CodeType, CodeType | None]] = {}
+        # Where `.view(dtype)` has shown an array's bytes, which a conversion of byte order would change.
+        self.byte_views: list[Location | None] = []
+        self.has_swapped_constant = False
         # The jumps whose targets have not been reached yet.
         self.jumps: list[Jump] = []
         # The variables that take values around loops and out of branches, and where each was made.

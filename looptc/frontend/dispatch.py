@@ -26,6 +26,8 @@ _LEAVING_THE_GRAPH = {"item", "tolist", "tobytes"}
 def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if isinstance(function, np.ufunc | type(np.where)) and has_element(args):
         return function(*args, **kwargs)  # NumPy's protocols lead to the element.
+    if isinstance(function, type) and len(args) == 1 and has_element(args):
+        return args[0].astype(function)
     traced = [value for value in nested_values([*args, *kwargs.values()]) if isinstance(value, Traced)]
     if not traced and not is_tracing():
         return function(*args, **kwargs)  # A function that was defined in a trace has outlived it.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from looptc.errors import TraceError, explain
+from looptc.errors import Location, TraceError, explain
 from looptc.graph.nodes import DType
 
 BOOL = np.dtype(np.bool_)
@@ -29,3 +29,10 @@ def supported(dtype: DType, subject: str) -> DType:
     if dtype == np.float16:
         advice += " Convert the operands with `.astype(np.float32)` first."
     raise TraceError(explain(f"{subject} has type {dtype}, which cannot be compiled", advice))
+
+
+def byte_order_error(subject: str, where: Location | None) -> TraceError:
+    """Byte order passes through copies and slices in NumPy, and the tracer does not follow it."""
+    cause = f"`.view(dtype)` cannot be compiled here, because {subject} is byte-swapped"
+    advice = 'Take the view outside the function, or convert with `x.astype(x.dtype.newbyteorder("="))`.'
+    return TraceError(explain(cause, advice, where))

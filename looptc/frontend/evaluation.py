@@ -11,6 +11,8 @@ import numpy as np
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
 from looptc.operations import REDUCTIONS
+from looptc.shapes.dims import Shape, to_index
+from looptc.shapes.index import Index
 from looptc.shapes.scoped import ScopedShapes
 from looptc.walk import postorder
 
@@ -93,6 +95,9 @@ class Evaluator:
                 return np.arange(shape[0])
             case nodes.Elementwise("cast"):
                 return operands[0].astype(node.dtype)
+            case nodes.Elementwise("bit_cast"):
+                bits = np.array(operands[0])
+                return bits.view(np.uint8) != 0 if node.dtype.kind == "b" else bits.view(node.dtype)
             case nodes.Elementwise(name):
                 return getattr(np, name)(*operands)
             case nodes.Broadcast(axes):
@@ -104,6 +109,10 @@ class Evaluator:
                 return operands[0].reshape(shape)
             case nodes.Slice(starts, steps):
                 return operands[0][region([*map(concrete, starts)], steps, shape)]
+            case nodes.Reindex(names, positions):
+                return self._reindexed(operands[0], names, positions, shape)
+            case nodes.Named():
+                return operands[0]
             case nodes.Update(starts, steps):
                 updated = operands[0].copy()
                 updated[region([*map(concrete, starts)], steps, operands[1].shape)] = operands[1]
@@ -118,6 +127,25 @@ class Evaluator:
                 combine = getattr(np, reduction.combine)
                 return combine.reduce(operands[0], axes, node.dtype, initial=reduction.identity(node.dtype))
         raise AssertionError(f"{node.operation} has no value")
+
+    def _reindexed(
+        self, source: NDArray, axes: Sequence[str], subscripts: Shape, shape: tuple[int, ...]
+    ) -> NDArray:
+        if not source.size or 0 in shape:
+            return np.zeros(shape, source.dtype)
+        grid = dict(zip(axes, np.indices(shape, sparse=True), strict=True))
+
+        def positions(subscript: Index, extent: int) -> NDArray:
+            names = sorted(subscript.variables)
+            values = [
+                grid[name] if name in grid else self.shapes.concrete(self.shapes.as_dim(Index.of(name)))
+                for name in names
+            ]
+            at = np.vectorize(lambda *point: subscript.evaluate(lambda name: point[names.index(name)]))
+            clipped: NDArray = np.clip(at(*values), 0, extent - 1)
+            return clipped
+
+        return np.broadcast_to(source[tuple(map(positions, map(to_index, subscripts), source.shape))], shape)
 
 
 def region(starts: Sequence[int], steps: Sequence[int], shape: Sequence[int]) -> tuple[Any, ...]:

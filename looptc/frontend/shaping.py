@@ -7,12 +7,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from looptc.errors import ShapeError, TraceError, explain
+from looptc.errors import ShapeError, TraceError, explain, user_location
 from looptc.frontend.array import Layout, Tracer, new_array
 from looptc.frontend.broadcasting import aligned_shape
 from looptc.frontend.context import current
+from looptc.frontend.dtypes import byte_order_error
 from looptc.frontend.elementwise import doubt_sharing
-from looptc.frontend.evaluation import NDArray, Origin
+from looptc.frontend.evaluation import NDArray
 from looptc.frontend.operands import (
     as_array,
     as_axes,
@@ -28,7 +29,7 @@ from looptc.frontend.scalars import python_int
 from looptc.frontend.stand_ins import real_object
 from looptc.frontend.traced import Unsupported
 from looptc.frontend.views import Reshaped, SizeOf, Sliced, Step, Stretched, Transposed
-from looptc.graph.builder import GraphBuilder, casts_keep_bits
+from looptc.graph.builder import GraphBuilder
 from looptc.graph.nodes import DType, Node
 from looptc.shapes.dims import Dim, Shape, element_count, floor_divide
 
@@ -230,25 +231,16 @@ class BitCast:
     dtype: DType
 
     def read(self, builder: GraphBuilder, base: Node) -> Node:
-        return _as_bits_of(builder, base, self.dtype)
+        return builder.bit_cast(base, self.dtype)
 
     def write(self, builder: GraphBuilder, base: Node, value: Node) -> Node:
         if "b" in (self.dtype.kind, base.dtype.kind):
             cause = "a write through a view between bool and another type cannot be compiled"
             raise TraceError(explain(cause, "A compiled bool is only 0 or 1. Convert with `.astype`."))
-        return builder.conform(_as_bits_of(builder, value, base.dtype), base.shape)
+        return builder.conform(builder.bit_cast(value, base.dtype), base.shape)
 
     def replay(self, array: NDArray, size_of: SizeOf) -> NDArray:
         return array.view(self.dtype)
-
-
-def _as_bits_of(builder: GraphBuilder, source: Node, dtype: DType) -> Node:
-    evaluator = current().evaluator
-    if Origin.DATA in evaluator.origin(source) or casts_keep_bits(source.dtype, dtype):
-        return builder.bit_cast(source, dtype)
-    # No array argument went into it, so NumPy does it now.
-    known = evaluator.value(source).copy()
-    return builder.constant(known.view(np.uint8) != 0 if dtype.kind == "b" else known.view(dtype))
 
 
 def _bit_casts(array: Tracer) -> list[BitCast]:
@@ -258,7 +250,14 @@ def _bit_casts(array: Tracer) -> list[BitCast]:
 
 def view_as(array: Tracer, dtype: Any) -> Tracer:
     """`array.view(dtype)`."""
-    dtype = array.dtype if dtype is None or dtype is np.ndarray else as_dtype(real_object(dtype), "the view")
+    own, context = array.dtype, current()
+    if dtype is None or dtype is np.ndarray:
+        dtype = own
+    else:
+        context.byte_views.append(user_location())
+        if context.has_swapped_constant:
+            raise byte_order_error("a captured array", user_location())
+        dtype = as_dtype(real_object(dtype), "the view")
     if dtype == array.dtype:
         return array.through(Reshaped(array.dims), array.layout)
     if dtype.itemsize != array.itemsize:

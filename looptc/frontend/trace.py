@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from looptc.errors import Location
 from looptc.graph.nodes import DType, Graph
 from looptc.shapes.dims import Shape
 
@@ -60,10 +61,11 @@ class Trace:
 
     `finish(leaves, outputs)` makes the function's result from the leaves and the arrays of
     `graph.outputs`, with NumPy scalars at rank 0. It is None when the result is simply the one output,
-    or, if `returns_tuple`, the tuple of them.
+    or, if `returns_tuple`, the tuple of them. `byte_views` are the places that show an array's bytes.
     """
 
     graph: Graph
     arguments: tuple[Argument, ...]
     finish: Callable[[Sequence[Any], Sequence[Any]], Any] | None
     returns_tuple: bool = False
+    byte_views: tuple[Location | None, ...] = ()

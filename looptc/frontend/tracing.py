@@ -12,6 +12,7 @@ from looptc.frontend.capture import Capture
 from looptc.frontend.context import Context, current, running
 from looptc.frontend.inputs import Inputs, leaf_names
 from looptc.frontend.kernel.functions import as_kernel
+from looptc.frontend.overlap import Alias, with_aliases
 from looptc.frontend.results import split_result
 from looptc.frontend.stand_ins import refusing_random_draws
 from looptc.frontend.trace import Trace
@@ -27,11 +28,13 @@ def trace(
     dynamic: bool | Collection[tuple[int, int]] = False,
     strict_fp: bool = False,
     is_kernel: bool = False,
+    aliases: Sequence[Alias] = (),
 ) -> Trace:
     """Runs `function` on stand-ins for the example arguments, and records what it computes.
 
     `dynamic` makes dimensions symbolic: True for all but those whose example is 1, or a collection of
     (leaf position, axis). The examples are never written to. `is_kernel` keeps loops and branches.
+    `aliases` replace leaves with views of others.
 
     >>> import numpy as np
     >>> trace(lambda x: x.sum(axis=0), (np.ones((2, 3)),), {}).graph.outputs[0].shape
@@ -44,7 +47,7 @@ def trace(
         copy = _entry(function, is_kernel)
         inputs = Inputs(context, dynamic)
         values = [inputs.add(*leaf) for leaf in zip(leaves, leaf_names(function, structure), strict=True)]
-        traced_call: Any = structure.unflatten(values)
+        traced_call: Any = structure.unflatten(with_aliases(values, aliases))
         try:
             result = copy(*traced_call[0], **traced_call[1])
         except DeadEnd:
@@ -63,7 +66,7 @@ def trace(
     graph = Graph(
         name, tuple(inputs.nodes.values()), outputs, tuple(context.checks), context.shapes, strict_fp, steps
     )
-    return Trace(graph, arguments, finish, returns_tuple)
+    return Trace(graph, arguments, finish, returns_tuple, tuple(context.byte_views))
 
 
 def call_inline(

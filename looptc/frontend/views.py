@@ -54,6 +54,7 @@ class Storage:
         if self.variable is not None:
             return builder.read(self.variable)
         if not isinstance(self.source, Node):
+            current().has_swapped_constant |= not self.source.dtype.isnative
             native = self.source.astype(self.source.dtype.newbyteorder("="), copy=False)
             with builder.visit(self.home):
                 self.source = builder.constant(native)

@@ -20,8 +20,7 @@ from looptc.shapes.index import Index
 
 INT64 = np.dtype(np.int64)
 
-# Both are far above real use. They turn a runaway trace into a quick error.
-MAX_NODES = 200_000
+# Far above real use. It turns a runaway trace into a quick error.
 MAX_RANK = 32
 
 # Beside a row of this many elements, one division to find the row costs nothing.
@@ -53,21 +52,14 @@ class GraphBuilder:
         key = (operation, tuple(inputs), self._simplified(shape), dtype)
         node = self._made.get(key)
         if node is None:
-            self._check_limits(len(shape))
+            self._check_rank(len(shape))
             node = self._made[key] = Node(*key, where or user_location())
         return node
 
-    def _check_limits(self, rank: int) -> None:
+    def _check_rank(self, rank: int) -> None:
         if rank > MAX_RANK:
             cause = f"an array has {rank} axes, and the limit is {MAX_RANK}"
             raise LimitError(explain(cause, "Merge some of the axes with a reshape."))
-        if len(self._made) >= MAX_NODES:
-            cause = f"the function has more than {MAX_NODES:,} operations"
-            advice = (
-                "Python loops unroll when they are traced. Write the loop as whole-array operations, "
-                "or compile its body and call that from the loop."
-            )
-            raise LimitError(explain(cause, advice))
 
     def _simplified(self, dims: Sequence[Dim]) -> Shape:
         return tuple(map(self.shapes.simplify, dims) if self.shapes.labels else dims)

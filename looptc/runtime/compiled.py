@@ -14,7 +14,7 @@ from looptc.errors import Error, TraceError, explain
 from looptc.frontend.arguments import flatten
 from looptc.frontend.trace import ArrayArgument, Trace
 from looptc.runtime.lock import COMPILER_LOCK
-from looptc.runtime.mismatch import check_writes, find_mismatch
+from looptc.runtime.mismatch import check_arrays, check_overlap, find_mismatch
 from looptc.runtime.plan import load_entry
 from looptc.target import Cpu, host_cpu
 
@@ -75,7 +75,8 @@ class Compiled:
 
     def _run(self, leaves: Sequence[Any], stand_ins: Sequence[Any]) -> Any:
         """Computes from `stand_ins`, which fit the trace. Writes and views go to the real `leaves`."""
-        check_writes(self._trace, leaves)
+        check_arrays(self._trace, leaves)
+        check_overlap(self._trace, leaves)
         outputs = self._native(*stand_ins)
         assert outputs is not NotImplemented, "the native guards refuse arguments that fit the trace"
         for argument, leaf, stand_in in zip(self._trace.arguments, leaves, stand_ins, strict=True):

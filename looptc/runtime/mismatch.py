@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import Error, Location, ShapeError, TraceError, explain
+from looptc.frontend.arguments import Tensor
+from looptc.frontend.dtypes import byte_order_error
 from looptc.frontend.trace import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument, Trace
 from looptc.runtime.dispatch import INT_ARGUMENT_RANGE
 from looptc.shapes.dims import Dim, show_shape
@@ -27,7 +29,7 @@ class Mismatch:
 
 
 def find_mismatch(trace: Trace, leaves: Sequence[Any]) -> Mismatch | None:
-    """The first difference in type, shape, layout or value. `check_writes` covers the rest."""
+    """The first difference in type, shape, layout or value. The two checks below cover the rest."""
     symbols = _Symbols(trace)
     for argument, leaf in zip(trace.arguments, leaves, strict=True):
         mismatch = _compare_kind(argument, leaf) or symbols.bind(argument, leaf)
@@ -36,14 +38,23 @@ def find_mismatch(trace: Trace, leaves: Sequence[Any]) -> Mismatch | None:
     return symbols.broken_condition()
 
 
-def check_writes(trace: Trace, leaves: Sequence[Any]) -> None:
-    """Raises if the function writes to an argument that is read-only or that overlaps another."""
+def check_arrays(trace: Trace, leaves: Sequence[Any]) -> None:
+    """Raises if the function writes to a read-only argument, or would see swapped bytes converted."""
+    for argument, leaf in zip(trace.arguments, leaves, strict=True):
+        if not (isinstance(argument, ArrayArgument) and isinstance(leaf, np.ndarray)):
+            continue
+        if argument.written and not leaf.flags.writeable:
+            cause = f"assignment destination is read-only: `{trace.graph.name}` writes to `{argument.name}`"
+            raise ValueError(explain(cause, "Pass a writable copy."))
+        if trace.byte_views and not leaf.dtype.isnative:
+            raise byte_order_error(f"`{argument.name}`", trace.byte_views[0])
+
+
+def check_overlap(trace: Trace, leaves: Sequence[Any]) -> None:
+    """Raises if the function writes to an argument that overlaps another."""
     for position, (argument, leaf) in enumerate(zip(trace.arguments, leaves, strict=True)):
         if not (isinstance(argument, ArrayArgument) and argument.written):
             continue
-        if not leaf.flags.writeable:
-            cause = f"assignment destination is read-only: `{trace.graph.name}` writes to `{argument.name}`"
-            raise ValueError(explain(cause, "Pass a writable copy."))
         for other_position, other in enumerate(leaves):
             if other_position != position and isinstance(other, np.ndarray) and share_memory(leaf, other):
                 name = trace.arguments[other_position].name
@@ -80,6 +91,8 @@ def _compare_kind(argument: Argument, leaf: Any) -> Mismatch | None:
 
 
 def _describe(leaf: object) -> str:
+    if isinstance(leaf, Tensor):
+        return "an `lt.tensor`, which has no data"
     return f"an array of {leaf.dtype}" if type(leaf) is np.ndarray else reprlib.repr(leaf)
 
 

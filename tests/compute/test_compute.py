@@ -295,3 +295,20 @@ def test_an_error_names_the_line_inside_the_function():
 
     with pytest.raises(IndexError, match=r"return first \+ M\[i, 7\]"):
         lt.compute(4, element)
+
+
+def test_a_scalar_type_converts_an_element():
+    x = np.arange(5) + 2**24
+    result = lt.jit(lambda x: lt.compute((5,), lambda i: np.float32(x[i]) + np.int8(i)))(x)
+    np.testing.assert_array_equal(result, x.astype(np.float32) + np.arange(5, dtype=np.int8), strict=True)
+
+
+def test_a_named_compute_that_reads_no_argument_keeps_its_block():
+    def weighted(x):
+        ramp = lt.compute(x.shape, lambda i: i * i, name="ramp")
+        return x * ramp + int(ramp[2])
+
+    x = np.arange(6.0)
+    schedule = lt.jit(weighted).lower(x).schedule()
+    assert len(schedule.loops("ramp")) == 1
+    np.testing.assert_array_equal(schedule.compile()(x), x**3 + 4)

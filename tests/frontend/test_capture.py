@@ -103,7 +103,7 @@ def test_ordinary_code(function):
 
 
 def test_functions_and_types_as_arguments():
-    check(lambda x, f, g, kind: kind(g(f(x))), X, shifted, np.tanh, np.float64)
+    check(lambda x, f, g, kind: kind(g(f(x))), X, shifted, np.floor, np.float64)
 
 
 @cases(

@@ -28,7 +28,11 @@ X = np.array([1.0, -2.0, 3.0, 4.0])
         ("for i in range(2):\n x[i] = [x, x][i][0]", "changes as the function runs", "[x, x][i]"),
         ("s = 0\nfor v in x:\n s = s + x\nreturn s", "`s` is of rank 0 before the loop", "for v in x"),
         ("if x[0] > 0: return 1", "a Python int at one `return`, but None", "def f"),
-        ("y = x + 1\nfor i in range(3):\n y[0] = i\n x, y = y, x", "may share memory with `x`", "y[0] = i"),
+        (
+            "y = x + 1\nfor i in range(3):\n y[0] = i\n if y[1]: x, y = y, x",
+            "may share memory with `x`",
+            "y[0] = i",
+        ),
         ("a = x + 1\nb = a if x[0] else -a\nb[0] = 1\nx[0] = a[0]", "may share memory", "x[0] = a[0]"),
     ],
 )

@@ -20,7 +20,6 @@ from looptc.frontend.compute.values import Value
 from looptc.frontend.context import current
 from looptc.frontend.dtypes import UINT64
 from looptc.frontend.elementwise import astype
-from looptc.frontend.evaluation import Origin
 from looptc.frontend.operands import as_array, is_weak, result_type
 from looptc.frontend.registry import IMPLEMENTATIONS
 from looptc.frontend.ufuncs import call_ufunc
@@ -34,8 +33,7 @@ def parts_of(root: Expression) -> list[Expression]:
 def build(root: Expression, axes: Sequence[Axis], name: str | None, resolve: Resolve) -> Tracer:
     """The array over `axes` whose element is `root`."""
     result = _Builder(root, axes, resolve).array()
-    # Work on constants and indices alone is folded or inlined, and so has no block to name.
-    if name is None or Origin.DATA not in result.origin:
+    if name is None:
         return result
     return new_result(current().builder.named(result.node, name))
 

@@ -40,7 +40,7 @@ class Reads:
         node = None
         if len(known) == len(forms):
             node = self._as_view(array, known, axes)
-            # The tracer works out other values itself, which it can do for a gather.
+            # The tracer may work out other values itself, which is far quicker for a gather.
             if node is None and Origin.DATA in array.origin:
                 node = self._reindexed(array, known, may_wrap, axes)
         return Value.of(node or self._gathered(read, array, axes), axes)

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from math import lcm
 from typing import Any
 
 from looptc.errors import LimitError, explain
 from looptc.frontend.context import current
-from looptc.frontend.flow.branches import as_condition
+from looptc.frontend.flow.branches import as_condition, branch
 from looptc.frontend.flow.carriers import Carriers
-from looptc.frontend.flow.jumps import Target, skip_rest_after_jumps
+from looptc.frontend.flow.jumps import Target, block, skip_rest_after_jumps
 from looptc.frontend.flow.paths import Path, Values, end_path
 from looptc.frontend.flow.sharing import find_sharing
 from looptc.frontend.flow.state import Rules, State
@@ -19,10 +21,12 @@ from looptc.frontend.positions import FAR
 from looptc.frontend.scalars import SymbolicBool, python_int
 from looptc.graph.recorder import DeadEnd
 from looptc.graph.steps import ForRange, Leave, Repeat
-from looptc.shapes.dims import Dim
+from looptc.shapes.dims import Dim, floor_divide, normalise
 
 # Each attempt drops an assumption for good, and a value passes from one name to the next in each.
 _MAX_ATTEMPTS = 100
+# The body is compiled about twice this many times. A wave equation rotates three arrays.
+_MAX_PERIOD = 4
 
 
 @dataclass(frozen=True)
@@ -32,13 +36,16 @@ class Trip:
     counter: Any
     end: Target
     exit: Target
-    _exits: list[Path]
+    # None if the exit lies beyond the loop's own end.
+    _exits: list[Path] | None
 
     def leave_unless(self, condition: Any, values: Values) -> None:
         decided = as_condition(condition)
         if decided is False:
             self.exit.jump(values)
-        if isinstance(decided, SymbolicBool):
+        if self._exits is None:
+            branch(decided, dict, lambda: self.exit.jump(values), Rules("", "", promotes=False))
+        elif isinstance(decided, SymbolicBool):
             builder, truth = current().builder, decided.truth
             self._exits.append(end_path(values))
             builder.add(Leave(self.end.scope.counter, (~truth).node))
@@ -72,6 +79,10 @@ def loop(
                 end.jump(body(Trip(python_int(counter), end, exit_target, exits), carriers.load(sharing)))
         ends = end.take_paths()
         exits += exit_target.take_paths()
+        period = _swap_period(entry, ends, bounds) if number == 0 else 1
+        if period > 1:
+            del context.jumps[earlier:]
+            return _loop_in_rounds(label, bounds, initial, body, rules, period)
         assumed = state, sharing
         for path in (*ends, *exits):
             state = state.including(path)
@@ -100,3 +111,63 @@ def loop(
         raise DeadEnd
     skip_rest_after_jumps(earlier)
     return carriers.load(find_sharing(arriving, state.slots))
+
+
+def _swap_period(entry: Path, ends: list[Path], bounds: tuple[Dim, Dim] | None) -> int:
+    """After how many trips the arrays that a body writes and swaps have their first names again, or 1."""
+    arrays = {label: leaf for label, leaf in entry.leaves.items() if leaf.storage}
+    owners = {id(leaf.value): label for label, leaf in arrays.items()}
+    moves = [
+        {label: owners.get(id(end.leaves[label].value)) for label in arrays if label in end.leaves}
+        for end in ends
+    ]
+    if not moves or any(move != moves[0] for move in moves):
+        return 1
+    # Locals can be copied instead, which needs no condition on the number of trips.
+    is_static = bounds is not None and all(isinstance(bound, int) for bound in bounds)
+    period = 1
+    for label in arrays:
+        cycle = [label]
+        while (following := moves[0].get(cycle[-1])) is not None and following not in cycle:
+            cycle.append(following)
+        storages = [storage for name in cycle if (storage := arrays[name].storage)]
+        is_needed = is_static or any(storage.position is not None for storage in storages)
+        if following == label and is_needed and any(storage.written for storage in storages):
+            period = lcm(period, len(cycle))
+    return period if period <= _MAX_PERIOD else 1
+
+
+def _loop_in_rounds(
+    label: str,
+    bounds: tuple[Dim, Dim] | None,
+    initial: Values,
+    body: Callable[[Trip, Values], Values],
+    rules: Rules,
+    period: int,
+) -> Values:
+    """Runs `period` trips in each round, so that every name in the code stands for one array."""
+    shapes = current().shapes
+
+    def whole(exit_target: Target) -> Values:
+        def one_trip(counter: Any, values: Values) -> Values:
+            return block(lambda end: body(Trip(counter, end, exit_target, None), values), rules)
+
+        def one_round(outer: Trip, values: Values) -> Values:
+            for offset in range(period):
+                values = one_trip(python_int(start) + period * outer.counter + offset, values)
+            return values
+
+        start, stop = bounds or (0, 0)
+        if bounds is None:
+            return loop(label, None, initial, one_round, rules)
+        count = shapes.maximum(normalise(stop - start), 0)
+        rounds = floor_divide(count, period)
+        values = loop(label, (0, rounds), initial, one_round, rules)
+        for offset in range(period - 1):
+            done = period * rounds + offset
+            left: Any = python_int(count - done)
+            last = partial(one_trip, python_int(start + done), values)
+            values = branch(left > 0, last, partial(dict, values), rules)
+        return values
+
+    return block(whole, rules)

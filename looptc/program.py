@@ -109,8 +109,8 @@ class Program:
     def _schedule_with(self, cpu: Cpu, preferences: Preferences) -> Schedule:
         schedule = Schedule(self)
         with COMPILER_LOCK:
-            named = any(stage.name for fused in self._fusions for stage in fused.refinements)
-            schedule_for_cpu(schedule, cpu, named or bool(self._trace.graph.steps), preferences)
+            named = [stage.name for fused in self._fusions for stage in fused.refinements if stage.name]
+            schedule_for_cpu(schedule, cpu, bool(named or self._trace.graph.steps), preferences, named)
         return schedule
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from looptc.schedule.automatic.coalesce import coalesce
+from looptc.schedule.automatic.inlining import inline_cheap_blocks
 from looptc.schedule.automatic.neighbours import merge_neighbours
 from looptc.schedule.automatic.preferences import Preferences
 from looptc.schedule.automatic.prefetches import prefetch_rows
@@ -18,10 +21,16 @@ from looptc.target import Cpu
 _DEFAULTS = Preferences()
 
 
-def schedule_for_cpu(steps: Steps, cpu: Cpu, as_written: bool, preferences: Preferences = _DEFAULTS) -> None:
-    """`as_written` says that some loops are the user's own, which fusion has not arranged."""
+def schedule_for_cpu(
+    steps: Steps, cpu: Cpu, as_written: bool, preferences: Preferences = _DEFAULTS, named: Sequence[str] = ()
+) -> None:
+    """`as_written` says that some loops are the user's own, which fusion has not arranged.
+
+    `named` lists the blocks of named tensor expressions.
+    """
     survey = Survey(steps, cpu, preferences)
     if as_written:
+        inline_cheap_blocks(survey, list(named))
         merge_neighbours(survey, survey.draft.program.trees)
     passes = {
         tile_dependent_loops: as_written and preferences.skewed_tiles,

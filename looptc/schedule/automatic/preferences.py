@@ -24,6 +24,8 @@ class Preferences:
     transposed_tile_bytes: int = 256
     # A stencil's strip recomputes the rows that its first window needs, so it is many windows tall.
     strip_windows: int = 24
+    # Rows of a stencil that go through the body together, and so share their loads.
+    stencil_rows: int = 4
     skewed_tiles: bool = True
     # A skewed tile's rows are long enough for vectors and prefetching, and few enough to stay in L2.
     skewed_row_bytes: int = 2048
@@ -41,6 +43,7 @@ CHOICES: dict[str, tuple[object, ...]] = {
     "row_block_bytes": (1 << 17, 1 << 18, 1 << 19, 2 << 20, 8 << 20),
     "transposed_tile_bytes": (128, 256, 512, 1024, 4096),
     "strip_windows": (8, 24, 64),
+    "stencil_rows": (1, 2, 4, 6),
     "skewed_tiles": (True, False),
     "skewed_row_bytes": (512, 1024, 2048, 4096, 8192),
     "skewed_side": (8, 16, 32, 64),

@@ -8,7 +8,7 @@ from math import prod
 from typing import Literal, TypeVar
 
 from looptc.errors import ScheduleError
-from looptc.ir.dependences import carried, conflicts
+from looptc.ir.dependences import carried, conflicts, in_order
 from looptc.ir.loops import Block, Loop, Tree, blocks_in
 from looptc.ir.statements import Element, subexpressions
 from looptc.schedule.automatic.preferences import Preferences
@@ -110,14 +110,13 @@ class Survey:
         return [name, *[self.steps.fission(block.name, name) for block in reversed(firsts)][::-1]]
 
     def separate(self, name: str) -> list[str]:
-        """Cuts an innermost loop into as many loops as its dependences allow, in the order that they need."""
+        """Cuts a band of blocks into as many as its dependences allow, in the order that they need."""
         *outer, loop = self.draft.path(name)
-        blocks = loop.blocks
+        blocks, band = loop.blocks, loop.band
         follows = {block: {block} for block in blocks}
         for conflict in conflicts(blocks, blocks):
-            pairs = conflict.within(len(outer))
-            in_order = blocks.index(conflict.first) < blocks.index(conflict.second)
-            if pairs.ordered(len(outer)) or (in_order and pairs.tied(len(outer))):
+            leads = blocks.index(conflict.first) < blocks.index(conflict.second)
+            if any(in_order(conflict, [*outer, *band], len(outer), leads)):
                 follows[conflict.second].add(conflict.first)
         for middle, block in itertools.product(blocks, blocks):
             if middle in follows[block]:
@@ -128,8 +127,9 @@ class Survey:
             cycles.setdefault(frozenset(follows[block]), []).append(block.name)
         if len(cycles) == 1:
             return [name]
-        self.steps.transform(name, [({block: [name] for block in cycle}, cycle) for cycle in cycles.values()])
-        return [self.steps.loops(cycle[0])[-1] for cycle in cycles.values()]
+        axes = [inner.name for inner in band]
+        self.steps.transform(name, [(dict.fromkeys(cycle, axes), cycle) for cycle in cycles.values()])
+        return [self.steps.loops(cycle[0])[len(outer)] for cycle in cycles.values()]
 
     def arrange(self, names: Sequence[str]) -> None:
         if sorted(names, key=lambda name: len(self.draft.path(name))) != list(names):

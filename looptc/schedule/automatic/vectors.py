@@ -7,6 +7,7 @@ from looptc.ir.work import operations
 from looptc.schedule.automatic.contractions import tile_contraction
 from looptc.schedule.automatic.lane_costs import SHUFFLED_STEP, best_lanes
 from looptc.schedule.automatic.survey import Survey, even_factor, loop_names
+from looptc.shapes.index import Index
 
 # Registers' worth of lanes by the body's size: enough independent chains to hide latency, without spills.
 _REGISTERS_BY_OPERATIONS = ((32, 4), (160, 2))
@@ -66,6 +67,10 @@ def _vectorise(survey: Survey, band: list[Loop], loop: Loop) -> list[str]:
         registers = 1
     elif inner or len(accesses) > _MOST_ACCESSES_WHEN_WIDE:
         registers = min(registers, 2)
+    if partner is None and not inner and (rows := _stencil_rows(survey, band, loop)) is not None:
+        survey.arrange([*(other for other in others if other != rows.name), rows.name, loop.name])
+        steps.unroll(rows.name, jam=survey.preferences.stencil_rows)
+        registers = 1
     registers = survey.preferences.registers or registers
     for short in inner:
         if 1 < (short.extent.constant or 0) <= SHUFFLED_STEP and len(short.names) == 1:
@@ -73,6 +78,20 @@ def _vectorise(survey: Survey, band: list[Loop], loop: Loop) -> list[str]:
             steps.unroll(short.name, jam=short.extent.offset if jammed else None)
     steps.vectorize(loop.name, register * min(registers, -(-survey.trips(loop) // register)))
     return []
+
+
+def _stencil_rows(survey: Survey, band: list[Loop], loop: Loop) -> Loop | None:
+    """The loop along which neighbouring iterations load the same vectors, if they can go together."""
+    reads = [access.element for block in loop.blocks for access in block.accesses if not access.writes]
+    places = {(read.buffer, read.address) for read in reads}
+    for other in reversed(band):
+        if other is loop or survey.trips(other) < 2 * survey.preferences.stencil_rows:
+            continue
+        step = {other.name: Index.of(other.name) + 1}
+        shared = sum((b, at.substitute(step)) in places for b, at in places if other.name in at.variables)
+        if 3 * shared >= len(places) > 0 and all(survey.dependence(one.name) == "none" for one in band):
+            return other
+    return None
 
 
 def _by_rows(survey: Survey, others: list[str], loop: Loop) -> list[str]:

@@ -104,13 +104,14 @@ def _contiguity(survey: Survey, block: Block, name: str) -> int:
 def _schedule_rows(survey: Survey, rows: str, row: str, heaviest: str) -> None:
     steps = survey.steps
 
-    def in_lanes() -> list[str] | None:
+    def in_lanes(cut: str) -> list[str] | None:
         innermost = len(survey.loop(row).names) == 1
-        parts = survey.separate(row) if innermost and survey.dependence(row) == "other" else [row]
-        own = next(part for part in parts if part in steps.loops(heaviest))
-        return None if survey.dependence(own) == "other" else parts
+        parts = survey.separate(cut) if innermost and survey.dependence(cut) == "other" else [cut]
+        own = steps.loops(heaviest)[len(survey.draft.path(parts[0])) - 1 :][: 1 + (cut == rows)]
+        return None if any(survey.dependence(name) == "other" for name in own) else parts
 
-    parts = survey.attempt(in_lanes)
+    # If whole rows are independent too, they can share their loads.
+    parts = survey.attempt(partial(in_lanes, rows)) or survey.attempt(partial(in_lanes, row))
     # An integer recurrence is quick enough that staggering would cost more than it hides.
     is_slow = survey.draft.block(heaviest).statement.value.dtype.kind == "f"
     if parts is None and is_slow and (staggered := survey.preferences.staggered_rows) > 1:

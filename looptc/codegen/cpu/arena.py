@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from looptc.codegen.kernel import SCRATCH_ALIGNMENT
 from looptc.ir.statements import Buffer
-from looptc.shapes.index import ZERO, Index, ceiling_divide
+from looptc.shapes.index import ZERO, Index, ceiling_divide, maximum
 
 
 def lay_out(
@@ -39,5 +39,6 @@ def lay_out(
         slot_of[buffer] = slot
     starts = [ZERO]
     for size in slot_sizes:
-        starts.append(starts[-1] + size)
+        # A shape may be valid only under a test, and its buffer is laid out whether or not that holds.
+        starts.append(starts[-1] + maximum(size, 0))
     return {buffer: starts[slot] for buffer, slot in slot_of.items()}, starts[-1]

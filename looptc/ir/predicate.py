@@ -7,9 +7,8 @@ from dataclasses import replace
 from looptc.ir import polyhedra
 from looptc.ir.loops import Block, Loop, LoopProgram, Tree
 from looptc.ir.segments import per_iteration
-from looptc.ir.statements import Apply, Buffer, Element, Expression, Number, Store, substitute
+from looptc.ir.statements import Apply, Buffer, Element, Expression, Number, Store, neutral, substitute
 from looptc.ir.work import work
-from looptc.operations import REDUCTIONS
 from looptc.shapes.index import Index
 
 # A mispredicted branch costs about this many instructions, so both sides may take as many together.
@@ -56,7 +55,7 @@ def _selects(loop: Loop, outer: tuple[Loop, ...]) -> list[Tree]:
         assert isinstance(store, Store)
         idle: Expression = replace(store.target)
         if store.reduction is not None:
-            idle = Number(REDUCTIONS[store.reduction].identity(store.target.dtype))
+            idle = Number(neutral(store.reduction, store.target.dtype))
         on_true = polyhedra.extremes(block.domain, Index.of(loop.name), block.axes) == (1, 1)
         sides = (store.value, idle) if on_true else (idle, store.value)
         value = Apply("where", (Element(place.buffer, place.locate(())), *sides), store.target.dtype)

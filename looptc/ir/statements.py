@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from looptc.operations import REDUCTIONS
 from looptc.shapes.index import Index, product, total
 from looptc.walk import postorder
 
@@ -174,6 +175,12 @@ class Prefetch:
 Statement: TypeAlias = Store | Check | Raise | Define | Exit | Resize | HandOver | Prefetch
 
 
+def neutral(reduction: str, dtype: DType) -> np.generic:
+    """The update that changes nothing. For a sum of floats that is -0.0, as adding +0.0 turns -0.0 to it."""
+    identity = REDUCTIONS[reduction].identity(dtype)
+    return np.negative(identity) if reduction == "sum" and dtype.kind == "f" else identity
+
+
 def children(expression: Expression) -> list[Expression]:
     match expression:
         case Apply(_, operands):
@@ -216,15 +223,22 @@ def rewrite(statement: Statement, rule: Callable[[Expression], Expression]) -> S
                 new[part] = rule(part)
     if isinstance(statement, Resize):
         return Resize(new[statement.value], statement.buffer, tuple(map(rule, statement.shape)))
+    if isinstance(statement, Check):
+        return Check(
+            new[statement.value], _index_value(rule(IndexValue(statement.extent))).index, statement.axis
+        )
     if isinstance(statement, Prefetch):
-        offset = new[statement.value]
-        assert isinstance(offset, IndexValue)
-        return Prefetch(offset, statement.buffer)
+        return Prefetch(_index_value(new[statement.value]), statement.buffer)
     if not isinstance(statement, Store):
         return replace(statement, value=new[statement.value])
     target = rule(statement.target)
     assert isinstance(target, Element)
     return Store(target, new[statement.value], statement.reduction)
+
+
+def _index_value(expression: Expression) -> IndexValue:
+    assert isinstance(expression, IndexValue)
+    return expression
 
 
 def map_indices(statement: Statement, change: Callable[[Index], Index]) -> Statement:
@@ -247,8 +261,8 @@ def substitute(statement: Statement, values: Mapping[str, Index]) -> Statement:
 
 
 def free_indices(statement: Statement) -> list[Index]:
-    """The index expressions that are not subscripts: values and guards."""
-    found: list[Index] = []
+    """The index expressions that are not subscripts: values, guards and a check's extent."""
+    found = [statement.extent] if isinstance(statement, Check) else []
     for part in subexpressions(statement.value):
         if isinstance(part, IndexValue):
             found.append(part.index)

@@ -26,9 +26,9 @@ from looptc.ir.statements import (
     Raise,
     Resize,
     Store,
+    neutral,
 )
 from looptc.ir.syntax import Run
-from looptc.operations import REDUCTIONS
 from looptc.shapes.index import Index
 
 _CACHE_LINE = 64
@@ -81,7 +81,7 @@ def _emit_update(run: Run, store: Store, reduction: str, place: _Place, contract
         accumulator.lanes.set(in_active_lanes(accumulator.lanes.get()))
         accumulator.touched.set(True)
     elif context.lanes > 1 and is_shared_by_lanes(target, copy):
-        identity = constant(place.function, REDUCTIONS[reduction].identity(target.dtype))
+        identity = constant(place.function, neutral(reduction, target.dtype))
         fold_into(store, [in_active_lanes(identity.splat(context.lanes))], place.accessor, copy)
     else:
         place.accessor.store(target, {copy: updated(place.load(target, ()))})

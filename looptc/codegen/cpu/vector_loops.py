@@ -11,9 +11,8 @@ from looptc.codegen.cpu.statements import fold_into
 from looptc.codegen.expressions import constant
 from looptc.codegen.llvm.types import BOOL, I32, I64, register_type
 from looptc.codegen.llvm.values import Value
-from looptc.ir.statements import Store, elements
+from looptc.ir.statements import Store, elements, neutral
 from looptc.ir.syntax import Allocate, For, Run, control_variables, runs, walk
-from looptc.operations import REDUCTIONS
 from looptc.shapes.index import Index
 from looptc.target import Cpu
 
@@ -69,9 +68,7 @@ class VectorLoop:
         for copy, touched, partials in zip(self.context.copies, self.touched, self.partials, strict=True):
             for offset in range(0, lanes, piece):
                 for run, store in self.updates.items():
-                    identity = constant(
-                        self.function, REDUCTIONS[store.reduction or ""].identity(store.target.dtype)
-                    )
+                    identity = constant(self.function, neutral(store.reduction or "", store.target.dtype))
                     vector = self.function.variable(register_type(store.target.dtype, piece), identity)
                     partials[run].append(Accumulator(vector, touched[run]))
                 own = replace(copy, accumulators={run: partials[run][-1] for run in self.updates})

@@ -1,0 +1,38 @@
+"""Sums that are predicated or put in lanes add nothing of their own."""
+
+import numpy as np
+import pytest
+
+import looptc as lt
+from tests.ir.harness import agree
+
+
+def total(x):
+    s = x[0]
+    for i in range(len(x)):
+        s += x[i]
+    return s
+
+
+def total_of_positives(x):
+    s = x[0]
+    for i in range(len(x)):
+        if x[i] > 0:
+            s += x[i]
+    return s
+
+
+def into_each(x):
+    for _ in range(3):
+        for i in range(len(x)):
+            if x[i] > 0:
+                x[i] += 1
+
+
+def numpy_total(x):
+    return x.sum(), x[:, None].T @ (x[:, None] * x[:, None])
+
+
+@pytest.mark.parametrize("function", [total, total_of_positives, into_each, numpy_total])
+def test_the_sign_of_a_zero_sum(function):
+    agree(lt.kernel(function), function, np.full(37, -0.0, np.float32))

@@ -32,6 +32,8 @@ class Context:
         self.checks: dict[Node, None] = {}
         # Integer nodes that are known to lie in [0, bound), and so need no check as subscripts.
         self.bounds: dict[Node, Dim] = {}
+        # For a mask, where it is true, and the scope in which that was found.
+        self.true_positions: dict[Node, tuple[Node, Scope]] = {}
         # The node of each argument that is an array or a float, by its position.
         self.inputs: dict[int, Node] = {}
         # Whether the running code is part of an `lt.kernel`, whose writes stay assignments.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import Error, TraceError, explain
-from looptc.frontend import creation, products, reductions, ufuncs  # noqa: F401 (they register themselves)
+from looptc.frontend import creation, indexing, products, reductions, ufuncs  # noqa: F401 (they register themselves)
 from looptc.frontend.array import Tracer
 from looptc.frontend.context import current, is_tracing
 from looptc.frontend.elementwise import DATA_DEPENDENT_ADVICE
@@ -19,7 +19,7 @@ from looptc.frontend.operands import nested_values
 from looptc.frontend.registry import IMPLEMENTATIONS, Implementation
 from looptc.frontend.traced import Traced, Unsupported, has_element
 
-_DATA_DEPENDENT = {"nonzero", "flatnonzero", "argwhere", "unique", "extract", "compress", "trim_zeros"}
+_DATA_DEPENDENT = {"flatnonzero", "argwhere", "unique", "extract", "compress", "trim_zeros"}
 _LEAVING_THE_GRAPH = {"item", "tolist", "tobytes"}
 
 
@@ -57,6 +57,8 @@ def _implementation(function: Any) -> Implementation | None:
     owner = getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc) and function.__name__ in ("reduce", "outer"):
         return _bound(reductions.reduce if function.__name__ == "reduce" else ufuncs.outer, owner)
+    if isinstance(owner, np.ufunc) and function.__name__ == "at" and current().in_kernel:
+        return _bound(indexing.update_at, owner, folds=False)
     return None
 
 

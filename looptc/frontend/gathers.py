@@ -36,7 +36,7 @@ def gather(
     `labels` gives the number by which the user knows an axis, where that differs.
     """
     builder = current().builder
-    common = _common_shape([subscript.dims for subscript in subscripts.values()])
+    common = common_shape([subscript.dims for subscript in subscripts.values()])
     kept = [axis for axis in range(array.ndim) if axis not in subscripts]
     shape = (*(array.dims[k] for k in kept[:place]), *common, *(array.dims[k] for k in kept[place:]))
     safe = [
@@ -51,7 +51,7 @@ def gather(
     return builder.gather(array.node, [followed.get(axis) for axis in range(array.ndim)], placed)
 
 
-def _common_shape(subscripts: list[Shape]) -> Shape:
+def common_shape(subscripts: list[Shape]) -> Shape:
     try:
         return broadcast_shape(*subscripts)
     except ShapeError as error:
@@ -83,7 +83,12 @@ def _in_range(subscript: Tracer, extent: Dim, axis: int, common: Shape) -> Node 
         if shapes.equal(extent, 0):
             shapes.demand(-count, IndexError, explain(f"axis {axis} is indexed, but has size 0"))
             return None
-        require_elements(extent, axis)
+        if shapes.proves(count - 1) or shapes.ensure(extent - 1):
+            require_elements(extent, axis)
+        else:
+            # An empty axis is no fault while there is no subscript.
+            message = explain(f"every index is out of bounds for axis {axis} with size 0")
+            context.builder.guard(((extent - 1,), (-count,)), IndexError, message)
     elif not shapes.presume(extent, ">=", 1):
         if shapes.presume(count, "==", 0):
             return None
@@ -148,7 +153,7 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tracer:
         advice = "Add the missing axis to the indices, as in `labels[:, None]`."
         raise ShapeError(explain(f"np.take_along_axis needs equal ranks, but the shapes are {both}", advice))
     axis = as_axis(axis, array.ndim)
-    shape = _common_shape([(*array.dims[:axis], 1, *array.dims[axis + 1 :]), subscript.dims])
+    shape = common_shape([(*array.dims[:axis], 1, *array.dims[axis + 1 :]), subscript.dims])
     safe = _in_range(subscript, array.dims[axis], axis, shape)
     if safe is None:
         return new_array(builder.full(shape, array.dtype.type(0)))

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from looptc.errors import TraceError, explain
-from looptc.frontend.array import Tracer, new_result
+from looptc.errors import ShapeError, TraceError, explain
+from looptc.frontend.array import Tracer, new_array, new_result
 from looptc.frontend.broadcasting import stretch
 from looptc.frontend.context import current
 from looptc.frontend.dtypes import BOOL
 from looptc.frontend.elementwise import DATA_DEPENDENT_ADVICE, doubt_sharing
 from looptc.frontend.evaluation import Origin
-from looptc.frontend.gathers import as_subscript, gather
+from looptc.frontend.gathers import as_subscript, common_shape, gather
 from looptc.frontend.operands import (
     as_array,
     as_axes,
@@ -27,9 +27,10 @@ from looptc.frontend.operands import (
 )
 from looptc.frontend.positions import data_integer
 from looptc.frontend.registry import implements
-from looptc.frontend.scalars import python_int
+from looptc.frontend.scalars import DataInt, is_run_time, number_node, python_int
+from looptc.frontend.sequential import require_kernel, scatter, true_subscripts
 from looptc.frontend.slicing import basic_view
-from looptc.frontend.traced import Unsupported
+from looptc.frontend.traced import Unsupported, call
 from looptc.frontend.views import Storage
 from looptc.graph.nodes import DType, Node
 from looptc.shapes.dims import Shape
@@ -115,10 +116,7 @@ def read(array: Tracer, key: Any) -> Any:
 def _advanced_read(array: Tracer, items: list[Any]) -> Tracer:
     items = _masks_as_positions(array, items)
     view, subscripts = _view(array, items)
-    # Beside an array, an integer counts as one. If these all stand together, their axes stay in place.
-    marked = [k for k, x in enumerate(items) if not (x is None or x is Ellipsis or isinstance(x, slice))]
-    together = marked[-1] - marked[0] == len(marked) - 1
-    place = min(subscripts) if together else 0
+    place = _place(items, subscripts)
     indexed = [item for item in items if _axes_used(item)]
     labels = dict(zip(subscripts, (k for k, x in enumerate(indexed) if isinstance(x, Tracer)), strict=True))
     node = gather(view, subscripts, place, labels)
@@ -132,6 +130,13 @@ def _advanced_read(array: Tracer, items: list[Any]) -> Tracer:
     return result
 
 
+def _place(items: list[Any], subscripts: dict[int, Tracer]) -> int:
+    """How many of the result's axes come before those of the subscripts."""
+    # Beside an array, an integer counts as one. If these all stand together, their axes stay in place.
+    marked = [k for k, x in enumerate(items) if not (x is None or x is Ellipsis or isinstance(x, slice))]
+    return min(subscripts) if marked[-1] - marked[0] == len(marked) - 1 else 0
+
+
 def _masks_as_positions(array: Tracer, items: list[Any]) -> list[Any]:
     replaced: list[Any] = []
     axis = 0
@@ -141,15 +146,27 @@ def _masks_as_positions(array: Tracer, items: list[Any]) -> list[Any]:
                 raise Unsupported(
                     explain("a single bool as an index cannot be compiled", "Use an int or None.")
                 )
-            if Origin.DATA in item.origin:
+            if Origin.DATA in item.origin and not current().in_kernel:
                 cause = "a boolean index gives a result whose size depends on the data"
                 raise Unsupported(explain(cause, DATA_DEPENDENT_ADVICE))
             _require_mask_fits(item, array.dims[axis : axis + item.ndim])
-            replaced += map(as_array, np.nonzero(current().evaluator.value(item.node)))
+            replaced += nonzero(item)
         else:
             replaced.append(item)
         axis += _axes_used(item)
     return replaced
+
+
+@implements(np.nonzero, np.ndarray.nonzero)
+def nonzero(a: Any) -> tuple[Any, ...]:
+    array = as_array(a)
+    if Origin.DATA not in array.origin:
+        return tuple(map(as_array, np.nonzero(current().evaluator.value(array.node))))
+    if not (current().in_kernel and array.ndim):
+        raise Unsupported(
+            explain("np.nonzero gives a result whose size depends on the data", DATA_DEPENDENT_ADVICE)
+        )
+    return tuple(true_subscripts(array.astype(BOOL)))
 
 
 def _require_mask_fits(mask: Tracer, dims: Shape) -> None:
@@ -162,26 +179,92 @@ def _require_mask_fits(mask: Tracer, dims: Shape) -> None:
 @implements(operator.setitem, folds=False)
 def write(array: Tracer, key: Any, value: Any) -> None:
     array.check_writable()
-    view, advanced = _view(array, _parse(array, key))
+    items = _with_fixed_steps(array, _parse(array, key))
+    view, advanced = _view(array, items)
     node = assigned_node(value, array.dtype)
     if not advanced:
         view.write(fitted(node, view.dims))
         return
     (axis, mask), *others = advanced.items()
     if others or not _is_mask(mask):
-        advice = (
-            "Choose the elements with np.where: `x = np.where(np.arange(len(x)) == i, value, x)`. "
-            "A loop in `lt.kernel` can write to one position after another."
-        )
-        raise Unsupported(explain("a write through an integer array cannot be compiled", advice))
+        advice = "Choose the elements with np.where: `x = np.where(np.arange(len(x)) == i, value, x)`. "
+        require_kernel("a write through an integer array", advice)
+        _scatter(array, items, node)
+    elif not all(current().shapes.equal(dim, 1) for dim in node.shape):
+        advice = "Give a value for every element and choose: `x[...] = np.where(mask, value, x)`. "
+        require_kernel("a write of more than a scalar through a boolean mask", advice)
+        _scatter(array, items, node)
+    else:
+        _fill_where(view, axis, mask, node)
+
+
+def _fill_where(view: Tracer, axis: int, mask: Tracer, node: Node) -> None:
     builder = current().builder
-    if not all(builder.shapes.equal(dim, 1) for dim in node.shape):
-        advice = "Give a value for every element and choose: `x[...] = np.where(mask, value, x)`."
-        raise Unsupported(explain("only a scalar can be assigned through a boolean mask", advice))
     covered = view.dims[axis : axis + mask.ndim]
     _require_mask_fits(mask, covered)
     chosen = builder.broadcast(builder.conform(mask.node, covered), view.dims, range(axis, axis + mask.ndim))
     view.write(builder.elementwise("where", [chosen, fitted(node, view.dims), view.node], view.dtype))
+
+
+def _with_fixed_steps(array: Tracer, items: list[Any]) -> list[Any]:
+    """A write's one slice as an array of positions, if its step changes as the kernel runs."""
+    item = items[0] if len(items) == array.ndim else None
+    others_are_basic = not any(isinstance(other, Tracer) for other in items)
+    if not (isinstance(item, slice) and others_are_basic and current().in_kernel):
+        return items
+    if not (is_run_time(item.step) or data_integer(item.step) is not None):
+        return items
+    step: Any = DataInt(current().builder.size_value(as_dim(item.step)))
+    message = explain("the step of a slice must be positive if it changes as the function runs")
+    current().builder.fail_if(number_node(step < 1), ValueError, message)
+    covered = call(np.arange, array.shape[0])[item.start : item.stop]
+    count = (python_int(covered.dims[0]) + step - 1) // step
+    return [covered[call(np.arange, python_int(as_dim(count))) * step], *items[1:]]
+
+
+def _scatter(array: Tracer, items: list[Any], value: Node, combine: np.ufunc | None = None) -> None:
+    items = _masks_as_positions(array, items)
+    view, subscripts = _view(array, items)
+    place = _place(items, subscripts)
+    common = common_shape([subscript.dims for subscript in subscripts.values()])
+    kept = [dim for axis, dim in enumerate(view.dims) if axis not in subscripts]
+    spread = {axis: new_array(stretch(subscript.node, common)) for axis, subscript in subscripts.items()}
+    scatter(view, spread, place, fitted(value, (*kept[:place], *common, *kept[place:])), combine)
+
+
+def update_at(ufunc: np.ufunc, a: Any, indices: Any, b: Any, /) -> None:
+    """`np.add.at` and its relatives."""
+    array = as_array(a)
+    array.check_writable()
+    items = _parse(array, indices)
+    if any(isinstance(item, Tracer) for item in items):
+        _scatter(array, items, as_array(b).node, ufunc)
+    else:
+        write(array, indices, call(ufunc, read(array, indices), as_array(b)))
+
+
+@implements(np.trace, np.ndarray.trace)
+def diagonal_sum(a: Any) -> Any:
+    return _diagonal(as_array(a)).sum(axis=0)
+
+
+@implements(np.diag)
+def diagonal_or_matrix(v: Any) -> Any:
+    array = as_array(v)
+    if array.ndim == 1:
+        return call(np.where, call(np.eye, array.shape[0], dtype=BOOL), array, array.dtype.type(0))
+    if array.ndim != 2:
+        raise ShapeError(explain(f"np.diag needs an array of rank 1 or 2, not {array.ndim}"))
+    result = _diagonal(array)
+    doubt_sharing("np.diag", array, result, advice="Read the diagonal with `a[np.arange(n), np.arange(n)]`.")
+    return result
+
+
+def _diagonal(array: Tracer) -> Any:
+    if array.ndim < 2:
+        raise ShapeError(explain(f"an array of rank {array.ndim} has no diagonal"))
+    positions = call(np.arange, python_int(current().shapes.minimum(*array.dims[:2])))
+    return read(array, (positions, positions))
 
 
 def assigned_node(value: Any, dtype: DType) -> Node:

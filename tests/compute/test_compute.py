@@ -299,8 +299,13 @@ def test_an_error_names_the_line_inside_the_function():
 
 def test_a_scalar_type_converts_an_element():
     x = np.arange(5) + 2**24
-    result = lt.jit(lambda x: lt.compute((5,), lambda i: np.float32(x[i]) + np.int8(i)))(x)
-    np.testing.assert_array_equal(result, x.astype(np.float32) + np.arange(5, dtype=np.int8), strict=True)
+    tensor, expected = lt.tensor(5, x.dtype), x.astype(np.float32) + np.arange(5, dtype=np.int8)
+
+    def converted(x):
+        return lt.compute((5,), lambda i: np.float32(x[i]) + np.int8(i) + np.finfo(np.float32).eps * 0)
+
+    for compiled in (lt.jit(converted), lt.lower([tensor], converted(tensor)).compile()):
+        np.testing.assert_array_equal(compiled(x), expected, strict=True)
 
 
 def test_a_named_compute_that_reads_no_argument_keeps_its_block():

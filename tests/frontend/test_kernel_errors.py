@@ -19,7 +19,6 @@ X = np.array([1.0, -2.0, 3.0, 4.0])
     ("body", "cause", "line"),
     [
         ("x += 1\ntry: pass\nexcept KeyError: pass", "`try` cannot", "try: pass"),
-        ("for i in range(3): pass\nelse: pass", "a loop with an `else`", "for i in"),
         ("if (y := x[0]): pass", "`:=`", "if (y"),
         ("yield x", "`yield`", "yield x"),
         ("found = []\nfor v in x:\n found.append(1)", "a change to a list", "found.append"),

@@ -15,35 +15,40 @@ from looptc.frontend.capture import Capture
 from looptc.frontend.compute.elements import Table
 from looptc.frontend.compute.replay import Replay, Resolve
 from looptc.frontend.context import Context, running
+from looptc.frontend.stand_ins import StandIn, scalar_type
 from looptc.graph import nodes
+
+_SCALAR_TYPES = {
+    np.dtype(code).type: scalar_type(np.dtype(code).type) for code in "?fd" + np.typecodes["AllInteger"]
+}
 
 
 def with_tables(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A copy of the function in which indices can subscript the ndarrays that it names."""
+    """A copy of the function in which the ndarrays and scalar types that it names take elements."""
     if type(function) is not FunctionType:
         return function
     real = function.__globals__
-    tables = {name: _table(real[name]) for name in _names(function.__code__) if _is_array(real.get(name))}
+    named = {name: real[name] for name in _names(function.__code__) if name in real}
+    tables = {name: new for name, value in named.items() if (new := _for_elements(value)) is not value}
     closure = tuple(map(_cell, function.__closure__ or ()))
-    defaults = tuple(_table(value) if _is_array(value) else value for value in function.__defaults__ or ())
+    defaults = tuple(map(_for_elements, function.__defaults__ or ()))
     copy = FunctionType(function.__code__, {**real, **tables} if tables else real, None, defaults, closure)
     copy.__kwdefaults__ = function.__kwdefaults__
     return copy
 
 
-def _is_array(value: Any) -> bool:
-    return type(value) is np.ndarray
-
-
-def _table(array: np.ndarray[Any, Any]) -> Table:
-    """A copy, since `lt.lower` reads it later."""
-    return array.copy().view(Table)
+def _for_elements(value: Any) -> Any:
+    if type(value) is np.ndarray:
+        return value.copy().view(Table)  # A copy, since `lt.lower` reads it later.
+    if value is np:
+        return StandIn(np, _for_elements)
+    return _SCALAR_TYPES.get(value, value) if type(value) is type else value
 
 
 def _cell(cell: CellType) -> CellType:
     with suppress(ValueError):  # The cell is empty.
-        if _is_array(cell.cell_contents):
-            return CellType(_table(cell.cell_contents))
+        if (new := _for_elements(cell.cell_contents)) is not cell.cell_contents:
+            return CellType(new)
     return cell
 
 

@@ -45,6 +45,7 @@ N = TypeVar("N", bound=ast.AST)
 def rewrite(definition: ast.FunctionDef | ast.Lambda, file: str) -> ast.FunctionDef:
     """The function without its decorators, defaults and annotations, which Python has already evaluated."""
     _refuse_unsupported(definition, file)
+    _LoopElse().generic_visit(definition)
     if isinstance(definition, ast.Lambda):
         result = ast.copy_location(ast.Return(definition.body), definition.body)
         definition = ast.copy_location(_function("<lambda>", definition.args, [result]), definition)
@@ -60,17 +61,41 @@ def rewrite(definition: ast.FunctionDef | ast.Lambda, file: str) -> ast.Function
 def _refuse_unsupported(definition: ast.AST, file: str) -> None:
     refusals = []
     for node in ast.walk(definition):
-        if isinstance(node, ast.For | ast.While) and node.orelse:
-            refusals.append(
-                (node.lineno, "a loop with an `else`", "Set a flag before the `break`, and test it.")
-            )
-        elif isinstance(node, ast.Raise) and node.exc is None:
+        if isinstance(node, ast.Raise) and node.exc is None:
             refusals.append((node.lineno, "a bare `raise`", "Name the error."))
         elif isinstance(node, ast.stmt | ast.expr) and type(node) in _REFUSED:
             refusals.append((node.lineno, *_REFUSED[type(node)]))
     if refusals:
         line, syntax, advice = min(refusals)
         raise TraceError(explain(f"{syntax} cannot be compiled in `lt.kernel`", advice, Location(file, line)))
+
+
+class _LoopElse(ast.NodeTransformer):
+    """Turns a loop's `else` into an `if` on a flag that each `break` clears."""
+
+    def __init__(self) -> None:
+        self._flag: str | None = None
+
+    def visit_For(self, node: ast.For | ast.While) -> list[ast.stmt]:
+        otherwise, node.orelse = node.orelse, []
+        outer, flag = self._flag, f"<no break at {node.lineno}>"
+        self._flag = flag if otherwise else None
+        self.generic_visit(node)
+        self._flag = outer
+        if not otherwise:
+            return [node]
+        after = self.visit(ast.If(_name(flag), otherwise, []))
+        return [self._set(flag, True, node), node, _located(after, node)]
+
+    def visit_While(self, node: ast.While) -> list[ast.stmt]:
+        return self.visit_For(node)
+
+    def visit_Break(self, node: ast.Break) -> list[ast.stmt]:
+        return [self._set(self._flag, False, node), node] if self._flag else [node]
+
+    @staticmethod
+    def _set(flag: str, value: bool, model: ast.stmt) -> ast.stmt:
+        return _located(ast.Assign([ast.Name(flag, ast.Store())], ast.Constant(value)), model)
 
 
 class _Rewriter(ast.NodeTransformer):

@@ -9,9 +9,10 @@ from typing import Any
 import islpy as isl
 
 from looptc.ir import polyhedra
-from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in, map_blocks, paths
+from looptc.ir.dependences import runs_once
+from looptc.ir.loops import Block, Loop, Nest, Tree, map_blocks
 from looptc.ir.pieces import cut_into_pieces
-from looptc.ir.statements import Buffer, substitute
+from looptc.ir.statements import Buffer, Define, substitute
 from looptc.ir.syntax import Allocate, Body, Condition, For, If, Leavable, Run
 from looptc.shapes.constraints import Shapes
 from looptc.shapes.index import ONE, ZERO, Index, maximum, minimum, product
@@ -21,6 +22,9 @@ _OPERATOR: Any = isl.ast_expr_op_type
 _NODE: Any = isl.ast_node_type
 _EXPRESSION: Any = isl.ast_expr_type
 _LOCALS = "locals of "
+# Each subscript from data and each `elif` is one more level, and isl's time grows as a high power of the
+# depth. What lies deeper than this is one statement to isl, and is then built as a tree of its own.
+_MOST_NESTED_LETS = 4
 
 
 def generate(nest: Nest, allocations: Mapping[str | None, Sequence[Buffer]], shapes: Shapes) -> Body:
@@ -29,8 +33,7 @@ def generate(nest: Nest, allocations: Mapping[str | None, Sequence[Buffer]], sha
     build = isl.AstBuild.from_context(_context(shapes))
     body: Body = ()
     for tree in map_blocks(nest, lambda b: cut_into_pieces(b) if b.target else [b]):
-        generator = _Generator(tree, allocations)
-        body += generator.read(build.node_from_schedule(generator.schedule(tree)))
+        body += _Generator(tree, allocations, build).run()
     return body
 
 
@@ -40,38 +43,66 @@ def _context(shapes: Shapes) -> isl.Set:
     return polyhedra.where(bounds, ()).params()
 
 
+def _points(tree: Tree) -> isl.Set:
+    """The iterations of the loops around a block, a "let" or an "if" in which it runs."""
+    if isinstance(tree, Block):
+        return tree.domain
+    definition = next(block for block in tree.blocks if isinstance(block.statement, Define))
+    return definition.domain.project_out(polyhedra.SET, len(definition.axes) - 1, 1)
+
+
 class _Generator:
-    def __init__(self, root: Tree, allocations: Mapping[str | None, Sequence[Buffer]]) -> None:
-        self.allocations = allocations
-        self.labels = {block: f"S{k}" for k, block in enumerate(blocks_in([root]))}
-        self.blocks = {label: block for block, label in self.labels.items()}
-        self.loops = {
-            tree.name: (len(outer), tree) for outer, tree in paths([root]) if isinstance(tree, Loop)
-        }
+    """`outer` has the values of the loops around `root`, which isl sees as parameters if at all."""
+
+    def __init__(
+        self,
+        root: Tree,
+        allocations: Mapping[str | None, Sequence[Buffer]],
+        build: isl.AstBuild,
+        outer: Sequence[Index] = (),
+    ) -> None:
+        self.root, self.allocations, self.build = root, allocations, build
+        self.outer = {f"#outer{depth}": value for depth, value in enumerate(outer)}
+        self.statements: dict[str, Tree] = {}
+        self.loops: dict[str, tuple[int, Loop]] = {}
         # isl names the iterator at depth d `c<d>`; the marks on the way down say which loop that is.
         self.iterators: dict[str, Loop] = {}
 
-    def schedule(self, tree: Tree) -> isl.Schedule:
-        if isinstance(tree, Block):
-            return isl.Schedule.from_domain(isl.UnionSet.from_set(self._domain(tree)))
-        inner = reduce(isl.Schedule.sequence, map(self.schedule, tree.body))
+    def run(self) -> Body:
+        return self.read(self.build.node_from_schedule(self._schedule(self.root, 0, 0)[0]))
+
+    def _schedule(self, tree: Tree, depth: int, lets: int) -> tuple[isl.Schedule, list[isl.Space]]:
+        """The tree's schedule, and the spaces of its statements."""
+        if isinstance(tree, Block) or (runs_once(tree) and lets == _MOST_NESTED_LETS):
+            label = f"S{len(self.statements)}"
+            self.statements[label] = tree
+            domain = self._domain(tree).set_tuple_name(label)
+            return isl.Schedule.from_domain(isl.UnionSet.from_set(domain)), [domain.get_space()]
+        self.loops[tree.name] = depth, tree
+        parts = [self._schedule(part, depth + 1, lets + runs_once(tree)) for part in tree.body]
+        inner = reduce(isl.Schedule.sequence, (schedule for schedule, _ in parts))
+        spaces = [space for _, own in parts for space in own]
         if tree.name in self.allocations:
             inner = inner.get_root().child(0).insert_mark(isl.Id(_LOCALS + tree.name)).get_schedule()
-        depth = self.loops[tree.name][0]
-        position = reduce(isl.UnionPwAff.union_add, (self._axis(block, depth) for block in tree.blocks))
+        position = reduce(isl.UnionPwAff.union_add, (_axis(space, depth) for space in spaces))
         band = (
             inner.get_root().child(0).insert_partial_schedule(isl.MultiUnionPwAff.from_union_pw_aff(position))
         )
         # Iterations that run together must run the same blocks. Elsewhere an `if` is cheaper than a copy.
         style = isl.ast_loop_type.separate if tree.marks.in_step else isl.ast_loop_type.atomic
-        return band.band_member_set_ast_loop_type(0, style).insert_mark(isl.Id(tree.name)).get_schedule()
+        marked = band.band_member_set_ast_loop_type(0, style).insert_mark(isl.Id(tree.name))
+        return marked.get_schedule(), spaces
 
-    def _domain(self, block: Block) -> isl.Set:
-        return block.domain.set_tuple_name(self.labels[block])
+    def _domain(self, tree: Tree) -> isl.Set:
+        if not self.outer:
+            return _points(tree)
+        reached = self._over_parameters(_points(self.root)).params()
+        return self._over_parameters(_points(tree)).gist_params(reached).drop_unused_params()
 
-    def _axis(self, block: Block, depth: int) -> isl.UnionPwAff:
-        space = isl.LocalSpace.from_space(self._domain(block).get_space())
-        return isl.UnionPwAff.from_pw_aff(isl.PwAff.var_on_domain(space, polyhedra.SET, depth))
+    def _over_parameters(self, points: isl.Set) -> isl.Set:
+        for depth, name in enumerate(self.outer):
+            points = points.set_dim_name(polyhedra.SET, depth, name)
+        return points.move_dims(polyhedra.PARAMETER, 0, polyhedra.SET, 0, len(self.outer))
 
     def read(self, node: isl.AstNode) -> Body:
         match node.get_type():
@@ -101,8 +132,11 @@ class _Generator:
                     ),
                 )
         callee, *arguments = _arguments(node.user_get_expr())
-        block = self.blocks[callee.get_id().get_name()]
-        values = zip(block.axes, map(self._index, arguments), strict=True)
+        block = self.statements[callee.get_id().get_name()]
+        positions = [*self.outer.values(), *map(self._index, arguments)]
+        if isinstance(block, Loop):
+            return _Generator(block, self.allocations, self.build, positions).run()
+        values = zip(block.axes, positions, strict=True)
         changed = {axis: value for axis, value in values if value.atom != axis}
         return (Run(block, substitute(block.statement, changed) if changed else block.statement),)
 
@@ -112,11 +146,9 @@ class _Generator:
                 return Index.of(expression.get_val().to_python())
             case _EXPRESSION.id:
                 name = expression.get_id().get_name()
-                return (
-                    Index.of(self.iterators[name].name)
-                    if name in self.iterators
-                    else polyhedra.parameter_value(name)
-                )
+                if name in self.iterators:
+                    return Index.of(self.iterators[name].name)
+                return self.outer[name] if name in self.outer else polyhedra.parameter_value(name)
         operator, arguments = expression.get_op_type(), _arguments(expression)
         if operator in (_OPERATOR.cond, _OPERATOR.select):
             cases = self._condition(arguments[0])
@@ -161,6 +193,12 @@ class _Generator:
             _OPERATOR.lt: (-excess - 1,),
         }
         return (bounds[operator],)
+
+
+def _axis(space: isl.Space, depth: int) -> isl.UnionPwAff:
+    return isl.UnionPwAff.from_pw_aff(
+        isl.PwAff.var_on_domain(isl.LocalSpace.from_space(space), polyhedra.SET, depth)
+    )
 
 
 def _arguments(expression: isl.AstExpr) -> list[isl.AstExpr]:

@@ -19,7 +19,7 @@ from looptc.frontend.operands import nested_values
 from looptc.frontend.registry import IMPLEMENTATIONS, Implementation
 from looptc.frontend.traced import Traced, Unsupported, has_element
 
-_DATA_DEPENDENT = {"flatnonzero", "argwhere", "unique", "extract", "compress", "trim_zeros"}
+_DATA_DEPENDENT = {"argwhere", "unique", "extract", "compress", "trim_zeros"}
 _LEAVING_THE_GRAPH = {"item", "tolist", "tobytes"}
 
 

@@ -23,7 +23,7 @@ from looptc.frontend.operands import (
 )
 from looptc.frontend.registry import implements
 from looptc.frontend.scalars import DataInt, SymbolicInt, is_run_time
-from looptc.frontend.traced import Unsupported
+from looptc.frontend.traced import Unsupported, call
 from looptc.frontend.ufuncs import apply, deliver, primitive
 from looptc.graph.nodes import DType, Node
 
@@ -35,10 +35,16 @@ _MISSING: Any = object()
 
 
 @implements(np.where)
-def where(condition: Any, x: Any = _MISSING, y: Any = _MISSING, /) -> Tracer:
+def choose_or_find(condition: Any, x: Any = _MISSING, y: Any = _MISSING, /) -> Any:
+    if x is _MISSING and current().in_kernel:
+        return call(np.nonzero, condition)
     if y is _MISSING:
         cause = "np.where without both choices gives a result whose size depends on the data"
         raise Unsupported(explain(cause, DATA_DEPENDENT_ADVICE))
+    return where(condition, x, y)
+
+
+def where(condition: Any, x: Any, y: Any) -> Tracer:
     mask, choices = as_array(condition), [as_operand(x), as_operand(y)]
     dtype = result_type(*choices)
     nodes = [node_of_type(mask, BOOL), *(_wrapped(choice, dtype) for choice in choices)]

@@ -164,9 +164,17 @@ def nonzero(a: Any) -> tuple[Any, ...]:
         return tuple(map(as_array, np.nonzero(current().evaluator.value(array.node))))
     if not (current().in_kernel and array.ndim):
         raise Unsupported(
-            explain("np.nonzero gives a result whose size depends on the data", DATA_DEPENDENT_ADVICE)
+            explain(
+                "finding the nonzero elements gives a result whose size depends on the data",
+                DATA_DEPENDENT_ADVICE,
+            )
         )
     return tuple(true_subscripts(array.astype(BOOL)))
+
+
+@implements(np.flatnonzero)
+def flat_nonzero(a: Any) -> Any:
+    return nonzero(as_array(a).ravel())[0]
 
 
 def _require_mask_fits(mask: Tracer, dims: Shape) -> None:

@@ -113,8 +113,30 @@ def with_a_break(a, b, steps):
     return a - b
 
 
-@cases(jacobi, jacobi_with_a_local, wave, until_settled, with_a_break)
-def test_arguments_swap_names_in_a_time_loop(function):
+def written_then_replaced(a, b, steps):
+    for t in range(steps):
+        a[0] = t
+        a = a + np.roll(a, 1) * b
+    return a
+
+
+def replaced_until_large(a, b, steps):
+    while a.sum() < 10.0**steps - 9:
+        a[1:] += b[1:]
+        a = 2 * np.abs(a)
+    return a.sum()
+
+
+@cases(
+    jacobi,
+    jacobi_with_a_local,
+    wave,
+    until_settled,
+    with_a_break,
+    written_then_replaced,
+    replaced_until_large,
+)
+def test_arguments_change_names_in_a_time_loop(function):
     compiled = lt.kernel(function)
     for steps in (4, 5, 0, -1, 1, 6):
         actual, expected = ([sample(21, dtype=float), np.arange(21.0)] for _ in range(2))

@@ -18,9 +18,7 @@ from looptc.frontend.context import Context, running
 from looptc.frontend.stand_ins import StandIn, scalar_type
 from looptc.graph import nodes
 
-_SCALAR_TYPES = {
-    np.dtype(code).type: scalar_type(np.dtype(code).type) for code in "?fd" + np.typecodes["AllInteger"]
-}
+_SCALAR_TYPES = {np.dtype(code).type for code in "?fd" + np.typecodes["AllInteger"]}
 
 
 def with_tables(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -42,7 +40,8 @@ def _for_elements(value: Any) -> Any:
         return value.copy().view(Table)  # A copy, since `lt.lower` reads it later.
     if value is np:
         return StandIn(np, _for_elements)
-    return _SCALAR_TYPES.get(value, value) if type(value) is type else value
+    is_scalar_type = type(value) is type and value in _SCALAR_TYPES
+    return scalar_type(value) if is_scalar_type else value
 
 
 def _cell(cell: CellType) -> CellType:

@@ -14,12 +14,12 @@ from looptc.frontend.context import current
 from looptc.frontend.flow.branches import as_condition, branch
 from looptc.frontend.flow.carriers import Carriers
 from looptc.frontend.flow.jumps import Target, block, skip_rest_after_jumps
-from looptc.frontend.flow.paths import Path, Values, end_path
+from looptc.frontend.flow.paths import Leaf, Path, Values, end_path
 from looptc.frontend.flow.sharing import find_sharing
 from looptc.frontend.flow.state import Rules, State
 from looptc.frontend.positions import FAR
 from looptc.frontend.scalars import SymbolicBool, python_int
-from looptc.graph.recorder import DeadEnd
+from looptc.graph.recorder import DeadEnd, Scope
 from looptc.graph.steps import ForRange, Leave, Repeat
 from looptc.shapes.dims import Dim, floor_divide, normalise
 
@@ -83,6 +83,9 @@ def loop(
         if period > 1:
             del context.jumps[earlier:]
             return _loop_in_rounds(label, bounds, initial, body, rules, period)
+        if number == 0 and _leaves_written_argument(entry, ends, scope):
+            del context.jumps[earlier:]
+            return _loop_after_first_trip(label, bounds, initial, body, rules)
         assumed = state, sharing
         for path in (*ends, *exits):
             state = state.including(path)
@@ -111,6 +114,43 @@ def loop(
         raise DeadEnd
     skip_rest_after_jumps(earlier)
     return carriers.load(find_sharing(arriving, state.slots))
+
+
+def _one_trip(
+    body: Callable[[Trip, Values], Values], rules: Rules, exit_target: Target, counter: Any, values: Values
+) -> Values:
+    return block(lambda end: body(Trip(counter, end, exit_target, None), values), rules)
+
+
+def _leaves_written_argument(entry: Path, ends: list[Path], scope: Scope) -> bool:
+    """Whether the body writes to an argument, and then gives its name to an array of the body's own."""
+
+    def is_new(leaf: Leaf | None) -> bool:
+        return bool(leaf and leaf.storage and leaf.storage.position is None and not leaf.storage.home.is_open)
+
+    return bool(ends) and any(
+        leaf.storage.variable in scope.assigned and all(is_new(end.leaves.get(label)) for end in ends)
+        for label, leaf in entry.leaves.items()
+        if leaf.storage and leaf.storage.position is not None
+    )
+
+
+def _loop_after_first_trip(
+    label: str,
+    bounds: tuple[Dim, Dim] | None,
+    initial: Values,
+    body: Callable[[Trip, Values], Values],
+    rules: Rules,
+) -> Values:
+    """Only the first trip writes to the argument, so it gets code of its own."""
+    start, stop = bounds or (0, FAR)
+    count: Any = python_int(stop - start)
+
+    def whole(exit_target: Target) -> Values:
+        values = _one_trip(body, rules, exit_target, python_int(start), initial)
+        return loop(label, bounds and (start + 1, stop), values, body, rules)
+
+    return branch(count > 0, partial(block, whole, rules), partial(dict, initial), rules)
 
 
 def _swap_period(entry: Path, ends: list[Path], bounds: tuple[Dim, Dim] | None) -> int:
@@ -149,8 +189,7 @@ def _loop_in_rounds(
     shapes = current().shapes
 
     def whole(exit_target: Target) -> Values:
-        def one_trip(counter: Any, values: Values) -> Values:
-            return block(lambda end: body(Trip(counter, end, exit_target, None), values), rules)
+        one_trip = partial(_one_trip, body, rules, exit_target)
 
         def one_round(outer: Trip, values: Values) -> Values:
             for offset in range(period):

@@ -21,7 +21,7 @@ from looptc.frontend.kernel.liveness import Liveness, Names, assigned, own_nodes
 
 SUPPORT = "<looptc>"
 _FRAME, _BODY, _ELSE, _ITEM = "<frame>", "<body>", "<else>", "<item>"
-_COUNTING = {"range", "reversed", "enumerate", "zip"}
+_COUNTING = {"range", "reversed", "enumerate", "zip", "ndindex"}
 
 _STATE_ADVICE = "Return the value, or write it to an array that is an argument."
 _REFUSED: dict[type[ast.AST], tuple[str, str]] = {
@@ -163,7 +163,7 @@ class _Rewriter(ast.NodeTransformer):
         return _call("compare", ast.Constant(is_test), self.visit(node.left), *links)
 
     def _iterable(self, node: ast.expr) -> ast.expr:
-        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in _COUNTING):
+        if not (isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] in _COUNTING):
             result: ast.expr = self.visit(node)
             return result
         arguments = [*map(self._iterable, node.args)]

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from looptc.errors import TraceError, explain
 from looptc.frontend.array import Tracer
 from looptc.frontend.context import current
 from looptc.frontend.operands import as_array, as_dim, can_capture
 from looptc.frontend.scalars import DataInt, SymbolicBool, number_node, python_int
-from looptc.shapes.dims import Dim, floor_divide, normalise
+from looptc.shapes.dims import Dim, element_count, floor_divide, normalise
 
 
 @dataclass(frozen=True)
@@ -96,9 +98,26 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
     return Counted(0, reduce(shapes.minimum, lengths), lambda counter: tuple(x.at(counter) for x in parts))
 
 
+def _ndindex(*shape: Any) -> Counted:
+    extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    dims = [*map(as_dim, extents)]
+    for dim in dims:
+        current().shapes.demand(dim, ValueError, explain("negative dimensions are not allowed"))
+
+    def item(counter: Any) -> tuple[Any, ...]:
+        point = []
+        for dim in reversed(dims[1:]):
+            counter, position = counter // python_int(dim), counter % python_int(dim)
+            point.append(position)
+        return (counter, *reversed(point))[: len(dims)]
+
+    return Counted(0, element_count(tuple(dims)), item)
+
+
 COUNTING: dict[object, Callable[..., Any]] = {
     range: _range,
     reversed: _reversed,
     enumerate: _enumerate,
     zip: _zip,
+    np.ndindex: _ndindex,
 }

@@ -31,6 +31,7 @@ from looptc.frontend.kernel.sequences import COUNTING
 from looptc.frontend.operands import as_array, has_traced, is_weak, nested_values
 from looptc.frontend.positions import data_integer
 from looptc.frontend.scalars import is_run_time, python_number
+from looptc.frontend.stand_ins import real_object
 from looptc.frontend.traced import Traced
 from looptc.frontend.views import UNNAMED
 
@@ -77,8 +78,9 @@ def _replaced(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
 
 
 def counting(function: Any) -> Any:
-    """The callee of `range`, `reversed`, `enumerate` or `zip` in the head of a `for`."""
-    return COUNTING[function] if type(function) is type and function in COUNTING else callee(function)
+    """The callee of `range` or one of its relatives in the head of a `for`."""
+    real = real_object(function)
+    return COUNTING[real] if type(real) is type and real in COUNTING else callee(function)
 
 
 def writable(target: Any, is_name: bool = False) -> Any:

@@ -8,8 +8,7 @@ from looptc.errors import ScheduleError, explain
 from looptc.ir import polyhedra
 from looptc.ir.dependences import carried, conflicts
 from looptc.ir.loops import Block, Loop, Tree, map_blocks
-from looptc.ir.statements import Number, Store
-from looptc.operations import REDUCTIONS
+from looptc.ir.statements import Number, Store, neutral
 from looptc.schedule.draft import Draft
 from looptc.schedule.extents import element_per_iteration
 from looptc.schedule.order import precedes
@@ -41,7 +40,7 @@ def rfactor(draft: Draft, name: str, at_once: bool) -> str:
         shape = Block(
             "", axes, polyhedra.project(block.domain, block.axes, axes), block.statement, block.where
         )
-        start = Store(partial, Number(REDUCTIONS[reduction].identity(target.dtype)))
+        start = Store(partial, Number(neutral(reduction, target.dtype)))
         start_name = draft.block_names.fresh(f"{partial.buffer.name}.init")
         starts += draft.clone(inner, replace(shape, name=start_name, statement=start))
         merge = replace(shape, name=block.name, statement=Store(target, replace(partial), reduction))

@@ -12,8 +12,17 @@ from looptc.errors import ScheduleError, explain
 from looptc.ir import polyhedra
 from looptc.ir.dependences import Conflict, conflicts, is_exact
 from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in, map_blocks
-from looptc.ir.statements import Buffer, Element, Expression, Number, Statement, Store, loads, rewrite
-from looptc.operations import REDUCTIONS
+from looptc.ir.statements import (
+    Buffer,
+    Element,
+    Expression,
+    Number,
+    Statement,
+    Store,
+    loads,
+    neutral,
+    rewrite,
+)
 from looptc.schedule.draft import Draft
 from looptc.schedule.extents import element_per_iteration
 from looptc.schedule.marks import check_marks_near
@@ -114,6 +123,8 @@ def _stage_by_loops(
     source, inner = reads[0], {loop.name: loop for loop in region.inner}
     used = source.variables.union(*(bound.variables for bound in source.guard))
     walked = [axis for axis in inner if axis in used]
+    # Loops that the read ignores are skipped, so that one layout also serves where an extent is 1.
+    layout = layout and [axis for axis in layout if axis in walked or axis not in inner]
     if layout is not None and sorted(layout) != sorted(walked):
         raise ScheduleError(explain(f"`layout` must be an order of the loops {', '.join(walked)}"))
     loops = [inner[axis] for axis in layout or walked]
@@ -156,7 +167,7 @@ def cache_write(draft: Draft, block_name: str, at: str | None) -> str:
     local = element_per_iteration(draft, name, target.dtype, region.outer, loops)
     start: Expression | None = None
     if reduction is not None:
-        start = Number(REDUCTIONS[reduction].identity(target.dtype))
+        start = Number(neutral(reduction, target.dtype))
         statement: Statement = Store(replace(local), store.value, reduction)
     else:
         if any(_is_same(read, target) for read in loads(store)):

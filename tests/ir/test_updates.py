@@ -1,9 +1,10 @@
-"""Sums that are predicated or put in lanes add nothing of their own."""
+"""Sums that are recognised, predicated or regrouped add nothing of their own."""
 
 import numpy as np
 import pytest
 
 import looptc as lt
+from tests.codegen.cpu.harness import static_and_dynamic
 from tests.ir.harness import agree
 
 
@@ -33,6 +34,9 @@ def numpy_total(x):
     return x.sum(), x[:, None].T @ (x[:, None] * x[:, None])
 
 
+@static_and_dynamic
 @pytest.mark.parametrize("function", [total, total_of_positives, into_each, numpy_total])
-def test_the_sign_of_a_zero_sum(function):
-    agree(lt.kernel(function), function, np.full(37, -0.0, np.float32))
+def test_the_sign_of_a_zero_sum(function, dynamic):
+    compiled = lt.kernel(function, dynamic=dynamic)
+    for n in (37, 70_001):
+        agree(compiled, function, np.full(n, -0.0, np.float32))

@@ -14,6 +14,8 @@ from looptc.schedule.precision import can_widen
 # Additions into one accumulator. NumPy's pairwise sum makes 16, and a BLAS 256 to 512.
 _LONGEST_CHAIN = 32
 _LONGEST_TILED_CHAIN = 512
+# Totals are added seldom, so a short chain of them, and float64 above it, costs nothing.
+_LONGEST_CHAIN_OF_TOTALS = 8
 # A symbolic extent is blocked as if it were this long.
 _SYMBOLIC_EXTENT = 1 << 21
 
@@ -34,6 +36,10 @@ def _block(survey: Survey, name: str) -> str | None:
     in_lanes = any(other.marks.lanes > 1 for other in outer)
     tiled = in_lanes and any(other.marks.jam > 1 for other in outer)
     limit = _LONGEST_TILED_CHAIN if tiled else _LONGEST_CHAIN
+    if not tiled and all(
+        can_widen(block) and _adds_totals(survey, block, loop) for block in _sums_over(survey, loop)
+    ):
+        limit = _LONGEST_CHAIN_OF_TOTALS
     in_lanes |= loop.marks.lanes > 1
     extent = _SYMBOLIC_EXTENT if loop.extent.constant is None else loop.extent.offset
     inside = max(_chain(survey, block, len(outer) + 1) for block in _sums_over(survey, loop))
@@ -58,6 +64,11 @@ def _block(survey: Survey, name: str) -> str | None:
             (_unroll_if_short if in_lanes else use_vectors)(survey, new)
         loop, inside, extent = survey.loop(name), 1, -(-extent // size)
     return name
+
+
+def _adds_totals(survey: Survey, block: Block, loop: Loop) -> bool:
+    inner = survey.draft.around(block)[block.axes.index(loop.name) + 1 :]
+    return block.name in survey.merges or any(o.marks.lanes > 1 and _is_sum_over(block, o) for o in inner)
 
 
 def _holds_pinned(loop: Loop) -> bool:

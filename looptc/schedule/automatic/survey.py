@@ -21,6 +21,8 @@ from looptc.target import Cpu
 
 T = TypeVar("T")
 
+_MOST_FACTORS_TRIED = 4096
+
 
 class Survey:
     def __init__(self, steps: Steps, cpu: Cpu, preferences: Preferences) -> None:
@@ -145,7 +147,7 @@ def loop_names(trees: Iterable[Tree]) -> list[str]:
 def even_factor(extent: Index, wanted: int, multiple: int = 1) -> int:
     """A multiple of `multiple` near `wanted`. One that divides the extent leaves no ragged last tile."""
     count = max(1, wanted // multiple)
-    near = (multiple * k for k in range(count, count // 2, -1))
+    near = (multiple * k for k in range(count, max(count // 2, count - _MOST_FACTORS_TRIED), -1))
     return next(
         (factor for factor in near if extent.constant and extent.offset % factor == 0), multiple * count
     )

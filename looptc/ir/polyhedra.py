@@ -6,12 +6,15 @@ non-affine expression of parameters alone, such as `n * m`, is named as one more
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 from functools import reduce
 
 import islpy as isl
 
 from looptc.shapes.index import Compound, Index
+
+T = TypeVar("T")
 
 IN, OUT, SET, PARAMETER = isl.dim_type.in_, isl.dim_type.out, isl.dim_type.set, isl.dim_type.param
 DIVISION = isl.dim_type.div
@@ -171,3 +174,16 @@ def symbols(points: isl.Set) -> frozenset[str]:
     """The variables that the set's parameters are made of."""
     names = (points.get_dim_name(PARAMETER, k) or "" for k in range(points.dim(PARAMETER)))
     return frozenset().union(*(parameter_value(name).variables for name in names))
+
+
+def within_budget(operations: int, task: Callable[[], T]) -> T | None:
+    """The task's result, or None if isl needs more of its elementary operations than that."""
+    context = isl.DEFAULT_CONTEXT
+    context.reset_operations()
+    context.set_max_operations(operations)
+    try:
+        return task()
+    except isl.Error:
+        return None
+    finally:
+        context.set_max_operations(0)

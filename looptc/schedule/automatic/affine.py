@@ -43,15 +43,9 @@ def find_bands(loop: Loop, depth: int) -> list[Band | str] | None:
     problem = _Problem(loop.blocks, depth)
     context = isl.DEFAULT_CONTEXT
     context.set_schedule_maximize_band_depth(1)
-    constraints = problem.constraints()
-    context.reset_operations()
-    context.set_max_operations(_OPERATION_BUDGET)
-    try:
-        schedule = constraints.compute_schedule()
-    except isl.Error:
+    schedule = polyhedra.within_budget(_OPERATION_BUDGET, problem.constraints().compute_schedule)
+    if schedule is None:
         return None
-    finally:
-        context.set_max_operations(0)
     items = problem.read(schedule.get_root())
     return None if _EXTENT in repr(items) else items
 

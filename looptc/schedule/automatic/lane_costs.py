@@ -87,7 +87,8 @@ def _access_cost(
     if step in (1, -1) or survey.draft.is_local(element.buffer, band[0].name):
         return 1
     cost = step + 1 if step is not None and 0 < step <= SHUFFLED_STEP else 1.5 * lanes
-    if not inner and not access.writes and any(survey.step(element, loop.name) == 1 for loop in band):
+    along = (loop for loop in band if survey.step(element, loop.name) == 1)
+    if not inner and not access.writes and any(survey.dependence(loop.name) != "other" for loop in along):
         cost = min(cost, _TRANSPOSED_COST)
     # LLVM hoists a load out of the innermost loops that it does not depend on.
     for loop in reversed(inner):

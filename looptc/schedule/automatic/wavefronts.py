@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from functools import partial
 
-from looptc.ir.loops import Block, Loop, LoopProgram, paths
+from looptc.ir import polyhedra
+from looptc.ir.generate import generate
+from looptc.ir.loops import Block, Loop, LoopProgram, map_blocks, paths
 from looptc.ir.storage import plan_storage
 from looptc.ir.work import operations, work
 from looptc.schedule.automatic.affine import Band, as_items, find_bands
@@ -21,6 +23,8 @@ _LEAST_WORK = 1 << 22
 _MOST_BLOCKS = 12
 _MOST_LOOPS_DEEP = 4
 _MOST_TILED_LOOPS = 3
+# isl's operations for building the tiled loops, before the written order is kept: under a second.
+_BUILD_BUDGET = 500_000
 
 
 def tile_dependent_loops(survey: Survey, name: str) -> None:
@@ -59,6 +63,7 @@ def _restructure(survey: Survey, loop: Loop) -> list[str] | None:
         survey.estimate(b.bytes) for b in loop.buffers if b.role != "temporary"
     )
     survey.steps.transform(loop.name, as_items(items))
+    settled = set(survey.settled)
     weights = {
         block.name: (len(block.axes), len(block.accesses) + operations(block)) for block in loop.blocks
     }
@@ -67,7 +72,17 @@ def _restructure(survey: Survey, loop: Loop) -> list[str] | None:
         heaviest = max(band.positions, key=weights.__getitem__)
         tiled.append(_tile(survey, survey.steps.loops(heaviest)[depth:][: band.depth], heaviest))
     # A temporary that crosses tiles keeps a copy for every iteration, which can be far more than the data.
-    return tiled if _temporary_bytes(survey) <= 2 * allowance else None
+    if _temporary_bytes(survey) <= 2 * allowance and _builds_quickly(survey, {b.name for b in loop.blocks}):
+        return tiled
+    survey.settled = settled
+    return None
+
+
+def _builds_quickly(survey: Survey, names: set[str]) -> bool:
+    """Skewed tiles over several symbolic sizes can take isl minutes to turn into loops."""
+    program = survey.draft.program
+    nest = map_blocks(program.trees, lambda block: [block] if block.name in names else [])
+    return polyhedra.within_budget(_BUILD_BUDGET, lambda: generate(nest, {}, program.shapes)) is not None
 
 
 def _temporary_bytes(survey: Survey) -> int:

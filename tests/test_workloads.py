@@ -77,6 +77,6 @@ def test_is_one_nest_with_no_full_size_intermediate(name, dynamic):
     assert program.scratch_bytes == 0
 
     loops = program.auto_schedule()._loops
-    kernel = loops_to_kernel(loops, host_cpu())
+    kernel = loops_to_kernel(loops, program._trace, host_cpu())
     scratch_bytes = (kernel.shared_bytes + kernel.worker_bytes).evaluate(loops.shapes.examples.__getitem__)
     assert scratch_bytes <= 4 * columns * np.dtype(np.float32).itemsize, "more than four rows"

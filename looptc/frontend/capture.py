@@ -33,7 +33,20 @@ from looptc.frontend.stand_ins import NumpyFunction, RandomSource, StandIn, real
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
 _SCALAR_TYPE_NAMES = (np.sctypeDict.keys() & vars(np).keys()) - {"bool"}
 _FORWARDED_METHODS = ("__call__", "__getitem__", "__setitem__", "__len__", "__iter__", "__contains__")
-_INERT_METHODS = {"__init__", "__post_init__", "__repr__", "__eq__", "__hash__", "__setattr__", "__delattr__"}
+# Traced code never calls these, and dataclasses make most of them.
+_INERT_METHODS = {
+    "__replace__",
+    "__getstate__",
+    "__setstate__",
+    "__annotate_func__",
+    "__init__",
+    "__post_init__",
+    "__repr__",
+    "__eq__",
+    "__hash__",
+    "__setattr__",
+    "__delattr__",
+}
 
 
 class _Globals(dict[str, Any]):

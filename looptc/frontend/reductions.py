@@ -168,8 +168,11 @@ def _position_of(
     if array.dtype.kind == "f":
         found = apply(np.bitwise_or, found, apply(np.not_equal, values, values))
     # The last position stands for "not here", which keeps the result in range whatever the data.
-    candidates = where(found, positions(extent, along, values.ndim), size_as(extent - 1, INT64))
-    first = reduce(np.minimum, candidates, along).node
+    # Narrow positions fill twice the lanes, and AVX2 has no minimum of 64-bit ones.
+    counter = np.dtype(np.int32) if isinstance(extent, int) and extent < 2**31 else INT64
+    places = astype(positions(extent, along, values.ndim), counter)
+    candidates = where(found, places, size_as(extent - 1, counter))
+    first = astype(reduce(np.minimum, candidates, along), INT64).node
     context.bounds[first] = extent
     axes = (along,) if values is array else tuple(range(array.ndim))
     return deliver(new_result(_kept(first, array, axes, keepdims)), out)

@@ -7,8 +7,8 @@ non-affine expression of parameters alone, such as `n * m`, is named as one more
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
 from functools import reduce
+from typing import TypeVar
 
 import islpy as isl
 

@@ -9,6 +9,10 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
+CACHE_LINE = 64
+# Elements up to this far apart are loaded as whole vectors and shuffled.
+SHUFFLED_STEP = 4
+
 
 @dataclass(frozen=True)
 class Cpu:

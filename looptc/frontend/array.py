@@ -13,6 +13,7 @@ import numpy as np
 
 from looptc.errors import TraceError, explain
 from looptc.frontend.evaluation import NDArray, Origin
+from looptc.frontend.operators import ARITHMETIC, COMPARISONS, UNARY
 from looptc.frontend.scalars import SymbolicInt, python_int
 from looptc.frontend.traced import Traced, call, has_element
 from looptc.frontend.views import Reshaped, Sliced, Step, Storage, Stretched, Transposed
@@ -271,35 +272,8 @@ def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _define_operators() -> None:
-    arithmetic: dict[str, Callable[..., Any]] = {
-        "add": np.add,
-        "sub": np.subtract,
-        "mul": np.multiply,
-        "matmul": np.matmul,
-        "truediv": np.divide,
-        "floordiv": np.floor_divide,
-        "mod": np.remainder,
-        "pow": np.power,
-        "lshift": np.left_shift,
-        "rshift": np.right_shift,
-        "and": np.bitwise_and,
-        "or": np.bitwise_or,
-        "xor": np.bitwise_xor,
-    }
-    others: dict[str, Callable[..., Any]] = {
-        "lt": np.less,
-        "le": np.less_equal,
-        "gt": np.greater,
-        "ge": np.greater_equal,
-        "eq": np.equal,
-        "ne": np.not_equal,
-        "neg": np.negative,
-        "pos": np.positive,
-        "abs": np.absolute,
-        "invert": np.invert,
-        "divmod": np.divmod,
-        "pow": operator.pow,
-    }
+    arithmetic: dict[str, Callable[..., Any]] = {**ARITHMETIC, "matmul": np.matmul}
+    others: dict[str, Callable[..., Any]] = {**COMPARISONS, **UNARY, "divmod": np.divmod, "pow": operator.pow}
     for name, function in arithmetic.items():
         setattr(Tracer, f"__i{name}__", _in_place(function))
         setattr(Tracer, f"__r{name}__", _reflected(function))

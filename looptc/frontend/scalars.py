@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from looptc.errors import TraceError, explain
+from looptc.frontend import operators
 from looptc.frontend.context import current
 from looptc.frontend.dtypes import BOOL, FLOAT64, INT64
 from looptc.frontend.evaluation import Origin
@@ -237,26 +238,7 @@ def number_node(value: SymbolicNumber) -> Node:
 
 
 # For each operator, the ufunc that computes it on arrays.
-_UFUNCS: dict[str, np.ufunc] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-    "floordiv": np.floor_divide,
-    "mod": np.remainder,
-    "pow": np.power,
-    "lshift": np.left_shift,
-    "rshift": np.right_shift,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-    "eq": np.equal,
-    "ne": np.not_equal,
-}
+_UFUNCS = operators.ARITHMETIC | operators.COMPARISONS
 _FLOAT_ARITHMETIC = {"add", "sub", "mul", "truediv", "floordiv", "mod", "pow"}
 _COMPARISONS: dict[str, Callable[[Dim, Dim], tuple[Dim, Relation, Dim]]] = {
     "lt": lambda left, right: (right, ">=", left + 1),

@@ -43,7 +43,7 @@ def split_interleaved_reductions(graph: Graph, policy: Policy) -> Graph:
     new: dict[Node, Node] = {}
     for node in order:
         inputs = tuple(new[source] for source in node.inputs)
-        new[node] = node if inputs == node.inputs else replace(node, inputs=inputs)
+        new[node] = node.with_inputs(inputs)
         if isinstance(node.operation, nodes.Reduce) and node not in named:
             new[node] = _split(new[node], node.operation, graph.shapes, policy)
     return replace(

@@ -9,13 +9,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from math import prod
 
 from looptc.graph import nodes
 from looptc.graph.nodes import Graph, Node, Variable
 from looptc.graph.steps import Assign, Made, Step
-from looptc.shapes.dims import Dim, to_index
-from looptc.shapes.ranges import estimate
+from looptc.shapes.dims import Dim
+from looptc.shapes.ranges import estimate_size
 
 _MOST_INLINE_PARTS = 8
 
@@ -37,21 +36,20 @@ def assemble_in_place(graph: Graph) -> Graph:
             assignments.append(list(_assignments(node, inputs, variables[node], continues)))
             new[node], ready[node] = _read(variables[node], node), len(assignments)
         else:
-            new[node] = node if inputs == node.inputs else replace(node, inputs=inputs)
+            new[node] = node.with_inputs(inputs)
             ready[node] = max((ready[source] for source in node.inputs), default=0)
         made[ready[node]].append(new[node])
     steps: list[Step] = [Made(tuple(made[0]))]
     for count, group in enumerate(assignments, 1):
         steps += [*group, Made(tuple(made[count]))]
-    outputs, checks = (tuple(new[node] for node in roots) for roots in (graph.outputs, graph.checks))
-    return replace(graph, outputs=outputs, checks=checks, steps=tuple(steps))
+    return replace(graph.with_roots(new), steps=tuple(steps))
 
 
 def _variables(order: list[Node], graph: Graph) -> dict[Node, Variable]:
     """The variable for each wide concatenation, and for each link of a long chain of small updates."""
 
     def size(node: Node) -> int:
-        return prod(estimate(to_index(graph.shapes.simplify(dim)), graph.shapes) for dim in node.shape)
+        return estimate_size(node.shape, graph.shapes)
 
     chains: dict[Node, list[Node]] = {}
     variables = {}

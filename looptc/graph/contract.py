@@ -19,7 +19,7 @@ def contract_multiply_adds(graph: Graph) -> Graph:
     new: dict[Node, Node] = {}
     for node in order:
         inputs = tuple(new[source] for source in node.inputs)
-        new[node] = node if inputs == node.inputs else replace(node, inputs=inputs)
+        new[node] = node.with_inputs(inputs)
         if node.dtype.kind != "f" or not _is(node, "add", "subtract"):
             continue
         # Of two products neither is contracted, so that `a * a - b * b` is 0 for equal inputs.
@@ -35,11 +35,7 @@ def contract_multiply_adds(graph: Graph) -> Graph:
                     node, operation=Elementwise("negative"), inputs=(operands[negated],)
                 )
             new[node] = replace(node, operation=Elementwise("multiply_add"), inputs=tuple(operands))
-    return replace(
-        graph,
-        outputs=tuple(new[node] for node in graph.outputs),
-        checks=tuple(new[node] for node in graph.checks),
-    )
+    return graph.with_roots(new)
 
 
 def _is(node: Node, *names: str) -> bool:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from math import prod
 
 from looptc.graph import nodes
 from looptc.graph.builder import INT64, GraphBuilder
 from looptc.graph.nodes import Graph, Node
-from looptc.shapes.dims import Dim, to_index
-from looptc.shapes.ranges import estimate
+from looptc.shapes.dims import Dim
+from looptc.shapes.ranges import estimate_size
 
 # Undoing a reshape takes a division for each element fetched, which costs as much as copying this many.
 _DIVISION_COST = 8
@@ -23,15 +22,11 @@ def gather_through_views(graph: Graph) -> Graph:
     new: dict[Node, Node] = {}
     for node in order:
         inputs = tuple(new[source] for source in node.inputs)
-        moved = node if inputs == node.inputs else replace(node, inputs=inputs)
+        moved = node.with_inputs(inputs)
         while isinstance(moved.operation, nodes.Gather) and (deeper := _through_view(builder, moved)):
             moved = deeper
         new[node] = moved
-    return replace(
-        graph,
-        outputs=tuple(map(new.__getitem__, graph.outputs)),
-        checks=tuple(map(new.__getitem__, graph.checks)),
-    )
+    return graph.with_roots(new)
 
 
 def _through_view(builder: GraphBuilder, gather: Node) -> Node | None:
@@ -46,7 +41,7 @@ def _through_view(builder: GraphBuilder, gather: Node) -> Node | None:
         return builder.elementwise(name, [left, right], INT64)
 
     def size(node: Node) -> int:
-        return prod(estimate(to_index(builder.shapes.simplify(dim)), builder.shapes) for dim in node.shape)
+        return estimate_size(node.shape, builder.shapes)
 
     match view.operation:
         case nodes.Transpose(order) if all(isinstance(pick, Node) for pick in picks) or size(view) > size(

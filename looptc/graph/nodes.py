@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -211,6 +211,10 @@ class Node:
     dtype: DType
     where: Location | None = field(default=None, repr=False)
 
+    def with_inputs(self, inputs: tuple[Node, ...]) -> Node:
+        """The node itself if these are its inputs already, since nodes compare by identity."""
+        return self if inputs == self.inputs else replace(self, inputs=inputs)
+
 
 @dataclass(frozen=True)
 class Graph:
@@ -223,6 +227,11 @@ class Graph:
     shapes: Shapes
     strict_fp: bool = False
     steps: tuple[Step, ...] = ()
+
+    def with_roots(self, new: Mapping[Node, Node]) -> Graph:
+        """The graph with each output and check exchanged for its entry in `new`."""
+        outputs, checks = (tuple(new[node] for node in roots) for roots in (self.outputs, self.checks))
+        return replace(self, outputs=outputs, checks=checks)
 
     def nodes(self) -> list[Node]:
         """Every node that an output or a check needs, inputs before their users."""

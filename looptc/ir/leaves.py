@@ -55,7 +55,7 @@ class Leaves:
                 self.buffers[node] = buffer
             else:
                 sources = tuple(new[source] for source in node.inputs)
-                new[node] = node if sources == node.inputs else replace(node, inputs=sources)
+                new[node] = node.with_inputs(sources)
         leaves = tuple(node for node in dict.fromkeys(new.values()) if node in self.buffers)
         outputs, tests = (tuple(new[node] for node in roots) for roots in (values, checks))
         return replace(self.graph, inputs=leaves, outputs=outputs, checks=tests, steps=())

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from math import prod
 
 from looptc.shapes.constraints import Shapes
+from looptc.shapes.dims import Shape, to_index
 from looptc.shapes.index import ZERO, Atom, Index, combine, product, total
 
 # Stands in for a symbolic size that has no example, where only its order of magnitude matters.
@@ -15,6 +17,11 @@ TYPICAL_SIZE = 1024
 def estimate(extent: Index, shapes: Shapes) -> int:
     """A likely value, for choices that affect speed alone."""
     return max(0, extent.evaluate(lambda name: shapes.examples.get(name, TYPICAL_SIZE)))
+
+
+def estimate_size(shape: Shape, shapes: Shapes) -> int:
+    """A likely number of elements."""
+    return prod(estimate(to_index(shapes.simplify(dim)), shapes) for dim in shape)
 
 
 @dataclass(frozen=True)

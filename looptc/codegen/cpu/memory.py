@@ -12,9 +12,8 @@ from looptc.codegen.llvm.types import I8, I32, I64, POINTER, VOID, Type, memory_
 from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Buffer, Element
 from looptc.shapes.index import ZERO, Index
+from looptc.target import SHUFFLED_STEP
 
-# Elements up to this far apart are read as whole vectors and shuffled.
-_WIDEST_SHUFFLED_STEP = 4
 _SHUFFLE_BYTES = 16
 
 
@@ -137,7 +136,7 @@ class Accessor:
         if step == -1:
             mask = address.mask if address.mask is None else _reversed(address.mask.splat(lanes))
             return _reversed(self._load_whole(self._pointer(address, lanes - 1), kind, mask))
-        if step is not None and 1 < step <= min(_WIDEST_SHUFFLED_STEP, lanes) and address.mask is None:
+        if step is not None and 1 < step <= min(SHUFFLED_STEP, lanes) and address.mask is None:
             # The last vector ends at the last element, so that nothing beyond it is read.
             starts = [*range(0, (step - 1) * lanes, lanes), (step - 1) * (lanes - 1)]
             whole = shuffles.concatenate([self._pointer(address, 0, start).load(kind) for start in starts])
@@ -163,7 +162,7 @@ class Accessor:
     def _load_columns(self, address: _Address, count: int) -> list[Value]:
         """Some of the `count` strided vectors that start at neighbouring elements, by way of their rows."""
         lanes, dtype = self.context.lanes, address.buffer.dtype
-        if count == address.step and 1 < count <= _WIDEST_SHUFFLED_STEP:
+        if count == address.step and 1 < count <= SHUFFLED_STEP:
             rows = self._pointer(address).load(memory_type(dtype, count * lanes))
             return [rows.shuffle(range(k, count * lanes, count)) for k in range(count)]
         side = _SHUFFLE_BYTES // dtype.itemsize

@@ -30,8 +30,7 @@ from looptc.ir.statements import (
 )
 from looptc.ir.syntax import Run
 from looptc.shapes.index import Index
-
-_CACHE_LINE = 64
+from looptc.target import CACHE_LINE
 
 
 @dataclass(frozen=True)
@@ -145,7 +144,7 @@ def emit_effect(run: Run, context: Context, faults: Faults) -> None:
                     header.at(8 * slot).store(field)
             case Prefetch(IndexValue(offset), buffer):
                 first = context.value(offset.substitute(copy.positions).substitute({LANE: Index.of(0)}))
-                for line in range(0, context.lanes * buffer.dtype.itemsize, _CACHE_LINE):
+                for line in range(0, context.lanes * buffer.dtype.itemsize, CACHE_LINE):
                     # A read of data, into L2.
                     options = (function.constant(I32, option) for option in (0, 2, 1))
                     function.call(

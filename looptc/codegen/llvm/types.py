@@ -67,7 +67,6 @@ class Type:
 VOID = Type("void", 0)
 BOOL = Type("int", 1)
 I8 = Type("int", 8)
-I16 = Type("int", 16)
 I32 = Type("int", 32)
 I64 = Type("int", 64)
 F32 = Type("float", 32)

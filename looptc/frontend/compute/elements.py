@@ -11,6 +11,7 @@ from looptc.errors import ShapeError, TraceError, explain
 from looptc.frontend.array import Tracer, new_result
 from looptc.frontend.compute.expressions import Apply, Axis, Expression, Read, Scalar
 from looptc.frontend.compute.tensors import Size, Tensor
+from looptc.frontend.operators import ARITHMETIC, COMPARISONS, UNARY
 from looptc.frontend.scalars import SymbolicNumber
 from looptc.frontend.stand_ins import real_object
 from looptc.frontend.traced import has_element
@@ -160,35 +161,9 @@ def _operator(ufunc: np.ufunc, order: int = 1) -> Callable[..., Element]:
 
 
 def _define_operators() -> None:
-    binary: dict[str, np.ufunc] = {
-        "add": np.add,
-        "sub": np.subtract,
-        "mul": np.multiply,
-        "truediv": np.divide,
-        "floordiv": np.floor_divide,
-        "mod": np.remainder,
-        "pow": np.power,
-        "lshift": np.left_shift,
-        "rshift": np.right_shift,
-        "and": np.bitwise_and,
-        "or": np.bitwise_or,
-        "xor": np.bitwise_xor,
-    }
-    others: dict[str, np.ufunc] = {
-        "lt": np.less,
-        "le": np.less_equal,
-        "gt": np.greater,
-        "ge": np.greater_equal,
-        "eq": np.equal,
-        "ne": np.not_equal,
-        "neg": np.negative,
-        "pos": np.positive,
-        "abs": np.absolute,
-        "invert": np.invert,
-    }
-    for name, ufunc in binary.items():
+    for name, ufunc in ARITHMETIC.items():
         setattr(Element, f"__r{name}__", _operator(ufunc, order=-1))
-    for name, ufunc in {**binary, **others}.items():
+    for name, ufunc in (ARITHMETIC | COMPARISONS | UNARY).items():
         setattr(Element, f"__{name}__", _operator(ufunc))
 
 

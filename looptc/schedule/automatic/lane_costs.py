@@ -5,14 +5,13 @@ from __future__ import annotations
 from looptc.ir.loops import Access, Block, Loop, paths
 from looptc.ir.work import operations
 from looptc.schedule.automatic.survey import Survey
+from looptc.target import SHUFFLED_STEP
 
 # All costs are in vector instructions.
 _HORIZONTAL_COST = 12
 _LOOP_ENTRY_COST = 2
 # A strided load whose neighbours along another loop are loaded too, and transposed in registers.
 _TRANSPOSED_COST = 3
-# Elements this close together are loaded as whole vectors and shuffled.
-SHUFFLED_STEP = 4
 
 
 def best_lanes(survey: Survey, loop: Loop) -> tuple[float, Loop | None]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from looptc.ir.loops import Block, Loop, paths
 from looptc.ir.work import operations
 from looptc.schedule.automatic.contractions import tile_contraction
-from looptc.schedule.automatic.lane_costs import SHUFFLED_STEP, best_lanes
+from looptc.schedule.automatic.lane_costs import best_lanes
 from looptc.schedule.automatic.survey import Survey, even_factor, loop_names
 from looptc.shapes.index import Index
+from looptc.target import CACHE_LINE, SHUFFLED_STEP
 
 # Registers' worth of lanes by the body's size: enough independent chains to hide latency, without spills.
 _REGISTERS_BY_OPERATIONS = ((32, 4), (160, 2))
@@ -17,7 +18,6 @@ _MOST_ACCESSES_WHEN_WIDE = 12
 _MOST_STREAMS = 16
 # A row of accumulators this long stays in L1.
 _ACCUMULATOR_ROW = 2048
-_CACHE_LINE = 64
 _MOST_TRANSPOSED_ROWS = 16
 
 
@@ -106,7 +106,7 @@ def _by_rows(survey: Survey, others: list[str], loop: Loop) -> list[str]:
 def _transpose_tiles(survey: Survey, others: list[str], loop: Loop, partner: Loop) -> None:
     steps, register = survey.steps, survey.register_lanes(loop.blocks)
     itemsize = survey.cpu.vector_bytes // register
-    line, tile = _CACHE_LINE // itemsize, survey.preferences.transposed_tile_bytes // itemsize
+    line, tile = CACHE_LINE // itemsize, survey.preferences.transposed_tile_bytes // itemsize
     rows, columns = (steps.split(one.name, even_factor(one.extent, tile, line)) for one in (partner, loop))
     rest = [other for other in others if other != partner.name]
     survey.arrange([*rest, rows[0], columns[0], rows[1], columns[1]])

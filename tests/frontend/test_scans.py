@@ -79,8 +79,10 @@ BINARY = sorted(
 
 @pytest.mark.parametrize("name", BINARY)
 def test_every_binary_ufuncs_methods(name):
+    # With AVX-512, NumPy's own reductions of these two skip elements along a contiguous axis.
+    reduce = "reduce(z.T.copy(), 0)" if name in ("arctan2", "power") else "reduce(z, 1)"
     for operand in ("abs(y) + 1", "n % 3 + 1", "b"):
-        for call in ("reduce(z, 1)", "accumulate(z)", "outer(z[0], z)", "at(z, at, z[0, 0]), z"):
+        for call in (reduce, "accumulate(z)", "outer(z[0], z)", "at(z, at, z[0, 0]), z"):
             snippet = f"z = ({operand}).copy(); np.{name}.{call}"
             (check_traced if numpy_accepts(snippet) else check_error)(snippet)
 

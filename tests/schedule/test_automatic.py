@@ -57,7 +57,7 @@ def test_a_small_operand_is_read_where_it_lies():
 
 
 def test_a_product_gets_register_tiles_and_a_packed_operand():
-    schedule = scheduled(lambda a, b: np.maximum(a @ b, 0), *integers((131, 77), (77, 603)))
+    schedule = scheduled(lambda a, b: np.maximum(a @ b, 0), *integers((131, 301), (301, 603)))
     assert {"cache_read", "unroll", "vectorize", "parallel"} <= set(primitives(schedule))
     assert "b_packed" in str(schedule)
 

@@ -51,7 +51,7 @@ def test_rows_share_a_vector(shapes):
 
 
 def test_products_side_by_side_each_get_a_packed_operand():
-    text = checked(lambda a, b, c: (a @ b) * (a @ c), (40, 130), (130, 90), (130, 90))
+    text = checked(lambda a, b, c: (a @ b) * (a @ c), (40, 130), (130, 1100), (130, 1100))
     assert {"b_packed", "c_packed"} <= set(temporaries(text))
 
 

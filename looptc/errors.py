@@ -11,6 +11,7 @@ from types import FrameType
 import numpy as np
 
 _LIBRARY_FOLDERS = (os.path.dirname(__file__) + os.sep, os.path.dirname(np.__file__) + os.sep)
+_STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
 _COMMAND_FOLDER = os.path.join(os.path.dirname(__file__), "cli", "")
 
 
@@ -51,12 +52,20 @@ def user_location() -> Location | None:
     # Outside the `looptc` command there is only what launched it.
     while frame is not None and not (file := frame.f_code.co_filename).startswith(_COMMAND_FOLDER):
         if not file.startswith(_LIBRARY_FOLDERS):
-            is_traced = type(frame.f_globals) is not dict  # Traced code runs on stand-ins for its globals.
-            if is_traced or (in_library is None and "site-packages" not in file):
+            if is_traced(frame) or (in_library is None and not _is_installed(file)):
                 return Location(file, frame.f_lineno)
             in_library = in_library or Location(file, frame.f_lineno)
         frame = frame.f_back
     return in_library
+
+
+def is_traced(frame: FrameType) -> bool:
+    """Traced code runs on stand-ins for its globals."""
+    return type(frame.f_globals) is not dict
+
+
+def _is_installed(file: str) -> bool:
+    return "site-packages" in file or file.startswith((_STANDARD_FOLDER, "<frozen "))
 
 
 def explain(cause: str, advice: str = "", where: Location | None = None) -> str:

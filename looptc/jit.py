@@ -20,6 +20,7 @@ from looptc.frontend.tracing import call_inline, trace
 from looptc.lock import COMPILER_LOCK
 from looptc.program import Program
 from looptc.runtime.compiled import Compiled, native_array
+from looptc.runtime.interrupts import compiling
 from looptc.runtime.mismatch import check_arrays, find_mismatch
 from looptc.runtime.origin import Origin, described
 from looptc.runtime.overlap import SharedCall, repeated_arrays
@@ -193,7 +194,7 @@ class JitFunction:
             program: Program = with_tensors(self.lower, leaves, structure, names)
             return program
         target = target_for(self._target, leaves, will_run=False)
-        with COMPILER_LOCK:
+        with compiling():
             program = self._lower(target, structure, list(map(native_array, leaves)), bool(self._dynamic))
         # What cannot be fused is reported here, and not at the program's first use.
         program._fuse()
@@ -273,7 +274,7 @@ class JitFunction:
         self, target: Target, structure: Hashable, leaves: Sequence[Any], aliases: _Aliases = ()
     ) -> Compiled:
         key = _call_key(structure, aliases)
-        with COMPILER_LOCK:
+        with compiling():
             # Another thread may have made the variant while this one waited.
             variant = self._find(target, key, leaves)
             if variant is not None:

@@ -17,10 +17,10 @@ from looptc.fusion.policy import CPU_POLICY, GPU_POLICY
 from looptc.ir.loops import LoopProgram, Nest
 from looptc.ir.routines import Routines
 from looptc.ir.storage import plan_storage
-from looptc.lock import COMPILER_LOCK
 from looptc.runtime.cache.binaries import cached_binary
 from looptc.runtime.cache.keys import ProgramKey
 from looptc.runtime.compiled import Compiled, CpuCompiled
+from looptc.runtime.interrupts import compiling
 from looptc.runtime.origin import Origin, Recipe
 from looptc.runtime.plan import build_binary
 from looptc.runtime.targets import CPU, Target
@@ -52,7 +52,7 @@ class Program:
 
     def _fuse(self) -> tuple[LoopProgram, list[Fused]]:
         """A call that finds its code in the disk cache never needs this."""
-        with COMPILER_LOCK:
+        with compiling():
             if self._fused is None:
                 policy = GPU_POLICY if self._target.is_gpu else CPU_POLICY
                 self._fused = graph_to_loops(self._trace.graph, policy)
@@ -87,7 +87,7 @@ class Program:
         """The top-level loop nests after fusion and dead-code elimination."""
         from looptc.view.text import Printer
 
-        with COMPILER_LOCK:
+        with compiling():
             printer = Printer(plan_storage(self._loops))
         return [NestView(printer, nest) for nest in printer.stored.program.nests]
 
@@ -166,7 +166,7 @@ class Program:
         from looptc.schedule.gpu.plan import schedule_for_gpu
 
         schedule = Schedule(self)
-        with COMPILER_LOCK:
+        with compiling():
             schedule_for_gpu(schedule, self._is_as_written, self._named)
         return schedule
 
@@ -192,7 +192,7 @@ class Program:
     def _through_cache(self, choice: object, scheduled: Callable[[], Routines]) -> Compiled:
         """`choice` must hold all that `scheduled` depends on, beyond the trace and the processor."""
         trace, cpu = self._trace, host_cpu()
-        with COMPILER_LOCK:
+        with compiling():
             binary = cached_binary(
                 ProgramKey(trace, cpu, choice),
                 lambda: build_binary(trace, loops_to_kernel(scheduled(), trace, cpu), cpu),
@@ -207,7 +207,7 @@ class Program:
 
     def _schedule_with(self, cpu: Cpu, preferences: Preferences) -> Schedule:
         schedule = Schedule(self)
-        with COMPILER_LOCK:
+        with compiling():
             schedule_for_cpu(schedule, cpu, self._is_as_written, preferences, self._named)
         return schedule
 
@@ -226,7 +226,7 @@ class NestView:
         self._printer, self._nest = printer, nest
 
     def __repr__(self) -> str:
-        with COMPILER_LOCK:
+        with compiling():
             return "\n".join(self._printer.nest(self._nest))
 
 
@@ -234,7 +234,7 @@ class Schedule(Steps):
     """A program's loops under transformation. Printing it shows them as they now stand."""
 
     def __init__(self, program: Program) -> None:
-        super().__init__(program._loops, COMPILER_LOCK)
+        super().__init__(program._loops, compiling)
         self._source = program
 
     @property
@@ -260,7 +260,7 @@ class Schedule(Steps):
         from looptc.view.space import iteration_space
         from looptc.view.space_picture import SpacePicture
 
-        with COMPILER_LOCK:
+        with compiling():
             return SpacePicture(self._loops.name, iteration_space(self._draft, (down, across)))
 
     def compile(self, target: str | None = None, arch: str | None = None) -> Compiled:
@@ -280,13 +280,13 @@ class Schedule(Steps):
 
         source, gpu = self._source, target.gpu()
         kind = SimulatedCompiled if target.name == "cuda-sim" else GpuCompiled
-        with COMPILER_LOCK:
+        with compiling():
             make_plan = partial(loops_to_plan, self._loops, source._trace, gpu)
             return kind(source._trace, source._structure, make_plan, gpu)
 
     def _compile(self, cpu: Cpu) -> Compiled:
         """For any processor, and without the cache."""
-        with COMPILER_LOCK:
+        with compiling():
             return CpuCompiled(
                 self._source._trace,
                 self._source._structure,
@@ -298,7 +298,7 @@ class Schedule(Steps):
 def _text(loops: LoopProgram) -> str:
     from looptc.view.text import program_text
 
-    with COMPILER_LOCK:
+    with compiling():
         return program_text(loops)
 
 
@@ -306,5 +306,5 @@ def _beginning(loops: LoopProgram) -> str:
     """A notebook stores the `repr` beside the HTML, so that of a long program is cut short."""
     from looptc.view.excerpts import first_lines
 
-    with COMPILER_LOCK:
+    with compiling():
         return "\n".join(map(str, first_lines(loops)))

@@ -6,6 +6,7 @@ import pytest
 import looptc as lt
 from looptc.fusion import choose
 from looptc.fusion.policy import CPU_POLICY
+from looptc.graph import recorder
 from looptc.graph.builder import MAX_RANK
 from looptc.graph.recorder import MAX_LOOP_DEPTH, MAX_NESTING
 from tests.codegen.cpu.harness import assert_identical, check, integers
@@ -99,3 +100,58 @@ def test_a_recursion_without_end_is_refused_and_leaves_the_compiler_working():
     with pytest.raises(lt.LimitError, match=r"(?s)stack frames.*test_limits\.py.*as a loop"):
         endless(np.ones(3))
     check(lambda x: x + 1, [np.ones(3)], dynamic=False)
+
+
+def euclid(x):
+    def gcd(a, b):
+        return a if b == 0 else gcd(b, a % b)
+
+    return gcd(x[0], x[1])
+
+
+def quicksort(x, low=0, high=None):
+    high = len(x) - 1 if high is None else high
+    if low < high:
+        end = low
+        for j in range(low, high + 1):
+            if x[j] <= x[high]:
+                x[end], x[j] = x[j], x[end]
+                end += 1
+        quicksort(x, low, end - 2)
+        quicksort(x, end, high)
+
+
+def bisect(x, low=0, high=10**6):
+    if low >= high:
+        return low
+    middle = (low + high) // 2
+    if x[middle] < 3:
+        return bisect(x, middle + 1, high)
+    return bisect(x, low, middle)
+
+
+@pytest.mark.parametrize(
+    ("function", "name", "call"),
+    [(euclid, "gcd", "gcd(b, a % b)"), (quicksort, "quicksort", "end - 2)"), (bisect, "bisect", "high)")],
+)
+def test_a_recursion_that_follows_the_data_is_refused_at_its_call(function, name, call):
+    with pytest.raises(lt.LimitError, match=f"`{name}` calls itself too often") as caught:
+        lt.kernel(function).lower(lt.tensor((10**6,), "int64"))
+    _, line, advice = str(caught.value).splitlines()
+    assert line.startswith("  test_limits.py:") and line.endswith(call)
+    assert "as a loop" in advice
+
+
+def test_a_short_recursion_under_branches_compiles():
+    assert lt.kernel(lambda x: bisect(x, 0, 20))(np.arange(20) - 5) == 8
+
+
+def test_a_recursion_that_makes_no_operations_is_bounded_too(monkeypatch):
+    def fibonacci(n):
+        if n < 2:
+            return n
+        return fibonacci(n - 1) + fibonacci(n - 2)
+
+    monkeypatch.setattr(recorder, "MAX_TRACED_NODES", 500)
+    with pytest.raises(lt.LimitError, match="`fibonacci` calls itself too often"):
+        lt.kernel(lambda x: x + fibonacci(60))(np.ones(3))

@@ -43,6 +43,7 @@ class Context:
         # Where `.view(dtype)` has shown an array's bytes, which a conversion of byte order would change.
         self.byte_views: list[Location | None] = []
         self.has_swapped_constant = False
+        self.recursive_branches = 0
         # The jumps whose targets have not been reached yet.
         self.jumps: list[Jump] = []
         # The variables that take values around loops and out of branches, and where each was made.

@@ -16,6 +16,7 @@ from looptc.frontend.context import current
 from looptc.frontend.dtypes import BOOL, COMPLEX128, FLOAT64, INT64
 from looptc.frontend.evaluation import Origin
 from looptc.frontend.overflow import fits_int64
+from looptc.frontend.recursion import count_branch
 from looptc.frontend.traced import Traced, call
 from looptc.frontend.truth import Truth
 from looptc.graph.nodes import Node
@@ -347,7 +348,11 @@ def _on_ints(name: str, left: Dim, right: Dim) -> int | SymbolicNumber | None:
             return None
         comparison = _COMPARISONS[name](left, right)
         if shapes.example(difference) is not None:
-            return shapes.decide(*comparison)
+            known = len(shapes.conditions)
+            verdict = shapes.decide(*comparison)
+            if len(shapes.conditions) > known:
+                count_branch(on_sizes=True)
+            return verdict
         if not shapes.is_affine(difference):
             return None
         return python_bool(Truth(None, comparison_test(*comparison), opposite_test(*comparison)))

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import inspect
-import sys
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from looptc.errors import LimitError, Location, TraceError, explain
+from looptc.errors import Location, TraceError
 from looptc.frontend.arguments import flatten
 from looptc.frontend.capture import Capture
 from looptc.frontend.context import Context, current, running
 from looptc.frontend.inputs import Inputs, leaf_names
 from looptc.frontend.kernel.functions import as_kernel
 from looptc.frontend.overlap import Alias, with_aliases
+from looptc.frontend.recursion import blaming_recursion
 from looptc.frontend.results import split_result
 from looptc.frontend.stand_ins import refusing_random_draws
 from looptc.frontend.trace import Trace
@@ -45,7 +44,7 @@ def trace(
     leaves, structure = flatten(args, kwargs)
     context = Context(Capture(), strict_fp)
     where = _definition(function)
-    with running(context), refusing_random_draws(where), _within_the_stack(where):
+    with running(context), refusing_random_draws(where), blaming_recursion(where):
         copy = _entry(function, is_kernel)
         inputs = Inputs(context, dynamic)
         values = [inputs.add(*leaf) for leaf in zip(leaves, leaf_names(function, structure), strict=True)]
@@ -84,16 +83,6 @@ def call_inline(
 ) -> Any:
     """Makes a call of another compiled function part of the trace that is running."""
     return _entry(function, is_kernel)(*args, **kwargs)
-
-
-@contextmanager
-def _within_the_stack(where: Location | None) -> Iterator[None]:
-    try:
-        yield
-    except RecursionError:
-        cause = f"tracing needs more than Python's {sys.getrecursionlimit():,} stack frames"
-        advice = "Write a deep recursion as a loop, and a very long expression as several statements."
-        raise LimitError(explain(cause, advice, where)) from None
 
 
 def _entry(function: Callable[..., Any], is_kernel: bool) -> Any:

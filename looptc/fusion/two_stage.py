@@ -58,7 +58,8 @@ def _split(node: Node, reduce: nodes.Reduce, shapes: Shapes, policy: Policy) -> 
     inner = tuple(axis - len(outer) for axis in reduce.axes if axis > last_kept)
     run = prod(sizes[last_kept + 1 :])
     if (
-        not 1 < run < policy.shortest_run
+        not outer
+        or not 1 < run < policy.shortest_run
         or prod(sizes[axis] for axis in outer) < policy.two_stage_extent // run
     ):
         return node

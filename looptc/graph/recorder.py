@@ -110,7 +110,7 @@ class Recorder(GraphBuilder):
         known = len(self._made)
         node = super().node(operation, inputs, shape, dtype, where)
         if len(self._made) > known:
-            self._count_node()
+            self.count_operation()
             # A lone int or bool may live on as a subscript or a test, without its node.
             if node.where and node.computes and (shape or dtype.kind not in "biu"):
                 self.lines[node.where] = None
@@ -219,6 +219,11 @@ class Recorder(GraphBuilder):
             for variable in scope.assigned:
                 self.scope.reads.pop(variable, None)
 
+    def adopt(self, scope: Scope) -> None:
+        """Computes here, whatever the test, the nodes of a closed scope that has no other steps."""
+        self.has_steps = True
+        self.scope.entries += [list(entry) for entry in scope.entries if isinstance(entry, list)]
+
     def resume(self, side: Scope, place: Callable[[Steps], Steps]) -> None:
         """Makes a closed scope the sequel of this one. `place` gives the steps that hold its steps."""
         self.scope.sequel = side, place
@@ -262,7 +267,8 @@ class Recorder(GraphBuilder):
         """The steps for `Graph.steps`; none if there was no control flow and no assignment."""
         return self.root.steps() if self.has_steps else ()
 
-    def _count_node(self) -> None:
+    def count_operation(self) -> None:
+        """For a node, or for other work that takes as long to trace."""
         self._traced += 1
         if self._traced > MAX_TRACED_NODES:
             cause = f"the function has more than {MAX_TRACED_NODES:,} operations"
@@ -286,5 +292,4 @@ def _check_depth(scope: Scope) -> None:
         raise LimitError(explain(cause, "Merge some of them, or write the inner ones as array operations."))
     if scope.nesting > MAX_NESTING:
         cause = f"loops, branches and calls are nested more than {MAX_NESTING} deep"
-        advice = "Write a recursion that depends on data as a loop, and a long `elif` chain as a table."
-        raise LimitError(explain(cause, advice))
+        raise LimitError(explain(cause, "Write a long `elif` chain as a table."))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ import islpy as isl
 
 from looptc.ir.loops import Access, Block, Loop
 from looptc.ir.statements import Buffer
-from looptc.shapes import polyhedra
+from looptc.shapes import budgets, polyhedra
 from looptc.shapes.index import ONE, ZERO, Index, total
 from looptc.shapes.polyhedra import IN, OUT
 
@@ -57,28 +58,25 @@ def conflicts(
     firsts: Sequence[Block], seconds: Sequence[Block], only: Buffer | None = None
 ) -> Iterator[Conflict]:
     """Every way for an iteration of one of `firsts` to conflict with one of `seconds`, in either order."""
-    for first, access, second, other in _meetings(firsts, seconds, only):
-        yield Conflict(first, access, second, other, same_element(access, other))
-
-
-def _meetings(
-    firsts: Sequence[Block], seconds: Sequence[Block], only: Buffer | None
-) -> Iterator[tuple[Block, Access, Block, Access]]:
-    touching: dict[Buffer, list[tuple[Block, Access]]] = defaultdict(list)
-    for block in seconds:
-        for access in block.accesses:
-            touching[access.element.buffer].append((block, access))
+    touching = _by_buffer(seconds, only)
     for first in firsts:
         for access in first.accesses:
-            buffer = access.element.buffer
-            if only is None or buffer is only:
-                for second, other in touching[buffer]:
-                    if access.writes or other.writes:
-                        yield first, access, second, other
+            for second, other in touching.get(access.element.buffer, ()):
+                if access.writes or other.writes:
+                    yield Conflict(first, access, second, other, same_element(access, other))
+
+
+def _by_buffer(blocks: Sequence[Block], only: Buffer | None) -> dict[Buffer, list[tuple[Block, Access]]]:
+    touching: dict[Buffer, list[tuple[Block, Access]]] = defaultdict(list)
+    for block in blocks:
+        for access in block.accesses if only is None or only in block.buffers else ():
+            if only is None or access.element.buffer is only:
+                touching[access.element.buffer].append((block, access))
+    return touching
 
 
 @lru_cache(_REMEMBERED_PAIRS)
-@polyhedra.in_full
+@budgets.in_full
 def same_element(first: Access, second: Access) -> isl.Map:
     pairs = first.relation.apply_range(second.relation.reverse())
     # `a[f // n, f % n]` is not affine, but `n * (f // n) + f % n` is, and one element has one such sum.
@@ -103,14 +101,33 @@ def _weight(subscript: Index, axes: Sequence[str]) -> Index:
 
 
 def carried(blocks: Sequence[Block], depth: int, only: Buffer | None = None) -> Iterator[Conflict]:
-    """The dependences between different iterations of the loop at `depth`, which holds the blocks."""
-    for first, access, second, other in _meetings(blocks, blocks, only):
-        if (pairs := _crossing(access, other, depth)) is not None:
-            yield Conflict(first, access, second, other, pairs)
+    """The dependences between different iterations of the loop at `depth`, which holds the blocks.
+
+    Of accesses that are alike, one speaks for all. Otherwise a long body would take quadratic time.
+    """
+    for uses in _by_buffer(blocks, only).values():
+        if not any(access.writes for _, access in uses) or _moves_together([a for _, a in uses], depth):
+            continue
+        kinds: dict[object, tuple[Block, Access]] = {}
+        for block, access in uses:
+            kinds.setdefault(access.kind, (block, access))
+        for (first, access), (second, other) in itertools.product(kinds.values(), repeat=2):
+            if (access.writes or other.writes) and (pairs := _crossing(access, other, depth)) is not None:
+                yield Conflict(first, access, second, other, pairs)
+
+
+def _moves_together(accesses: list[Access], depth: int) -> bool:
+    """Whether all have one subscript that is new in each iteration of the loop, as `x[i]` is."""
+    name, inner = accesses[0].axes[depth], {axis for a in accesses for axis in a.axes[depth + 1 :]}
+    for at, *others in zip(*(access.element.subscripts for access in accesses), strict=True):
+        slope = at.slope(name) if isinstance(at, Index) and inner.isdisjoint(at.variables) else None
+        if slope is not None and slope.constant and all(other == at for other in others):
+            return True
+    return False
 
 
 @lru_cache(_REMEMBERED_PAIRS)
-@polyhedra.in_full
+@budgets.in_full
 def _crossing(first: Access, second: Access, depth: int) -> isl.Map | None:
     """The pairs, if any, that meet in an element from an earlier and a later iteration of the loop."""
     if _moves_clear(first, second, depth):
@@ -156,7 +173,7 @@ def _sweep(at: Index, access: Access, depth: int) -> tuple[Index, int, int] | No
 
 
 @lru_cache(_REMEMBERED_PAIRS)
-@polyhedra.in_full
+@budgets.in_full
 def _ends(access: Access, axis: int) -> tuple[int, int] | None:
     return polyhedra.axis_extremes(access.domain, axis)
 

@@ -15,7 +15,7 @@ from looptc.shapes.dims import Dim, to_index
 from looptc.shapes.index import Atom, Compound, Index, combine, maximum, minimum
 from looptc.shapes.ranges import Ranges
 
-# Bounds a variable whose value is data. isl builds no loop without bounds.
+# The extent of a `while`. isl is told of no bound at all.
 UNBOUNDED = 1 << 62
 
 
@@ -48,7 +48,7 @@ class Enclosure:
         points = self.domain.add_dims(polyhedra.SET, len(inner_axes))
         plain = []
         for bound in bounds:
-            if _choice(bound, axes) is None:
+            if choice_in(bound, axes) is None:
                 plain.append(bound)
             else:
                 points = points.intersect(_piecewise(bound, axes)).coalesce()
@@ -58,7 +58,7 @@ class Enclosure:
         """Whether isl can hold a bound with this in it."""
         if index.variables.isdisjoint(self.axes):
             return True
-        choice = _choice(index, self.axes)
+        choice = choice_in(index, self.axes)
         if choice is None:
             return polyhedra.affine(index, self.axes) is not None
         return all(map(self.is_exact, choice[1]))
@@ -79,7 +79,7 @@ class Enclosure:
         return Ranges({}, self.shapes.sizes).is_nonnegative(index)
 
 
-def _choice(bound: Index, axes: Sequence[str]) -> tuple[bool, list[Index]] | None:
+def choice_in(bound: Index, axes: Iterable[str]) -> tuple[bool, list[Index]] | None:
     """If the bound has a min or max of the axes as a term: whether both sides must hold, and the sides."""
     for monomial, factor in bound.ordered_terms():
         atom = monomial[0] if len(monomial) == 1 else None
@@ -96,7 +96,7 @@ def _choice(bound: Index, axes: Sequence[str]) -> tuple[bool, list[Index]] | Non
 
 
 def _piecewise(bound: Index, axes: Sequence[str]) -> isl.Set:
-    choice = _choice(bound, axes)
+    choice = choice_in(bound, axes)
     if choice is None:
         return polyhedra.where([bound], axes)
     left, right = (_piecewise(side, axes) for side in choice[1])

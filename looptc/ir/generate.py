@@ -1,258 +1,183 @@
-"""Hands a nest to isl as a schedule tree, and reads back the loops and branches that isl builds."""
+"""Turns a loop tree into the `for` and `if` statements that are printed and emitted.
+
+Control flow on data is written out here, as it stands. isl sees each affine nest alone: the loops and values
+around the nest are parameters, and control flow inside it is one statement.
+
+    for i in range(n):            the nest:    for i in range(n): A(i); code(i)
+        A(i)
+        while x[i] > 0:           the nest:    for j in range(i): B(j)
+            for j in range(i): B(j)
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import reduce
-from typing import Any
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import islpy as isl
 
-from looptc.ir import hulls
 from looptc.ir.dependences import runs_once
+from looptc.ir.isl_loops import isl_loops
 from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in, map_blocks
 from looptc.ir.pieces import cut_into_pieces
-from looptc.ir.statements import Buffer, Define, substitute
-from looptc.ir.syntax import Allocate, Body, Condition, For, If, Leavable, Run
-from looptc.shapes import polyhedra
+from looptc.ir.plain_loops import is_rectangular, plain_loops
+from looptc.ir.stand_ins import expanded, over_parameters, stand_in
+from looptc.ir.syntax import Allocate, Allocations, Body, For, If, Leavable, Run
+from looptc.ir.verify_loops import verify_loops
+from looptc.shapes import budgets, polyhedra
 from looptc.shapes.constraints import Shapes
-from looptc.shapes.index import ONE, ZERO, Index, maximum, minimum, product
+from looptc.shapes.index import ZERO, Index
 
-# islpy's type stubs give these enumerations other names and types than they have.
-_OPERATOR: Any = isl.ast_expr_op_type
-_NODE: Any = isl.ast_node_type
-_EXPRESSION: Any = isl.ast_expr_type
-_LOCALS = "locals of "
-# Each subscript from data and each `elif` is one more level, and isl's time grows as a high power of the
-# depth. What lies deeper than this is one statement to isl, and is then built as a tree of its own.
-_MOST_NESTED_LETS = 4
-# isl's operations for loops over just the iterations that run, before tests are left in them instead.
-_EXACT_BUDGET = 600_000
+# isl's operations and seconds for tight loops, before tests are left in plain ones instead.
+_BUDGET = 1_500_000
+_SECONDS = 1.5
 
 
-def generate(
-    nest: Nest, allocations: Mapping[str | None, Sequence[Buffer]], shapes: Shapes, cut: bool = True
-) -> Body:
+def generate(nest: Nest, allocations: Allocations, shapes: Shapes, cut: bool = True) -> Body:
     """With `cut`, each part of a concatenation or a padding gets loops of its own."""
-    # Otherwise isl may generate one iteration in several parts, which would each get their own locals.
-    isl.DEFAULT_CONTEXT.set_ast_build_group_coscheduled(1)
-    build = isl.AstBuild.from_context(_context(shapes))
+    generator = _Generator(allocations, shapes)
+
+    def build(tree: Tree) -> Body:
+        pieces = map_blocks([tree], lambda block: cut_into_pieces(block) if cut and block.target else [block])
+        return generator.trees(pieces, (), polyhedra.universe(0))
+
     body: Body = ()
-    for tree in map_blocks(nest, lambda b: cut_into_pieces(b) if cut and b.target else [b]):
-        body += _build(tree, allocations, build)
+    for tree in nest:
+        last = blocks_in([tree])[-1]
+        body += budgets.within_limit(partial(build, tree), f"build the loops of `{last.name}`", last.where)
     return body
 
 
-def _build(tree: Tree, allocations: Mapping[str | None, Sequence[Buffer]], build: isl.AstBuild) -> Body:
-    blocks = blocks_in([tree])
-    is_convex = all(hulls.is_convex(block.domain) for block in blocks)
-    exact = _Generator(tree, allocations, build)
-    if not is_convex and (body := polyhedra.within_budget(_EXACT_BUDGET, exact.run)) is not None:
+@dataclass(frozen=True)
+class _Generator:
+    """In each method, the code is reached at just the `known` values of the `outer` loops."""
+
+    allocations: Allocations
+    shapes: Shapes
+
+    def trees(self, trees: Sequence[Tree], outer: tuple[str, ...], known: isl.Set) -> Body:
+        body: Body = ()
+        for is_loop, run in itertools.groupby(trees, _is_affine_loop):
+            for nest in ([tree] for tree in run) if is_loop else [list(run)]:
+                body += self._nest(nest, outer, known)
         return body
-    generator = exact if is_convex else _HullGenerator(tree, allocations, build)
-    return polyhedra.within_limit(generator.run, f"build the loops of `{blocks[-1].name}`", blocks[-1].where)
+
+    def _nest(self, trees: Sequence[Tree], outer: tuple[str, ...], known: isl.Set, root: str = "") -> Body:
+        """The loop named `root` is a part of the nest, though it can end early."""
+        code: dict[str, Callable[[], Body]] = {}
+        loops: dict[str, Loop] = {}
+
+        def detached(siblings: Sequence[Tree], axes: tuple[str, ...]) -> Iterator[Tree]:
+            for group, points in _groups(siblings, len(axes), root):
+                if points is None:
+                    (loop,) = group
+                    assert isinstance(loop, Loop)
+                    loops[loop.name] = loop
+                    yield replace(loop, body=tuple(detached(loop.body, (*axes, loop.name))))
+                    continue
+                name = str(len(code))
+                code[name] = partial(self._statements, group, axes, points)
+                block = replace(stand_in(name, axes[len(outer) :], points), axes=axes)
+                yield over_parameters(block, outer, known)
+
+        skeleton = self._affine(tuple(detached(trees, outer)))
+        return expanded(skeleton, lambda name: code[name](), loops)
+
+    def _affine(self, nest: Nest) -> Body:
+        plain = plain_loops(nest, self.allocations)
+        if is_rectangular(plain):
+            return plain
+        context = self._context(nest)
+        body = budgets.within_budget(_BUDGET, partial(isl_loops, nest, self.allocations, context), _SECONDS)
+        body = plain if body is None else body
+        verify_loops(nest, body, self.allocations, context)
+        return body
+
+    def _context(self, nest: Nest) -> isl.Set:
+        used = frozenset().union(*(polyhedra.symbols(block.domain) for block in blocks_in(nest)))
+        bounds = [Index.of(name) for name in sorted(used & self.shapes.sizes)]
+        bounds += [c.value for c in self.shapes.conditions if c.relation == ">=" and c.value.variables & used]
+        return polyhedra.where(bounds, ()).params()
+
+    def _statements(self, trees: Sequence[Tree], outer: tuple[str, ...], known: isl.Set) -> Body:
+        """Blocks and pinned loops that need no further test."""
+        body: Body = ()
+        for tree in trees:
+            body += (
+                (Run(tree, tree.statement),) if isinstance(tree, Block) else self._pinned(tree, outer, known)
+            )
+        return body
+
+    def _pinned(self, loop: Loop, outer: tuple[str, ...], known: isl.Set) -> Body:
+        axes = (*outer, loop.name)
+        if loop.kind == "for":
+            return (Leavable(loop.name, self._nest([loop], outer, known, loop.name)),)
+        if loop.kind == "while":
+            trips = polyhedra.extended(known, len(axes)).intersect(
+                polyhedra.where([Index.of(loop.name)], axes)
+            )
+            body = self.trees(loop.body, axes, trips)
+        else:
+            definition, *rest = loop.body
+            assert isinstance(definition, Block)
+            build = self._sides if loop.kind == "if" else self.trees
+            body = (Run(definition, definition.statement), *build(rest, axes, definition.domain))
+        if loop.name in self.allocations:
+            body = (Allocate(tuple(self.allocations[loop.name]), body),)
+        whole = (For(loop, ZERO, loop.extent, 1, body),)
+        return (Leavable(loop.name, whole),) if loop.name in loop.exits else whole
+
+    def _sides(self, trees: Sequence[Tree], axes: tuple[str, ...], known: isl.Set) -> Body:
+        """The body of an "if", whose variable is the last axis."""
+        depth, taken = len(axes) - 1, Index.of(axes[-1])
+        sides: dict[int | None, list[Tree]] = {0: [], 1: [], None: []}
+        for tree in trees:
+            sides[_side(tree, depth)].append(tree)
+        # A primitive has merged loops of both sides.
+        if sides[None]:
+            return self.trees(trees, axes, known)
+        no, yes = (
+            self.trees(sides[k], axes, known.fix_val(polyhedra.SET, depth, polyhedra.number(k)))
+            for k in (0, 1)
+        )
+        if yes:
+            return (If(((taken - 1, 1 - taken),), yes, no),)
+        return (If(((taken, -taken),), no),) if no else ()
 
 
-def _context(shapes: Shapes) -> isl.Set:
-    bounds = [Index.of(name) for name in sorted(shapes.sizes)]
-    bounds += [condition.value for condition in shapes.conditions if condition.relation == ">="]
-    return polyhedra.where(bounds, ()).params()
+def _is_affine_loop(tree: Tree) -> bool:
+    return isinstance(tree, Loop) and not tree.is_pinned
 
 
-def _points(tree: Tree) -> isl.Set:
-    """The iterations of the loops around a block, a "while", a "let" or an "if" in which it runs."""
+def _groups(trees: Sequence[Tree], depth: int, root: str) -> list[tuple[list[Tree], isl.Set | None]]:
+    """Each affine loop alone, and between them the runs of statements that share a domain."""
+    groups: list[tuple[list[Tree], isl.Set | None]] = []
+    for tree in trees:
+        is_open = _is_affine_loop(tree) or (isinstance(tree, Loop) and tree.name == root)
+        points = None if is_open else _points(tree, depth)
+        last = groups[-1][1] if groups else None
+        if points is not None and last is not None and (points is last or points.plain_is_equal(last)):
+            groups[-1][0].append(tree)
+        else:
+            groups.append(([tree], points))
+    return groups
+
+
+def _points(tree: Tree, depth: int) -> isl.Set:
+    """The iterations of the `depth` loops around the tree in which it is entered."""
     if isinstance(tree, Block):
         return tree.domain
-    if tree.kind == "while":
-        depth = tree.blocks[0].axes.index(tree.name)
-        parts = (
-            block.domain.project_out(polyhedra.SET, depth, len(block.axes) - depth) for block in tree.blocks
-        )
-        return reduce(isl.Set.union, parts).coalesce()
-    definition = next(block for block in tree.blocks if isinstance(block.statement, Define))
-    return definition.domain.project_out(polyhedra.SET, len(definition.axes) - 1, 1)
+    entered = tree.body[:1] if runs_once(tree) else tree.body
+    parts = (polyhedra.onto(_points(part, depth + 1), depth) for part in entered)
+    return reduce(lambda one, other: one.union(other).coalesce(), parts)
 
 
-class _Generator:
-    """`outer` has the values of the loops around `root`, which isl sees as parameters if at all."""
-
-    def __init__(
-        self,
-        root: Tree,
-        allocations: Mapping[str | None, Sequence[Buffer]],
-        build: isl.AstBuild,
-        outer: Sequence[Index] = (),
-    ) -> None:
-        self.root, self.allocations, self.build = root, allocations, build
-        self.outer = {f"#outer{depth}": value for depth, value in enumerate(outer)}
-        self.statements: dict[str, Tree] = {}
-        self.loops: dict[str, tuple[int, Loop]] = {}
-        # isl names the iterator at depth d `c<d>`; the marks on the way down say which loop that is.
-        self.iterators: dict[str, Loop] = {}
-
-    def run(self) -> Body:
-        return self.read(self.build.node_from_schedule(self._schedule(self.root, 0, 0)[0]))
-
-    def _schedule(self, tree: Tree, depth: int, lets: int) -> tuple[isl.Schedule, list[isl.Space]]:
-        """The tree's schedule, and the spaces of its statements."""
-        if isinstance(tree, Block) or self._is_apart(tree, lets):
-            label = f"S{len(self.statements)}"
-            self.statements[label] = tree
-            domain = self._domain(tree).set_tuple_name(label)
-            return isl.Schedule.from_domain(isl.UnionSet.from_set(domain)), [domain.get_space()]
-        self.loops[tree.name] = depth, tree
-        parts = [self._schedule(part, depth + 1, lets + runs_once(tree)) for part in tree.body]
-        inner = reduce(isl.Schedule.sequence, (schedule for schedule, _ in parts))
-        spaces = [space for _, own in parts for space in own]
-        if tree.name in self.allocations:
-            inner = inner.get_root().child(0).insert_mark(isl.Id(_LOCALS + tree.name)).get_schedule()
-        position = reduce(isl.UnionPwAff.union_add, (_axis(space, depth) for space in spaces))
-        band = (
-            inner.get_root().child(0).insert_partial_schedule(isl.MultiUnionPwAff.from_union_pw_aff(position))
-        )
-        # Iterations that run together must run the same blocks. Elsewhere an `if` is cheaper than a copy.
-        style = isl.ast_loop_type.separate if tree.marks.in_step else isl.ast_loop_type.atomic
-        marked = band.band_member_set_ast_loop_type(0, style).insert_mark(isl.Id(tree.name))
-        return marked.get_schedule(), spaces
-
-    def _is_apart(self, loop: Loop, lets: int) -> bool:
-        return runs_once(loop) and lets == _MOST_NESTED_LETS
-
-    def _domain(self, tree: Tree) -> isl.Set:
-        if not self.outer:
-            return _points(tree)
-        reached = self._over_parameters(_points(self.root)).params()
-        return self._over_parameters(_points(tree)).gist_params(reached).drop_unused_params()
-
-    def _over_parameters(self, points: isl.Set) -> isl.Set:
-        for depth, name in enumerate(self.outer):
-            points = points.set_dim_name(polyhedra.SET, depth, name)
-        return points.move_dims(polyhedra.PARAMETER, 0, polyhedra.SET, 0, len(self.outer))
-
-    def read(self, node: isl.AstNode) -> Body:
-        match node.get_type():
-            case _NODE.block:
-                parts = node.block_get_children()
-                return tuple(syntax for k in range(len(parts)) for syntax in self.read(parts.get_at(k)))
-            case _NODE.mark:
-                name = node.mark_get_id().get_name()
-                if name.startswith(_LOCALS):
-                    buffers = tuple(self.allocations[name.removeprefix(_LOCALS)])
-                    return (Allocate(buffers, self.read(node.mark_get_node())),)
-                depth, loop = self.loops[name]
-                self.iterators[f"c{depth}"] = loop
-                body = self.read(node.mark_get_node())
-                return (Leavable(name, body),) if name in loop.exits else body
-            case _NODE.for_:
-                loop = self.iterators[node.for_get_iterator().get_id().get_name()]
-                test = node.for_get_cond()
-                stop = self._index(test.get_op_arg(1)) + int(test.get_op_type() == _OPERATOR.le)
-                start, step = self._index(node.for_get_init()), self._index(node.for_get_inc()).offset
-                return (For(loop, start, stop, step, self.read(node.for_get_body())),)
-            case _NODE.if_:
-                condition, body = self._condition(node.if_get_cond()), self.read(node.if_get_then_node())
-                return (
-                    If(
-                        condition, body, self.read(node.if_get_else_node()) if node.if_has_else_node() else ()
-                    ),
-                )
-        callee, *arguments = _arguments(node.user_get_expr())
-        positions = [*self.outer.values(), *map(self._index, arguments)]
-        return self._statement(self.statements[callee.get_id().get_name()], positions)
-
-    def _statement(self, block: Tree, positions: list[Index]) -> Body:
-        if isinstance(block, Loop):
-            return type(self)(block, self.allocations, self.build, positions).run()
-        values = zip(block.axes, positions, strict=True)
-        changed = {axis: value for axis, value in values if value.atom != axis}
-        return (Run(block, substitute(block.statement, changed) if changed else block.statement),)
-
-    def _index(self, expression: isl.AstExpr) -> Index:
-        match expression.get_type():
-            case _EXPRESSION.int:
-                return Index.of(expression.get_val().to_python())
-            case _EXPRESSION.id:
-                name = expression.get_id().get_name()
-                if name in self.iterators:
-                    return Index.of(self.iterators[name].name)
-                return self.outer[name] if name in self.outer else polyhedra.parameter_value(name)
-        operator, arguments = expression.get_op_type(), _arguments(expression)
-        if operator in (_OPERATOR.cond, _OPERATOR.select):
-            cases = self._condition(arguments[0])
-            flags = [product(minimum(maximum(bound + 1, ZERO), ONE) for bound in case) for case in cases]
-            if_true, if_false = map(self._index, arguments[1:])
-            return if_false + reduce(maximum, flags) * (if_true - if_false)
-        values = [self._index(argument) for argument in arguments]
-        match operator:
-            case _OPERATOR.minus:
-                return -values[0]
-            case _OPERATOR.add:
-                return values[0] + values[1]
-            case _OPERATOR.sub:
-                return values[0] - values[1]
-            case _OPERATOR.mul:
-                return values[0] * values[1]
-            case _OPERATOR.div | _OPERATOR.fdiv_q | _OPERATOR.pdiv_q:
-                return values[0] // values[1]
-            case _OPERATOR.pdiv_r | _OPERATOR.zdiv_r:
-                return values[0] % values[1]
-            case _OPERATOR.min:
-                return reduce(minimum, values)
-            case _OPERATOR.max:
-                return reduce(maximum, values)
-        raise AssertionError(f"unexpected operator in isl's {expression.to_C_str()}")
-
-    def _condition(self, expression: isl.AstExpr) -> Condition:
-        if expression.get_type() == _EXPRESSION.int:
-            return ((self._index(expression) - 1,),)
-        operator = expression.get_op_type()
-        left, right = _arguments(expression)
-        if operator in (_OPERATOR.or_, _OPERATOR.or_else):
-            return self._condition(left) + self._condition(right)
-        if operator in (_OPERATOR.and_, _OPERATOR.and_then):
-            return tuple(one + other for one in self._condition(left) for other in self._condition(right))
-        excess = self._index(left) - self._index(right)
-        bounds = {
-            _OPERATOR.eq: (excess, -excess),
-            _OPERATOR.ge: (excess,),
-            _OPERATOR.gt: (excess - 1,),
-            _OPERATOR.le: (-excess,),
-            _OPERATOR.lt: (-excess - 1,),
-        }
-        return (bounds[operator],)
-
-
-class _HullGenerator(_Generator):
-    """Loops over each domain's hull, and tests in each iteration whether it is in the domain.
-
-    A "while" that is entered in vain would never end, and a "let" might read out of bounds. So each is one
-    statement to isl, under a test of its own.
-    """
-
-    def run(self) -> Body:
-        if isinstance(self.root, Block) or self.root.kind == "for":
-            return super().run()
-        return hulls.only_at(_points(self.root), list(self.outer.values()), super().run())
-
-    def _is_apart(self, loop: Loop, lets: int) -> bool:
-        return loop.kind != "for" and loop is not self.root
-
-    def _domain(self, tree: Tree) -> isl.Set:
-        points = hulls.hull(_points(tree))
-        return self._over_parameters(points).drop_unused_params() if self.outer else points
-
-    def _statement(self, block: Tree, positions: list[Index]) -> Body:
-        body = super()._statement(block, positions)
-        if isinstance(block, Loop):
-            return body
-        return hulls.only_at(block.domain.gist(hulls.hull(block.domain)), positions, body)
-
-
-def _axis(space: isl.Space, depth: int) -> isl.UnionPwAff:
-    return isl.UnionPwAff.from_pw_aff(
-        isl.PwAff.var_on_domain(isl.LocalSpace.from_space(space), polyhedra.SET, depth)
-    )
-
-
-def _arguments(expression: isl.AstExpr) -> list[isl.AstExpr]:
-    return [expression.get_op_arg(k) for k in range(expression.get_op_n_arg())]
+def _side(tree: Tree, depth: int) -> int | None:
+    """The value of the "if" at `depth` under which the tree runs, or None if it runs under both."""
+    if isinstance(tree, Block):
+        ends = polyhedra.axis_extremes(tree.domain, depth)
+        return ends[0] if ends and ends[0] == ends[1] else None
+    first, *others = (_side(part, depth) for part in (tree.body[:1] if runs_once(tree) else tree.body))
+    return first if all(side == first for side in others) else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from looptc.errors import Location
-from looptc.ir.enclosure import UNBOUNDED, Enclosure
+from looptc.ir.enclosure import Enclosure
 from looptc.ir.loops import Block, Loop, Names, Nest, wrap
 from looptc.ir.statements import (
     Define,
@@ -37,9 +37,9 @@ class Lets:
         kind: Literal["let", "if"] = "let",
     ) -> tuple[Enclosure, Block]:
         loop = Loop(self.loop_name(symbol, "taken" if kind == "if" else "size"), ONE, (), kind=kind)
-        low = 0 if kind == "if" or symbol in self.shapes.sizes else -UNBOUNDED
         variable = Index.of(loop.name)
-        inside = where.inside(loop, [variable - low, (1 if kind == "if" else UNBOUNDED) - variable], symbol)
+        bounds = [variable, 1 - variable] if kind == "if" else [variable] * (symbol in self.shapes.sizes)
+        inside = where.inside(loop, bounds, symbol)
         return inside, block_at(f"{loop.name}.value", Define(value), inside, location)
 
     def exactly(

@@ -18,7 +18,7 @@ import numpy as np
 
 from looptc.errors import Location
 from looptc.ir.statements import Buffer, Element, Exit, Statement, Store, elements, substitute
-from looptc.shapes import polyhedra
+from looptc.shapes import budgets, polyhedra
 from looptc.shapes.constraints import Shapes
 from looptc.shapes.index import ZERO, Index
 
@@ -34,14 +34,21 @@ class Access:
     reduction: str | None
 
     @cached_property
-    @polyhedra.in_full
+    @budgets.in_full
+    def kind(self) -> object:
+        """Equal for accesses of one buffer that have the same dependences."""
+        subscripts = tuple(at if isinstance(at, Index) else None for at in self.element.subscripts)
+        return subscripts, self.axes, str(self.points), self.writes, self.reduction
+
+    @cached_property
+    @budgets.in_full
     def points(self) -> isl.Set:
         """The iterations that make the access."""
         guard = self.element.guard
         return self.domain.intersect(polyhedra.where(guard, self.axes)) if guard else self.domain
 
     @cached_property
-    @polyhedra.in_full
+    @budgets.in_full
     def relation(self) -> isl.Map:
         """From iterations to the elements that they may touch."""
         is_clear = not polyhedra.is_tangled(self.element.indices)

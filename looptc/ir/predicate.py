@@ -16,7 +16,6 @@ from looptc.ir.statements import (
     Store,
     neutral,
     subexpressions,
-    substitute,
 )
 from looptc.ir.work import work
 from looptc.shapes import polyhedra
@@ -56,12 +55,10 @@ def _selects(loop: Loop, outer: tuple[Loop, ...]) -> list[Tree]:
     axes = definition.axes[:-1]
     test = definition.statement.value
     place = per_iteration(Buffer(loop.name, test.dtype, ()), outer)
-    # Locals of the branch have a copy for each side; now one serves both.
-    one_side = {loop.name: Index.of(0)}
 
     def outside(block: Block, store: Store) -> Block:
         domain = polyhedra.project(block.domain, block.axes, axes)
-        return Block(block.name, axes, domain, substitute(store, one_side), block.where)
+        return Block(block.name, axes, domain, store, block.where)
 
     blocks: list[Tree] = [outside(definition, Store(Element(place.buffer, place.locate(())), test))]
     for block in stores:

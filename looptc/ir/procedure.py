@@ -13,6 +13,7 @@ from looptc.fusion.fuse import Fused
 from looptc.graph import steps
 from looptc.graph.nodes import Graph, Node
 from looptc.graph.placement import stored_nodes
+from looptc.graph.symbol_uses import SymbolUses
 from looptc.ir.assignments import Assigner
 from looptc.ir.enclosure import UNBOUNDED, Enclosure
 from looptc.ir.leaves import Leaves
@@ -45,6 +46,7 @@ class _Procedure:
     def __init__(self, graph: Graph, fuse: Callable[[Graph], Fused]) -> None:
         self.graph, self.shapes = graph, graph.shapes
         self.stored = stored_nodes(graph)
+        self.uses = SymbolUses(self.stored)
         self.leaves = Leaves(graph)
         taken = [*(buffer.name for buffer in self.leaves.inputs), *self.shapes.labels]
         self.lets = Lets(self.shapes, Names(taken))
@@ -53,7 +55,7 @@ class _Procedure:
 
     def run(self) -> LoopProgram:
         nests: list[Nest] = []
-        for nest in self._steps(self.graph.steps, Enclosure(self.shapes), self.assigner.results):
+        for nest in self._steps(self.graph.steps, Enclosure(self.shapes), is_whole=True):
             if not nest:
                 continue
             # Scalar work is not a nest of its own.
@@ -72,25 +74,29 @@ class _Procedure:
             graph.strict_fp,
         )
 
-    def _steps(
-        self,
-        body: Sequence[steps.Step],
-        where: Enclosure,
-        last: Callable[[Enclosure], list[Nest]] | None = None,
-    ) -> list[Nest]:
+    def _steps(self, body: Sequence[steps.Step], where: Enclosure, is_whole: bool = False) -> list[Nest]:
+        """The graph's results follow the steps that are its whole body."""
+        last_use: dict[str, int] = {}
+        if any(isinstance(step, steps.Let) for step in body):
+            last_use = {symbol: k for k, step in enumerate(body) for symbol in self.uses.of_step(step)}
+            results = (*self.graph.outputs, *self.graph.checks) if is_whole else ()
+            last_use |= dict.fromkeys(self.uses.of_values(results), len(body))
         nests: list[Nest] = []
-        outer: list[tuple[list[Nest], Loop]] = []
-        for step in body:
+        # For each open "let": its symbol, and what came before it.
+        lets: list[tuple[str, list[Nest], Enclosure]] = []
+        for position in range(len(body) + is_whole):
+            step = body[position] if position < len(body) else None
             if isinstance(step, steps.Let):
                 before, value = self.assigner.scalar(step.value, where)
+                lets.append((step.symbol, nests + before, where))
                 where, definition = self.lets.let(value, where, step.value.where, step.symbol)
-                outer.append((nests + before, where.loops[-1]))
                 nests = [(definition,)]
             else:
-                nests += self._step(step, where)
-        nests += last(where) if last else []
-        for before, loop in reversed(outer):
-            nests = [*before, around([loop], nests)]
+                nests += self.assigner.results(where) if step is None else self._step(step, where)
+            while lets and last_use.get(lets[-1][0], 0) <= position:
+                inner = around(where.loops[-1:], nests)
+                _, nests, where = lets.pop()
+                nests.append(inner)
         return nests
 
     def _step(self, step: steps.Step, where: Enclosure) -> list[Nest]:
@@ -111,12 +117,7 @@ class _Procedure:
                 ]
             case steps.Repeat(symbol, body):
                 loop = Loop(self.lets.loop_name(symbol), Index.of(UNBOUNDED), (), kind="while")
-                counter = Index.of(loop.name)
-                return [
-                    around(
-                        [loop], self._steps(body, where.inside(loop, [counter, UNBOUNDED - counter], symbol))
-                    )
-                ]
+                return [around([loop], self._steps(body, where.inside(loop, [Index.of(loop.name)], symbol)))]
             case steps.ForRange():
                 return self._for_range(step, where)
             case steps.Branch():

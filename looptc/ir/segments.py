@@ -11,7 +11,7 @@ from looptc.fusion.fuse import Fused
 from looptc.fusion.stages import Stage
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
-from looptc.ir.dependences import conflicts, in_order
+from looptc.ir.dependences import conflicts, in_order, runs_once
 from looptc.ir.enclosure import UNBOUNDED, Enclosure
 from looptc.ir.loops import Block, Loop, Nest, blocks_in, map_blocks
 from looptc.ir.statements import Buffer, Element, Expression, Store, rewrite
@@ -30,6 +30,7 @@ class Place:
 
 def per_iteration(buffer: Buffer, loops: Sequence[Loop]) -> Place:
     """A buffer with one copy of `buffer` for each iteration, so that the loops carry nothing through it."""
+    loops = [loop for loop in loops if not runs_once(loop)]
     if not loops:
         return Place(buffer, lambda subscripts: subscripts)
     shape = tuple(loop.extent if loop.kind == "for" else Index.of(UNBOUNDED) for loop in loops)

@@ -15,10 +15,10 @@ from looptc.ir.dependences import carried, runs_once
 from looptc.ir.liveness import is_self_contained
 from looptc.ir.loops import Access, Block, Loop, LoopProgram, map_blocks, paths
 from looptc.ir.statements import Buffer, Element, Expression, rewrite
-from looptc.shapes import polyhedra
+from looptc.shapes import budgets, polyhedra
 from looptc.shapes.index import ZERO, Index
 
-# A variable whose value is data has bounds far beyond this, which say nothing of the buffer's real size.
+# A wider span comes of a counter that runs to the limit of its type, and says nothing of the buffer's size.
 _WIDEST_SPAN = 1 << 32
 
 
@@ -50,9 +50,7 @@ def plan_storage(program: LoopProgram) -> StoredProgram:
     plans: dict[Buffer, tuple[Buffer, list[_Dimension]]] = {}
     for buffer, blocks in users.items():
         what = f"lay out `{buffer.name}`"
-        home, dimensions = polyhedra.within_limit(
-            partial(_plan, buffer, blocks, loops), what, blocks[0].where
-        )
+        home, dimensions = budgets.within_limit(partial(_plan, buffer, blocks, loops), what, blocks[0].where)
         shape = tuple(dimension.extent for dimension in dimensions if dimension.extent != 1)
         plans[buffer] = replace(buffer, shape=shape), dimensions
         allocations[home].append(plans[buffer][0])

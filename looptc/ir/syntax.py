@@ -1,17 +1,19 @@
-"""The for and if statements that isl's AST builder makes of a loop tree. These are printed and emitted."""
+"""The for and if statements that are generated from a loop tree. These are printed and emitted."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from looptc.ir.loops import Block, Loop
-from looptc.ir.statements import Buffer, Define, Statement, buffers_of
+from looptc.ir.statements import Buffer, Define, Statement, buffers_of, substitute
 from looptc.shapes.index import Index
 
 # Holds if all members of any one alternative are at least 0.
 Condition: TypeAlias = tuple[tuple[Index, ...], ...]
+# The temporaries that are locals of each loop's body.
+Allocations: TypeAlias = Mapping[str | None, Sequence[Buffer]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,32 @@ def walk(body: Sequence[Syntax]) -> Iterator[Syntax]:
         yield node
         if not isinstance(node, Run):
             yield from walk(node.body + node.otherwise if isinstance(node, If) else node.body)
+
+
+def map_bodies(node: Syntax, change: Callable[[Body], Body]) -> Syntax:
+    """The statement with each body that it directly holds changed."""
+    if isinstance(node, Run):
+        return node
+    if isinstance(node, If):
+        return If(node.condition, change(node.body), change(node.otherwise))
+    return replace(node, body=change(node.body))
+
+
+def substituted(body: Body, values: Mapping[str, Index]) -> Body:
+    """The statements with other values for the variables of loops around them."""
+
+    def moved(node: Syntax) -> Syntax:
+        match node:
+            case Run(block, statement):
+                return Run(block, substitute(statement, values))
+            case If(condition):
+                cases = tuple(tuple(bound.substitute(values) for bound in case) for case in condition)
+                node = replace(node, condition=cases)
+            case For(_, start, stop):
+                node = replace(node, start=start.substitute(values), stop=stop.substitute(values))
+        return map_bodies(node, lambda inner: substituted(inner, values))
+
+    return tuple(map(moved, body)) if values else body
 
 
 def runs(body: Sequence[Syntax]) -> Iterator[Run]:

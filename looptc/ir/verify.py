@@ -7,7 +7,7 @@ from functools import partial
 from looptc.ir.dependences import conflicts, in_order
 from looptc.ir.loops import Block, Loop, LoopProgram, Nest, blocks_in, paths
 from looptc.ir.statements import Store, free_indices
-from looptc.shapes import polyhedra
+from looptc.shapes import budgets, polyhedra
 from looptc.shapes.index import Index
 
 # isl's operations for one block, which usually needs a few thousand. A proof is only a second opinion, so
@@ -21,13 +21,13 @@ class InvalidProgram(AssertionError):
 
 def verify(program: LoopProgram) -> None:
     names = [tree.name for _, tree in paths(program.trees) if isinstance(tree, Loop)]
-    _expect(len(names) == len(set(names)), "two loops have one name")
+    expect(len(names) == len(set(names)), "two loops have one name")
     for outer, tree in paths(program.trees):
         if isinstance(tree, Block):
             _verify_block(tree, outer, program)
             # Under control flow that depends on data, so does the proof that a subscript is in range.
             if not any(loop.is_pinned for loop in outer):
-                polyhedra.within_budget(_BUDGET, partial(_verify_bounds, tree))
+                budgets.within_budget(_BUDGET, partial(_verify_bounds, tree))
 
 
 def verify_order(nest: Nest, depth: int = 0) -> None:
@@ -35,7 +35,7 @@ def verify_order(nest: Nest, depth: int = 0) -> None:
 
     This holds for a fused group, whose stages assign each element once. It is what confirms the routes.
     """
-    polyhedra.within_budget(_BUDGET * len(blocks_in(nest)), partial(_verify_order, nest, depth))
+    budgets.within_budget(_BUDGET * len(blocks_in(nest)), partial(_verify_order, nest, depth))
 
 
 def _verify_order(nest: Nest, depth: int) -> None:
@@ -46,25 +46,25 @@ def _verify_order(nest: Nest, depth: int) -> None:
             continue
         reader, writer = conflict.first, conflict.second
         is_early = any(in_order(conflict, depth, leads=position[reader] <= position[writer]))
-        _expect(not is_early, f"{reader.name} reads what {writer.name} has yet to write")
+        expect(not is_early, f"{reader.name} reads what {writer.name} has yet to write")
 
 
-def _expect(condition: bool, complaint: str) -> None:
+def expect(condition: bool, complaint: str) -> None:
     if not condition:
         raise InvalidProgram(f"internal error in looptc: {complaint}")
 
 
 def _verify_block(block: Block, outer: tuple[Loop, ...], program: LoopProgram) -> None:
-    _expect(block.axes == tuple(loop.name for loop in outer), f"{block.name}'s axes are not its loops")
-    _expect(block.domain.dim(polyhedra.SET) == len(outer), f"{block.name}'s domain has the wrong rank")
+    expect(block.axes == tuple(loop.name for loop in outer), f"{block.name}'s axes are not its loops")
+    expect(block.domain.dim(polyhedra.SET) == len(outer), f"{block.name}'s domain has the wrong rank")
     if isinstance(store := block.statement, Store):
-        _expect(store.value.dtype == store.target.dtype, f"{block.name} stores a value of another type")
-        _expect(store.target.buffer.role != "constant", f"{block.name} writes to a constant")
+        expect(store.value.dtype == store.target.dtype, f"{block.name} stores a value of another type")
+        expect(store.target.buffer.role != "constant", f"{block.name} writes to a constant")
     indices = [*free_indices(block.statement), *(at for a in block.accesses for at in a.element.indices)]
     unbound = {name for index in indices for name in index.variables} - {*block.axes, *program.shapes.labels}
-    _expect(not unbound, f"{block.name} uses {sorted(unbound)}, which nothing binds")
+    expect(not unbound, f"{block.name} uses {sorted(unbound)}, which nothing binds")
     for element in (access.element for access in block.accesses):
-        _expect(
+        expect(
             len(element.subscripts) == len(element.buffer.shape), f"{element.buffer.name} has another rank"
         )
 
@@ -83,4 +83,4 @@ def _verify_bounds(block: Block) -> None:
             proved.add(question)
             if isinstance(at, Index) and extent.constant is not None and at.variables <= set(block.axes):
                 low, high = polyhedra.extremes(access.points, at, block.axes) or (0, -1)
-                _expect(low >= 0 and high < extent.offset, f"{block.name} leaves {buffer.name}'s bounds")
+                expect(low >= 0 and high < extent.offset, f"{block.name} leaves {buffer.name}'s bounds")

@@ -15,10 +15,10 @@ from looptc.errors import Location
 from looptc.frontend.trace import Trace
 from looptc.ir.loops import LoopProgram, blocks_in
 from looptc.ir.work import operations
-from looptc.lock import COMPILER_LOCK
 from looptc.profiling import roofs
 from looptc.profiling.counts import Counting, operations_by_width, traffic
 from looptc.runtime.compiled import CpuCompiled
+from looptc.runtime.interrupts import compiling
 from looptc.runtime.threads import thread_pool
 from looptc.stages import loops_to_kernel, symbols_of
 from looptc.target import host_cpu
@@ -62,14 +62,14 @@ def measure(
 ) -> tuple[list[NestCost], Roofs]:
     bench = Bench(trace, args, kwargs)
     seconds = _nest_seconds(loops, trace, structure, bench)
-    with COMPILER_LOCK:
+    with compiling():
         counting = Counting(loops, symbols_of(trace))
         kernel = loops_to_kernel(counting.program, trace, host_cpu())
         bare = replace(trace, finish=None, returns_tuple=True) if counting.only_counts else trace
         counter = CpuCompiled(bare, structure, kernel, host_cpu())
     bench.call(counter)
     runs, sizes = counting.results()
-    with COMPILER_LOCK:
+    with compiling():
         moved = traffic(loops, runs, sizes)
     costs = []
     for nest, spent, (read, written) in zip(loops.nests, seconds, moved, strict=True):
@@ -91,7 +91,7 @@ def _nest_seconds(loops: LoopProgram, trace: Trace, structure: Hashable, bench: 
         row = function.constant(I64, stamps[position].ctypes.data).convert("inttoptr", POINTER)
         function.call("clock_gettime", I32, function.constant(I32, time.CLOCK_MONOTONIC), row)
 
-    with COMPILER_LOCK:
+    with compiling():
         timed = CpuCompiled(
             trace, structure, loops_to_kernel(loops, trace, host_cpu(), read_clock), host_cpu()
         )

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from looptc.errors import ScheduleError, explain
+from looptc.ir.dependences import runs_once
 from looptc.ir.loops import Block, Loop, LoopProgram, Names, Nest, Tree, map_blocks, paths
-from looptc.ir.statements import Buffer
+from looptc.ir.statements import Buffer, Define
 from looptc.shapes.index import Index
 
 
@@ -111,8 +112,10 @@ class Draft:
     def replace_span(self, old: Nest, trees: Iterable[Tree]) -> None:
         """Puts the trees in the place of neighbouring siblings. The nests that those are in become one."""
         new = tuple(trees)
+        _require_defined(new)
         for parent in reversed(self.around(old[0])):
             old, new = (parent,), (replace(parent, body=_spliced(parent.body, old, new)),)
+            _require_defined(new)
         nests = self.program.nests
         first, last = (next(k for k, nest in enumerate(nests) if end in nest) for end in (old[0], old[-1]))
         joined = _spliced(tuple(tree for nest in nests[first : last + 1] for tree in nest), old, new)
@@ -152,6 +155,16 @@ def rename_axes(trees: Iterable[Tree], names: Mapping[str, str]) -> Nest:
         return [block.moved(axes, block.domain, values)]
 
     return map_blocks(trees, rename)
+
+
+def _require_defined(trees: Nest) -> None:
+    """Nothing in a "let" or an "if" can run before its variable has a value."""
+    for tree in trees:
+        if isinstance(tree, Loop) and runs_once(tree):
+            first = tree.body[0]
+            if not (isinstance(first, Block) and isinstance(first.statement, Define)):
+                cause = f"nothing can go inside `{tree.name}` ahead of the statement that gives it its value"
+                raise ScheduleError(explain(cause, "Choose a loop further out.", tree.blocks[0].where))
 
 
 def _spliced(trees: Nest, old: Nest, new: Nest) -> Nest:

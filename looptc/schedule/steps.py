@@ -20,6 +20,7 @@ from looptc.schedule.prefetch import prefetch
 from looptc.schedule.privacy import expanded
 from looptc.schedule.refusals import witness_of
 from looptc.schedule.transform import transform
+from looptc.shapes import budgets
 
 T = TypeVar("T")
 
@@ -28,7 +29,7 @@ class Steps:
     """Each primitive either keeps the answer, up to the order of a reduction, or raises `ScheduleError`
     and changes nothing. Loops and blocks are referred to by name."""
 
-    def __init__(self, program: LoopProgram, lock: AbstractContextManager[object]) -> None:
+    def __init__(self, program: LoopProgram, lock: Callable[[], AbstractContextManager[object]]) -> None:
         self._lock = lock
         self._drafts = [Draft.of(program)]
         self._calls: list[str] = []
@@ -40,8 +41,8 @@ class Steps:
         return self._drafts[-1]
 
     def _apply(self, call: str, primitive: Callable[[Draft], T]) -> T:
-        with self._lock:
-            draft, result = _attempt(self._draft, primitive)
+        with self._lock():
+            draft, result = budgets.within_limit(lambda: _attempt(self._draft, primitive), f"check `{call}`")
         self._drafts.append(draft)
         self._calls.append(call)
         return result

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import islpy as isl
 
-from looptc.shapes import polyhedra
+from looptc.shapes import budgets, polyhedra
 from looptc.shapes.dims import Dim, to_index
 from looptc.shapes.index import Compound, Index, total
 from looptc.shapes.polyhedra import PARAMETER
@@ -19,25 +19,54 @@ Test: TypeAlias = "tuple[tuple[Dim, ...], ...]"
 ALWAYS: Test = ((),)
 NEVER: Test = ()
 
+# isl's time grows steeply with each of these. A question that sees fewer facts only proves less.
+_MOST_SYMBOLS = 12
+_MOST_TESTS = 64
+_MOST_PIECES = 32
+
 
 @dataclass(frozen=True)
 class Facts:
-    """`points` holds every possible combination of values, and perhaps more. None holds them all.
+    """The `tests` that hold. `symbols` names the counters and the values from data that are in scope."""
 
-    `symbols` names the counters and the values taken from data that are in scope.
-    """
-
-    points: isl.Set | None = None
+    tests: tuple[Test, ...] = ()
     symbols: frozenset[str] = frozenset()
 
     def given(self, test: Test, symbols: Iterable[str] = ()) -> Facts:
-        points = self.points
-        if test != ALWAYS:
-            passing = isl.Set.empty(polyhedra.universe(0).get_space())
-            for alternative in test:
-                passing = passing.union(all_nonnegative(map(to_index, alternative)))
-            points = (passing if points is None else points.intersect(passing)).coalesce()
-        return Facts(points, self.symbols.union(symbols))
+        return Facts(self.tests if test == ALWAYS else (*self.tests, test), self.symbols.union(symbols))
+
+    def about(self, names: frozenset[str]) -> isl.Set:
+        """Every possible combination of values, and perhaps more. It says most of the named symbols."""
+        if len(self.symbols) <= _MOST_SYMBOLS and len(self.tests) <= _MOST_TESTS:
+            return _all_passing(self.tests)
+        # A test speaks of symbols that were there before it, so one pass from the newest finds the chain.
+        reached, chosen = names & self.symbols, []
+        for test in reversed(self.tests):
+            own = variables_of(test) & self.symbols
+            if (not own or own & reached) and len(own | reached) <= _MOST_SYMBOLS:
+                reached |= own
+                chosen.append(test)
+        return _all_passing(tuple(reversed(chosen[:_MOST_TESTS])))
+
+
+@lru_cache(maxsize=4096)
+def variables_of(test: Test) -> frozenset[str]:
+    return frozenset().union(*(to_index(dim).variables for alternative in test for dim in alternative))
+
+
+def passing(test: Test) -> isl.Set:
+    nothing = isl.Set.empty(polyhedra.universe(0).get_space())
+    return reduce(isl.Set.union, (all_nonnegative(map(to_index, dims)) for dims in test), nothing)
+
+
+@lru_cache(maxsize=4096)
+@budgets.in_full
+def _all_passing(tests: tuple[Test, ...]) -> isl.Set:
+    if not tests:
+        return polyhedra.universe(0)
+    before = _all_passing(tests[:-1])
+    points = before.intersect(passing(tests[-1])).coalesce()
+    return points if points.n_basic_set() <= _MOST_PIECES else before
 
 
 def all_nonnegative(values: Iterable[Index]) -> isl.Set:
@@ -45,6 +74,7 @@ def all_nonnegative(values: Iterable[Index]) -> isl.Set:
 
 
 @lru_cache(maxsize=4096)
+@budgets.in_full
 def nonnegative(value: Index) -> isl.Set:
     """isl sees a term that is not affine as one more symbol, so what is sure of such a term is added."""
     points = polyhedra.where([value], ())

@@ -6,17 +6,13 @@ non-affine expression of parameters alone, such as `n * m`, is named as one more
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, lru_cache, reduce, wraps
-from typing import ParamSpec, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, lru_cache, reduce
 
 import islpy as isl
 
-from looptc.errors import LimitError, Location, explain
+from looptc.shapes.budgets import in_full
 from looptc.shapes.index import Compound, Index
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 IN, OUT, SET, PARAMETER = isl.dim_type.in_, isl.dim_type.out, isl.dim_type.set, isl.dim_type.param
 DIVISION = isl.dim_type.div
@@ -24,30 +20,12 @@ DIVISION = isl.dim_type.div
 # A primitive leaves most subscripts as they were, and isl's objects never change, so they are made once.
 _REMEMBERED = 4096
 
-# isl does roughly a million operations a second. Work that needs more than this is unlikely ever to end.
-_LIMIT = 40_000_000
-
 # Each division is one more dimension of an integer programme. A digit of a fused loop has two,
 # and only a chain of reshapes puts more than this in one subscript.
 _MOST_DIVISIONS = 5
 
 # A parameter's name is the text of its expression, so this is only a way to parse that text.
 _named_expressions: dict[str, Index] = {}
-
-
-def in_full(work: Callable[P, T]) -> Callable[P, T]:
-    """For work whose result is remembered: raises if a budget ran out on the way.
-
-    isl passes over some of its own errors, and what it then gives must not outlive the budget.
-    """
-
-    @wraps(work)
-    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
-        result = work(*args, **kwargs)
-        _raise_if_spent()
-        return result
-
-    return checked
 
 
 def parameter_value(name: str) -> Index:
@@ -104,6 +82,37 @@ def _affine_term(term: Index, axes: Sequence[str], space: isl.Space) -> isl.Aff 
     return isl.Aff.var_on_domain(isl.LocalSpace.from_space(space), PARAMETER, 0)
 
 
+def piecewise(index: Index, axes: Sequence[str]) -> isl.PwAff | None:
+    """As `affine`, but it follows each minimum and maximum, at the price of pieces."""
+    atom = index.atom
+    if isinstance(atom, Compound) and has_choice(index):
+        left, right = piecewise(atom.left, axes), piecewise(atom.right, axes)
+        if left is not None and right is not None and atom.kind in ("min", "max"):
+            return left.min(right) if atom.kind == "min" else left.max(right)
+        if left is not None and (atom.right.constant or 0) > 0:
+            divisor = number(atom.right.offset)
+            return left.scale_down_val(divisor).floor() if atom.kind == "//" else left.mod_val(divisor)
+    elif has_choice(index) and list(index.terms.values()) != [1]:
+        terms = []
+        for monomial, factor in index.ordered_terms():
+            if (term := piecewise(Index({monomial: 1}), axes)) is None:
+                return None
+            terms.append(term.scale_val(number(factor)))
+        return reduce(isl.PwAff.add, terms)
+    function = affine(index, axes)
+    return None if function is None else isl.PwAff.from_aff(function)
+
+
+def has_choice(index: Index) -> bool:
+    """Whether there is a minimum or a maximum in it."""
+    return any(part.kind in ("min", "max") for part in index.compounds())
+
+
+def parameters(points: isl.Set | isl.PwAff) -> list[Index]:
+    """The terms that the parameters stand for."""
+    return [parameter_value(points.get_dim_name(PARAMETER, k) or "") for k in range(points.dim(PARAMETER))]
+
+
 def where(bounds: Iterable[Index], axes: Sequence[str]) -> isl.Set:
     """The points at which every bound is at least 0. A bound that is not affine excludes nothing."""
     points = universe(len(axes))
@@ -112,6 +121,41 @@ def where(bounds: Iterable[Index], axes: Sequence[str]) -> isl.Set:
         if function is not None:
             points = points.intersect(isl.PwAff.from_aff(function).nonneg_set())
     return points
+
+
+def cases_of(points: isl.Set, axes: Sequence[str]) -> list[tuple[Index, ...]]:
+    """The inverse of `where`, for each piece of the set."""
+    cases = []
+    for piece in points.compute_divs().get_basic_sets():
+        bounds = []
+        for constraint in piece.get_constraints():
+            bound = index_of(constraint.get_aff(), axes)
+            if constraint.is_equality():
+                bounds += [bound, -bound]
+            elif not _defines_quotient(bound):
+                bounds.append(bound)
+        cases.append(tuple(bounds))
+    return cases
+
+
+def _defines_quotient(bound: Index) -> bool:
+    """isl lists `0 <= x - d * (x // d) < d` among the constraints, though it always holds."""
+    for part in bound.compounds():
+        if part.kind == "//" and (divisor := part.right.constant):
+            remainder = part.left - Index.of(part) * divisor
+            if bound in (remainder, divisor - 1 - remainder):
+                return True
+    return False
+
+
+def onto(points: isl.Set, depth: int) -> isl.Set:
+    """The values of the first `depth` axes."""
+    return points.project_out(SET, depth, points.dim(SET) - depth)
+
+
+def extended(points: isl.Set, depth: int) -> isl.Set:
+    """With further axes, which take any value."""
+    return points.add_dims(SET, depth - points.dim(SET))
 
 
 def relation(indices: Sequence[Index | None], axes: Sequence[str]) -> isl.Map:
@@ -229,8 +273,7 @@ def _divisions(index: Index) -> int:
 
 def symbols(points: isl.Set) -> frozenset[str]:
     """The variables that the set's parameters are made of."""
-    names = (points.get_dim_name(PARAMETER, k) or "" for k in range(points.dim(PARAMETER)))
-    return frozenset().union(*(parameter_value(name).variables for name in names))
+    return frozenset().union(*(term.variables for term in parameters(points)))
 
 
 def at_sizes(points: isl.Set, sizes: Mapping[str, int]) -> isl.Set:
@@ -240,51 +283,3 @@ def at_sizes(points: isl.Set, sizes: Mapping[str, int]) -> isl.Set:
         value = parameter_value(points.get_dim_name(PARAMETER, k) or "").evaluate(sizes.__getitem__)
         points = points.fix_val(PARAMETER, k, number(value))
     return points.project_out(PARAMETER, 0, count)
-
-
-def within_budget(operations: int, task: Callable[[], T]) -> T | None:
-    """The task's result, or None if isl needs more of its elementary operations than that.
-
-    Inside a budget that is no larger, it is that one which runs out.
-    """
-    context = isl.DEFAULT_CONTEXT
-    outer = context.get_max_operations()
-    if 0 < outer <= operations:
-        return task()
-    # The count starts again here, which must not hide that the outer budget has run out.
-    _raise_if_spent()
-    context.reset_operations()
-    context.set_max_operations(operations)
-    # Some of islpy's calls do not raise when the budget has run out. They just give None.
-    try:
-        result = task()
-        return None if _is_spent() else result
-    except Exception as error:
-        if isinstance(error, isl.Error) or _is_spent():
-            return None
-        raise
-    finally:
-        context.reset_operations()
-        context.set_max_operations(outer)
-
-
-def _raise_if_spent() -> None:
-    """isl counts each allocation as an operation."""
-    isl.Space.set_alloc(isl.DEFAULT_CONTEXT, 0, 0)
-
-
-def _is_spent() -> bool:
-    try:
-        _raise_if_spent()
-    except isl.Error:
-        return True
-    return False
-
-
-def within_limit(task: Callable[[], T], what: str, where: Location | None) -> T:
-    """For work that has no cheaper way to fall back on."""
-    results = within_budget(_LIMIT, lambda: [task()])
-    if results is None:
-        advice = "Use fewer remainders and tests of loop counters, fewer tiled loops, or static shapes."
-        raise LimitError(explain(f"isl could not {what} within {_LIMIT:,} operations", advice, where))
-    return results[0]

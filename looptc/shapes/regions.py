@@ -10,8 +10,9 @@ from functools import lru_cache
 
 import islpy as isl
 
+from looptc.shapes import polyhedra
 from looptc.shapes.constraints import Shapes
-from looptc.shapes.index import Compound, Index
+from looptc.shapes.index import Index
 
 _PARAMETER = isl.dim_type.param
 
@@ -24,8 +25,15 @@ def nonnegative(*bounds: Index) -> isl.Set:
     """The values at which every bound is at least 0."""
     points = everywhere()
     for bound in bounds:
-        points = points.intersect(_function(bound).nonneg_set())
+        points = points.intersect(_nonnegative(bound))
     return points
+
+
+@lru_cache(maxsize=4096)
+def _nonnegative(bound: Index) -> isl.Set:
+    function = polyhedra.piecewise(bound, ())
+    assert function is not None, "with no axes, any term can be a parameter"
+    return function.nonneg_set().params()
 
 
 def is_exact(value: Index) -> bool:
@@ -63,24 +71,3 @@ def sample(points: isl.Set, names: Iterable[str]) -> dict[str, int]:
         name: 0 if position < 0 else point.get_coordinate_val(_PARAMETER, position).to_python()
         for name, position in positions.items()
     }
-
-
-@lru_cache(maxsize=4096)
-def _function(value: Index) -> isl.PwAff:
-    result = isl.PwAff(f"{{ [({value.offset})] }}")
-    for monomial, factor in value.ordered_terms():
-        if monomial:
-            result = result.add(_term(Index({monomial: 1})).scale_val(isl.Val(str(factor))))
-    return result
-
-
-def _term(term: Index) -> isl.PwAff:
-    atom = term.atom
-    if isinstance(atom, Compound) and atom.kind in ("min", "max"):
-        left, right = _function(atom.left), _function(atom.right)
-        return left.min(right) if atom.kind == "min" else left.max(right)
-    if isinstance(atom, Compound) and (atom.right.constant or 0) > 0:
-        left, divisor = _function(atom.left), isl.Val(str(atom.right.offset))
-        return left.scale_down_val(divisor).floor() if atom.kind == "//" else left.mod_val(divisor)
-    name = atom if isinstance(atom, str) else f"term{str(term).encode().hex()}"
-    return isl.PwAff(f"[{name}] -> {{ [({name})] }}")

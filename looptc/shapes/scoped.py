@@ -11,6 +11,7 @@ from collections.abc import Callable
 import islpy as isl
 
 from looptc.errors import ShapeError, TraceError, explain
+from looptc.shapes import budgets
 from looptc.shapes.constraints import Condition, Relation, Shapes
 from looptc.shapes.dims import Dim, normalise, to_index
 from looptc.shapes.facts import (
@@ -18,11 +19,19 @@ from looptc.shapes.facts import (
     Test,
     all_nonnegative,
     nonnegative,
+    passing,
     project_out,
     separating_bounds,
+    variables_of,
 )
 from looptc.shapes.index import Index
 from looptc.shapes.polyhedra import affine
+
+# isl's operations and seconds for one question. What it cannot prove in those is checked at run time.
+_BUDGET = 100_000
+_SECONDS = 0.25
+# Each division in a condition is one more dimension in every question, and each minimum doubles its pieces.
+_MOST_TANGLED_CONDITIONS = 12
 
 
 def comparison_test(left: Dim, relation: Relation, right: Dim) -> Test:
@@ -71,7 +80,10 @@ class ScopedShapes(Shapes):
         return affine(to_index(self.simplify(dim)), sorted(self.scoped_names(dim))) is not None
 
     def is_possible(self, test: Test) -> bool:
-        return not self._points(self.facts.given(test)).is_empty()
+        def is_impossible() -> bool:
+            return self._points(variables_of(test)).intersect(passing(test)).is_empty()
+
+        return not budgets.within_budget(_BUDGET, is_impossible, _SECONDS)
 
     def proves(self, dim: Dim) -> bool:
         """Whether it is sure to be at least 0 here. Adds no condition."""
@@ -91,7 +103,7 @@ class ScopedShapes(Shapes):
     def require(self, left: Dim, relation: Relation, right: Dim) -> bool:
         if not self.is_scoped(left - right):
             # An equality that becomes a condition also eliminates a symbol, which a proof does not.
-            proved = self.facts.points is not None and self._settled(left, relation, right) is True
+            proved = bool(self.facts.tests) and self._settled(left, relation, right) is True
             return (proved and relation != "==") or super().require(left, relation, right) or proved
         verdict = self._settled(left, relation, right)
         if verdict is not None:
@@ -104,7 +116,7 @@ class ScopedShapes(Shapes):
         return True
 
     def decide(self, left: Dim, relation: Relation, right: Dim) -> bool:
-        verdict = None if self.facts.points is None else self._settled(left, relation, right)
+        verdict = self._settled(left, relation, right) if self.facts.tests else None
         return super().decide(left, relation, right) if verdict is None else verdict
 
     def maximum(self, left: Dim, right: Dim) -> Dim:
@@ -135,30 +147,37 @@ class ScopedShapes(Shapes):
             return True
         return None if self.is_possible(comparison_test(left, relation, right)) else False
 
-    def _points(self, facts: Facts) -> isl.Set:
-        """The facts, with the conditions on the arguments."""
+    def _points(self, names: frozenset[str]) -> isl.Set:
+        """The facts about the names, with the conditions on the arguments."""
         conditions = self.conditions
         sizes = sorted(self.sizes.difference(self.spans))
         if self._known_for != (conditions, len(sizes)):
-            bounds = [condition.value for condition in conditions if condition.relation != "!="]
-            bounds += [-condition.value for condition in conditions if condition.relation == "=="]
+            tangled = [condition for condition in conditions if condition.value.compounds()]
+            kept = [c for c in conditions if not c.value.compounds()] + tangled[:_MOST_TANGLED_CONDITIONS]
+            bounds = [condition.value for condition in kept if condition.relation != "!="]
+            bounds += [-condition.value for condition in kept if condition.relation == "=="]
             self._known = all_nonnegative([*bounds, *map(Index.of, sizes)])
+            budgets.raise_if_spent()
             self._known_for = conditions, len(sizes)
-        return self._known if facts.points is None else facts.points.intersect(self._known)
+        return self.facts.about(names).intersect(self._known)
 
     def _ensure(self, value: Index) -> bool:
         if value.constant is not None:
             return value.constant >= 0
-        points = self._points(self.facts)
-        broken = points.intersect(nonnegative(-value - 1))
-        if broken.is_empty():
-            return True
-        avoided, likely = project_out(broken, self.spans), project_out(points, self.spans)
-        bounds = separating_bounds(avoided, likely, self.examples)
+        bounds = budgets.within_budget(_BUDGET, lambda: self._conditions_for(value), _SECONDS)
         if bounds is None:
             lowest = self._without_product(value)
             return lowest is not None and self._ensure(lowest)
         return all(Shapes.require(self, self.as_dim(bound), ">=", 0) for bound in bounds)
+
+    def _conditions_for(self, value: Index) -> list[Index] | None:
+        """Bounds on the arguments, which the examples meet, under which the value is at least 0 here."""
+        points = self._points(value.variables)
+        broken = points.intersect(nonnegative(-value - 1))
+        if broken.is_empty():
+            return []
+        avoided, likely = project_out(broken, self.spans), project_out(points, self.spans)
+        return separating_bounds(avoided, likely, self.examples)
 
     def _without_product(self, value: Index) -> Index | None:
         """A lower bound with the newest scoped symbol gone, for `i * m + j`, which isl cannot bound."""

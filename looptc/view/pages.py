@@ -10,9 +10,9 @@ from typing import TypeAlias
 from looptc.errors import explain
 from looptc.frontend.trace import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument, Trace
 from looptc.jit import JitFunction
-from looptc.lock import COMPILER_LOCK
 from looptc.program import Program, Schedule
 from looptc.runtime.compiled import Compiled
+from looptc.runtime.interrupts import compiling
 from looptc.view import markup
 from looptc.view.dead_code import removals, removals_html, removals_text
 from looptc.view.differences import Step, steps_html, steps_text
@@ -64,10 +64,10 @@ def stage_text(subject: Subject, stage: str) -> str:
         return (subject if isinstance(subject, Compiled) else subject.compile()).source(stage)
     if stage in ("steps", "scheduled"):
         schedule = subject.auto_schedule() if isinstance(subject, Program) else _schedule_of(subject)
-        with COMPILER_LOCK:
+        with compiling():
             return steps_text(_steps(schedule)) if stage == "steps" else program_text(schedule._loops)
     program = _program_of(subject)
-    with COMPILER_LOCK:
+    with compiling():
         match stage:
             case "graph":
                 return "\n".join(map(str, GraphListing(program._trace.graph).lines))
@@ -90,7 +90,7 @@ def subject_html(subject: Subject, stage: str | None = None) -> Markup:
     loops = (schedule or program)._loops
     kind = "program" if isinstance(subject, Program) else "schedule"
     facts = [counted(len(loops.nests), "nest"), counted(len(loops.blocks), "block")]
-    with COMPILER_LOCK:
+    with compiling():
         panels = _program_panels(program)
         if schedule is None:
             passed = program.scratch_bytes
@@ -122,7 +122,7 @@ def function_html(function: JitFunction) -> Markup:
             tag("span.faint", prose(f"{variant._target.name} · {shortened(variant.reason, 200)}")),
         ]
         schedule = _quick_schedule(variant)
-        with COMPILER_LOCK:
+        with compiling():
             loops = nests_html((schedule or _program_of(variant))._loops, "", _BLOCKS_PER_VARIANT)
         parts.append(
             fold(summary, None if schedule else note(_TOO_LONG), loops, is_open=variant is variants[-1])

@@ -16,7 +16,7 @@ from looptc.ir.dependences import Conflict, conflicts, is_exact, runs_once
 from looptc.ir.loops import Block, Loop
 from looptc.schedule.draft import Draft
 from looptc.schedule.order import precedes
-from looptc.shapes import polyhedra
+from looptc.shapes import budgets, polyhedra
 from looptc.shapes.constraints import Shapes
 from looptc.shapes.index import Index
 from looptc.shapes.polyhedra import IN, OUT
@@ -218,7 +218,7 @@ def _dependences(
 
     pending = conflicts(loops[-1].blocks, loops[-1].blocks)
     done = all(
-        len(arrows) <= _MOST_ARROWS and polyhedra.within_budget(_ISL_OPERATIONS, partial(add, conflict))
+        len(arrows) <= _MOST_ARROWS and budgets.within_budget(_ISL_OPERATIONS, partial(add, conflict))
         for conflict in islice(pending, _MOST_CONFLICTS)
     )
     is_complete = done and next(pending, None) is None and len(arrows) <= _MOST_ARROWS

@@ -1,5 +1,6 @@
 """What would take isl too long is compiled in a plainer way, with the same answer."""
 
+import sys
 from functools import partial
 
 import numpy as np
@@ -8,11 +9,13 @@ import pytest
 import looptc as lt
 from looptc.ir import generate
 from looptc.ir.loops import Access
-from looptc.ir.statements import Buffer, Element
+from looptc.ir.statements import Buffer, Check, Element
 from looptc.schedule.automatic import affine, survey
-from looptc.shapes import polyhedra
+from looptc.shapes import budgets, polyhedra
 from looptc.shapes.index import Index
 from tests.codegen.cpu.harness import integers, static_and_dynamic
+from tests.frontend.harness import from_source
+from tests.ir.hard_programs import solver, tangled_arguments, tangled_time_loop
 from tests.ir.harness import agree, checked, loops_of
 
 A = integers((19, 19), np.int64, low=0)
@@ -22,8 +25,8 @@ def test_wherever_a_budget_runs_out_there_is_the_right_answer_or_none():
     points = polyhedra.where([Index.of("i"), 9 - Index.of("i")], ["i"])
     ask = partial(polyhedra.extremes, points, Index.of("i") // 2, ["i"])
     ask()
-    assert {polyhedra.within_budget(budget, ask) for budget in range(1, 1500)} == {None, (0, 4)}
-    assert {polyhedra.within_budget(budget, lambda: str(points)) for budget in range(1, 300)} == {
+    assert {budgets.within_budget(budget, ask) for budget in range(1, 1500)} == {None, (0, 4)}
+    assert {budgets.within_budget(budget, lambda: str(points)) for budget in range(1, 300)} == {
         None,
         str(points),
     }
@@ -36,7 +39,7 @@ def test_nothing_is_remembered_from_past_the_end_of_a_budget():
 
     def points_after(budget):
         access = Access(element, ("i", "j"), domain, True, None)
-        return polyhedra.within_budget(budget, lambda: access.points) is not None, str(access.points)
+        return budgets.within_budget(budget, lambda: access.points) is not None, str(access.points)
 
     _, whole = points_after(10**6)
     assert {points_after(budget) for budget in range(1, 300)} == {(False, whole), (True, whole)}
@@ -47,10 +50,10 @@ def test_an_inner_budget_does_not_revive_an_outer_one():
 
     def task():
         text = points.to_str()
-        polyhedra.within_budget(1, lambda: None)
+        budgets.within_budget(1, lambda: None)
         return (text,)
 
-    assert {polyhedra.within_budget(budget, task) for budget in range(2, 300)} == {None, (points.to_str(),)}
+    assert {budgets.within_budget(budget, task) for budget in range(2, 300)} == {None, (points.to_str(),)}
 
 
 def test_only_a_few_remainders_of_a_nest_reach_isl():
@@ -84,7 +87,7 @@ def test_a_chain_of_reshapes_and_transposes():
 
 
 @static_and_dynamic
-def test_loops_over_hulls_run_just_the_iterations_of_the_domains(monkeypatch, dynamic):
+def test_plain_loops_run_just_the_iterations_of_the_domains(monkeypatch, dynamic):
     def f(a):
         for i in range(len(a)):
             for j in range(i, len(a)):
@@ -96,7 +99,7 @@ def test_loops_over_hulls_run_just_the_iterations_of_the_domains(monkeypatch, dy
                     a[i, j] += a[j, i]
 
     exact = str(lt.kernel(f, dynamic=dynamic).lower(A))
-    monkeypatch.setattr(generate, "_EXACT_BUDGET", 1)
+    monkeypatch.setattr(generate, "_BUDGET", 1)
     program = lt.kernel(f, dynamic=dynamic).lower(A)
     assert str(program) != exact
     agree(program.compile(), f, A)
@@ -136,6 +139,44 @@ def test_a_search_for_tiles_that_runs_out_says_so(monkeypatch):
 
 
 def test_work_with_no_plainer_way_ends_in_an_error(monkeypatch):
-    monkeypatch.setattr(polyhedra, "_LIMIT", 1)
-    with pytest.raises(lt.LimitError, match=r"isl could not build the loops .*\n  test_budgets.py"):
+    monkeypatch.setattr(budgets, "_LIMIT", 1)
+    with pytest.raises(lt.LimitError, match=r"isl could not .*\n  test_budgets.py"):
         lt.jit(lambda a: a + 1)(A)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the timers")
+def test_a_deadline_ends_a_call_whose_operations_are_slow(monkeypatch):
+    monkeypatch.setattr(affine, "_OPERATION_BUDGET", survey._PASS_BUDGET - 1)
+    script = lt.kernel(tangled_time_loop).lower(*tangled_arguments()).auto_schedule().script()
+    assert "isl ran past its budget in the search for skewed tiles" in script
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the timers")
+def test_a_deadline_ends_its_own_work_and_no_other():
+    def endless():
+        while True:
+            budgets.raise_if_spent()
+
+    def outer(seconds):
+        inner = budgets.within_budget(10**11, endless, seconds)
+        budgets.raise_if_spent()
+        return [inner]
+
+    for seconds in (0, 0.001, 0.004, 0.02):
+        assert budgets.within_budget(10**12, partial(outer, seconds), 60) == [None]
+        assert budgets.within_budget(10**12, partial(outer, 1000), seconds) is None
+        budgets.clear_budgets()
+
+
+@static_and_dynamic
+def test_a_solver_with_flags_and_early_returns(dynamic):
+    compiled = lt.kernel(solver, dynamic=dynamic, strict_fp=True)
+    for seed in range(4):
+        agree(compiled, solver, integers((5, 8), float, -2, 3, seed), 4)
+
+
+def test_a_question_sees_the_facts_that_bear_on_it():
+    """Beside many other symbols, the counter's range still proves its subscripts."""
+    body = "".join(f"b[a[{k}]] += 1\n" for k in range(30)) + "for i in range(1, len(b)): b[i] += b[i - 1]"
+    loops = checked(from_source("a, b", body), np.arange(30), np.arange(40), dynamic=True)
+    assert sum(isinstance(block.statement, Check) for block in loops.blocks) == 30

@@ -25,7 +25,10 @@ def iterations(block, witness, wanted):
     points = points.project_out(polyhedra.PARAMETER, 0, points.dim(polyhedra.PARAMETER))
     for k, value in enumerate(wanted.values()):
         spans = [points.dim_max_val(d).sub(points.dim_min_val(d)) for d in range(len(wanted))]
-        if np.prod([float(span.to_python() + 1) for span in spans]) > MOST_POINTS:
+        if (
+            np.prod([float(span.to_python() + 1) if span.is_int() else np.inf for span in spans])
+            > MOST_POINTS
+        ):
             points = points.fix_val(polyhedra.SET, k, polyhedra.number(value))
     found = []
     points.foreach_point(

@@ -5,15 +5,13 @@ A register tile's sums reach their array in this way: `c = 0; ...; c += tile` be
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from looptc.ir.statements import Apply, Exit, Number, Store, buffers_of, is_same_element, loads
-from looptc.ir.syntax import Body, If, Run, Syntax, runs
+from looptc.ir.syntax import Body, Run, Syntax, map_bodies, runs
 from looptc.operations import REDUCTIONS
 
 
 def join_first_updates(body: Body) -> Body:
-    nodes = [_inside(node) for node in body]
+    nodes = [map_bodies(node, join_first_updates) for node in body]
     kept = []
     for place, node in enumerate(nodes):
         match node:
@@ -24,13 +22,6 @@ def join_first_updates(body: Body) -> Body:
                     continue
         kept.append(node)
     return tuple(kept)
-
-
-def _inside(node: Syntax) -> Syntax:
-    if isinstance(node, Run):
-        return node
-    node = replace(node, body=join_first_updates(node.body))
-    return replace(node, otherwise=join_first_updates(node.otherwise)) if isinstance(node, If) else node
 
 
 def _concerns(node: Syntax, start: Run) -> bool:

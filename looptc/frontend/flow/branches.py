@@ -17,6 +17,7 @@ from looptc.frontend.flow.carriers import merge
 from looptc.frontend.flow.jumps import skip_rest_after_jumps
 from looptc.frontend.flow.paths import Path, Values, end_path
 from looptc.frontend.flow.state import Rules
+from looptc.frontend.recursion import count_branch
 from looptc.frontend.scalars import SymbolicBool, SymbolicNumber, python_bool
 from looptc.frontend.truth import Truth
 from looptc.graph.recorder import DeadEnd, Scope
@@ -56,6 +57,7 @@ class Fork:
 
     def __init__(self, truth: Truth, if_true: Callable[[], Values], if_false: Callable[[], Values]) -> None:
         context = current()
+        count_branch()
         self._truth = truth
         self._jumps, self._failures = len(context.jumps), context.builder.failures
         self.sides = _trace_side(truth.if_true, if_true), _trace_side(truth.if_false, if_false)

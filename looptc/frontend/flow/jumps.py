@@ -86,6 +86,7 @@ def block(body: Callable[[Target], Values], rules: Rules) -> Values:
     """Runs a body that may jump to its own end, and gives the values of whichever path arrives there."""
     context = current()
     builder, earlier, failures = context.builder, len(context.jumps), context.builder.failures
+    builder.count_operation()
     with builder.nested(is_conditional=False) as scope:
         target = Target()
         with suppress(DeadEnd):

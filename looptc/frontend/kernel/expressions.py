@@ -143,7 +143,7 @@ def _joined(fork: Fork, truth: Truth) -> Any:
         )
         if kind.is_weak or not is_narrowed:
             for side in fork.sides:
-                builder.attach(side.scope.steps)
+                builder.adopt(side.scope)
             choices = [converted(leaf, kind.dtype) for leaf in (first, second)]
             return scalar_of(builder.elementwise("where", [truth.node, *choices], kind.dtype), kind)
     return fork.join(PATH_RULES)[_VALUE]

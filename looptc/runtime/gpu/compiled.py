@@ -18,13 +18,13 @@ from looptc.frontend.trace import ArrayArgument, IntArgument, Trace
 from looptc.gpu_target import VECTOR_BYTES, Gpu
 from looptc.graph import nodes
 from looptc.graph.nodes import DType
-from looptc.lock import COMPILER_LOCK
 from looptc.runtime.cache.store import remembered
 from looptc.runtime.compiled import Compiled
 from looptc.runtime.gpu.device import Device
 from looptc.runtime.gpu.driver import DEFAULT_STREAM, Card, current_card
 from looptc.runtime.gpu.executor import Execution
 from looptc.runtime.gpu.views import Allocation, DeviceView, Queue
+from looptc.runtime.interrupts import compiling
 from looptc.runtime.plan import input_position
 from looptc.runtime.targets import Target
 from looptc.shapes.dims import to_index
@@ -68,7 +68,7 @@ class GpuCompiled(Compiled):
 
     def _translated(self, plan: LaunchPlan, kind: str) -> str:
         text, gpu = str(plan.module), self._gpu
-        with COMPILER_LOCK:
+        with compiling():
             if kind == "llvm":
                 return ptx.optimise(text, gpu)
             return remembered(lambda: ptx.assemble(text, gpu).encode(), text, gpu).decode()
@@ -138,7 +138,7 @@ class GpuCompiled(Compiled):
 
     def _load(self, queue: Queue, unaligned: Unaligned) -> _Loaded:
         device = queue.device
-        with COMPILER_LOCK:
+        with compiling():
             if (device, unaligned) not in self._loaded:
                 plan = self._make_plan(unaligned) if unaligned else self._plan
                 twin = next((other for key, other in self._loaded.items() if key[0] is device), None)

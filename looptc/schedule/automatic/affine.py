@@ -9,7 +9,7 @@ import islpy as isl
 
 from looptc.ir.dependences import conflicts, in_order
 from looptc.ir.loops import Block, Loop
-from looptc.shapes import polyhedra
+from looptc.shapes import budgets, polyhedra
 from looptc.shapes.index import Index, total
 from looptc.shapes.polyhedra import IN, OUT, PARAMETER, SET
 
@@ -43,7 +43,7 @@ def find_bands(loop: Loop, depth: int) -> list[Band | str] | None:
     problem = _Problem(loop.blocks, depth)
     context = isl.DEFAULT_CONTEXT
     context.set_schedule_maximize_band_depth(1)
-    schedule = polyhedra.within_budget(_OPERATION_BUDGET, problem.constraints().compute_schedule)
+    schedule = budgets.within_budget(_OPERATION_BUDGET, problem.constraints().compute_schedule)
     if schedule is None:
         return None
     items = problem.read(schedule.get_root())

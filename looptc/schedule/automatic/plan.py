@@ -47,7 +47,7 @@ def schedule_equal_nests_once(
     """The same passes as `schedule_for_cpu`, but a nest that repeats goes through them only once."""
 
     def surveyed(loops: LoopProgram) -> Survey:
-        return Survey(Steps(loops, nullcontext()), cpu, preferences)
+        return Survey(Steps(loops, nullcontext), cpu, preferences)
 
     whole = surveyed(program)
     if as_written:

@@ -30,7 +30,7 @@ def block_sums(survey: Survey, name: str) -> None:
 
 def _block(survey: Survey, name: str) -> str | None:
     steps, (*outer, loop) = survey.steps, survey.draft.path(name)
-    if not _sums_over(survey, loop) or survey.dependence(name) != "reduction":
+    if name in survey.rounds or not _sums_over(survey, loop) or survey.dependence(name) != "reduction":
         return None
     if holds_pinned(loop):
         # Only a kernel's own accumulation can look like this, and it stays as accurate as it was written.

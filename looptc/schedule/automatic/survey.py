@@ -10,13 +10,13 @@ from typing import Literal, TypeVar
 from looptc.errors import ScheduleError
 from looptc.graph.builder import working_type
 from looptc.ir.dependences import carried, conflicts, in_order
-from looptc.ir.loops import Block, Loop, Tree, blocks_in
+from looptc.ir.loops import Block, Loop, Tree, blocks_in, paths
 from looptc.ir.statements import Element, subexpressions
 from looptc.schedule.automatic.preferences import Preferences
 from looptc.schedule.draft import Draft
 from looptc.schedule.marks import is_reduction_over
 from looptc.schedule.steps import Steps
-from looptc.shapes import polyhedra
+from looptc.shapes import budgets
 from looptc.shapes.index import Index
 from looptc.shapes.ranges import TYPICAL_SIZE, estimate
 from looptc.target import Cpu
@@ -25,8 +25,11 @@ T = TypeVar("T")
 Dependence = Literal["none", "reduction", "other"]
 
 _MOST_FACTORS_TRIED = 4096
-# isl's operations for one pass over one nest: a few seconds, and several times what a large nest needs.
+# Partial results are no burden beside arrays of this many times their size.
+_LEAST_WALKED = 16
+# isl's operations and the seconds for one pass over one nest: several times what a large nest needs.
 _PASS_BUDGET = 3_000_000
+_PASS_SECONDS = 3.0
 
 
 class LoopSurvey:
@@ -95,7 +98,7 @@ class LoopSurvey:
         # What a pass has noted of blocks must go with its steps.
         noted = {field: set(value) for field, value in vars(self).items() if isinstance(value, set)}
         before = self.draft
-        if results := polyhedra.within_budget(_PASS_BUDGET, lambda: [change()]):
+        if results := budgets.within_budget(_PASS_BUDGET, lambda: [change()], _PASS_SECONDS):
             return results[0]
         self._go_back(before)
         vars(self).update(noted)
@@ -147,6 +150,31 @@ class LoopSurvey:
         self.steps.transform(name, [(dict.fromkeys(cycle, axes), cycle) for cycle in cycles.values()])
         return [self.steps.loops(cycle[0])[len(outer)] for cycle in cycles.values()]
 
+    def in_rounds(self, name: str, most_bytes: int, fewest: int) -> tuple[str | None, str]:
+        """Bounds the memory of a loop's partial results, one for each iteration, before it is given them.
+
+        If they could outgrow the arrays that the loop walks, it is split, so that each round of iterations
+        uses the same ones again. Returns the loop over rounds, if there is one, and the loop inside it.
+        """
+        loop = self.loop(name)
+        kept = walked = 0
+        for inner, block in paths(loop.body):
+            for access in block.accesses if isinstance(block, Block) else ():
+                element = access.element
+                size = element.dtype.itemsize * self.trips(*(x for x in inner if x.name in element.variables))
+                if access.reduction and name not in element.variables:
+                    kept += size
+                elif element.address.slope(name) not in (None, 0) and not self.draft.is_local(
+                    element.buffer, name
+                ):
+                    walked = max(walked, size)
+        count = max(fewest, most_bytes // max(kept, 1))
+        if walked >= _LEAST_WALKED * kept or (
+            loop.extent.constant is not None and loop.extent.offset <= count
+        ):
+            return None, name
+        return self.steps.split(name, count)
+
     def arrange(self, names: Sequence[str]) -> None:
         if sorted(names, key=lambda name: len(self.draft.path(name))) != list(names):
             self.steps.reorder(*names)
@@ -163,6 +191,8 @@ class Survey(LoopSurvey):
         # The blocks that add up partial results, and those of them that need no further level of blocks.
         self.merges: set[str] = set()
         self.accurate: set[str] = set()
+        # The loops over rounds of tasks. They are few, so their sums need no blocks either.
+        self.rounds: set[str] = set()
 
     def is_settled(self, name: str) -> bool:
         return bool(self.settled) and all(block.name in self.settled for block in self.loop(name).blocks)

@@ -100,6 +100,8 @@ def _reduce_in_two_stages(survey: Survey, loop: Loop) -> str | None:
     if loop.extent.constant is not None and survey.trips(loop) < 2 * size:
         return None
     tasks = loop.name if size == 1 else survey.steps.split(loop.name, size)[0]
+    rounds, tasks = survey.in_rounds(tasks, _PARTIAL_BYTES, _PLENTY_OF_TASKS // 4)
+    survey.rounds.update([rounds] if rounds else [])
     *outer, _ = survey.draft.path(tasks)
 
     def siblings() -> list[str]:

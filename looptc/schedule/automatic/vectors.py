@@ -41,7 +41,11 @@ def _separate(survey: Survey, loop: Loop) -> list[str] | None:
     """Cuts an innermost loop whose statements feed each other from one iteration to a later one."""
     if len(loop.body) < 2 or len(loop.names) > 1 or survey.dependence(loop.name) != "other":
         return None
-    parts = survey.separate(loop.name)
+    name, is_long = loop.name, loop.extent.constant is None or loop.extent.offset > 2 * _ACCUMULATOR_ROW
+    if is_long and any(survey.draft.is_local(buffer, name) for buffer in loop.buffers):
+        # A local that passes from one part to the next needs an element for each iteration.
+        name = survey.steps.split(name, _ACCUMULATOR_ROW)[1]
+    parts = survey.separate(name)
     return parts if len(parts) > 1 and any(survey.dependence(part) != "other" for part in parts) else None
 
 

@@ -17,7 +17,7 @@ from looptc.schedule.automatic.pivots import has_only_a_pivot
 from looptc.schedule.automatic.survey import Survey, loop_names
 from looptc.schedule.automatic.vectors import use_vectors
 from looptc.schedule.pinned import holds_pinned
-from looptc.shapes import polyhedra
+from looptc.shapes import budgets
 
 # Below this much work, no schedule would pay for the time that it takes to find and compile.
 _LEAST_WORK = 1 << 22
@@ -94,7 +94,7 @@ def _builds_quickly(survey: Survey, names: set[str]) -> bool:
     """Skewed tiles over several symbolic sizes can take isl minutes to turn into loops."""
     program = survey.draft.program
     nest = map_blocks(program.trees, lambda block: [block] if block.name in names else [])
-    return polyhedra.within_budget(_BUILD_BUDGET, lambda: generate(nest, {}, program.shapes)) is not None
+    return budgets.within_budget(_BUILD_BUDGET, lambda: generate(nest, {}, program.shapes)) is not None
 
 
 def _temporary_bytes(survey: Survey) -> int:

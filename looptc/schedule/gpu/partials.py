@@ -17,6 +17,8 @@ CHUNK = BLOCK_THREADS * ELEMENTS_PER_THREAD
 LONGEST_IN_ONE_BLOCK = 4 * CHUNK
 # A block that sums down the columns takes this many rows at least, so its own results are little traffic.
 _FEWEST_ROWS = 16
+# The partial results of one launch, which are then far more blocks than a card runs at once.
+_PARTIAL_BYTES = 1 << 20
 
 
 def partial_results(survey: GpuSurvey, name: str) -> None:
@@ -56,6 +58,8 @@ def reduce_in_chunks(survey: GpuSurvey, name: str) -> str | None:
         name = survey.steps.split(name, even_factor(loop.extent, rows))[0]
     elif inside < WARP:
         name = survey.steps.split(name, max(BLOCK_THREADS, CHUNK // power_of_two(inside)))[0]
+    rounds, name = survey.in_rounds(name, _PARTIAL_BYTES, 8 * PLENTY_OF_BLOCKS)
+    survey.hosted.update([rounds] if rounds else [])
     before = {tree.name for tree in survey.siblings(name)}
     partial_results(survey, name)
     if has_columns:

@@ -1,0 +1,78 @@
+"""Finds the symbols that each step needs, so that a `Let` can end at its last use.
+
+Otherwise every subscript from data would nest all the statements after it one level deeper.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import assert_never
+
+from looptc.graph import nodes, steps
+from looptc.graph.nodes import Node
+from looptc.shapes.dims import Dim, to_index
+from looptc.walk import postorder
+
+
+class SymbolUses:
+    """A node is computed in the step that uses it, unless it is among the `stored` ones."""
+
+    def __init__(self, stored: set[Node]) -> None:
+        self._stored = stored
+        self._known: dict[Node | steps.Step, frozenset[str]] = {}
+
+    def of_step(self, step: steps.Step) -> frozenset[str]:
+        if step not in self._known:
+            self._known[step] = self._of_step(step)
+        return self._known[step]
+
+    def of_values(self, values: Iterable[Node]) -> frozenset[str]:
+        def computed(some: Iterable[Node]) -> list[Node]:
+            return [node for node in some if node not in self._stored and node not in self._known]
+
+        values = list(values)
+        for node in postorder(computed(values), lambda node: computed(node.inputs)):
+            self._known[node] = _symbols(_dims(node)).union(*map(self._seen, node.inputs))
+        return frozenset().union(*map(self._seen, values))
+
+    def _seen(self, node: Node) -> frozenset[str]:
+        return _symbols(node.shape) if node in self._stored else self._known[node]
+
+    def _of_step(self, step: steps.Step) -> frozenset[str]:
+        match step:
+            case steps.Made(made):
+                kept = [node for node in made if node in self._stored]
+                own = _symbols(dim for node in kept for dim in _dims(node))
+                return own | self.of_values(source for node in kept for source in node.inputs)
+            case steps.Assign(targets, values):
+                # A target is never read from a stored copy.
+                views = nodes.ancestors(targets)
+                return _symbols(dim for node in views for dim in _dims(node)) | self.of_values(values)
+            case steps.Verify(node) | steps.Let(_, node) | steps.Leave(_, node):
+                return self.of_values([node])
+            case steps.Fail():
+                return frozenset()
+            case steps.ForRange(_, start, stop, body):
+                return _symbols([start, stop]).union(*map(self.of_step, body))
+            case steps.Repeat(_, body):
+                return frozenset().union(*map(self.of_step, body))
+            case steps.Branch(test, body, otherwise):
+                own = self.of_values([test]) if isinstance(test, Node) else _symbols(sum(test, ()))
+                return own.union(*map(self.of_step, body + otherwise))
+            case _:
+                assert_never(step)
+
+
+def _dims(node: Node) -> tuple[Dim, ...]:
+    match node.operation:
+        case nodes.SizeValue(dim) | nodes.CheckSubscripts(dim):
+            return (*node.shape, dim)
+        case nodes.Slice(dims) | nodes.Update(dims) | nodes.Reindex(_, dims):
+            return (*node.shape, *dims)
+        case nodes.Read(variable):
+            return (*node.shape, *(variable.shape or ()))
+    return node.shape
+
+
+def _symbols(dims: Iterable[Dim]) -> frozenset[str]:
+    return frozenset().union(*(to_index(dim).variables for dim in dims if not isinstance(dim, int)))

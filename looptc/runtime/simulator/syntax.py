@@ -18,7 +18,8 @@ DTYPES: dict[str, np.dtype[Any]] = {
         for size in (1, 2, 4, 8)
     },
     **{f"f{8 * size}": np.dtype(f"f{size}") for size in (2, 4, 8)},
-    "f16x2": np.dtype("u4"),
+    **dict.fromkeys(["f16x2", "u16x2", "s16x2"], np.dtype("u4")),
+    "f32x2": np.dtype("u8"),
     "pred": np.dtype(bool),
 }
 

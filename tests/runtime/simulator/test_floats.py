@@ -35,8 +35,8 @@ def samples(type, count):
 
 def check(instruction, result, types, mode, exact):
     with np.errstate(over="ignore"):
-        operands = samples(types[0], len(types))
-    values = [exact(*map(Fraction, row)) for row in operands.T.tolist()]
+        operands = [samples(type, len(types))[k] for k, type in enumerate(types)]
+    values = [exact(*map(Fraction, row)) for row in zip(*(x.tolist() for x in operands), strict=True)]
     want = [rounded(value, result, mode) if value else -0.0 if mode == "rm" else 0.0 for value in values]
     assert_identical(apply(instruction, result, types, *operands), np.array(want, DTYPES[result]), *operands)
 
@@ -69,6 +69,30 @@ def test_fma_rounds_only_once():
 
 
 @pytest.mark.parametrize("mode", MODES)
+def test_float16_operands_join_float32_arithmetic_with_one_rounding(mode):
+    check(f"add.{mode}.f32.f16", "f32", ["f16", "f32"], mode, lambda a, c: a + c)
+    check(f"sub.{mode}.f32.f16", "f32", ["f16", "f32"], mode, lambda a, c: a - c)
+    check(f"fma.{mode}.f32.f16", "f32", ["f16", "f16", "f32"], mode, lambda a, b, c: a * b + c)
+    clamped = apply(f"sub.{mode}.sat.f32.f16", "f32", ["f16", "f32"], [NAN, 3, -3, 1], [0, 1, 1, 0.25])
+    assert clamped.tolist() == [0, 1, 0, 0.75]
+
+
+def test_a_bfloat16_operand_is_the_upper_half_of_a_float32():
+    three, minus_half, huge = 0x4040, 0xBF00, 0x7F00
+    got = apply("fma.rn.f32.bf16", "f32", ["b16", "b16", "f32"], [three, huge], [minus_half] * 2, [0.25, 0])
+    assert got.tolist() == [-1.25, -(2.0**126)]
+
+
+@pytest.mark.parametrize("name", ["add", "sub.rm", "mul.rp.ftz", "fma.rn", "fma.rz.ftz"])
+def test_each_of_a_pair_of_float32s_is_computed_as_it_would_be_alone(name):
+    arity = 2 + name.startswith("fma")
+    operands = samples("f32", arity)
+    operands[0, :4] = NAN, INF, -NAN, 1e-40
+    pairs = apply(f"{name}.f32x2", "b64", ["b64"] * arity, *operands.view(np.uint64))
+    assert pairs.tobytes() == apply(f"{name}.f32", "f32", ["f32"] * arity, *operands).tobytes()
+
+
+@pytest.mark.parametrize("mode", MODES)
 def test_conversions_to_floats(mode):
     for result, source in ("f32", "f64"), ("f16", "f64"), ("f16", "f32"):
         check(f"cvt.{mode}.{result}.{source}", result, [source], mode, lambda a: a)
@@ -96,6 +120,9 @@ def test_conversions_to_integers_saturate(source, mode):
         ("min.f32", [[NAN, 1, 0.0, -0.0, NAN], [2, NAN, -0.0, 0.0, NAN]], [2, 1, -0.0, -0.0, NAN]),
         ("max.f32", [[NAN, 1, 0.0, -0.0], [2, NAN, -0.0, 0.0]], [2, 1, 0.0, 0.0]),
         ("max.NaN.f32", [[NAN, 1, 1], [2, NAN, 2]], [NAN, NAN, 2]),
+        ("min.f32", [[NAN, 1, 0.0, NAN], [2, NAN, 0.0, NAN], [3, -1, -0.0, NAN]], [2, -1, -0.0, NAN]),
+        ("max.NaN.f32", [[1, 1], [3, 2], [2, NAN]], [3, NAN]),
+        ("max.abs.f32", [[1, -4], [-3, 2], [2, NAN]], [3, 4]),
         ("add.sat.f32", [[NAN, -3, 3, 0.25], [0, 1, 1, 0.25]], [0, 0, 1, 0.5]),
         ("mul.ftz.f32", [[1e-40, -1e-20], [1e30, 1e-20]], [0, -0.0]),
         ("mul.rm.f32", [[0, -0.0, INF], [1, 1, 2]], [0, -0.0, INF]),

@@ -113,6 +113,25 @@ def test_instructions_of_32_bits():
     check(chain, "u32", three, lambda a, b, c: a * b + (c << 32 | c) >> 64)
 
 
+@pytest.mark.parametrize("type", ["u16", "s16"])
+def test_pairs_of_16_bits(type):
+    def on_each(reference):
+        def halves(word):
+            return np.array([word], np.uint32).view(DTYPES[type]).tolist()
+
+        return lambda a, b: sum(
+            reference(x, y) % 2**16 << shift
+            for x, y, shift in zip(halves(a), halves(b), (0, 16), strict=True)
+        )
+
+    two = ["u32"] * 2
+    check(f"add.{type}x2", "u32", two, on_each(lambda a, b: a + b))
+    check(f"min.{type}x2", "u32", two, on_each(min))
+    check(f"max.{type}x2", "u32", two, on_each(max))
+    if type == "s16":
+        check("min.relu.s16x2", "u32", two, on_each(lambda a, b: max(min(a, b), 0)))
+
+
 @pytest.mark.parametrize("source", ["u8", "s8", *TYPES])
 def test_conversions(source):
     for result in ["u8", "s8", *TYPES]:

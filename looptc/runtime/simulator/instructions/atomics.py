@@ -7,7 +7,8 @@ import numpy as np
 from looptc.runtime.simulator.access import Access
 from looptc.runtime.simulator.instructions.bits import LOGIC
 from looptc.runtime.simulator.instructions.decoder import BITS, FLOATS, Decoder, Decoders, Operation
-from looptc.runtime.simulator.instructions.floats import flushing, on_halves
+from looptc.runtime.simulator.instructions.floats import flushing
+from looptc.runtime.simulator.instructions.pairs import on_each
 from looptc.runtime.simulator.instructions.transfers import SCOPES, locate, operands_before_policy, take_space
 from looptc.runtime.simulator.races import Kind
 from looptc.runtime.simulator.state import Step, Threads
@@ -68,7 +69,7 @@ def _atomic(decoder: Decoder) -> Step:
         for piece in access.pieces(threads, address(threads)):
             data, cells = piece.region.data.view(dtype), piece.offsets // dtype.itemsize
             given = [threads.each(read(threads))[piece.positions] for read in readers]
-            operation = on_halves(update) if type == "f16x2" else update
+            operation = on_each(update, type)
             # Only in global memory does the addition of float32s flush subnormal numbers.
             if type == "f32" and piece.region.space == "global":
                 sizes = np.abs(np.append(data[cells], given))

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from looptc.runtime.simulator.instructions.decoder import INTEGERS, Decoder, Decoders, Operation
-from looptc.runtime.simulator.instructions.floats import canonical, flush, packed, rectify, saturate, then
+from looptc.runtime.simulator.instructions.floats import canonical, flush, rectify, saturate, then
+from looptc.runtime.simulator.instructions.pairs import packed
 from looptc.runtime.simulator.instructions.rounding import ROUNDINGS, to_float
 from looptc.runtime.simulator.state import Step
 from looptc.runtime.simulator.syntax import DTYPES, Array

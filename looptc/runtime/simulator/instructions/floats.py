@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from looptc.runtime.simulator.instructions import rounding
 from looptc.runtime.simulator.instructions.decoder import FLOATS, Decoder, Decoders, Operation
+from looptc.runtime.simulator.instructions.pairs import on_each
 from looptc.runtime.simulator.state import Step
 from looptc.runtime.simulator.syntax import Array, unsigned
 
@@ -56,15 +57,6 @@ def rectify(a: Array) -> Array:
     return np.where(a <= 0, 0, a)
 
 
-def halves(word: Array) -> tuple[Array, Array]:
-    """The low and the high float16."""
-    return word.astype(np.uint16).view(np.float16), (word >> 16).astype(np.uint16).view(np.float16)
-
-
-def packed(low: Array, high: Array) -> Any:
-    return high.view(np.uint16).astype(np.uint32) << 16 | low.view(np.uint16)
-
-
 def then(first: Operation, second: Operation) -> Operation:
     return lambda *operands: second(first(*operands))
 
@@ -73,15 +65,10 @@ def flushing(operation: Operation) -> Operation:
     return lambda *operands: flush(operation(*map(flush, operands)))
 
 
-def on_halves(operation: Operation) -> Operation:
-    return lambda *words: packed(*map(operation, *map(halves, words)))
-
-
 def _finish(decoder: Decoder, operation: Operation, type: str, arity: int) -> Step:
     if type != "f64" and decoder.take("ftz"):
         operation = flushing(operation)
-    operation = then(operation, canonical)
-    return decoder.compute(on_halves(operation) if type == "f16x2" else operation, type, *[type] * arity)
+    return decoder.compute(on_each(then(operation, canonical), type), type, *[type] * arity)
 
 
 def _rounded(decoder: Decoder) -> Step:
@@ -89,7 +76,8 @@ def _rounded(decoder: Decoder) -> Step:
     if "approx" in decoder.modifiers and opcode in _APPROXIMATE:
         return _approximate(decoder)
     divides = opcode in ("div", "rcp", "sqrt")
-    type = decoder.need("f32", "f64") if divides else decoder.need(*FLOATS)
+    types = ["f32", "f64"] if divides else [*FLOATS, *["f32x2"] * (opcode != "mad")]
+    type = decoder.need(*types)
     arity, operation, directed = _ROUNDED[opcode]
     modes = ["rn"] if type.startswith("f16") else [*rounding.ROUNDINGS]
     modes += ["approx", "full"] * ((opcode, type) == ("div", "f32"))
@@ -98,11 +86,27 @@ def _rounded(decoder: Decoder) -> Step:
         operation = partial(directed, mode=mode)
     elif mode == "approx":
         operation = _quick_quotient
-    if type != "f64" and not divides and decoder.take("sat"):
+    if type not in ("f64", "f32x2") and not divides and decoder.take("sat"):
         operation = then(operation, saturate)
     if opcode == "fma" and type.startswith("f16") and decoder.take("relu"):
         operation = then(operation, rectify)
+    if type == "f32" and opcode in ("add", "sub", "fma") and (narrow := decoder.take("f16", "bf16")):
+        return _mixed_precision(decoder, operation, narrow, arity)
     return _finish(decoder, operation, type, arity)
+
+
+def _mixed_precision(decoder: Decoder, operation: Operation, narrow: str, arity: int) -> Step:
+    """All operands but the last have 16 bits, and become float32s exactly. There is no .ftz."""
+
+    def widen(bits: Array) -> Any:
+        if narrow == "bf16":
+            return (bits.astype(np.uint32) << 16).view(np.float32)
+        return bits.view(np.float16).astype(np.float32)
+
+    def mixed(*operands: Array) -> Array:
+        return canonical(operation(*map(widen, operands[:-1]), operands[-1]))
+
+    return decoder.compute(mixed, "f32", *["b16"] * (arity - 1), "f32")
 
 
 def _quick_quotient(a: Array, b: Array) -> Array:
@@ -132,6 +136,9 @@ def _extreme(decoder: Decoder) -> Step:
         first = (a < b if least else a > b) | (a != a if keeps_nan else b != b)
         return np.where(first | (a == b) & (np.signbit(a) == least), a, b)
 
+    if type == "f32" and len(decoder.instruction.operands) == 4:
+        measure: Operation = np.abs if decoder.take("abs") else np.asarray
+        return _finish(decoder, lambda *operands: reduce(pick, map(measure, operands)), type, 3)
     return _finish(decoder, pick, type, 2)
 
 

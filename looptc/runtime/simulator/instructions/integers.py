@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from looptc.runtime.simulator.instructions.decoder import INTEGERS, SIGNED, Decoder, Decoders, Operation
+from looptc.runtime.simulator.instructions.pairs import on_each
 from looptc.runtime.simulator.state import Step, Threads
 from looptc.runtime.simulator.syntax import DTYPES, Array, InvalidPtx, unsigned
 
 _CARRY = "carry.pred"
+_PAIRS = ("u16x2", "s16x2")
 
 
 def _doubled(type: str) -> str:
@@ -49,6 +51,8 @@ def _multiply(decoder: Decoder) -> Step:
 
 def _sum(decoder: Decoder) -> Step:
     """add, sub and mad, which may saturate, take a carry, or give one."""
+    if decoder.opcode == "add" and (pair := decoder.take(*_PAIRS)):
+        return decoder.compute(on_each(np.add, pair), pair, pair, pair)
     type, subtracts = decoder.need(*INTEGERS), decoder.opcode.startswith("sub")
     product, result = _product(decoder, type) if decoder.opcode.startswith("mad") else (None, type)
     types = [type, type, result] if product else [type, type]
@@ -107,11 +111,11 @@ def _same_type(operation: Operation, arity: int, types: tuple[str, ...] = INTEGE
 
 
 def _extreme(decoder: Decoder) -> Step:
-    type = decoder.need(*INTEGERS)
+    type = decoder.need(*INTEGERS, *_PAIRS)
     pick = np.minimum if decoder.opcode == "min" else np.maximum
-    if type == "s32" and decoder.take("relu"):
-        return decoder.compute(lambda a, b: np.maximum(pick(a, b), 0), type, type, type)
-    return decoder.compute(pick, type, type, type)
+    if type in ("s32", "s16x2") and decoder.take("relu"):
+        return decoder.compute(on_each(lambda a, b: np.maximum(pick(a, b), 0), type), type, type, type)
+    return decoder.compute(on_each(pick, type), type, type, type)
 
 
 def _dot(decoder: Decoder) -> Step:

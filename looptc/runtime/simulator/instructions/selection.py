@@ -17,7 +17,8 @@ from looptc.runtime.simulator.instructions.decoder import (
     assign,
     pair,
 )
-from looptc.runtime.simulator.instructions.floats import flush, halves, packed
+from looptc.runtime.simulator.instructions.floats import flush
+from looptc.runtime.simulator.instructions.pairs import halves, packed
 from looptc.runtime.simulator.state import Step, Threads
 from looptc.runtime.simulator.syntax import DTYPES, Array, Group, InvalidPtx
 
@@ -78,7 +79,10 @@ def _comparison(decoder: Decoder, type: str) -> tuple[Operation, list[str]]:
         return compare(flush(a), flush(b)) if flushes else compare(a, b)
 
     def both(a: Array, b: Array, *other: Array) -> list[Array]:
-        results = [*map(test, halves(a), halves(b))] if type == "f16x2" else [holds := test(a, b), ~holds]
+        if type == "f16x2":
+            results = [*map(test, halves(a, type), halves(b, type))]
+        else:
+            results = [holds := test(a, b), ~holds]
         return [LOGIC[logic](result, *other) for result in results] if logic else results
 
     return both, [type, type, "pred"] if logic else [type, type]

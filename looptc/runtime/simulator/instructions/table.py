@@ -40,7 +40,7 @@ def decode(decoder: Decoder) -> Action:
     opcode = decoder.opcode
     if opcode not in _DECODERS:
         raise InvalidPtx(f"the instruction `{opcode}` is unknown or not supported")
-    on_floats = opcode in floats.DECODERS and any(modifier in FLOATS for modifier in decoder.modifiers)
+    on_floats = opcode in floats.DECODERS and not {*FLOATS, "f32x2"}.isdisjoint(decoder.modifiers)
     action = (floats.DECODERS if on_floats else _DECODERS)[opcode](decoder)
     if decoder.modifiers:
         raise InvalidPtx(f"the modifier `.{decoder.modifiers[0]}` is unknown or not supported here")

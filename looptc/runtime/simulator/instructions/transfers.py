@@ -15,7 +15,7 @@ from looptc.runtime.simulator.syntax import DTYPES, Address, Array, InvalidPtx, 
 
 SCOPES = ("cta", "gpu", "sys")
 _SPACES = ("global", "shared", "shared::cta", "local", "const", "param", "param::entry", "param::func")
-_TYPES = tuple(type for type in DTYPES if type not in ("pred", "f16", "f16x2"))
+_TYPES = tuple(type for type in DTYPES if type not in ("pred", "f16") and not type.endswith("x2"))
 # Hints about caches, which change no value. One of each group may be given.
 _EVICTIONS = tuple(f"L1::evict_{when}" for when in ("normal", "unchanged", "first", "last"))
 _STORE_HINTS = (("wb", "cg", "cs", "wt"), (*_EVICTIONS, "L1::no_allocate"))

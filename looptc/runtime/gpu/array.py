@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NoReturn
 
 from looptc.errors import explain
@@ -9,9 +12,12 @@ from looptc.frontend.evaluation import NDArray
 from looptc.graph.nodes import DType
 from looptc.runtime.gpu import dlpack
 from looptc.runtime.gpu.driver import DEFAULT_STREAM, Card
-from looptc.runtime.gpu.views import Allocation, DeviceView
+from looptc.runtime.gpu.streams import hand_over, is_current, working_on
+from looptc.runtime.gpu.views import DeviceView
 
 _NO_STREAM = -1
+# XLA's kernels take no argument that is aligned less well.
+_JAX_ALIGNMENT = 16
 
 
 class DeviceArray:
@@ -33,7 +39,8 @@ class DeviceArray:
 
     def numpy(self) -> NDArray:
         """Waits for the GPU, and copies the array to the host."""
-        return self._view.downloaded()
+        with self._ready() as view:
+            return view.downloaded()
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return dlpack.CUDA, self._card.ordinal
@@ -46,20 +53,35 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        """A capsule that is ready for work on the consumer's `stream`, as the array API standard asks."""
+        """A capsule that is ready for work on the consumer's `stream`, as the array API standard asks.
+
+        With `copy=None`, it is of a copy only if the consumer cannot take the memory itself.
+        """
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             if tuple(dl_device) != (dlpack.CPU, 0) or copy is False:
                 raise BufferError(f"{self!r} cannot be given to device {dl_device} without a copy")
             return self.numpy().__dlpack__(max_version=max_version)
         if stream is not None and (type(stream) is not int or stream < _NO_STREAM):
             raise ValueError(f"{stream!r} is not a CUDA stream")
-        view, stream = self._view.copy() if copy else self._view, stream or DEFAULT_STREAM
-        if stream not in (view.queue.stream, _NO_STREAM):
-            self._card.order(view.queue.stream, stream)
-        # The consumer's stream may be destroyed before the memory is freed, so it is not kept.
-        if stream != view.queue.stream and isinstance(view.owner, Allocation):
-            view.owner.waits.add(self._card.wait_for_all)
-        return dlpack.lend(view, self._card.ordinal, max_version, is_copy=bool(copy))
+        view, card, stream = self._view, self._card, stream or DEFAULT_STREAM
+        obstacle = None if copy else _why_not_shared(view, card, stream, dlpack.is_legacy(max_version))
+        if obstacle and copy is False:
+            cause = f"{self!r} cannot be exported without a copy: {obstacle}"
+            raise BufferError(explain(cause, "Leave out `copy=False`."))
+        is_copy = bool(copy or obstacle)
+        if is_copy:
+            with self._ready() as source:
+                view = source.copy()
+            # Such a consumer orders its own work, and knows nothing of the copy.
+            if stream == _NO_STREAM:
+                card.wait(view.queue.stream)
+        hand_over(card, view.owner, None if stream == _NO_STREAM else stream)
+        return dlpack.lend(view, card.ordinal, max_version, is_copy)
+
+    @contextmanager
+    def _ready(self) -> Iterator[DeviceView]:
+        with working_on(self._card, [self._view.owner]) as queue:
+            yield replace(self._view, queue=queue)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
         raise TypeError(explain(f"{self!r} is not in the host's memory", "Copy it there with `.numpy()`."))
@@ -72,3 +94,20 @@ class DeviceArray:
 
     def __repr__(self) -> str:
         return f"<{self.dtype}{list(self.shape)} on GPU {self._card.ordinal}>"
+
+
+def _why_not_shared(view: DeviceView, card: Card, stream: int, is_legacy: bool) -> str | None:
+    layout = view.layout
+    if layout.size and any(n > 1 and step < 0 for n, step in zip(view.shape, layout.strides, strict=True)):
+        return "it has a negative stride, on which PyTorch aborts"
+    if not view.is_aligned:
+        return "its elements' addresses are not multiples of their size"
+    if not is_legacy:
+        return None
+    if not view.is_writable:
+        return "it is read-only, which a capsule from before DLPack 1.0 cannot say"
+    # JAX asks for such a capsule on a stream of its own. Old releases of PyTorch and CuPy may write to one.
+    suits_jax = layout.flags.c_contiguous and not view.address % _JAX_ALIGNMENT
+    if suits_jax or stream in (_NO_STREAM, DEFAULT_STREAM) or is_current(card, stream):
+        return None
+    return f"JAX needs C order, at a multiple of {_JAX_ALIGNMENT} bytes"

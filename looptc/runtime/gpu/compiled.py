@@ -178,7 +178,6 @@ def _constants(queue: Queue, plan: LaunchPlan) -> list[DeviceView]:
     if isinstance(queue.device, Card) and constants:
         queue.device.wait(queue.stream)
         for view in constants:
-            assert isinstance(view.owner, Allocation)
             view.owner.waits.add(queue.device.wait_for_all)
     return constants
 

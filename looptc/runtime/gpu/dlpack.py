@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from looptc.runtime import abi
-from looptc.runtime.gpu.views import DeviceView, Queue
+from looptc.runtime.gpu.views import DeviceView, Loan, Queue
 from looptc.runtime.layouts import array_at, blank
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
@@ -48,10 +48,10 @@ class _Versioned(ctypes.Structure):
     )
 
 
-def borrow(producer: Any, queue: Queue, is_mutable: bool) -> DeviceView:
-    """A view that is ready on the queue. `is_mutable` answers for a legacy capsule, which cannot say.
+def borrow(producer: Any, queue: Queue, home: Queue | None) -> DeviceView:
+    """A view that is ready on the queue. `home` is the current queue of PyTorch or CuPy, for their arrays.
 
-    The capsule is kept as the owner and never marked as used, so its own destructor calls the deleter.
+    The capsule is kept and never marked as used, so its own destructor calls the deleter.
     """
     try:
         capsule = producer.__dlpack__(stream=queue.stream, max_version=_VERSION)
@@ -65,13 +65,19 @@ def borrow(producer: Any, queue: Queue, is_mutable: bool) -> DeviceView:
     shape = tensor.shape[: tensor.rank]
     steps = [step * dtype.itemsize for step in tensor.strides[: tensor.rank]] if tensor.strides else None
     address = (tensor.data or 0) + tensor.byte_offset
-    is_writable = is_mutable if flags is None else not flags & (_READ_ONLY | _IS_COPY)
-    return DeviceView(queue, address, blank(shape, dtype, steps), capsule, is_writable)
+    # A legacy capsule cannot say that it is read-only, as JAX's are.
+    is_writable = home is not None if flags is None else not flags & (_READ_ONLY | _IS_COPY)
+    return DeviceView(queue, address, blank(shape, dtype, steps), Loan(producer, home, capsule), is_writable)
+
+
+def is_legacy(max_version: tuple[int, int] | None) -> bool:
+    return max_version is None or max_version[0] < _VERSION[0]
 
 
 def lend(view: DeviceView, ordinal: int, max_version: tuple[int, int] | None, is_copy: bool) -> Any:
     """NumPy makes the capsule, with a deleter that is safe on any thread. Its address is then changed."""
-    layout = view.layout
+    # A stride may be negative only where it is never taken, and even there consumers need not see one.
+    layout = blank(view.shape, view.dtype, [*map(abs, view.layout.strides)])
     holder = array_at(layout.ctypes.data, view.shape, view.dtype, layout.strides, view.is_writable, view)
     capsule = holder.__dlpack__(max_version=max_version)
     tensor, flags = _contents(capsule)

@@ -1,39 +1,94 @@
-"""Chooses the stream for a call with device arrays. DLPack orders streams, but names no current one."""
+"""Orders work on device arrays with their owners' streams. DLPack does so too, but names no current one."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from looptc.runtime.gpu.array import DeviceArray
 from looptc.runtime.gpu.driver import DEFAULT_STREAM, Card
-from looptc.runtime.gpu.views import Queue
+from looptc.runtime.gpu.views import Loan, Memory, Queue
 
 # This handle means another stream on each thread, and memory may be freed on any thread.
 _PER_THREAD_STREAM = 2
 
 
-def queue_for(card: Card, arrays: Sequence[Any]) -> tuple[Queue, bool]:
-    """The call's queue, and whether the call must wait because an array's owner works on another."""
-    queues = [home_queue(card, array) for array in arrays]
-    ranked = sorted(zip(arrays, queues, strict=True), key=lambda pair: isinstance(pair[0], DeviceArray))
-    known = (queue for _, queue in ranked if queue is not None and queue.stream != _PER_THREAD_STREAM)
+@contextmanager
+def working_on(card: Card, arrays: Sequence[Any]) -> Iterator[Queue]:
+    """The queue for work on other libraries' arrays, and on the `Memory` of earlier results.
+
+    Each `Memory` is ready on it. On leaving, the work is waited for if any owner uses another queue.
+    """
+    memories = [array for array in arrays if isinstance(array, Memory)]
+    theirs = [home_queue(card, array) for array in arrays if not isinstance(array, Memory)]
+    ours = [queue for memory in memories for queue in _queues_of(card, memory)]
+    known = (queue for queue in theirs + ours if queue is not None and queue.stream != _PER_THREAD_STREAM)
     chosen = next(known, Queue(card, DEFAULT_STREAM))
-    return chosen, any(queue != chosen for queue in queues)
+    _follow(card, ours, chosen)
+    try:
+        yield chosen
+    finally:
+        if any(queue != chosen for queue in theirs + ours):
+            card.wait(chosen.stream)
+        else:
+            # A view may be the last reference to its lender, which knows nothing of this work.
+            for memory in memories:
+                if isinstance(memory, Loan):
+                    memory.waits.add(card.wait_for_all)
+
+
+def hand_over(card: Card, memory: Memory, stream: int | None) -> None:
+    """Makes the memory ready on a consumer's stream, if it names one, and keeps it for the work there."""
+    queues, theirs = _queues_of(card, memory), None if stream is None else Queue(card, stream)
+    if theirs is not None:
+        _follow(card, queues, theirs)
+    # The consumer's stream may be destroyed at any time, so it is not kept.
+    memory.is_shared |= theirs is None or any(queue != theirs for queue in queues)
+    if memory.is_shared or isinstance(memory, Loan):
+        memory.waits.add(card.wait_for_all)
+
+
+def _follow(card: Card, earlier: Sequence[Queue | None], later: Queue) -> None:
+    for queue in set(earlier) - {later}:
+        if queue is None:
+            card.wait_for_all()
+        else:
+            card.order(queue.stream, later.stream)
+
+
+def _queues_of(card: Card, memory: Memory) -> list[Queue | None]:
+    """Wherever there may be work on the memory. None stands for any stream."""
+    queues = [memory.queue]
+    if isinstance(memory, Loan):
+        queues.append(home_queue(card, memory.lender))
+    return [*queues, None] if memory.is_shared else queues
 
 
 def home_queue(card: Card, array: Any) -> Queue | None:
-    """Where the array's owner would now put work on it. JAX, for one, does not say."""
-    if isinstance(array, DeviceArray):
-        return array._view.queue
+    """Where the array's library would now put work on it. JAX, for one, does not say."""
     if torch := _library_of(array, "torch", "Tensor"):
-        return Queue(card, torch.cuda.current_stream(card.ordinal).cuda_stream or DEFAULT_STREAM)
+        return _torch_queue(card, torch)
     if cupy := _library_of(array, "cupy", "ndarray"):
-        stream = cupy.cuda.get_current_stream(card.ordinal)
-        return Queue(card, stream.ptr or DEFAULT_STREAM, keeper=stream)
+        return _cupy_queue(card, cupy)
     return None
+
+
+def is_current(card: Card, stream: int) -> bool:
+    """Whether PyTorch or CuPy would now put work on the stream."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and torch.cuda.is_initialized() and _torch_queue(card, torch).stream == stream:
+        return True
+    return cupy is not None and _cupy_queue(card, cupy).stream == stream
+
+
+def _torch_queue(card: Card, torch: Any) -> Queue:
+    return Queue(card, torch.cuda.current_stream(card.ordinal).cuda_stream or DEFAULT_STREAM)
+
+
+def _cupy_queue(card: Card, cupy: Any) -> Queue:
+    stream = cupy.cuda.get_current_stream(card.ordinal)
+    return Queue(card, stream.ptr or DEFAULT_STREAM, keeper=stream)
 
 
 def selected(card: Card, array: Any) -> AbstractContextManager[object]:

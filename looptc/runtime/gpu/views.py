@@ -5,7 +5,8 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import prod
+from functools import partial
+from math import gcd, prod
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,33 @@ class Queue:
     keeper: object = field(default=None, compare=False)
 
 
-class Allocation:
-    """Device memory that is freed, in its stream's order, by `release` or when nothing refers to it."""
+class Memory:
+    """What a view points into. It is let go by `release`, or when nothing refers to it.
+
+    Between calls, any work of looptc's on it is on `queue`, or is done if that is None.
+    """
+
+    queue: Queue | None
+
+    def __init__(self, let_go: Callable[[], None]) -> None:
+        # Whether another library may have work on it, on a stream that looptc does not know.
+        self.is_shared = False
+        # What must be waited for first, because queued work may still be using the memory.
+        self.waits: set[Callable[[], None]] = set()
+        self.release = weakref.finalize(self, _release, self.waits, let_go)
+        self.release.atexit = False
+
+
+def _release(waits: set[Callable[[], None]], let_go: Callable[[], None]) -> None:
+    for wait in waits:
+        wait()
+    let_go()
+
+
+class Allocation(Memory):
+    """looptc's own memory, which is freed in its stream's order."""
+
+    queue: Queue
 
     def __init__(self, queue: Queue, size: int) -> None:
         if size > _LARGEST_BYTES:
@@ -40,16 +66,16 @@ class Allocation:
             raise DeviceError(explain(cause, "Use smaller arrays."))
         self.queue = queue
         self.address = queue.device.allocate(size, queue.stream)
-        # What must be waited for first, because other streams may still be using the memory.
-        self.waits: set[Callable[[], None]] = set()
-        self.release = weakref.finalize(self, _free, queue, self.address, self.waits)
-        self.release.atexit = False
+        super().__init__(partial(queue.device.free, self.address, queue.stream))
 
 
-def _free(queue: Queue, address: int, waits: set[Callable[[], None]]) -> None:
-    for wait in waits:
-        wait()
-    queue.device.free(address, queue.stream)
+class Loan(Memory):
+    """The memory of `lender`, another library's array. `queue` is where that library worked, if it said."""
+
+    def __init__(self, lender: object, queue: Queue | None, capsule: object = None) -> None:
+        self.lender, self.queue, self._capsule = lender, queue, capsule
+        # A finaliser runs before the attributes are dropped, which is all that letting go takes.
+        super().__init__(lambda: None)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,7 +88,7 @@ class DeviceView:
     queue: Queue
     address: int
     layout: NDArray
-    owner: object
+    owner: Memory
     is_writable: bool = True
 
     @staticmethod
@@ -114,6 +140,11 @@ class DeviceView:
         """The lowest byte's address, and the one past the highest."""
         low, high = reach(self.shape, self.layout.strides, self.dtype.itemsize)
         return self.address + low, self.address + high
+
+    @property
+    def is_aligned(self) -> bool:
+        """Whether each element's address is a multiple of its size, without which a kernel faults."""
+        return not gcd(self.address, *self.layout.strides) % self.dtype.itemsize
 
     def viewed(self, take: Callable[[NDArray], NDArray]) -> DeviceView:
         view = take(self.layout)

@@ -127,7 +127,9 @@ class Tensor(OnCurrentDevice):
 TORCH = SimpleNamespace(
     Tensor=Tensor,
     cuda=SimpleNamespace(
-        current_stream=lambda device: SimpleNamespace(cuda_stream=Tensor.stream), device=Tensor.select
+        current_stream=lambda device: SimpleNamespace(cuda_stream=Tensor.stream),
+        device=Tensor.select,
+        is_initialized=lambda: True,
     ),
 )
 
@@ -159,7 +161,7 @@ class Consumer:
             fields[5:] if versioned else fields[:10]
         )
         self.address = data + offset
-        self.dtype = np.dtype(f"{'iuf???b'[code]}{bits // 8}")
+        self.dtype = np.dtype(f"{'iuf??cb'[code]}{bits // 8}")
         self.shape = (ctypes.c_int64 * rank).from_address(shape)[:] if rank else []
         self.strides = (ctypes.c_int64 * rank).from_address(strides)[:] if strides else None
 

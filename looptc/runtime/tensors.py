@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from math import gcd
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,7 +13,7 @@ from looptc.frontend.arguments import flatten_tree
 from looptc.runtime.gpu import dlpack
 from looptc.runtime.gpu.array import DeviceArray
 from looptc.runtime.gpu.driver import Card, card
-from looptc.runtime.gpu.streams import home_queue, queue_for, selected
+from looptc.runtime.gpu.streams import home_queue, selected, working_on
 from looptc.runtime.gpu.views import DeviceView, Queue
 
 T = TypeVar("T")
@@ -65,13 +64,11 @@ def with_tensors(
         cause = f"the arguments are on different GPUs: {' and '.join(map(str, sorted(ordinals)))}"
         raise DeviceError(explain(cause, "Move them to one."))
     device = card(ordinals.pop())
-    queue, must_wait = queue_for(device, on_gpu)
-    try:
+    with working_on(device, [x._view.owner if isinstance(x, DeviceArray) else x for x in on_gpu]) as queue:
         arrays.update({id(tensor): read(tensor, _view, device, queue) for tensor in on_gpu})
-        return _with_device_arrays(call())
-    finally:
-        if must_wait:
-            device.wait(queue.stream)
+        return _with_device_arrays(
+            call(), {id(arrays[id(x)]): x for x in on_gpu if isinstance(x, DeviceArray)}
+        )
 
 
 def _ordinal(tensor: Any) -> int | None:
@@ -88,20 +85,20 @@ def _ordinal(tensor: Any) -> int | None:
 
 
 def _view(tensor: Any, device: Card, queue: Queue) -> DeviceView:
-    if not isinstance(tensor, DeviceArray):
+    if isinstance(tensor, DeviceArray):
+        view = replace(tensor._view, queue=queue)
+    else:
         with selected(device, tensor):
-            view = dlpack.borrow(tensor, queue, is_mutable=home_queue(device, tensor) is not None)
-    elif (view := tensor._view).queue != queue:
-        device.order(view.queue.stream, queue.stream)
-        view = replace(view, queue=queue)
-    if gcd(view.address, *view.layout.strides) % view.dtype.itemsize:
+            view = dlpack.borrow(tensor, queue, home_queue(device, tensor))
+    if not view.is_aligned:
         raise BufferError("its elements' addresses are not multiples of their size")
     return view
 
 
-def _with_device_arrays(result: Any) -> Any:
+def _with_device_arrays(result: Any, given: dict[int, DeviceArray]) -> Any:
+    """`given` has the arguments by their views' identities, so that one which is returned stays itself."""
     if isinstance(result, DeviceView):
-        return DeviceArray(result)
+        return given[id(result)] if id(result) in given else DeviceArray(result)
     values, structure = flatten_tree(result)
-    arrays = {id(value): DeviceArray(value) for value in values if isinstance(value, DeviceView)}
+    arrays = {id(value): DeviceArray(value) for value in values if isinstance(value, DeviceView)} | given
     return structure.unflatten([arrays.get(id(value), value) for value in values])

@@ -6,7 +6,7 @@ import ctypes
 import os
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -107,6 +107,21 @@ def current_card() -> Card:
     return card(int(driver.call("cuCtxGetDevice")) if int(driver.call("cuCtxGetCurrent")) else 0)
 
 
+def ordinal_at(address: int) -> int | None:
+    """The number of the card that has this address, if one has."""
+    return _pointer_attribute(_driver().call, "DEVICE_ORDINAL", address)
+
+
+def _pointer_attribute(call: Callable[..., Any], name: str, address: int) -> int | None:
+    attribute = getattr(_driver().api.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}")
+    try:
+        return int(call("cuPointerGetAttribute", attribute, address))
+    except DeviceError as failure:
+        if _code(failure) != "INVALID_VALUE":
+            raise
+        return None
+
+
 def why_no_card() -> str | None:
     """One line on why no GPU can be used, or None if one can."""
     try:
@@ -176,6 +191,10 @@ class Card:
 
     def free(self, address: int, stream: int) -> None:
         self._clean_up("cuMemFreeAsync", address, stream)
+
+    def address_for_kernels(self, address: int) -> int | None:
+        """Where this context's kernels find another library's memory, if they can reach it."""
+        return _pointer_attribute(self.call, "DEVICE_POINTER", address)
 
     def copy_in(self, address: int, data: Bytes, stream: int) -> None:
         if data.size in (4, 8):

@@ -17,7 +17,7 @@ import numpy as np
 import looptc as lt
 from looptc.runtime.simulator.device import Simulator
 
-OUT_OF_MEMORY, NO_DEVICE, INVALID_DEVICE, INVALID_CONTEXT = 2, 100, 101, 201
+INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, INVALID_DEVICE, INVALID_CONTEXT = 1, 2, 100, 101, 201
 INVALID_PTX, NOT_FOUND, ILLEGAL_ADDRESS, UNKNOWN = 218, 500, 700, 999
 FIRST_CONTEXT, POOL = 0x1000, 0x2000
 
@@ -52,6 +52,8 @@ class FakeDriver:
         self.simulator, self.lock, self.local = Simulator(), threading.RLock(), threading.local()
         self.handles, self.objects, self.sizes = count(0x10000), {}, {}
         self.pending, self.done = defaultdict(deque), Counter()
+        # The card of each range of addresses that another library has allocated.
+        self.foreign = {}
         self.reset()
         self.cards = 0
         library = folder / "libcuda.so.1"
@@ -190,6 +192,18 @@ class FakeDriver:
     def cuMemFreeAsync(self, address, stream):
         del self.sizes[address]
         self.put(stream, lambda: self.simulator.free(address, 0))
+
+    @entry(c_void_p, c_int, c_uint64, needs_context=False)
+    def cuPointerGetAttribute(self, out, attribute, address):
+        device_pointer, device_ordinal = 3, 9
+        card = next((card for span, card in list(self.foreign.items()) if address in span), None)
+        if card is None:
+            raise Refusal(INVALID_VALUE)
+        if attribute == device_ordinal:
+            c_int.from_address(out).value = card
+        else:
+            assert attribute == device_pointer and self.contexts[-1] == FIRST_CONTEXT + card
+            c_uint64.from_address(out).value = address
 
     @entry(c_uint64, c_uint, c_size_t, c_uint64)
     def cuMemsetD32Async(self, address, word, words, stream):

@@ -1,4 +1,4 @@
-"""A small array library on the fake driver's memory, which speaks DLPack as `dlpack.h` describes it."""
+"""A small array library on the fake driver's memory, which speaks DLPack or `__cuda_array_interface__`."""
 
 import ctypes
 import struct
@@ -28,16 +28,23 @@ Deleter = ctypes.PYFUNCTYPE(None, c_void_p)
 class Memory:
     """Filled by work on a stream, and freed at once, whatever is still queued."""
 
-    def __init__(self, fake, host, stream):
+    def __init__(self, fake, host, stream, card):
         self.fake, self.host = fake, host.copy()
         self.address = fake.simulator.allocate(host.nbytes, 0)
+        fake.foreign[range(self.address, self.address + host.nbytes)] = card
         fake.put(stream, partial(fake.simulator.copy_in, self.address, self.bytes.copy(), 0))
 
     @property
     def bytes(self):
         return self.host.reshape(-1).view(np.uint8)
 
+    def read(self, stream):
+        """Brings the mirror on the host up to date with what the next work on the stream sees."""
+        self.fake.mark(stream)()
+        self.fake.simulator.copy_out(self.bytes, self.address, 0)
+
     def __del__(self):
+        self.fake.foreign.pop(range(self.address, self.address + self.host.nbytes), None)
         self.fake.simulator.free(self.address, 0)
 
 
@@ -47,7 +54,7 @@ class Array:
     stream = 7
 
     def __init__(self, fake, host, *, versioned=True, flags=0, device=(2, 0), major=1, type_code=None):
-        self.memory = Memory(fake, host, self.stream)
+        self.memory = Memory(fake, host, self.stream, device[1])
         self.view, self.dtype = self.memory.host, host.dtype
         self.versioned, self.flags, self.device, self.major = versioned, flags, device, major
         self.type_code = TYPE_CODES[host.dtype.kind] if type_code is None else type_code
@@ -59,8 +66,7 @@ class Array:
 
     def get(self):
         """The values, as the next work on the library's own stream sees them."""
-        self.memory.fake.mark(self.stream)()
-        self.memory.fake.simulator.copy_out(self.memory.bytes, self.memory.address, 0)
+        self.memory.read(self.stream)
         return self.view.copy()
 
     def __dlpack_device__(self):
@@ -144,6 +150,34 @@ CUPY = SimpleNamespace(
         get_current_stream=lambda device: SimpleNamespace(ptr=CupyArray.stream), Device=CupyArray.select
     ),
 )
+
+
+class Described:
+    """An array with only `__cuda_array_interface__`. `changes` replaces entries, and `...` removes one."""
+
+    def __init__(
+        self, fake, host, *, take=np.asarray, stream=19, version=3, card=0, is_read_only=False, changes=()
+    ):
+        self.memory, self.stream = Memory(fake, host, stream, card), stream
+        self.view = view = take(self.memory.host)
+        address = self.memory.address + view.ctypes.data - self.memory.host.ctypes.data
+        self.entries = {
+            "shape": view.shape,
+            "typestr": view.dtype.str,
+            "data": (address if view.size else 0, is_read_only),
+            "strides": None if view.flags.c_contiguous else view.strides,
+            "version": version,
+            "stream": stream if version == 3 else ...,
+            **dict(changes),
+        }
+
+    @property
+    def __cuda_array_interface__(self):
+        return {key: value for key, value in self.entries.items() if value is not ...}
+
+    def get(self):
+        self.memory.read(self.stream)
+        return self.view.copy()
 
 
 class Consumer:

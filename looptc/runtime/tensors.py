@@ -1,4 +1,4 @@
-"""Takes other libraries' arrays through DLPack, without a copy."""
+"""Takes other libraries' arrays through DLPack or `__cuda_array_interface__`, without a copy."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ import numpy as np
 
 from looptc.errors import DeviceError, TraceError, explain
 from looptc.frontend.arguments import flatten_tree
-from looptc.runtime.gpu import dlpack
+from looptc.runtime.gpu import array_interface, dlpack
 from looptc.runtime.gpu.array import DeviceArray
-from looptc.runtime.gpu.driver import Card, card
+from looptc.runtime.gpu.driver import Card, card, current_card
 from looptc.runtime.gpu.streams import home_queue, selected, working_on
 from looptc.runtime.gpu.views import DeviceView, Queue
 
@@ -26,7 +26,9 @@ def has_tensors(leaves: Sequence[Any]) -> bool:
 
 
 def is_tensor(leaf: object) -> bool:
-    return hasattr(type(leaf), "__dlpack__") and not isinstance(leaf, np.ndarray | np.generic)
+    if isinstance(leaf, np.ndarray | np.generic):
+        return False
+    return hasattr(type(leaf), "__dlpack__") or array_interface.is_offered_by(leaf)
 
 
 def with_tensors(
@@ -60,10 +62,11 @@ def with_tensors(
             ordinals.add(ordinal)
     if not on_gpu:
         return call()
+    ordinals.discard(array_interface.ANY_CARD)
     if len(ordinals) > 1:
         cause = f"the arguments are on different GPUs: {' and '.join(map(str, sorted(ordinals)))}"
         raise DeviceError(explain(cause, "Move them to one."))
-    device = card(ordinals.pop())
+    device = card(ordinals.pop()) if ordinals else current_card()
     with working_on(device, [x._view.owner if isinstance(x, DeviceArray) else x for x in on_gpu]) as queue:
         arrays.update({id(tensor): read(tensor, _view, device, queue) for tensor in on_gpu})
         return _with_device_arrays(
@@ -73,6 +76,8 @@ def with_tensors(
 
 def _ordinal(tensor: Any) -> int | None:
     """The GPU's number, or None for the host's memory."""
+    if not hasattr(type(tensor), "__dlpack__"):
+        return array_interface.ordinal_of(tensor)
     # PyTorch exports such a tensor's memory, which holds the opposite of its values.
     if hasattr(type(tensor), "is_neg") and tensor.is_neg():
         raise BufferError("it is negated lazily, which `resolve_neg()` undoes")
@@ -87,6 +92,8 @@ def _ordinal(tensor: Any) -> int | None:
 def _view(tensor: Any, device: Card, queue: Queue) -> DeviceView:
     if isinstance(tensor, DeviceArray):
         view = replace(tensor._view, queue=queue)
+    elif not hasattr(type(tensor), "__dlpack__"):
+        view = array_interface.borrow(tensor, device, queue)
     else:
         with selected(device, tensor):
             view = dlpack.borrow(tensor, queue, home_queue(device, tensor))

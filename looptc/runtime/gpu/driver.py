@@ -18,14 +18,17 @@ from looptc.runtime.gpu.device import Bytes, Dim3
 # The legacy default stream, as both the driver and DLPack number it.
 DEFAULT_STREAM = 1
 
-# CUDA 11.2 brought memory pools.
-_OLDEST_DRIVER = 11020
+# No release of cuda-bindings that looptc accepts supports an older one.
+_OLDEST_DRIVER = 12000
+# CUDA 12.0 brought this function, through which cuda-bindings 13 finds every other.
+_LOOKUP = "cuGetProcAddress_v2"
 # At each wait the pool gives back idle memory past this share of the card's, for other libraries to use.
 _POOLED_SHARE = 0.25
 _TEXT_BYTES = 4096
 
 _SIMULATE = 'Without a GPU, `target="cuda-sim"` runs the same kernels.'
 _UPDATE = "Update NVIDIA's driver, or install the cuda-bindings release that suits its CUDA version."
+_TOO_OLD = "Update it to one for CUDA 12.0 or later."
 _NO_DEVICE = f"Check `nvidia-smi` and CUDA_VISIBLE_DEVICES. {_SIMULATE}"
 _SPAWN = 'Start worker processes with the "spawn" method.'
 _RESTART = 'CUDA cannot go on in this process. If the fault is looptc\'s, `target="cuda-sim"` can locate it.'
@@ -65,7 +68,7 @@ class _Driver:
         version = self.call("cuDriverGetVersion")
         if version < _OLDEST_DRIVER:
             cause = f"NVIDIA's driver is for CUDA {version // 1000}.{version % 1000 // 10}, which is too old"
-            raise DeviceError(explain(cause, "Update it to one for CUDA 11.2 or later."))
+            raise DeviceError(explain(cause, _TOO_OLD))
 
     def call(self, name: str, *arguments: Any) -> Any:
         """The function's result, if it has one."""
@@ -75,6 +78,9 @@ class _Driver:
             status, *results = getattr(self.api, name)(*arguments)
         except RuntimeError as error:
             # The bindings raise this when the library, or a function in it, is missing.
+            if name == "cuInit" and _LOOKUP in str(error):
+                cause = "NVIDIA's driver is too old for cuda-bindings to load it"
+                raise DeviceError(explain(cause, _TOO_OLD)) from error
             advice = f"Install NVIDIA's driver. {_SIMULATE}" if name == "cuInit" else _UPDATE
             raise DeviceError(explain(f"NVIDIA's driver cannot be used: {error}", advice)) from error
         if status != self.api.CUresult.CUDA_SUCCESS:

@@ -47,6 +47,13 @@ def host_bytes(address, size):
     return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
 
 
+def build_library(source, folder):
+    library = folder / "libcuda.so.1"
+    command = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", library, "-x", "c", "-"]
+    subprocess.run(command, input=source, text=True, check=True)
+    return library
+
+
 class FakeDriver:
     def __init__(self, folder):
         self.simulator, self.lock, self.local = Simulator(), threading.RLock(), threading.local()
@@ -56,12 +63,9 @@ class FakeDriver:
         self.foreign = {}
         self.reset()
         self.cards = 0
-        library = folder / "libcuda.so.1"
-        command = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", library, "-x", "c", "-"]
-        subprocess.run(command, input=LIBRARY, text=True, check=True)
         self.callbacks = {name: self._callback(name, *details) for name, details in SIGNATURES.items()}
         self.lookup = ctypes.CFUNCTYPE(c_int, c_char_p, POINTER(c_void_p))(self._lookup)
-        loaded = ctypes.CDLL(library)
+        loaded = ctypes.CDLL(build_library(LIBRARY, folder))
         self.callbacks["cuGetProcAddress"] = loaded.cuGetProcAddress_v2
         c_void_p.in_dll(loaded, "lookup").value = ctypes.cast(self.lookup, c_void_p).value
         # The bindings keep these addresses for as long as the process lives.

@@ -53,7 +53,7 @@ def test_each_thread_uses_the_primary_context_of_its_current_card_and_keeps_its_
     ("setting", "message"),
     [
         ({"cards": 0}, "CUDA_ERROR_NO_DEVICE.*CUDA_VISIBLE_DEVICES.*cuda-sim"),
-        ({"version": 11010}, "CUDA 11.1, which is too old.*Update"),
+        ({"version": 11080}, "CUDA 11.8, which is too old.*CUDA 12.0 or later"),
         ({"capability": (7, 0)}, "capability 7.0, and looptc needs 7.5"),
         ({"capability": (7, 5)}, "sm_80 cannot run on this sm_75 card.*no `arch`"),
         ({"memory": 16}, "not enough free memory for 40 bytes.*smaller arrays"),
@@ -114,13 +114,30 @@ def test_without_the_bindings_there_is_still_ptx(fake, monkeypatch):
         compiled(X)
 
 
+FIRST_CALL = """
+    import sys, numpy as np, looptc as lt
+    assert "cuda" not in sys.modules
+    try:
+        lt.jit(np.exp, target="cuda")(np.ones(2))
+    except lt.DeviceError as error:
+        print(error)
+"""
+
+
 def test_without_a_driver(fake_library):
-    script = """
-        import sys, numpy as np, looptc as lt
-        assert "cuda" not in sys.modules
-        try:
-            lt.jit(np.exp, target="cuda")(np.ones(2))
-        except lt.DeviceError as error:
-            print(error)
+    assert "Install NVIDIA's driver" in run_script(FIRST_CALL)
+
+
+def test_a_driver_too_old_for_the_bindings_to_load_is_not_called_missing(fake_library, tmp_path):
+    cuda_11 = """
+        int cuInit(unsigned flags) { return 0; }
+        int cuDriverGetVersion(int *version) { *version = 11080; return 0; }
     """
-    assert "Install NVIDIA's driver" in run_script(script)
+    fake_driver.build_library(cuda_11, tmp_path)
+    message = run_script(FIRST_CALL, LD_LIBRARY_PATH=str(tmp_path))
+    assert "too old" in message and "CUDA 12.0 or later" in message
+
+
+def test_the_oldest_driver_serves(fake, double):
+    fake.version = 12000
+    assert_array_equal(double(X), 2 * X)

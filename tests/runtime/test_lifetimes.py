@@ -64,6 +64,39 @@ def test_a_dropped_function_frees_its_code_and_its_constants():
     assert [part() for part in parts] == [None] * len(parts)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="relies on Linux to fill the highest gap first")
+def test_code_loads_when_the_free_pages_lie_on_both_sides_of_a_large_array():
+    script = """
+        import mmap, os, numpy as np, looptc as lt
+        from looptc.codegen.llvm import engine
+
+        def mapped(size):
+            return np.frombuffer(mmap.mmap(-1, size, prot=mmap.PROT_READ), np.uint8)
+
+        def load_with_one_free_page_above(*arguments, load=engine.load):
+            while (page := mapped(mmap.PAGESIZE)).ctypes.data > large.ctypes.data:
+                fillers.append(page)
+            spare.pop()
+            return load(*arguments)
+
+        spare = [mapped(mmap.PAGESIZE) for _ in range(20)]
+        large, fillers = mapped(3 << 30), []
+        engine.load = load_with_one_free_page_above
+
+        def is_right(function):
+            x = np.linspace(0, 1, 500_000, dtype=np.float32)
+            return np.allclose(lt.jit(function)(x), function(x))
+
+        # The first brings the runtime's own code, and the second comes from the disk cache.
+        assert is_right(lambda x: np.exp(x)) and is_right(lambda x: np.exp(x))
+        child = os.fork()
+        assert is_right(lambda x: np.tanh(x))
+        if child:
+            print(os.waitpid(child, 0)[1])
+    """
+    assert run_script(script) == "0"
+
+
 def test_threads_compile_different_functions_at_once():
     x = np.arange(200_000).reshape(400, -1)
 

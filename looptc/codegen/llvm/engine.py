@@ -40,7 +40,9 @@ def _machine(cpu: Cpu) -> Any:
 def _jit() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.create_lljit_compiler()
+    # JITLink maps an object as one block. The default linker maps code and constants apart, and aborts the
+    # process if a large array lies between them, since the small code model reaches only 2 GiB.
+    return llvm.create_lljit_compiler(use_jit_link=True)
 
 
 def prepare(text: str, machine: Any, speed_level: int) -> tuple[Any, Any]:

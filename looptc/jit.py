@@ -12,6 +12,7 @@ import numpy as np
 
 from looptc import settings
 from looptc.errors import TraceError, explain
+from looptc.float_mode import default_float_mode
 from looptc.frontend.arguments import flatten
 from looptc.frontend.context import is_tracing
 from looptc.frontend.inputs import leaf_names
@@ -247,6 +248,7 @@ class JitFunction:
                 return variant
         return None
 
+    @default_float_mode()
     def _lower(
         self,
         target: Target,

@@ -10,6 +10,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from looptc.errors import explain
+from looptc.float_mode import default_float_mode
 from looptc.frontend.trace import Trace
 from looptc.fusion.decisions import Decision
 from looptc.fusion.fuse import Fused
@@ -52,7 +53,7 @@ class Program:
 
     def _fuse(self) -> tuple[LoopProgram, list[Fused]]:
         """A call that finds its code in the disk cache never needs this."""
-        with COMPILER_LOCK:
+        with COMPILER_LOCK, default_float_mode():
             if self._fused is None:
                 policy = GPU_POLICY if self._target.is_gpu else CPU_POLICY
                 self._fused = graph_to_loops(self._trace.graph, policy)
@@ -192,7 +193,7 @@ class Program:
     def _through_cache(self, choice: object, scheduled: Callable[[], Routines]) -> Compiled:
         """`choice` must hold all that `scheduled` depends on, beyond the trace and the processor."""
         trace, cpu = self._trace, host_cpu()
-        with COMPILER_LOCK:
+        with COMPILER_LOCK, default_float_mode():
             binary = cached_binary(
                 ProgramKey(trace, cpu, choice),
                 lambda: build_binary(trace, loops_to_kernel(scheduled(), trace, cpu), cpu),
@@ -281,7 +282,7 @@ class Schedule(Steps):
         source, gpu = self._source, target.gpu()
         kind = SimulatedCompiled if target.name == "cuda-sim" else GpuCompiled
         with COMPILER_LOCK:
-            make_plan = partial(loops_to_plan, self._loops, source._trace, gpu)
+            make_plan = default_float_mode()(partial(loops_to_plan, self._loops, source._trace, gpu))
             return kind(source._trace, source._structure, make_plan, gpu)
 
     def _compile(self, cpu: Cpu) -> Compiled:

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import math
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
-from pathlib import Path
 
+from looptc.cgroups import cpu_quota
 from looptc.errors import Error
 
 # Far above any machine's core count. Each thread has its own scratch, so a slip of the finger is costly.
 MAX_THREADS = 4096
-
-# cgroups version 2, and then version 1. loky reads the same, but importing it takes five warm first calls.
-_CGROUP = Path("/sys/fs/cgroup")
-_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
 
 _disabled: ContextVar[bool] = ContextVar("looptc_disabled")
 
@@ -53,16 +48,8 @@ def thread_count() -> int:
     requested = requested_threads()
     if requested is not None:
         return requested
-    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min(allowed, _quota() or allowed)
-
-
-def _quota() -> int | None:
-    """The CPUs' worth of time that the process's container may use, if it has a limit."""
-    for names in _QUOTA_FILES:
-        # No limit reads as "max", or as -1.
-        with suppress(OSError, ValueError):
-            quota, period = map(int, " ".join((_CGROUP / name).read_text() for name in names).split())
-            if quota > 0 and period > 0:
-                return math.ceil(quota / period)
-    return None
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
+    # Each thread has its own affinity, and the one that asks may be pinned.
+    allowed = len(os.sched_getaffinity(os.getpid()) | os.sched_getaffinity(0))
+    return min(allowed, cpu_quota() or allowed)

@@ -7,7 +7,8 @@ PACKAGE = Path(__file__).parents[1] / "looptc"
 
 # From the bottom up. The table of operations holds their bodies, so it needs the LLVM writer and the maths.
 LAYERS = [
-    *("errors", "walk", "lock", "settings", "target", "gpu_target", "shapes", "fingerprint"),
+    *("errors", "walk", "lock", "cgroups", "float_mode", "settings", "target", "gpu_target"),
+    *("shapes", "fingerprint"),
     *("codegen.llvm", "codegen.maths", "operations"),
     *("graph", "frontend", "fusion", "ir", "schedule", "codegen", "stages", "runtime"),
     *("export", "tuning", "profiling", "program", "jit", "lower", "pickles"),

@@ -11,19 +11,18 @@ import os
 import sys
 
 from looptc.codegen.llvm.builder import Function, Module
-from looptc.codegen.llvm.types import I8, I32, I64, POINTER, VOID, Type
+from looptc.codegen.llvm.types import I8, I32, I64, POINTER, VOID
 from looptc.codegen.llvm.values import Value
 from looptc.export import abi
 from looptc.export.processor import portable_function
-from looptc.runtime.records import Record
+from looptc.runtime import affinity
+from looptc.runtime.records import WORD_BYTES, Record
 from looptc.runtime.threads import POOL_DEFINITIONS, POOL_NAME, WORKER_FIELDS, Pool, Share
 from looptc.settings import MAX_THREADS
 from looptc.target import Cpu
 
 _COUNT_NAME = "looptc_thread_count"
 _FORGET_NAME = "looptc.forget_workers"
-# The bits in glibc's `cpu_set_t`.
-_CPU_SET = Type("int", 1024)
 
 
 def define_set_threads(module: Module, cpu: Cpu) -> None:
@@ -91,9 +90,10 @@ def _requested(function: Function) -> Value:
 
 def _allowed(function: Function) -> Value:
     online = function.constant(I32, os.sysconf_names["SC_NPROCESSORS_ONLN"])
-    count = function.variable(I64, function.call("sysconf", I64, online))
+    count = function.call("sysconf", I64, online)
     if sys.platform == "linux":
-        mask, size = function.variable(_CPU_SET), function.constant(I64, _CPU_SET.bits // 8)
-        with function.if_(function.call("sched_getaffinity", I32, online.like(0), size, mask.pointer).eq(0)):
-            count.set(mask.get().intrinsic("ctpop").convert("trunc", I64))
-    return count.get()
+        cpus = function.stack(affinity.CPU_SET_WORDS * WORD_BYTES)
+        affinity.emit_clear(cpus)
+        allowed = affinity.emit_add_allowed(cpus)
+        return (allowed > 0).select(allowed, count)
+    return count

@@ -6,12 +6,16 @@ repeated call finds its data in the same core's cache, and then from the others'
 Workers enter a job through the gate: one word that holds the job's number, whether it is open, and how
 many workers are inside. The caller works too. When no chunk is left it shuts the gate and waits only for
 those inside, never for one that is still waking.
+
+A new thread inherits its maker's floating-point mode and affinity. A worker keeps neither: it does each job
+in the mode of that job's caller, and may run on all of the process's CPUs.
 """
 
 from __future__ import annotations
 
 import ctypes
 import os
+import sys
 from ctypes import c_char, c_int64, c_void_p
 from functools import cache
 
@@ -21,7 +25,8 @@ from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Function, Module
 from looptc.codegen.llvm.types import BOOL, I32, I64, POINTER, VOID
 from looptc.codegen.llvm.values import Operand, Value
-from looptc.runtime import abi
+from looptc.float_mode import FloatMode
+from looptc.runtime import abi, affinity
 from looptc.runtime.cache.store import runtime_code
 from looptc.runtime.records import Record, define_function, imported
 from looptc.target import host_cpu
@@ -51,7 +56,9 @@ WORKER_FIELDS = ("started", "busy", "sleepers", "gate")
 
 
 class Share(ctypes.Structure):
-    _fields_ = (("next", c_int64), ("end", c_int64), ("padding", c_char * _SEPARATION))
+    """`thread` is the `pthread_t` of the worker that starts on it, or 0."""
+
+    _fields_ = (("next", c_int64), ("end", c_int64), ("thread", c_int64), ("padding", c_char * _SEPARATION))
 
 
 class Pool(ctypes.Structure):
@@ -65,6 +72,9 @@ class Pool(ctypes.Structure):
         ("context", c_void_p),
         ("share_count", c_int64),
         ("smallest_chunk", c_int64),
+        ("float_mode", FloatMode),
+        ("cpus", c_int64 * affinity.CPU_SET_WORDS),
+        ("cpu_count", c_int64),
         ("mutex", c_char * _SEPARATION),
         ("gate", c_int64),
         ("wakeup", c_char * _SEPARATION),
@@ -116,6 +126,27 @@ def _replace(pointer: Value, old: Value, new: Value) -> Value:
     function = pointer.function
     pair = function.instruction(VOID, f"cmpxchg {pointer}, {old}, {new} seq_cst seq_cst")
     return function.instruction(BOOL, f"extractvalue {{i64, i1}} {pair.name}, 1")
+
+
+def _emit_save_mode(mode: Value) -> None:
+    # On x86 the C library would also save the x87 unit's state, which is slow, and which no kernel uses.
+    name, result = ("llvm.x86.sse.stmxcsr", VOID) if host_cpu().is_x86 else ("fegetenv", I32)
+    mode.function.call(name, result, mode)
+
+
+def _emit_adopt_mode(mode: Value) -> None:
+    name, result = ("llvm.x86.sse.ldmxcsr", VOID) if host_cpu().is_x86 else ("fesetenv", I32)
+    mode.function.call(name, result, mode)
+
+
+def _emit_spread(function: Function, pool: Record) -> None:
+    """Lets the workers also run on the CPUs that the process has gained since the last time."""
+    count = affinity.emit_add_allowed(pool.address("cpus"))
+    with function.for_(1, count.eq(pool["cpu_count"]).select(1, pool["size"])) as worker:
+        thread = Record(Share, pool["shares"]).neighbour(worker)["thread"]
+        with function.if_(thread.ne(0)):
+            affinity.emit_confine(thread, pool.address("cpus"))
+    pool["cpu_count"] = count
 
 
 def _define_relax(module: Module) -> None:
@@ -171,6 +202,7 @@ def _define_worker(module: Module) -> None:
             leave.when((state & _OPEN).eq(0))
             entered = _replace(gate, state, state + 1)
             with function.if_(entered):
+                _emit_adopt_mode(pool.address("float_mode"))
                 function.call("drain", VOID, worker)
                 _update(gate, "add", -1)
             leave.when(entered)
@@ -192,11 +224,14 @@ def _emit_start(function: Function, pool: Record) -> None:
     pool["started"] = 1
     function.call("pthread_mutex_init", I32, pool.address("mutex"), null)
     function.call("pthread_cond_init", I32, pool.address("wakeup"), null)
-    handle = function.stack(8)
     with function.for_(1, pool["size"]) as worker:
+        share, number = Record(Share, pool["shares"]).neighbour(worker), worker.convert("inttoptr", POINTER)
+        arguments = share.address("thread"), null, function.address_of("worker"), number
         # If the system refuses a thread, the others take its share.
-        number = worker.convert("inttoptr", POINTER)
-        function.call("pthread_create", I32, handle, null, function.address_of("worker"), number)
+        with function.if_(function.call("pthread_create", I32, *arguments).ne(0)):
+            share["thread"] = 0
+    affinity.emit_clear(pool.address("cpus"))
+    pool["cpu_count"] = 0
 
 
 def _define_parallel(module: Module) -> None:
@@ -216,10 +251,15 @@ def _define_parallel(module: Module) -> None:
         function.return_()
     with function.if_(pool["started"].eq(0), rare=True):
         _emit_start(function, pool)
+    # Not only at the start, when the main thread may itself have been pinned for a while.
+    if sys.platform == "linux":
+        with function.if_(pool["cpu_count"] < pool["size"], rare=True):
+            _emit_spread(function, pool)
 
     length, longer = count.binary("udiv", share_count), count.binary("urem", share_count)
     pool["task"], pool["context"], pool["share_count"] = task, context, share_count
     pool["smallest_chunk"] = length.binary("udiv", SMALLEST_CHUNK_DIVISOR).intrinsic("smax", grain)
+    _emit_save_mode(pool.address("float_mode"))
     with function.for_(0, share_count) as position:
         share = Record(Share, pool["shares"]).neighbour(position)
         share["next"] = position * length + position.intrinsic("smin", longer)

@@ -14,6 +14,8 @@ import looptc as lt
 from looptc.export.abi import Status
 from looptc.target import host_cpu
 from tests.export.harness import STRICT, Library, build, run
+from tests.runtime.float_modes import float_mode, needs_modes
+from tests.runtime.test_threads import needs_two_cpus, on_a_pinned_thread
 
 OK = (Status.OK, "")
 WEIGHTS = np.arange(40 * 24, dtype=np.float32).reshape(40, 24) % 7
@@ -46,6 +48,25 @@ def test_two_functions_share_one_pool_between_threads_and_across_a_fork(tmp_path
     assert run(program, cwd=tmp_path, env={"LOOPTC_NUM_THREADS": "2"}) == "2 2\n2\n"
     program, one = build(tmp_path, source, "-fno-PIE", "-no-pie"), str(min(os.sched_getaffinity(0)))
     assert run("taskset", "-c", one, program, cwd=tmp_path, env={"PATH": os.environ["PATH"]}) == "1 1\n1\n"
+
+
+@needs_modes
+def test_workers_follow_the_callers_floating_point_mode(tmp_path):
+    export(tmp_path, doubled, vector("float32"))
+    call, x = Library(tmp_path), np.full(1 << 22, 1e-39, np.float32)
+    for mode in ("flush", "default") * 5:
+        with float_mode(mode):
+            found, expected = np.ones_like(x), doubled(x)
+            assert call("doubled_run", len(x), x, found) == OK
+        assert np.array_equal(found, expected)
+
+
+@needs_two_cpus
+def test_a_pinned_thread_chooses_a_thread_for_each_cpu_of_the_process(tmp_path, monkeypatch):
+    export(tmp_path, doubled, vector("float32"))
+    call = Library(tmp_path)
+    monkeypatch.delenv("LOOPTC_NUM_THREADS")
+    assert on_a_pinned_thread(lambda: call("looptc_set_threads", 0)[0]) == len(os.sched_getaffinity(0))
 
 
 def test_the_manuals_program(tmp_path):

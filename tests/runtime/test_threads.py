@@ -4,19 +4,30 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from ctypes import c_int64, c_void_p
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
+import looptc as lt
 from looptc import settings
 from looptc.codegen.kernel import PARALLEL_NAME
 from looptc.errors import Error
+from looptc.runtime import threads
 from looptc.runtime.threads import ThreadPool
+from looptc.target import host_cpu
+from tests.runtime.float_modes import MODES, float_mode, mode_signs, needs_modes
 from tests.runtime.processes import run_script
 
 TASK = ctypes.CFUNCTYPE(None, c_void_p, c_int64, c_int64, c_int64)
 PARALLEL = ctypes.CFUNCTYPE(None, TASK, c_void_p, c_int64, c_int64)
 THREADS = 3
+
+needs_two_cpus = pytest.mark.skipif(
+    sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs an affinity of two CPUs"
+)
 
 
 def run(pool, count, grain, during=lambda worker: None):
@@ -38,6 +49,13 @@ def run_on_every_thread(pool):
     """One iteration for each thread, none of which ends until all have begun."""
     barrier = threading.Barrier(pool.size, timeout=60)
     return run(pool, pool.size, 1, lambda worker: barrier.wait())
+
+
+def on_every_thread(pool, look):
+    """What each thread sees, by its number."""
+    barrier, seen = threading.Barrier(pool.size, timeout=60), {}
+    run(pool, pool.size, 1, lambda worker: (seen.setdefault(worker, look()), barrier.wait()))
+    return [seen[worker] for worker in range(pool.size)]
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +108,80 @@ def test_a_forked_child_starts_its_own_workers_and_both_exit():
     assert run_script(script) == "3 0"
 
 
+@needs_modes
+@pytest.mark.parametrize("through_libm", [False, True])
+def test_workers_do_each_job_in_its_callers_floating_point_mode(monkeypatch, through_libm):
+    if through_libm:
+        # What every processor but x86 does.
+        other = replace(host_cpu(), triple="other")
+        monkeypatch.setattr(threads, "host_cpu", lambda: other)
+        monkeypatch.setattr(threads, "_code", threads._code.__wrapped__)
+    pool, seen = ThreadPool(THREADS), {}
+    for mode in ("flush", "default", "upward", "flush", "default"):
+        with float_mode(mode):
+            assert on_every_thread(pool, mode_signs) == [seen.setdefault(mode, mode_signs())] * THREADS
+    assert len(set(seen.values())) == len(MODES)
+
+
+@needs_modes
+@pytest.mark.parametrize("target", ["cpu", "cuda-sim"])
+@pytest.mark.parametrize("mode", ["flush", "upward"])
+def test_code_does_not_keep_the_mode_that_it_was_compiled_in(mode, target):
+    def nudge(x):
+        return x + 1e-39, x + 0.7
+
+    x = np.zeros(3, np.float32)
+    with float_mode(mode):
+        before = mode_signs()
+        compiled = lt.jit(nudge).lower(x).compile(target)
+        assert mode_signs() == before
+    np.testing.assert_array_equal(compiled(x), nudge(x))
+
+
+@contextmanager
+def pinned():
+    """This thread alone."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(allowed)])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def on_a_pinned_thread(function):
+    with ThreadPoolExecutor(1) as other:
+        return other.submit(pinned()(function)).result()
+
+
+def workers_affinities(pool):
+    return on_every_thread(pool, lambda: os.sched_getaffinity(0))[1:]
+
+
+@needs_two_cpus
+def test_a_pinned_thread_confines_neither_the_workers_nor_their_number(monkeypatch):
+    pool, allowed = ThreadPool(2), os.sched_getaffinity(0)
+    assert on_a_pinned_thread(lambda: workers_affinities(pool)) == [allowed]
+    monkeypatch.delenv("LOOPTC_NUM_THREADS")
+    assert on_a_pinned_thread(settings.thread_count) == settings.thread_count()
+
+
+@needs_two_cpus
+def test_workers_stay_within_a_confined_process_until_it_is_set_free():
+    script = """
+        import os
+        from tests.runtime.test_threads import ThreadPool, pinned, workers_affinities
+        pool = ThreadPool(2)
+        for _ in range(2):
+            with pinned():
+                assert workers_affinities(pool) == [os.sched_getaffinity(0)]
+            assert workers_affinities(pool) == [os.sched_getaffinity(0)]
+            if child := os.fork():
+                raise SystemExit(os.waitpid(child, 0)[1] != 0)
+    """
+    run_script(script)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_job_completes_when_no_thread_can_be_made():
     script = """
@@ -115,9 +207,8 @@ def test_the_thread_count_is_the_setting_or_else_the_allowance(monkeypatch):
     monkeypatch.setenv("LOOPTC_NUM_THREADS", "5")
     assert settings.thread_count() == 5
     monkeypatch.delenv("LOOPTC_NUM_THREADS")
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, [min(allowed)])
-    try:
-        assert settings.thread_count() == 1
-    finally:
-        os.sched_setaffinity(0, allowed)
+    script = """
+        from tests.runtime.test_threads import pinned, settings
+        print(pinned()(settings.thread_count)())
+    """
+    assert run_script(script) == "1"

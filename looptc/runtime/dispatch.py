@@ -99,7 +99,8 @@ class Output(ctypes.Structure):
 class Plan(ctypes.Structure):
     """`measure(frame)`, if there is one, checks the symbols and fills in the sizes; it gives a `Verdict`.
 
-    `share_memory(a, b)` settles whether two arrays with crossing spans overlap. `raise_fault(bytes)` raises.
+    `share_memory(a, b)` settles whether two arrays with crossing spans overlap, and `overlaps_itself(a)`
+    whether one with interleaved axes does. `raise_fault(bytes)` raises.
     """
 
     _fields_ = (
@@ -118,6 +119,7 @@ class Plan(ctypes.Structure):
         ("scratch_slot", c_int64),
         ("work_slot", c_int64),
         ("share_memory", py_object),
+        ("overlaps_itself", py_object),
         ("raise_fault", py_object),
     )
 
@@ -134,6 +136,7 @@ def _entry_definition() -> abi.MethodDefinition:
         _define_follow,
         _define_array_fits,
         _define_check_arguments,
+        _define_axes_interleave,
         _define_check_overlap,
         _define_new_output,
         define_watch,
@@ -235,8 +238,29 @@ def _define_check_arguments(module: Module) -> None:
     function.return_(function.call("check_overlap", I64, plan_pointer, frame, arguments))
 
 
+def _define_axes_interleave(module: Module) -> None:
+    """Whether an axis steps into the span of those with shorter strides. No slice or transpose does."""
+    function = define_function(module, "axes_interleave", BOOL, [POINTER])
+    array = Record(abi.ArrayObject, function.parameters[0])
+    rank, shape, strides = array["rank"], array["shape"], array["strides"]
+
+    def last_and_step(axis: Value) -> tuple[Value, Value]:
+        stride = word(strides, axis).load(I64)
+        return word(shape, axis).load(I64) - 1, stride.intrinsic("smax", -stride)
+
+    with function.for_(0, rank) as axis:
+        last, step = last_and_step(axis)
+        span = function.variable(I64, Record(abi.DTypeObject, array["dtype"])["item_size"])
+        with function.for_(0, rank) as other:
+            other_last, other_step = last_and_step(other)
+            is_inner = other.ne(axis) & (other_step <= step)
+            span.set(span.get() + is_inner.select(other_last * other_step, 0))
+        _return_if((last > 0) & (step < span.get()), True)
+    function.return_(False)
+
+
 def _define_check_overlap(module: Module) -> None:
-    """No written array may share memory with another argument. The span of what is no array is empty."""
+    """No written array may overlap itself or another argument. The span of what is no array is empty."""
     function = define_function(module, "check_overlap", I64, [POINTER, POINTER, POINTER])
     plan_pointer, frame, arguments = function.parameters
     plan = Record(Plan, plan_pointer)
@@ -246,17 +270,24 @@ def _define_check_overlap(module: Module) -> None:
         slot = word(frame, guards.neighbour(position)["span_slot"])
         return [word(slot, end).load(I64) for end in range(2)]
 
+    def miss_if(test: str, *positions: Value) -> None:
+        answer = _call_python(function, plan[test], *(word(arguments, k).load(POINTER) for k in positions))
+        _return_if(answer.eq(0), Verdict.RAISED)
+        overlaps = answer.eq(imported(function, "_Py_TrueStruct"))
+        function.call("Py_DecRef", VOID, answer)
+        _return_if(overlaps, Verdict.MISS)
+
     with function.for_(0, count) as first:
-        is_written = (guards.neighbour(first)["flags"] & abi.WRITEABLE).ne(0)
-        with function.for_(0, is_written.select(count, 0)) as second:
+        flags = guards.neighbour(first)["flags"]
+        with (
+            function.if_(flags.eq(abi.WRITEABLE)),  # Written, and not contiguous.
+            function.if_(function.call("axes_interleave", BOOL, word(arguments, first).load(POINTER))),
+        ):
+            miss_if("overlaps_itself", first)
+        with function.for_(0, (flags & abi.WRITEABLE).ne(0).select(count, 0)) as second:
             (low, high), (other_low, other_high) = span(first), span(second)
             with function.if_(first.ne(second) & (low < other_high) & (other_low < high)):
-                pair = [word(arguments, position).load(POINTER) for position in (first, second)]
-                answer = _call_python(function, plan["share_memory"], *pair)
-                _return_if(answer.eq(0), Verdict.RAISED)
-                overlaps = answer.eq(imported(function, "_Py_TrueStruct"))
-                function.call("Py_DecRef", VOID, answer)
-                _return_if(overlaps, Verdict.MISS)
+                miss_if("share_memory", first, second)
     function.return_(Verdict.FITS)
 
 

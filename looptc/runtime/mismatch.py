@@ -40,7 +40,7 @@ def find_mismatch(trace: Trace, leaves: Sequence[Any]) -> Mismatch | None:
 
 
 def check_arrays(trace: Trace, leaves: Sequence[Any]) -> None:
-    """Raises if the function writes to a read-only argument, or would see swapped bytes converted."""
+    """Raises if a written argument is read-only or overlaps itself, or swapped bytes would be converted."""
     for argument, leaf in zip(trace.arguments, leaves, strict=True):
         if not (isinstance(argument, ArrayArgument) and isinstance(leaf, np.ndarray | DeviceView)):
             continue
@@ -49,6 +49,10 @@ def check_arrays(trace: Trace, leaves: Sequence[Any]) -> None:
         ):
             cause = f"assignment destination is read-only: `{trace.graph.name}` writes to `{argument.name}`"
             raise ValueError(explain(cause, "Pass a writable copy."))
+        if argument.written and overlaps_itself(leaf.layout if isinstance(leaf, DeviceView) else leaf):
+            cause = f"`{trace.graph.name}` writes to `{argument.name}`, whose elements overlap in memory"
+            advice = "Pass a copy, or pass the array behind this sliding window or broadcast and index that."
+            raise TraceError(explain(cause, advice))
         if trace.byte_views and not leaf.dtype.isnative:
             raise byte_order_error(f"`{argument.name}`", trace.byte_views[0])
 
@@ -74,6 +78,14 @@ def share_memory(first: object, second: object) -> bool:
     if not (isinstance(first, np.ndarray) and isinstance(second, np.ndarray)):
         return False
     return bool(np.may_share_memory(first, second, max_work=OVERLAP_SEARCH_STEPS))  # type: ignore[arg-type]
+
+
+def overlaps_itself(array: np.ndarray[Any, Any]) -> bool:
+    """Whether two subscripts reach one byte. If so, they also do with 0 up to the first axis that differs."""
+    if array.flags.forc:
+        return False
+    parts = (array[(0,) * axis] for axis in range(array.ndim))
+    return any(share_memory(part[:1], part[1:]) for part in parts)
 
 
 def _compare_kind(argument: Argument, leaf: Any) -> Mismatch | None:

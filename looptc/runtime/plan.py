@@ -23,7 +23,7 @@ from looptc.runtime import abi
 from looptc.runtime.dispatch import Guard, Kind, Output, Plan, binds, equals, make_entry
 from looptc.runtime.measure import MEASURE_NAME, define_measure
 from looptc.runtime.memory import LARGEST_BYTES
-from looptc.runtime.mismatch import share_memory
+from looptc.runtime.mismatch import overlaps_itself, share_memory
 from looptc.runtime.records import WORD_BYTES
 from looptc.runtime.signals import Watch
 from looptc.runtime.threads import thread_pool
@@ -139,6 +139,7 @@ class _Tables:
             scratch_slot=self._computed([scratch], self._sizes),
             work_slot=self._computed([kernel.work], self._estimates),
             share_memory=share_memory,
+            overlaps_itself=overlaps_itself,
             raise_fault=partial(raise_fault, kernel.checks),
         )
         self.plan.frame = self._table(ctypes.c_int64, self._frame)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from numpy.testing import assert_array_equal
 
 import looptc as lt
@@ -66,6 +67,70 @@ def test_overlap_that_is_no_view_of_one_array_is_refused():
     with pytest.raises(lt.TraceError, match="writes to `a`, which overlaps `b`"):
         lt.jit(update)(z, z.view(np.int32)[:8])
     assert_array_equal(z, np.arange(8))
+
+
+def count_up(out):
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            out[i, j] += i + j
+
+
+@pytest.mark.parametrize("decorator", [lt.jit, lt.kernel])
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda z: sliding_window_view(z[:6], 3, writeable=True),
+        lambda z: as_strided(z, (4, 3), (0, 8)),
+        lambda z: as_strided(z, (4, 3), (16, 24))[::-1],
+        lambda z: as_strided(z, (4, 3), (20, 8)),
+        lambda z: as_strided(z.view(z.dtype.newbyteorder()), (4, 3), (16, 8)),
+    ],
+    ids=["window", "broadcast", "interleaved", "half an element", "swapped"],
+)
+def test_a_written_argument_that_overlaps_itself_is_refused_on_every_path(decorator, view, target):
+    z, sound = np.zeros(40), np.zeros((4, 6))[:, :3]
+    warm, warm_with_any_strides = decorator(count_up), decorator(count_up)
+    warm(sound)
+    warm_with_any_strides(sound[:, ::-1])
+    program = decorator(count_up).lower(sound.copy())
+    compiled = [decorator(count_up), warm, warm_with_any_strides, decorator(count_up, target=target)]
+    for function in (*compiled, program.compile(), program.compile(target)):
+        with pytest.raises(
+            lt.TraceError, match=r"writes to `out`, whose elements overlap.*\n.*function\(view"
+        ):
+            function(view(z))
+    assert not z.any()
+
+
+def test_an_argument_that_overlaps_itself_may_be_read():
+    windows, out = sliding_window_view(np.arange(6.0), 3, writeable=True), np.zeros((4, 3))
+    lt.jit(update)(out, windows)
+    assert_array_equal(out, windows**2)
+
+
+def test_exactly_the_layouts_that_overlap_themselves_are_refused():
+    @lt.jit(dynamic=True)
+    def bump(x):
+        x += 1
+
+    rng, refused = np.random.default_rng(0), 0
+    for _ in range(1500):
+        # Strides other than 2, and extents other than 1 on two axes, keep the variants few.
+        shape, strides = rng.integers([1, 2, 2], 4), rng.choice([0, 1, 3, 4, 6, 8, 10, 14, 22], 3)
+        strides *= rng.choice([-1, 1], 3)
+        memory, expected = np.zeros(300, np.uint8), np.zeros(300, np.uint8)
+        x, plain = (np.ndarray(shape, np.int16, room, 150, strides) for room in (memory, expected))
+        starts = np.sort(strides @ np.indices(shape).reshape(3, -1))
+        if np.diff(starts).min() < x.itemsize:
+            with pytest.raises(lt.TraceError, match="elements overlap"):
+                bump(x)
+            refused += 1
+        else:
+            bump(x)
+            plain += 1
+        assert_array_equal(memory, expected)
+    assert 100 < refused < 1400
+    bump(as_strided(memory, (0, 5, 5), (0, 0, 0)))
 
 
 def jacobi(a, b, steps):

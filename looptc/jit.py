@@ -18,20 +18,21 @@ from looptc.frontend.context import is_tracing
 from looptc.frontend.inputs import leaf_names
 from looptc.frontend.overlap import Alias
 from looptc.frontend.tracing import call_inline, trace
+from looptc.frontend.weak import weakened
 from looptc.lock import COMPILER_LOCK
 from looptc.program import Program
 from looptc.runtime.compiled import Compiled, native_array
 from looptc.runtime.mismatch import check_arrays, find_mismatch
 from looptc.runtime.origin import Origin, described
-from looptc.runtime.overlap import SharedCall, repeated_arrays
+from looptc.runtime.overlap import SharedCall
 from looptc.runtime.targets import CPU, Target, target_for
 from looptc.runtime.tensors import has_tensors, with_tensors
+from looptc.runtime.variants import Variants
 
 # A few types, layouts and flags are normal. More variants than this usually mean one for every call.
 QUIET_VARIANTS = 8
 
 _Aliases: TypeAlias = tuple[Alias, ...]
-_Entries: TypeAlias = tuple[Callable[..., Any], ...]
 # The extents that each array argument has had, by its place and rank. None marks one that has changed.
 _History: TypeAlias = dict[tuple[Hashable, int, int], tuple[int | None, ...]]
 
@@ -153,49 +154,38 @@ class JitFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if is_tracing():
             return call_inline(self.__wrapped__, args, kwargs, self._is_kernel)
+        variants = self._variants
         # Arguments without nesting are the leaves already. A container fails the guards, and goes on below.
         if kwargs:
-            entries, flat = self._keyword_entries.get(tuple(kwargs), ()), (*args, *kwargs.values())
+            entries, flat = variants.by_route.get(tuple(kwargs), ()), (*args, *kwargs.values())
         else:
-            entries, flat = self._positional_entries, args
+            entries, flat = variants.positional, args
         for entry in entries:
             result = entry(*flat)
             if result is not NotImplemented:
                 return result
         leaves, structure = flatten(args, kwargs)
-        for entry in self._nested_entries.get(structure, ()):
+        for entry in variants.by_route.get(structure, ()):
             result = entry(*leaves)
             if result is not NotImplemented:
                 return result
         if settings.is_disabled():
             return self.__wrapped__(*args, **kwargs)
         if has_tensors(leaves):
-            return with_tensors(self, leaves, structure, lambda: leaf_names(self.__wrapped__, structure))
-        target = target_for(self._target, leaves, will_run=True)
-        stand_ins = [native_array(leaf) for leaf in leaves]
-        # Only a trace tells which arguments are written, and so whether an overlap matters.
-        variant = self._find(target, structure, stand_ins) or self._compile(target, structure, stand_ins)
-        check_arrays(variant._trace, leaves)
-        shared = SharedCall(variant._trace, leaves)
-        if not shared.aliases:
-            return variant._run(leaves, stand_ins)
-        stand_ins = [native_array(leaf) for leaf in shared.leaves]
-        key = _call_key(structure, shared.aliases)
-        variant = self._find(target, key, stand_ins) or self._compile(
-            target, structure, stand_ins, shared.aliases
-        )
-        return shared.finish(variant._run(shared.leaves, stand_ins))
+            names = functools.partial(leaf_names, self.__wrapped__, structure)
+            return with_tensors(functools.partial(self._call, structure), leaves, names)
+        return self._call(structure, leaves, set())
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Program:
         """The program for example arguments, in which an `lt.tensor` may stand for an array."""
         leaves, structure = flatten(args, kwargs)
-        if has_tensors(leaves):
-            names = functools.partial(leaf_names, self.__wrapped__, structure)
-            program: Program = with_tensors(self.lower, leaves, structure, names)
-            return program
-        target = target_for(self._target, leaves, will_run=False)
-        with COMPILER_LOCK:
-            program = self._lower(target, structure, list(map(native_array, leaves)), bool(self._dynamic))
+
+        def lower_for(arrays: Sequence[Any], written: set[int]) -> Program:
+            target = target_for(self._target, arrays, will_run=False)
+            with COMPILER_LOCK:
+                return self._lower(target, structure, list(map(native_array, arrays)), bool(self._dynamic))
+
+        program: Program = with_tensors(lower_for, leaves, lambda: leaf_names(self.__wrapped__, structure))
         # What cannot be fused is reported here, and not at the program's first use.
         program._fuse()
         return program
@@ -203,7 +193,7 @@ class JitFunction:
     @property
     def variants(self) -> list[Compiled]:
         """The compiled callables made so far, oldest first, each with the `reason` that it was needed."""
-        return list(self._variants)
+        return list(self._variants.alive)
 
     def clear_cache(self) -> None:
         """Forgets every variant, so that the next call reads globals and closures afresh."""
@@ -233,16 +223,34 @@ class JitFunction:
         return function_html(self)
 
     def _reset(self) -> None:
-        # Calls read these without the lock, so a tuple is replaced and never changed. The oldest variant
-        # comes first, so static code stays in use beside the symbolic code that follows it.
-        self._variants: tuple[Compiled, ...] = ()
-        self._positional_entries: _Entries = ()
-        self._keyword_entries: dict[tuple[str, ...], _Entries] = {}
-        self._nested_entries: dict[Hashable, _Entries] = {}
+        self._variants = Variants()
         self._history: _History = {}
 
+    def _call(self, structure: Hashable, leaves: Sequence[Any], written: set[int]) -> Any:
+        """Any call without tensors. `written` gets the positions of the leaves that it may have changed."""
+        for known in self._variants.alive:
+            if known._structure == structure:
+                result = known._attempt(leaves, written)
+                if result is not NotImplemented:
+                    return result
+        target = target_for(self._target, leaves, will_run=True)
+        stand_ins = [native_array(leaf) for leaf in leaves]
+        # Only a trace tells which arguments are written, and so whether an overlap matters.
+        variant = self._find(target, structure, stand_ins) or self._compile(target, structure, stand_ins)
+        check_arrays(variant._trace, leaves)
+        shared = SharedCall(variant._trace, leaves)
+        if not shared.aliases:
+            return variant._run(leaves, stand_ins, written)
+        stand_ins = [native_array(leaf) for leaf in shared.leaves]
+        key = _call_key(structure, shared.aliases)
+        variant = self._find(target, key, stand_ins) or self._compile(
+            target, structure, stand_ins, shared.aliases
+        )
+        written.update(alias.position for alias in shared.aliases if alias.source in variant._written)
+        return shared.finish(variant._run(shared.leaves, stand_ins, written))
+
     def _find(self, target: Target, structure: Hashable, leaves: Sequence[Any]) -> Compiled | None:
-        for variant in self._variants:
+        for variant in self._variants.alive:
             is_alike = variant._structure == structure and variant._target == target
             if is_alike and find_mismatch(variant._trace, leaves) is None:
                 return variant
@@ -256,6 +264,7 @@ class JitFunction:
         leaves: Sequence[Any],
         dynamic: bool | set[tuple[int, int]],
         aliases: _Aliases = (),
+        is_variant: bool = False,
     ) -> Program:
         args, kwargs = structure.unflatten(leaves)
         traced = trace(
@@ -267,12 +276,13 @@ class JitFunction:
             is_kernel=self._is_kernel,
             aliases=aliases,
         )
-        examples = tuple(map(described, leaves))
+        # A program that the user holds keeps its examples, so that it can always be pickled.
+        examples = tuple(described(weakened(leaf) if is_variant else leaf) for leaf in leaves)
         origin = Origin(self.__wrapped__, self._is_kernel, self._strict_fp, structure, examples, dynamic)
         return Program(traced, _call_key(structure, aliases), target, None if aliases else origin)
 
     def _compile(
-        self, target: Target, structure: Hashable, leaves: Sequence[Any], aliases: _Aliases = ()
+        self, target: Target, structure: Any, leaves: Sequence[Any], aliases: _Aliases = ()
     ) -> Compiled:
         key = _call_key(structure, aliases)
         with COMPILER_LOCK:
@@ -288,7 +298,7 @@ class JitFunction:
                 if extent is None
             }
             dynamic = (changed or False) if self._dynamic is None else self._dynamic
-            variant = self._lower(target, structure, leaves, dynamic, aliases).compile()
+            variant = self._lower(target, structure, leaves, dynamic, aliases, is_variant=True).compile()
             # An `lt.tensor` can be traced, but has no data to run on.
             mismatch = find_mismatch(variant._trace, leaves)
             if mismatch:
@@ -297,36 +307,25 @@ class JitFunction:
                 _overlap_reason(variant, aliases) if aliases else self._reason(target, structure, leaves)
             )
             self._history.update(history)
-            self._variants += (variant,)
-            if not aliases and not target.is_gpu:
-                self._add_entry(variant, structure)
-            count = len(self._variants)
+            self._variants.add(variant, None if aliases or target.is_gpu else structure)
+            count = self._variants.made
         if count == QUIET_VARIANTS + 1:
             advice = "See `.variants` for each reason. Pass what changes as an array, or leave `dynamic` on."
             cause = f"`{self.__name__}` has been compiled {count} times, this time because {variant.reason}"
-            warnings.warn(f"{cause}\n  {advice}", RuntimeWarning, stacklevel=3)
+            warnings.warn(f"{cause}\n  {advice}", RuntimeWarning, stacklevel=4)
         return variant
-
-    def _add_entry(self, variant: Compiled, structure: Any) -> None:
-        entry = _for_distinct_arrays(variant._entry) if variant._trace.tests_identity else variant._entry
-        positions = list(range(structure.num_leaves))
-        args, kwargs = structure.unflatten(positions)
-        if [*args, *kwargs.values()] != positions:
-            self._nested_entries[structure] = (*self._nested_entries.get(structure, ()), entry)
-        elif kwargs:
-            keywords = tuple(kwargs)
-            self._keyword_entries[keywords] = (*self._keyword_entries.get(keywords, ()), entry)
-        else:
-            self._positional_entries += (entry,)
 
     def _reason(self, target: Target, structure: Hashable, leaves: Sequence[Any]) -> str:
         """How the call differs from the latest one like it."""
-        for variant in reversed(self._variants):
+        for variant in reversed(self._variants.alive):
             if variant._structure == structure and (mismatch := find_mismatch(variant._trace, leaves)):
                 return mismatch.cause
             if variant._structure == structure and variant._target != target:
                 return "the arguments are on another device"
-        return "the arguments differ in number, keywords or nesting" if self._variants else "first call"
+        if self._variants.alive:
+            return "the arguments differ in number, keywords or nesting"
+        name = self._variants.freed_name
+        return "first call" if name is None else f"the earlier `{name}` has been freed"
 
 
 class KernelFunction(JitFunction):
@@ -375,10 +374,6 @@ def decorated_afresh(
 
 def _call_key(structure: Hashable, aliases: _Aliases) -> Hashable:
     return (structure, aliases) if aliases else structure
-
-
-def _for_distinct_arrays(entry: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *leaves: NotImplemented if repeated_arrays(leaves) else entry(*leaves)
 
 
 def _overlap_reason(variant: Compiled, aliases: _Aliases) -> str:

@@ -19,6 +19,7 @@ from looptc.errors import ScheduleError, explain
 from looptc.frontend.arguments import flatten
 from looptc.frontend.compute import transcript
 from looptc.frontend.kernel.shipping import receive_sources, sources_for
+from looptc.frontend.weak import Weak, strong
 from looptc.jit import JitFunction, KernelFunction
 from looptc.lock import COMPILER_LOCK
 from looptc.lower import RECORDED, function_of
@@ -125,9 +126,13 @@ def _reduced(kind: str, function: Any, is_kernel: bool, strict_fp: bool, details
 
 
 def _reduced_origin(kind: str, origin: Origin, details: Record) -> tuple[Any, ...]:
+    examples = tuple(tuple(map(strong, description)) for description in origin.examples)
+    if freed := [description[1] for description in examples if type(description[1]) is Weak]:
+        cause = f"this variant cannot be pickled, since its argument is gone: {freed[0]!r}"
+        raise pickle.PicklingError(explain(cause, "Pickle the function."))
     call = {
         "call": origin.structure.unflatten(range(len(origin.examples))),
-        "examples": origin.examples,
+        "examples": examples,
         "symbolic": origin.dynamic,
     }
     return _reduced(kind, origin.function, origin.is_kernel, origin.strict_fp, {**call, **details})

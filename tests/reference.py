@@ -6,6 +6,7 @@ from itertools import count, takewhile
 import numpy as np
 
 from looptc.frontend.trace import ArrayArgument, FloatArgument, IntArgument, StaticArgument
+from looptc.frontend.weak import strong
 from looptc.graph import nodes, steps
 from looptc.operations import PRIMITIVES, REDUCTIONS
 from looptc.shapes.dims import to_index
@@ -31,7 +32,7 @@ def bind(trace, leaves):
             case FloatArgument(pinned=pinned):
                 valid = type(leaf) is float and (pinned is None or pinned.hex() == leaf.hex())
             case StaticArgument(value=value):
-                valid = type(leaf) is type(value) and leaf == value
+                valid = type(leaf) is type(strong(value)) and leaf == value
         if not valid:
             return None
     conditions = trace.graph.shapes.conditions

@@ -211,6 +211,10 @@ class Capture:
     def _import(self, *args: Any, **kwargs: Any) -> Any:
         return self.wrap(builtins.__import__(*args, **kwargs))
 
+    def let_go(self) -> None:
+        """Stand-ins form cycles, which would keep the user's objects until the next garbage collection."""
+        self._wrapped.clear()
+
     def publish_assignments(self) -> None:
         """Makes the function's `global` and `nonlocal` assignments, which went to the copies, for real."""
         for namespace in self._globals.values():

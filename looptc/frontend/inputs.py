@@ -21,6 +21,7 @@ from looptc.frontend.scalars import SymbolicFloat, SymbolicInt
 from looptc.frontend.trace import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument
 from looptc.frontend.traced import Traced
 from looptc.frontend.views import Storage
+from looptc.frontend.weak import weakened
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
 from looptc.shapes.dims import Dim, Shape
@@ -66,7 +67,7 @@ class Inputs:
             cause = f"argument `{name}` is a {type(leaf).__name__}, which is neither an array nor hashable"
             advice = "Pass arrays, numbers and hashable values, alone or in tuples, lists and dicts."
             raise TraceError(explain(cause, advice)) from None
-        self._arguments.append(StaticArgument(name, leaf))
+        self._arguments.append(StaticArgument(name, weakened(leaf)))
         return self._context.capture.wrap(leaf)
 
     def arguments(self) -> tuple[Argument, ...]:

@@ -22,6 +22,7 @@ from looptc.frontend.scalars import SymbolicInt, SymbolicNumber, number_node
 from looptc.frontend.stand_ins import real_object
 from looptc.frontend.trace import Argument, ArrayArgument, IntArgument, StaticArgument
 from looptc.frontend.views import Step, Storage
+from looptc.frontend.weak import Weak, strong
 from looptc.graph.nodes import DType, Node
 from looptc.shapes.dims import Dim, Shape, to_index
 
@@ -156,9 +157,10 @@ def _recipe(leaf: Any, outputs: Outputs, arguments: Sequence[Argument], where: L
         index = outputs.add(node)
         return FromBlock(index, node.shape, node.dtype) if has_scoped_shape(node) else FromOutput(index)
     leaf = real_object(leaf)
-    if isinstance(leaf, _IMMUTABLE) or any(
-        isinstance(x, StaticArgument) and x.value is leaf for x in arguments
-    ):
+    for position, argument in enumerate(arguments):
+        if isinstance(argument, StaticArgument) and strong(argument.value) is leaf:
+            return FromArgument(position, ()) if isinstance(argument.value, Weak) else Fixed(leaf)
+    if isinstance(leaf, _IMMUTABLE):
         return Fixed(leaf)
     advice = "Return arrays and numbers, alone or in tuples, named tuples, lists and dicts."
     raise TraceError(explain(f"a compiled function cannot return a {type(leaf).__name__}", advice, where))

@@ -46,7 +46,10 @@ class FloatArgument:
 
 @dataclass(frozen=True)
 class StaticArgument:
-    """Any other hashable value (None, a bool, a str, a function). It must be of the same type and equal."""
+    """Any other hashable value (None, a bool, a str, a function). It must be of the same type and equal.
+
+    `value` is a `Weak` for an object that equals only itself.
+    """
 
     name: str
     value: object

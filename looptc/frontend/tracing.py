@@ -63,6 +63,7 @@ def trace(
             context.capture.publish_assignments()
         arguments = inputs.arguments()
         outputs, finish, returns_tuple = split_result(result, arguments, inputs.storages, where)
+    context.capture.let_go()
     name = getattr(function, "__name__", "function")
     steps = context.builder.finish()
     graph = Graph(

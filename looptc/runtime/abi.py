@@ -1,6 +1,6 @@
 """The parts of CPython's and NumPy 2's binary interfaces that generated code relies on.
 
-The structures are prefixes of those in `object.h`, `methodobject.h` and `ndarraytypes.h`.
+The structures are prefixes of those in `object.h`, `methodobject.h`, `weakrefobject.h` and `ndarraytypes.h`.
 """
 
 from __future__ import annotations
@@ -36,6 +36,12 @@ class ScalarObject(ctypes.Structure):
     """A Python float or a NumPy scalar."""
 
     _fields_ = (*_OBJECT_HEAD, ("value", c_int64))
+
+
+class WeakReference(ctypes.Structure):
+    """`referent` becomes `None` before the object's address can be used again."""
+
+    _fields_ = (*_OBJECT_HEAD, ("referent", c_void_p))
 
 
 class ArrayObject(ctypes.Structure):

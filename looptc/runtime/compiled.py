@@ -49,6 +49,9 @@ class Compiled(ABC):
         self._trace = trace
         self._structure = structure
         self._target = target
+        self._written = {
+            k for k, x in enumerate(trace.arguments) if isinstance(x, ArrayArgument) and x.written
+        }
         # Takes the leaves, and gives the function's result, or `NotImplemented` if `_run` is needed.
         self._entry: Callable[..., Any] = lambda *leaves: NotImplemented
 
@@ -63,29 +66,12 @@ class Compiled(ABC):
                 "Use the same number of arguments, the same keywords in the same order, and the same nesting."
             )
             raise TraceError(explain(cause, advice))
-        if self._trace.tests_identity and repeated_arrays(leaves):
-            cause = f"`{self._trace.graph.name}` has an `is` test, and was compiled for distinct arrays"
-            advice = "To pass one array twice, call the `lt.jit` function, which compiles again for that."
-            raise TraceError(explain(cause, advice))
         result = self._entry(*leaves)
         if result is not NotImplemented:
             return result
         if has_tensors(leaves):
-            return with_tensors(self, leaves, structure, lambda: [x.name for x in self._trace.arguments])
-        self._target.check_arrays(leaves)
-        stand_ins = [native_array(leaf) for leaf in leaves]
-        for position, (argument, leaf) in enumerate(zip(self._trace.arguments, leaves, strict=True)):
-            if not (isinstance(argument, ArrayArgument) and argument.strides is None):
-                continue
-            if isinstance(leaf, DeviceView):
-                stand_ins[position] = blank(leaf.shape, leaf.dtype)
-            elif type(stand_ins[position]) is np.ndarray:
-                stand_ins[position] = np.asarray(stand_ins[position], order="C")
-        mismatch = find_mismatch(self._trace, stand_ins)
-        if mismatch:
-            cause = f"the arguments do not fit this `{self._trace.graph.name}`: {mismatch.cause}"
-            raise mismatch.error(explain(cause, _ADVICE, mismatch.where))
-        return self._run(leaves, stand_ins)
+            return with_tensors(self._call, leaves, lambda: [x.name for x in self._trace.arguments])
+        return self._call(leaves, set())
 
     @abstractmethod
     def source(self, kind: str) -> str:
@@ -120,10 +106,45 @@ class Compiled(ABC):
     def __repr__(self) -> str:
         return f"<compiled {self._trace.graph.name}{': ' * bool(self.reason)}{self.reason}>"
 
-    def _run(self, leaves: Sequence[Any], stand_ins: Sequence[Any]) -> Any:
+    def _call(self, leaves: Sequence[Any], written: set[int]) -> Any:
+        """Any call without tensors. `written` gets the positions of the leaves that it may have changed."""
+        result = self._attempt(leaves, written)
+        if result is not NotImplemented:
+            return result
+        if self._trace.tests_identity and repeated_arrays(leaves):
+            cause = f"`{self._trace.graph.name}` has an `is` test, and was compiled for distinct arrays"
+            advice = "To pass one array twice, call the `lt.jit` function, which compiles again for that."
+            raise TraceError(explain(cause, advice))
+        self._target.check_arrays(leaves)
+        stand_ins = [native_array(leaf) for leaf in leaves]
+        for position, (argument, leaf) in enumerate(zip(self._trace.arguments, leaves, strict=True)):
+            if not (isinstance(argument, ArrayArgument) and argument.strides is None):
+                continue
+            if isinstance(leaf, DeviceView):
+                stand_ins[position] = blank(leaf.shape, leaf.dtype)
+            elif type(stand_ins[position]) is np.ndarray:
+                stand_ins[position] = np.asarray(stand_ins[position], order="C")
+        mismatch = find_mismatch(self._trace, stand_ins)
+        if mismatch:
+            cause = f"the arguments do not fit this `{self._trace.graph.name}`: {mismatch.cause}"
+            raise mismatch.error(explain(cause, _ADVICE, mismatch.where))
+        return self._run(leaves, stand_ins, written)
+
+    def _attempt(self, leaves: Sequence[Any], written: set[int]) -> Any:
+        """`_entry`, which has begun to write unless it refuses the leaves."""
+        result = None
+        try:
+            result = self._entry(*leaves)
+            return result
+        finally:
+            if result is not NotImplemented:
+                written |= self._written
+
+    def _run(self, leaves: Sequence[Any], stand_ins: Sequence[Any], written: set[int]) -> Any:
         """Computes from `stand_ins`, which fit the trace. Writes and views go to the real `leaves`."""
         check_arrays(self._trace, leaves)
         check_overlap(self._trace, leaves)
+        written |= self._written
         return self._compute(leaves, stand_ins)
 
     @abstractmethod
@@ -142,6 +163,8 @@ class CpuCompiled(Compiled):
         if _runs_here(cpu):
             self._native = load_entry(trace, self._binary())
         self._entry = self._native if trace.finish is None else _with_finish(self._native, trace.finish)
+        if trace.tests_identity:
+            self._entry = _for_distinct_arrays(self._entry)
 
     def source(self, kind: str) -> str:
         """The optimised LLVM IR (`"llvm"`) or the assembly (`"asm"`)."""
@@ -197,6 +220,10 @@ def _with_finish(
         return outputs if outputs is NotImplemented else finish(leaves, outputs)
 
     return entry
+
+
+def _for_distinct_arrays(entry: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *leaves: NotImplemented if repeated_arrays(leaves) else entry(*leaves)
 
 
 def _runs_here(cpu: Cpu) -> bool:

@@ -46,6 +46,8 @@ class Kind(IntEnum):
     PINNED_FLOAT = 2
     INT = 3
     STATIC = 4
+    # `static_value` is a weak reference to the one object that fits.
+    IDENTICAL = 5
 
 
 class Verdict(IntEnum):
@@ -234,6 +236,8 @@ def _define_check_arguments(module: Module) -> None:
             answer = function.call("PyObject_RichCompareBool", I32, argument, guard["static_value"], py_eq)
             _return_if(answer < 0, Verdict.RAISED)
             fits.set(answer.ne(0))
+        with function.if_(kind.eq(Kind.IDENTICAL)):
+            fits.set(Record(abi.WeakReference, guard["static_value"])["referent"].eq(argument))
         _return_if(~fits.get(), Verdict.MISS)
     function.return_(function.call("check_overlap", I64, plan_pointer, frame, arguments))
 

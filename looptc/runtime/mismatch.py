@@ -14,6 +14,7 @@ from looptc.errors import Error, Location, ShapeError, TraceError, explain
 from looptc.frontend.arguments import Tensor
 from looptc.frontend.dtypes import byte_order_error
 from looptc.frontend.trace import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument, Trace
+from looptc.frontend.weak import strong
 from looptc.runtime.dispatch import INT_ARGUMENT_RANGE
 from looptc.runtime.gpu.views import DeviceView, side_by_side
 from looptc.shapes.dims import Dim, show_shape
@@ -104,11 +105,10 @@ def _compare_kind(argument: Argument, leaf: Any) -> Mismatch | None:
         case FloatArgument(pinned=pinned):
             fits = type(leaf) is float and struct.pack("d", leaf) == struct.pack("d", pinned)
             wanted = repr(pinned)
-        case StaticArgument(value=value):
-            fits, wanted = (
-                type(leaf) is type(value) and bool(leaf is value or leaf == value),
-                _describe(value),
-            )
+        case StaticArgument(value=held):
+            value = strong(held)
+            fits = type(leaf) is type(value) and bool(leaf is value or leaf == value)
+            wanted = _describe(value)
     return None if fits else Mismatch(TraceError, f"`{argument.name}` is {_describe(leaf)}, not {wanted}")
 
 

@@ -15,7 +15,7 @@ from looptc.runtime.layouts import blank
 
 @dataclass(frozen=True)
 class Origin:
-    """`examples` has `described` of each leaf."""
+    """`examples` has `described` of each leaf. In a variant's, a static value may be `Weak`."""
 
     function: Callable[..., Any]
     is_kernel: bool

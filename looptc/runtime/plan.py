@@ -7,6 +7,7 @@ import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cache, partial
+from types import MethodType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,6 +18,7 @@ from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.errors import explain
 from looptc.frontend.trace import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument, Trace
+from looptc.frontend.weak import Weak
 from looptc.graph.nodes import DType, Input, Node
 from looptc.lock import COMPILER_LOCK
 from looptc.runtime import abi
@@ -209,6 +211,11 @@ class _Tables:
             case FloatArgument(pinned=pinned):
                 guard.kind, types = Kind.PINNED_FLOAT, [float]
                 expected = list(struct.unpack("q", struct.pack("d", pinned)))
+            case StaticArgument(value=Weak(kind=kind) as weak) if kind is MethodType:
+                # A bound method is made anew at each look-up, so it has no identity.
+                guard.kind, types, guard.static_value = Kind.STATIC, [kind], weak
+            case StaticArgument(value=Weak(kind=kind, reference=reference)):
+                guard.kind, types, guard.static_value = Kind.IDENTICAL, [kind], reference
             case StaticArgument(value=value):
                 guard.kind, types, guard.static_value = Kind.STATIC, [type(value)], value
         guard.type, guard.twin_type = types[0], types[-1]

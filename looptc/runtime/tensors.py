@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import gcd
@@ -31,9 +32,12 @@ def is_tensor(leaf: object) -> bool:
 
 
 def with_tensors(
-    function: Callable[..., Any], leaves: Sequence[Any], structure: Any, names: Callable[[], Sequence[str]]
+    function: Callable[[list[Any], set[int]], Any], leaves: Sequence[Any], names: Callable[[], Sequence[str]]
 ) -> Any:
-    """Calls the function with an ndarray for each tensor on the host, and a `DeviceView` for each other."""
+    """Calls the function on the leaves, with an ndarray or a `DeviceView` in the place of each tensor.
+
+    It also gets a set, to which it adds the positions of the leaves that it may have changed.
+    """
 
     def read(leaf: Any, reader: Callable[..., T], *extra: Any) -> T:
         try:
@@ -46,8 +50,12 @@ def with_tensors(
             ) from error
 
     def call() -> Any:
-        args, kwargs = structure.unflatten([arrays.get(id(leaf), leaf) for leaf in leaves])
-        return function(*args, **kwargs)
+        written: set[int] = set()
+        try:
+            return function([arrays.get(id(leaf), leaf) for leaf in leaves], written)
+        finally:
+            for position in written:
+                _report_write(leaves[position])
 
     # One object that is passed twice stays one object.
     arrays: dict[int, Any] = {}
@@ -72,6 +80,13 @@ def with_tensors(
     finally:
         if must_wait:
             device.wait(queue.stream)
+
+
+def _report_write(leaf: Any) -> None:
+    """Lets autograd notice that a tensor which it saved for a gradient has changed."""
+    # A tensor that was made in inference mode has no version, and is never saved.
+    if hasattr(type(leaf), "is_inference") and not leaf.is_inference():
+        sys.modules["torch"].autograd.graph.increment_version(leaf)
 
 
 def _ordinal(tensor: Any) -> int | None:

@@ -2,15 +2,20 @@
 
 import ctypes
 import gc
+import pickle
 import sys
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 import looptc as lt
 from looptc.codegen.llvm import engine
+from looptc.jit import QUIET_VARIANTS
+from looptc.lock import COMPILER_LOCK
 from looptc.target import host_cpu
 from tests.runtime.processes import run_script
 
@@ -62,6 +67,116 @@ def test_a_dropped_function_frees_its_code_and_its_constants():
     parts = make(np.random.default_rng(0).random((64, 64)))
     gc.collect()
     assert [part() for part in parts] == [None] * len(parts)
+
+
+class Model:
+    def __init__(self, gain):
+        self.gain = gain
+
+    def scaled(self, x):
+        return x * self.gain
+
+    def chained(self, x):
+        return self, self.scaled(x)
+
+
+X = np.arange(3.0)
+
+
+@pytest.mark.parametrize("decorator", [lt.jit, lt.kernel])
+@pytest.mark.parametrize(
+    ("function", "call"),
+    [
+        (Model.scaled, lambda f, model: f(model, X)),
+        (Model.scaled, lambda f, model: f(x=X, self=model)),
+        (Model.chained, lambda f, model: f(model, X)[1]),
+        (lambda parts: parts["model"].scaled(parts["x"]), lambda f, model: f({"x": X, "model": model})),
+        (lambda method, x: method(x), lambda f, model: f(model.scaled, X)),
+    ],
+    ids=["self", "keyword", "returned", "nested", "bound method"],
+)
+def test_a_variant_lasts_as_long_as_its_object_and_does_not_keep_that_alive(decorator, function, call):
+    compiled, kept, model = decorator(function), Model(2), Model(3)
+    for _ in range(2):
+        assert [call(compiled, each).tolist() for each in (kept, model)] == [[0, 2, 4], [0, 3, 6]]
+    survivor, variant = compiled.variants
+    parts = [weakref.ref(part) for part in (model, variant, variant._native.__self__[2][1]._library)]
+    del model, variant
+    assert parts[0]() is None
+    gc.collect()
+    assert [part() for part in parts] == [None] * 3
+    assert call(compiled, kept).tolist() == [0, 2, 4]
+    assert compiled.variants == [survivor]
+
+
+def test_variants_for_a_gpu_and_for_overlapping_arrays_go_too(target):
+    @lt.jit(target=target)
+    def add(out, x, make):
+        out += make(x)
+
+    z = np.ones(4)
+    add(z[1:], z[:-1], lambda x: 2 * x)
+    gc.collect()
+    assert (z.tolist(), add.variants) == ([1, 3, 3, 3], [])
+
+
+def test_an_object_at_a_freed_ones_address_fits_none_of_its_code():
+    function, model = lt.jit(Model.scaled), Model(2)
+    function(model, X)
+    (old,), address = function.variants, id(model)
+    others = [Model(5) for _ in range(100)]
+    del model
+    others += [Model(5) for _ in range(10_000)]
+    (heir,) = [other for other in others if id(other) == address]
+    with pytest.raises(lt.TraceError, match="not <freed Model>"):
+        old(heir, X)
+    with pytest.raises(pickle.PicklingError, match="<freed Model>"):
+        pickle.dumps(old)
+    assert function(heir, X).tolist() == [0, 5, 10]
+    assert [variant.reason for variant in function.variants] == ["the earlier `self` has been freed"]
+
+
+def test_a_variant_is_pickled_with_its_object_and_a_program_keeps_its_example():
+    function, model = lt.jit(Model.scaled), Model(2)
+    function(model, X)
+    twin, variant = pickle.loads(pickle.dumps((model, function.variants[0])))
+    assert variant(twin, X).tolist() == [0, 2, 4]
+    program = function.lower(Model(3), X)
+    gc.collect()
+    assert str(pickle.loads(pickle.dumps(program))) == str(program)
+
+
+def test_a_new_object_for_each_call_still_gets_the_warning():
+    function = lt.jit(Model.scaled)
+    with pytest.warns(RuntimeWarning, match="compiled 9 times"):
+        for _ in range(QUIET_VARIANTS + 1):
+            function(Model(2), X)
+
+
+def test_a_value_that_another_may_equal_keeps_its_variant():
+    @dataclass(frozen=True)
+    class Options:
+        gain: int
+
+    class Slotted:
+        __slots__ = ()
+        gain = 2
+
+    function = lt.jit(Model.scaled)
+    for make in (lambda: Options(2), lambda: Options(2), Slotted):
+        assert function(make(), X).tolist() == [0, 2, 4]
+        gc.collect()
+    assert len(function.variants) == 2
+
+
+def test_freeing_an_object_does_not_wait_for_a_compilation():
+    function, models = lt.jit(Model.scaled), [Model(2)]
+    function(models[0], X)
+    freeing = threading.Thread(target=models.clear)
+    with COMPILER_LOCK:
+        freeing.start()
+        freeing.join(60)
+        assert (freeing.is_alive(), function.variants) == (False, [])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="relies on Linux to fill the highest gap first")

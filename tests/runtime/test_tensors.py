@@ -1,6 +1,10 @@
 """Other libraries' arrays in the host's memory."""
 
 import importlib.util
+import sys
+from contextlib import nullcontext
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -53,6 +57,65 @@ def test_overlap_and_read_only_tensors_are_seen():
         add_into(z, {"x": Foreign(z.astype(">f8"))})
 
 
+class Versioned(Foreign):
+    """As much of a PyTorch tensor as keeps its version."""
+
+    version = 0
+
+    def is_inference(self):
+        return False
+
+    def increment_version(self):
+        self.version += 1
+
+
+@pytest.fixture
+def changes(monkeypatch):
+    """Calls a function with a tensor for each array, and says whose versions were raised."""
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(autograd=SimpleNamespace(graph=Versioned)))
+
+    def call(function, *arrays, error=None):
+        tensors = [Versioned(array) for array in arrays]
+        with pytest.raises(error) if error else nullcontext():
+            function(*tensors)
+        return [tensor.version > 0 for tensor in tensors]
+
+    return call
+
+
+def tally(where, counts, unused):
+    for i in range(len(where)):
+        counts["all"][where[i]] += 1
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+@pytest.mark.parametrize("where_to", ["cpu", "cuda-sim"])
+def test_exactly_the_written_tensors_get_a_new_version(changes, where_to, is_compiled):
+    function, where, counts = lt.kernel(tally, target=where_to), np.arange(2), np.zeros(8)
+    if is_compiled:
+        function = function.lower(where, {"all": counts[:4]}, where).compile()
+
+    def call(where, counts, unused):
+        function(where, {"all": counts}, unused)
+
+    for written in (counts[:4], counts[:4], counts[::2]):
+        assert changes(call, where, written, where) == [False, True, False]
+    assert changes(call, where * 9, counts[:4], where, error=IndexError) == [False, True, False]
+    assert changes(call, where, np.broadcast_to(counts[:4], 4), where, error=ValueError) == [False] * 3
+
+
+def test_the_version_follows_the_variant_that_ran(changes):
+    @lt.jit
+    def fill(a, b, first):
+        (a if first else b)[...] = 1
+
+    z = np.zeros(4)
+    for first in (True, False) * 2:
+        assert changes(partial(fill, first=first), z[:2], z[2:]) == [first, not first]
+        assert changes(partial(fill, first=first), z[:3], z[1:]) == [True, True]
+    assert changes(partial(fill.lower, first=True), z[:2], z[2:]) == [False, False]
+
+
 # Each library has a process of its own, so that its threads stay out of the tests that fork.
 PRELUDE = """
     import numpy as np, looptc as lt, pytest
@@ -79,6 +142,21 @@ def test_pytorch():
     refuses(x.to_sparse(), "`x` .*strided")
     refuses(x.to("meta"), "`x` .*meta")
     refuses(x.cfloat().conj().imag, "resolve_neg")
+    refuses(x[0].expand(2, 4), "`x`, whose elements overlap")
+
+    weights = torch.ones(3, 4, requires_grad=True)
+    for written in (x, x[1:, ::2], x.detach()):
+        loss = (weights * x).sum()
+        lt.jit(np.sum)(written)
+        loss.backward(retain_graph=True)
+        bump(written)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+    with torch.inference_mode():
+        assert bump(torch.zeros(2)).tolist() == [1, 1]
+        version = x._version
+        bump(x)
+        assert x._version > version
     """)
 
 

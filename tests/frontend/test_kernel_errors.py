@@ -1,5 +1,6 @@
 """What `lt.kernel` refuses while tracing, and what its calls raise."""
 
+import ast
 import linecache
 import traceback
 
@@ -86,11 +87,75 @@ def test_missing_source_is_refused():
         kernel(namespace["f"])(X)
 
 
-def test_source_that_was_edited_is_refused():
-    function = from_source("x", "return x + 1")
-    linecache.getlines(function.__code__.co_filename)[-1] = " return x - 1\n"
+def edited(function, old, new):
+    lines = linecache.getlines(function.__code__.co_filename)
+    assert old in "".join(lines)
+    lines[:] = "".join(lines).replace(old, new).splitlines(keepends=True)
+    return function
+
+
+@pytest.mark.parametrize(
+    ("body", "old", "new"),
+    [
+        ("return x + 1", "+", "-"),
+        ("return x + 1", "1", "20"),
+        ("return x + 1", "1", "1.0"),
+        ("return -x", "-", "+"),
+        ("return x - y", "x, y", "y, x"),
+        ("return x if y is None else y", "is", "is not"),
+        ("return x if 1 in (1, 2) and y[0] else y", "and", "or"),
+        ("return x[1:]", "1:", ":1"),
+        ("return x, y", "return x, y", "return [x, y]"),
+        ("if y[0] > 0:\n x += 1\nreturn x", "if", "if not"),
+        ("for v in y:\n if v > 0:\n  break\n x += v", "break", "continue"),
+        ("for v in y:\n x += v\n x *= 2", "  x *= 2", " x *= 2"),
+        ("x += 1\ntry:\n x *= 2\nexcept KeyError:\n pass", "x += 1\n try:", "try:\n  x += 1"),
+        ("return (lambda z: -z)(x)", "-", "+"),
+    ],
+)
+def test_any_edit_of_the_source_is_noticed(body, old, new):
     with pytest.raises(lt.TraceError, match="has been edited"):
-        kernel(function)(X)
+        kernel(edited(from_source("x, y", body), old, new))(X.copy(), X.copy())
+
+
+def test_an_edit_of_a_comment_or_a_docstring_does_no_harm():
+    function = from_source("x", '"""Old."""\n# Old.\nreturn x + 1')
+    assert (kernel(edited(function, "Old.", "New.\n # Longer."))(X) == X + 1).all()
+
+
+def test_a_lambda_that_has_changed_places_is_still_itself():
+    maker = from_source("", "return lambda x: x + 1, lambda x: x * 2")
+    edited(maker, "x + 1, lambda x: x * 2", "x * 2, lambda x: x + 1")
+    assert (kernel(maker()[0])(X) == X + 1).all()
+
+
+def test_an_edit_is_noticed_in_code_that_pytest_has_rewritten(monkeypatch):
+    def checked(x):
+        assert len(x) > 0
+        return x + 12345
+
+    assert (kernel(checked)(X) == X + 12345).all()
+    lines = [line.replace("+ 12345", "+ 54321") for line in linecache.getlines(__file__)]
+    monkeypatch.setitem(linecache.cache, __file__, (0, None, lines, __file__))
+    with pytest.raises(lt.TraceError, match="has been edited"):
+        kernel(checked)(X)
+
+
+@pytest.mark.parametrize("is_one_unit", [False, True])
+def test_source_is_found_whether_or_not_it_was_compiled_with_its_imports(is_one_unit):
+    text = "import math\ndef f(x):\n return x.sum() + math.sqrt(4)\n"
+    file, statements, namespace = f"<cell {is_one_unit}>", ast.parse(text).body, {}
+    linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
+    for unit in [statements] if is_one_unit else [[statement] for statement in statements]:
+        exec(compile(ast.Module(unit, []), file, "exec"), namespace)
+    assert kernel(namespace["f"])(X) == X.sum() + 2
+
+
+def test_a_closure_is_found_in_a_page_of_prose(tmp_path):
+    code = "\n\nimport math\ndef make(k):\n def f(x):\n  return x * math.sqrt(k)\n return f\n"
+    (page := tmp_path / "page.md").write_text(f"Some prose.\n```python{code[1:]}```\n")
+    exec(compile(code, str(page), "exec"), namespace := {})
+    assert (kernel(namespace["make"](4))(X) == X * 2).all()
 
 
 def nest(depth, innermost):

@@ -5,23 +5,21 @@ import __future__
 
 import ast
 import copy
-import dis
 import inspect
 import linecache
 import tokenize
 import warnings
+from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import Any, TypeAlias
 
-_MEANINGFUL = {
-    *dis.hasconst,
-    *dis.hasname,
-    *dis.haslocal,
-    *dis.hasfree,
-    *dis.hascompare,
-    dis.opmap["BINARY_OP"],
-}
+from looptc.frontend.kernel.bytecode import behaviour, possible_imports
+
+# The global through which code that pytest has rewritten finds the module that did it.
+_PYTEST_REWRITER = "@pytest_ar"
+
+Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 # A function's name, first line and instructions. Pickles hold these. cloudpickle may change its file's name.
 CodeKey: TypeAlias = tuple[str, int, bytes]
@@ -34,16 +32,10 @@ def code_key(code: CodeType) -> CodeKey:
     return code.co_name, code.co_firstlineno, code.co_code
 
 
-def find_definition(code: CodeType, namespace: dict[str, Any]) -> ast.FunctionDef | ast.Lambda | None:
+def find_definition(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
     """A private copy. None if there is no source, or if the source is no longer what Python is running."""
-    received = (_search(code, text.splitlines(True)) for text in received_sources.get(code_key(code), ()))
-    found = next(filter(None, received), None) or _search(
-        code, linecache.getlines(code.co_filename, namespace)
-    )
-    if found is None:
-        linecache.checkcache(code.co_filename)
-        found = _search(code, linecache.getlines(code.co_filename, namespace))
-    return copy.deepcopy(found)
+    found = (_search(code, lines, namespace) for lines in _sources(code, namespace))
+    return copy.deepcopy(next(filter(None, found), None))
 
 
 def nested_code(code: CodeType) -> list[CodeType]:
@@ -54,61 +46,76 @@ def nested_code(code: CodeType) -> list[CodeType]:
     return found
 
 
-def _search(code: CodeType, lines: list[str]) -> ast.FunctionDef | ast.Lambda | None:
-    flags = code.co_flags & __future__.annotations.compiler_flag
-    parsed = _parse("".join(lines), flags) or _parse(_block_at(lines, code.co_firstlineno), flags)
-    if parsed is None:
-        return None
-    tree, compiled = parsed
-    twins = [x for x in compiled if (x.co_name, x.co_firstlineno) == (code.co_name, code.co_firstlineno)]
-    # pytest changes the code of `assert`, so there the two cannot be compared.
-    is_instrumented = any("@pytest_ar" in inner.co_names for inner in nested_code(code))
-    if not is_instrumented and _fingerprint(code) not in map(_fingerprint, twins):
-        return None
-    definitions = [node for node in ast.walk(tree) if _defines(node, code)]
-    # The walk goes from the outside in, and a lambda's span also holds the lambdas inside it.
-    last = definitions[-1] if definitions else None
-    return last if isinstance(last, ast.FunctionDef | ast.Lambda) else None
+def _sources(code: CodeType, namespace: dict[str, Any]) -> Iterator[list[str]]:
+    yield from (text.splitlines(True) for text in received_sources.get(code_key(code), ()))
+    yield linecache.getlines(code.co_filename, namespace)
+    linecache.checkcache(code.co_filename)
+    yield linecache.getlines(code.co_filename, namespace)
 
 
-def _block_at(lines: list[str], first: int) -> str:
+def _search(code: CodeType, lines: list[str], namespace: dict[str, Any]) -> Definition | None:
+    """Compiles the source again, and trusts it only if that gives the very same instructions."""
+    text = "".join(lines)
+    tree = _parse(text) or _parse(text := _block_at(lines, code))
+    wanted = behaviour(code)
+    for statement in tree.body if tree else ():
+        if not _first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0):
+            continue
+        for twin in _compiled_like(code, statement, text, namespace):
+            if code_key(twin)[:2] == code_key(code)[:2] and behaviour(twin) == wanted:
+                # The walk goes from the outside in, and a lambda's span also holds the lambdas inside it.
+                found = [x for x in ast.walk(statement) if isinstance(x, Definition) and _defines(x, twin)]
+                return found[-1] if found else None
+    return None
+
+
+def _block_at(lines: list[str], code: CodeType) -> str:
     """One definition, at its own line, out of a file that is not all Python, such as a Markdown page."""
+    first = code.co_firstlineno
     try:
         block = "".join(inspect.getblock(lines[first - 1 :]))
     except (tokenize.TokenError, SyntaxError):
         return ""
-    return "\n" * (first - 2) + "if True:\n" + block if block[:1].isspace() else "\n" * (first - 1) + block
+    if not block[:1].isspace():
+        return "\n" * (first - 1) + block
+    opening = f"def _({', '.join(code.co_freevars)}):" if code.co_freevars else "if True:"
+    return "\n" * (first - 2) + f"{opening}\n{block}"
 
 
 @lru_cache(maxsize=16)
-def _parse(text: str, flags: int) -> tuple[ast.Module, list[CodeType]] | None:
+def _parse(text: str) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text)
-            flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-            return tree, nested_code(compile(tree, "<source>", "exec", flags, dont_inherit=True))
+            return ast.parse(text)
     except (SyntaxError, ValueError):
         return None
 
 
-def _fingerprint(code: CodeType) -> list[str]:
-    """Its names, constants and operators. The instructions themselves depend on the module around it."""
-    return [
-        repr(_fingerprint(x.argval)) if isinstance(x.argval, CodeType) else _constant_text(x.argval)
-        for x in dis.get_instructions(code)
-        if x.opcode in _MEANINGFUL
-    ]
+def _compiled_like(
+    code: CodeType, statement: ast.stmt, text: str, namespace: dict[str, Any]
+) -> list[CodeType]:
+    """The code objects of a top-level statement, in surroundings like those that `code` was compiled in."""
+    imports = [ast.Import([ast.alias("_", name)]) for name in possible_imports(nested_code(code))]
+    module = ast.Module([*map(ast.fix_missing_locations, imports), statement], [])
+    flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    with warnings.catch_warnings(action="ignore"):
+        if any(_PYTEST_REWRITER in inner.co_names for inner in nested_code(code)):
+            module, config = copy.deepcopy(module), getattr(namespace.get("__loader__"), "config", None)
+            namespace[_PYTEST_REWRITER].rewrite_asserts(module, text.encode(), code.co_filename, config)
+        try:
+            return nested_code(compile(module, code.co_filename, "exec", flags, dont_inherit=True))
+        except SyntaxError:
+            return []
 
 
-def _constant_text(value: object) -> str:
-    return repr(sorted(map(repr, value)) if isinstance(value, frozenset) else value)
+def _first_line(node: ast.stmt) -> int:
+    return min(x.lineno for x in (node, *getattr(node, "decorator_list", ())))
 
 
-def _defines(node: ast.AST, code: CodeType) -> bool:
+def _defines(node: Definition, code: CodeType) -> bool:
     if isinstance(node, ast.FunctionDef):
-        first = min([node.lineno, *(x.lineno for x in node.decorator_list)])
-        return (node.name, first) == (code.co_name, code.co_firstlineno)
-    if not isinstance(node, ast.Lambda) or (code.co_name, code.co_firstlineno) != ("<lambda>", node.lineno):
+        return (node.name, _first_line(node)) == (code.co_name, code.co_firstlineno)
+    if (code.co_name, code.co_firstlineno) != ("<lambda>", node.lineno):
         return False
     body = node.body
     start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)

@@ -202,6 +202,15 @@ def test_samples_on_the_edges_fall_in_numpys_bins():
         assert [part.tobytes() for part in function(x)] == [part.tobytes() for part in np.histogram(x, 30)]
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.uint64])
+def test_unwrap_of_integers_whose_differences_overflow(dtype):
+    def unwrapped(x, limit):
+        return np.unwrap(x), np.unwrap(x, limit, period=np.float32(7))
+
+    x = np.array([100, 3, 127, 156, 120]).astype(dtype)
+    assert_same(lt.jit(unwrapped)(x, 5.0), unwrapped(x, 5.0))
+
+
 def test_integers_are_not_padded_with_nan():
     with pytest.raises(ValueError, match="NaN to integer"):
         lt.jit(lambda n: np.pad(n, 1, constant_values=np.nan))(np.arange(3))

@@ -15,6 +15,9 @@ from looptc.frontend.routines.diagonals import sliding_window_view
 from looptc.frontend.routines.namespace import conjugated, has_shape, inexact, operand, xp
 from looptc.frontend.traced import Unsupported
 
+# Before NumPy 2.6, `unwrap` takes the differences in the array's own type, in which integers wrap.
+_UNWRAP_CONVERTS_FIRST = np.lib.NumpyVersion(np.__version__) >= "2.6.0.dev0"
+
 
 @implements(np.sinc)
 def sinc(x: Any) -> Any:
@@ -71,8 +74,11 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
 @implements(np.unwrap)
 def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Any:
     phases = operand(p)
-    if result_type(phases, as_operand(period)).kind != "f":
+    dtype = result_type(phases, as_operand(period))
+    if dtype.kind != "f":
         raise Unsupported(explain("np.unwrap compiles for floats", "Give the period as a float."))
+    if _UNWRAP_CONVERTS_FIRST:
+        phases, discont = phases.astype(dtype), None if discont is None else operand(discont).astype(dtype)
     jumps, half = xp.diff(phases, axis=axis), period / 2
     wrapped = (jumps + half) % period - half
     wrapped = xp.where((wrapped == -half) & (jumps > 0), half, wrapped)

@@ -13,8 +13,8 @@ from benchmarks.timing import InPlace
 
 Array = np.ndarray[Any, Any]
 
-# The largest error, as a share of the result's largest magnitude, by item size. They leave room for a plain
-# running sum of 100,000 terms, which some of the engines use.
+# The largest error, as a share of an element or of the largest that is no outlier, by item size. They leave
+# room for a plain running sum of 100,000 terms, which some of the engines use.
 TOLERANCES = {2: 1e-2, 4: 2e-4, 8: 1e-11}
 
 
@@ -58,6 +58,9 @@ def _is_float(value: Any) -> bool:
 
 
 def _fault(result: Array, exact: Array, dtype: np.dtype[Any]) -> str | None:
+    # The peers' processes import this module, and must not load looptc.
+    from looptc.scales import largest_ordinary
+
     if result.shape != exact.shape:
         return f"has shape {result.shape}, not {exact.shape}"
     if dtype.kind != "f":
@@ -65,8 +68,10 @@ def _fault(result: Array, exact: Array, dtype: np.dtype[Any]) -> str | None:
         return None if np.array_equal(result, exact) else "has other values"
     if result.dtype != dtype:
         return f"is {result.dtype}, not {dtype}"
-    allowed = TOLERANCES[dtype.itemsize] * np.max(np.abs(exact), initial=0, where=np.isfinite(exact))
+    sizes = np.maximum(np.abs(np.where(np.isfinite(exact), exact, 0)), largest_ordinary(exact))
+    allowed = np.asarray(TOLERANCES[dtype.itemsize] * sizes)
     wrong = ~np.isclose(result, exact, rtol=0, atol=allowed, equal_nan=True)
     if wrong.any():
-        return f"is off by {np.max(np.abs(result[wrong] - exact[wrong])):.2g}, where {allowed:.2g} is allowed"
+        errors = np.abs(result[wrong] - exact[wrong])
+        return f"is off by {errors.max():.2g}, where {allowed[wrong][errors.argmax()]:.2g} is allowed"
     return None

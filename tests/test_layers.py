@@ -11,7 +11,7 @@ LAYERS = [
     *("shapes", "fingerprint"),
     *("codegen.llvm", "codegen.maths", "operations"),
     *("graph", "frontend", "fusion", "ir", "schedule", "codegen", "stages", "runtime"),
-    *("export", "tuning", "profiling", "program", "jit", "lower", "pickles"),
+    *("scales", "export", "tuning", "profiling", "program", "jit", "lower", "pickles"),
     *("view", "testing", "cli", "__init__", "__main__"),
 ]
 # The objects that users hold import these in the methods that show, pickle or export them.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import statistics
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any
 
@@ -34,8 +34,8 @@ def bench(options: Namespace) -> None:
     function = load_function(options.function, options.kernel)
     check_call(function, *call)
 
-    def once(callee: Callable[..., Any]) -> tuple[float, Outcome]:
-        copies = copy.deepcopy(leaves)
+    def once(callee: Callable[..., Any], arguments: Sequence[Any] = leaves) -> tuple[float, Outcome]:
+        copies = copy.deepcopy(arguments)
         own: Any = structure.unflatten(copies)
         start = perf_counter()
         result = callee(*own[0], **own[1])
@@ -46,7 +46,10 @@ def bench(options: Namespace) -> None:
     timer = Bench(function.variants[0]._trace, *call)
     with settings.disabled(True), np.errstate(all="ignore"):
         plain, expected = once(function.__wrapped__)
-        if lines := call_differences(leaf_names(function, structure), found, expected):
+        names = leaf_names(function, structure)
+        if lines := call_differences(
+            names, found, expected, leaves, lambda x: once(function.__wrapped__, x)[1]
+        ):
             raise CommandError(f"compiled `{function.__name__}` differs from the plain Python\n  {lines[0]}")
         if plain < _SECONDS:
             plain = _steady(timer, function.__wrapped__)

@@ -78,6 +78,17 @@ def copied_as_laid_out(arrays: Sequence[NDArray]) -> list[NDArray]:
     return [copy_of(array) for array in arrays]
 
 
+def with_copied_arrays(leaves: Sequence[Any]) -> list[Any]:
+    """A call's leaves, with its arrays `copied_as_laid_out`. One that is passed twice stays one."""
+    arrays = {
+        id(leaf): leaf
+        for leaf in leaves
+        if type(leaf) in (np.ndarray, np.memmap) and not leaf.dtype.hasobject
+    }
+    copies = dict(zip(arrays, copied_as_laid_out(list(arrays.values())), strict=True))
+    return [copies.get(id(leaf), leaf) for leaf in leaves]
+
+
 def array_at(
     address: int, shape: Sequence[int], dtype: DType, strides: Sequence[int], is_writable: bool, owner: object
 ) -> NDArray:

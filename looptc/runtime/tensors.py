@@ -31,6 +31,11 @@ def is_tensor(leaf: object) -> bool:
     return hasattr(type(leaf), "__dlpack__") and not isinstance(leaf, np.ndarray | np.generic)
 
 
+def on_host(leaf: Any) -> Any:
+    """A tensor in the host's memory as an ndarray, and any other leaf as it is."""
+    return np.from_dlpack(leaf) if is_tensor(leaf) else leaf
+
+
 def with_tensors(
     function: Callable[[list[Any], set[int]], Any], leaves: Sequence[Any], names: Callable[[], Sequence[str]]
 ) -> Any:

@@ -16,8 +16,8 @@ from looptc.frontend.inputs import leaf_names
 from looptc.jit import _BoundFunction, decorated_afresh
 from looptc.program import Program, Schedule
 from looptc.runtime.compiled import Compiled
-from looptc.runtime.layouts import copied_as_laid_out
-from looptc.runtime.tensors import is_tensor
+from looptc.runtime.layouts import with_copied_arrays
+from looptc.runtime.tensors import on_host
 from looptc.testing.comparison import Outcome, call_differences
 
 _MOST_LINES = 8
@@ -38,7 +38,8 @@ def check(
         args: Each side gets copies, with the same layout and overlap. What it writes is compared too.
         target: By default, the function's or the schedule's own.
         rtol: By default it trusts two thirds of a float's digits, and all of an integer's.
-        atol: By default `rtol` times the largest finite magnitude in the expected float array.
+        atol: By default `rtol` times the size of the numbers that each float was computed from. To find
+            that, the plain side may be run a few more times, on slightly different arguments.
 
     >>> check(lambda x: np.exp(x).sum(axis=0), np.ones((30, 4), np.float32))
     """
@@ -50,7 +51,7 @@ def check(
         args = (fn.__self__, *args)
         fn = fn.__func__
     leaves, structure = flatten(args, {})
-    leaves = [np.from_dlpack(leaf) if is_tensor(leaf) else leaf for leaf in leaves]
+    leaves = [on_host(leaf) for leaf in leaves]
 
     tested: Callable[..., Any]
     reference: Callable[..., Any]
@@ -68,23 +69,20 @@ def check(
         reference, names = tested.__wrapped__, leaf_names(tested.__wrapped__, structure)
         title = f"compiled `{tested.__name__}` differs from the plain Python"
 
-    with settings.disabled(not isinstance(fn, Schedule)), np.errstate(all="ignore"):
-        expected = _outcome(reference, leaves, structure)
+    def plain_outcome(arguments: Sequence[Any]) -> Outcome:
+        with settings.disabled(not isinstance(fn, Schedule)), np.errstate(all="ignore"):
+            return _outcome(reference, arguments, structure)
+
+    expected = plain_outcome(leaves)
     with settings.disabled(False):
         found = _outcome(tested, leaves, structure)
 
-    if lines := call_differences(names, found, expected, rtol, atol):
+    if lines := call_differences(names, found, expected, leaves, plain_outcome, rtol, atol):
         if len(lines) > _MOST_LINES:
             lines[_MOST_LINES:] = [f"and {len(lines) - _MOST_LINES} more"]
         raise AssertionError("\n  ".join([title + (f" on {target}" if target else ""), *lines]))
 
 
 def _outcome(function: Callable[..., Any], leaves: Sequence[Any], structure: Any) -> Outcome:
-    arrays = {
-        id(leaf): leaf
-        for leaf in leaves
-        if type(leaf) in (np.ndarray, np.memmap) and not leaf.dtype.hasobject
-    }
-    copies = dict(zip(arrays, copied_as_laid_out(list(arrays.values())), strict=True))
-    copied = [copies.get(id(leaf), leaf) for leaf in leaves]
-    return Outcome(function(*structure.unflatten(copied)[0]), copied)
+    copies = with_copied_arrays(leaves)
+    return Outcome(function(*structure.unflatten(copies)[0]), copies)

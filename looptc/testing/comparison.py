@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,8 @@ import numpy as np
 
 from looptc.frontend.arguments import flatten_tree
 from looptc.frontend.evaluation import NDArray
+from looptc.scales import TRUSTED_DIGITS, Scale, estimate_scales
 
-# Reordered sums and approximate maths functions may change the last third of a type's digits.
-_TRUSTED_DIGITS = 2 / 3
 _PYTHON_NUMBERS = (bool, int, float, complex)
 
 
@@ -24,13 +23,13 @@ class Tolerance:
     atol: float | None
     has_single: bool
 
-    def of(self, expected: NDArray) -> tuple[float, float]:
+    def of(self, expected: NDArray, scale: Scale) -> tuple[float, Scale]:
         if expected.dtype.kind not in "fc":
             return self.rtol or 0.0, self.atol or 0.0
         eps = max(float(np.finfo(expected.dtype).eps), float(np.finfo(np.float32).eps) * self.has_single)
-        rtol = eps**_TRUSTED_DIGITS if self.rtol is None else self.rtol
-        scale = float(np.max(np.abs(expected), initial=0, where=np.isfinite(expected)))
-        return rtol, rtol * scale if self.atol is None else self.atol
+        rtol = eps**TRUSTED_DIGITS if self.rtol is None else self.rtol
+        with np.errstate(all="ignore"):
+            return rtol, rtol * scale if self.atol is None else self.atol
 
 
 @dataclass(frozen=True)
@@ -48,40 +47,56 @@ class Outcome:
     result: Any
     leaves: Sequence[Any]
 
+    @property
+    def values(self) -> list[Any]:
+        return [*self.leaves, *flatten_tree(self.result)[0]]
+
 
 def call_differences(
     names: Sequence[str],
     found: Outcome,
     expected: Outcome,
+    leaves: Sequence[Any],
+    repeat: Callable[[Sequence[Any]], Outcome],
     rtol: float | None = None,
     atol: float | None = None,
 ) -> list[str]:
-    """A line for each result or array argument that differs, the worst first. `names` are the leaves'."""
+    """A line for each result or array argument that differs, the worst first.
+
+    `expected` is what `repeat` gives for the `leaves`, which have the `names`.
+    """
     has_single = any(getattr(leaf, "dtype", None) in ("f2", "f4", "c8") for leaf in expected.leaves)
     tolerance = Tolerance(rtol, atol, has_single)
-    faults = list(differences("result", found.result, expected.result, tolerance))
-    for name, leaf, wanted in zip(names, found.leaves, expected.leaves, strict=True):
-        if isinstance(leaf, np.ndarray):
-            faults += differences(f"argument {name}", leaf, wanted, tolerance)
+    for scales in estimate_scales(expected.values, leaves, lambda nudged: repeat(nudged).values):
+        faults = list(differences("result", found.result, expected.result, tolerance, scales[len(leaves) :]))
+        for name, leaf, wanted, scale in zip(names, found.leaves, expected.leaves, scales, strict=False):
+            if isinstance(leaf, np.ndarray):
+                faults += differences(f"argument {name}", leaf, wanted, tolerance, [scale])
+        if not faults or atol is not None or rtol == 0:
+            break
     return [fault.text for fault in sorted(faults, key=lambda fault: -fault.excess)]
 
 
-def differences(name: str, found: Any, expected: Any, tolerance: Tolerance) -> Iterator[Difference]:
-    """The worst one in each leaf that has any."""
+def differences(
+    name: str, found: Any, expected: Any, tolerance: Tolerance, scales: Sequence[Scale]
+) -> Iterator[Difference]:
+    """The worst one in each leaf that has any. Each of the expected leaves has one of the `scales`."""
     (values, structure), (wanted, wanted_structure) = flatten_tree(found), flatten_tree(expected)
     if structure != wanted_structure or structure.paths() != wanted_structure.paths():
         shapes = (tree.unflatten([...] * tree.num_leaves) for tree in (structure, wanted_structure))
         yield Difference(np.inf, "{} is nested as {}, not {}".format(name, *shapes).replace("Ellipsis", "_"))
         return
-    for path, value, reference in zip(structure.paths(), values, wanted, strict=True):
+    for path, value, reference, scale in zip(structure.paths(), values, wanted, scales, strict=True):
         label = name + "".join(f"[{step!r}]" for step in path)
         if isinstance(reference, (np.ndarray, np.generic, *_PYTHON_NUMBERS)):
-            yield from _in_array(label, value, reference, tolerance)
+            yield from _in_array(label, value, reference, tolerance, scale)
         elif value is not reference and (type(value) is not type(reference) or value != reference):
             yield Difference(np.inf, f"{label} is {value!r}, not {reference!r}")
 
 
-def _in_array(name: str, value: Any, reference: Any, tolerance: Tolerance) -> Iterator[Difference]:
+def _in_array(
+    name: str, value: Any, reference: Any, tolerance: Tolerance, scale: Scale
+) -> Iterator[Difference]:
     found, expected = np.asarray(value), np.asarray(reference)
     # A Python number is weak: a kernel's variable takes the type of what might be added to it.
     if type(reference) in _PYTHON_NUMBERS and found.dtype.kind in "biufc":
@@ -95,8 +110,8 @@ def _in_array(name: str, value: Any, reference: Any, tolerance: Tolerance) -> It
     differs = np.asarray((found != expected) & ((found == found) | (expected == expected)))
     if not differs.any():
         return
-    rtol, atol = tolerance.of(expected)
-    got, wanted = found[differs], expected[differs]
+    rtol, atols = tolerance.of(expected, scale)
+    got, wanted, atol = found[differs], expected[differs], np.broadcast_to(atols, found.shape)[differs]
     with np.errstate(all="ignore"):
         errors = _distances(got, wanted)
         allowed = atol + rtol * np.abs(wanted.astype(np.result_type(wanted, np.float64)))
@@ -107,9 +122,9 @@ def _in_array(name: str, value: Any, reference: Any, tolerance: Tolerance) -> It
     worst = np.lexsort((errors, excess))[-1]
     at = ", ".join(map(str, np.argwhere(differs)[worst]))
     text = f"{name}{f'[{at}]' if at else ''} is {got[worst]!s}, not {wanted[worst]!s}"
-    if np.isfinite(errors[worst]) and (rtol or atol):
+    if np.isfinite(errors[worst]) and (rtol or atol[worst]):
         text += f": off by {errors[worst]:.3g}, where {allowed[worst]:.3g} is allowed"
-        text += f" (rtol={rtol:.3g}, atol={atol:.3g})"
+        text += f" (rtol={rtol:.3g}, atol={atol[worst]:.3g})"
     yield Difference(float(excess[worst]), f"{text}; {is_wrong.sum()} of {found.size} elements differ")
 
 

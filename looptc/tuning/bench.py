@@ -12,7 +12,8 @@ import numpy as np
 from looptc.frontend.arguments import flatten, flatten_tree
 from looptc.frontend.trace import ArrayArgument, Trace
 from looptc.runtime.layouts import copied_as_laid_out
-from looptc.runtime.tensors import is_tensor
+from looptc.runtime.tensors import on_host
+from looptc.scales import Scale, estimate_scales
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -25,11 +26,12 @@ class Bench:
 
     def __init__(self, trace: Trace, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         leaves, structure = flatten(args, kwargs)
+        self._trace, self._leaves, self._structure = trace, tuple(leaves), structure
         self._copies: list[tuple[Array, Array]] = []
         # Arguments that do not fit the trace are left for the compiled code to refuse.
         for position, (argument, leaf) in enumerate(zip(trace.arguments, leaves, strict=False)):
             if isinstance(argument, ArrayArgument) and argument.written:
-                array = np.from_dlpack(leaf) if is_tensor(leaf) else leaf
+                array = on_host(leaf)
                 if isinstance(array, np.ndarray):
                     (leaves[position],) = copied_as_laid_out([array])
                     self._copies.append((leaves[position], array))
@@ -45,6 +47,16 @@ class Bench:
         results, _ = flatten_tree(self.call(compiled))
         numbers = (leaf for leaf in results if isinstance(leaf, np.ndarray | np.generic | int | float))
         return [np.array(leaf) for leaf in (*numbers, *(copy for copy, _ in self._copies))]
+
+    def scales(self, compiled: Callable[..., Any]) -> list[Scale]:
+        """What the rounding errors in each part of the `answer` are in proportion to."""
+
+        def answer_to(leaves: list[Any]) -> list[Array]:
+            call: Any = self._structure.unflatten(leaves)
+            return Bench(self._trace, *call).answer(compiled)
+
+        *_, widest = estimate_scales(self.answer(compiled), self._leaves, answer_to)
+        return widest
 
     def seconds(self, compiled: Callable[..., Any]) -> float:
         """The median time of a call, over one short turn."""

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from looptc.errors import LimitError, ScheduleError, explain
 from looptc.ir.loops import LoopProgram
+from looptc.scales import Scale
 from looptc.schedule.automatic.preferences import Preferences
 from looptc.tuning.agreement import agrees, rounding_allowance
 from looptc.tuning.bench import Bench
@@ -66,6 +67,7 @@ class _Builder:
     ) -> None:
         self._schedule_with, self._bench, self._allowance = schedule_with, bench, allowance
         self._references = [bench.answer(plain.compile())]
+        self._scales: list[Scale] = [0.0] * len(self._references[0])
         self.scripts: set[str] = set()
         self.wrong: list[Preferences] = []
 
@@ -83,7 +85,10 @@ class _Builder:
                 raise
             return None
         answer = self._bench.answer(compiled)
-        if not any(agrees(answer, reference, self._allowance) for reference in self._references):
+        if is_automatic and self._allowance:
+            # The plain loops may be too slow to run several times more.
+            self._scales = self._bench.scales(compiled)
+        if not any(agrees(answer, known, self._allowance, self._scales) for known in self._references):
             if not (is_automatic and self._allowance):
                 self.wrong.append(preferences)
                 return None

@@ -12,7 +12,7 @@ from benchmarks.chart import chart
 from benchmarks.floor import Floor, count_operations
 from benchmarks.measure import Measurement, NoTiming, Timing, measure
 from benchmarks.process import EngineProcess, child_environment
-from benchmarks.reference import Reference
+from benchmarks.reference import Reference, first_fault
 from benchmarks.report import report
 
 SOURCE = """
@@ -61,6 +61,12 @@ def test_the_tolerance_follows_the_results_scale(file):
     assert (reference.read_bytes, reference.written_bytes) == (256, 256)
     for wrong in ([right * 1.01], [right * np.nan], [right[0]], [right.astype(float)], [right, right]):
         assert reference.fault_in(wrong)
+
+
+def test_a_mask_excuses_no_error_beside_it():
+    exact = np.where(np.tri(8, dtype=bool), np.arange(8.0), -1e9)
+    assert first_fault([exact + 1e-12], [exact], [exact.dtype]) is None
+    assert first_fault([exact + 1e-3], [exact], [exact.dtype]).startswith("result 0 is off by 0.001")
 
 
 def test_operations_are_counted_from_the_source(file):

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import looptc as lt
+from looptc.frontend.arguments import flatten_tree
+from looptc.scales import estimate_scales
 from looptc.testing import check
 from looptc.testing.comparison import Tolerance, differences
 
@@ -15,7 +17,8 @@ def unlike_when_compiled(compiled, plain):
 
 
 def complaints(found, expected, rtol=None, atol=None, has_single=False):
-    return [x.text for x in differences("y", found, expected, Tolerance(rtol, atol, has_single))]
+    (scales,) = estimate_scales(flatten_tree(expected)[0], [], None)
+    return [x.text for x in differences("y", found, expected, Tolerance(rtol, atol, has_single), scales)]
 
 
 def test_a_function_that_compiles_correctly_passes_and_its_arguments_stay(looptc_target):
@@ -128,6 +131,64 @@ def test_the_default_tolerance_follows_the_type_and_the_scale():
     assert passes("f4", [1, 1], 1e-5) and not passes("f4", [1, 1], 1e-4)
     assert passes("f8", [1, 1], 1e-11) and not passes("f8", [1, 1], 1e-9)
     assert passes("f8", [1, 1], 1e-5, has_single=True)
-    assert passes("f4", [0, 1e6], 1) and not passes("f4", [0, 1e-6], 1e-9)
-    assert not passes("f4", [0, 1e6], 1, atol=0) and not passes("f4", [1, 1], 2e-7, rtol=0)
+    assert passes("f4", [0, 1], 1e-5) and not passes("f4", [0, 1e-6], 1e-9) and not passes("f4", [0, 1e6], 1)
+    assert not passes("f4", [0, 1], 1e-5, atol=0) and not passes("f4", [1, 1], 2e-7, rtol=0)
     assert not passes("i8", [2**62, 0], 1) and passes("u1", [3, 0], 1, atol=1)
+
+
+RANDOM = np.random.default_rng(0)
+SCORES, OTHERS = RANDOM.standard_normal((2, 48, 48))
+SPARSE = RANDOM.random(SCORES.shape) < 0.1
+SPARSE[0, 0] = True
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, keep: np.where(keep > 0, x, -1e9),
+        lambda x, keep: x + (1 - keep) * -1e9,
+        lambda x, keep: np.where(keep == 1, x @ x.T, -1e30),
+        lambda x, keep: np.where(keep > 0, np.floor(x * 100), -1e9),
+        lambda x, keep: np.where(keep > 0, x, x * 1e12),
+        lambda x, keep: np.concatenate([x[:1, :1], keep[:1, :1] * -1e9]),
+    ],
+)
+def test_large_elements_excuse_no_error_in_a_small_one(function, dtype):
+    def wrong(x, keep):
+        result = function(x, keep)
+        result[0, 0] += 0.02
+        return result
+
+    arguments = SCORES.astype(dtype), SPARSE.astype(dtype)
+    check(function, *arguments)
+    with pytest.raises(AssertionError, match=r"result\[0, 0\] is .*; 1 of \d+ elements differ"):
+        check(unlike_when_compiled(wrong, function), *arguments)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (lambda x: x @ x[::-1], RANDOM.standard_normal((300, 300)) * 1e3),
+        (lambda x: x @ x[0], RANDOM.standard_normal((3000, 200)) * np.logspace(9, -9, 3000)[:, None]),
+        (lambda x: x.T @ x * 1e6, np.linalg.qr(SCORES)[0]),
+        (lambda x: x - x.mean(0), RANDOM.standard_normal((500, 300)) * 1e6),
+        (lambda x: x - x.mean(0), RANDOM.integers(0, 50_000, (500, 300))),
+        (lambda x: np.where(SPARSE, x @ OTHERS.astype(x.dtype), -1e9), SCORES * 1e4),
+        (lambda x: 0.5 * x * (1 + np.tanh(x)), np.linspace(-20, 20, 10_000)),
+        (lambda x: 1 - np.cos(x), np.linspace(-3, 3, 10_000)),
+    ],
+    ids=["product", "uneven rows", "identity", "centred", "whole numbers", "masked", "tail", "cosine"],
+)
+def test_rounding_passes_where_terms_cancel(function, x, dtype):
+    check(function, x.astype(dtype))
+
+
+def test_a_function_that_refuses_nudged_arguments_gets_its_own_verdict():
+    def plain(x):
+        assert (x == x.T).all()
+        return x
+
+    with pytest.raises(AssertionError, match="differs from the plain Python"):
+        check(unlike_when_compiled(lambda x: x + 1e-6, plain), SCORES + SCORES.T)

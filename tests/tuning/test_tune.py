@@ -12,7 +12,7 @@ from looptc.runtime.cache import version
 from looptc.schedule.automatic.preferences import Preferences
 from looptc.target import host_cpu
 from looptc.tuning import search, tuner, winners
-from looptc.tuning.agreement import agrees
+from looptc.tuning.agreement import agrees, rounding_allowance
 from looptc.tuning.bench import Bench
 from tests.runtime.processes import run_script
 
@@ -217,10 +217,22 @@ def test_a_sum_that_drifts_in_the_plain_loops_can_be_tuned():
 
 def test_agreement():
     expected = [np.array([np.nan, np.inf, 100, 0])]
-    assert agrees([np.array([np.nan, np.inf, 100, 0.05])], expected, 1e-3)
+    assert agrees([np.array([np.nan, np.inf, 100, 0.05])], expected, 1e-3, [100])
+    assert agrees([np.array([np.nan, np.inf, 100.05, 0])], expected, 1e-3, [0])
     for wrong in ([0, np.inf, 100, 0], [np.nan, -np.inf, 100, 0], [np.nan, np.inf, 100, 0.2], [np.nan]):
-        assert not agrees([np.array(wrong)], expected, 1e-3)
-    assert not agrees([np.array([10**6 + 1])], [np.array([10**6])], 1e-3)
+        assert not agrees([np.array(wrong)], expected, 1e-3, [100])
+    assert not agrees([np.array([10**6 + 1])], [np.array([10**6])], 1e-3, [0])
+
+
+def test_a_mask_widens_no_other_elements_allowance():
+    x = np.random.default_rng(0).standard_normal((64, 64), np.float32) * 100
+    program = lt.jit(lambda x: np.where(np.tri(64, dtype=bool), x @ x, -1e9)).lower(x)
+    bench, compiled = Bench(program._trace, [x], {}), program.compile()
+    limits = rounding_allowance(program._loops), bench.scales(compiled)
+    (answer,), expected = bench.answer(compiled), bench.answer(program.schedule().compile())
+    assert agrees([answer], expected, *limits)
+    answer[0, 0] += 1000
+    assert not agrees([answer], expected, *limits)
 
 
 @pytest.mark.parametrize("terminal", [True, False])

@@ -23,7 +23,8 @@ def possible_imports(codes: Iterable[CodeType]) -> set[str]:
     Python compiles `a.b()` as a method call unless the same unit imports `a`. A notebook compiles each
     statement as a unit of its own, so the text does not tell which names those were.
     """
-    names, owners = set(), set()
+    names: set[str] = set()
+    owners = set()
     for inner in codes:
         names.update(inner.co_names, inner.co_varnames, inner.co_cellvars, inner.co_freevars)
         steps = [x for x in dis.get_instructions(inner) if x.opname != "EXTENDED_ARG" or x.is_jump_target]

@@ -256,7 +256,6 @@ class JitFunction:
                 return variant
         return None
 
-    @default_float_mode()
     def _lower(
         self,
         target: Target,
@@ -267,15 +266,16 @@ class JitFunction:
         is_variant: bool = False,
     ) -> Program:
         args, kwargs = structure.unflatten(leaves)
-        traced = trace(
-            self.__wrapped__,
-            args,
-            kwargs,
-            dynamic=dynamic,
-            strict_fp=self._strict_fp,
-            is_kernel=self._is_kernel,
-            aliases=aliases,
-        )
+        with default_float_mode():
+            traced = trace(
+                self.__wrapped__,
+                args,
+                kwargs,
+                dynamic=dynamic,
+                strict_fp=self._strict_fp,
+                is_kernel=self._is_kernel,
+                aliases=aliases,
+            )
         # A program that the user holds keeps its examples, so that it can always be pickled.
         examples = tuple(described(weakened(leaf) if is_variant else leaf) for leaf in leaves)
         origin = Origin(self.__wrapped__, self._is_kernel, self._strict_fp, structure, examples, dynamic)

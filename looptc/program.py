@@ -282,7 +282,7 @@ class Schedule(Steps):
         source, gpu = self._source, target.gpu()
         kind = SimulatedCompiled if target.name == "cuda-sim" else GpuCompiled
         with COMPILER_LOCK:
-            make_plan = default_float_mode()(partial(loops_to_plan, self._loops, source._trace, gpu))
+            make_plan = partial(loops_to_plan, self._loops, source._trace, gpu)
             return kind(source._trace, source._structure, make_plan, gpu)
 
     def _compile(self, cpu: Cpu) -> Compiled:

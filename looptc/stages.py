@@ -5,6 +5,7 @@ from __future__ import annotations
 from looptc.codegen.cpu.program import Probe, emit_program
 from looptc.codegen.gpu.plan import LaunchPlan
 from looptc.codegen.kernel import Kernel
+from looptc.float_mode import default_float_mode
 from looptc.frontend.trace import ArrayArgument, IntArgument, Trace
 from looptc.fusion.fuse import Fused, fuse
 from looptc.fusion.policy import CPU_POLICY, Policy
@@ -60,7 +61,8 @@ def loops_to_plan(
     # The CPU has no need of this back end, so it is imported only here.
     from looptc.codegen.gpu.program import emit_plan
 
-    return emit_plan(scheduled, symbols_of(trace), gpu, unaligned)
+    with default_float_mode():
+        return emit_plan(scheduled, symbols_of(trace), gpu, unaligned)
 
 
 def symbols_of(trace: Trace) -> tuple[str, ...]:

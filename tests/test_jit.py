@@ -179,6 +179,11 @@ def test_a_failed_trace_leaves_no_variant():
     assert_array_equal(function(ramp(3), ramp(3)), [0, 2, 4])
 
 
+def test_a_bad_argument_is_reported_at_the_call():
+    with pytest.raises(lt.TraceError, match=r"neither an array nor hashable\n  test_jit.py:\d+ +lt.jit"):
+        lt.jit(double)({1})
+
+
 def test_lower_takes_symbolic_arrays_and_makes_no_variant():
     function = lt.jit(double)
     compiled = function.lower(lt.tensor(("n", 3), "float32")).compile()

@@ -8,7 +8,7 @@ PACKAGE = Path(__file__).parents[1] / "looptc"
 # From the bottom up. The table of operations holds their bodies, so it needs the LLVM writer and the maths.
 LAYERS = [
     *("errors", "walk", "lock", "cgroups", "float_mode", "settings", "target", "gpu_target"),
-    *("shapes", "fingerprint"),
+    *("numpy_changes", "shapes", "fingerprint"),
     *("codegen.llvm", "codegen.maths", "operations"),
     *("graph", "frontend", "fusion", "ir", "schedule", "codegen", "stages", "runtime"),
     *("scales", "export", "tuning", "profiling", "program", "jit", "lower", "pickles"),

@@ -21,7 +21,7 @@ x[[0, k]] = x[[k, 0]]; x[np.arange(len(x)), n.argmax(1)] = 9; x.T[1:][[0, -1]] -
 v[v.argmax()] = 0; v[u] = u; v[np.array(3)] = 4; v
 z = np.zeros((len(at), 4)); z[np.arange(len(at)), at] = 1; z[np.ix_(at[:2], [0, 1])] = 7; z
 np.add.at(x, at, x[0]); np.maximum.at(x, (at, 0), 4); np.add.at(x, 1, 2); np.negative.at(w, at); x, w
-np.add.at(u, at, 300); np.subtract.at(n, (slice(None), at), 1.5); np.add.at(x, b, 1); u, n, x
+np.add.at(u, at, np.int64(300)); np.subtract.at(n, (slice(None), at), 1.5); np.add.at(x, b, 1); u, n, x
 x[b] = 0; x[b[:, 0]] = w; t[t[..., 0] > 0] = w; t[:, t[0] > 1] = [[1], [2]]; x, t
 x[b] = np.arange(100)[:10]; x
 s[s > 0] = 2; x[np.eye(5, 4, dtype=bool)] = w; x[b[:, 0], 1] = 3; x[b[:, 1], [0]] = 4; x
@@ -64,6 +64,27 @@ def test_in_native_code(snippet):
 @pytest.mark.parametrize("snippet", BAD)
 def test_errors_as_numpy(snippet):
     check_error(snippet)
+
+
+@pytest.mark.parametrize("decorator", [lt.jit, lt.kernel])
+@pytest.mark.parametrize("where", [np.array([0, 0]), 0])
+@pytest.mark.parametrize(
+    ("start", "number"),
+    [(np.uint8(1), 300), (np.uint8(1), -1), (np.uint64(2**63 + 1), 1), (np.float32(2**24), 1.00000001)],
+)
+def test_a_python_number_in_at_has_the_type_that_this_numpy_gives_it(decorator, where, start, number):
+    def add(x, where, passed):
+        np.add.at(x, where, number)
+        np.add.at(x[1:], where, passed)
+        return x
+
+    def outcome(function):
+        try:
+            return function(np.full(2, start), where, number).tolist()
+        except OverflowError:
+            return OverflowError
+
+    assert outcome(decorator(add)) == outcome(add)
 
 
 def test_many_repeated_positions():

@@ -121,13 +121,17 @@ def test_variants_for_a_gpu_and_for_overlapping_arrays_go_too(target):
 
 
 def test_an_object_at_a_freed_ones_address_fits_none_of_its_code():
-    function, model = lt.jit(Model.scaled), Model(2)
+    # Its neighbours stay, or the allocator could give their whole page to objects of another size.
+    function, neighbours = lt.jit(Model.scaled), [Model(2) for _ in range(1000)]
+    model, others = neighbours.pop(500), [None] * 1_000_000
     function(model, X)
     (old,), address = function.variants, id(model)
-    others = [Model(5) for _ in range(100)]
     del model
-    others += [Model(5) for _ in range(10_000)]
-    (heir,) = [other for other in others if id(other) == address]
+    for position in range(len(others)):
+        heir = others[position] = Model(5)
+        if id(heir) == address:
+            break
+    assert id(heir) == address
     with pytest.raises(lt.TraceError, match="not <freed Model>"):
         old(heir, X)
     with pytest.raises(pickle.PicklingError, match="<freed Model>"):

@@ -41,6 +41,7 @@ from looptc.frontend.registry import implements
 from looptc.frontend.scalars import DataInt, is_run_time, number_node, python_int
 from looptc.frontend.traced import call
 from looptc.graph.nodes import DType, Node
+from looptc.numpy_changes import AT_KEEPS_NUMBERS_WEAK
 from looptc.shapes.dims import Shape
 
 
@@ -137,11 +138,12 @@ def update_at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
         raise ValueError(explain(cause))
     if not isinstance(a, np.ndarray):
         raise TraceError(explain(f"np.{ufunc.__name__}.at writes to an array, not a {a.__class__.__name__}"))
-    array, operand = as_array(a), as_array(0 if b is None else b)
+    stays_weak = AT_KEEPS_NUMBERS_WEAK and is_weak(b)
+    array, operand = as_array(a), as_array(0 if b is None or stays_weak else b)
     array.check_writable()
 
     def update(old: Any, new: Any) -> Any:
-        return call(ufunc, *(old, new)[: ufunc.nin])
+        return call(ufunc, *(old, b if stays_weak else new)[: ufunc.nin])
 
     items = parse(array, indices)
     if any(isinstance(item, Tracer) for item in items):

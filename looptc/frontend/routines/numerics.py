@@ -14,9 +14,7 @@ from looptc.frontend.registry import implements
 from looptc.frontend.routines.diagonals import sliding_window_view
 from looptc.frontend.routines.namespace import conjugated, has_shape, inexact, operand, xp
 from looptc.frontend.traced import Unsupported
-
-# Before NumPy 2.6, `unwrap` takes the differences in the array's own type, in which integers wrap.
-_UNWRAP_CONVERTS_FIRST = np.lib.NumpyVersion(np.__version__) >= "2.6.0.dev0"
+from looptc.numpy_changes import UNWRAP_CONVERTS_FIRST
 
 
 @implements(np.sinc)
@@ -77,7 +75,7 @@ def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.
     dtype = result_type(phases, as_operand(period))
     if dtype.kind != "f":
         raise Unsupported(explain("np.unwrap compiles for floats", "Give the period as a float."))
-    if _UNWRAP_CONVERTS_FIRST:
+    if UNWRAP_CONVERTS_FIRST:
         phases, discont = phases.astype(dtype), None if discont is None else operand(discont).astype(dtype)
     jumps, half = xp.diff(phases, axis=axis), period / 2
     wrapped = (jumps + half) % period - half

@@ -1,0 +1,12 @@
+"""Where the supported releases of NumPy give different answers. Compiled code follows the installed one."""
+
+from __future__ import annotations
+
+import numpy as np
+
+_SINCE_2_6 = np.lib.NumpyVersion(np.__version__) >= "2.6.0.dev0"
+
+# Earlier, `unwrap` took the differences in the array's own type, in which integers wrap.
+UNWRAP_CONVERTS_FIRST = _SINCE_2_6
+# Earlier, `ufunc.at` made an int64, a float64 or a complex128 of a Python number.
+AT_KEEPS_NUMBERS_WEAK = _SINCE_2_6

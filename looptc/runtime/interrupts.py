@@ -17,6 +17,7 @@ from functools import cache
 from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.codegen.llvm.types import I32, VOID
+from looptc.float_mode import default_float_mode
 from looptc.lock import COMPILER_LOCK
 from looptc.runtime import abi
 from looptc.runtime.cache.store import runtime_code
@@ -57,14 +58,14 @@ _inside = threading.local()
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    """Takes the compiler's lock, for work that Ctrl-C must be able to end."""
+    """Takes the compiler's lock, lets Ctrl-C end the work, and sets the default floating-point mode."""
     with COMPILER_LOCK:
         if getattr(_inside, "value", False):
             yield
             return
         try:
             _inside.value = True
-            with _aborting_isl():
+            with default_float_mode(), _aborting_isl():
                 yield
         finally:
             _inside.value = False

@@ -7,6 +7,7 @@ import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cache, partial
+from types import MethodType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,13 +18,14 @@ from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.errors import explain
 from looptc.frontend.trace import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument, Trace
+from looptc.frontend.weak import Weak
 from looptc.graph.nodes import DType, Input, Node
 from looptc.lock import COMPILER_LOCK
 from looptc.runtime import abi
 from looptc.runtime.dispatch import Guard, Kind, Output, Plan, binds, equals, make_entry
 from looptc.runtime.measure import MEASURE_NAME, define_measure
 from looptc.runtime.memory import LARGEST_BYTES
-from looptc.runtime.mismatch import share_memory
+from looptc.runtime.mismatch import overlaps_itself, share_memory
 from looptc.runtime.records import WORD_BYTES
 from looptc.runtime.signals import Watch
 from looptc.runtime.threads import thread_pool
@@ -139,6 +141,7 @@ class _Tables:
             scratch_slot=self._computed([scratch], self._sizes),
             work_slot=self._computed([kernel.work], self._estimates),
             share_memory=share_memory,
+            overlaps_itself=overlaps_itself,
             raise_fault=partial(raise_fault, kernel.checks),
         )
         self.plan.frame = self._table(ctypes.c_int64, self._frame)
@@ -208,6 +211,11 @@ class _Tables:
             case FloatArgument(pinned=pinned):
                 guard.kind, types = Kind.PINNED_FLOAT, [float]
                 expected = list(struct.unpack("q", struct.pack("d", pinned)))
+            case StaticArgument(value=Weak(kind=kind) as weak) if kind is MethodType:
+                # A bound method is made anew at each look-up, so it has no identity.
+                guard.kind, types, guard.static_value = Kind.STATIC, [kind], weak
+            case StaticArgument(value=Weak(kind=kind, reference=reference)):
+                guard.kind, types, guard.static_value = Kind.IDENTICAL, [kind], reference
             case StaticArgument(value=value):
                 guard.kind, types, guard.static_value = Kind.STATIC, [type(value)], value
         guard.type, guard.twin_type = types[0], types[-1]

@@ -14,6 +14,7 @@ from looptc.frontend.registry import implements
 from looptc.frontend.routines.diagonals import sliding_window_view
 from looptc.frontend.routines.namespace import conjugated, has_shape, inexact, operand, xp
 from looptc.frontend.traced import Unsupported
+from looptc.numpy_changes import UNWRAP_CONVERTS_FIRST
 
 
 @implements(np.sinc)
@@ -71,8 +72,11 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
 @implements(np.unwrap)
 def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Any:
     phases = operand(p)
-    if result_type(phases, as_operand(period)).kind != "f":
+    dtype = result_type(phases, as_operand(period))
+    if dtype.kind != "f":
         raise Unsupported(explain("np.unwrap compiles for floats", "Give the period as a float."))
+    if UNWRAP_CONVERTS_FIRST:
+        phases, discont = phases.astype(dtype), None if discont is None else operand(discont).astype(dtype)
     jumps, half = xp.diff(phases, axis=axis), period / 2
     wrapped = (jumps + half) % period - half
     wrapped = xp.where((wrapped == -half) & (jumps > 0), half, wrapped)

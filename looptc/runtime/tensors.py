@@ -15,7 +15,7 @@ from looptc.runtime.gpu import array_interface, dlpack
 from looptc.runtime.gpu.array import DeviceArray
 from looptc.runtime.gpu.driver import Card, card, current_card
 from looptc.runtime.gpu.streams import home_queue, selected, working_on
-from looptc.runtime.gpu.views import DeviceView, Queue
+from looptc.runtime.gpu.views import DeviceView, Loan, Queue
 
 T = TypeVar("T")
 
@@ -89,6 +89,8 @@ def with_tensors(
 
 def _report_write(leaf: Any) -> None:
     """Lets autograd notice that a tensor which it saved for a gradient has changed."""
+    if isinstance(leaf, DeviceArray) and isinstance(loan := leaf._view.owner, Loan):
+        leaf = loan.lender
     # A tensor that was made in inference mode has no version, and is never saved.
     if hasattr(type(leaf), "is_inference") and not leaf.is_inference():
         sys.modules["torch"].autograd.graph.increment_version(leaf)

@@ -7,6 +7,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from looptc.codegen.llvm.background import in_background
 from looptc.codegen.llvm.engine import prepare, run_once
 from looptc.gpu_target import Gpu
 
@@ -26,7 +27,7 @@ def optimise(text: str, gpu: Gpu) -> str:
 
 
 def assemble(text: str, gpu: Gpu) -> str:
-    return str(_machine(gpu).emit_assembly(_optimised(text, gpu)))
+    return in_background(text, lambda: str(_machine(gpu).emit_assembly(_optimised(text, gpu))))
 
 
 def _optimised(text: str, gpu: Gpu) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from looptc.codegen.llvm.background import in_background
 from looptc.codegen.llvm.builder import HAS_RECURRENCE
 from looptc.target import Cpu
 
@@ -79,11 +80,11 @@ def optimise(text: str, cpu: Cpu) -> Any:
 
 
 def assembly(text: str, cpu: Cpu) -> str:
-    return str(_machine(cpu).emit_assembly(optimise(text, cpu)))
+    return in_background(text, lambda: str(_machine(cpu).emit_assembly(optimise(text, cpu))))
 
 
 def object_code(text: str, cpu: Cpu) -> bytes:
-    return bytes(_machine(cpu).emit_object(optimise(text, cpu)))
+    return in_background(text, lambda: bytes(_machine(cpu).emit_object(optimise(text, cpu))))
 
 
 def load(code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None) -> Library:

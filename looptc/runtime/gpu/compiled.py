@@ -13,6 +13,7 @@ import numpy as np
 from looptc.codegen.gpu import ptx
 from looptc.codegen.gpu.plan import LaunchPlan
 from looptc.errors import DeviceError, explain
+from looptc.float_mode import default_float_mode
 from looptc.frontend.results import Finish
 from looptc.frontend.trace import ArrayArgument, IntArgument, Trace
 from looptc.gpu_target import VECTOR_BYTES, Gpu
@@ -164,7 +165,7 @@ class SimulatedCompiled(GpuCompiled):
         self.counts = self._simulator.counts
 
     def _compute(self, leaves: Sequence[Any], stand_ins: Sequence[Any]) -> Any:
-        with self._lock:
+        with self._lock, default_float_mode():
             before = self._simulator.counts
             try:
                 return self._compute_on(Queue(self._simulator, 0), leaves, stand_ins, stays=False)

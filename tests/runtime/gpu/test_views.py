@@ -1,7 +1,9 @@
 """A view that a call returns shares memory with its argument, whose owner may work on any stream."""
 
+import sys
 import weakref
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -221,3 +223,15 @@ def test_a_consumer_that_can_write_to_a_strided_view_gets_the_memory_itself(fake
     x = Tensor(fake, X)
     consumer = Consumer(fake, lt.jit(lambda x: x[1:, ::2])(x), stream, versioned)
     assert (consumer.address, consumer.strides) == (x.memory.address + X.strides[0], [6, 2])
+
+
+def test_a_write_through_a_view_raises_the_lenders_version(fake, monkeypatch):
+    changed = []
+    graph = SimpleNamespace(increment_version=changed.append)
+    monkeypatch.setattr(sys.modules["torch"], "autograd", SimpleNamespace(graph=graph), raising=False)
+    monkeypatch.setattr(Tensor, "is_inference", lambda _: False, raising=False)
+    x = Tensor(fake, X)
+    view = rest(x)
+    assert changed == []
+    increment(view)
+    assert changed == [x]

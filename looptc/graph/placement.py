@@ -41,6 +41,10 @@ def stored_nodes(graph: Graph) -> set[Node]:
     return _Placement(graph).run() if graph.steps else set()
 
 
+def _always_leaves(step: steps.Step) -> bool:
+    return isinstance(step, steps.Leave) and step.condition.operation == nodes.Literal(b"\x01")
+
+
 class _Placement:
     def __init__(self, graph: Graph) -> None:
         self.positions = count()
@@ -68,6 +72,8 @@ class _Placement:
                         self.uses[value].add(site)
                 case steps.Verify(node) | steps.Let(_, node) | steps.Leave(_, node):
                     self.uses[node].add(site)
+                case steps.ForRange(_, 0, 1, inner):
+                    self._survey(inner, loops, sides)
                 case steps.ForRange() | steps.Repeat():
                     self._survey(step.body, (*loops, step), sides)
                     self.spans[step] = site.position, next(self.positions)
@@ -76,6 +82,10 @@ class _Placement:
                         self.uses[condition].add(site)
                     self._survey(step.body, loops, (*sides, (step, True)))
                     self._survey(step.otherwise, loops, (*sides, (step, False)))
+                    # What follows is as good as in one side, if the other leaves.
+                    for taken, side in ((True, step.body), (False, step.otherwise)):
+                        if side and _always_leaves(side[-1]):
+                            sides = (*sides, (step, not taken))
 
     def run(self) -> set[Node]:
         order = ancestors(list(self.uses))

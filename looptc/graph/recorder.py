@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from looptc.errors import LimitError, Location, explain, user_location
 from looptc.graph import nodes
 from looptc.graph.builder import GraphBuilder
 from looptc.graph.nodes import DType, Node, Operation, Variable
-from looptc.graph.steps import Assign, Branch, Fail, Let, Made, Step, Steps
+from looptc.graph.steps import Assign, Branch, Fail, ForRange, Leave, Let, Made, Step, Steps
 from looptc.shapes.dims import Dim, Shape
 from looptc.shapes.facts import ALWAYS, Facts, Test
 from looptc.shapes.scoped import ScopedShapes
@@ -21,6 +23,11 @@ MAX_TRACED_NODES = 50_000
 MAX_LOOP_DEPTH = 12
 # Loops, branches and calls together. Each takes several frames of Python's stack.
 MAX_NESTING = 64
+# Each `continue`, early `return` or check nests the rest of a body one level deeper, up to this many.
+_MOST_NESTED_SEQUELS = 12
+
+# Makes the steps that hold the rest of a body.
+Placer: TypeAlias = Callable[[Steps], Steps]
 
 UNROLLING_ADVICE = (
     "Under `lt.jit`, Python loops unroll. Keep the loop with `lt.kernel`, `lt.fori_loop` or "
@@ -60,7 +67,10 @@ class Scope:
         self.reads: dict[Variable, Node] = dict(parent.reads) if parent else {}
         self.assigned: set[Variable] = set()
         self.lets: dict[Node, Dim] = dict(parent.lets) if parent else {}
-        self.sequel: tuple[Scope, Callable[[Steps], Steps]] | None = None
+        self.sequel: tuple[Scope, Placer] | None = None
+        # How many sequels before this one lie in branches, and the loop of one trip that holds it, if any.
+        self.branches = 0
+        self.section = ""
         self.made: list[Any] = []
         # Steps that hold other scopes are built last, since those may be added to until then.
         self.entries: list[Step | list[Node] | Callable[[], Steps]] = []
@@ -191,7 +201,7 @@ class Recorder(GraphBuilder):
         self.failures += 1
         self.continue_if(test, lambda rest: (Branch(test, rest, (Fail(error, message),)),))
 
-    def continue_if(self, test: Test, place: Callable[[Steps], Steps]) -> None:
+    def continue_if(self, test: Test, place: Placer) -> None:
         """Records the rest of this scope in a new side of a branch. See `resume`."""
         with self.nested(test) as side:
             self.has_steps = True
@@ -224,12 +234,30 @@ class Recorder(GraphBuilder):
         self.has_steps = True
         self.scope.entries += [list(entry) for entry in scope.entries if isinstance(entry, list)]
 
-    def resume(self, side: Scope, place: Callable[[Steps], Steps]) -> None:
-        """Makes a closed scope the sequel of this one. `place` gives the steps that hold its steps."""
-        self.scope.sequel = side, place
+    def resume(self, side: Scope, place: Placer | None = None) -> None:
+        """Makes a closed scope the sequel of this one. `place` gives the branch that holds its steps."""
+        here, last = self.scope, side.chain()[-1]
+        last.branches += here.branches + (place is not None)
+        last.section = last.section or here.section
+        if place is not None and here.branches >= _MOST_NESTED_SEQUELS:
+            section = here.section or str(self.shapes.scoped_symbol("section", 0, 0)[0])
+            place, last.section = self._flattened(place, section, is_first=not here.section), section
+        here.sequel = side, place or (lambda steps: steps)
         for scope in side.chain():
-            scope.is_open, scope.owner = True, self.scope.owner
-        self._move_to(scope)
+            scope.is_open, scope.owner = True, here.owner
+        self._move_to(last)
+
+    def _flattened(self, place: Placer, section: str, is_first: bool) -> Placer:
+        """Puts the rest after the branch and not in it. The other side then leaves a loop of one trip."""
+        with self.nested(is_conditional=False) as leaving:
+            self.add(Leave(section, self.literal(np.True_)))
+        hole = Made(())
+
+        def flat(rest: Steps) -> Steps:
+            steps = (*_leaving_beside(hole, place((hole,)), leaving.steps()), *rest)
+            return (ForRange(section, 0, 1, steps),) if is_first else steps
+
+        return flat
 
     def mark(self) -> Scope:
         """An empty scope at this place, to `visit` later."""
@@ -284,6 +312,25 @@ class Recorder(GraphBuilder):
 
     def _move_to(self, scope: Scope) -> None:
         self.scope, self.shapes.facts = scope, scope.facts
+
+
+def _leaving_beside(hole: Step, steps: Steps, leave: Steps) -> Steps:
+    """Branches around the hole, without it, and with `leave` at the end of each side that misses it."""
+    if steps == (hole,):
+        return ()
+    if not _holds(steps, hole):
+        return (*steps, *leave)
+    (branch,) = steps
+    assert isinstance(branch, Branch)
+    sides = (_leaving_beside(hole, side, leave) for side in (branch.body, branch.otherwise))
+    return (Branch(branch.condition, *sides),)
+
+
+def _holds(steps: Steps, hole: Step) -> bool:
+    match steps:
+        case [Branch(_, body, otherwise)]:
+            return _holds(body, hole) or _holds(otherwise, hole)
+    return steps == (hole,)
 
 
 def _check_depth(scope: Scope) -> None:

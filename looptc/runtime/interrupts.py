@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from functools import cache
 from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.codegen.llvm.types import I32, VOID
+from looptc.errors import LimitError, explain
 from looptc.float_mode import default_float_mode
 from looptc.lock import COMPILER_LOCK
 from looptc.runtime import abi
@@ -67,6 +69,9 @@ def compiling() -> Iterator[None]:
             _inside.value = True
             with default_float_mode(), _aborting_isl():
                 yield
+        except RecursionError:
+            cause = f"compiling needs more than Python's {sys.getrecursionlimit():,} stack frames"
+            raise LimitError(explain(cause, "Nest fewer loops and branches in each other.")) from None
         finally:
             _inside.value = False
             clear_budgets()

@@ -31,9 +31,14 @@ class Facts:
 
     tests: tuple[Test, ...] = ()
     symbols: frozenset[str] = frozenset()
+    # Those of the symbols that each test speaks of.
+    subjects: tuple[frozenset[str], ...] = ()
 
     def given(self, test: Test, symbols: Iterable[str] = ()) -> Facts:
-        return Facts(self.tests if test == ALWAYS else (*self.tests, test), self.symbols.union(symbols))
+        known = self.symbols.union(symbols) if symbols else self.symbols
+        if test == ALWAYS:
+            return Facts(self.tests, known, self.subjects)
+        return Facts((*self.tests, test), known, (*self.subjects, variables_of(test) & known))
 
     def about(self, names: frozenset[str]) -> isl.Set:
         """Every possible combination of values, and perhaps more. It says most of the named symbols."""
@@ -41,15 +46,13 @@ class Facts:
             return _all_passing(self.tests)
         # A test speaks of symbols that were there before it, so one pass from the newest finds the chain.
         reached, chosen = names & self.symbols, []
-        for test in reversed(self.tests):
-            own = variables_of(test) & self.symbols
-            if (not own or own & reached) and len(own | reached) <= _MOST_SYMBOLS:
+        for test, own in zip(reversed(self.tests), reversed(self.subjects), strict=True):
+            if not (own and own.isdisjoint(reached)) and len(own | reached) <= _MOST_SYMBOLS:
                 reached |= own
                 chosen.append(test)
         return _all_passing(tuple(reversed(chosen[:_MOST_TESTS])))
 
 
-@lru_cache(maxsize=4096)
 def variables_of(test: Test) -> frozenset[str]:
     return frozenset().union(*(to_index(dim).variables for alternative in test for dim in alternative))
 

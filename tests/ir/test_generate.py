@@ -140,3 +140,21 @@ def test_a_compound_test_without_effects_is_one_expression():
     body = "for i in range(len(a)):\n" + "".join(f" if {test.format(n)}: b[i] += {n}\n" for n in range(60))
     arguments = integers(99, np.int64, 0, 60), integers(99, np.int64, 0, 20, seed=1), np.zeros(99, int)
     assert len(checked(from_source("a, k, b", body), *arguments).blocks) < 3 * 60
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda-sim"])
+@pytest.mark.parametrize("jump", ["continue", "break", "return b[i]"])
+def test_a_long_run_of_jumps_does_not_nest(jump, target):
+    rules = "".join(
+        f" if a[i] == {k} and (i + {k}) % 7:\n  b[i] += b[i - 1] * {k}\n  {jump}\n b[i - 1] -= b[i] % 3\n"
+        for k in range(40)
+    )
+    function = from_source("a, b", f"for i in range(1, len(a)):\n{rules} a[i] = b[i]\nreturn b[0]")
+    a = np.array([0, 50, 60, 45, 33, 12, 39, 0, 13, 70, 25])
+    program = lt.kernel(function, target=target).lower(a, a)
+    assert max(len(block.axes) for block in program._loops.blocks) < 18
+    # No copy of `b` is kept for the statements that follow a write on the other side.
+    assert "int64[11]" not in str(program).partition("\n")[2]
+    compiled = program.compile()
+    for shift in range(4):
+        agree(compiled, function, np.roll(a, 3 * shift), np.arange(11))

@@ -93,7 +93,7 @@ def block(body: Callable[[Target], Values], rules: Rules) -> Values:
             target.jump(body(target))
     paths = target.take_paths()
     if len(paths) == 1 and paths[0].end.parent is scope.chain()[-1]:
-        builder.resume(scope, lambda steps: steps)
+        builder.resume(scope)
         return paths[0].values
     if not paths:
         builder.attach(scope.steps, scope)

@@ -1,86 +1,66 @@
-"""Runs many random programs: `python -m tests.fuzz arrays --seed 0 --count 1000`."""
+"""Runs many random programs: `python -m tests.fuzz nests --seed 0 --count 1000 --jobs 2`."""
 
 import argparse
-import faulthandler
-import hashlib
 import os
-import signal
 import sys
-import tempfile
-import traceback
-from collections import Counter
-from multiprocessing import get_context
+import time
+from contextlib import suppress
+from pathlib import Path
 
-from tests.fuzz.fuzzers import GENERATORS, Fuzzer
+from tests.fuzz.campaign import run_campaign
+from tests.fuzz.fuzzers import GENERATORS
+from tests.fuzz.summary import Summary
 
-# Far above any honest compile.
-CPU_SECONDS_FOR_A_CASE = 40
+CASES_BETWEEN_REPORTS = 100
 
 
 def main():
+    options, summary, start = _parse(), Summary(), time.monotonic()
+    # The threads of NumPy's BLAS would spin, and be counted as compile time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    trials = run_campaign(
+        options.kind,
+        range(options.seed, options.seed + options.count),
+        options.target,
+        jobs=options.jobs,
+        compile_limit=options.compile_limit,
+        shrink_seconds=options.shrink,
+    )
+    with suppress(KeyboardInterrupt):
+        for done, trial in enumerate(trials, 1):
+            summary.add(trial)
+            if trial.verdict.is_failure or options.show:
+                _report(trial, options)
+            if done % CASES_BETWEEN_REPORTS == 0:
+                print(f"# {done} cases, {len(summary.failures)} failures", flush=True)
+    print(f"{options.kind} on {options.target}, {time.monotonic() - start:.0f} s\n{summary}")
+    return int(bool(summary.failures) or summary.statuses.total() < options.count)
+
+
+def _parse():
     parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
-    parser.add_argument("kind", choices=GENERATORS)
-    parser.add_argument("--seed", type=int, default=0, help="the first seed")
-    parser.add_argument("--count", type=int, default=1, help="how many seeds, each one compiled function")
-    parser.add_argument("--shrink", action="store_true", help="stop at the first failure, and shrink it")
-    options = parser.parse_args()
-    seeds = range(options.seed, options.seed + options.count)
-    os.environ.setdefault("LOOPTC_NUM_THREADS", "2")
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["LOOPTC_CACHE_DIR"] = cache
-        if not options.shrink:
-            return _survey(options.kind, seeds)
-        fuzzer = Fuzzer(GENERATORS[options.kind], lambda case: case.check())
-        for seed in seeds:
-            fuzzer.run_and_shrink(seed)
-    return 0
+    add = parser.add_argument
+    add("kind", choices=GENERATORS)
+    add("--seed", type=int, default=0, help="the first seed")
+    add("--count", type=int, default=1, help="how many seeds")
+    add("--jobs", type=int, default=1, help="how many worker processes")
+    add("--target", choices=["cpu", "cuda-sim"], default="cpu", help="the simulator gets small sizes")
+    add("--compile-limit", type=float, default=10, metavar="SECONDS", help="CPU time that fails a compile")
+    add("--shrink", type=float, default=60, metavar="SECONDS", help="time to shrink each failure; 0 for none")
+    add("--save", type=Path, metavar="FOLDER", help="write a script for each case that is printed")
+    add("--show", action="store_true", help="print every case, not only the failures")
+    return parser.parse_args()
 
 
-def _survey(kind, seeds):
-    """Prints every failure. A child process does the work, so that a crash or a hang is one more failure."""
-    counts, seen, context = Counter(), set(), get_context("fork")
-    while seeds:
-        reader, writer = context.Pipe(duplex=False)
-        child = context.Process(target=_work, args=(kind, seeds, writer))
-        child.start()
-        writer.close()
-        for seed in seeds:
-            text = ""
-            try:
-                text = reader.recv()
-                programs, failure = reader.recv()
-            except EOFError:
-                child.join()
-                programs, failure = 0, f"The process ended with status {child.exitcode}.\n"
-            digest = hashlib.sha256(text.encode()).digest()
-            if programs and digest not in seen:
-                seen.add(digest)
-                counts.update(functions=1, programs=programs, simulated=programs * ("cuda-sim" in text))
-            counts.update(seeds=1, failures=bool(failure))
-            if failure:
-                print(f"# {kind} --seed {seed}\n{text}\n{failure}", flush=True)
-            seeds = seeds[1:]
-            if child.exitcode:
-                break
-        child.join()
-    print(f"{kind}: " + ", ".join(f"{count} {name}" for name, count in sorted(counts.items())))
-    return int(counts["failures"] > 0)
-
-
-def _work(kind, seeds, pipe):
-    faulthandler.enable()
-
-    def visit(case):
-        pipe.send(repr(case))
-        try:
-            pipe.send((case.check(), ""))
-        except Exception:
-            pipe.send((0, traceback.format_exc(limit=-4, chain=False)))
-
-    fuzzer = Fuzzer(GENERATORS[kind], visit)
-    for seed in seeds:
-        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS_FOR_A_CASE)
-        fuzzer.run(seed)
+def _report(trial, options):
+    case, verdict = trial.smallest
+    command = f"python -m tests.fuzz {options.kind} --seed {trial.seed} --target {options.target}"
+    header = "".join(f"# {line}\n" for line in [command, verdict.label, *verdict.details.splitlines()])
+    print(header + (case.text() if case else ""), flush=True)
+    if options.save and case:
+        options.save.mkdir(parents=True, exist_ok=True)
+        name = f"{options.kind}_{options.target.replace('-', '_')}_{trial.seed}.py"
+        (options.save / name).write_text(header + case.script())
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ NumPy then goes on from the compiled value, so the steps after it must again agr
 
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -14,7 +14,8 @@ from scipy import special
 
 import looptc as lt
 from tests.frontend.harness import from_source
-from tests.fuzz.reference import Reference
+from tests.fuzz import edits
+from tests.fuzz.reference import NAME, Reference
 from tests.fuzz.rules import Doubt, Leeway, mismatches
 
 ERRORS = (IndexError, OverflowError, TypeError, ValueError)
@@ -30,7 +31,7 @@ _RUN_TIME_EXTENT = re.compile("whose value changes as the function runs|the shap
 _DATA_SUBSCRIPT = re.compile(r"argmax\(\) %|\[(:, )*i\d+\]")
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class ArrayCase:
     steps: tuple
     results: tuple
@@ -38,7 +39,6 @@ class ArrayCase:
     # For each call, an expression for each argument.
     calls: list
     options: dict
-    programs: int = 1
     is_kernel: bool = False
 
     @property
@@ -49,7 +49,7 @@ class ArrayCase:
     def body(self):
         return "\n".join([*(step.line for step in self.steps), f"return [{', '.join(self.results)}]"])
 
-    def __repr__(self):
+    def text(self):
         parameters = ", ".join(self.calls[0])
         lines = [f"@lt.{self.decorator}(**{self.options})", f"def f({parameters}):"]
         lines += ["    " + line for line in self.body.splitlines()]
@@ -57,14 +57,31 @@ class ArrayCase:
             lines += [*(f"{name} = {text}" for name, text in call.items()), f"f({parameters})"]
         return "\n".join(lines)
 
-    def check(self):
-        """How many programs were compiled and compared."""
+    def script(self):
+        """A file that makes the calls. Judging them takes the rules, so it needs the tests beside it."""
+        imports = ["import numpy as np", "from scipy import special", "import looptc as lt"]
+        return "\n".join([*imports, "from tests.fuzz.data import array", "", self.text(), ""])
+
+    def simpler(self):
+        """Cases that are one edit smaller. Every value that may round stays a result."""
+        if len(self.calls) > 1:
+            yield from (replace(self, calls=[call]) for call in self.calls)
+        for steps in edits.with_runs_removed(self.steps):
+            lines, made = " ".join(step.line for step in steps), [step.name for step in steps]
+            if steps and set(NAME.findall(lines)) <= {*made, *self.calls[0]}:
+                results = tuple(name for name in made if name in self.results or name == made[-1])
+                yield replace(
+                    self, steps=steps, results=results, calls=edits.arguments_used_by(lines, self.calls)
+                )
+        yield from (replace(self, calls=calls) for calls in edits.with_plainer_arguments(self.calls))
+
+    def check(self, observer=None):
         function = getattr(lt, self.decorator)(
             from_source(", ".join(self.calls[0]), self.body, special=special), **self.options
         )
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            compared = [self._check_call(function, call) for call in self.calls]
-        return self.programs * any(compared)
+            for call in self.calls:
+                self._check_call(function, call)
 
     def _check_call(self, function, call):
         ours, theirs = (self._bound(call) for _ in range(2))
@@ -72,13 +89,12 @@ class ArrayCase:
             results = dict(zip(self.results, function(*map(ours.evaluate, call)), strict=True))
         except ERRORS as error:
             self._check_error(theirs, error)
-            return False
+            return
         for step in self.steps:
             self._check_step(theirs, step, results)
         for name, value in [*results.items(), *((name, ours.values[name]) for name in call)]:
             _compare(name, value, theirs.values[name], Leeway(theirs.doubt(name)))
         self._check_memory(results, call, ours, theirs)
-        return True
 
     def _bound(self, call):
         reference = Reference(self.options["strict_fp"])
@@ -104,7 +120,7 @@ class ArrayCase:
 
     def _check_error(self, theirs, error):
         if isinstance(error, lt.Error) and REFUSALS.search(str(error)):
-            return
+            raise error
         if "bincount" in self.body and _RUN_TIME_EXTENT.search(str(error)):
             return
         for step in self.steps:
@@ -142,10 +158,10 @@ class ArrayCase:
 def _compare(name, actual, expected, leeway):
     actual, expected = np.asarray(actual), np.asarray(expected)
     got, wanted = ((x.dtype.name, x.shape) for x in (actual, expected))
-    assert got == wanted, f"{name} is {got}, not {wanted}"
+    assert got == wanted, f"wrong type or shape: {name} is {got}, not {wanted}"
     wrong = mismatches(actual, expected, leeway)
     if wrong.any():
         at = tuple(np.argwhere(wrong)[0].tolist())
         raise AssertionError(
-            f"{name}{list(at)} is {actual[at]!r}, not {expected[at]!r}; {wrong.sum()} differ"
+            f"wrong value: {name}{list(at)} is {actual[at]!r}, not {expected[at]!r}; {wrong.sum()} differ"
         )

@@ -1,5 +1,7 @@
 """The arguments of random programs: their types, values and layouts."""
 
+from math import isqrt
+
 import numpy as np
 
 INTEGERS = ["int64", "int32", "int8", "uint8", "int16", "uint16", "uint32", "uint64"]
@@ -18,6 +20,11 @@ def array(shape, dtype, values="small", layout="C", seed=0):
     for part in (result.real, result.imag) if dtype.kind == "c" else (result,):
         part[...] = _numbers(rng, shape, part.dtype, values)
     return _laid_out(result, layout) if result.ndim else result
+
+
+def prime_near(size):
+    """The largest prime that is not above `size`, or 2."""
+    return next((n for n in range(size, 2, -1) if all(n % k for k in range(2, isqrt(n) + 1))), 2)
 
 
 def _numbers(rng, shape, dtype, values):

@@ -1,12 +1,11 @@
-"""Writes random loop programs for `lt.kernel`."""
+"""Writes short loop programs with what deep nests avoid: errors, rounding, empty arrays and every type."""
 
 import textwrap
 
 from tests.frontend.random_loops import LoopWriter
 from tests.fuzz import data
-from tests.fuzz.kernels import KernelCase
+from tests.fuzz.case import Case
 from tests.fuzz.options import draw_options
-from tests.schedule.random_kernels import MARGIN, random_kernel
 
 DTYPES = ["float64", "float32", "float32", "int32", "int8", "uint8", "int64", "float16", "complex64"]
 LAYOUTS = [layout for layout in data.LAYOUTS if layout != "broadcast"]
@@ -15,10 +14,11 @@ SIZES = (4, 5, 3, 7, 8, 9, 15, 16, 17, 4, 9, 17, 1, 2, 0, 31, 33, 67, 130, 300)
 MOST_TRIPS, MOST_SIMULATED_TRIPS = 30_000, 400
 
 
-def random_loops(choose):
+def random_loops(choose, target):
     """Any control flow, around integers and one other type."""
-    options, dtype = draw_options(choose), choose.choice(DTYPES)
+    options, dtype = draw_options(choose, target), choose.choice(DTYPES)
     is_in_order = options["strict_fp"] and dtype.startswith("float")
+    options["strict_fp"] = is_in_order
     writer = _TypedWriter(choose, dtype, is_in_order)
     start = ["n = len(a)", "s, t = 0, 1", "w, v = np.zeros(n, np.int64), a * 1"]
     start += ["x, y = p.dtype.type(1), 0"]
@@ -28,26 +28,13 @@ def random_loops(choose):
     arrays |= {"q": (2, dtype), "r": (2, dtype)}
     calls = [
         {
-            name: ((n,) * rank, kind, values if name in "pqr" else "small", *_layout_and_seed(choose))
+            name: _argument(choose, (n,) * rank, kind, values if name in "pqr" else "small")
             for name, (rank, kind) in arrays.items()
         }
         for n in _sizes(choose, options, writer.deepest + 1)
     ]
-    return KernelCase(body, calls, options, may_reorder=not is_in_order)
-
-
-def random_nests(choose):
-    """Mostly affine nests, which the scheduler may tile, vectorise and run in parallel."""
-    options, dtype = draw_options(choose), choose.choice(["int64", "int64", "int32", "int16"])
-    body = textwrap.dedent(random_kernel(choose, "f")[1].partition("\n")[2])
-    calls = []
-    for n in _sizes(choose, options, 1 + ("for j" in body) + ("for k" in body)):
-        side = 2 * n + MARGIN
-        shapes = {"u": (n,), "a": (side, side), "b": (side, side), "v": (side,)}
-        calls.append({x: (shape, dtype, "small", *_layout_and_seed(choose)) for x, shape in shapes.items()})
-    # One type throughout, as a local with two would take their common type.
-    body = body.replace("np.int64", f"np.{dtype}").replace("u.sum()", f"u.sum(dtype=np.{dtype})")
-    return KernelCase(body.rstrip(), calls, options, may_reorder=False)
+    source = f"def f({', '.join(arrays)}):\n{textwrap.indent(body, ' ')}\n"
+    yield Case(source, tuple(calls), "kernel", options, may_raise=True)
 
 
 def _sizes(choose, options, depth):
@@ -57,8 +44,9 @@ def _sizes(choose, options, depth):
     return [choose.choice(fitting) for _ in range(count)]
 
 
-def _layout_and_seed(choose):
-    return choose.choice(LAYOUTS) if choose.random() < 0.4 else "C", choose.randrange(256)
+def _argument(choose, shape, dtype, values):
+    layout = choose.choice(LAYOUTS) if choose.random() < 0.4 else "C"
+    return f"array{(shape, dtype, values, layout, choose.randrange(256))}"
 
 
 class _TypedWriter(LoopWriter):

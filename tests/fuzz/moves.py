@@ -197,10 +197,10 @@ WRITES = {
 }
 
 
-def _listed(table):
+def listed(table):
     return [(rule, line.strip()) for rule, text in table.items() for line in text.strip().splitlines()]
 
 
-READING = [_listed(table) for table in (ELEMENTWISE, VIEWS, ARRANGING, REDUCTIONS, PRODUCTS)]
-WRITING = _listed(WRITES)
+READING = [listed(table) for table in (ELEMENTWISE, VIEWS, ARRANGING, REDUCTIONS, PRODUCTS)]
+WRITING = listed(WRITES)
 GROUPS = [*READING, WRITING, READING[0], WRITING, READING[0], *READING[1:4]]

@@ -37,23 +37,25 @@ SLICES = [":", "1:", ":-1", "::2", "::-1", "1::3", "2:-1", "-2::-2", ":2", "-3:"
 OVERLAPS = ["{}", "{}[::-1]", "{}[...]", "{}[..., ::-1]", "{}.T", "{}[:1]", "{}[-1]"]
 
 
-def random_arrays(choose):
-    writer = _Writer(choose, draw_options(choose))
+def random_arrays(choose, target):
+    writer = ArrayWriter(choose, draw_options(choose, target))
     is_costly = len(writer.calls) > 1 or writer.options["dynamic"] or writer.extents is LARGE
-    return writer.write(choose.randint(1, 2 if is_costly else 6), lengths=(1, 2, 2, 3, 3, 4, 5, 7))
+    yield writer.write(choose.randint(1, 2 if is_costly else 6), lengths=(1, 2, 2, 3, 3, 4, 5, 7))
 
 
-def random_operations(choose):
+def random_operations(choose, target):
     """Many programs of a step or two, which get through the table of operations soonest."""
-    options = {"target": "cpu", "dynamic": False, "strict_fp": choose.random() < 0.3}
-    return _Writer(choose, options).write(choose.randint(1, 24), lengths=(1, 1, 2))
+    options = {"target": target, "dynamic": False, "strict_fp": choose.random() < 0.3}
+    yield ArrayWriter(choose, options).write(choose.randint(1, 24), lengths=(1, 1, 2))
 
 
-class _Unfit(Exception):
+class Unfit(Exception):
     """The step is dropped."""
 
 
-class _Writer:
+class ArrayWriter:
+    groups, dtypes, values, layouts = moves.GROUPS, data.DTYPES, data.VALUES, data.LAYOUTS
+
     def __init__(self, choose, options):
         self.choose, self.one = choose, choose.choice
         self.options = options
@@ -71,24 +73,23 @@ class _Writer:
         self.names = 0
 
     def write(self, count, lengths):
-        strands = 0
         for _ in range(count):
             if not self.has_failed:
-                strands += self.strand(self.one(lengths))
+                self.strand(self.one(lengths))
+        results, calls = tuple(dict.fromkeys(self.rounded + self.results)), self.argument_texts()
+        return ArrayCase(tuple(self.steps), results, tuple(self.rounded), calls, self.options, self.is_kernel)
+
+    def argument_texts(self):
         used = set(NAME.findall(" ".join(step.line for step in self.steps)))
         used |= set(NAME.findall(" ".join(texts[0] for texts in self.arguments.values())))
-        calls = [
+        return [
             {name: texts[k] for name, texts in self.arguments.items() if name in used}
             for k in range(len(self.calls))
         ]
-        results = tuple(dict.fromkeys(self.rounded + self.results))
-        return ArrayCase(
-            tuple(self.steps), results, tuple(self.rounded), calls, self.options, strands, self.is_kernel
-        )
 
     def strand(self, wanted):
         """A program with its own arguments. Several share a function, since a compile has a fixed cost."""
-        self.dtype, self.pool = self.one(data.DTYPES), []
+        self.dtype, self.pool = self.one(self.dtypes), []
         rank = self.one(self.ranks)
         shapes = zip(*(self.extent() for _ in range(rank)), strict=True) if rank else [()] * len(self.calls)
         self.pool.append(self.argument("a", [self.trimmed(shape) for shape in shapes]))
@@ -97,7 +98,6 @@ class _Writer:
             if len(made) < wanted and self.pool and not self.has_failed:
                 made += self.step()
         self.results += made[-1:] + [name for name in made[:-1] if self.choose.random() < 0.3]
-        return bool(made)
 
     def extent(self):
         first = self.one(self.extents)
@@ -119,10 +119,10 @@ class _Writer:
 
     def argument(self, letter, shapes, dtype=None, values=None):
         if any(np.prod(shape, dtype=float) > self.most for shape in shapes):
-            raise _Unfit
-        dtype = dtype or (self.one(data.DTYPES) if self.choose.random() < 0.2 else self.dtype)
-        values = values or [self.one(data.VALUES)] * len(shapes)
-        layout, seed = self.one(data.LAYOUTS), self.choose.randrange(256)
+            raise Unfit
+        dtype = dtype or (self.one(self.dtypes) if self.choose.random() < 0.2 else self.dtype)
+        values = values or [self.one(self.values)] * len(shapes)
+        layout, seed = self.one(self.layouts), self.choose.randrange(256)
         texts = [
             f"array{(shape, dtype, kind, layout, seed)}" for shape, kind in zip(shapes, values, strict=True)
         ]
@@ -131,20 +131,23 @@ class _Writer:
     def each(self, text):
         return [call.evaluate(text) for call in self.calls]
 
+    def operand(self):
+        return self.pool[-1] if self.choose.random() < 0.7 else self.one(self.pool)
+
     def step(self):
-        group = self.one(moves.GROUPS)
+        group = self.one(self.groups)
         rule, template = self.one(group)
-        x = self.pool[-1] if self.choose.random() < 0.7 else self.one(self.pool)
+        x = self.operand()
         name, count = self.name("v"), len(self.steps)
         written = x if group is moves.WRITING else ""
         try:
             if written and not self.may_write(x):
-                raise _Unfit
+                raise Unfit
             # NumPy's `at`, and a copy onto itself, do not mind a read-only array.
             if re.search(r"\.at\(|copyto", template) and not all(self.each(f"{x}.flags.writeable")):
-                raise _Unfit
+                raise Unfit
             line, _, scale = self.filled(template, x, name).partition(" ~ ")
-        except (_Unfit, IndexError, TypeError):
+        except (Unfit, IndexError, TypeError):
             del self.steps[count:]
             return []
         if not written:
@@ -264,11 +267,11 @@ class _Writer:
         return self.mask(f"{self.x}.shape")
 
     def word_dtype(self):
-        return f"np.{self.one(data.DTYPES)}"
+        return f"np.{self.one(self.dtypes)}"
 
     def word_axis(self):
         if not self.rank:
-            raise _Unfit
+            raise Unfit
         return str(self.choose.randrange(self.rank) - self.one([0, 0, self.rank]))
 
     def word_along(self):

@@ -5,13 +5,20 @@ import pytest
 
 import looptc as lt
 from looptc.schedule.refusals import witness_of
-from tests.schedule.random_schedules import confirm, outcome
+from tests.schedule.witnesses import confirm
 
 
 def whole_numbers(*shapes):
     """Floats whose sums and products are exact in any order."""
     rng = np.random.default_rng(0)
     return [rng.integers(-4, 5, shape).astype(np.float64) for shape in shapes]
+
+
+def outcome(function, arguments):
+    """What a call returns, and what it leaves in its arguments."""
+    copies = [np.copy(a) for a in arguments]
+    results = function(*copies)
+    return [*(results if isinstance(results, tuple) else [results]), *copies]
 
 
 class Case:

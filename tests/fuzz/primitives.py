@@ -1,0 +1,229 @@
+"""Proposes calls of each schedule primitive, as text, with arguments that have a chance of being legal."""
+
+from looptc.ir.loops import Loop, Marks, paths
+from looptc.ir.statements import loads
+
+MARKS = ["parallel", "parallel", "vectorize", "vectorize", "unroll", "bind"]
+# isl's time grows steeply with the depth of a nest.
+_DEEPEST_NEST = 6
+
+
+class _NoCandidate(Exception):
+    """The program has nothing that the primitive could apply to."""
+
+
+class Proposer:
+    """Each `propose_` method takes a block that has loops, and gives the text of the arguments."""
+
+    def __init__(self, schedule, choose, target):
+        self.s, self.choose, self.target = schedule, choose, target
+
+    @property
+    def draft(self):
+        return self.s._draft
+
+    def proposals(self, name, tries):
+        """Steps for the caller to try in turn. They end when the primitive has been accepted."""
+        for _ in range(tries):
+            try:
+                if name == "precompute":
+                    yield self.copy_of_a_constant()
+                before = self.draft
+                block = self.one(block for block in self.draft.program.blocks if block.axes)
+                yield f"{name}({getattr(self, f'propose_{name}')(block)})"
+            except _NoCandidate:
+                continue
+            if self.draft is not before:
+                return
+
+    def bindings(self):
+        """Steps that bind each block's loops in an order that a GPU can run."""
+        for block in self.s.blocks:
+            axes = [f"{level}Idx.{axis}" for level in ("block", "thread") for axis in "zyx"]
+            for name in self.s.loops(block):
+                loop, before = self.draft.loop(name), self.draft
+                if axes and loop.marks == Marks() and self.choose.random() < 0.8:
+                    first = self.choose.randrange(len(axes))
+                    if axes[first].startswith("block") or 0 < (loop.extent.constant or 0) <= 32:
+                        yield f"bind({name!r}, {axes[first]!r})"
+                    if self.draft is not before:
+                        axes = axes[first + 1 :]
+
+    def one(self, items):
+        if not (items := list(items)):
+            raise _NoCandidate
+        return self.choose.choice(items)
+
+    def several(self, loops):
+        if len(loops) < 2:
+            raise _NoCandidate
+        return self.choose.sample(loops, self.choose.randint(2, min(3, len(loops))))
+
+    def with_room(self, block):
+        return block.axes if len(block.axes) < _DEEPEST_NEST else ()
+
+    def families(self):
+        """Every list of siblings."""
+        trees = self.draft.program.trees
+        return [trees, *(tree.body for _, tree in paths(trees) if isinstance(tree, Loop))]
+
+    def temporary(self):
+        blocks = self.draft.program.blocks
+        return self.one(b for b in blocks if b.axes and b.target and b.target.buffer.role == "temporary")
+
+    def reader_loops(self, block):
+        return self.draft.users(block.target.buffer)[-1].axes
+
+    def reducer(self, is_wanted=lambda block: True):
+        return self.one(b for b in self.draft.program.blocks if b.reduction and b.axes and is_wanted(b))
+
+    def copy_of_a_constant(self):
+        reads = (
+            (block, read.buffer) for block in self.draft.program.blocks for read in loads(block.statement)
+        )
+        block, buffer = self.one(pair for pair in reads if pair[1].role == "constant" and pair[0].axes)
+        return f"cache_read({block.name!r}, {buffer.name!r})"
+
+    def propose_undo(self, block):
+        return ""
+
+    def propose_split(self, block):
+        factor = self.one([1, 2, 3, 4, 5, 8, 16, 32])
+        return _text(self.one(self.with_room(block)), factor, overlap=self.choose.random() < 0.2)
+
+    def propose_cut(self, block):
+        depth = self.choose.randrange(len(block.axes))
+        outer = [f"{name}{self.one(['', ' + 1', ' - 2', ' // 2'])}" for name in block.axes[:depth]]
+        return _text(block.axes[depth], self.one([1, 2, 7, *outer, *outer]))
+
+    def propose_fuse(self, block):
+        first = self.one(range(len(block.axes) - 1))
+        return _text(*block.axes[first : first + self.one([2, 2, 3])])
+
+    def propose_reorder(self, block):
+        return _text(*sorted(self.several(block.axes), key=block.axes.index, reverse=True))
+
+    def propose_tile(self, block):
+        chosen = self.several(self.with_room(block))[:2]
+        return _text(chosen, [self.one([2, 3, 4, 8, 16]) for _ in chosen])
+
+    def propose_skew(self, block):
+        chosen = sorted(self.several(block.axes), key=block.axes.index)
+        return _text(chosen[-1], chosen[0], self.one([1, 1, 2, -1]))
+
+    def propose_shift(self, block):
+        return _text(self.one(block.axes), self.one([-2, 1, 2, 3]))
+
+    def propose_reverse(self, block):
+        return _text(self.one(block.axes))
+
+    def propose_merge(self, block):
+        families = ([tree.name for tree in trees if isinstance(tree, Loop)] for trees in self.families())
+        loops = self.one(loops for loops in families if len(loops) > 1)
+        first = self.choose.randrange(len(loops) - 1)
+        return _text(*loops[first : first + self.one([2, 2, 3])])
+
+    def propose_fission(self, block):
+        return _text(block.name, self.one(name for name in block.axes if self.draft.loop(name).blocks[1:]))
+
+    def propose_move(self, block):
+        first, second = sorted(
+            self.several(range(len(trees := self.one(t for t in self.families() if t[1:]))))[:2]
+        )
+        earlier, later = trees[first].name, trees[second].name
+        return self.one([_text(later, before=earlier), _text(earlier, after=later)])
+
+    def propose_transform(self, block):
+        """One band around all of a loop's blocks, or one for each of two groups. It may take in a sibling."""
+        depth = self.choose.randrange(len(block.axes))
+        loop = self.draft.loop(block.axes[depth])
+        siblings = next(trees for trees in self.families() if loop in trees)
+        taken = siblings[siblings.index(loop) :][: self.one([1, 1, 2])]
+        taken = [tree for tree in taken if isinstance(tree, Loop)]
+        blocks = [one for tree in taken for one in tree.blocks]
+        cut = self.one([0, 0, self.choose.randrange(len(blocks))])
+        bands = [self.band(group, depth) for group in (blocks[:cut], blocks[cut:]) if group]
+        return _text([tree.name for tree in taken], bands)
+
+    def band(self, blocks, depth):
+        rank = max(len(block.axes) for block in blocks) - depth
+        order = self.one([range(rank), self.choose.sample(range(rank), rank)])
+        skew, delay = self.one([0, 0, 1, 2, -1]) * (rank > 1), self.one([0, 1, 2])
+        form, positions = self.one(["plain"] * 4 + ["strips", "scaled", "reversed"]), {}
+        for place, block in enumerate(blocks):
+            axes = [*block.axes[depth:], *[str(self.one([-1, 0, 999]))] * rank]
+            *outer, last = (axes[k] for k in order)
+            last += f" + {skew} * {axes[order[0]]}" * bool(skew) + f" + {place * delay}"
+            inner = {"strips": [f"({last}) // 4", f"({last}) % 4"], "scaled": [f"2 * ({last}) + {place % 2}"]}
+            positions[block.name] = outer + (inner | {"reversed": [f"-({last})"]}).get(form, [last])
+        return positions, list(positions)
+
+    def propose_inline(self, block):
+        return _text(self.temporary().name)
+
+    def propose_compute_at(self, block):
+        block = self.temporary()
+        return _text(block.name, self.one(self.reader_loops(block)))
+
+    def propose_store_at(self, block):
+        block = self.temporary()
+        return f"{block.name!r}, {self.one([None, *self.reader_loops(block)])!r}"
+
+    def propose_cache_read(self, block):
+        buffer, depth = self.one(loads(block.statement)).buffer, self.choose.randrange(len(block.axes) + 1)
+        at, inner = block.axes[depth - 1] if depth else None, block.axes[depth:]
+        if self.choose.random() < 0.2:
+            readers = [b.name for b in self.draft.users(buffer) if at is None or at in b.axes]
+            return _text(readers, buffer.name, at=at)
+        layout = self.choose.sample(inner, len(inner)) if self.choose.random() < 0.3 else None
+        return _text(
+            block.name, buffer.name, at=at, layout=layout, scope=self.one([None, None, "local", "shared"])
+        )
+
+    def propose_precompute(self, block):
+        blocks = self.draft.program.blocks
+        return _text(
+            self.one(b.name for b in blocks if [r.buffer.role for r in loads(b.statement)] == ["constant"])
+        )
+
+    def propose_cache_write(self, block):
+        return _text(block.name, at=self.one([None, *block.axes]), scope=self.one([None, None, "local"]))
+
+    def propose_rfactor(self, block):
+        return _text(self.one(self.reducer().axes), at_once=self.choose.random() < 0.3)
+
+    def propose_parallel(self, block):
+        return _text(self.one(block.axes))
+
+    def propose_vectorize(self, block):
+        return _text(self.one([*block.axes, block.axes[-1]]), lanes=self.one([None, 2, 3, 4, 8, 16]))
+
+    def propose_unroll(self, block):
+        loop = self.draft.loop(self.one(block.axes))
+        return _text(loop.name, jam=None if (loop.extent.constant or 9) <= 5 else self.one([2, 3, 4]))
+
+    def propose_widen(self, block):
+        return _text(self.reducer(lambda one: one.target.dtype == "float32").name)
+
+    def propose_prefetch(self, block):
+        array = self.one(loads(block.statement)).buffer.name
+        return _text(array, block.axes[-1], self.one(block.axes[:-1]))
+
+    def propose_bind(self, block):
+        # On a GPU, blocks must be outermost, so `bindings` gives those.
+        axes = ["threadIdx.x", "threadIdx.y", *["blockIdx.x"] * (self.target == "cpu")]
+        loops = (name for name in block.axes if 0 < (self.draft.loop(name).extent.constant or 0) <= 32)
+        return _text(self.one(block.axes if self.target == "cpu" else loops), self.one(axes))
+
+    def propose_tensorize(self, block):
+        # A GPU takes it only in the one arrangement that suits `mma.sync`.
+        return _text(self.reducer(lambda _: self.target == "cpu").axes[-1])
+
+
+PRIMITIVES = [name.removeprefix("propose_") for name in vars(Proposer) if name.startswith("propose_")]
+
+
+def _text(*arguments, **keywords):
+    return ", ".join(
+        [*map(repr, arguments), *(f"{key}={value!r}" for key, value in keywords.items() if value)]
+    )

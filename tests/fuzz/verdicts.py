@@ -1,0 +1,58 @@
+"""What became of one case."""
+
+import re
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+
+import looptc as lt
+from tests.fuzz.arrays import REFUSALS
+from tests.fuzz.case import Void
+from tests.fuzz.observer import Observer
+
+_FRAMES_SHOWN = 4
+
+
+@dataclass(frozen=True)
+class Verdict:
+    # "agrees", "refused", "void", or one of the ways to fail.
+    status: str
+    # It has no numbers or names of the case, so it is the same for one fault in two programs.
+    headline: str = ""
+    details: str = ""
+    compile_seconds: tuple = ()
+    passes: frozenset = frozenset()
+
+    @property
+    def is_failure(self):
+        return self.status not in ("agrees", "refused", "void")
+
+    @property
+    def label(self):
+        return f"{self.status}: {self.headline}"
+
+
+def judge(case, compile_limit=0):
+    observer, finding = Observer(compile_limit), ("agrees", "", "")
+    try:
+        with observer.watching():
+            case.check(observer)
+    except Exception as error:
+        finding = _finding(case, error)
+    return Verdict(*finding, tuple(observer.compile_seconds), frozenset(observer.passes))
+
+
+def _finding(case, error):
+    message = re.sub(r"`[^`]*`|'\w+\d'|\(.*?\)|-?\d+", "_", str(error).partition("\n")[0])[:120]
+    if isinstance(error, Void):
+        return "void", message, str(error)
+    # Only a GPU refuses to compile what the primitives have accepted.
+    is_past_the_gpu = isinstance(error, lt.ScheduleError) and case.options["target"] != "cpu" and case.steps
+    is_documented = isinstance(error, lt.Error) and REFUSALS.search(str(error))
+    if isinstance(error, lt.LimitError) or is_documented or is_past_the_gpu:
+        return "refused", f"{type(error).__name__}: {message}", str(error)
+    raiser = traceback.extract_tb(error.__traceback__)[-1]
+    if isinstance(error, AssertionError) and Path(raiser.filename).parent == Path(__file__).parent:
+        return "wrong", re.sub(r"\b[acvmi]_", "_", message.partition(":")[0]), str(error)
+    headline = f"{type(error).__name__} in {Path(raiser.filename).name}, {raiser.name}"
+    return "internal error", headline, "".join(traceback.format_exception(error, limit=-_FRAMES_SHOWN))

@@ -7,6 +7,8 @@ import numpy as np
 from tests.frontend.harness import from_source
 
 MAX_DEPTH = 3
+MOST_LINES = 40
+SIZES = (1, 4, 5, 6)
 
 
 class LoopWriter:
@@ -143,15 +145,15 @@ def _indented(lines):
     return [" " + line for line in lines]
 
 
-def random_loops(seed, sizes=(1, 4, 5, 6), most_lines=40):
+def random_loops(seed):
     """The source, the function and its arguments. Some subscripts are out of range."""
     writer = LoopWriter(random.Random(seed))
     start = ["n = len(a)", "s, t = 0, 1", "w, v = np.zeros(n, np.int64), a * 1"]
-    while len(lines := [*writer.for_loop(1), *writer.block(0)]) > most_lines:
+    while len(lines := [*writer.for_loop(1), *writer.block(0)]) > MOST_LINES:
         pass
     source = "\n".join([*start, *lines, "return s, t, w, v"])
     rng = np.random.default_rng(seed)
-    n = rng.choice(sizes)
+    n = rng.choice(SIZES)
     return source, from_source("a, b, c", source), [rng.integers(-5, 9, shape) for shape in (n, n, (n, n))]
 
 

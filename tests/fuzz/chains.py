@@ -54,6 +54,7 @@ _PRODUCTS = {
         {$x @ {new $x.shape[-1]}|{new $x.shape[-2]} @ $x}
         {$x[..., :$n, :] @ $x[..., :$n, :].mT|$x[..., :$n].mT @ $same[..., :$n]}
         $x[..., :40] @ TABLE[:min(40, $x.shape[-1])]
+        $x[..., :19] @ TABLE[:, :min(19, $x.shape[-1])].T
         np.tensordot($x, {new ($n, $x.shape[$axis])}, ($axis, 1))
         np.{vecdot($x, $same, axis=$axis)|convolve($x.ravel(), {new 5}, '{full|same|valid}')}
     """
@@ -114,7 +115,7 @@ class ChainWriter(ArrayWriter):
 
     def shape(self, elements, weights):
         rounded = self.one([prime_near, prime_near, int, lambda extent: extent // 8 * 8 or extent])
-        return tuple(rounded(max(3, int(elements ** (weight / sum(weights))))) for weight in weights)
+        return tuple(rounded(max(2, int(elements ** (weight / sum(weights))))) for weight in weights)
 
     def size(self, name):
         return max(np.size(call.values[name]) for call in self.calls)

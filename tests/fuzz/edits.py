@@ -24,12 +24,18 @@ def with_runs_removed(items):
 
 def with_fewer_statements(source):
     tree = ast.parse(source)
-    for node in list(ast.walk(tree))[1:]:
+    for copy in re.finditer(r"(?m)^    (\w+) = ([a-z]\w*)\n", source):
+        yield re.sub(rf"\b{copy[1]}\b", copy[2], source.replace(copy[0], ""))
+    for node in _in_functions(tree):
         if isinstance(node, ast.FunctionDef):
             yield from _with_each(tree, node, "body", _ending_sooner(node.body))
         for field in ("body", "orelse"):
             if isinstance(block := getattr(node, field, None), list) and block:
                 yield from _with_each(tree, node, field, _shorter_blocks(node, field, block))
+
+
+def _in_functions(tree):
+    return [node for top in tree.body if isinstance(top, ast.FunctionDef) for node in ast.walk(top)]
 
 
 def _ending_sooner(block):
@@ -54,7 +60,7 @@ def _shorter_blocks(node, field, block):
 
 def with_smaller_expressions(source):
     tree = ast.parse(source)
-    for node in list(ast.walk(tree)):
+    for node in _in_functions(tree):
         for field, child in ast.iter_fields(node):
             if isinstance(node, ast.Return) and isinstance(child, ast.Tuple | ast.List):
                 yield from _with_each(tree, child, "elts", map(list, with_runs_removed(child.elts)))

@@ -1,7 +1,7 @@
 """The options that a random program is compiled with."""
 
 # Symbolic sizes cost several times as much as static ones.
-DYNAMIC_SHARE = 0.25
+DYNAMIC_SHARE = 0.2
 
 
 def draw_options(choose, target):

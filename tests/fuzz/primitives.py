@@ -1,6 +1,6 @@
 """Proposes calls of each schedule primitive, as text, with arguments that have a chance of being legal."""
 
-from looptc.ir.loops import Loop, Marks, paths
+from looptc.ir.loops import Loop, paths
 from looptc.ir.statements import loads
 
 MARKS = ["parallel", "parallel", "vectorize", "vectorize", "unroll", "bind"]
@@ -37,17 +37,26 @@ class Proposer:
                 return
 
     def bindings(self):
-        """Steps that bind each block's loops in an order that a GPU can run."""
+        """Steps that give outer loops to a GPU's blocks, and then short loops to its threads."""
+        for tree in self.draft.program.trees:
+            band = tree.band[: self.choose.randint(0, 3)] if isinstance(tree, Loop) else []
+            for loop, axis in zip(band, "zyx"[3 - len(band) :], strict=True):
+                before = self.draft
+                yield f"bind({loop.name!r}, 'blockIdx.{axis}')"
+                if self.draft is before:
+                    break
         for block in self.s.blocks:
-            axes = [f"{level}Idx.{axis}" for level in ("block", "thread") for axis in "zyx"]
-            for name in self.s.loops(block):
-                loop, before = self.draft.loop(name), self.draft
-                if axes and loop.marks == Marks() and self.choose.random() < 0.8:
-                    first = self.choose.randrange(len(axes))
-                    if axes[first].startswith("block") or 0 < (loop.extent.constant or 0) <= 32:
-                        yield f"bind({name!r}, {axes[first]!r})"
-                    if self.draft is not before:
-                        axes = axes[first + 1 :]
+            free = [self.draft.loop(name) for name in self.s.loops(block)]
+            free = [loop for loop in free if not any(_is_bound(inner) for _, inner in paths([loop]))]
+            if not free or any(_is_bound(loop, "thread") for loop in self.draft.around(free[-1])):
+                continue
+            loop = self.one(free)
+            if not 0 < (loop.extent.constant or 0) <= 32:
+                yield f"split({loop.name!r}, {self.one([4, 7, 32])})"
+                loop = self.draft.loop(self.s.loops(block)[-1 - free[::-1].index(loop)])
+            band = [one for one in loop.band[:2] if 0 < (one.extent.constant or 0) <= 32]
+            for inner, axis in zip(band, "yx"[2 - len(band) :], strict=True):
+                yield f"bind({inner.name!r}, 'threadIdx.{axis}')"
 
     def one(self, items):
         if not (items := list(items)):
@@ -203,24 +212,27 @@ class Proposer:
         return _text(loop.name, jam=None if (loop.extent.constant or 9) <= 5 else self.one([2, 3, 4]))
 
     def propose_widen(self, block):
-        return _text(self.reducer(lambda one: one.target.dtype == "float32").name)
+        return _text(self.reducer(lambda one: one.reduction == "sum" and one.target.dtype == "float32").name)
 
     def propose_prefetch(self, block):
         array = self.one(loads(block.statement)).buffer.name
         return _text(array, block.axes[-1], self.one(block.axes[:-1]))
 
     def propose_bind(self, block):
-        # On a GPU, blocks must be outermost, so `bindings` gives those.
-        axes = ["threadIdx.x", "threadIdx.y", *["blockIdx.x"] * (self.target == "cpu")]
-        loops = (name for name in block.axes if 0 < (self.draft.loop(name).extent.constant or 0) <= 32)
-        return _text(self.one(block.axes if self.target == "cpu" else loops), self.one(axes))
+        # A GPU needs its axes in order, so it gets them from `bindings`.
+        axes = ["threadIdx.x", "threadIdx.y", "blockIdx.x"] if self.target == "cpu" else []
+        return _text(self.one(block.axes), self.one(axes))
 
     def propose_tensorize(self, block):
         # A GPU takes it only in the one arrangement that suits `mma.sync`.
-        return _text(self.reducer(lambda _: self.target == "cpu").axes[-1])
+        return _text(self.reducer(lambda one: self.target == "cpu" and one.reduction == "sum").axes[-1])
 
 
 PRIMITIVES = [name.removeprefix("propose_") for name in vars(Proposer) if name.startswith("propose_")]
+
+
+def _is_bound(tree, level=""):
+    return isinstance(tree, Loop) and tree.marks.bound and tree.marks.bound.startswith(level)
 
 
 def _text(*arguments, **keywords):

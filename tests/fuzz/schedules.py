@@ -11,6 +11,8 @@ from tests.fuzz.primitives import MARKS, PRIMITIVES, Proposer
 
 # Most random steps are refused, so a primitive is tried with several arguments.
 TRIES = 4
+# Few programs have anything for these, so they are tried on most.
+SELDOM_POSSIBLE = ["precompute", "widen", "inline", "merge"]
 
 
 def random_schedules(choose, target):
@@ -19,7 +21,8 @@ def random_schedules(choose, target):
     schedule = case.first_schedule(case.function())
     proposer = Proposer(schedule, choose, target)
     # Marks restrict what can follow, so they mostly come last.
-    names = choose.sample([*PRIMITIVES, *favoured], choose.randint(4, 11)) + choose.choices(MARKS, k=3)
+    names = choose.sample([*PRIMITIVES, *favoured], choose.randint(4, 14))
+    names = [*choose.sample(SELDOM_POSSIBLE, 3), *names, *choose.choices(MARKS, k=3)]
     attempts = [proposer.proposals(name, TRIES) for name in names]
     if target != "cpu":
         attempts.append(proposer.bindings())
@@ -42,9 +45,10 @@ def _program(choose, target):
         favoured = ["compute_at"] * 5 + ["store_at", "inline", "split", "precompute"] * 3
     elif style == "chain":
         writer = ChainWriter(choose, options, 100_000 if is_large else 500, may_alias=False)
+        writer.dtypes = [*writer.dtypes, *["float32"] * 6]
         parts, favoured = (
             writer.chain(choose.randint(3, 8)),
-            ["rfactor", "compute_at", "widen", "precompute"] * 2,
+            ["rfactor", "compute_at", "tensorize", "prefetch"] * 2,
         )
     else:
         program = nests.NestProgram(choose, style, range(7, 22))

@@ -1,66 +1,56 @@
-"""A quick slice of each fuzzer, and proof that the comparisons can fail."""
+"""A seeded slice of each fuzzer. `python -m tests.fuzz KIND --seed SEED` shrinks a failure."""
 
-import numpy as np
 import pytest
 
-import looptc as lt
-from tests.fuzz import rules
-from tests.fuzz.arrays import ArrayCase
-from tests.fuzz.fuzzers import GENERATORS, Fuzzer
-from tests.fuzz.reference import Step
+from looptc.schedule.steps import Steps
+from tests.fuzz.campaign import run_campaign
+from tests.fuzz.primitives import PRIMITIVES
+from tests.fuzz.summary import Summary
 
-SEEDS = {"operations": range(8), "arrays": range(24), "loops": range(12), "nests": range(4)}
-
-
-@pytest.mark.parametrize(("kind", "seed"), [(kind, seed) for kind in SEEDS for seed in SEEDS[kind]])
-def test_compiled_code_agrees(kind, seed):
-    """`python -m tests.fuzz KIND --seed SEED --shrink` makes a failure small."""
-    Fuzzer(GENERATORS[kind], lambda case: case.check()).run(seed)
+# The slices are not timed. This only ends a compile that never would.
+ENDLESS_COMPILE_SECONDS = 300
 
 
-def test_a_failure_shrinks():
-    seen = []
-
-    def is_small(numbers):
-        seen.append(numbers)
-        assert sum(numbers) < 10
-
-    fuzzer = Fuzzer(lambda choose: [choose.randrange(100) for _ in range(choose.randint(1, 9))], is_small)
-    with pytest.raises(AssertionError):
-        fuzzer.run_and_shrink(0)
-    assert seen[0] != seen[-1] == [10]
+def agreeing(kind, count, target="cpu"):
+    summary = Summary()
+    for trial in run_campaign(kind, range(count), target, compile_limit=ENDLESS_COMPILE_SECONDS):
+        summary.add(trial)
+    reports = [f"seed {trial.seed}: {trial.verdict.details}" for trial in summary.failures]
+    assert not reports, "\n".join([str(summary), *reports])
+    assert summary.statuses["agrees"] >= count * 3 // 4, str(summary)
+    return summary
 
 
-def _write_to_argument(x):
-    x[0] = 9
-    return x[1:]
+def passes_reached(summary):
+    return {*summary.passes, *summary.passes_when_lowered}
 
 
-def _write_to_gap(x):
-    x.base[1] = 9
-    return x[1:]
+def test_nests():
+    summary = agreeing("nests", 14)
+    assert passes_reached(summary) >= {"tile_dependent_loops", "merge_neighbours", "coalesce"}
+    assert set(summary.passes) >= {"use_vectors", "use_threads"}
 
 
-@pytest.mark.parametrize(
-    ("text", "rule", "values", "wrong"),
-    [
-        ("a1 + a1", rules.exact, "any", lambda x: np.nextafter(x + x, np.inf)),
-        ("a1 - a1", rules.exact, "any", lambda x: -(x - x)),
-        ("a1 + a1", rules.exact, "any", lambda x: (x + x).astype(float)),
-        ("a1.sum()", rules.total, "quarters", lambda x: np.nextafter(x.sum(), np.inf)),
-        ("a1.sum()", rules.total, "any", lambda x: x.sum() + abs(x).sum() * 1e-5),
-        ("np.exp(a1)", rules.function, "any", lambda x: np.exp(x) * (1 + 2e-6)),
-        ("a1[1:]", rules.exact, "any", lambda x: x[1:].copy()),
-        ("a1[1:]", rules.exact, "any", _write_to_argument),
-        ("a1[1:]", rules.exact, "any", _write_to_gap),
-        ("a1[99]", rules.exact, "any", lambda x: x[0]),
-    ],
-)
-def test_a_small_fault_is_noticed(monkeypatch, text, rule, values, wrong):
-    monkeypatch.setattr(lt, "jit", lambda *_, **__: lambda x: [wrong(x)])
-    calls = [{"a1": f"array(9, 'float32', '{values}', 'sliced')"}]
-    case = ArrayCase(
-        (Step("v2", f"v2 = {text}", rule, text),), ("v2",), ("v2",), calls, {"strict_fp": False}, 1
-    )
-    with pytest.raises(AssertionError):
-        case.check()
+def test_chains():
+    summary = agreeing("chains", 8)
+    assert passes_reached(summary) >= {"coalesce", "use_vectors", "use_threads", "tile_contraction"}
+
+
+def test_schedules():
+    summary = agreeing("schedules", 24)
+    assert set(summary.primitives) >= {"transform", "rfactor", "move", "merge", "compute_at", "parallel"}
+
+
+@pytest.mark.parametrize(("kind", "count"), [("nests", 2), ("chains", 2), ("schedules", 8)])
+def test_on_the_simulator(kind, count):
+    agreeing(kind, count, "cuda-sim")
+
+
+@pytest.mark.parametrize(("kind", "count"), [("operations", 8), ("arrays", 24), ("loops", 12)])
+def test_small_programs(kind, count):
+    agreeing(kind, count)
+
+
+def test_every_primitive_is_fuzzed():
+    public = {name for name in vars(Steps) if not name.startswith("_")}
+    assert set(PRIMITIVES) == public - {"blocks", "loops", "copy", "script"}

@@ -49,6 +49,10 @@ def _finding(case, error):
     # Only a GPU refuses to compile what the primitives have accepted.
     is_past_the_gpu = isinstance(error, lt.ScheduleError) and case.options["target"] != "cpu" and case.steps
     is_documented = isinstance(error, lt.Error) and REFUSALS.search(str(error))
+    # A schedule is one variant, whose guards may turn the second size away.
+    is_unfit = isinstance(error, lt.ShapeError) and len(case.calls) > 1 and "do not fit this" in str(error)
+    if is_unfit:
+        return "refused", "the schedule's one variant does not serve the second size", str(error)
     if isinstance(error, lt.LimitError) or is_documented or is_past_the_gpu:
         return "refused", f"{type(error).__name__}: {message}", str(error)
     raiser = traceback.extract_tb(error.__traceback__)[-1]

@@ -3,6 +3,7 @@
 import faulthandler
 import os
 import re
+import resource
 import signal
 import tempfile
 import traceback
@@ -19,6 +20,8 @@ CPU_SECONDS_FOR_A_CASE = 60
 WALL_SECONDS_FOR_A_CASE = 900
 # LLVM keeps a little of every variant.
 REQUESTS_FOR_A_PROCESS = 500
+# Past this an allocation fails, so that one case cannot exhaust the machine.
+MOST_BYTES = 4 << 30
 _FRAMES_SHOWN = 14
 
 
@@ -85,7 +88,7 @@ class Worker:
         self._child.join()
         status, stack = self._child.exitcode, self._stack_file.read_text()
         self._stop()
-        details = "\n".join(stack.splitlines()[:_FRAMES_SHOWN])
+        details = "\n".join([line for line in stack.splitlines() if "/looptc/" in line][:_FRAMES_SHOWN])
         if status != -signal.SIGPROF:
             return Verdict("crash", signal.Signals(-status).name if status < 0 else f"exit {status}", details)
         if not re.search(r"in (_compile|_compiled|random_schedules)\n", stack):
@@ -100,6 +103,7 @@ class Worker:
 def _serve(pipe, stack_file):
     # Ctrl-C is for the campaign, which ends its workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     os.environ["LOOPTC_CACHE_DIR"] = os.devnull
     os.environ.pop("LOOPTC_DISABLE", None)
     os.environ.setdefault("LOOPTC_NUM_THREADS", "2")

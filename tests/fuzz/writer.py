@@ -34,6 +34,7 @@ SCALARS = [
     ],
 ]
 SLICES = [":", "1:", ":-1", "::2", "::-1", "1::3", "2:-1", "-2::-2", ":2", "-3:", "5:1:-1", "8:"]
+_SQUARES_A_VECTOR = re.compile(r"np\.(eye|tri|tril|triu)\(")
 OVERLAPS = ["{}", "{}[::-1]", "{}[...]", "{}[..., ::-1]", "{}.T", "{}[:1]", "{}[-1]"]
 
 
@@ -176,12 +177,15 @@ class ArrayWriter:
         return is_array and not any(set(call.sharing(x)) & set(self.rounded) for call in self.calls)
 
     def accepts(self, step):
+        is_long_vector = self.rank == 1 and max(self.each(f"len({self.x})")) ** 2 > 2 * self.most
+        if is_long_vector and _SQUARES_A_VECTOR.search(step.line):
+            return False
         try:
             leeways = [call.run(step) for call in self.calls]
         except (ArithmeticError, IndexError, TypeError, ValueError):
             self.has_failed = not self.results and self.choose.random() < 0.1
             return self.has_failed
-        except AttributeError:
+        except (AttributeError, MemoryError):
             return False
         results = [call.values[step.name] for call in self.calls]
         if any(np.size(result) > 2 * self.most or np.ndim(result) > 5 for result in results):

@@ -5,7 +5,7 @@ import linecache
 import re
 import signal
 import warnings
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 import looptc as lt
 from looptc.schedule.refusals import witness_of
 from tests.codegen.cpu import guarded
-from tests.fuzz import comparison, data, edits, thresholds
+from tests.fuzz import comparison, data, edits, patches
 from tests.fuzz.comparison import Call, compare, plain
 from tests.schedule.witnesses import confirm
 
@@ -38,13 +38,14 @@ class Case:
     # Calls of primitives, such as "split('i', 4)". With None, the function is compiled by calling it.
     steps: tuple | None = None
     starts_automatic: bool = False
-    has_low_thresholds: bool = False
+    # Keys of `PATCHES`.
+    patches: tuple = ()
     # Whether an error in CPython is an answer, which compiled code must give too.
     may_raise: bool = False
 
     def check(self, observer):
         function = self.function()
-        with warnings.catch_warnings(action="ignore"), self.thresholds():
+        with warnings.catch_warnings(action="ignore"), patches.patched(self.patches):
             expectations = [self._expected(function, texts) for texts in self.calls]
             compiled = self._compiled(function, observer)
             for texts, expected in zip(self.calls, expectations, strict=True):
@@ -58,9 +59,6 @@ class Case:
         linecache.cache[file] = len(self.source), None, self.source.splitlines(keepends=True), file
         exec(compile(self.source, file, "exec"), namespace)
         return namespace["f"]
-
-    def thresholds(self):
-        return thresholds.lowered_thresholds() if self.has_low_thresholds else nullcontext()
 
     def first_schedule(self, function):
         example = Call(function, self.calls[0]).arguments.values()
@@ -100,9 +98,9 @@ class Case:
             yield from (replace(self, calls=(texts,)) for texts in self.calls)
         for steps in edits.with_runs_removed(self.steps or ()):
             yield replace(self, steps=steps)
-        for name in ("starts_automatic", "has_low_thresholds"):
-            if getattr(self, name):
-                yield replace(self, **{name: False})
+        if self.starts_automatic:
+            yield replace(self, starts_automatic=False)
+        yield from (replace(self, patches=names) for names in edits.with_runs_removed(self.patches))
         if self.options.get("dynamic"):
             yield replace(self, options=self.options | {"dynamic": None})
         yield from map(self._with_source, edits.with_fewer_statements(self.source))
@@ -122,18 +120,18 @@ class Case:
             body = [f"s = {function}.lower(*Call(f, CALLS[0]).arguments.values()).{start}()"]
             body += [*(f"s.{step}" for step in self.steps), "return s.compile()"]
         calls = "".join(f"    {texts},\n" for texts in self.calls)
-        note = "  # With lowered thresholds." * self.has_low_thresholds
+        note = f"  # With {' and '.join(self.patches)}." if self.patches else ""
         build = "\n    ".join([f"def build():{note}", *body])
         return f"{self.source.rstrip()}\n\n\nCALLS = [\n{calls}]\n\n\n{build}\n"
 
     def script(self):
         """A file that repeats the check, and needs only looptc."""
-        modules = [data, comparison, *[thresholds] * self.has_low_thresholds]
+        modules = [data, comparison, *[patches] * bool(self.patches)]
         copies = [re.sub(r'(?m)^(from tests\.|""").*\n', "", inspect.getsource(one)) for one in modules]
         return _SCRIPT.format(
             case=self.text(),
             copies="\n".join([inspect.getsource(guarded.guarded), *copies]),
-            context="lowered_thresholds()" if self.has_low_thresholds else "contextlib.nullcontext()",
+            context=f"patched({self.patches})" if self.patches else "contextlib.nullcontext()",
         )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from tests.fuzz import moves, rules
 from tests.fuzz.case import Case
 from tests.fuzz.data import prime_near
-from tests.fuzz.options import draw_exact_options, draws_low_thresholds
+from tests.fuzz.options import draw_exact_options, draw_patches
 from tests.fuzz.reference import NAME, Reference
 from tests.fuzz.writer import ArrayWriter, Unfit
 
@@ -71,11 +71,12 @@ def _exact(group):
 
 
 def random_chains(choose, target):
-    options, is_lowered = draw_exact_options(choose, target), draws_low_thresholds(choose, target)
+    options, patches = draw_exact_options(choose, target), draw_patches(choose, target)
+    is_lowered = "low thresholds" in patches
     sizes = SIMULATED_ELEMENTS if target != "cpu" else ELEMENTS[:6] if is_lowered else ELEMENTS
     length = round(choose.triangular(LENGTHS.start, LENGTHS[-1], LENGTHS.start))
     writer = ChainWriter(choose, options, choose.choice(sizes), may_alias=True)
-    yield Case(*writer.chain(length), options, has_low_thresholds=is_lowered)
+    yield Case(*writer.chain(length), options, patches=patches)
 
 
 class ChainWriter(ArrayWriter):

@@ -133,6 +133,23 @@ def maps(out):
             out.update(out.pick(*places), out.choose.sample(places, 3))
 
 
+def one_dependence(out):
+    """A nest that only a flow, an anti or an output dependence keeps in order, at up to a vector's length."""
+    (grid, other, sizes), reach = _grids(out), out.pick(1, 2, 3, 5, 9, 17)
+    with _loops(out, sizes, reach, ["whole"] * 5 + ["reversed", "strided"]) as at:
+        here = ", ".join(at)
+        there = ", ".join(shifted(i, out.pick(0, 1, -1, reach, -reach)) for i in at)
+        lines = [(f"{grid}[{here}]", [f"{other}[{here}]", f"{other}[{there}]"])]
+        if out.chance(0.4):
+            lines.append((f"{grid}[{there}]", [f"{other}[{here}]"]))
+        elif out.chance(0.5):
+            lines.append((out.target(), [f"{grid}[{there}]", f"{other}[{here}]"]))
+        else:
+            lines[0][1].append(f"{grid}[{there}]")
+        for target, terms in out.choose.sample(lines, len(lines)):
+            out.update(target, terms)
+
+
 def row_passes(out):
     """Each row is reduced and then rewritten, as in a normalisation."""
     m, total = out.columns, out.name("r")
@@ -159,4 +176,4 @@ def alignment(out):
 
 
 MOTIFS = [jacobi, jacobi, sliced_jacobi, seidel, seidel, seidel, floyd_warshall, product, product]
-MOTIFS += [elimination, matrix_vector, maps, row_passes, alignment]
+MOTIFS += [elimination, matrix_vector, maps, row_passes, alignment, one_dependence, one_dependence]

@@ -8,7 +8,7 @@ from tests.fuzz.case import Case
 from tests.fuzz.data import LAYOUTS, prime_near
 from tests.fuzz.motifs import MOTIFS
 from tests.fuzz.operands import SMALLEST_SIZE, Array
-from tests.fuzz.options import draw_exact_options, draws_low_thresholds
+from tests.fuzz.options import draw_exact_options, draw_patches
 from tests.fuzz.statements import RESULTS, StatementWriter
 
 LINES = range(10, 41)
@@ -19,7 +19,8 @@ _WRITABLE_LAYOUTS = [layout for layout in LAYOUTS if layout != "broadcast"]
 
 
 def random_nests(choose, target):
-    options, is_lowered = draw_exact_options(choose, target), draws_low_thresholds(choose, target)
+    options, patches = draw_exact_options(choose, target), draw_patches(choose, target)
+    is_lowered = "low thresholds" in patches
     style = choose.choice(["motifs"] * 7 + ["affine"] * 4 + ["any"] * 9)
     budgets = {
         "motifs": [MEDIUM, LARGE, LARGE],
@@ -29,7 +30,7 @@ def random_nests(choose, target):
     budget = choose.choice([SMALL, MEDIUM / 3] if is_lowered else budgets[style])
     program = NestProgram(choose, style, LINES)
     calls = program.calls(budget if target == "cpu" else SIMULATED, options, may_alias=True)
-    yield Case(program.source, calls, "kernel", options, has_low_thresholds=is_lowered)
+    yield Case(program.source, calls, "kernel", options, patches=patches)
 
 
 class NestProgram:

@@ -58,6 +58,7 @@ class Operands:
         self.targets = [*self.choose.sample(self.arrays[:4], self.pick(1, 1, 2)), self.pick(*self.arrays)]
         self.hazard = self.pick(0, 0.15, 0.3, 0.6)
         self.disorder = self.pick(0, 0, 0.1, 0.3)
+        self.writes_in_place = self.pick(1, 0.8, 0.3)
 
     def pick(self, *choices):
         choice = self.choose.choice(choices)
@@ -108,7 +109,7 @@ class Operands:
         return self.at(self.source(), is_plain=is_plain)
 
     def target(self):
-        return self.at(self.pick(*self.targets), stays=0.8)
+        return self.at(self.pick(*self.targets), stays=self.writes_in_place)
 
     def spans(self, size):
         if self.along(size) and self.chance(0.5):

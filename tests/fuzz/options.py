@@ -2,6 +2,7 @@
 
 # Symbolic sizes cost several times as much as static ones.
 DYNAMIC_SHARE = 0.2
+PATCH_SHARES = {"low thresholds": 0.3, "reversed tasks": 0.4}
 
 
 def draw_options(choose, target):
@@ -17,5 +18,5 @@ def draw_exact_options(choose, target):
     return draw_options(choose, target) | {"strict_fp": False}
 
 
-def draws_low_thresholds(choose, target):
-    return choose.random() < 0.3 and target == "cpu"
+def draw_patches(choose, target):
+    return tuple(name for name, share in PATCH_SHARES.items() if choose.random() < share and target == "cpu")

@@ -65,4 +65,7 @@ def _program(choose, target):
             "fission",
             "rfactor",
         ]
-    return Case(*parts, options, steps=(), starts_automatic=choose.random() < 0.12), favoured
+    case = Case(*parts, options, steps=(), starts_automatic=choose.random() < 0.12)
+    # A small program's parallel loops run on one thread, so only their order can show a fault.
+    is_reversed = not is_simulated and choose.random() < (0.3 if is_large else 0.8)
+    return replace(case, patches=("reversed tasks",) * is_reversed), favoured

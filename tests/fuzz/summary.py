@@ -26,7 +26,7 @@ class Summary:
             self.seeds_by_label[verdict.label].append(trial.seed)
         if verdict.is_failure:
             self.failures.append(trial)
-        is_lowered = isinstance(case, Case) and case.has_low_thresholds
+        is_lowered = isinstance(case, Case) and "low thresholds" in case.patches
         (self.passes_when_lowered if is_lowered else self.passes).update(verdict.passes)
         if isinstance(case, Case) and verdict.status == "agrees":
             self.primitives.update(step.partition("(")[0] for step in case.steps or ())
@@ -39,7 +39,7 @@ class Summary:
         if self.compile_seconds:
             times = (f"{p}% {np.percentile(self.compile_seconds, p):.2f}" for p in (50, 90, 99, 100))
             lines.append(f"CPU seconds of {len(self.compile_seconds)} compiles: {', '.join(times)}")
-        lines.append("Programs that each CPU pass changed, with default and with lowered thresholds:")
+        lines.append("Programs that each CPU pass changed, with default and with low thresholds:")
         lines += [f"{self.passes[name]:6} {self.passes_when_lowered[name]:6}  {name}" for name in PASSES]
         if self.primitives:
             lines.append("Accepted primitives, in cases that agree:")

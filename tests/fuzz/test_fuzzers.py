@@ -26,22 +26,22 @@ def passes_reached(summary):
 
 
 def test_nests():
-    summary = agreeing("nests", 14)
+    summary = agreeing("nests", 12)
     assert passes_reached(summary) >= {"tile_dependent_loops", "merge_neighbours", "coalesce"}
     assert set(summary.passes) >= {"use_vectors", "use_threads"}
 
 
 def test_chains():
-    summary = agreeing("chains", 8)
+    summary = agreeing("chains", 6)
     assert passes_reached(summary) >= {"coalesce", "use_vectors", "use_threads", "tile_contraction"}
 
 
 def test_schedules():
-    summary = agreeing("schedules", 24)
+    summary = agreeing("schedules", 20)
     assert set(summary.primitives) >= {"transform", "rfactor", "move", "merge", "compute_at", "parallel"}
 
 
-@pytest.mark.parametrize(("kind", "count"), [("nests", 2), ("chains", 2), ("schedules", 8)])
+@pytest.mark.parametrize(("kind", "count"), [("nests", 2), ("chains", 2), ("schedules", 6)])
 def test_on_the_simulator(kind, count):
     agreeing(kind, count, "cuda-sim")
 

@@ -14,6 +14,7 @@ from tests.fuzz import rules
 from tests.fuzz.arrays import ArrayCase
 from tests.fuzz.case import Case
 from tests.fuzz.fuzzers import GENERATORS, drafts_of
+from tests.fuzz.patches import PATCHES
 from tests.fuzz.reference import Step
 from tests.fuzz.shrinking import shrink
 from tests.fuzz.verdicts import Verdict, judge
@@ -84,7 +85,7 @@ def test_a_failure_shrinks():
 
 def test_a_saved_script_fails_without_the_tests(tmp_path):
     body = "for i in range(40): a[i] += int(type(a) is np.ndarray)\n    return ()"
-    case = case_of(body, steps=("split('i', 3)",), has_low_thresholds=True)
+    case = case_of(body, steps=("split('i', 3)",), patches=tuple(PATCHES))
     (script := tmp_path / "saved.py").write_text(case.script())
     assert "tests." not in case.script()
     environment = os.environ | {"PYTHONPATH": str(Path(lt.__file__).parents[1])}

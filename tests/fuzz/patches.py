@@ -1,19 +1,29 @@
-"""Makes the compiler treat small programs as it treats large ones, on which CPython would take minutes."""
+"""Changes to the compiler that keep every right answer, and make a fault show at a small size."""
 
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from unittest import mock
 
+from looptc.codegen.cpu import tasks
 from looptc.fusion.policy import CPU_POLICY
 from looptc.schedule.automatic.preferences import Preferences
 from looptc.target import host_cpu
 
 
 @contextmanager
-def lowered_thresholds():
+def patched(names):
+    with ExitStack() as stack:
+        for name in names:
+            for place, value in PATCHES[name]().items():
+                stack.enter_context(mock.patch(f"looptc.{place}", value))
+        yield
+
+
+def _low_thresholds():
+    """Small programs are treated as large ones are, on which CPython would take minutes."""
     cpu = replace(host_cpu(), l1_bytes=1 << 12, l2_bytes=1 << 14, l3_bytes=1 << 16)
     tiles = Preferences(skewed_side=4, skewed_row_bytes=128, staggered_rows=4, strip_windows=4, block_tiles=4)
-    lowered = {
+    return {
         "program.host_cpu": lambda: cpu,
         "program.Program._preferences": lambda *_: tiles,
         "program.CPU_POLICY": replace(CPU_POLICY, cache_bytes=1 << 10, cached_slab=64, two_stage_extent=32),
@@ -25,7 +35,18 @@ def lowered_thresholds():
         "schedule.automatic.stencils._NARROW_STRIP_WORK": 256,
         "schedule.automatic.wavefronts._LEAST_WORK": 256,
     }
-    with ExitStack() as stack:
-        for name, value in lowered.items():
-            stack.enter_context(mock.patch(f"looptc.{name}", value))
-        yield
+
+
+def _reversed_tasks():
+    """Each thread takes its tasks last to first. In order, a loop that is wrongly parallel seldom shows."""
+    in_slices = tasks.in_slices
+
+    @contextmanager
+    def backwards(work, context, first, stop):
+        with in_slices(work, context, first, stop) as task:
+            yield first + stop - 1 - task
+
+    return {"codegen.cpu.tasks.in_slices": backwards}
+
+
+PATCHES = {"low thresholds": _low_thresholds, "reversed tasks": _reversed_tasks}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import looptc as lt
 from tests.fuzz.arrays import REFUSALS
-from tests.fuzz.case import Void
+from tests.fuzz.case import Case, Void
 from tests.fuzz.observer import Observer
 
 _FRAMES_SHOWN = 4
@@ -46,17 +46,24 @@ def _finding(case, error):
     message = re.sub(r"`[^`]*`|'\w+\d'|\(.*?\)|-?\d+", "_", str(error).partition("\n")[0])[:120]
     if isinstance(error, Void):
         return "void", message, str(error)
-    # Only a GPU refuses to compile what the primitives have accepted.
-    is_past_the_gpu = isinstance(error, lt.ScheduleError) and case.options["target"] != "cpu" and case.steps
-    is_documented = isinstance(error, lt.Error) and REFUSALS.search(str(error))
-    # A schedule is one variant, whose guards may turn the second size away.
-    is_unfit = isinstance(error, lt.ShapeError) and len(case.calls) > 1 and "do not fit this" in str(error)
-    if is_unfit:
-        return "refused", "the schedule's one variant does not serve the second size", str(error)
-    if isinstance(error, lt.LimitError) or is_documented or is_past_the_gpu:
+    is_scheduled = isinstance(case, Case) and case.steps is not None
+    if is_scheduled and (cause := _limit_of_a_schedule(case, error)):
+        return "refused", cause.format(message), str(error)
+    if isinstance(error, lt.LimitError) or (isinstance(error, lt.Error) and REFUSALS.search(str(error))):
         return "refused", f"{type(error).__name__}: {message}", str(error)
     raiser = traceback.extract_tb(error.__traceback__)[-1]
     if isinstance(error, AssertionError) and Path(raiser.filename).parent == Path(__file__).parent:
         return "wrong", re.sub(r"\b[acvmi]_", "_", message.partition(":")[0]), str(error)
     headline = f"{type(error).__name__} in {Path(raiser.filename).name}, {raiser.name}"
     return "internal error", headline, "".join(traceback.format_exception(error, limit=-_FRAMES_SHOWN))
+
+
+def _limit_of_a_schedule(case, error):
+    """A format for the error's message, if accepted primitives may lead to it."""
+    if isinstance(error, lt.ScheduleError) and case.options["target"] != "cpu":
+        return "past a GPU's limits: {}"
+    if isinstance(error, lt.ShapeError) and len(case.calls) > 1 and "do not fit this" in str(error):
+        return "the schedule's one variant does not serve the second size"
+    if isinstance(error, MemoryError):
+        return "the schedule's temporaries are past the worker's memory"
+    return None

@@ -14,6 +14,7 @@ from looptc.errors import Error, Location, ShapeError, TraceError, explain
 from looptc.frontend.arguments import Tensor
 from looptc.frontend.dtypes import byte_order_error
 from looptc.frontend.trace import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument, Trace
+from looptc.frontend.weak import strong
 from looptc.runtime.dispatch import INT_ARGUMENT_RANGE
 from looptc.runtime.gpu.views import DeviceView, side_by_side
 from looptc.shapes.dims import Dim, show_shape
@@ -40,7 +41,7 @@ def find_mismatch(trace: Trace, leaves: Sequence[Any]) -> Mismatch | None:
 
 
 def check_arrays(trace: Trace, leaves: Sequence[Any]) -> None:
-    """Raises if the function writes to a read-only argument, or would see swapped bytes converted."""
+    """Raises if a written argument is read-only or overlaps itself, or swapped bytes would be converted."""
     for argument, leaf in zip(trace.arguments, leaves, strict=True):
         if not (isinstance(argument, ArrayArgument) and isinstance(leaf, np.ndarray | DeviceView)):
             continue
@@ -49,6 +50,10 @@ def check_arrays(trace: Trace, leaves: Sequence[Any]) -> None:
         ):
             cause = f"assignment destination is read-only: `{trace.graph.name}` writes to `{argument.name}`"
             raise ValueError(explain(cause, "Pass a writable copy."))
+        if argument.written and overlaps_itself(leaf.layout if isinstance(leaf, DeviceView) else leaf):
+            cause = f"`{trace.graph.name}` writes to `{argument.name}`, whose elements overlap in memory"
+            advice = "Pass a copy, or pass the array behind this sliding window or broadcast and index that."
+            raise TraceError(explain(cause, advice))
         if trace.byte_views and not leaf.dtype.isnative:
             raise byte_order_error(f"`{argument.name}`", trace.byte_views[0])
 
@@ -76,6 +81,14 @@ def share_memory(first: object, second: object) -> bool:
     return bool(np.may_share_memory(first, second, max_work=OVERLAP_SEARCH_STEPS))  # type: ignore[arg-type]
 
 
+def overlaps_itself(array: np.ndarray[Any, Any]) -> bool:
+    """Whether two subscripts reach one byte. If so, they also do with 0 up to the first axis that differs."""
+    if array.flags.forc:
+        return False
+    parts = (array[(0,) * axis] for axis in range(array.ndim))
+    return any(share_memory(part[:1], part[1:]) for part in parts)
+
+
 def _compare_kind(argument: Argument, leaf: Any) -> Mismatch | None:
     match argument:
         case ArrayArgument(is_scalar=True, dtype=dtype):
@@ -92,11 +105,10 @@ def _compare_kind(argument: Argument, leaf: Any) -> Mismatch | None:
         case FloatArgument(pinned=pinned):
             fits = type(leaf) is float and struct.pack("d", leaf) == struct.pack("d", pinned)
             wanted = repr(pinned)
-        case StaticArgument(value=value):
-            fits, wanted = (
-                type(leaf) is type(value) and bool(leaf is value or leaf == value),
-                _describe(value),
-            )
+        case StaticArgument(value=held):
+            value = strong(held)
+            fits = type(leaf) is type(value) and bool(leaf is value or leaf == value)
+            wanted = _describe(value)
     return None if fits else Mismatch(TraceError, f"`{argument.name}` is {_describe(leaf)}, not {wanted}")
 
 

@@ -1,20 +1,20 @@
-"""Takes other libraries' arrays through DLPack, without a copy."""
+"""Takes other libraries' arrays through DLPack or `__cuda_array_interface__`, without a copy."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from math import gcd
 from typing import Any, TypeVar
 
 import numpy as np
 
 from looptc.errors import DeviceError, TraceError, explain
 from looptc.frontend.arguments import flatten_tree
-from looptc.runtime.gpu import dlpack
+from looptc.runtime.gpu import array_interface, dlpack
 from looptc.runtime.gpu.array import DeviceArray
-from looptc.runtime.gpu.driver import Card, card
-from looptc.runtime.gpu.streams import home_queue, queue_for, selected
+from looptc.runtime.gpu.driver import Card, card, current_card
+from looptc.runtime.gpu.streams import home_queue, selected, working_on
 from looptc.runtime.gpu.views import DeviceView, Queue
 
 T = TypeVar("T")
@@ -27,13 +27,23 @@ def has_tensors(leaves: Sequence[Any]) -> bool:
 
 
 def is_tensor(leaf: object) -> bool:
-    return hasattr(type(leaf), "__dlpack__") and not isinstance(leaf, np.ndarray | np.generic)
+    if isinstance(leaf, np.ndarray | np.generic):
+        return False
+    return hasattr(type(leaf), "__dlpack__") or array_interface.is_offered_by(leaf)
+
+
+def on_host(leaf: Any) -> Any:
+    """A tensor in the host's memory as an ndarray, and any other leaf as it is."""
+    return np.from_dlpack(leaf) if is_tensor(leaf) else leaf
 
 
 def with_tensors(
-    function: Callable[..., Any], leaves: Sequence[Any], structure: Any, names: Callable[[], Sequence[str]]
+    function: Callable[[list[Any], set[int]], Any], leaves: Sequence[Any], names: Callable[[], Sequence[str]]
 ) -> Any:
-    """Calls the function with an ndarray for each tensor on the host, and a `DeviceView` for each other."""
+    """Calls the function on the leaves, with an ndarray or a `DeviceView` in the place of each tensor.
+
+    It also gets a set, to which it adds the positions of the leaves that it may have changed.
+    """
 
     def read(leaf: Any, reader: Callable[..., T], *extra: Any) -> T:
         try:
@@ -46,8 +56,12 @@ def with_tensors(
             ) from error
 
     def call() -> Any:
-        args, kwargs = structure.unflatten([arrays.get(id(leaf), leaf) for leaf in leaves])
-        return function(*args, **kwargs)
+        written: set[int] = set()
+        try:
+            return function([arrays.get(id(leaf), leaf) for leaf in leaves], written)
+        finally:
+            for position in written:
+                _report_write(leaves[position])
 
     # One object that is passed twice stays one object.
     arrays: dict[int, Any] = {}
@@ -61,21 +75,29 @@ def with_tensors(
             ordinals.add(ordinal)
     if not on_gpu:
         return call()
+    ordinals.discard(array_interface.ANY_CARD)
     if len(ordinals) > 1:
         cause = f"the arguments are on different GPUs: {' and '.join(map(str, sorted(ordinals)))}"
         raise DeviceError(explain(cause, "Move them to one."))
-    device = card(ordinals.pop())
-    queue, must_wait = queue_for(device, on_gpu)
-    try:
+    device = card(ordinals.pop()) if ordinals else current_card()
+    with working_on(device, [x._view.owner if isinstance(x, DeviceArray) else x for x in on_gpu]) as queue:
         arrays.update({id(tensor): read(tensor, _view, device, queue) for tensor in on_gpu})
-        return _with_device_arrays(call())
-    finally:
-        if must_wait:
-            device.wait(queue.stream)
+        return _with_device_arrays(
+            call(), {id(arrays[id(x)]): x for x in on_gpu if isinstance(x, DeviceArray)}
+        )
+
+
+def _report_write(leaf: Any) -> None:
+    """Lets autograd notice that a tensor which it saved for a gradient has changed."""
+    # A tensor that was made in inference mode has no version, and is never saved.
+    if hasattr(type(leaf), "is_inference") and not leaf.is_inference():
+        sys.modules["torch"].autograd.graph.increment_version(leaf)
 
 
 def _ordinal(tensor: Any) -> int | None:
     """The GPU's number, or None for the host's memory."""
+    if not hasattr(type(tensor), "__dlpack__"):
+        return array_interface.ordinal_of(tensor)
     # PyTorch exports such a tensor's memory, which holds the opposite of its values.
     if hasattr(type(tensor), "is_neg") and tensor.is_neg():
         raise BufferError("it is negated lazily, which `resolve_neg()` undoes")
@@ -88,20 +110,22 @@ def _ordinal(tensor: Any) -> int | None:
 
 
 def _view(tensor: Any, device: Card, queue: Queue) -> DeviceView:
-    if not isinstance(tensor, DeviceArray):
+    if isinstance(tensor, DeviceArray):
+        view = replace(tensor._view, queue=queue)
+    elif not hasattr(type(tensor), "__dlpack__"):
+        view = array_interface.borrow(tensor, device, queue)
+    else:
         with selected(device, tensor):
-            view = dlpack.borrow(tensor, queue, is_mutable=home_queue(device, tensor) is not None)
-    elif (view := tensor._view).queue != queue:
-        device.order(view.queue.stream, queue.stream)
-        view = replace(view, queue=queue)
-    if gcd(view.address, *view.layout.strides) % view.dtype.itemsize:
+            view = dlpack.borrow(tensor, queue, home_queue(device, tensor))
+    if not view.is_aligned:
         raise BufferError("its elements' addresses are not multiples of their size")
     return view
 
 
-def _with_device_arrays(result: Any) -> Any:
+def _with_device_arrays(result: Any, given: dict[int, DeviceArray]) -> Any:
+    """`given` has the arguments by their views' identities, so that one which is returned stays itself."""
     if isinstance(result, DeviceView):
-        return DeviceArray(result)
+        return given[id(result)] if id(result) in given else DeviceArray(result)
     values, structure = flatten_tree(result)
-    arrays = {id(value): DeviceArray(value) for value in values if isinstance(value, DeviceView)}
+    arrays = {id(value): DeviceArray(value) for value in values if isinstance(value, DeviceView)} | given
     return structure.unflatten([arrays.get(id(value), value) for value in values])

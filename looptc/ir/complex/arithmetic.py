@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
 from looptc.ir.complex.terms import NAN, Pair, Term, choose
+from looptc.numpy_changes import COMPLEX_RECIPROCAL_OF_ZERO_IS_INFINITE
 
 
 def multiply(a: Pair, b: Pair) -> Pair:
@@ -26,7 +29,10 @@ def reciprocal(z: Pair) -> Pair:
     turned = choose(is_flat, z, z.swapped())
     ratio = turned.imag / turned.real
     size = turned.real + turned.imag * ratio
-    return Pair(is_flat.select(1, ratio) / size, -is_flat.select(ratio, 1) / size)
+    real = is_flat.select(1, ratio) / size
+    if COMPLEX_RECIPROCAL_OF_ZERO_IS_INFINITE:
+        real = z.is_zero().select(math.inf, real)
+    return Pair(real, -is_flat.select(ratio, 1) / size)
 
 
 def absolute(z: Pair) -> Term:

@@ -6,7 +6,7 @@ import ctypes
 import os
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -18,14 +18,17 @@ from looptc.runtime.gpu.device import Bytes, Dim3
 # The legacy default stream, as both the driver and DLPack number it.
 DEFAULT_STREAM = 1
 
-# CUDA 11.2 brought memory pools.
-_OLDEST_DRIVER = 11020
+# No release of cuda-bindings that looptc accepts supports an older one.
+_OLDEST_DRIVER = 12000
+# CUDA 12.0 brought this function, through which cuda-bindings 13 finds every other.
+_LOOKUP = "cuGetProcAddress_v2"
 # At each wait the pool gives back idle memory past this share of the card's, for other libraries to use.
 _POOLED_SHARE = 0.25
 _TEXT_BYTES = 4096
 
 _SIMULATE = 'Without a GPU, `target="cuda-sim"` runs the same kernels.'
 _UPDATE = "Update NVIDIA's driver, or install the cuda-bindings release that suits its CUDA version."
+_TOO_OLD = "Update it to one for CUDA 12.0 or later."
 _NO_DEVICE = f"Check `nvidia-smi` and CUDA_VISIBLE_DEVICES. {_SIMULATE}"
 _SPAWN = 'Start worker processes with the "spawn" method.'
 _RESTART = 'CUDA cannot go on in this process. If the fault is looptc\'s, `target="cuda-sim"` can locate it.'
@@ -65,7 +68,7 @@ class _Driver:
         version = self.call("cuDriverGetVersion")
         if version < _OLDEST_DRIVER:
             cause = f"NVIDIA's driver is for CUDA {version // 1000}.{version % 1000 // 10}, which is too old"
-            raise DeviceError(explain(cause, "Update it to one for CUDA 11.2 or later."))
+            raise DeviceError(explain(cause, _TOO_OLD))
 
     def call(self, name: str, *arguments: Any) -> Any:
         """The function's result, if it has one."""
@@ -75,6 +78,9 @@ class _Driver:
             status, *results = getattr(self.api, name)(*arguments)
         except RuntimeError as error:
             # The bindings raise this when the library, or a function in it, is missing.
+            if name == "cuInit" and _LOOKUP in str(error):
+                cause = "NVIDIA's driver is too old for cuda-bindings to load it"
+                raise DeviceError(explain(cause, _TOO_OLD)) from error
             advice = f"Install NVIDIA's driver. {_SIMULATE}" if name == "cuInit" else _UPDATE
             raise DeviceError(explain(f"NVIDIA's driver cannot be used: {error}", advice)) from error
         if status != self.api.CUresult.CUDA_SUCCESS:
@@ -105,6 +111,21 @@ def current_card() -> Card:
     """The card of this thread's current context, which `torch.cuda.set_device` chooses, or else the first."""
     driver = _driver()
     return card(int(driver.call("cuCtxGetDevice")) if int(driver.call("cuCtxGetCurrent")) else 0)
+
+
+def ordinal_at(address: int) -> int | None:
+    """The number of the card that has this address, if one has."""
+    return _pointer_attribute(_driver().call, "DEVICE_ORDINAL", address)
+
+
+def _pointer_attribute(call: Callable[..., Any], name: str, address: int) -> int | None:
+    attribute = getattr(_driver().api.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}")
+    try:
+        return int(call("cuPointerGetAttribute", attribute, address))
+    except DeviceError as failure:
+        if _code(failure) != "INVALID_VALUE":
+            raise
+        return None
 
 
 def why_no_card() -> str | None:
@@ -176,6 +197,10 @@ class Card:
 
     def free(self, address: int, stream: int) -> None:
         self._clean_up("cuMemFreeAsync", address, stream)
+
+    def address_for_kernels(self, address: int) -> int | None:
+        """Where this context's kernels find another library's memory, if they can reach it."""
+        return _pointer_attribute(self.call, "DEVICE_POINTER", address)
 
     def copy_in(self, address: int, data: Bytes, stream: int) -> None:
         if data.size in (4, 8):

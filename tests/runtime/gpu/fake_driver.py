@@ -17,7 +17,7 @@ import numpy as np
 import looptc as lt
 from looptc.runtime.simulator.device import Simulator
 
-OUT_OF_MEMORY, NO_DEVICE, INVALID_DEVICE, INVALID_CONTEXT = 2, 100, 101, 201
+INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, INVALID_DEVICE, INVALID_CONTEXT = 1, 2, 100, 101, 201
 INVALID_PTX, NOT_FOUND, ILLEGAL_ADDRESS, UNKNOWN = 218, 500, 700, 999
 FIRST_CONTEXT, POOL = 0x1000, 0x2000
 
@@ -47,19 +47,25 @@ def host_bytes(address, size):
     return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
 
 
+def build_library(source, folder):
+    library = folder / "libcuda.so.1"
+    command = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", library, "-x", "c", "-"]
+    subprocess.run(command, input=source, text=True, check=True)
+    return library
+
+
 class FakeDriver:
     def __init__(self, folder):
         self.simulator, self.lock, self.local = Simulator(), threading.RLock(), threading.local()
         self.handles, self.objects, self.sizes = count(0x10000), {}, {}
         self.pending, self.done = defaultdict(deque), Counter()
+        # The card of each range of addresses that another library has allocated.
+        self.foreign = {}
         self.reset()
         self.cards = 0
-        library = folder / "libcuda.so.1"
-        command = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", library, "-x", "c", "-"]
-        subprocess.run(command, input=LIBRARY, text=True, check=True)
         self.callbacks = {name: self._callback(name, *details) for name, details in SIGNATURES.items()}
         self.lookup = ctypes.CFUNCTYPE(c_int, c_char_p, POINTER(c_void_p))(self._lookup)
-        loaded = ctypes.CDLL(library)
+        loaded = ctypes.CDLL(build_library(LIBRARY, folder))
         self.callbacks["cuGetProcAddress"] = loaded.cuGetProcAddress_v2
         c_void_p.in_dll(loaded, "lookup").value = ctypes.cast(self.lookup, c_void_p).value
         # The bindings keep these addresses for as long as the process lives.
@@ -190,6 +196,18 @@ class FakeDriver:
     def cuMemFreeAsync(self, address, stream):
         del self.sizes[address]
         self.put(stream, lambda: self.simulator.free(address, 0))
+
+    @entry(c_void_p, c_int, c_uint64, needs_context=False)
+    def cuPointerGetAttribute(self, out, attribute, address):
+        device_pointer, device_ordinal = 3, 9
+        card = next((card for span, card in list(self.foreign.items()) if address in span), None)
+        if card is None:
+            raise Refusal(INVALID_VALUE)
+        if attribute == device_ordinal:
+            c_int.from_address(out).value = card
+        else:
+            assert attribute == device_pointer and self.contexts[-1] == FIRST_CONTEXT + card
+            c_uint64.from_address(out).value = address
 
     @entry(c_uint64, c_uint, c_size_t, c_uint64)
     def cuMemsetD32Async(self, address, word, words, stream):

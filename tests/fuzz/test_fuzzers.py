@@ -26,9 +26,9 @@ def passes_reached(summary):
 
 
 def test_nests():
-    summary = agreeing("nests", 12)
-    assert passes_reached(summary) >= {"tile_dependent_loops", "merge_neighbours", "coalesce"}
-    assert set(summary.passes) >= {"use_vectors", "use_threads"}
+    summary = agreeing("nests", 24)
+    assert passes_reached(summary) >= {"isolate_pivots", "merge_neighbours", "coalesce"}
+    assert set(summary.passes) >= {"tile_dependent_loops", "use_vectors", "use_threads"}
 
 
 def test_chains():

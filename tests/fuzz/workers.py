@@ -46,7 +46,7 @@ class Worker:
             return None, mishap
         # Choosing a schedule runs the compiler. If that failed, the latest draft should fail alike.
         verdict = self.judge(drafts[-1])
-        return drafts[-1], mishap if mishap and not verdict.is_failure else verdict
+        return drafts[-1], mishap if mishap and verdict.status in ("agrees", "void") else verdict
 
     def judge(self, case):
         return self._ask(_judge, case, self.compile_limit)[-1]

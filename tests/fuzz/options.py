@@ -1,13 +1,22 @@
 """The options that a random program is compiled with."""
 
-# The simulator and symbolic sizes cost several times as much as the rest.
-SIMULATED_SHARE = 0.04
+# Symbolic sizes cost several times as much as static ones.
 DYNAMIC_SHARE = 0.2
+PATCH_SHARES = {"low thresholds": 0.3, "reversed tasks": 0.4}
 
 
-def draw_options(choose):
+def draw_options(choose, target):
     return {
-        "target": "cuda-sim" if choose.random() < SIMULATED_SHARE else "cpu",
+        "target": target,
         "dynamic": True if choose.random() < DYNAMIC_SHARE else None,
         "strict_fp": choose.random() < 0.3,
     }
+
+
+def draw_exact_options(choose, target):
+    """For data that cannot round, on which `strict_fp` would only keep passes from firing."""
+    return draw_options(choose, target) | {"strict_fp": False}
+
+
+def draw_patches(choose, target):
+    return tuple(name for name, share in PATCH_SHARES.items() if choose.random() < share and target == "cpu")

@@ -1,0 +1,52 @@
+"""Changes to the compiler that keep every right answer, and make a fault show at a small size."""
+
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from unittest import mock
+
+from looptc.codegen.cpu import tasks
+from looptc.fusion.policy import CPU_POLICY
+from looptc.schedule.automatic.preferences import Preferences
+from looptc.target import host_cpu
+
+
+@contextmanager
+def patched(names):
+    with ExitStack() as stack:
+        for name in names:
+            for place, value in PATCHES[name]().items():
+                stack.enter_context(mock.patch(f"looptc.{place}", value))
+        yield
+
+
+def _low_thresholds():
+    """Small programs are treated as large ones are, on which CPython would take minutes."""
+    cpu = replace(host_cpu(), l1_bytes=1 << 12, l2_bytes=1 << 14, l3_bytes=1 << 16)
+    tiles = Preferences(skewed_side=4, skewed_row_bytes=128, staggered_rows=4, strip_windows=4, block_tiles=4)
+    return {
+        "program.host_cpu": lambda: cpu,
+        "program.Program._preferences": lambda *_: tiles,
+        "program.CPU_POLICY": replace(CPU_POLICY, cache_bytes=1 << 10, cached_slab=64, two_stage_extent=32),
+        "codegen.cpu.tasks.THREADED_WORK": 256,
+        "schedule.automatic.pivots.THREADED_WORK": 256,
+        "schedule.automatic.threads.THREADED_WORK": 256,
+        "schedule.automatic.threads._TASK_WORK": 128,
+        "schedule.automatic.shared_vectors._FEWEST_TERMS": 256,
+        "schedule.automatic.stencils._NARROW_STRIP_WORK": 256,
+        "schedule.automatic.wavefronts._LEAST_WORK": 256,
+    }
+
+
+def _reversed_tasks():
+    """Each thread takes its tasks last to first. In order, a loop that is wrongly parallel seldom shows."""
+    in_slices = tasks.in_slices
+
+    @contextmanager
+    def backwards(work, context, first, stop):
+        with in_slices(work, context, first, stop) as task:
+            yield first + stop - 1 - task
+
+    return {"codegen.cpu.tasks.in_slices": backwards}
+
+
+PATCHES = {"low thresholds": _low_thresholds, "reversed tasks": _reversed_tasks}

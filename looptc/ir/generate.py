@@ -50,6 +50,24 @@ def generate(nest: Nest, allocations: Allocations, shapes: Shapes, cut: bool = T
     return body
 
 
+def builds_within(operations: int, loops: Nest, outer: tuple[str, ...], shapes: Shapes) -> bool:
+    """Whether isl finds tight loops for affine nests, which stand inside the `outer` loops, in that budget."""
+
+    def build() -> Body:
+        anywhere = polyhedra.universe(len(outer))
+        nest = map_blocks(loops, lambda block: [over_parameters(block, outer, anywhere)])
+        return isl_loops(nest, {}, _context(nest, shapes))
+
+    return budgets.within_budget(operations, build) is not None
+
+
+def _context(nest: Nest, shapes: Shapes) -> isl.Set:
+    used = frozenset().union(*(polyhedra.symbols(block.domain) for block in blocks_in(nest)))
+    bounds = [Index.of(name) for name in sorted(used & shapes.sizes)]
+    bounds += [c.value for c in shapes.conditions if c.relation == ">=" and c.value.variables & used]
+    return polyhedra.where(bounds, ()).params()
+
+
 @dataclass(frozen=True)
 class _Generator:
     """In each method, the code is reached at just the `known` values of the `outer` loops."""
@@ -89,17 +107,11 @@ class _Generator:
         plain = plain_loops(nest, self.allocations)
         if is_rectangular(plain):
             return plain
-        context = self._context(nest)
+        context = _context(nest, self.shapes)
         body = budgets.within_budget(_BUDGET, partial(isl_loops, nest, self.allocations, context), _SECONDS)
         body = plain if body is None else body
         verify_loops(nest, body, self.allocations, context)
         return body
-
-    def _context(self, nest: Nest) -> isl.Set:
-        used = frozenset().union(*(polyhedra.symbols(block.domain) for block in blocks_in(nest)))
-        bounds = [Index.of(name) for name in sorted(used & self.shapes.sizes)]
-        bounds += [c.value for c in self.shapes.conditions if c.relation == ">=" and c.value.variables & used]
-        return polyhedra.where(bounds, ()).params()
 
     def _statements(self, trees: Sequence[Tree], outer: tuple[str, ...], known: isl.Set) -> Body:
         """Blocks and pinned loops that need no further test."""

@@ -45,3 +45,26 @@ def test_a_python_float_that_does_not_fit_is_cast_as_an_array_is():
         return wrapped, np.full_like(x, 300.0), np.full(2, np.nan, np.int32).shape
 
     check(f, np.arange(3, dtype=np.uint8))
+
+
+def test_skewed_tiles_under_a_bound_that_is_data():
+    @lt.kernel
+    def shift(a, count):
+        for _ in range(count):
+            a[:, :-1] = a[:, 1:]
+
+    check(shift, np.arange(25).reshape(5, 5), np.array(3))
+
+
+@pytest.mark.parametrize("loop", ["taken", "position"])
+def test_nothing_is_staged_ahead_of_a_value_from_data(loop):
+    @lt.kernel
+    def f(a, b):
+        for i in range(len(a)):
+            if a[i] == 3:
+                break
+            b[a[i]] += 1
+
+    schedule = f.lower(np.arange(5), np.arange(5)).schedule()
+    with pytest.raises(lt.ScheduleError, match="ahead of the statement that gives it its value"):
+        schedule.cache_read(f"{loop}.value", "a", at=loop)

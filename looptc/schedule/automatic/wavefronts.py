@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from looptc.ir.generate import generate
+from looptc.ir.generate import builds_within
 from looptc.ir.loops import Block, Loop, LoopProgram, map_blocks, paths
 from looptc.ir.storage import plan_storage
 from looptc.ir.work import operations, work
@@ -17,7 +17,6 @@ from looptc.schedule.automatic.pivots import has_only_a_pivot
 from looptc.schedule.automatic.survey import Survey, loop_names
 from looptc.schedule.automatic.vectors import use_vectors
 from looptc.schedule.pinned import holds_pinned
-from looptc.shapes import budgets
 
 # Below this much work, no schedule would pay for the time that it takes to find and compile.
 _LEAST_WORK = 1 << 22
@@ -61,7 +60,8 @@ def _is_candidate(survey: Survey, loop: Loop) -> bool:
 
 
 def _restructure(survey: Survey, loop: Loop) -> list[str] | None:
-    depth = len(survey.draft.path(loop.name)) - 1
+    around = survey.draft.around(loop)
+    depth = len(around)
     items = find_bands(loop, depth)
     if items is None:
         survey.give_up(loop.name, "the search for skewed tiles")
@@ -83,18 +83,20 @@ def _restructure(survey: Survey, loop: Loop) -> list[str] | None:
         tiled.append(_tile(survey, survey.steps.loops(heaviest)[depth:][: band.depth], heaviest))
     # A temporary that crosses tiles keeps a copy for every iteration, which can be far more than the data.
     if _temporary_bytes(survey) <= 2 * allowance:
-        if _builds_quickly(survey, {block.name for block in loop.blocks}):
+        if _builds_quickly(survey, around, {block.name for block in loop.blocks}):
             return tiled
         survey.give_up(loop.name, "building its skewed tiles")
     survey.settled = settled
     return None
 
 
-def _builds_quickly(survey: Survey, names: set[str]) -> bool:
+def _builds_quickly(survey: Survey, around: list[Loop], names: set[str]) -> bool:
     """Skewed tiles over several symbolic sizes can take isl minutes to turn into loops."""
-    program = survey.draft.program
-    nest = map_blocks(program.trees, lambda block: [block] if block.name in names else [])
-    return budgets.within_budget(_BUILD_BUDGET, lambda: generate(nest, {}, program.shapes)) is not None
+    depth = max((k + 1 for k, loop in enumerate(around) if loop.is_pinned), default=0)
+    outer, program = tuple(loop.name for loop in around[:depth]), survey.draft.program
+    trees = survey.loop(outer[-1]).body if outer else program.trees
+    nest = map_blocks(trees, lambda block: [block] if block.name in names else [])
+    return builds_within(_BUILD_BUDGET, nest, outer, program.shapes)
 
 
 def _temporary_bytes(survey: Survey) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from looptc.errors import Location
 from looptc.fusion.fuse import Fused
@@ -27,6 +28,7 @@ from looptc.ir.statements import (
     Store,
 )
 from looptc.ir.verify import verify_order
+from looptc.shapes import budgets
 from looptc.shapes.index import Index, product
 
 
@@ -134,8 +136,9 @@ class Assigner:
                     continue
                 place = None if whole is None else view_place(stage, view, whole, inside)
                 name = buffer.name
+                depth = len(inside.loops)
                 if place is None or (
-                    views and not can_write_directly(nests, buffer, place, len(inside.loops))
+                    views and not budgets.proves(partial(can_write_directly, nests, buffer, place, depth))
                 ):
                     assert copies is not None, "only an assignment can overlap its own operands"
                     spare, whole = self.leaves.temporary("new", values[position], where)

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from looptc.ir.dependences import conflicts, in_order, shared_depth
 from looptc.ir.liveness import is_self_contained
 from looptc.ir.loops import Block, Loop, LoopProgram, Tree, blocks_in, map_blocks
 from looptc.ir.statements import Buffer, Define, Exit, HandOver, Number, Resize, Store
+from looptc.shapes import budgets
 from looptc.walk import postorder
 
 
@@ -22,7 +24,7 @@ def remove_dead_fills(program: LoopProgram, variables: set[Buffer]) -> LoopProgr
     for first, *others in writers.values():
         # Only a fill by a constant is tried: each question costs a pass over the variable's users.
         is_constant = isinstance(first.statement.value, Number) and first.reduction is None
-        if others and is_constant and is_dead_fill(first, program.trees):
+        if others and is_constant and budgets.proves(partial(is_dead_fill, first, program.trees)):
             program = _without({first}, program)
     return program
 

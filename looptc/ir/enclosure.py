@@ -17,6 +17,8 @@ from looptc.shapes.ranges import Ranges
 
 # The extent of a `while`. isl is told of no bound at all.
 UNBOUNDED = 1 << 62
+# Each minimum or maximum in a bound may double a domain's pieces, and each division adds a dimension.
+_MOST_PARTS = 4
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,12 @@ class Enclosure:
     def restricted(self, points: isl.Set) -> Enclosure:
         return replace(self, domain=points.coalesce())
 
+    def at(self, value: int) -> Enclosure:
+        """Where the innermost variable has that value."""
+        return replace(
+            self, domain=self.domain.fix_val(polyhedra.SET, len(self.loops) - 1, polyhedra.number(value))
+        )
+
     def points(self, inner_axes: Sequence[str], bounds: Iterable[Index]) -> isl.Set:
         """The iterations of the enclosing and the inner loops at which every bound is at least 0."""
         axes = (*self.axes, *inner_axes)
@@ -55,7 +63,12 @@ class Enclosure:
         return points.intersect(polyhedra.where(plain, axes))
 
     def is_exact(self, index: Index) -> bool:
-        """Whether isl can hold a bound with this in it."""
+        """Whether isl can hold a bound with this in it, in a few pieces."""
+        if (
+            sum(not Index.of(part).variables.isdisjoint(self.axes) for part in set(index.compounds()))
+            > _MOST_PARTS
+        ):
+            return False
         if index.variables.isdisjoint(self.axes):
             return True
         choice = choice_in(index, self.axes)

@@ -38,20 +38,12 @@ _SECONDS = 1.5
 def generate(nest: Nest, allocations: Allocations, shapes: Shapes, cut: bool = True) -> Body:
     """With `cut`, each part of a concatenation or a padding gets loops of its own."""
     generator = _Generator(allocations, shapes)
-
-    def build(tree: Tree) -> Body:
-        pieces = map_blocks([tree], lambda block: cut_into_pieces(block) if cut and block.target else [block])
-        return generator.trees(pieces, (), polyhedra.universe(0))
-
-    body: Body = ()
-    for tree in nest:
-        last = blocks_in([tree])[-1]
-        body += budgets.within_limit(partial(build, tree), f"build the loops of `{last.name}`", last.where)
-    return body
+    pieces = (map_blocks([tree], lambda b: cut_into_pieces(b) if cut and b.target else [b]) for tree in nest)
+    return tuple(node for trees in pieces for node in generator.trees(trees, (), polyhedra.universe(0)))
 
 
 def builds_within(operations: int, loops: Nest, outer: tuple[str, ...], shapes: Shapes) -> bool:
-    """Whether isl finds tight loops for affine nests, which stand inside the `outer` loops, in that budget."""
+    """Whether isl finds tight loops in that budget for affine nests inside the `outer` loops."""
 
     def build() -> Body:
         anywhere = polyhedra.universe(len(outer))
@@ -100,7 +92,9 @@ class _Generator:
                 block = replace(stand_in(name, axes[len(outer) :], points), axes=axes)
                 yield over_parameters(block, outer, known)
 
-        skeleton = self._affine(tuple(detached(trees, outer)))
+        last = blocks_in(trees[-1:])[-1]
+        what = f"build the loops of `{last.name}`"
+        skeleton = budgets.within_limit(lambda: self._affine(tuple(detached(trees, outer))), what, last.where)
         return expanded(skeleton, lambda name: code[name](), loops)
 
     def _affine(self, nest: Nest) -> Body:

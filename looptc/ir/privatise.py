@@ -7,11 +7,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 
 from looptc.ir.liveness import is_self_contained
 from looptc.ir.loops import Block, Loop, LoopProgram, paths
 from looptc.ir.segments import per_iteration, relocate
 from looptc.ir.statements import Buffer
+from looptc.shapes import budgets
 
 
 def privatise(program: LoopProgram, variables: set[Buffer]) -> LoopProgram:
@@ -23,7 +25,7 @@ def privatise(program: LoopProgram, variables: set[Buffer]) -> LoopProgram:
     for buffer, outers in around.items():
         common = [loops[0] for loops in zip(*outers, strict=False) if len(set(loops)) == 1]
         for depth in range(len(common), 0, -1):
-            if is_self_contained(buffer, common[depth - 1].body, depth):
+            if budgets.proves(partial(is_self_contained, buffer, common[depth - 1].body, depth)):
                 places[buffer] = per_iteration(buffer, common[:depth])
                 break
     return replace(program, nests=tuple(relocate(program.nests, places)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import islpy as isl
 import numpy as np
@@ -28,12 +28,14 @@ from looptc.ir.statements import (
     Number,
     Raise,
 )
+from looptc.shapes import budgets
 from looptc.shapes.index import ZERO, Index, maximum
 
 # isl's time grows exponentially with the remainders in a nest's tests, and steeply with a domain's pieces.
 # Two remainders are enough for a chequerboard, or for a stride along each of two axes.
 _MOST_DIVISIONS = 2
 _MOST_PIECES = 8
+_TEST_BUDGET = 200_000
 
 
 def lower(graph: Graph, fuse: Callable[[Graph], Fused]) -> tuple[LoopProgram, set[Buffer]]:
@@ -51,7 +53,7 @@ class _Procedure:
         taken = [*(buffer.name for buffer in self.leaves.inputs), *self.shapes.labels]
         self.lets = Lets(self.shapes, Names(taken))
         self.assigner = Assigner(self.leaves, self.lets, fuse)
-        self._divisions: dict[str, set[tuple[Index, Index]]] = defaultdict(set)
+        self._divisions: dict[tuple[str, ...], set[tuple[Index, Index]]] = defaultdict(set)
 
     def run(self) -> LoopProgram:
         nests: list[Nest] = []
@@ -140,41 +142,37 @@ class _Procedure:
         return self.lets.exactly(ends, where, build)
 
     def _branch(self, step: steps.Branch, where: Enclosure) -> list[Nest]:
-        def sides(where: Enclosure, taken: isl.Set) -> list[Nest]:
-            body = self._steps(step.body, where.restricted(taken))
-            return body + self._steps(step.otherwise, where.restricted(where.domain.subtract(taken)))
-
         if isinstance(step.condition, Node):
             before, value = self.assigner.scalar(step.condition, where)
         else:
             cases = [tuple(map(where.index, case)) for case in step.condition]
-            if all(where.is_exact(bound) for case in cases for bound in case):
-                nothing = where.domain.subtract(where.domain)
-                taken = reduce(isl.Set.union, (where.points([], case) for case in cases), nothing)
-                if self._stays_simple(cases, taken, where):
-                    return sides(where, taken)
+            if parts := budgets.within_budget(_TEST_BUDGET, partial(self._as_domains, cases, where)):
+                return self._steps(step.body, parts[0]) + self._steps(step.otherwise, parts[1])
             tests: list[Expression] = [Holds(case or (ZERO,)) for case in cases]
             before, value = [], reduce(lambda a, b: ApplyPrimitive("bitwise_or", (a, b), a.dtype), tests)
         location = step.condition.where if isinstance(step.condition, Node) else None
         inside, definition = self.lets.let(value, where, location, kind="if")
-        taken = inside.points([], [Index.of(inside.axes[-1]) - 1])
-        return [*before, around(inside.loops[-1:], [(definition,), *sides(inside, taken)])]
+        sides = self._steps(step.body, inside.at(1)) + self._steps(step.otherwise, inside.at(0))
+        return [*before, around(inside.loops[-1:], [(definition,), *sides])]
 
-    def _stays_simple(self, cases: list[tuple[Index, ...]], taken: isl.Set, where: Enclosure) -> bool:
-        """Whether the test may become a part of the domains. Otherwise it runs as one on data would."""
-        if not where.axes:
-            return True
-        bounds = (bound for case in cases for bound in case)
+    def _as_domains(self, cases: list[tuple[Index, ...]], where: Enclosure) -> list[Enclosure] | None:
+        """The two sides, if the test may become a part of the domains. Otherwise it runs as one on data."""
+        bounds = [bound for case in cases for bound in case]
+        if not all(map(where.is_exact, bounds)):
+            return None
         parts = (part for bound in bounds for part in bound.compounds() if part.kind in ("//", "%"))
-        divisions = self._divisions[where.axes[0]] | {
+        divisions = self._divisions[where.axes[:1]] | {
             (part.left, part.right) for part in parts if not part.left.variables.isdisjoint(where.axes)
         }
         if len(divisions) > _MOST_DIVISIONS:
-            return False
-        if any(side.coalesce().n_basic_set() > _MOST_PIECES for side in (taken, where.domain - taken)):
-            return False
-        self._divisions[where.axes[0]] = divisions
-        return True
+            return None
+        nothing = isl.Set.empty(where.domain.get_space())
+        taken = reduce(isl.Set.union, (where.points([], case) for case in cases), nothing)
+        sides = [where.restricted(taken), where.restricted(where.domain.subtract(taken))]
+        if any(side.domain.n_basic_set() > _MOST_PIECES for side in sides):
+            return None
+        self._divisions[where.axes[:1]] = divisions
+        return sides
 
 
 def _has_loop(nest: Nest) -> bool:

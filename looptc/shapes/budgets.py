@@ -22,6 +22,8 @@ T = TypeVar("T")
 # isl does one to ten million operations a second. Work that needs more than this is unlikely ever to end.
 _LIMIT = 40_000_000
 _LIMIT_SECONDS = 8.0
+# Most questions take a few thousand.
+_QUESTION_BUDGET = 1_000_000
 # Once a compilation has spent this long on work that it then gave up, it gives up the rest sooner.
 _PATIENCE_SECONDS = 2.5
 _IMPATIENT_SHARE = 0.2
@@ -41,6 +43,11 @@ def within_budget(operations: int, task: Callable[[], T], seconds: float = 1.0) 
     if not results:
         _wasted_seconds = before + time.thread_time() - start
     return results[0] if results else None
+
+
+def proves(claim: Callable[[], bool]) -> bool:
+    """Whether the claim is shown to hold within the budget of one question."""
+    return bool(within_budget(_QUESTION_BUDGET, claim))
 
 
 def within_limit(task: Callable[[], T], what: str, where: Location | None = None) -> T:

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import islpy as isl
 
-from looptc.shapes import polyhedra
+from looptc.shapes import budgets, polyhedra
 from looptc.shapes.constraints import Shapes
 from looptc.shapes.index import Index
 
@@ -30,6 +30,7 @@ def nonnegative(*bounds: Index) -> isl.Set:
 
 
 @lru_cache(maxsize=4096)
+@budgets.in_full
 def _nonnegative(bound: Index) -> isl.Set:
     function = polyhedra.piecewise(bound, ())
     assert function is not None, "with no axes, any term can be a parameter"

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 
 import islpy as isl
 
@@ -19,7 +19,7 @@ from looptc.ir.loops import Block, Loop, Marks, Tree, paths
 from looptc.ir.stand_ins import expanded, over_parameters, position_of, stand_in
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Allocate, Body, For, If, Run
-from looptc.shapes import polyhedra
+from looptc.shapes import budgets, polyhedra
 from looptc.shapes.constraints import Shapes
 from looptc.shapes.index import Index
 from looptc.shapes.polyhedra import SET, extended, onto
@@ -62,7 +62,8 @@ class _Builder:
             return replace(tree, body=body, marks=Marks())
 
         def expand(name: str) -> Body:
-            return self._bound_loop(self.loops[name], apart[name].axes, apart[name].domain)
+            build = partial(self._bound_loop, self.loops[name], apart[name].axes, apart[name].domain)
+            return budgets.within_limit(build, f"build the loop `{name}`", self.loops[name].blocks[0].where)
 
         detached = tuple(detach(tree, outer) for tree in trees)
         return expanded(generate(detached, self.allocations, self.shapes, cut=False), expand, self.loops)

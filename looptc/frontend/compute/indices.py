@@ -14,7 +14,7 @@ from looptc.frontend.compute.replay import Resolve
 from looptc.frontend.context import current
 from looptc.frontend.operands import as_shape
 from looptc.frontend.scalars import SymbolicInt
-from looptc.shapes import index, regions
+from looptc.shapes import budgets, index, regions
 from looptc.shapes.dims import Dim, to_index
 from looptc.shapes.index import Index
 from looptc.shapes.ranges import Ranges
@@ -69,7 +69,7 @@ class Indices:
         if ranges.is_nonnegative(bound):
             return True
         points = self.box(axes) if where is None else self.box(axes).intersect(where)
-        return bool(points.intersect(regions.nonnegative(-1 - bound)).is_empty())
+        return budgets.proves(lambda: points.intersect(regions.nonnegative(-1 - bound)).is_empty())
 
     def form(self, expression: Expression) -> Index | None:
         """The expression as index arithmetic, if it is that. Its operands must have been asked about."""

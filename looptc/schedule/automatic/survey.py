@@ -83,10 +83,10 @@ class LoopSurvey:
         return self._dependences[loop]
 
     def attempt(self, change: Callable[[], T | None]) -> T | None:
-        """Keeps the steps that `change` takes, unless one is refused or it returns None."""
+        """Keeps the steps that `change` takes, unless one is refused or too slow, or it returns None."""
         before = self.draft
         try:
-            result = change()
+            result = budgets.within_budget(_PASS_BUDGET, change, _PASS_SECONDS)
         except ScheduleError:
             result = None
         if result is None:

@@ -63,7 +63,7 @@ class GpuSurvey(LoopSurvey):
 
     def carried_by(self, loop: Loop) -> Dependence:
         if loop not in self._dependences:
-            self._dependences[loop] = self._carried(loop)
+            self._dependences[loop] = self.attempt(lambda: self._carried(loop)) or "other"
         return self._dependences[loop]
 
     def _carried(self, loop: Loop) -> Dependence:

@@ -25,7 +25,7 @@ from looptc.ir.pieces import cut_into_pieces
 from looptc.ir.plain_loops import is_rectangular, plain_loops
 from looptc.ir.stand_ins import expanded, over_parameters, stand_in
 from looptc.ir.syntax import Allocate, Allocations, Body, For, If, Leavable, Run
-from looptc.ir.verify_loops import verify_loops
+from looptc.ir.verify_loops import follows_the_axes, verify_loops
 from looptc.shapes import budgets, polyhedra
 from looptc.shapes.constraints import Shapes
 from looptc.shapes.index import ZERO, Index
@@ -47,10 +47,18 @@ def builds_within(operations: int, loops: Nest, outer: tuple[str, ...], shapes: 
 
     def build() -> Body:
         anywhere = polyhedra.universe(len(outer))
-        nest = map_blocks(loops, lambda block: [over_parameters(block, outer, anywhere)])
+        nest = map_blocks(loops, lambda b: [_detached(b.name, b.axes, b.domain, outer, anywhere)])
         return isl_loops(nest, {}, _context(nest, shapes))
 
-    return budgets.within_budget(operations, build) is not None
+    body = budgets.within_budget(operations, build)
+    return body is not None and follows_the_axes(body)
+
+
+def _detached(
+    name: str, axes: tuple[str, ...], points: isl.Set, outer: tuple[str, ...], known: isl.Set
+) -> Block:
+    """A stand-in that has the `outer` loops as parameters."""
+    return over_parameters(replace(stand_in(name, axes[len(outer) :], points), axes=axes), outer, known)
 
 
 def _context(nest: Nest, shapes: Shapes) -> isl.Set:
@@ -89,8 +97,7 @@ class _Generator:
                     continue
                 name = str(len(code))
                 code[name] = partial(self._statements, group, axes, points)
-                block = replace(stand_in(name, axes[len(outer) :], points), axes=axes)
-                yield over_parameters(block, outer, known)
+                yield _detached(name, axes, points, outer, known)
 
         last = blocks_in(trees[-1:])[-1]
         what = f"build the loops of `{last.name}`"
@@ -103,7 +110,7 @@ class _Generator:
             return plain
         context = _context(nest, self.shapes)
         body = budgets.within_budget(_BUDGET, partial(isl_loops, nest, self.allocations, context), _SECONDS)
-        body = plain if body is None else body
+        body = body if body is not None and follows_the_axes(body) else plain
         verify_loops(nest, body, self.allocations, context)
         return body
 

@@ -73,14 +73,22 @@ def _visits(body: Body, around: tuple[Syntax, ...]) -> Iterator[_Visit]:
             )
 
 
+def follows_the_axes(body: Body) -> bool:
+    """Whether each `For` moves its own loop's axis forwards, and no axis outside it. Its marks need that.
+
+    isl seldom writes an outer axis in terms of an inner loop's variable, but it may.
+    """
+    for visit in _visits(body, ()):
+        for name in (node.loop.name for node in visit.loops):
+            *outer, own = (at.slope(name) for at in visit.position[: visit.block.axes.index(name) + 1])
+            if any(slope != 0 for slope in outer) or (own is not None and own.offset < 0):
+                return False
+    return True
+
+
 def _verify_structure(visit: _Visit, allocations: Allocations) -> None:
-    """A `For` takes its loop's marks, so it must move that loop's axis forwards, and no axis outside it."""
     axes, names = visit.block.axes, [node.loop.name for node in visit.loops]
     expect(names == [axis for axis in axes if axis in names], "a statement is in other loops than its block")
-    for name in names:
-        *outer, own = (at.slope(name) for at in visit.position[: axes.index(name) + 1])
-        expect(all(slope == 0 for slope in outer), f"the loop `{name}` moves an axis outside it")
-        expect(own is None or own.offset >= 0, f"the loop `{name}` runs backwards")
     wanted = (buffer for axis in axes for buffer in allocations.get(axis, ()))
     expect(all(buffer in visit.locals for buffer in wanted), "a statement is outside its locals' scope")
 

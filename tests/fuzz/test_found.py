@@ -68,3 +68,31 @@ def test_nothing_is_staged_ahead_of_a_value_from_data(loop):
     schedule = f.lower(np.arange(5), np.arange(5)).schedule()
     with pytest.raises(lt.ScheduleError, match="ahead of the statement that gives it its value"):
         schedule.cache_read(f"{loop}.value", "a", at=loop)
+
+
+def test_jammed_copies_that_sum_into_one_element():
+    def f(x, y):
+        for i in range(len(x)):
+            for j in range(i // 2, i // 2 + 1):
+                y[j] += x[i]
+
+    x, y = np.arange(8), np.zeros(4, int)
+    schedule = lt.kernel(f).lower(x, y).schedule()
+    schedule.unroll("i", jam=2)
+    schedule.compile()(x, y)
+    assert y.tolist() == [1, 5, 9, 13]
+
+
+def test_tiles_of_sparse_iterations():
+    """isl writes the position of a tile in terms of a loop inside the tile."""
+
+    @lt.kernel
+    def f(b, d, steps):
+        for t in range(steps):
+            for j in range(2, len(b)):
+                if t % 3 < 1 and j % 2:
+                    for k in range(1, 3):
+                        for m in range(1, k + 1):
+                            d[j // 2, 0] = b[m, m]
+
+    check(f, np.arange(25).reshape(5, 5), np.zeros((5, 5), int), 4)

@@ -43,10 +43,9 @@ MISTAKES = {
     "twice": (innermost, lambda node: [node, replace(node)], "out of order"),
     "swapped statements": (innermost, lambda node: [replace(node, body=node.body[::-1])], "out of order"),
     "swapped halves": (innermost, lambda node: in_halves(node)[::-1], "out of order"),
-    "backwards": (innermost, backwards, "runs backwards"),
-    "another loop": (
+    "a loop too many": (
         innermost,
-        lambda node: [replace(node, loop=replace(node.loop, name="i"))],
+        lambda node: [replace(node, body=(replace(node),))],
         "in other loops",
     ),
     "no locals": (lambda node: isinstance(node, Allocate), lambda node: node.body, "outside its locals"),
@@ -74,6 +73,11 @@ def test_a_mistake_is_an_error(monkeypatch, mistake, dynamic):
     applies, change, complaint = MISTAKES[mistake]
     with pytest.raises(InvalidProgram, match=complaint):
         printed_with(monkeypatch, dynamic, applies, change)
+
+
+def test_plain_loops_replace_those_that_do_not_follow_the_axes(monkeypatch):
+    text = printed_with(monkeypatch, False, innermost, backwards)
+    assert "a[i, j1] = a[i, j1] + " in text
 
 
 def test_a_loop_may_be_cut_in_two(monkeypatch):

@@ -73,7 +73,8 @@ def _is_tile_of_independent_rows(node: For) -> bool:
     tile = {name, vectors[0].loop.name}
     return all(
         isinstance(store := part.statement, Store)
-        and (store.target.buffer in local or tile <= store.target.variables)
+        and part.block.target is not None
+        and (store.target.buffer in local or tile <= store.target.variables & part.block.target.variables)
         if isinstance(part, Run)
         else tile.isdisjoint(control_variables(part))
         for part in inside

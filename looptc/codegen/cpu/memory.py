@@ -21,6 +21,8 @@ from looptc.target import SHUFFLED_STEP
 _SHUFFLE_BYTES = 16
 # No register could hold a buffer of this size.
 _LARGE_BYTES = 4096
+# LLVM's strength reduction takes seconds over many irregular addresses, so it is shown only this many.
+_MOST_LANE_ADDRESSES = 64
 
 
 @dataclass(frozen=True)
@@ -162,7 +164,13 @@ class Accessor:
     def _lane_pointers(self, address: _Address) -> list[Value]:
         """A pointer for each lane. An inactive lane's points at a dummy."""
         lanes = 1 if address.step == 0 else self.context.lanes
-        pointers = [self._pointer(address, lane) for lane in range(lanes)]
+        context = self.context
+        if address.step is None:
+            self.function.lane_addresses += lanes
+            if self.function.lane_addresses > _MOST_LANE_ADDRESSES:
+                for name in sorted(address.offset.variables - {LANE}):
+                    context = context.bind(name, context.values[name].opaque())
+        pointers = [Accessor(context)._pointer(address, lane) for lane in range(lanes)]
         if address.mask is None:
             return pointers
         dummy = self.function.stack(8)

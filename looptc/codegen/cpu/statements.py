@@ -67,10 +67,21 @@ def emit_store(run: Run, accessor: Accessor, contract: bool) -> None:
         return
     # Copies with targets of their own are all read before any is written, since two may be one row twice.
     targets = {(p.copy.memory[store.target.buffer].pointer.name, p.address(store.target)) for p in places}
-    for together in [places] if len(targets) == len(places) else [[place] for place in places]:
+    are_apart = len(targets) == len(places) and not _may_meet(run, accessor.context)
+    for together in [places] if are_apart else [[place] for place in places]:
         updates = {place.copy: _update(run, store, store.reduction, place, contract) for place in together}
         if values := {copy: value for copy, value in updates.items() if value is not None}:
             accessor.store(store.target, values)
+
+
+def _may_meet(run: Run, context: Context) -> bool:
+    """Whether the target differs from copy to copy only because an inner loop of one iteration is gone.
+
+    Then the copies sum into that loop's elements, and `y[i // 2]` can be one element for two of them.
+    """
+    assert isinstance(run.statement, Store) and run.block.target is not None
+    brought_in = run.statement.target.variables - run.block.target.variables
+    return any(len({copy.positions.get(name) for copy in context.copies}) > 1 for name in brought_in)
 
 
 def _update(run: Run, store: Store, reduction: str, place: _Place, contract: bool) -> Value | None:

@@ -98,6 +98,8 @@ class Function:
         self._allocations: list[str] = []
         self._lines: list[str] = []
         self._count = 0
+        # How many addresses have been computed for single lanes of vectors.
+        self.lane_addresses = 0
         # Pure instructions already written in the blocks that dominate this point, innermost last.
         self._scopes: list[dict[str, Value]] = [{}]
 

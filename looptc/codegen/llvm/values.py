@@ -136,6 +136,10 @@ class Value:
             return self.intrinsic("fma", factor, addend)
         return self * factor + addend
 
+    def opaque(self) -> Value:
+        """The same integer, about which LLVM knows nothing."""
+        return self.function.pure(self.type, f'call {self.type} asm "", "=r,0"({self}) nounwind memory(none)')
+
     def splat(self, lanes: int) -> Value:
         if lanes == self.type.lanes:
             return self

@@ -21,8 +21,8 @@ from looptc.frontend.compute import transcript
 from looptc.frontend.kernel.shipping import receive_sources, sources_for
 from looptc.frontend.weak import Weak, strong
 from looptc.jit import JitFunction, KernelFunction
-from looptc.lock import COMPILER_LOCK
 from looptc.lower import RECORDED, function_of
+from looptc.runtime.interrupts import compiling
 from looptc.runtime.origin import Origin, example
 from looptc.runtime.targets import CPU
 
@@ -165,7 +165,7 @@ def _named(function: object, suffix: str = "") -> Any:
 def _program(function: JitFunction, record: Record) -> Program:
     positions, structure = flatten(*record["call"])
     leaves = [example(record["examples"][position]) for position in positions]
-    with COMPILER_LOCK:
+    with compiling():
         return function._lower(CPU.changed(record["fused_for"]), structure, leaves, record["symbolic"])
 
 

@@ -27,7 +27,7 @@ from benchmarks.measure import Measurement, NoTiming, measure
 from benchmarks.process import EngineProcess
 from benchmarks.report import report
 from looptc.runtime.threads import thread_pool
-from looptc.target import host_cpu
+from looptc.targets.cpu import host_cpu
 
 DEFAULT_NAMES = ("arrays", "loops")
 DEFAULT_DYNAMIC_NAMES = ("softmax", "residual_layernorm")

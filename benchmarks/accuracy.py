@@ -10,7 +10,7 @@ import mpmath
 import numpy as np
 
 import looptc as lt
-from looptc.operations import PRIMITIVES
+from looptc.graph.operations import PRIMITIVES
 from tests.codegen.maths.accuracy import FLOATS, FUNCTIONS, arguments, from_mpmath, reference, ulp_errors
 from tests.codegen.maths.harness import compile_loop, run
 from tests.ir import complex_accuracy

@@ -17,7 +17,7 @@ from benchmarks.timing import round_seconds
 from looptc.errors import Error
 from looptc.frontend.tracing import trace
 from looptc.graph.nodes import Elementwise, Reduce
-from looptc.profiling import roofs
+from looptc.tools.profiling import roofs
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 from looptc.frontend.tracing import trace
 from looptc.fusion.fuse import fuse
 from looptc.fusion.policy import CPU_POLICY
-from looptc.graph.contract import contract_multiply_adds
+from looptc.graph.multiply_adds import contract_multiply_adds
 
 SIZES = (1_000, 10_000)
 

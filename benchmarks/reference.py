@@ -59,7 +59,7 @@ def _is_float(value: Any) -> bool:
 
 def _fault(result: Array, exact: Array, dtype: np.dtype[Any]) -> str | None:
     # The peers' processes import this module, and must not load looptc.
-    from looptc.scales import largest_ordinary
+    from looptc.tools.scales import largest_ordinary
 
     if result.shape != exact.shape:
         return f"has shape {result.shape}, not {exact.shape}"

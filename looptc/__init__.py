@@ -1,11 +1,11 @@
 """looptc compiles NumPy code, tensor expressions and plain loops into fused native kernels."""
 
+from looptc.api.function import jit, kernel
+from looptc.api.lower import lower
 from looptc.errors import DeviceError, Error, LimitError, ScheduleError, ShapeError, TraceError
 from looptc.frontend.arguments import tensor
 from looptc.frontend.compute.api import compute, max, min, prod, reduce_axis, sum
 from looptc.frontend.control import cond, fori_loop, while_loop
-from looptc.jit import jit, kernel
-from looptc.lower import lower
 
 __all__ = [
     "DeviceError",

@@ -15,19 +15,19 @@ from functools import reduce
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from looptc.api.function import JitFunction, KernelFunction
+from looptc.api.lower import RECORDED, function_of
 from looptc.errors import ScheduleError, explain
 from looptc.frontend.arguments import flatten
 from looptc.frontend.compute import transcript
-from looptc.frontend.kernel.shipping import receive_sources, sources_for
-from looptc.frontend.weak import Weak, strong
-from looptc.jit import JitFunction, KernelFunction
-from looptc.lower import RECORDED, function_of
+from looptc.frontend.python.shipping import receive_sources, sources_for
 from looptc.runtime.interrupts import compiling
 from looptc.runtime.origin import Origin, example
 from looptc.runtime.targets import CPU
+from looptc.support.weak import Weak, strong
 
 if TYPE_CHECKING:
-    from looptc.program import Program
+    from looptc.api.program import Program
     from looptc.runtime.compiled import Compiled
 
 FORMAT = 1

@@ -6,10 +6,10 @@ from itertools import count, takewhile
 import numpy as np
 
 from looptc.frontend.trace import ArrayArgument, FloatArgument, IntArgument, StaticArgument
-from looptc.frontend.weak import strong
 from looptc.graph import nodes, steps
-from looptc.operations import PRIMITIVES, REDUCTIONS
-from looptc.shapes.dims import to_index
+from looptc.graph.operations import PRIMITIVES, REDUCTIONS
+from looptc.support.weak import strong
+from looptc.symbolic.dims import to_index
 
 
 def bind(trace, leaves):

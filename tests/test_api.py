@@ -7,13 +7,13 @@ from pathlib import Path
 
 import looptc as lt
 import looptc.testing
+from looptc.api.function import JitFunction
+from looptc.api.program import Program, Schedule
 from looptc.frontend.arguments import Tensor
 from looptc.fusion.decisions import Decision
-from looptc.jit import JitFunction
-from looptc.program import Program, Schedule
 from looptc.runtime.compiled import Compiled
 from looptc.runtime.gpu.array import DeviceArray
-from looptc.shapes.known import ShapeFacts
+from looptc.symbolic.known import ShapeFacts
 
 CLASSES = [JitFunction, Program, Schedule, Compiled, Decision, ShapeFacts, Tensor, DeviceArray]
 FIELDS = {

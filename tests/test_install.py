@@ -59,7 +59,7 @@ def test_the_wheel(source, tmp_path):
         packed = {name for name in archive.namelist() if ".dist-info/" not in name}
     files = [source / "looptc_pytest.py", *source.glob("looptc/**/*.*")]
     assert packed == {path.relative_to(source).as_posix() for path in files}
-    assert {"looptc/py.typed", "looptc/view/style.css", "looptc_pytest.py"} <= packed
+    assert {"looptc/py.typed", "looptc/tools/view/style.css", "looptc_pytest.py"} <= packed
     assert_installs_and_runs(wheel, tmp_path)
     site = tmp_path / "site"
     assert "[pytest11]\nlooptc = looptc_pytest" in next(site.glob("*.dist-info/entry_points.txt")).read_text()

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from looptc import cgroups, settings
+from looptc.support import cgroups, settings
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has control groups")
 

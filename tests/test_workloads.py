@@ -5,8 +5,8 @@ import pytest
 
 import looptc as lt
 from benchmarks.workloads.arrays import WORKLOADS
-from looptc.stages import loops_to_kernel
-from looptc.target import host_cpu
+from looptc.pipeline import loops_to_kernel
+from looptc.targets.cpu import host_cpu
 from tests.codegen.cpu.harness import as_tuple, static_and_dynamic
 
 # The arguments' shapes for `n` rows and other extents `m` and `k`, then extents that are large and odd.

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from looptc.frontend.dispatch import UFUNC_METHODS
-from looptc.frontend.functions.ufuncs import has_primitive
-from looptc.frontend.registry import IMPLEMENTATIONS
+from looptc.frontend.numpy.dispatch import UFUNC_METHODS
+from looptc.frontend.numpy.registry import IMPLEMENTATIONS
+from looptc.frontend.numpy.ufuncs import has_primitive
 
 PAGE = Path(__file__).parents[1] / "docs" / "numpy.md"
 TABLE = re.compile(r"(?<=<!-- begin functions -->\n).*(?=<!-- end functions -->)", re.DOTALL)

@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from looptc import settings
 from looptc.cli.arguments import parse_call
 from looptc.cli.failures import CommandError, UsageError
 from looptc.cli.functions import check_call, load_function
 from looptc.frontend.arguments import Tensor, flatten
 from looptc.frontend.inputs import leaf_names
+from looptc.support import settings
 from looptc.testing.comparison import Outcome, call_differences
-from looptc.tuning.bench import Bench
-from looptc.view.units import duration
+from looptc.tools.tuning.bench import Bench
+from looptc.tools.view.units import duration
 
 # Each side is timed for this long. A plain call that takes longer is timed only once.
 _SECONDS = 0.5

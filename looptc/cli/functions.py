@@ -10,8 +10,8 @@ from contextlib import redirect_stdout
 from types import ModuleType
 from typing import Any
 
+from looptc.api.function import JitFunction, decorated_afresh
 from looptc.cli.failures import CommandError, UsageError
-from looptc.jit import JitFunction, decorated_afresh
 
 # Not `__main__`, so that a script's own run is skipped, and not the file's name, which may be a library's.
 _MODULE_NAME = "__looptc__"

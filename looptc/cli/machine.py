@@ -10,13 +10,13 @@ from importlib import metadata
 
 import llvmlite.binding as llvm
 
-from looptc import settings
 from looptc.cli.failures import UsageError
 from looptc.runtime.cache.folder import Section, cache_folder, cache_size, clear_cache
 from looptc.runtime.gpu.driver import current_card, why_no_card
-from looptc.target import host_cpu
-from looptc.view.markup import counted
-from looptc.view.units import amount
+from looptc.support import settings
+from looptc.targets.cpu import host_cpu
+from looptc.tools.view.markup import counted
+from looptc.tools.view.units import amount
 
 _LABEL_WIDTH = 10
 

@@ -14,7 +14,7 @@ from looptc.cli.failures import UsageError, describe
 from looptc.cli.machine import cache, info
 from looptc.cli.show import show
 from looptc.runtime.targets import TARGETS
-from looptc.view.pages import STAGES
+from looptc.tools.view.pages import STAGES
 
 _FAILED, _MISUSED = 1, 2
 # Shells report a process that a signal ended as this plus the signal's number.

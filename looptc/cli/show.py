@@ -11,7 +11,7 @@ from looptc.cli.arguments import parse_call
 from looptc.cli.failures import UsageError
 from looptc.cli.functions import check_call, load_function
 from looptc.runtime.targets import CPU
-from looptc.view.pages import html_page, stage_text
+from looptc.tools.view.pages import html_page, stage_text
 
 
 def show(options: Namespace) -> None:

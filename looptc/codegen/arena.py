@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from looptc.codegen.kernel import SCRATCH_ALIGNMENT
 from looptc.ir.statements import Buffer
-from looptc.shapes.index import ZERO, Index, ceiling_divide, maximum
+from looptc.symbolic.index import ZERO, Index, ceiling_divide, maximum
 
 
 def lay_out(

@@ -9,14 +9,14 @@ from typing import Protocol
 
 import numpy as np
 
-from looptc import operations
 from looptc.codegen.llvm.builder import Function
 from looptc.codegen.llvm.types import register_type
 from looptc.codegen.llvm.values import Value
 from looptc.codegen.maths.arithmetic import Types
+from looptc.graph import operations
 from looptc.ir.statements import Apply, DType, Element, Expression, Holds, IndexValue, Number, Store, children
-from looptc.shapes.index import Index
-from looptc.walk import postorder
+from looptc.support.walk import postorder
+from looptc.symbolic.index import Index
 
 
 class Place(Protocol):

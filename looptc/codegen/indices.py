@@ -9,7 +9,7 @@ from operator import mul
 from looptc.codegen.llvm.builder import Function
 from looptc.codegen.llvm.types import I64
 from looptc.codegen.llvm.values import Value
-from looptc.shapes.index import Atom, Index
+from looptc.symbolic.index import Atom, Index
 
 
 def emit_index(function: Function, index: Index, values: Mapping[str, Value]) -> Value:

@@ -9,7 +9,7 @@ import numpy as np
 
 from looptc.codegen.llvm.builder import Module
 from looptc.errors import Location
-from looptc.shapes.index import Index
+from looptc.symbolic.index import Index
 
 KERNEL_NAME = "looptc_kernel"
 

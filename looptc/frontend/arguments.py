@@ -14,8 +14,8 @@ from numpy.typing import DTypeLike
 from looptc.errors import ShapeError, TraceError, explain
 from looptc.frontend.compute.tensors import Size
 from looptc.frontend.compute.tensors import Tensor as Tensor
-from looptc.frontend.dtypes import supported
-from looptc.frontend.scalars import SymbolicComplex, SymbolicFloat
+from looptc.frontend.tracer.dtypes import supported
+from looptc.frontend.tracer.scalars import SymbolicComplex, SymbolicFloat
 
 _NAMESPACE = "looptc"
 _CALLS = "looptc.calls"

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from looptc.errors import TraceError, explain
-from looptc.frontend.context import current, is_tracing
 from looptc.frontend.flow.branches import branch
 from looptc.frontend.flow.loops import Trip, loop
 from looptc.frontend.flow.paths import Values
 from looptc.frontend.flow.state import Rules
-from looptc.frontend.operands import as_dim
+from looptc.frontend.tracer.context import current, is_tracing
+from looptc.frontend.tracer.operands import as_dim
 
 T = TypeVar("T")
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from looptc.frontend.context import current
-from looptc.frontend.views import Storage
+from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.views import Storage
 from looptc.graph import nodes
 from looptc.graph.nodes import Node, Variable
-from looptc.walk import postorder
+from looptc.support.walk import postorder
 
 
 def write_in_place(storages: Mapping[int, Storage]) -> None:

@@ -12,19 +12,19 @@ import optree
 
 from looptc.errors import TraceError, explain
 from looptc.frontend.arguments import Tensor
-from looptc.frontend.array import Tracer
-from looptc.frontend.context import Context
-from looptc.frontend.dtypes import FLOAT64, supported
-from looptc.frontend.evaluation import NDArray
-from looptc.frontend.operands import refuse_subclass
-from looptc.frontend.scalars import SymbolicFloat, SymbolicInt
 from looptc.frontend.trace import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument
-from looptc.frontend.traced import Traced
-from looptc.frontend.views import Storage
-from looptc.frontend.weak import weakened
+from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.context import Context
+from looptc.frontend.tracer.dtypes import FLOAT64, supported
+from looptc.frontend.tracer.evaluation import NDArray
+from looptc.frontend.tracer.operands import refuse_subclass
+from looptc.frontend.tracer.scalars import SymbolicFloat, SymbolicInt
+from looptc.frontend.tracer.traced import Traced
+from looptc.frontend.tracer.views import Storage
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
-from looptc.shapes.dims import Dim, Shape
+from looptc.support.weak import weakened
+from looptc.symbolic.dims import Dim, Shape
 
 _INT_ARGUMENTS = range(-(2**31), 2**31)
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from looptc.frontend.context import current
-from looptc.frontend.dtypes import INT64
-from looptc.frontend.evaluation import NDArray
+from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.dtypes import INT64
+from looptc.frontend.tracer.evaluation import NDArray
 from looptc.graph.nodes import DType, Node, Release, Variable
-from looptc.shapes.dims import Dim, to_index
-from looptc.shapes.index import Index
+from looptc.symbolic.dims import Dim, to_index
+from looptc.symbolic.index import Index
 
 
 class Outputs:

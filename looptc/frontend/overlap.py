@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from looptc.frontend.evaluation import NDArray
+from looptc.frontend.tracer.evaluation import NDArray
 
 
 @dataclass(frozen=True)

@@ -14,17 +14,17 @@ import optree
 
 from looptc.errors import Location, TraceError, explain
 from looptc.frontend.arguments import flatten_tree
-from looptc.frontend.array import Tracer
 from looptc.frontend.in_place import write_in_place
-from looptc.frontend.operands import as_array
 from looptc.frontend.outputs import Outputs, has_scoped_shape, take_block
-from looptc.frontend.scalars import SymbolicInt, SymbolicNumber, number_node
-from looptc.frontend.stand_ins import real_object
+from looptc.frontend.python.stand_ins import real_object
 from looptc.frontend.trace import Argument, ArrayArgument, IntArgument, StaticArgument
-from looptc.frontend.views import Step, Storage
-from looptc.frontend.weak import Weak, strong
+from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.operands import as_array
+from looptc.frontend.tracer.scalars import SymbolicInt, SymbolicNumber, number_node
+from looptc.frontend.tracer.views import Step, Storage
 from looptc.graph.nodes import DType, Node
-from looptc.shapes.dims import Dim, Shape, to_index
+from looptc.support.weak import Weak, strong
+from looptc.symbolic.dims import Dim, Shape, to_index
 
 _IMMUTABLE = (type(None), Number, str, bytes, np.generic, np.dtype, type, Enum, range)
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from looptc.errors import Location
 from looptc.graph.nodes import DType, Graph
-from looptc.shapes.dims import Shape
+from looptc.symbolic.dims import Shape
 
 
 @dataclass(frozen=True)

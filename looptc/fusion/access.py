@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from looptc.fusion.elements import flatten
 from looptc.fusion.routes import Concat, Extents, Reshape, Route, Slice, Step, Unsupported, rearrangement
-from looptc.shapes.index import ZERO, Index, product
+from looptc.symbolic.index import ZERO, Index, product
 
 
 @dataclass(frozen=True)

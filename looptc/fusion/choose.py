@@ -22,7 +22,7 @@ from looptc.fusion.windows import needed_windows
 from looptc.graph import nodes
 from looptc.graph.nodes import Graph, Node
 from looptc.graph.recorder import UNROLLING_ADVICE
-from looptc.shapes.index import ZERO, Compound, Index
+from looptc.symbolic.index import ZERO, Compound, Index
 
 # Bounds the size of a stage's body, which stacked stencils or concatenations would double at each level.
 MOST_COPIES = 32

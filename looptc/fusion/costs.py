@@ -11,9 +11,9 @@ from looptc.fusion.kinds import kind_of
 from looptc.fusion.policy import Policy
 from looptc.graph import nodes
 from looptc.graph.nodes import Graph, Node
-from looptc.operations import PRIMITIVES
-from looptc.shapes.dims import Shape
-from looptc.shapes.ranges import estimate_size
+from looptc.graph.operations import PRIMITIVES
+from looptc.symbolic.dims import Shape
+from looptc.symbolic.ranges import estimate_size
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from functools import cached_property
 from looptc.fusion.routes import Route
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
-from looptc.lock import COMPILER_LOCK
+from looptc.support.lock import COMPILER_LOCK
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,10 +9,10 @@ from typing import TypeAlias
 
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
-from looptc.shapes.constraints import Shapes
-from looptc.shapes.dims import Shape, to_index
-from looptc.shapes.index import ZERO, Index, product
-from looptc.shapes.ranges import Ranges
+from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.dims import Shape, to_index
+from looptc.symbolic.index import ZERO, Index, product
+from looptc.symbolic.ranges import Ranges
 
 # A reduction over this few elements (coordinates, colour channels) is written out as elementwise work.
 UNROLLED_REDUCTION = 4

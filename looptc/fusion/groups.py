@@ -12,7 +12,7 @@ from looptc.fusion.profit import Free, Profit
 from looptc.fusion.routes import spoiled
 from looptc.fusion.shared_loops import SharedLoop, join_loops
 from looptc.fusion.stages import Stage
-from looptc.shapes.index import Index
+from looptc.symbolic.index import Index
 
 # A nest is offered to this many earlier nests of the same outer extent, which keeps the offers linear.
 _HORIZONTAL_NEIGHBOURS = 2

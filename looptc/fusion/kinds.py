@@ -7,7 +7,7 @@ from enum import Enum, auto
 from looptc.fusion.elements import is_unrolled
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
-from looptc.shapes.constraints import Shapes
+from looptc.symbolic.constraints import Shapes
 
 
 class Kind(Enum):

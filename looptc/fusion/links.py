@@ -13,7 +13,7 @@ from looptc.fusion.refine import Refinement
 from looptc.fusion.routes import Extents, Route, carry, invert, rearrangement, simplify, spoiled, validate
 from looptc.fusion.stages import Stage
 from looptc.graph.nodes import Node
-from looptc.shapes.constraints import Shapes
+from looptc.symbolic.constraints import Shapes
 
 # Readers of one array are paired with this many of the readers before them, which keeps links linear.
 NEIGHBOURS = 3

@@ -13,8 +13,8 @@ from looptc.fusion.shared_loops import SharedLoop
 from looptc.fusion.siblings import Siblings
 from looptc.fusion.stages import Stage
 from looptc.fusion.traits import Traits
-from looptc.shapes.constraints import Shapes
-from looptc.shapes.ranges import estimate
+from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.ranges import estimate
 
 # Work or data that is less than one part in this many of a nest's does not get to shape its loops.
 _MINOR = 4

@@ -18,8 +18,8 @@ from looptc.fusion.refine import Refinement
 from looptc.fusion.routes import Extents, Reshape, Route, simplify
 from looptc.fusion.stages import Stage
 from looptc.graph.nodes import Node
-from looptc.shapes.constraints import Shapes
-from looptc.shapes.index import Index
+from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.index import Index
 
 
 def record_decisions(

@@ -16,9 +16,9 @@ from looptc.fusion.policy import Policy
 from looptc.fusion.stages import Stage
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
-from looptc.shapes.constraints import Shapes
-from looptc.shapes.index import Index, product
-from looptc.shapes.ranges import estimate
+from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.index import Index, product
+from looptc.symbolic.ranges import estimate
 
 
 @dataclass(frozen=True)

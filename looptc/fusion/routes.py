@@ -12,7 +12,7 @@ from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
 from looptc.fusion.elements import matching_runs
-from looptc.shapes.index import Index, product
+from looptc.symbolic.index import Index, product
 
 Extents: TypeAlias = tuple[Index, ...]
 

@@ -11,8 +11,8 @@ from looptc.fusion.policy import Policy
 from looptc.fusion.stages import Stage
 from looptc.fusion.traits import Traits
 from looptc.graph.nodes import Node
-from looptc.shapes.constraints import Shapes
-from looptc.shapes.index import Index, product
+from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.index import Index, product
 
 
 class Siblings:

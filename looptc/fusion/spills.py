@@ -12,7 +12,7 @@ from looptc.fusion.groups import Group
 from looptc.fusion.policy import Policy
 from looptc.fusion.stages import Stage
 from looptc.graph.nodes import Node
-from looptc.shapes.constraints import Shapes
+from looptc.symbolic.constraints import Shapes
 
 # Writing a line of memory reads it first.
 _WRITE_TRAFFIC = 2

@@ -9,9 +9,9 @@ from math import prod
 from looptc.fusion.elements import Element
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
-from looptc.shapes.constraints import Shapes
-from looptc.shapes.index import Index
-from looptc.shapes.ranges import Ranges, estimate
+from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.index import Index
+from looptc.symbolic.ranges import Ranges, estimate
 
 
 @dataclass(frozen=True)

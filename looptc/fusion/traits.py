@@ -10,8 +10,8 @@ from looptc.fusion.refine import Read, Refinement, is_contiguous
 from looptc.fusion.stages import Stage
 from looptc.fusion.two_stage import needs_two_stages
 from looptc.graph import nodes
-from looptc.shapes.constraints import Shapes
-from looptc.shapes.ranges import estimate
+from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.ranges import estimate
 
 
 @dataclass(frozen=True)

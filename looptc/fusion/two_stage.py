@@ -11,8 +11,8 @@ from looptc.fusion.refine import Refinement
 from looptc.fusion.stages import Stage
 from looptc.graph import nodes
 from looptc.graph.nodes import Graph, Node
-from looptc.shapes.constraints import Shapes
-from looptc.shapes.ranges import estimate
+from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.ranges import estimate
 
 
 def needs_two_stages(stage: Stage, refinement: Refinement, shapes: Shapes, policy: Policy) -> bool:

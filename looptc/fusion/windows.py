@@ -10,8 +10,8 @@ from math import gcd
 
 from looptc.fusion.elements import Element
 from looptc.fusion.stages import Stage, Window
-from looptc.shapes.constraints import Shapes
-from looptc.shapes.index import ONE, ZERO, Index
+from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.index import ONE, ZERO, Index
 
 
 def needed_windows(

@@ -13,8 +13,8 @@ from dataclasses import replace
 from looptc.graph import nodes
 from looptc.graph.nodes import Graph, Node, Variable
 from looptc.graph.steps import Assign, Made, Step
-from looptc.shapes.dims import Dim
-from looptc.shapes.ranges import estimate_size
+from looptc.symbolic.dims import Dim
+from looptc.symbolic.ranges import estimate_size
 
 _MOST_INLINE_PARTS = 8
 

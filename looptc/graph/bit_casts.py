@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from looptc.graph.nodes import DType, Node
-from looptc.operations import part_type
-from looptc.shapes.dims import floor_divide
+from looptc.graph.operations import part_type
+from looptc.symbolic.dims import floor_divide
 
 if TYPE_CHECKING:
     from looptc.graph.builder import GraphBuilder

@@ -15,10 +15,10 @@ from looptc.errors import LimitError, Location, explain, user_location
 from looptc.graph import nodes
 from looptc.graph.bit_casts import same_bytes
 from looptc.graph.nodes import DType, Node, Operation
-from looptc.operations import REDUCTIONS, part_type
-from looptc.shapes.constraints import Shapes
-from looptc.shapes.dims import Dim, Shape, element_count, to_index
-from looptc.shapes.index import Index
+from looptc.graph.operations import REDUCTIONS, part_type
+from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.dims import Dim, Shape, element_count, to_index
+from looptc.symbolic.index import Index
 
 INT64 = np.dtype(np.int64)
 FLOAT16 = np.dtype(np.float16)

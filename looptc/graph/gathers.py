@@ -7,8 +7,8 @@ from dataclasses import replace
 from looptc.graph import nodes
 from looptc.graph.builder import INT64, GraphBuilder
 from looptc.graph.nodes import Graph, Node
-from looptc.shapes.dims import Dim
-from looptc.shapes.ranges import estimate_size
+from looptc.symbolic.dims import Dim
+from looptc.symbolic.ranges import estimate_size
 
 # Undoing a reshape takes a division for each element fetched, which costs as much as copying this many.
 _DIVISION_COST = 8

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from looptc.errors import Location
-from looptc.shapes.constraints import Shapes
-from looptc.shapes.dims import Dim, Shape
-from looptc.walk import postorder
+from looptc.support.walk import postorder
+from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.dims import Dim, Shape
 
 if TYPE_CHECKING:
     from looptc.graph.steps import Step

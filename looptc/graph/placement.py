@@ -14,7 +14,7 @@ from itertools import count
 
 from looptc.graph import nodes, steps
 from looptc.graph.nodes import Graph, Node, Variable, ancestors
-from looptc.operations import PRIMITIVES
+from looptc.graph.operations import PRIMITIVES
 
 _VIEWS = nodes.Broadcast | nodes.Transpose | nodes.Reshape | nodes.Slice
 _INDEX_LEAVES = nodes.Literal | nodes.SizeValue | nodes.Iota

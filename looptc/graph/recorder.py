@@ -13,9 +13,9 @@ from looptc.graph import nodes
 from looptc.graph.builder import GraphBuilder
 from looptc.graph.nodes import DType, Node, Operation, Variable
 from looptc.graph.steps import Assign, Branch, Fail, ForRange, Leave, Let, Made, Step, Steps
-from looptc.shapes.dims import Dim, Shape
-from looptc.shapes.facts import ALWAYS, Facts, Test
-from looptc.shapes.scoped import ScopedShapes
+from looptc.symbolic.dims import Dim, Shape
+from looptc.symbolic.facts import ALWAYS, Facts, Test
+from looptc.symbolic.scoped import ScopedShapes
 
 # Tracing this many takes about five seconds, so a runaway loop is reported soon.
 MAX_TRACED_NODES = 50_000

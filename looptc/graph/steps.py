@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from looptc.errors import Location
 from looptc.graph.nodes import Node
-from looptc.shapes.dims import Dim
+from looptc.symbolic.dims import Dim
 
 
 @dataclass(frozen=True, eq=False)

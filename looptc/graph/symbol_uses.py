@@ -10,8 +10,8 @@ from typing import assert_never
 
 from looptc.graph import nodes, steps
 from looptc.graph.nodes import Node
-from looptc.shapes.dims import Dim, to_index
-from looptc.walk import postorder
+from looptc.support.walk import postorder
+from looptc.symbolic.dims import Dim, to_index
 
 
 class SymbolUses:

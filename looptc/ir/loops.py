@@ -18,9 +18,9 @@ import numpy as np
 
 from looptc.errors import Location
 from looptc.ir.statements import Buffer, Element, Exit, Statement, Store, elements, substitute
-from looptc.shapes import budgets, polyhedra
-from looptc.shapes.constraints import Shapes
-from looptc.shapes.index import ZERO, Index
+from looptc.symbolic import budgets, polyhedra
+from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.index import ZERO, Index
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from looptc.ir.statements import Buffer
-from looptc.target import CACHE_LINE
+from looptc.targets.cpu import CACHE_LINE
 
 
 @dataclass(frozen=True)

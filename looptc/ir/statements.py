@@ -9,9 +9,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from looptc.operations import REDUCTIONS
-from looptc.shapes.index import Index, product, total
-from looptc.walk import postorder
+from looptc.graph.operations import REDUCTIONS
+from looptc.support.walk import postorder
+from looptc.symbolic.index import Index, product, total
 
 DType: TypeAlias = np.dtype[Any]
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from looptc.ir.loops import Block, Loop
 from looptc.ir.statements import Buffer, Define, Statement, buffers_of, substitute
-from looptc.shapes.index import Index
+from looptc.symbolic.index import Index
 
 # Holds if all members of any one alternative are at least 0.
 Condition: TypeAlias = tuple[tuple[Index, ...], ...]

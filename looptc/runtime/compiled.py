@@ -16,7 +16,6 @@ from looptc.codegen.llvm import engine
 from looptc.errors import Error, TraceError, explain
 from looptc.frontend.arguments import flatten
 from looptc.frontend.trace import ArrayArgument, Trace
-from looptc.lock import COMPILER_LOCK
 from looptc.runtime.gpu.views import DeviceView
 from looptc.runtime.layouts import blank
 from looptc.runtime.mismatch import check_arrays, check_overlap, find_mismatch
@@ -25,10 +24,11 @@ from looptc.runtime.overlap import repeated_arrays
 from looptc.runtime.plan import Binary, build_binary, load_entry
 from looptc.runtime.targets import CPU, Target
 from looptc.runtime.tensors import has_tensors, with_tensors
-from looptc.target import Cpu, host_cpu
+from looptc.support.lock import COMPILER_LOCK
+from looptc.targets.cpu import Cpu, host_cpu
 
 if TYPE_CHECKING:
-    from looptc.view.profile import Profile
+    from looptc.tools.view.profile import Profile
 
 _ADVICE = "Compile again for these arguments, or call the `lt.jit` function, which does so when it must."
 
@@ -89,12 +89,12 @@ class Compiled(ABC):
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """The time, bytes and operations of each nest, in a call. The arguments are left as they are."""
-        from looptc.view.profile import profile_of
+        from looptc.tools.view.profile import profile_of
 
         return profile_of(self, args, kwargs)
 
     def _repr_html_(self) -> str:
-        from looptc.view.pages import subject_html
+        from looptc.tools.view.pages import subject_html
 
         return subject_html(self)
 
@@ -175,7 +175,7 @@ class CpuCompiled(Compiled):
             return str(translate(self._text, self._cpu))
 
     def export(self, directory: str | os.PathLike[str], *, name: str | None = None) -> tuple[Path, Path]:
-        from looptc.export.files import export
+        from looptc.tools.export.files import export
 
         # The structure of a variant for overlapping arguments is paired with how they overlap.
         if isinstance(self._structure, tuple):

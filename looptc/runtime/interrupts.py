@@ -19,13 +19,13 @@ from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.codegen.llvm.types import I32, VOID
 from looptc.errors import LimitError, explain
-from looptc.float_mode import default_float_mode
-from looptc.lock import COMPILER_LOCK
 from looptc.runtime import abi
 from looptc.runtime.cache.store import runtime_code
 from looptc.runtime.records import Record, define_function, imported
-from looptc.shapes.budgets import clear_budgets
-from looptc.shapes.deadlines import abort_call
+from looptc.support.float_mode import default_float_mode
+from looptc.support.lock import COMPILER_LOCK
+from looptc.symbolic.budgets import clear_budgets
+from looptc.symbolic.deadlines import abort_call
 
 _HANDLER_NAME, _STATE_NAME = "looptc_interrupt", "looptc_interrupt_state"
 

@@ -13,8 +13,8 @@ from looptc.codegen.llvm.values import Value
 from looptc.runtime.dispatch import Verdict
 from looptc.runtime.memory import LARGEST_BYTES
 from looptc.runtime.records import word
-from looptc.shapes.constraints import Condition
-from looptc.shapes.index import Index
+from looptc.symbolic.constraints import Condition
+from looptc.symbolic.index import Index
 
 MEASURE_NAME = "looptc_measure"
 

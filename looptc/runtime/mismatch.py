@@ -12,12 +12,12 @@ import numpy as np
 
 from looptc.errors import Error, Location, ShapeError, TraceError, explain
 from looptc.frontend.arguments import Tensor
-from looptc.frontend.dtypes import byte_order_error
 from looptc.frontend.trace import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument, Trace
-from looptc.frontend.weak import strong
+from looptc.frontend.tracer.dtypes import byte_order_error
 from looptc.runtime.dispatch import INT_ARGUMENT_RANGE
 from looptc.runtime.gpu.views import DeviceView, side_by_side
-from looptc.shapes.dims import Dim, show_shape
+from looptc.support.weak import strong
+from looptc.symbolic.dims import Dim, show_shape
 
 # Deciding overlap exactly can take exponential time. Views made by slicing need far fewer steps than this.
 OVERLAP_SEARCH_STEPS = 100_000

@@ -12,15 +12,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from looptc import settings
 from looptc.codegen.kernel import FAULT_WORDS, KERNEL_NAME, PARALLEL_NAME, CheckSite, Kernel
 from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.errors import explain
 from looptc.frontend.trace import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument, Trace
-from looptc.frontend.weak import Weak
 from looptc.graph.nodes import DType, Input, Node
-from looptc.lock import COMPILER_LOCK
 from looptc.runtime import abi
 from looptc.runtime.dispatch import Guard, Kind, Output, Plan, binds, equals, make_entry
 from looptc.runtime.measure import MEASURE_NAME, define_measure
@@ -29,9 +26,12 @@ from looptc.runtime.mismatch import overlaps_itself, share_memory
 from looptc.runtime.records import WORD_BYTES
 from looptc.runtime.signals import Watch
 from looptc.runtime.threads import thread_pool
-from looptc.shapes.dims import Dim, to_index
-from looptc.shapes.index import Index, product
-from looptc.target import Cpu
+from looptc.support import settings
+from looptc.support.lock import COMPILER_LOCK
+from looptc.support.weak import Weak
+from looptc.symbolic.dims import Dim, to_index
+from looptc.symbolic.index import Index, product
+from looptc.targets.cpu import Cpu
 
 # The frame holds the number of threads like a symbol, so that machine code suits any number.
 _THREADS = "#threads"

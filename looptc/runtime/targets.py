@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from looptc.errors import DeviceError, explain
-from looptc.gpu_target import DEFAULT_ARCH, Gpu, gpu_named
 from looptc.runtime.gpu.driver import Card, current_card, why_no_card
 from looptc.runtime.gpu.views import DeviceView
+from looptc.targets.gpu import DEFAULT_ARCH, Gpu, gpu_named
 
 TARGETS = ("cpu", "cuda", "cuda-sim")
 

@@ -19,17 +19,17 @@ import sys
 from ctypes import c_char, c_int64, c_void_p
 from functools import cache
 
-from looptc import settings
 from looptc.codegen.kernel import PARALLEL_NAME
 from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Function, Module
 from looptc.codegen.llvm.types import BOOL, I32, I64, POINTER, VOID
 from looptc.codegen.llvm.values import Operand, Value
-from looptc.float_mode import FloatMode
 from looptc.runtime import abi, affinity
 from looptc.runtime.cache.store import runtime_code
 from looptc.runtime.records import Record, define_function, imported
-from looptc.target import host_cpu
+from looptc.support import settings
+from looptc.support.float_mode import FloatMode
+from looptc.targets.cpu import host_cpu
 
 # A chunk is a quarter of what is left of its share: long runs first, for the prefetchers, then short ones
 # so that the threads finish together. Below 1/32 of a share, balance gains less than a chunk's start costs.

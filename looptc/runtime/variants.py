@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import optree
 
 from looptc.frontend.trace import StaticArgument
-from looptc.frontend.weak import Weak
 from looptc.runtime.compiled import Compiled
+from looptc.support.weak import Weak
 
 Entries: TypeAlias = tuple[Callable[..., Any], ...]
 

@@ -8,19 +8,21 @@ from typing import Self, TypeVar
 
 from looptc.errors import ScheduleError, explain
 from looptc.ir.loops import LoopProgram, Marks
-from looptc.schedule import arguments, marks, partials, renumber, restructure, running, siblings, staging
-from looptc.schedule.cut import cut
-from looptc.schedule.draft import Draft
-from looptc.schedule.inline import inline
-from looptc.schedule.overlap import split_with_overlap
-from looptc.schedule.placement import compute_at, store_at
-from looptc.schedule.precision import widen
-from looptc.schedule.precompute import precompute
-from looptc.schedule.prefetch import prefetch
-from looptc.schedule.privacy import expanded
-from looptc.schedule.refusals import witness_of
-from looptc.schedule.transform import transform
-from looptc.shapes import budgets
+from looptc.schedule.legality import arguments
+from looptc.schedule.legality.draft import Draft
+from looptc.schedule.legality.privacy import expanded
+from looptc.schedule.legality.refusals import witness_of
+from looptc.schedule.primitives import caching, marks, renumber, restructure, running, siblings
+from looptc.schedule.primitives.compute_at import compute_at, store_at
+from looptc.schedule.primitives.cut import cut
+from looptc.schedule.primitives.inline import inline
+from looptc.schedule.primitives.overlap import split_with_overlap
+from looptc.schedule.primitives.precompute import precompute
+from looptc.schedule.primitives.prefetch import prefetch
+from looptc.schedule.primitives.rfactor import rfactor
+from looptc.schedule.primitives.transform import transform
+from looptc.schedule.primitives.widen import widen
+from looptc.symbolic import budgets
 
 T = TypeVar("T")
 
@@ -212,15 +214,15 @@ class Steps:
             arguments.array_name(array),
             None if layout is None else arguments.names(layout, "`layout`"),
         )
-        arguments.one_of(scope, staging.SCOPES, "a scope")
+        arguments.one_of(scope, caching.SCOPES, "a scope")
         if isinstance(block, list | tuple):
             if layout is not None:
                 raise ScheduleError(explain("a copy for a list of blocks keeps the array's own layout"))
             blocks = arguments.names(block, "the blocks")
             call = _call("cache_read", blocks, name, at=at, scope=scope)
-            return self._apply(call, lambda draft: staging.cache_for_all(draft, blocks, name, at, scope))
+            return self._apply(call, lambda draft: caching.cache_for_all(draft, blocks, name, at, scope))
         call = _call("cache_read", block, name, at=at, layout=order, scope=scope)
-        return self._apply(call, lambda draft: staging.cache_read(draft, block, name, at, order, scope))
+        return self._apply(call, lambda draft: caching.cache_read(draft, block, name, at, order, scope))
 
     def precompute(self, block: str) -> None:
         """Runs a block that copies a constant now, and makes the copy a constant in its turn."""
@@ -232,9 +234,9 @@ class Steps:
         A block that is not a reduction starts from the old values, if it reads them. Returns the block
         that writes back.
         """
-        arguments.one_of(scope, staging.SCOPES, "a scope")
+        arguments.one_of(scope, caching.SCOPES, "a scope")
         call = _call("cache_write", block, at=at, scope=scope)
-        return self._apply(call, lambda draft: staging.cache_write(draft, block, at, scope))
+        return self._apply(call, lambda draft: caching.cache_write(draft, block, at, scope))
 
     def rfactor(self, loop: str, *, at_once: bool = False) -> str:
         """`for r: for k: s += x` becomes `for r: p[r] = 0; for k: p[r] += x` and `for r1: s += p[r1]`.
@@ -243,7 +245,7 @@ class Steps:
         blocks a long sum for accuracy. Returns the block that makes the partial results.
         """
         call = _call("rfactor", loop, at_once=True if at_once else None)
-        return self._apply(call, lambda draft: partials.rfactor(draft, loop, at_once))
+        return self._apply(call, lambda draft: rfactor(draft, loop, at_once))
 
     def parallel(self, loop: str) -> None:
         """Divides the iterations among threads. Directly nested parallel loops are divided as one."""

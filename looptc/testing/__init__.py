@@ -1,6 +1,6 @@
 """Tools for testing compiled functions and GPU kernels."""
 
-from looptc.runtime.simulator.counts import Counts
+from looptc.simulator.counts import Counts
 from looptc.testing.checking import check
 from looptc.testing.ptx import run_ptx
 

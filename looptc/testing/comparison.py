@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from looptc.frontend.arguments import flatten_tree
-from looptc.frontend.evaluation import NDArray
-from looptc.scales import TRUSTED_DIGITS, Scale, estimate_scales
+from looptc.frontend.tracer.evaluation import NDArray
+from looptc.tools.scales import TRUSTED_DIGITS, Scale, estimate_scales
 
 _PYTHON_NUMBERS = (bool, int, float, complex)
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from looptc.runtime.gpu.device import Dim3
-from looptc.runtime.simulator.counts import Counts
-from looptc.runtime.simulator.device import Simulator
-from looptc.runtime.simulator.program import Kernel
-from looptc.runtime.simulator.syntax import Array, Variable
+from looptc.simulator.counts import Counts
+from looptc.simulator.device import Simulator
+from looptc.simulator.program import Kernel
+from looptc.simulator.syntax import Array, Variable
 
 
 def run_ptx(

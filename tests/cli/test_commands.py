@@ -12,7 +12,7 @@ import pytest
 from looptc.cli import bench
 from looptc.cli.main import main
 from looptc.runtime.cache.folder import file_in, write_atomically
-from looptc.view.pages import STAGES
+from looptc.tools.view.pages import STAGES
 
 MODEL = """\
 import numpy as np

@@ -5,8 +5,8 @@ import numpy as np
 import looptc as lt
 from looptc.codegen.arena import lay_out
 from looptc.ir.statements import Buffer
-from looptc.shapes.index import Index
-from looptc.stages import loops_to_kernel
+from looptc.pipeline import loops_to_kernel
+from looptc.symbolic.index import Index
 from tests.codegen.cpu.harness import CPUS, integers
 from tests.ir.harness import agree
 

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.export.abi import Status
-from looptc.target import host_cpu
+from looptc.targets.cpu import host_cpu
+from looptc.tools.export.abi import Status
 from tests.export.harness import STRICT, Library, build, run
 from tests.runtime.float_modes import float_mode, needs_modes
 from tests.runtime.test_threads import needs_two_cpus, on_a_pinned_thread

@@ -11,7 +11,7 @@ from numpy import exp, float32, zeros
 from numpy.random import normal
 
 import looptc as lt
-from looptc.frontend.context import is_tracing
+from looptc.frontend.tracer.context import is_tracing
 from tests.frontend.harness import cases, check, run, sample
 
 X, ROWS = sample(3, 4), np.array([2, 0])

@@ -4,7 +4,7 @@ import operator
 import numpy as np
 import pytest
 
-from looptc.operations import PRIMITIVES
+from looptc.graph.operations import PRIMITIVES
 from tests.frontend.harness import cases, check, run, sample
 
 UFUNCS = [primitive.ufunc for primitive in PRIMITIVES.values() if primitive.ufunc]

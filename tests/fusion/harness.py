@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 
 import looptc as lt
-from looptc import stages
+from looptc import pipeline
 from looptc.fusion.fuse import fuse
 from looptc.fusion.policy import CPU_POLICY
 
@@ -23,7 +23,7 @@ def lowered(function, arguments, policy=CPU_POLICY, dynamic=False):
         fusions.append(fuse(graph, policy))
         return fusions[-1]
 
-    with mock.patch.object(stages, "fuse", record):
+    with mock.patch.object(pipeline, "fuse", record):
         return lt.jit(function, dynamic=dynamic).lower(*arguments), fusions[-1]
 
 

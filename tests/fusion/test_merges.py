@@ -5,8 +5,8 @@ import pytest
 
 from benchmarks.workloads import arrays as workloads
 from looptc.fusion.routes import Concat, Reshape, Slice, Transpose
-from looptc.ir.storage import plan_storage
-from looptc.shapes.ranges import estimate
+from looptc.ir.passes.storage_folding import plan_storage
+from looptc.symbolic.ranges import estimate
 from tests.fusion.harness import arrays, decisions, fused, lowered, refused, stored
 
 

@@ -21,7 +21,7 @@ from looptc.fusion.routes import (
     simplify,
     validate,
 )
-from looptc.shapes.index import Index
+from looptc.symbolic.index import Index
 
 NOTHING = -1
 

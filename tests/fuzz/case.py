@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import looptc as lt
-from looptc.schedule.refusals import witness_of
+from looptc.schedule.legality.refusals import witness_of
 from tests.codegen.cpu import guarded
 from tests.fuzz import comparison, data, edits, patches
 from tests.fuzz.comparison import Call, compare, plain

@@ -7,17 +7,17 @@ from contextlib import ExitStack, contextmanager
 from functools import wraps
 from unittest import mock
 
-from looptc.jit import JitFunction
-from looptc.schedule.automatic import plan, vectors
+from looptc.api.function import JitFunction
+from looptc.schedule.cpu import plan, vectorisation
 
-# The passes are the functions that the plan imports from beside it, so a new one is counted unasked.
+# The passes are the functions that the plan imports from the schedulers, so a new one is counted unasked.
 PASSES = {
     name: plan
     for name, value in vars(plan).items()
     if inspect.isfunction(value)
-    and value.__module__.startswith(plan.__package__)
+    and value.__module__.startswith((plan.__package__, "looptc.schedule.passes"))
     and value.__module__ != plan.__name__
-} | {"tile_contraction": vectors}
+} | {"tile_contraction": vectorisation}
 
 
 @contextmanager

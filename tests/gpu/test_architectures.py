@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.gpu_target import _PTX_VERSIONS
+from looptc.targets.gpu import _PTX_VERSIONS
 from tests.codegen.cpu.harness import assert_identical, integers
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.runtime.simulator import memory
-from looptc.runtime.simulator.device import Simulator
+from looptc.simulator import memory
+from looptc.simulator.device import Simulator
 from tests import test_pitfalls as pitfalls
 from tests.codegen.cpu.harness import assert_identical, integers, static_and_dynamic
 

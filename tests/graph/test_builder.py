@@ -3,7 +3,7 @@ import pytest
 
 from looptc.graph import nodes
 from looptc.graph.builder import GraphBuilder
-from looptc.shapes.constraints import Shapes
+from looptc.symbolic.constraints import Shapes
 
 F32 = np.dtype(np.float32)
 

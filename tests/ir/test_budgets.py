@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.ir import generate
+from looptc.ir.generation import generate
 from looptc.ir.loops import Access
 from looptc.ir.statements import Buffer, Check, Element
-from looptc.schedule.automatic import affine, survey
-from looptc.shapes import budgets, polyhedra
-from looptc.shapes.index import Index
+from looptc.schedule.analysis import affine, survey
+from looptc.symbolic import budgets, polyhedra
+from looptc.symbolic.index import Index
 from tests.codegen.cpu.harness import integers, static_and_dynamic
 from tests.frontend.harness import from_source
 from tests.ir.hard_programs import solver, tangled_arguments, tangled_time_loop

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.ir.complex.formulas import FORMULAS
+from looptc.ir.passes.complex.formulas import FORMULAS
 from tests.codegen.maths.accuracy import HAS_WIDE_FLOAT
 from tests.codegen.maths.harness import assert_identical
 from tests.ir.complex_accuracy import (

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.ir.dead_code import remove_dead_blocks
 from looptc.ir.loops import map_blocks
+from looptc.ir.passes.dead_code import remove_dead_blocks
 from looptc.ir.statements import Check, Number
-from looptc.shapes import polyhedra
-from looptc.shapes.index import Index
+from looptc.symbolic import polyhedra
+from looptc.symbolic.index import Index
 from tests.codegen.cpu.harness import integers
 from tests.ir.harness import checked, loops_of, written
 

@@ -3,11 +3,11 @@ import random
 
 import numpy as np
 
-from looptc.ir import dependences
+from looptc.ir.analysis import dependences
 from looptc.ir.loops import Block
 from looptc.ir.statements import Buffer, Element, Store
-from looptc.shapes import polyhedra
-from looptc.shapes.index import Index
+from looptc.symbolic import polyhedra
+from looptc.symbolic.index import Index
 
 AXES, EXTENTS = ("o", "i", "j"), (2, 5, 3)
 OUTER, N, J = map(Index.of, AXES)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.ir import generate
+from looptc.ir.generation import generate
 from looptc.ir.loops import blocks_in
 from tests.codegen.cpu.harness import integers, static_and_dynamic
 from tests.frontend.harness import from_source

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.ir.routines import share_equal_nests
+from looptc.ir.passes.outlining import share_equal_nests
 
 RNG = np.random.default_rng(0)
 LAYERS = 7

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import looptc as lt
+from looptc.ir.analysis.verify import InvalidProgram, verify, verify_order
 from looptc.ir.loops import Loop, map_blocks
 from looptc.ir.statements import Number, substitute
-from looptc.ir.verify import InvalidProgram, verify, verify_order
-from looptc.shapes.index import Index
+from looptc.symbolic.index import Index
 
 
 @pytest.fixture

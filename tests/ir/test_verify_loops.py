@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.ir import generate
+from looptc.ir.analysis.verify import InvalidProgram
+from looptc.ir.generation import generate
 from looptc.ir.syntax import Allocate, For, If, Run, map_bodies, substituted
-from looptc.ir.verify import InvalidProgram
-from looptc.shapes.index import Index
+from looptc.symbolic.index import Index
 from tests.codegen.cpu.harness import static_and_dynamic
 
 

@@ -12,9 +12,9 @@ from looptc.frontend.trace import Trace
 from looptc.graph.nodes import Graph, Input, Iota, Node
 from looptc.runtime.compiled import CpuCompiled
 from looptc.runtime.records import word
-from looptc.shapes.constraints import Shapes
-from looptc.shapes.dims import to_index
-from looptc.target import host_cpu
+from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.dims import to_index
+from looptc.targets.cpu import host_cpu
 
 INT64 = np.dtype("int64")
 

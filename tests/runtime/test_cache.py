@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc import program
+from looptc.api import program
 from looptc.codegen.gpu import ptx
 from looptc.codegen.llvm import engine
 from looptc.runtime import plan
 from looptc.runtime.cache import folder, store, version
-from looptc.target import host_cpu
+from looptc.targets.cpu import host_cpu
 from tests.runtime.processes import run_script
 
 X = np.arange(4.0)
@@ -51,7 +51,7 @@ def entry_of(cache):
 def test_a_new_process_needs_no_fusion_and_no_llvm_and_may_have_other_threads():
     script = """
         import hashlib, sys, numpy as np, looptc as lt
-        from looptc import program
+        from looptc.api import program
         from looptc.codegen.llvm import engine
         if {warm}:
             program.graph_to_loops = engine.object_code = None

@@ -15,8 +15,8 @@ from looptc.errors import Error, ShapeError, TraceError
 from looptc.frontend.trace import ArrayArgument, FloatArgument, IntArgument, StaticArgument
 from looptc.runtime.mismatch import find_mismatch
 from looptc.runtime.records import word
-from looptc.shapes.constraints import Shapes
-from looptc.target import host_cpu
+from looptc.symbolic.constraints import Shapes
+from looptc.targets.cpu import host_cpu
 from tests.runtime.kernels import INT64, build
 
 

@@ -13,8 +13,8 @@ import pytest
 
 import looptc as lt
 from looptc.codegen.llvm import background, engine
-from looptc.schedule.automatic import affine, survey
-from looptc.shapes import budgets
+from looptc.schedule.analysis import affine, survey
+from looptc.symbolic import budgets
 from tests.ir.hard_programs import tangled_arguments, tangled_time_loop
 from tests.runtime.processes import run_script
 

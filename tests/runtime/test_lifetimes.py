@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 import looptc as lt
+from looptc.api.function import QUIET_VARIANTS
 from looptc.codegen.llvm import engine
-from looptc.jit import QUIET_VARIANTS
-from looptc.lock import COMPILER_LOCK
-from looptc.target import host_cpu
+from looptc.support.lock import COMPILER_LOCK
+from looptc.targets.cpu import host_cpu
 from tests.runtime.processes import run_script
 
 

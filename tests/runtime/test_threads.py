@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc import settings
 from looptc.codegen.kernel import PARALLEL_NAME
 from looptc.errors import Error
 from looptc.runtime import threads
 from looptc.runtime.threads import ThreadPool
-from looptc.target import host_cpu
+from looptc.support import settings
+from looptc.targets.cpu import host_cpu
 from tests.runtime.float_modes import MODES, float_mode, mode_signs, needs_modes
 from tests.runtime.processes import run_script
 

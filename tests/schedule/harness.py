@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.schedule.refusals import witness_of
+from looptc.schedule.legality.refusals import witness_of
 from tests.schedule.witnesses import confirm
 
 

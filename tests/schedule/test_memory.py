@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.ir.storage import plan_storage
-from looptc.schedule.automatic import threads
+from looptc.ir.passes.storage_folding import plan_storage
+from looptc.schedule.cpu import parallelisation
 from looptc.schedule.gpu import partials
 
 
@@ -62,7 +62,7 @@ def test_a_scalar_loop_needs_little_memory(function, target):
     ("function", "n"), [(collatz_steps, 2000), (pairs, 2200), (series, 10**6), (filtered, 5000)]
 )
 def test_several_rounds_give_the_whole_sum(monkeypatch, function, n):
-    monkeypatch.setattr(threads, "_PARTIAL_BYTES", 8)
+    monkeypatch.setattr(parallelisation, "_PARTIAL_BYTES", 8)
     compiled = lt.kernel(function, dynamic=True).lower(1000).compile()
     assert [compiled(size) for size in (0, 5, n)] == [function(size) for size in (0, 5, n)]
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from looptc.shapes import polyhedra
+from looptc.symbolic import polyhedra
 
 # Enumerating a larger domain would take longer than compiling it.
 MOST_POINTS = 3000

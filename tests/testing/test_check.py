@@ -6,9 +6,9 @@ import pytest
 
 import looptc as lt
 from looptc.frontend.arguments import flatten_tree
-from looptc.scales import estimate_scales
 from looptc.testing import check
 from looptc.testing.comparison import Tolerance, differences
+from looptc.tools.scales import estimate_scales
 
 
 def unlike_when_compiled(compiled, plain):

@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 import pytest
 
-from looptc.schedule.automatic.preferences import CHOICES, Preferences
-from looptc.tuning import search
-from looptc.tuning.search import Candidate, Search
+from looptc.schedule.cpu.preferences import CHOICES, Preferences
+from looptc.tools.tuning import search
+from looptc.tools.tuning.search import Candidate, Search
 
 
 class World:

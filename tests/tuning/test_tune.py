@@ -7,13 +7,13 @@ import platformdirs
 import pytest
 
 import looptc as lt
-from looptc.program import Schedule
+from looptc.api.program import Schedule
 from looptc.runtime.cache import version
-from looptc.schedule.automatic.preferences import Preferences
-from looptc.target import host_cpu
-from looptc.tuning import search, tuner, winners
-from looptc.tuning.agreement import agrees, rounding_allowance
-from looptc.tuning.bench import Bench
+from looptc.schedule.cpu.preferences import Preferences
+from looptc.targets.cpu import host_cpu
+from looptc.tools.tuning import search, tuner, winners
+from looptc.tools.tuning.agreement import agrees, rounding_allowance
+from looptc.tools.tuning.bench import Bench
 from tests.runtime.processes import run_script
 
 X = np.random.default_rng(0).random(1003, np.float32)
@@ -37,7 +37,7 @@ def rigged(monkeypatch):
         return search.Candidate(preferences, consulted & {"registers"}, rigged_time)
 
     monkeypatch.setattr(tuner, "Candidate", candidate)
-    monkeypatch.setattr("looptc.tuning.bench._TURN_SECONDS", 0)
+    monkeypatch.setattr("looptc.tools.tuning.bench._TURN_SECONDS", 0)
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 import looptc as lt
-from looptc.view.pages import html_page
+from looptc.tools.view.pages import html_page
 from tests.view.subjects import displays_with_markup, relax, softmax, symmetric
 
 CHROMIUM = shutil.which("chromium")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.view.pages import STAGES, html_page, stage_text
+from looptc.tools.view.pages import STAGES, html_page, stage_text
 from tests.view.subjects import MARKUP, Page, displays_with_markup, from_source, matmul, softmax, symmetric
 
 X = np.ones((512, 512), np.float32)
@@ -159,7 +159,7 @@ def test_names_stay_text():
 
 @pytest.mark.parametrize("decorator", [lt.jit, lt.kernel])
 def test_a_thousand_blocks_are_cut_short(decorator, monkeypatch):
-    from looptc.view import text
+    from looptc.tools.view import text
 
     if decorator is lt.jit:
         lines = ["for _ in range(500):", "    a = a - a.sum()", "return a"]
@@ -180,7 +180,8 @@ def test_a_thousand_blocks_are_cut_short(decorator, monkeypatch):
 def test_a_call_imports_nothing_for_display():
     script = (
         "import sys, numpy, looptc; looptc.jit(lambda x: x + 1)(numpy.ones(3));"
-        "print([m for m in sys.modules if m.startswith(('pygments', 'looptc.view.', 'looptc.profiling'))])"
+        "shown = 'pygments', 'looptc.tools.view.', 'looptc.tools.profiling';"
+        "print([m for m in sys.modules if m.startswith(shown)])"
     )
     printed = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
@@ -200,7 +201,7 @@ def test_code_for_a_gpu():
 
 
 def test_long_compiled_code_is_not_scheduled_again_to_be_shown(compiled, monkeypatch):
-    monkeypatch.setattr("looptc.view.pages.MOST_BLOCKS", 2)
+    monkeypatch.setattr("looptc.tools.view.pages.MOST_BLOCKS", 2)
     monkeypatch.setattr(compiled, "_schedule", None)
     page = Page(compiled._repr_html_())
     assert page.texts("tab")[-1] == "Loops"

@@ -9,12 +9,12 @@ import numpy as np
 
 from looptc.codegen.cpu.branches import move_into_branches
 from looptc.codegen.cpu.first_updates import join_first_updates
-from looptc.ir.generate import generate
+from looptc.ir.generation.generate import generate
 from looptc.ir.loops import LoopProgram
+from looptc.ir.passes.outlining import Part, Routines
+from looptc.ir.passes.storage_folding import plan_storage
 from looptc.ir.rearranged import Rearranged
-from looptc.ir.routines import Part, Routines
 from looptc.ir.statements import Buffer
-from looptc.ir.storage import plan_storage
 from looptc.ir.syntax import Body, touched
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from looptc.ir.statements import Element, Store, elements
 from looptc.ir.syntax import Body, Run
-from looptc.shapes.index import Index
+from looptc.symbolic.index import Index
 
 
 def rows_of(body: Body) -> Iterator[Body]:

@@ -11,7 +11,7 @@ from looptc.codegen.llvm.builder import Exit, Function, Variable
 from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Body, For, Run
-from looptc.shapes.index import Index
+from looptc.symbolic.index import Index
 
 # The variable that counts a vector's lanes. No loop or symbol can have this name.
 LANE = "#lane"

@@ -5,9 +5,9 @@ A register tile's sums reach their array in this way: `c = 0; ...; c += tile` be
 
 from __future__ import annotations
 
+from looptc.graph.operations import REDUCTIONS
 from looptc.ir.statements import Apply, Exit, Number, Store, buffers_of, is_same_element, loads
 from looptc.ir.syntax import Body, Run, Syntax, map_bodies, runs
-from looptc.operations import REDUCTIONS
 
 
 def join_first_updates(body: Body) -> Body:

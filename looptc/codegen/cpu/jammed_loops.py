@@ -12,7 +12,7 @@ from looptc.codegen.cpu.meter import metered_for, spend, trip_work
 from looptc.codegen.llvm.types import I64
 from looptc.ir.statements import Store
 from looptc.ir.syntax import Allocate, For, Run, control_variables, walk
-from looptc.shapes.index import Index, ceiling_divide, minimum
+from looptc.symbolic.index import Index, ceiling_divide, minimum
 
 
 def emit_jammed(node: For, start: Index, stop: Index, context: Context, emit: Emit) -> None:

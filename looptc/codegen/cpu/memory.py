@@ -15,8 +15,8 @@ from looptc.codegen.expressions import holds
 from looptc.codegen.llvm.types import I8, I32, I64, POINTER, VOID, Type, memory_type
 from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Buffer, Element
-from looptc.shapes.index import ZERO, Index
-from looptc.target import SHUFFLED_STEP
+from looptc.symbolic.index import ZERO, Index
+from looptc.targets.cpu import SHUFFLED_STEP
 
 _SHUFFLE_BYTES = 16
 # No register could hold a buffer of this size.

@@ -16,11 +16,11 @@ from looptc.codegen.faults import has_failed
 from looptc.codegen.llvm.builder import Function
 from looptc.codegen.llvm.types import BOOL, I64, POINTER, VOID
 from looptc.codegen.llvm.values import Value
+from looptc.ir.analysis.work import work
 from looptc.ir.statements import elements
 from looptc.ir.syntax import Allocate, Body, For, If, Run, Syntax
-from looptc.ir.work import work
-from looptc.shapes.index import Index, maximum, total
-from looptc.target import CACHE_LINE
+from looptc.symbolic.index import Index, maximum, total
+from looptc.targets.cpu import CACHE_LINE
 
 # Among the context's values: a pointer to the work left before a poll, followed by the thread's watcher.
 METER = "#meter"

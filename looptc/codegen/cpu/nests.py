@@ -26,8 +26,8 @@ from looptc.codegen.llvm.types import BOOL, I64, POINTER
 from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Buffer, Resize, Store, loads
 from looptc.ir.syntax import Allocate, Body, For, If, Leavable, Run, definition_of, runs, touched, walk
-from looptc.shapes.index import ZERO, Index, ceiling_divide, maximum, minimum
-from looptc.target import Cpu
+from looptc.symbolic.index import ZERO, Index, ceiling_divide, maximum, minimum
+from looptc.targets.cpu import Cpu
 
 # A larger local, or one of symbolic size, lives in the thread's scratch, so that no stack overflows.
 _LARGEST_STACK_BUFFER = 2048

@@ -19,12 +19,12 @@ from looptc.codegen.indices import emit_index
 from looptc.codegen.kernel import KERNEL_NAME, WATCHER_WORD, Kernel
 from looptc.codegen.llvm.builder import UNOPTIMISED, Function, Module
 from looptc.codegen.llvm.types import I64, POINTER, VOID
+from looptc.ir.analysis.work import work
 from looptc.ir.loops import LoopProgram
-from looptc.ir.routines import Routines
+from looptc.ir.passes.outlining import Routines
 from looptc.ir.syntax import Body
-from looptc.ir.work import work
-from looptc.shapes.index import total
-from looptc.target import Cpu
+from looptc.symbolic.index import total
+from looptc.targets.cpu import Cpu
 
 # Adds code at the point where this many nests have run.
 Probe: TypeAlias = Callable[[Function, int], None]

@@ -33,8 +33,8 @@ from looptc.ir.statements import (
     neutral,
 )
 from looptc.ir.syntax import Run
-from looptc.shapes.index import Index
-from looptc.target import CACHE_LINE
+from looptc.symbolic.index import Index
+from looptc.targets.cpu import CACHE_LINE
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from looptc.codegen.llvm.types import BOOL, I64
 from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Buffer, Prefetch, Store, loads
 from looptc.ir.syntax import Body, For, Run, runs
-from looptc.shapes.index import Index
-from looptc.target import CACHE_LINE, Cpu
+from looptc.symbolic.index import Index
+from looptc.targets.cpu import CACHE_LINE, Cpu
 
 # A line that is streamed in part costs more than it saves, so a run's ragged ends must be a small share.
 _SHORTEST_RAGGED_RUN = 2048

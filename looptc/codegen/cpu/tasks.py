@@ -18,10 +18,10 @@ from looptc.codegen.kernel import PARALLEL_NAME
 from looptc.codegen.llvm.builder import UNOPTIMISED, Function
 from looptc.codegen.llvm.types import I64, POINTER, VOID
 from looptc.codegen.llvm.values import Value
+from looptc.ir.analysis.work import THREADED_WORK, work
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Body, For, control_variables, touched
-from looptc.ir.work import THREADED_WORK, work
-from looptc.shapes.index import total
+from looptc.symbolic.index import total
 
 # Among the context's values: how far into the call's scratch the threads' own begins, and the size of each.
 SERIAL_BYTES, WORKER_BYTES = "#serial_bytes", "#worker_bytes"

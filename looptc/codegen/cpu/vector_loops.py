@@ -15,8 +15,8 @@ from looptc.codegen.llvm.types import BOOL, I32, I64, register_type
 from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Store, elements, neutral
 from looptc.ir.syntax import Allocate, For, Run, control_variables, runs, walk
-from looptc.shapes.index import Index
-from looptc.target import Cpu
+from looptc.symbolic.index import Index
+from looptc.targets.cpu import Cpu
 
 # A vector loop of this few whole iterations is written out, which lets its locals stay in registers.
 _UNROLLED_VECTORS = 2

@@ -9,9 +9,9 @@ from math import gcd
 from looptc.codegen.gpu.memory import Subscripts, address_of, runs_of
 from looptc.codegen.gpu.positions import common_factor
 from looptc.codegen.gpu.threads import THREAD, Block
-from looptc.gpu_target import SHARED_BANKS, VECTOR_BYTES, WARP
 from looptc.ir.statements import Buffer
-from looptc.shapes.index import Index, product
+from looptc.symbolic.index import Index, product
+from looptc.targets.gpu import SHARED_BANKS, VECTOR_BYTES, WARP
 
 _BANK_BYTES = 4
 _PADDINGS = (0, 4, 8, 16, 32)

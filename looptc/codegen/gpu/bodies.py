@@ -22,10 +22,10 @@ from looptc.codegen.gpu.tensor_cores import warp_product
 from looptc.codegen.gpu.threads import THREAD, Axes, Group, axes_in, axis_of, special_register
 from looptc.codegen.llvm.types import BOOL, I64
 from looptc.codegen.llvm.values import Value
-from looptc.gpu_target import LARGEST_GRID, WARP, Gpu
 from looptc.ir.statements import Buffer, Define, Store
 from looptc.ir.syntax import Allocate, Body, Condition, For, If, Leavable, Run, Syntax, definition_of
-from looptc.shapes.index import Index, ceiling_divide, maximum
+from looptc.symbolic.index import Index, ceiling_divide, maximum
+from looptc.targets.gpu import LARGEST_GRID, WARP, Gpu
 
 T = TypeVar("T")
 

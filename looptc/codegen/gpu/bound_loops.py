@@ -14,15 +14,15 @@ from functools import partial, reduce
 import islpy as isl
 
 from looptc.codegen.gpu.positions import written_out
-from looptc.ir.generate import generate
+from looptc.ir.generation.generate import generate
+from looptc.ir.generation.stand_ins import expanded, over_parameters, position_of, stand_in
 from looptc.ir.loops import Block, Loop, Marks, Tree, paths
-from looptc.ir.stand_ins import expanded, over_parameters, position_of, stand_in
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Allocate, Body, For, If, Run
-from looptc.shapes import budgets, polyhedra
-from looptc.shapes.constraints import Shapes
-from looptc.shapes.index import Index
-from looptc.shapes.polyhedra import SET, extended, onto
+from looptc.symbolic import budgets, polyhedra
+from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.index import Index
+from looptc.symbolic.polyhedra import SET, extended, onto
 
 
 def is_thread_loop(loop: Loop) -> bool:

@@ -13,9 +13,9 @@ from looptc.codegen.gpu.memory import Accessor
 from looptc.codegen.gpu.partials import Partial
 from looptc.codegen.gpu.threads import Group
 from looptc.codegen.llvm.values import Value
-from looptc.gpu_target import WARP
 from looptc.ir.statements import Element, neutral
-from looptc.shapes.index import Index
+from looptc.symbolic.index import Index
+from looptc.targets.gpu import WARP
 
 _Merge: TypeAlias = Callable[[Value, Value], Value]
 

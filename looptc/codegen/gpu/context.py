@@ -17,7 +17,7 @@ from looptc.codegen.llvm.builder import Exit, Function, Variable
 from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Condition
-from looptc.shapes.index import Index
+from looptc.symbolic.index import Index
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from looptc.codegen.gpu.bound_loops import is_block_loop
 from looptc.codegen.gpu.plan import Repeat, Steps
 from looptc.codegen.gpu.threads import axis_of
 from looptc.errors import ScheduleError, explain
-from looptc.gpu_target import LARGEST_GRID
 from looptc.ir.syntax import Body, For, If, walk
-from looptc.shapes.index import ZERO, Index, ceiling_divide, minimum
+from looptc.symbolic.index import ZERO, Index, ceiling_divide, minimum
+from looptc.targets.gpu import LARGEST_GRID
 
 # The variables that hold blockIdx.
 BLOCK = ("#block.x", "#block.y", "#block.z")

@@ -20,10 +20,10 @@ from looptc.codegen.llvm.builder import Function, Module
 from looptc.codegen.llvm.types import I64, POINTER, VOID
 from looptc.codegen.llvm.values import Value
 from looptc.errors import LimitError, explain
-from looptc.gpu_target import LARGEST_GRID, MOST_SHARED_BYTES, VECTOR_BYTES, Gpu
 from looptc.ir.statements import Buffer, Check, Raise, Store, elements, free_indices
 from looptc.ir.syntax import Body, For, Run, control_variables, runs, walk
-from looptc.shapes.index import ONE, Index, product, total
+from looptc.symbolic.index import ONE, Index, product, total
+from looptc.targets.gpu import LARGEST_GRID, MOST_SHARED_BYTES, VECTOR_BYTES, Gpu
 
 # A kernel's parameters may take 4 KiB.
 _MOST_ARGUMENTS = 512

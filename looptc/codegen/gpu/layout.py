@@ -16,12 +16,12 @@ from looptc.codegen.gpu.positions import width
 from looptc.codegen.gpu.registers import Temporary, is_in_one_thread, is_replicated, temporaries_in
 from looptc.codegen.gpu.threads import Axes, Block, axes_in, axis_of, block_for, thread_loops
 from looptc.errors import ScheduleError, explain
-from looptc.gpu_target import MOST_SHARED_BYTES, VECTOR_BYTES, WARP
 from looptc.ir.loops import Loop
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Allocate, Body, For, If, Run, Syntax
-from looptc.shapes.index import Index, ceiling_divide, maximum
-from looptc.shapes.ranges import Ranges
+from looptc.symbolic.index import Index, ceiling_divide, maximum
+from looptc.symbolic.ranges import Ranges
+from looptc.targets.gpu import MOST_SHARED_BYTES, VECTOR_BYTES, WARP
 
 # The driver sets this much aside for every thread that the card could run at once.
 _LARGEST_LOCAL = 512

@@ -14,9 +14,9 @@ from looptc.codegen.gpu.registers import key_of
 from looptc.codegen.llvm.builder import Function, Variable
 from looptc.codegen.llvm.types import I8, Type, memory_type, register_type
 from looptc.codegen.llvm.values import Value
-from looptc.gpu_target import VECTOR_BYTES
 from looptc.ir.statements import Buffer, Element
-from looptc.shapes.index import Index, total
+from looptc.symbolic.index import Index, total
+from looptc.targets.gpu import VECTOR_BYTES
 
 Subscripts: TypeAlias = tuple[Index, ...]
 # Told of the elements of a buffer that are moved together, and about how many times.

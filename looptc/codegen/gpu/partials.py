@@ -11,11 +11,11 @@ from dataclasses import dataclass, field, replace
 
 from looptc.codegen.gpu.bound_loops import is_thread_loop
 from looptc.errors import ScheduleError, explain
-from looptc.ir.dependences import carried
+from looptc.ir.analysis.dependences import carried
 from looptc.ir.loops import Block, Loop, Marks, Nest, Tree, map_blocks, paths, wrap
 from looptc.ir.statements import Buffer, Element, Store, substitute
-from looptc.shapes import polyhedra
-from looptc.shapes.index import Index, product
+from looptc.symbolic import polyhedra
+from looptc.symbolic.index import Index, product
 
 # Each partial result is a register in every thread, and some shuffles.
 _MOST_PARTIALS = 256

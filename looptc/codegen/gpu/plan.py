@@ -14,7 +14,7 @@ from looptc.codegen.kernel import FAULT_WORDS, CheckSite
 from looptc.codegen.llvm.builder import Module
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Condition
-from looptc.shapes.index import Index
+from looptc.symbolic.index import Index
 
 # The int64s at the start of the status buffer: one more than a failed check's position in `checks`, the
 # subscript, the extent, and a word that only the CPU uses. The values for `Fetch` follow them.

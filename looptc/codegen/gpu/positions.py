@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from looptc.ir.loops import Loop
 from looptc.ir.syntax import Condition
-from looptc.shapes.index import Atom, Compound, Index, combine
+from looptc.symbolic.index import Atom, Compound, Index, combine
 
 Positions: TypeAlias = Mapping[str, Index]
 

@@ -16,8 +16,8 @@ from looptc.codegen.gpu.partials import Partials
 from looptc.codegen.gpu.plan import FAULT_SLOTS, LaunchPlan, Steps
 from looptc.codegen.gpu.registers import temporaries_in
 from looptc.codegen.gpu.threads import axes_in
-from looptc.gpu_target import Gpu
 from looptc.ir.loops import LoopProgram, map_blocks
+from looptc.ir.passes.storage_folding import plan_storage
 from looptc.ir.statements import (
     Apply,
     Buffer,
@@ -33,7 +33,6 @@ from looptc.ir.statements import (
     Resize,
     Store,
 )
-from looptc.ir.storage import plan_storage
 from looptc.ir.syntax import (
     Allocate,
     Body,
@@ -47,7 +46,8 @@ from looptc.ir.syntax import (
     touched,
     walk,
 )
-from looptc.shapes.index import ZERO, Index
+from looptc.symbolic.index import ZERO, Index
+from looptc.targets.gpu import Gpu
 
 _INT64 = np.dtype(np.int64)
 # The most that the host reads back at once is the shape of an array.

@@ -9,7 +9,7 @@ import llvmlite.binding as llvm
 
 from looptc.codegen.llvm.background import in_background
 from looptc.codegen.llvm.engine import prepare, run_once
-from looptc.gpu_target import Gpu
+from looptc.targets.gpu import Gpu
 
 _TRIPLE = "nvptx64-nvidia-cuda"
 

@@ -14,7 +14,7 @@ from looptc.codegen.gpu.threads import THREAD, axes_in, axis_of
 from looptc.ir.loops import Loop
 from looptc.ir.statements import Buffer, Element, Store, elements
 from looptc.ir.syntax import Allocate, Body, For, If, Run
-from looptc.shapes.index import ZERO, Index
+from looptc.symbolic.index import ZERO, Index
 
 Key: TypeAlias = tuple[int, ...]
 

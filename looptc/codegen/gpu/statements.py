@@ -15,7 +15,7 @@ from looptc.codegen.llvm.builder import Function
 from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Check, Element, Exit, Expression, Raise, Store, elements, loads
 from looptc.ir.syntax import Run
-from looptc.shapes.index import Index
+from looptc.symbolic.index import Index
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,10 @@ from looptc.codegen.gpu.positions import at, written_out
 from looptc.codegen.gpu.threads import THREAD
 from looptc.codegen.llvm.types import F32
 from looptc.codegen.llvm.values import Value
-from looptc.gpu_target import Gpu
 from looptc.ir.statements import Apply, Element, Store
 from looptc.ir.syntax import Body, For, Run
-from looptc.shapes.index import Index
+from looptc.symbolic.index import Index
+from looptc.targets.gpu import Gpu
 
 T = TypeVar("T")
 

@@ -12,10 +12,10 @@ from looptc.codegen.llvm.builder import Function
 from looptc.codegen.llvm.types import I32, I64, VOID, Type
 from looptc.codegen.llvm.values import Value
 from looptc.errors import ScheduleError, explain
-from looptc.gpu_target import LARGEST_BLOCK, MOST_THREADS, WARP
 from looptc.ir.loops import Loop
 from looptc.ir.syntax import Body, For, walk
-from looptc.shapes.index import Index, total
+from looptc.symbolic.index import Index, total
+from looptc.targets.gpu import LARGEST_BLOCK, MOST_THREADS, WARP
 
 # Of x, y and z, as 0, 1 and 2.
 Axes: TypeAlias = frozenset[int]

@@ -11,7 +11,7 @@ import llvmlite.binding as llvm
 
 from looptc.codegen.llvm.background import in_background
 from looptc.codegen.llvm.builder import HAS_RECURRENCE
-from looptc.target import Cpu
+from looptc.targets.cpu import Cpu
 
 _library_numbers = itertools.count()
 

@@ -13,16 +13,16 @@ import numpy as np
 
 from looptc.errors import ShapeError, TraceError, explain
 from looptc.frontend.arguments import dimension
-from looptc.frontend.array import Tracer
 from looptc.frontend.compute.build import build, parts_of
 from looptc.frontend.compute.elements import Element, expression_of
 from looptc.frontend.compute.expressions import Axis, Expression, Read, Reduction, Scalar
 from looptc.frontend.compute.plain import evaluate, with_tables
 from looptc.frontend.compute.replay import Replay, record
 from looptc.frontend.compute.tensors import Size, Tensor
-from looptc.frontend.context import current, is_tracing
-from looptc.frontend.scalars import SymbolicInt
-from looptc.settings import is_disabled
+from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.context import current, is_tracing
+from looptc.frontend.tracer.scalars import SymbolicInt
+from looptc.support.settings import is_disabled
 
 _inside_compute: ContextVar[bool] = ContextVar("looptc_compute", default=False)
 

@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from looptc.frontend import dispatch  # noqa: F401 (it registers NumPy's functions)
-from looptc.frontend.array import Tracer, new_result
 from looptc.frontend.compute.expressions import Apply, Axis, Expression, Read, Reduction, Scalar
 from looptc.frontend.compute.indices import Indices
 from looptc.frontend.compute.lines import at_line
@@ -17,14 +15,18 @@ from looptc.frontend.compute.reads import Reads
 from looptc.frontend.compute.replay import Resolve
 from looptc.frontend.compute.selection import Selection
 from looptc.frontend.compute.values import Value
-from looptc.frontend.context import current
-from looptc.frontend.dtypes import UINT64
-from looptc.frontend.functions import reductions
-from looptc.frontend.functions.elementwise import astype
-from looptc.frontend.functions.ufuncs import call_ufunc
-from looptc.frontend.operands import as_array, is_weak, result_type
-from looptc.frontend.registry import IMPLEMENTATIONS
-from looptc.walk import postorder
+from looptc.frontend.numpy import (
+    dispatch,  # noqa: F401 (it registers NumPy's functions)
+    reductions,
+)
+from looptc.frontend.numpy.elementwise import astype
+from looptc.frontend.numpy.registry import IMPLEMENTATIONS
+from looptc.frontend.numpy.ufuncs import call_ufunc
+from looptc.frontend.tracer.array import Tracer, new_result
+from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.dtypes import UINT64
+from looptc.frontend.tracer.operands import as_array, is_weak, result_type
+from looptc.support.walk import postorder
 
 
 def parts_of(root: Expression) -> list[Expression]:

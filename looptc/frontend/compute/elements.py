@@ -8,13 +8,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from looptc.errors import ShapeError, TraceError, explain
-from looptc.frontend.array import Tracer, new_result
 from looptc.frontend.compute.expressions import Apply, Axis, Expression, Read, Scalar
 from looptc.frontend.compute.tensors import Size, Tensor
-from looptc.frontend.operators import ARITHMETIC, COMPARISONS, UNARY
-from looptc.frontend.scalars import SymbolicNumber
-from looptc.frontend.stand_ins import real_object
-from looptc.frontend.traced import has_element
+from looptc.frontend.python.stand_ins import real_object
+from looptc.frontend.tracer.array import Tracer, new_result
+from looptc.frontend.tracer.operators import ARITHMETIC, COMPARISONS, UNARY
+from looptc.frontend.tracer.scalars import SymbolicNumber
+from looptc.frontend.tracer.traced import has_element
 
 
 class SubscriptCountError(ShapeError, TraceError, IndexError):

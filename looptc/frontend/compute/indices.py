@@ -11,13 +11,13 @@ import numpy as np
 
 from looptc.frontend.compute.expressions import Apply, Axis, Expression, Scalar
 from looptc.frontend.compute.replay import Resolve
-from looptc.frontend.context import current
-from looptc.frontend.operands import as_shape
-from looptc.frontend.scalars import SymbolicInt
-from looptc.shapes import budgets, index, regions
-from looptc.shapes.dims import Dim, to_index
-from looptc.shapes.index import Index
-from looptc.shapes.ranges import Ranges
+from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.operands import as_shape
+from looptc.frontend.tracer.scalars import SymbolicInt
+from looptc.symbolic import budgets, index, regions
+from looptc.symbolic.dims import Dim, to_index
+from looptc.symbolic.index import Index
+from looptc.symbolic.ranges import Ranges
 
 # Larger factors belong to hashes, which wrap around in int64 as exact arithmetic does not.
 _LARGEST_FACTOR = 2**40

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import explain
-from looptc.frontend.array import Tracer
-from looptc.frontend.capture import Capture
 from looptc.frontend.compute.elements import Table
 from looptc.frontend.compute.replay import Replay, Resolve
-from looptc.frontend.context import Context, running
-from looptc.frontend.stand_ins import StandIn, scalar_type
+from looptc.frontend.python.capture import Capture
+from looptc.frontend.python.stand_ins import StandIn, scalar_type
+from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.context import Context, running
 from looptc.graph import nodes
 
 _SCALAR_TYPES = {np.dtype(code).type for code in "?fd" + np.typecodes["AllInteger"]}

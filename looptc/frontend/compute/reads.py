@@ -8,22 +8,22 @@ from functools import partial
 import numpy as np
 
 from looptc.errors import explain
-from looptc.frontend.array import Tracer
 from looptc.frontend.compute.expressions import Axis, Expression, Read
 from looptc.frontend.compute.indices import Indices
 from looptc.frontend.compute.lines import at_line
 from looptc.frontend.compute.selection import Selection
 from looptc.frontend.compute.values import Value
-from looptc.frontend.context import current
-from looptc.frontend.dtypes import INT64
-from looptc.frontend.evaluation import Origin
-from looptc.frontend.functions.elementwise import astype, where
-from looptc.frontend.functions.ufuncs import apply
-from looptc.frontend.operands import as_array, size_as
+from looptc.frontend.numpy.elementwise import astype, where
+from looptc.frontend.numpy.ufuncs import apply
+from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.dtypes import INT64
+from looptc.frontend.tracer.evaluation import Origin
+from looptc.frontend.tracer.operands import as_array, size_as
 from looptc.graph.nodes import Node
-from looptc.shapes import index, regions
-from looptc.shapes.dims import Dim, to_index
-from looptc.shapes.index import Index
+from looptc.symbolic import index, regions
+from looptc.symbolic.dims import Dim, to_index
+from looptc.symbolic.index import Index
 
 
 class Reads:

@@ -12,21 +12,21 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from looptc.errors import TraceError, explain, user_location
-from looptc.frontend.array import Tracer
-from looptc.frontend.broadcasting import broadcast_shape
-from looptc.frontend.capture import Capture
 from looptc.frontend.compute.elements import Table
 from looptc.frontend.compute.lines import at_line
 from looptc.frontend.compute.tensors import WRITE_REFUSAL, Recipe, Size, Tensor
-from looptc.frontend.context import Context, current, running
-from looptc.frontend.dtypes import FLOAT64
-from looptc.frontend.operands import as_dim, captured_array, has_traced, map_nested, nested_values
-from looptc.frontend.scalars import SymbolicFloat, SymbolicInt, python_int
-from looptc.frontend.views import Storage
+from looptc.frontend.python.capture import Capture
+from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.broadcasting import broadcast_shape
+from looptc.frontend.tracer.context import Context, current, running
+from looptc.frontend.tracer.dtypes import FLOAT64
+from looptc.frontend.tracer.operands import as_dim, captured_array, has_traced, map_nested, nested_values
+from looptc.frontend.tracer.scalars import SymbolicFloat, SymbolicInt, python_int
+from looptc.frontend.tracer.views import Storage
 from looptc.graph import nodes
-from looptc.lock import COMPILER_LOCK
-from looptc.shapes.dims import Dim
-from looptc.walk import postorder
+from looptc.support.lock import COMPILER_LOCK
+from looptc.support.walk import postorder
+from looptc.symbolic.dims import Dim
 
 Resolve: TypeAlias = Callable[[Any], Any]
 
@@ -74,7 +74,7 @@ class Replay:
     def _size(self, size: Size) -> Dim:
         import sympy
 
-        from looptc.shapes.functions import CommonExtent
+        from looptc.symbolic.sympy_functions import CommonExtent
 
         shapes, named = current().shapes, sympy.sympify(size._dim)
         dim = named.xreplace({symbol: self._symbol(symbol.name) for symbol in named.free_symbols})

@@ -12,9 +12,9 @@ import numpy as np
 
 from looptc.frontend.compute.expressions import Apply, Axis, Expression, Reduction
 from looptc.frontend.compute.indices import Indices
-from looptc.shapes import regions
-from looptc.shapes.index import Index
-from looptc.walk import postorder
+from looptc.support.walk import postorder
+from looptc.symbolic import regions
+from looptc.symbolic.index import Index
 
 # For each set of loops that an expression is used under, the condition of that use. None is always true.
 Uses: TypeAlias = dict[frozenset[Axis], Expression | None]

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from looptc.errors import Location, TraceError, explain
-from looptc.frontend.traced import call, has_element
+from looptc.frontend.tracer.traced import call, has_element
 from looptc.graph.nodes import DType
-from looptc.shapes.dims import Dim
+from looptc.symbolic.dims import Dim
 
 if TYPE_CHECKING:
     from looptc.frontend.compute.replay import Resolve

@@ -18,8 +18,8 @@ from looptc.frontend.compute.elements import Table
 from looptc.frontend.compute.expressions import Apply, Axis, Expression, Read, Reduction, Scalar
 from looptc.frontend.compute.replay import run_call, run_part
 from looptc.frontend.compute.tensors import Recipe, Size, Tensor, call_method
-from looptc.frontend.traced import call
-from looptc.walk import postorder
+from looptc.frontend.tracer.traced import call
+from looptc.support.walk import postorder
 
 # A tag, and the positions of the entries that are its parts. After the tag "value" comes the value itself.
 Entry: TypeAlias = tuple[str, Any]
@@ -146,8 +146,8 @@ def _written_at(where: Location | None, expression: Expression) -> Expression:
 def _arithmetic(name: str) -> Any:
     import sympy
 
-    from looptc.shapes import functions
+    from looptc.symbolic import sympy_functions
 
-    return {"Remainder": functions.Remainder, "CommonExtent": functions.CommonExtent}.get(name) or getattr(
-        sympy, name
-    )
+    return {"Remainder": sympy_functions.Remainder, "CommonExtent": sympy_functions.CommonExtent}.get(
+        name
+    ) or getattr(sympy, name)

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from looptc.frontend.array import Tracer, new_result
 from looptc.frontend.compute.expressions import Axis
-from looptc.frontend.context import current
-from looptc.frontend.operands import as_array
+from looptc.frontend.tracer.array import Tracer, new_result
+from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.operands import as_array
 from looptc.graph.nodes import Node
-from looptc.shapes.dims import Dim
+from looptc.symbolic.dims import Dim
 
 
 @dataclass(frozen=True)

@@ -9,19 +9,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from looptc.errors import ShapeError, explain
-from looptc.frontend.array import Tracer
-from looptc.frontend.context import current
-from looptc.frontend.dtypes import BOOL
-from looptc.frontend.evaluation import Origin
 from looptc.frontend.flow.carriers import merge
 from looptc.frontend.flow.jumps import skip_rest_after_jumps
 from looptc.frontend.flow.paths import Path, Values, end_path
 from looptc.frontend.flow.state import Rules
-from looptc.frontend.recursion import count_branch
-from looptc.frontend.scalars import SymbolicBool, SymbolicNumber, python_bool
-from looptc.frontend.truth import Truth
+from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.dtypes import BOOL
+from looptc.frontend.tracer.evaluation import Origin
+from looptc.frontend.tracer.recursion import count_branch
+from looptc.frontend.tracer.scalars import SymbolicBool, SymbolicNumber, python_bool
+from looptc.frontend.tracer.truth import Truth
 from looptc.graph.recorder import DeadEnd, Scope
-from looptc.shapes.facts import Test
+from looptc.symbolic.facts import Test
 
 
 def as_condition(value: Any) -> bool | SymbolicBool:

@@ -8,17 +8,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from looptc.frontend.array import Tracer
-from looptc.frontend.context import current
-from looptc.frontend.dtypes import INT64
 from looptc.frontend.flow.paths import Leaf, Path
 from looptc.frontend.flow.sharing import Sharing, find_sharing
 from looptc.frontend.flow.state import Changing, Rules, Slot, State
-from looptc.frontend.operands import as_operand, narrowed, node_of_type
-from looptc.frontend.scalars import python_int, python_number
-from looptc.frontend.views import Storage
+from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.dtypes import INT64
+from looptc.frontend.tracer.operands import as_operand, narrowed, node_of_type
+from looptc.frontend.tracer.scalars import python_int, python_number
+from looptc.frontend.tracer.views import Storage
 from looptc.graph.nodes import DType, Node, Variable
-from looptc.shapes.dims import Dim, Shape
+from looptc.symbolic.dims import Dim, Shape
 
 _MAX_EXTENT = 2**48  # No address space is larger.
 

@@ -10,18 +10,18 @@ from math import lcm
 from typing import Any
 
 from looptc.errors import LimitError, explain
-from looptc.frontend.context import current
 from looptc.frontend.flow.branches import as_condition, branch
 from looptc.frontend.flow.carriers import Carriers
 from looptc.frontend.flow.jumps import Target, block, skip_rest_after_jumps
 from looptc.frontend.flow.paths import Leaf, Path, Values, end_path
 from looptc.frontend.flow.sharing import find_sharing
 from looptc.frontend.flow.state import Rules, State
-from looptc.frontend.positions import FAR
-from looptc.frontend.scalars import SymbolicBool, python_int
+from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.positions import FAR
+from looptc.frontend.tracer.scalars import SymbolicBool, python_int
 from looptc.graph.recorder import DeadEnd, Scope
 from looptc.graph.steps import ForRange, Leave, Repeat
-from looptc.shapes.dims import Dim, floor_divide, normalise
+from looptc.symbolic.dims import Dim, floor_divide, normalise
 
 # Each attempt drops an assumption for good, and a value passes from one name to the next in each.
 _MAX_ATTEMPTS = 100

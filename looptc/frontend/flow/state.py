@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from looptc.errors import TraceError, explain
-from looptc.frontend.context import current
-from looptc.frontend.dtypes import INT64
 from looptc.frontend.flow.paths import Kind, Leaf, Path, Tree
-from looptc.frontend.traced import Traced
-from looptc.shapes.dims import Dim
+from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.dtypes import INT64
+from looptc.frontend.tracer.traced import Traced
+from looptc.symbolic.dims import Dim
 
 
 @dataclass(frozen=True)

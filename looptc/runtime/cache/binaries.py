@@ -14,8 +14,8 @@ from looptc.codegen.kernel import CheckSite
 from looptc.runtime.cache import store
 from looptc.runtime.cache.keys import ProgramKey
 from looptc.runtime.plan import Binary
-from looptc.shapes.index import Atom, Compound, Index
-from looptc.target import CACHE_LINE
+from looptc.symbolic.index import Atom, Compound, Index
+from looptc.targets.cpu import CACHE_LINE
 
 _LENGTH_BYTES = 8
 

@@ -9,12 +9,12 @@ import islpy as isl
 import numpy as np
 
 from looptc.errors import Location
-from looptc.fingerprint import Fingerprint
 from looptc.frontend.trace import StaticArgument, Trace
 from looptc.graph.nodes import Constant
 from looptc.graph.steps import Fail
 from looptc.runtime.cache.version import versioned_key
-from looptc.shapes.constraints import Shapes
+from looptc.support.fingerprint import Fingerprint
+from looptc.symbolic.constraints import Shapes
 
 
 class ProgramKey:

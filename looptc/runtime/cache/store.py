@@ -11,7 +11,7 @@ from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.runtime.cache.folder import entries, file_in, read_private, write_atomically
 from looptc.runtime.cache.version import versioned_key
-from looptc.target import host_cpu
+from looptc.targets.cpu import host_cpu
 
 # A kernel takes tens of kilobytes, but a model's packed weights can take tens of megabytes.
 MOST_BYTES = 512 << 20

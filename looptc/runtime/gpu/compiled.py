@@ -13,10 +13,8 @@ import numpy as np
 from looptc.codegen.gpu import ptx
 from looptc.codegen.gpu.plan import LaunchPlan
 from looptc.errors import DeviceError, explain
-from looptc.float_mode import default_float_mode
 from looptc.frontend.results import Finish
 from looptc.frontend.trace import ArrayArgument, IntArgument, Trace
-from looptc.gpu_target import VECTOR_BYTES, Gpu
 from looptc.graph import nodes
 from looptc.graph.nodes import DType
 from looptc.runtime.cache.store import remembered
@@ -28,7 +26,9 @@ from looptc.runtime.gpu.views import Allocation, DeviceView, Queue
 from looptc.runtime.interrupts import compiling
 from looptc.runtime.plan import input_position
 from looptc.runtime.targets import Target
-from looptc.shapes.dims import to_index
+from looptc.support.float_mode import default_float_mode
+from looptc.symbolic.dims import to_index
+from looptc.targets.gpu import VECTOR_BYTES, Gpu
 
 # The positions among the graph's inputs of those whose addresses do not suit the widest access.
 Unaligned = frozenset[int]
@@ -157,7 +157,7 @@ class SimulatedCompiled(GpuCompiled):
     def __init__(
         self, trace: Trace, structure: Hashable, make_plan: Callable[[Unaligned], LaunchPlan], gpu: Gpu
     ) -> None:
-        from looptc.runtime.simulator.device import Simulator
+        from looptc.simulator.device import Simulator
 
         super().__init__(trace, structure, make_plan, gpu)
         self._simulator = Simulator()

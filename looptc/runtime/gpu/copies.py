@@ -7,9 +7,9 @@ from math import gcd, prod
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
-from looptc.frontend.evaluation import NDArray
-from looptc.gpu_target import LARGEST_GRID, VECTOR_BYTES
+from looptc.frontend.tracer.evaluation import NDArray
 from looptc.runtime.gpu.device import Device
+from looptc.targets.gpu import LARGEST_GRID, VECTOR_BYTES
 
 # An address, and a blank array with the layout of what is there.
 Place: TypeAlias = tuple[int, NDArray]

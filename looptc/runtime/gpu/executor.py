@@ -13,7 +13,7 @@ from looptc.codegen.gpu.plan import FAULT_SLOTS, LaunchPlan
 from looptc.ir.statements import Buffer
 from looptc.runtime.gpu.views import Allocation, DeviceView, Queue
 from looptc.runtime.plan import raise_fault
-from looptc.shapes.index import Index
+from looptc.symbolic.index import Index
 
 
 class Execution:

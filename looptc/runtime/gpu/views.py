@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import DeviceError, explain
-from looptc.frontend.evaluation import NDArray
-from looptc.frontend.views import ReadOnlyStep, Reshaped, SizeOf, Step
+from looptc.frontend.tracer.evaluation import NDArray
+from looptc.frontend.tracer.views import ReadOnlyStep, Reshaped, SizeOf, Step
 from looptc.graph.nodes import DType
 from looptc.runtime.gpu.copies import copy_elements
 from looptc.runtime.gpu.device import Device

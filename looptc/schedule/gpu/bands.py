@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from looptc.ir.loops import Loop, Tree, blocks_in
-from looptc.schedule.automatic.coalesce import fuse_runs, walk_as_one
 from looptc.schedule.gpu.survey import GpuSurvey, is_short, names_of
+from looptc.schedule.passes.coalesce import fuse_runs, walk_as_one
 
 
 def hoist_independent(survey: GpuSurvey, name: str) -> str:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from functools import partial
 
-from looptc.gpu_target import WARP
 from looptc.ir.loops import Loop
 from looptc.schedule.gpu.bands import long_loops
 from looptc.schedule.gpu.binding import bind_grid, fused, peel, spread
@@ -22,6 +21,7 @@ from looptc.schedule.gpu.survey import (
     names_of,
     power_of_two,
 )
+from looptc.targets.gpu import WARP
 
 # A second kernel costs about as much as this many more terms in each thread.
 _TERMS_PER_LAUNCH = 32

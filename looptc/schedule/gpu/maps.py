@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from math import gcd
 
-from looptc.gpu_target import WARP
+from looptc.ir.analysis.work import operations
 from looptc.ir.loops import Loop
 from looptc.ir.statements import Holds, subexpressions
-from looptc.ir.work import operations
 from looptc.schedule.gpu.bands import long_loops
 from looptc.schedule.gpu.binding import bind_grid, fused, peel, write_out
 from looptc.schedule.gpu.survey import (
@@ -25,7 +24,8 @@ from looptc.schedule.gpu.survey import (
     names_of,
     power_of_two,
 )
-from looptc.schedule.pinned import holds_pinned
+from looptc.schedule.legality.pinned import holds_pinned
+from looptc.targets.gpu import WARP
 
 # Instructions in all the copies of a thread's body. More would crowd the registers and the instruction cache.
 _BODY_BUDGET = 1200

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from looptc.gpu_target import WARP
 from looptc.ir.loops import Block, Loop, blocks_in
-from looptc.schedule.automatic.survey import even_factor
+from looptc.schedule.analysis.survey import even_factor
 from looptc.schedule.gpu.bands import hoist_independent, join, long_loops
 from looptc.schedule.gpu.binding import fused
 from looptc.schedule.gpu.rows import ELEMENTS_PER_THREAD, can_share
 from looptc.schedule.gpu.survey import BLOCK_THREADS, PLENTY_OF_BLOCKS, GpuSurvey, names_of, power_of_two
+from looptc.targets.gpu import WARP
 
 CHUNK = BLOCK_THREADS * ELEMENTS_PER_THREAD
 # One block gets through this many terms in the time that a second kernel takes to start.

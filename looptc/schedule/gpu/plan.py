@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from looptc.ir.loops import Loop, Tree
-from looptc.schedule.automatic.inlining import inline_cheap_blocks
-from looptc.schedule.automatic.neighbours import merge_neighbours
 from looptc.schedule.gpu import stages
 from looptc.schedule.gpu.bands import hoist_independent
-from looptc.schedule.gpu.contractions import tile_product
 from looptc.schedule.gpu.maps import map_to_threads
+from looptc.schedule.gpu.matmul import tile_product
 from looptc.schedule.gpu.partials import reduce_in_chunks
 from looptc.schedule.gpu.serial import finish_serial_loops
 from looptc.schedule.gpu.stencils import stencil_in_tiles
 from looptc.schedule.gpu.survey import GpuSurvey, holds_bound
 from looptc.schedule.gpu.transposes import transpose_in_tiles
 from looptc.schedule.gpu.wavefronts import run_wavefronts
+from looptc.schedule.passes.inlining import inline_cheap_blocks
+from looptc.schedule.passes.neighbours import merge_neighbours
 from looptc.schedule.steps import Steps
 
 # Each takes a loop that the host would run. It gives None, or is refused, if the loop is not of its kind.

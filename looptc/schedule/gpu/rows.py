@@ -9,10 +9,9 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from looptc.gpu_target import WARP
 from looptc.ir.loops import Loop, Tree
 from looptc.ir.statements import Buffer, loads
-from looptc.schedule.automatic.survey import loop_names
+from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.bands import long_loops
 from looptc.schedule.gpu.binding import MOST_PASSES, bind_grid, fused, spread, spread_tile
 from looptc.schedule.gpu.survey import (
@@ -26,7 +25,8 @@ from looptc.schedule.gpu.survey import (
     names_of,
     power_of_two,
 )
-from looptc.schedule.pinned import holds_pinned, loops_in
+from looptc.schedule.legality.pinned import holds_pinned, loops_in
+from looptc.targets.gpu import WARP
 
 # Of one row, in each thread.
 ELEMENTS_PER_THREAD = 32

@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from looptc.ir.analysis.work import work
 from looptc.ir.loops import Loop, Marks, Tree, paths
-from looptc.ir.work import work
-from looptc.schedule.automatic.survey import even_factor, is_sum_over
+from looptc.schedule.analysis.survey import even_factor, is_sum_over
 from looptc.schedule.gpu.survey import GpuSurvey, holds_bound, is_short
-from looptc.schedule.pinned import holds_pinned, loops_in
+from looptc.schedule.legality.pinned import holds_pinned, loops_in
 
 # Additions into one accumulator. NumPy's pairwise sum makes 16, and a BLAS 256 to 512.
 _LONGEST_CHAIN = 64

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from looptc.gpu_target import WARP
 from looptc.ir.loops import Loop
 from looptc.schedule.gpu.bands import apart, flatten, join, long_loops, stage_starts
 from looptc.schedule.gpu.binding import fused
 from looptc.schedule.gpu.columns import reduce_columns
+from looptc.schedule.gpu.contractions import isolate_products, products_in
 from looptc.schedule.gpu.partials import CHUNK, LONGEST_IN_ONE_BLOCK, partial_results
-from looptc.schedule.gpu.products import isolate_products, products_in
 from looptc.schedule.gpu.rows import recompute, row_temporaries, share_in_one_block, share_rows, sweeps_in
 from looptc.schedule.gpu.survey import (
     PLENTY_OF_BLOCKS,
@@ -21,7 +20,8 @@ from looptc.schedule.gpu.survey import (
     names_of,
 )
 from looptc.schedule.gpu.wavefronts import needs_wavefronts
-from looptc.schedule.pinned import holds_pinned
+from looptc.schedule.legality.pinned import holds_pinned
+from looptc.targets.gpu import WARP
 
 # Cutting a nest stores what passed between its parts. Beyond this size it is done a strip at a time.
 _MOST_PASSED_BYTES = 1 << 28

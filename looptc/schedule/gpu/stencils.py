@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from looptc.gpu_target import WARP
 from looptc.ir.loops import Block, Loop, paths
 from looptc.ir.statements import Buffer, loads
-from looptc.schedule.automatic.survey import loop_names
+from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.binding import bind_grid, peel, write_out
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,
@@ -21,7 +20,8 @@ from looptc.schedule.gpu.survey import (
     names_of,
     power_of_two,
 )
-from looptc.shapes.index import Index
+from looptc.symbolic.index import Index
+from looptc.targets.gpu import WARP
 
 # The threads along a row of a stencil's tile, for elements of four bytes.
 _STENCIL_ROW = 64

@@ -8,15 +8,15 @@ from itertools import takewhile
 from math import prod
 from typing import ParamSpec
 
-from looptc.gpu_target import VECTOR_BYTES
-from looptc.ir.dependences import runs_once
+from looptc.ir.analysis.dependences import runs_once
 from looptc.ir.loops import Block, Loop, Tree, paths
 from looptc.ir.statements import Buffer, Element, HandOver, Resize, subexpressions
-from looptc.schedule.automatic.survey import Dependence, LoopSurvey
-from looptc.schedule.marks import is_reduction_over, obstacles
-from looptc.schedule.pinned import loops_in
+from looptc.schedule.analysis.survey import Dependence, LoopSurvey
+from looptc.schedule.legality.pinned import loops_in
+from looptc.schedule.primitives.marks import is_reduction_over, obstacles
 from looptc.schedule.steps import Steps
-from looptc.shapes.index import Index
+from looptc.symbolic.index import Index
+from looptc.targets.gpu import VECTOR_BYTES
 
 BLOCK_THREADS = 256
 # Half of what a card of 128 multiprocessors holds at once, which hides the latency of memory.

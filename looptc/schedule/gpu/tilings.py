@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from looptc.gpu_target import VECTOR_BYTES, WARP
 from looptc.ir.loops import Block, Loop
 from looptc.ir.statements import Apply, Element, loads
 from looptc.schedule.gpu.binding import peel, write_out
@@ -19,6 +18,7 @@ from looptc.schedule.gpu.survey import (
     names_of,
     power_of_two,
 )
+from looptc.targets.gpu import VECTOR_BYTES, WARP
 
 # The threads along each side of a block, and the most registers that one's results may take.
 _THREADS_ALONG = 16

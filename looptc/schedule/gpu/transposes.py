@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from looptc.schedule.automatic.survey import loop_names
+from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.binding import bind_grid, spread_tile
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,

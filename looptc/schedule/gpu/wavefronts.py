@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from looptc.ir.analysis.work import operations
 from looptc.ir.loops import Block, Loop, paths
-from looptc.ir.work import operations
-from looptc.schedule.automatic.affine import Band, as_items, find_bands
+from looptc.schedule.analysis.affine import Band, as_items, find_bands
 from looptc.schedule.gpu.binding import bind_grid
 from looptc.schedule.gpu.survey import GpuSurvey, is_short, names_of
-from looptc.schedule.pinned import holds_pinned
+from looptc.schedule.legality.pinned import holds_pinned
 
 # One thread gets through this many iterations in the time of a few launches.
 _FEWEST_POINTS = 256

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.target import Cpu
+from looptc.targets.cpu import Cpu
 
 CPUS = {
     "avx2": Cpu("x86_64-unknown-linux-gnu", "haswell", "+avx2,+fma"),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.target import host_cpu
+from looptc.targets.cpu import host_cpu
 from tests.codegen.cpu.harness import CPUS, assert_identical, integers
 from tests.codegen.cpu.test_targets import compile_for
 

@@ -9,7 +9,7 @@ import pytest
 import looptc as lt
 from benchmarks.workloads.arrays import WORKLOADS
 from looptc.codegen.kernel import PARALLEL_NAME
-from looptc.target import host_cpu
+from looptc.targets.cpu import host_cpu
 from tests.codegen.cpu.harness import CPUS, assert_identical, integers
 
 # Arithmetic on a whole register of floats.

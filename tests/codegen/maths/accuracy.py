@@ -4,7 +4,7 @@ import mpmath
 import numpy as np
 import scipy.special
 
-from looptc.operations import PRIMITIVES
+from looptc.graph.operations import PRIMITIVES
 from tests.codegen.maths.harness import all_edges, any_bits
 
 UNARY = """

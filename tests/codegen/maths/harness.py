@@ -9,8 +9,8 @@ from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.codegen.llvm.types import I64, POINTER, VOID, memory_type, register_type
 from looptc.codegen.maths.arithmetic import Types
-from looptc.operations import apply
-from looptc.target import host_cpu
+from looptc.graph.operations import apply
+from looptc.targets.cpu import host_cpu
 
 
 def write_loop(module, name, operand, result, arity, lanes):

@@ -8,7 +8,7 @@ import pytest
 
 from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
-from looptc.target import Cpu
+from looptc.targets.cpu import Cpu
 from tests.codegen.maths.harness import any_bits, assert_identical, edge_values, run, write_loop
 from tests.codegen.maths.test_targets import CPUS
 

@@ -7,8 +7,8 @@ import pytest
 
 from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
-from looptc.operations import PRIMITIVES
-from looptc.target import Cpu
+from looptc.graph.operations import PRIMITIVES
+from looptc.targets.cpu import Cpu
 from tests.codegen.maths.accuracy import FLOATS, FUNCTIONS
 from tests.codegen.maths.harness import write_loop
 

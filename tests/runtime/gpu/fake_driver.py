@@ -15,7 +15,7 @@ from itertools import count
 import numpy as np
 
 import looptc as lt
-from looptc.runtime.simulator.device import Simulator
+from looptc.simulator.device import Simulator
 
 INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, INVALID_DEVICE, INVALID_CONTEXT = 1, 2, 100, 101, 201
 INVALID_PTX, NOT_FOUND, ILLEGAL_ADDRESS, UNKNOWN = 218, 500, 700, 999

@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 
 from looptc.runtime.gpu.driver import DEFAULT_STREAM, current_card
 from looptc.runtime.gpu.views import DeviceView, Queue
-from looptc.runtime.simulator.device import Simulator
+from looptc.simulator.device import Simulator
 
 
 @pytest.fixture(params=["simulator", pytest.param("card", marks=pytest.mark.gpu)])

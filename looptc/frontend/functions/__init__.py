@@ -1,1 +1,0 @@
-"""NumPy's functions, ufuncs and indexing as graph nodes. `routines` writes the rest in terms of these."""

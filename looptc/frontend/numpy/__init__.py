@@ -1,0 +1,1 @@
+"""NumPy's functions, ufuncs and indexing as graph nodes, with a file for each topic."""

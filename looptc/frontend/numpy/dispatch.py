@@ -1,0 +1,129 @@
+"""Routes each NumPy call of a traced function: into the graph, to NumPy itself, or to a refusal."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from looptc.errors import Error, TraceError, explain
+from looptc.frontend.numpy import (  # noqa: F401 (they register themselves)  # noqa: F401 (they register themselves)
+    assignment,
+    complex_parts,
+    creation,
+    grids,
+    inserting,
+    linalg,
+    logic,
+    mathematics,
+    matmul,
+    nanfunctions,
+    padding,
+    rearranging,
+    scans,
+    searching,
+    statistics,
+    stride_tricks,
+    ufuncs,
+)
+from looptc.frontend.numpy.boolean_masks import DATA_DEPENDENT_ADVICE, Selected
+from looptc.frontend.numpy.folding import run_in_numpy
+from looptc.frontend.numpy.masked_calls import call_on_selections
+from looptc.frontend.numpy.registry import IMPLEMENTATIONS, Implementation
+from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.context import current, is_tracing
+from looptc.frontend.tracer.evaluation import Origin
+from looptc.frontend.tracer.operands import nested_values
+from looptc.frontend.tracer.traced import Traced, Unsupported, has_element
+
+UFUNC_METHODS: dict[str, Callable[..., Any]] = {
+    "reduce": scans.reduce,
+    "accumulate": scans.accumulate,
+    "reduceat": scans.reduce_segments,
+    "outer": ufuncs.outer,
+    "at": assignment.update_at,
+}
+_DATA_DEPENDENT = {"argwhere", "unique", "extract", "compress", "trim_zeros"}
+_LEAVING_THE_GRAPH = {"item", "tolist", "tobytes"}
+
+
+def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if isinstance(function, np.ufunc | type(np.where)) and has_element(args):
+        return function(*args, **kwargs)  # NumPy's protocols lead to the element.
+    if isinstance(function, type) and len(args) == 1 and has_element(args):
+        return args[0].astype(function)
+    traced = [value for value in nested_values([*args, *kwargs.values()]) if isinstance(value, Traced)]
+    if not traced and not is_tracing():
+        return function(*args, **kwargs)  # A function that was defined in a trace has outlived it.
+    for value in traced:
+        value.check_alive()
+    if any(isinstance(value, Selected) for value in traced):
+        return call_on_selections(function, args, kwargs)
+    implementation = _implementation(function)
+    origin = current().evaluator.origin
+    arrays = [value.node for value in traced if isinstance(value, Tracer)]
+    is_constant = len(arrays) == len(traced) and all(origin(node) == Origin.CAPTURED for node in arrays)
+    if is_constant and (implementation is None or implementation.folds) and "out" not in kwargs:
+        return run_in_numpy(function, args, kwargs)
+    try:
+        return _trace(function, implementation, args, kwargs)
+    except Unsupported as refusal:
+        if any(Origin.DATA in origin(node) for node in arrays):
+            raise TraceError(*refusal.args) from None
+    return run_in_numpy(function, args, kwargs)
+
+
+def _implementation(function: Any) -> Implementation | None:
+    if function in IMPLEMENTATIONS:
+        return IMPLEMENTATIONS[function]
+    if isinstance(function, np.ufunc):
+        return _bound(ufuncs.call_ufunc, function)
+    if isinstance(function, type):
+        return _bound(creation.convert, function, folds=False)
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc) and function.__name__ in UFUNC_METHODS:
+        return _bound(UFUNC_METHODS[function.__name__], owner, folds=function.__name__ != "at")
+    return None
+
+
+@cache
+def _bound(body: Callable[..., Any], first: Any, folds: bool = True) -> Implementation:
+    return Implementation(partial(body, first), folds)
+
+
+def _trace(
+    function: Any, implementation: Implementation | None, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    if implementation is None:
+        raise Unsupported(_refusal(function))
+    try:
+        return implementation.body(*args, **kwargs)
+    except TypeError as error:
+        mismatch = None if isinstance(error, Error) else implementation.mismatch(args, kwargs)
+        if mismatch is None:
+            raise
+    cause = f"this call of {_name(function)} cannot be compiled: {mismatch}"
+    raise Unsupported(explain(cause, f"The supported parameters are {', '.join(implementation.parameters)}."))
+
+
+def _name(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc):
+        return f"np.{owner.__name__}.{function.__name__}"
+    if getattr(function, "__objclass__", None) is np.ndarray:
+        return f"the array method `{function.__name__}`"
+    module = getattr(function, "__module__", None) or "numpy"
+    return f"{module.replace('numpy', 'np')}.{function.__name__}"
+
+
+def _refusal(function: Any) -> str:
+    name = _name(function)
+    if function.__name__ in _DATA_DEPENDENT or function.__name__.startswith("unique_"):
+        return explain(f"{name} gives a result whose size depends on the data", DATA_DEPENDENT_ADVICE)
+    if function.__name__ in _LEAVING_THE_GRAPH:
+        advice = "Keep the value an array, and convert the result after the call."
+        return explain(f"{name} needs array data, which is not known while tracing", advice)
+    advice = "Call it outside the compiled function, or write it with the functions that docs/numpy.md lists."
+    return explain(f"{name} cannot be compiled", advice)

@@ -1,0 +1,61 @@
+"""Functions that write at positions or through a mask."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from looptc.errors import ShapeError, TraceError, explain
+from looptc.frontend.numpy.gathers import as_subscript
+from looptc.frontend.numpy.grids import within
+from looptc.frontend.numpy.namespace import is_empty, operand, xp
+from looptc.frontend.numpy.registry import implements
+from looptc.frontend.tracer.dtypes import BOOL, INT64
+from looptc.frontend.tracer.operands import as_axis, positions
+from looptc.frontend.tracer.traced import Unsupported
+
+
+@implements(np.put_along_axis, folds=False)
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    array, subscript = operand(arr), as_subscript(indices)
+    if axis is None:
+        array, axis = _flat_view(array), 0
+    if subscript.dtype == BOOL:
+        raise IndexError(explain("`indices` must be an integer array"))
+    if subscript.ndim != array.ndim:
+        raise ShapeError(
+            explain(f"np.put_along_axis needs equal ranks, not {array.ndim} and {subscript.ndim}")
+        )
+    axis = as_axis(axis, array.ndim)
+    key = (subscript if k == axis else positions(dim, k, array.ndim) for k, dim in enumerate(array.dims))
+    array[tuple(key)] = values
+
+
+def _flat_view(array: Any) -> Any:
+    if array.ndim > 1:
+        raise Unsupported(explain("np.put_along_axis over several axes cannot be compiled", "Use `np.put`."))
+    return array.reshape(-1)
+
+
+@implements(np.put, np.ndarray.put, folds=False)
+def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+    array, subscripts = operand(a), operand(as_subscript(ind)).astype(INT64).flatten()
+    values = xp.array(v, array.dtype).flatten()
+    if not is_empty(values.size):
+        flat = array if array.ndim == 1 else array.flatten()
+        at = subscripts if mode == "raise" else within(subscripts, flat.size, mode)
+        flat[at] = xp.resize(values, subscripts.shape)
+        array[...] = flat.reshape(array.shape)
+
+
+@implements(np.putmask, folds=False)
+def putmask(a: Any, /, mask: Any, values: Any) -> None:
+    array = operand(a)
+    flags = operand(mask).astype(BOOL).reshape(array.shape)
+    if isinstance(values, np.ndarray) and not np.can_cast(values.dtype, array.dtype):
+        raise TraceError(explain(f"{values.dtype} cannot be cast to {array.dtype} with casting 'safe'"))
+    fills = xp.array(values, array.dtype)
+    if not is_empty(fills.size):
+        is_plain = not fills.ndim or fills.dims == array.dims
+        xp.copyto(array, fills if is_plain else xp.resize(fills, array.shape), where=flags)

@@ -1,0 +1,172 @@
+"""Differences, integrals, polynomials and convolutions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from looptc.errors import ShapeError, TraceError, explain
+from looptc.frontend.numpy.namespace import conjugated, has_shape, inexact, operand, xp
+from looptc.frontend.numpy.registry import implements
+from looptc.frontend.numpy.slicing import along
+from looptc.frontend.numpy.stride_tricks import sliding_window_view
+from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.operands import as_axes, as_axis, as_operand, result_type
+from looptc.frontend.tracer.traced import Unsupported
+from looptc.support.numpy_changes import UNWRAP_CONVERTS_FIRST
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Any:
+    angle = np.pi * operand(x)
+    return xp.where(angle == 0, 1, xp.sin(angle) / angle)[()]
+
+
+@implements(np.fix)
+def fix(x: Any, out: Any = None) -> Any:
+    return xp.trunc(x, out=out)
+
+
+@implements(np.angle)
+def angle(z: Any, deg: Any = False) -> Any:
+    array = operand(z)
+    radians = xp.arctan2(array.imag, array.real) if array.dtype.kind == "c" else xp.arctan2(0, array)
+    return radians * (180 / np.pi) if deg else radians
+
+
+@implements(np.isreal)
+def isreal(x: Any) -> Any:
+    return operand(x).imag == 0
+
+
+@implements(np.iscomplex)
+def iscomplex(x: Any) -> Any:
+    return operand(x).imag != 0
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    if isinstance(x, np.poly1d):
+        raise Unsupported(explain("polynomials cannot be composed in compiled code", "Nest `np.polyval`."))
+    points = operand(x)
+    result = xp.zeros_like(points)
+    for coefficient in operand(p):
+        result = result * points + coefficient
+    return result
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    values = operand(y)
+    k = as_axis(axis, values.ndim)
+    if x is None:
+        widths = dx
+    elif xp.ndim(x) == 1:
+        widths = xp.diff(x)[(..., *(None,) * (values.ndim - 1 - k))]
+    else:
+        widths = xp.diff(x, axis=axis)
+    return (widths * (values[along(k, slice(1, None))] + values[along(k, slice(-1))]) / 2.0).sum(axis)
+
+
+@implements(np.unwrap)
+def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Any:
+    phases = operand(p)
+    dtype = result_type(phases, as_operand(period))
+    if dtype.kind != "f":
+        raise Unsupported(explain("np.unwrap compiles for floats", "Give the period as a float."))
+    if UNWRAP_CONVERTS_FIRST:
+        phases, discont = phases.astype(dtype), None if discont is None else operand(discont).astype(dtype)
+    jumps, half = xp.diff(phases, axis=axis), period / 2
+    wrapped = (jumps + half) % period - half
+    wrapped = xp.where((wrapped == -half) & (jumps > 0), half, wrapped)
+    turns = xp.where(abs(jumps) < (half if discont is None else discont), 0, wrapped - jumps)
+    result = phases.astype(wrapped.dtype)
+    result[along(as_axis(axis, phases.ndim), slice(1, None))] += xp.cumsum(turns, axis)
+    return result
+
+
+@implements(np.gradient)
+def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+    given = operand(f)
+    if given.dtype.kind == "b":
+        raise TraceError(explain("bools have no gradient", "Convert them with `.astype`."))
+    values, axes = inexact(given), as_axes(axis, given.ndim)
+    spacings = varargs or (1.0,)
+    spacings = spacings * len(axes) if len(spacings) == 1 and not xp.ndim(spacings[0]) else spacings
+    if len(spacings) != len(axes):
+        raise TraceError(explain(f"np.gradient has {len(spacings)} spacings for {len(axes)} axes"))
+    if edge_order not in (1, 2):
+        raise ValueError(explain(f"the edge order is 1 or 2, not {edge_order}"))
+    slopes = tuple(_slope(values, k, step, int(edge_order)) for k, step in zip(axes, spacings, strict=True))
+    return slopes[0] if len(slopes) == 1 else slopes
+
+
+def _slope(values: Any, axis: int, spacing: Any, edge_order: int) -> Any:
+    if not current().shapes.presume(values.dims[axis], ">=", edge_order + 1):
+        raise ShapeError(explain(f"this gradient needs {edge_order + 1} elements along axis {axis}"))
+
+    def part(start: int | None, stop: int | None, source: Any = values) -> Any:
+        return source[along(axis, slice(start, stop))]
+
+    if xp.ndim(spacing):
+        points = inexact(spacing)
+        if not has_shape(points, [values.shape[axis]]):
+            raise ShapeError(explain(f"the coordinates of axis {axis} must be a vector of its length"))
+        gaps = xp.expand_dims(xp.diff(points), [k for k in range(values.ndim) if k != axis])
+        rises = (part(1, None) - part(0, -1)) / gaps
+        before, after = part(0, -1, gaps), part(1, None, gaps)
+        middle = (part(0, -1, rises) * after + part(1, None, rises) * before) / (before + after)
+        # Over even gaps, a NaN or an infinity does not reach its own place.
+        middle = xp.where(before == after, (part(2, None) - part(0, -2)) / (before + after), middle)
+    else:
+        gaps = as_operand(spacing)
+        rises = (part(1, None) - part(0, -1)) / gaps
+        middle = (part(2, None) - part(0, -2)) / (2.0 * gaps)
+    first, last = part(0, 1, rises), part(-1, None, rises)
+    if edge_order == 2:
+        # The slope of a parabola is linear, and the rise over a gap is its value at the gap's centre.
+        first, last = 2 * first - part(0, 1, middle), 2 * last - part(-1, None, middle)
+    return xp.concatenate([x.astype(values.dtype) for x in (first, middle, last)], axis)
+
+
+def _signals(a: Any, v: Any) -> tuple[Any, Any, bool]:
+    """The longer, the shorter, and whether that swapped them."""
+    first, second, shapes = operand(a), operand(v), current().shapes
+    if not all(x.ndim == 1 and shapes.presume(x.dims[0], ">=", 1) for x in (first, second)):
+        both = " and ".join(shapes.show_shape(x.dims) for x in (first, second))
+        raise ShapeError(explain(f"a convolution needs two vectors that have elements, not {both}"))
+    is_swapped = not shapes.presume(first.dims[0], ">=", second.dims[0])
+    return (second, first, True) if is_swapped else (first, second, False)
+
+
+def _slide(signal: Any, taps: Any, mode: Any) -> Any:
+    """Nothing is multiplied with the padding, since an infinite tap would give NaN."""
+    mode = {0: "valid", 1: "same", 2: "full"}.get(mode, mode)
+    if mode not in ("valid", "same", "full"):
+        raise ValueError(explain(f"the modes are 'valid', 'same' and 'full', not {mode!r}"))
+    width = taps.shape[0]
+    dtype = np.result_type(signal.dtype, taps.dtype)
+    inner = sliding_window_view(signal, width) @ taps
+    if mode == "valid":
+        return inner
+    before, after = (width - 1, width - 1) if mode == "full" else (width // 2, (width - 1) // 2)
+    head = sliding_window_view(xp.pad(signal[:width], (before, 0)), width)[:before]
+    tail = sliding_window_view(xp.pad(signal[-width:], (0, after)), width)[1:]
+    in_head = xp.arange(before)[:, None] + xp.arange(width) >= before
+    in_tail = xp.arange(after)[:, None] + xp.arange(width) < width - 1
+    first, last = (xp.sum(x * taps, 1, dtype, where=used) for x, used in ((head, in_head), (tail, in_tail)))
+    return xp.concatenate([first, inner, last])
+
+
+@implements(np.convolve)
+def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    signal, taps, _ = _signals(*xp.atleast_1d(a, v))
+    return _slide(signal, taps[::-1], mode)
+
+
+@implements(np.correlate)
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    signal, taps, is_swapped = _signals(a, conjugated(operand(v)))
+    result = _slide(signal, taps, mode)
+    return result[::-1].copy() if is_swapped else result

@@ -1,0 +1,94 @@
+"""Exponents: small constant ones become multiplies, a division or a square root; negative integers raise."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from looptc.errors import explain
+from looptc.frontend.tracer.broadcasting import elementwise_operands
+from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.dtypes import BOOL
+from looptc.frontend.tracer.evaluation import Origin
+from looptc.graph import nodes
+from looptc.graph.builder import FLOAT16, FLOAT32
+from looptc.graph.nodes import Node
+
+# x**n by squaring is off by up to n - 1 roundings, and the promise is 4 ULP.
+_MAX_FLOAT_EXPONENT = 4
+_MAX_INTEGER_EXPONENT = 64
+
+# NumPy itself computes these without `pow`, so they are the same under strict_fp.
+_EXACT_EXPONENTS = (-1, 0, 0.5, 1, 2)
+
+
+def constant_power(base: Node, exponent: Node) -> Node | None:
+    """None if the general function is needed. Both nodes have the result's type."""
+    context = current()
+    builder, dtype = context.builder, base.dtype
+    if not isinstance(exponent.operation, nodes.Literal) or dtype.kind == "c":
+        return None
+    power = np.frombuffer(exponent.operation.data, dtype)[0].item()
+    if dtype == FLOAT16:
+        result = constant_power(builder.cast(base, FLOAT32), builder.literal(np.float32(power)))
+        return result and builder.cast(result, dtype)
+    one = builder.full(base.shape, dtype.type(1))
+    if dtype.kind != "f":
+        return _by_squaring(base, power, one) if 0 <= power <= _MAX_INTEGER_EXPONENT else None
+    if context.strict_fp and power not in _EXACT_EXPONENTS:
+        return None
+    if power == 0.5 and base.shape:
+        return builder.elementwise("sqrt", [base], dtype)
+    if power in (-1, -2):
+        # Dividing first keeps a result that is subnormal, where x * x would overflow.
+        return _by_squaring(builder.elementwise("divide", [one, base], dtype), int(-power), one)
+    return _by_squaring(base, int(power), one) if power in range(_MAX_FLOAT_EXPONENT + 1) else None
+
+
+def refuse_negative_exponents(base: Node, exponent: Node, mask: Node | None) -> None:
+    """Raises NumPy's error: now if the signed exponent is known, and otherwise from the call."""
+    context = current()
+    builder = context.builder
+    cause = "Integers to negative integer powers are not allowed."
+    message = explain(cause, "Convert the base with `.astype(np.float64)`.")
+    if _is_natural(exponent):
+        return
+    zero = builder.literal(exponent.dtype.type(0))
+    is_negative = builder.elementwise("less", elementwise_operands([exponent, zero]), BOOL)
+    is_negative = elementwise_operands([is_negative, base])[0]
+    if mask is not None:
+        is_negative = builder.elementwise("bitwise_and", elementwise_operands([is_negative, mask]), BOOL)
+    elif not exponent.shape and 0 not in base.shape and _is_known(exponent):
+        raise ValueError(message)
+    builder.fail_if(builder.reduce("max", is_negative, range(len(is_negative.shape))), ValueError, message)
+
+
+def _is_known(scalar: Node) -> bool:
+    is_plain = isinstance(scalar.operation, nodes.Literal | nodes.SizeValue)
+    return is_plain and Origin.DATA not in current().evaluator.origin(scalar)
+
+
+def _is_natural(node: Node) -> bool:
+    """Whether the integers are sure to be at least 0, so that the call need not look."""
+    context = current()
+    while isinstance(node.operation, nodes.Broadcast | nodes.Reshape | nodes.Slice | nodes.Transpose) or (
+        node.operation == nodes.Elementwise("cast") and np.can_cast(node.inputs[0].dtype, node.dtype)
+    ):
+        node = node.inputs[0]
+    if node.dtype.kind in "ub" or isinstance(node.operation, nodes.Iota):
+        return True
+    if isinstance(node.operation, nodes.SizeValue):
+        value, shapes = node.operation.value, context.shapes
+        return shapes.proves(value) if shapes.is_scoped(value) else shapes.presume(value, ">=", 0)
+    is_constant = context.evaluator.origin(node) in (Origin.INDEX, Origin.CAPTURED)
+    return is_constant and bool((context.evaluator.value(node) >= 0).all())
+
+
+def _by_squaring(base: Node, power: int, one: Node) -> Node:
+    if power == 0:
+        return one
+    builder, result = current().builder, base
+    for bit in f"{power:b}"[1:]:
+        result = builder.elementwise("multiply", [result, result], base.dtype)
+        if bit == "1":
+            result = builder.elementwise("multiply", [result, base], base.dtype)
+    return result

@@ -1,0 +1,158 @@
+"""`and`, `or`, `not`, chained comparisons and conditional expressions. They short-circuit."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+from looptc.frontend.flow.branches import Fork, Side, as_condition
+from looptc.frontend.flow.carriers import converted
+from looptc.frontend.flow.paths import Kind, Leaf
+from looptc.frontend.flow.state import common_kind
+from looptc.frontend.python.frames import PATH_RULES
+from looptc.frontend.tracer.array import Tracer, new_result
+from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.operands import has_traced
+from looptc.frontend.tracer.scalars import SymbolicBool, number_node, python_bool, python_number
+from looptc.frontend.tracer.truth import Truth
+from looptc.graph import nodes
+from looptc.graph.nodes import Node
+from looptc.symbolic.facts import ALWAYS
+
+Lazy: TypeAlias = Callable[[], Any]
+
+_VALUE = "the value"
+
+
+def choose(test: Any, if_true: Lazy, if_false: Lazy) -> Any:
+    condition = as_condition(test)
+    if not isinstance(condition, SymbolicBool):
+        return if_true() if condition else if_false()
+    return _joined(_fork(condition.truth, if_true, if_false), condition.truth)
+
+
+def and_values(first: Lazy, *rest: Lazy) -> Any:
+    value = first()
+    return choose(value, partial(and_values, *rest), lambda: value) if rest else value
+
+
+def or_values(first: Lazy, *rest: Lazy) -> Any:
+    value = first()
+    return choose(value, lambda: value, partial(or_values, *rest)) if rest else value
+
+
+def negated(value: Any) -> bool | SymbolicBool:
+    condition = as_condition(value)
+    return SymbolicBool(~condition.truth) if isinstance(condition, SymbolicBool) else not condition
+
+
+def all_hold(*tests: Lazy) -> bool | SymbolicBool:
+    result: bool | SymbolicBool = True
+    for test in tests:
+        if isinstance(result, SymbolicBool):
+            result = _also(result.truth, test)
+        elif result:
+            result = as_condition(test())
+    return result
+
+
+def any_holds(*tests: Lazy) -> bool | SymbolicBool:
+    return negated(all_hold(*(partial(lambda test: negated(test()), test) for test in tests)))
+
+
+def _also(left: Truth, test: Lazy) -> bool | SymbolicBool:
+    """What either side says of the counters is kept, to prove subscripts with."""
+    found: list[Truth] = []
+
+    def second() -> bool | SymbolicBool:
+        condition = as_condition(test())
+        found.append(condition.truth if isinstance(condition, SymbolicBool) else Truth.of(condition))
+        return condition
+
+    fork = _fork(left, second, lambda: False)
+    right = found[0] if found else Truth.of(False)
+    if right.data is None and _is_pure(fork.sides[0]):
+        return python_bool(left & right)
+    result = as_condition(_joined(fork, left))
+    if not isinstance(result, SymbolicBool):
+        return result
+    shapes = current().shapes
+    dims = [dim for dims in (*right.if_true, *right.if_false) for dim in dims]
+    in_scope = all(shapes.scoped_names(dim) <= shapes.facts.symbols for dim in dims)
+    return SymbolicBool(left.with_data(number_node(result), right if in_scope else Truth(None)))
+
+
+def _contains(item: Any, container: Any) -> Any:
+    if isinstance(container, Tracer):
+        return as_condition((container == item).any())
+    if isinstance(container, tuple | list | set | frozenset) and has_traced([item, *container]):
+        return any_holds(*(partial(operator.eq, item, other) for other in container))
+    return item in container
+
+
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "Lt": operator.lt,
+    "LtE": operator.le,
+    "Gt": operator.gt,
+    "GtE": operator.ge,
+    "Eq": operator.eq,
+    "NotEq": operator.ne,
+    "Is": operator.is_,
+    "IsNot": operator.is_not,
+    "In": _contains,
+    "NotIn": lambda item, container: negated(_contains(item, container)),
+}
+
+
+def compare(is_test: bool, left: Any, link: tuple[str, Lazy], *links: tuple[str, Lazy]) -> Any:
+    """`left < a <= b`, where each link is an operator's name and its right operand."""
+    right = link[1]()
+    result = _COMPARISONS[link[0]](left, right)
+    if not links:
+        return result
+    return (all_hold if is_test else and_values)(lambda: result, partial(compare, is_test, right, *links))
+
+
+def scalar_kind(left: Leaf, right: Leaf) -> Kind | None:
+    """The type for a choice between two scalars."""
+    if not (left.kind and right.kind and left.kind.is_scalar and right.kind.is_scalar):
+        return None
+    constants = frozenset(leaf.value for leaf in (left, right) if type(leaf.value) is int)
+    return common_kind(left.kind, right.kind, constants, promotes=True)
+
+
+def scalar_of(node: Node, kind: Kind) -> Any:
+    return python_number(node) if kind.is_weak else new_result(node)
+
+
+def _fork(truth: Truth, if_true: Lazy, if_false: Lazy) -> Fork:
+    return Fork(truth, lambda: {_VALUE: if_true()}, lambda: {_VALUE: if_false()})
+
+
+def _joined(fork: Fork, truth: Truth) -> Any:
+    """Two cheap scalars that are safe to compute are both computed, which needs no branch."""
+    builder = current().builder
+    leaves = [side.path.leaves.get(_VALUE) if side.path and _is_pure(side) else None for side in fork.sides]
+    first, second = leaves
+    kind = scalar_kind(first, second) if first and second else None
+    if first and second and kind and truth.if_true == truth.if_false == ALWAYS:
+        is_narrowed = (
+            any(x.node and x.kind and x.kind.is_weak for x in (first, second)) and kind.dtype.kind in "iu"
+        )
+        if kind.is_weak or not is_narrowed:
+            for side in fork.sides:
+                builder.adopt(side.scope)
+            choices = [converted(leaf, kind.dtype) for leaf in (first, second)]
+            return scalar_of(builder.elementwise("where", [truth.node, *choices], kind.dtype), kind)
+    return fork.join(PATH_RULES)[_VALUE]
+
+
+def _is_pure(side: Side) -> bool:
+    """Whether it has no steps and no reduction."""
+    made = side.scope.entries[:-1]  # The last entry is the end of the path.
+    return bool(side.path and not side.scope.sequel) and all(
+        isinstance(entry, list) and not any(isinstance(node.operation, nodes.Reduce) for node in entry)
+        for entry in made
+    )

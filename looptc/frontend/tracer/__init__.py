@@ -1,0 +1,1 @@
+"""Traced values, and the state of the trace that they belong to."""

@@ -1,0 +1,336 @@
+"""The object that a traced function sees in place of an ndarray or a NumPy scalar."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from enum import IntEnum
+from functools import partial
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+
+from looptc.errors import TraceError, explain
+from looptc.frontend.tracer.evaluation import NDArray, Origin
+from looptc.frontend.tracer.operators import ARITHMETIC, COMPARISONS, UNARY
+from looptc.frontend.tracer.scalars import SymbolicInt, python_int
+from looptc.frontend.tracer.traced import Traced, call, has_element
+from looptc.frontend.tracer.views import (
+    Part,
+    ReadOnlyStep,
+    Reshaped,
+    Sliced,
+    Step,
+    Storage,
+    Stretched,
+    Transposed,
+)
+from looptc.graph.nodes import DType, Node
+from looptc.graph.recorder import Scope
+from looptc.symbolic.dims import Shape, element_count
+
+
+class Layout(IntEnum):
+    """What is sure about the strides that NumPy's array would have. They decide if a reshape copies."""
+
+    UNKNOWN = 0
+    ORDERED = 1  # They shrink from the first axis to the last, so NumPy's results would be C-contiguous.
+    CONTIGUOUS = 2
+
+
+class Tracer(Traced):
+    """A view of a storage cell. If `is_scalar`, it stands for a NumPy scalar, which is immutable."""
+
+    def __init__(
+        self,
+        storage: Storage,
+        steps: tuple[Step, ...] = (),
+        layout: Layout | None = None,
+        is_scalar: bool = False,
+    ) -> None:
+        super().__init__()
+        self.storage = storage
+        self.steps = steps
+        self.is_scalar = is_scalar
+        whole = Layout.CONTIGUOUS if storage.contiguous else Layout.UNKNOWN
+        self.layout = whole if layout is None else layout
+        self._last_read: tuple[Node, Node, Scope] | None = None
+
+    @property
+    def node(self) -> Node:
+        """The present value."""
+        self.check_alive()
+        builder = self.context.builder
+        base = self.storage.read(builder)
+        if self._last_read is None or self._last_read[0] is not base or not self._last_read[2].is_open:
+            node = base
+            for step in self.steps:
+                node = step.read(builder, node)
+            self._last_read = base, node, builder.scope
+        return self._last_read[1]
+
+    @property
+    def dims(self) -> Shape:
+        return tuple(map(self.context.shapes.simplify, self.node.shape))
+
+    @property
+    def origin(self) -> Origin:
+        return self.context.evaluator.origin(self.node)
+
+    def through(self, step: Step, layout: Layout) -> Tracer:
+        """A view that is one step further from the storage."""
+        node = step.read(self.context.builder, self.node)
+        if self.is_scalar and not isinstance(step, Stretched):
+            return Tracer(Storage(node, contiguous=True), is_scalar=not node.shape)
+        steps = (*self.steps, step)
+        if self.steps and isinstance(self.steps[-1], Part) and _is_assignable(step):
+            # With the part taken last, `z.real[i] = x` assigns to one element and not to all.
+            steps = (*self.steps[:-1], step, self.steps[-1])
+        view = Tracer(self.storage, steps, layout)
+        view._last_read = self.storage.read(self.context.builder), node, view.scope
+        return view
+
+    def check_writable(self) -> None:
+        if self.is_scalar:
+            raise TraceError(explain("a NumPy scalar cannot be written to", "Assign to the name instead."))
+        if self.storage.write_refusal:
+            raise TraceError(explain(*self.storage.write_refusal))
+        if any(isinstance(step, ReadOnlyStep) for step in self.steps):
+            cause = "a broadcast, a diagonal or a view of sliding windows is read-only"
+            raise ValueError(explain(cause, "Write to a `.copy()`."))
+
+    def write(self, value: Node) -> None:
+        """Replaces every element. The value has this array's shape and type."""
+        self.check_writable()
+        builder, storage = self.context.builder, self.storage
+        if value is self.node or 0 in self.dims:
+            storage.written = True
+            return
+        storage.prepare_write(builder, as_step=self.context.in_kernel)
+        bases = [storage.read(builder)]
+        for step in self.steps:
+            bases.append(step.read(builder, bases[-1]))
+        # A variable is assigned through as many of the steps as merely select and rearrange elements.
+        direct = [*takewhile(_is_assignable, self.steps)] if storage.variable else []
+        for step, base in reversed([*zip(self.steps, bases, strict=False)][len(direct) :]):
+            assert not isinstance(step, ReadOnlyStep)
+            value = step.write(builder, base, value)
+        if storage.variable:
+            builder.assign([(bases[len(direct)], value)])
+        else:
+            storage.source = value
+
+    def concrete(self, use: str, advice: str) -> NDArray:
+        """The value, not to be written. A TraceError if it depends on an array argument."""
+        if Origin.DATA in self.origin:
+            raise TraceError(explain(f"{use} needs array data, which is not known while tracing", advice))
+        return self.context.evaluator.value(self.node)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self.dtype.type if self.is_scalar else np.ndarray
+
+    @property
+    def dtype(self) -> DType:
+        return self.node.dtype
+
+    @property
+    def shape(self) -> tuple[int | SymbolicInt, ...]:
+        return tuple(map(python_int, self.dims))
+
+    @shape.setter
+    def shape(self, value: object) -> None:
+        raise TraceError(explain("an array's shape cannot be assigned to", "Write `x = x.reshape(...)`."))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.node.shape)
+
+    @property
+    def size(self) -> int | SymbolicInt:
+        return python_int(element_count(self.dims))
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int | SymbolicInt:
+        return python_int(element_count((*self.dims, self.itemsize)))
+
+    @property
+    def real(self) -> Any:
+        return call(np.real, self)
+
+    @real.setter
+    def real(self, value: object) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self) -> Any:
+        return call(np.imag, self)
+
+    @imag.setter
+    def imag(self, value: object) -> None:
+        self.imag[...] = value
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _COMPUTED_ATTRIBUTES:
+            return call(_COMPUTED_ATTRIBUTES[name], self)
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(explain(f"an array has no attribute {name!r}"))
+        method = getattr(np.ndarray, name)
+        if not callable(method):
+            advice = "A traced array has no memory. Use its shape, indexing or `.ravel()`."
+            raise TraceError(explain(f"the array attribute `{name}` cannot be compiled", advice))
+        return partial(call, method, self)
+
+    def view(self, dtype: Any = None) -> Any:
+        from looptc.frontend.numpy import reshaping  # It imports this module.
+
+        return reshaping.view_as(self, dtype)
+
+    def __getitem__(self, key: Any) -> Any:
+        for item in key if isinstance(key, tuple) else (key,):
+            if hasattr(type(item), "_looptc_subscript"):
+                return item._looptc_subscript(self, key)
+        return call(operator.getitem, self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        call(operator.setitem, self, key, value)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TraceError(explain("an array of rank 0 has no length", "Use the value itself."))
+        return self.context.shapes.concrete(self.dims[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(call(np.any, self == value))
+
+    def __bool__(self) -> bool:
+        advice = (
+            "Compute both sides and choose with `np.where(condition, a, b)`, or branch with `lt.cond` "
+            "and `lt.while_loop`. For `and`, `or`, `not`, `max` and `min`, write `&`, `|`, `~`, "
+            "`np.maximum` and `np.minimum`. `lt.kernel` compiles all of these as they are written."
+        )
+        return bool(self.concrete("an `if` or another Python truth test", advice))
+
+    def __index__(self) -> int:
+        advice = (
+            "Pass a size, an axis or a slice bound as a Python int, or index with `np.take`. "
+            "`lt.fori_loop` and `lt.kernel` take loop bounds from data."
+        )
+        return operator.index(self.concrete("a Python integer", advice))
+
+    def __int__(self) -> int:
+        return int(self.concrete("`int()`", "Write `.astype(np.int64)`, or use `lt.kernel`."))
+
+    def __float__(self) -> float:
+        advice = (
+            "Keep it an array: write `.astype(np.float64)`, and NumPy's functions for those of `math`. "
+            "`lt.kernel` compiles `float` and `math` as they are written."
+        )
+        return float(self.concrete("conversion to a Python float", advice))
+
+    def __complex__(self) -> complex:
+        advice = (
+            "Keep it an array: write `.astype(np.complex128)`. `lt.kernel` compiles `complex` and `cmath`."
+        )
+        return complex(self.concrete("conversion to a Python complex", advice))
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return call(np.divmod, other, self)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        if digits is None:
+            return round(self.concrete("`round()`", "Write `np.round`.").item())
+        return call(np.round, self, digits)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        advice = (
+            "The value reached code that is not traced. Use NumPy's own functions, and wrap an array "
+            "that such code made in `np.array(...)` before you index or fill it with traced values."
+        )
+        array = np.array(self.concrete("conversion to a real ndarray", advice), dtype)
+        # A write to this copy would be lost.
+        array.flags.writeable = bool(copy)
+        return array
+
+    def __hash__(self) -> int:
+        if not self.is_scalar:
+            raise TraceError(explain("an array cannot be hashed", "Use a Python number or a tuple."))
+        return hash(self.concrete("a dict key or a set member", "Index an array with it instead.").item())
+
+    def __copy__(self) -> Any:
+        return call(np.copy, self)
+
+    def __deepcopy__(self, memo: object) -> Any:
+        return call(np.copy, self)
+
+    def __repr__(self) -> str:
+        node = self._last_read[1] if self._last_read else self.storage.source
+        return f"<traced {node.dtype}{self.context.shapes.show_shape(node.shape)}>"
+
+    def __format__(self, specification: str) -> str:
+        return repr(self) if Origin.DATA in self.origin else format(self.concrete("", ""), specification)
+
+
+def _is_assignable(step: Step) -> bool:
+    return isinstance(step, Sliced | Transposed | Reshaped)
+
+
+_COMPUTED_ATTRIBUTES: dict[str, Callable[..., Any]] = {
+    "T": np.transpose,
+    "mT": np.matrix_transpose,
+}
+
+
+def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands: NotImplemented if has_element(operands) else call(function, *operands)
+
+
+def _reflected(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda right, left: NotImplemented if has_element([left]) else call(function, left, right)
+
+
+def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
+    def method(left: Tracer, right: Any) -> Any:
+        if left.is_scalar or has_element([right]):
+            return NotImplemented
+        return call(function, left, right, out=left)
+
+    return method
+
+
+def _define_operators() -> None:
+    arithmetic: dict[str, Callable[..., Any]] = {**ARITHMETIC, "matmul": np.matmul}
+    others: dict[str, Callable[..., Any]] = {**COMPARISONS, **UNARY, "divmod": np.divmod, "pow": operator.pow}
+    for name, function in arithmetic.items():
+        setattr(Tracer, f"__i{name}__", _in_place(function))
+        setattr(Tracer, f"__r{name}__", _reflected(function))
+    for name, function in {**arithmetic, **others}.items():
+        setattr(Tracer, f"__{name}__", _forward(function))
+
+
+_define_operators()
+
+
+def new_array(node: Node, *operands: object) -> Tracer:
+    """An array in memory of its own, which NumPy would lay out after the operands."""
+    ordered = len(node.shape) < 2 or all(
+        operand.layout >= Layout.ORDERED or operand.ndim < 2
+        for operand in operands
+        if isinstance(operand, Tracer)
+    )
+    return Tracer(Storage(node, contiguous=ordered))
+
+
+def new_result(node: Node, *operands: object) -> Tracer:
+    """Like `new_array`, but a NumPy scalar at rank 0, as from a ufunc or a reduction."""
+    result = new_array(node, *operands)
+    result.is_scalar = not node.shape
+    return result

@@ -1,0 +1,97 @@
+"""Conditions that are known only as the function runs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.dtypes import BOOL
+from looptc.graph.nodes import Node
+from looptc.graph.steps import Branch, Steps
+from looptc.symbolic.facts import ALWAYS, NEVER, Test
+
+# `and` multiplies the alternatives of its sides. Past this many, isl would gain little from them.
+_MAX_ALTERNATIVES = 16
+
+
+@dataclass(frozen=True)
+class Truth:
+    """A bool at rank 0, and a test of symbols that each outcome implies.
+
+    With no `data`, the two tests are each other's opposite, and so they are the condition.
+    """
+
+    data: Node | None
+    if_true: Test = ALWAYS
+    if_false: Test = ALWAYS
+
+    @staticmethod
+    def of(value: bool) -> Truth:
+        return Truth(None, ALWAYS, NEVER) if value else Truth(None, NEVER, ALWAYS)
+
+    @property
+    def node(self) -> Node:
+        if self.data is not None:
+            return self.data
+        builder = current().builder
+        zero = builder.size_value(0)
+        alternatives = [
+            [builder.elementwise("greater_equal", [builder.size_value(dim), zero], BOOL) for dim in dims]
+            for dims in self.if_true
+        ]
+        return _combined("bitwise_or", [_combined("bitwise_and", parts) for parts in alternatives])
+
+    def settled(self) -> bool | None:
+        """The outcome, if only one is possible here."""
+        shapes = current().shapes
+        for outcome, other in ((True, self.if_false), (False, self.if_true)):
+            if other == NEVER or (other != ALWAYS and not shapes.is_possible(other)):
+                return outcome
+        return None
+
+    def __invert__(self) -> Truth:
+        data = self.data and current().builder.elementwise("logical_not", [self.data], BOOL)
+        return Truth(data, self.if_false, self.if_true)
+
+    def __and__(self, other: Truth) -> Truth:
+        is_exact = self.data is None and other.data is None
+        if_true, if_false = both(self.if_true, other.if_true), either(self.if_false, other.if_false)
+        if is_exact and max(len(if_true), len(if_false)) <= _MAX_ALTERNATIVES:
+            return Truth(None, if_true, if_false)
+        return self.with_data(_combined("bitwise_and", [self.node, other.node]), other)
+
+    def __or__(self, other: Truth) -> Truth:
+        return ~(~self & ~other)
+
+    def with_data(self, node: Node, other: Truth) -> Truth:
+        """`self and other`, which `node` computes."""
+        tests = both(self.if_true, other.if_true), either(self.if_false, other.if_false)
+        return Truth(node, *(test if len(test) <= _MAX_ALTERNATIVES else ALWAYS for test in tests))
+
+    def branch(self, if_true: Steps, if_false: Steps) -> Steps:
+        if self.data is None:
+            return (Branch(self.if_true, if_true, if_false),)
+        # A side's subscripts may have been proved from its test, so the test must be there to see.
+        sides = [
+            steps if test == ALWAYS else (Branch(test, steps, ()),)
+            for test, steps in ((self.if_true, if_true), (self.if_false, if_false))
+        ]
+        return (Branch(self.data, *sides),)
+
+
+def both(left: Test, right: Test) -> Test:
+    return tuple((*first, *second) for first in left for second in right)
+
+
+def either(left: Test, right: Test) -> Test:
+    return ALWAYS if () in left or () in right else (*left, *right)
+
+
+def _combined(name: str, parts: list[Node]) -> Node:
+    builder = current().builder
+    if not parts:
+        return builder.literal(np.bool_(name == "bitwise_and"))
+    return reduce(lambda left, right: builder.elementwise(name, [left, right], BOOL), parts)

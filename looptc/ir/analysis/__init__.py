@@ -1,0 +1,1 @@
+"""Questions about a loop program, which change nothing."""

@@ -1,0 +1,36 @@
+"""Rough counts of scalar instructions, for deciding what is worth vectors and threads."""
+
+from __future__ import annotations
+
+from weakref import WeakKeyDictionary
+
+from looptc.graph.operations import PRIMITIVES
+from looptc.ir.loops import Block, Tree
+from looptc.ir.statements import Apply, subexpressions
+from looptc.symbolic.index import Index, total
+from looptc.symbolic.ranges import TYPICAL_SIZE
+
+# Work that takes about as long as handing some to a spinning thread and waiting for it.
+THREADED_WORK = 1 << 17
+
+_counts: WeakKeyDictionary[Block, int] = WeakKeyDictionary()
+
+
+def operations(block: Block) -> int:
+    """Instructions in one iteration, without loads and stores."""
+    if block not in _counts:
+        parts = subexpressions(block.statement.value)
+        count = sum(PRIMITIVES[part.name].cost for part in parts if isinstance(part, Apply))
+        _counts[block] = count + (block.reduction is not None)
+    return _counts[block]
+
+
+def work(tree: Tree) -> Index:
+    if isinstance(tree, Block):
+        return Index.of(operations(tree) + len(tree.accesses))
+    once = total(map(work, tree.body))
+    if tree.kind == "for":
+        return tree.extent * once
+    return once.substitute({tree.name: Index.of(TYPICAL_SIZE)}) * (
+        TYPICAL_SIZE if tree.kind == "while" else 1
+    )

@@ -1,0 +1,1 @@
+"""Loop generation: turns a loop tree into `for` and `if` statements."""

@@ -1,0 +1,1 @@
+"""Turns a graph and its fused groups into a loop program."""

@@ -1,0 +1,147 @@
+"""The loops and tests around a step, as the blocks inside it need to know them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+import islpy as isl
+
+from looptc.ir.loops import Loop
+from looptc.symbolic import polyhedra
+from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.dims import Dim, to_index
+from looptc.symbolic.index import Atom, Compound, Index, combine, maximum, minimum
+from looptc.symbolic.ranges import Ranges
+
+# The extent of a `while`. isl is told of no bound at all.
+UNBOUNDED = 1 << 62
+# Each minimum or maximum in a bound may double a domain's pieces, and each division adds a dimension.
+_MOST_PARTS = 4
+
+
+@dataclass(frozen=True)
+class Enclosure:
+    """`loops` have no bodies yet. `names` gives each counter's symbol as its loop's variable."""
+
+    shapes: Shapes
+    loops: tuple[Loop, ...] = ()
+    domain: isl.Set = field(default_factory=lambda: polyhedra.universe(0))
+    names: dict[str, Index] = field(default_factory=dict)
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        return tuple(loop.name for loop in self.loops)
+
+    def index(self, dim: Dim) -> Index:
+        return to_index(self.shapes.simplify(dim)).substitute(self.names)
+
+    def inside(self, loop: Loop, bounds: Iterable[Index], symbol: str | None = None) -> Enclosure:
+        names = self.names if symbol is None else {**self.names, symbol: Index.of(loop.name)}
+        return Enclosure(self.shapes, (*self.loops, loop), self.points([loop.name], bounds), names)
+
+    def restricted(self, points: isl.Set) -> Enclosure:
+        return replace(self, domain=points.coalesce())
+
+    def at(self, value: int) -> Enclosure:
+        """Where the innermost variable has that value."""
+        return replace(
+            self, domain=self.domain.fix_val(polyhedra.SET, len(self.loops) - 1, polyhedra.number(value))
+        )
+
+    def points(self, inner_axes: Sequence[str], bounds: Iterable[Index]) -> isl.Set:
+        """The iterations of the enclosing and the inner loops at which every bound is at least 0."""
+        axes = (*self.axes, *inner_axes)
+        points = self.domain.add_dims(polyhedra.SET, len(inner_axes))
+        plain = []
+        for bound in bounds:
+            if choice_in(bound, axes) is None:
+                plain.append(bound)
+            else:
+                points = points.intersect(_piecewise(bound, axes)).coalesce()
+        return points.intersect(polyhedra.where(plain, axes))
+
+    def is_exact(self, index: Index) -> bool:
+        """Whether isl can hold a bound with this in it, in a few pieces."""
+        if (
+            sum(not Index.of(part).variables.isdisjoint(self.axes) for part in set(index.compounds()))
+            > _MOST_PARTS
+        ):
+            return False
+        if index.variables.isdisjoint(self.axes):
+            return True
+        choice = choice_in(index, self.axes)
+        if choice is None:
+            return polyhedra.affine(index, self.axes) is not None
+        return all(map(self.is_exact, choice[1]))
+
+    def span(self, index: Index) -> tuple[Index, Index]:
+        """The least and the greatest value, in terms that no primitive can change: no "for" variables."""
+        ranges = {
+            loop.name: (loop.start, loop.start + loop.extent - 1) for loop in self.loops if loop.kind == "for"
+        }
+        return _span(index, ranges)
+
+    def room(self, extent: Index) -> Index:
+        """An extent that is enough in every iteration."""
+        highest = self.span(extent)[1]
+        return highest if highest is extent or self.is_nonnegative(highest) else maximum(highest, 0)
+
+    def is_nonnegative(self, index: Index) -> bool:
+        return Ranges({}, self.shapes.sizes).is_nonnegative(index)
+
+
+def choice_in(bound: Index, axes: Iterable[str]) -> tuple[bool, list[Index]] | None:
+    """If the bound has a min or max of the axes as a term: whether both sides must hold, and the sides."""
+    for monomial, factor in bound.ordered_terms():
+        atom = monomial[0] if len(monomial) == 1 else None
+        if (
+            isinstance(atom, Compound)
+            and atom.kind in ("min", "max")
+            and Index.of(atom).variables & set(axes)
+        ):
+            rest = bound - Index.of(atom) * factor
+            return (atom.kind == "min") == (factor > 0), [
+                rest + side * factor for side in (atom.left, atom.right)
+            ]
+    return None
+
+
+def _piecewise(bound: Index, axes: Sequence[str]) -> isl.Set:
+    choice = choice_in(bound, axes)
+    if choice is None:
+        return polyhedra.where([bound], axes)
+    left, right = (_piecewise(side, axes) for side in choice[1])
+    return left.intersect(right) if choice[0] else left.union(right)
+
+
+def _span(index: Index, ranges: dict[str, tuple[Index, Index]]) -> tuple[Index, Index]:
+    if index.variables.isdisjoint(ranges):
+        return index, index
+    low = high = Index.of(0)
+    for monomial, factor in index.terms.items():
+        least, most = reduce(
+            _product_span, (_atom_span(atom, ranges) for atom in monomial), (Index.of(factor),) * 2
+        )
+        low, high = low + least, high + most
+    return low, high
+
+
+def _product_span(left: tuple[Index, Index], right: tuple[Index, Index]) -> tuple[Index, Index]:
+    if left[0].constant is not None and left[0] == left[1]:
+        one, other = (left[0] * end for end in right)
+        return (one, other) if left[0].offset >= 0 else (other, one)
+    corners = [a * b for a in left for b in right]
+    return reduce(minimum, corners), reduce(maximum, corners)
+
+
+def _atom_span(atom: Atom, ranges: dict[str, tuple[Index, Index]]) -> tuple[Index, Index]:
+    if isinstance(atom, str):
+        return ranges.get(atom, (Index.of(atom),) * 2)
+    left, right = _span(atom.left, ranges), _span(atom.right, ranges)
+    if atom.kind == "%":
+        return Index.of(0), right[1] - 1
+    if atom.kind == "//" and right[0] != right[1]:
+        return minimum(left[0], 0), maximum(left[1], 0)
+    return combine(atom.kind, left[0], right[0]), combine(atom.kind, left[1], right[1])

@@ -1,0 +1,1 @@
+"""Functions from a loop program to a loop program."""

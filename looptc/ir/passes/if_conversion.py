@@ -1,0 +1,74 @@
+"""Turns a short branch on data into selects, which neither mispredict nor pin the loops around them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from looptc.ir.analysis.work import work
+from looptc.ir.loops import Block, Loop, LoopProgram, Tree
+from looptc.ir.lowering.segments import per_iteration
+from looptc.ir.statements import (
+    Apply,
+    Buffer,
+    Element,
+    Expression,
+    Holds,
+    Number,
+    Store,
+    neutral,
+    subexpressions,
+)
+from looptc.symbolic import polyhedra
+from looptc.symbolic.index import Index
+
+# A mispredicted branch costs about this many instructions, so both sides may take as many together.
+_MOST_WORK = 40
+
+
+def predicate_branches(program: LoopProgram) -> LoopProgram:
+    return replace(program, nests=tuple(_convert(nest, ()) for nest in program.nests))
+
+
+def _convert(trees: tuple[Tree, ...], outer: tuple[Loop, ...]) -> tuple[Tree, ...]:
+    result: list[Tree] = []
+    for tree in trees:
+        if isinstance(tree, Loop):
+            tree = replace(tree, body=_convert(tree.body, (*outer, tree)))
+            if outer and _is_short_branch(tree):
+                result += _selects(tree, outer)
+                continue
+        result.append(tree)
+    return tuple(result)
+
+
+def _is_short_branch(loop: Loop) -> bool:
+    """Stores are safe on either side, as a branch on data never helps to prove a subscript in range."""
+    stores = all(isinstance(tree, Block) and tree.target is not None for tree in loop.body[1:])
+    if loop.kind != "if" or not stores or work(loop).offset > _MOST_WORK:
+        return False
+    # A test of counters that isl was not given may well be what keeps a subscript in range.
+    return not all(isinstance(part, Holds | Apply) for part in subexpressions(loop.blocks[0].statement.value))
+
+
+def _selects(loop: Loop, outer: tuple[Loop, ...]) -> list[Tree]:
+    definition, *stores = loop.blocks
+    axes = definition.axes[:-1]
+    test = definition.statement.value
+    place = per_iteration(Buffer(loop.name, test.dtype, ()), outer)
+
+    def outside(block: Block, store: Store) -> Block:
+        domain = polyhedra.project(block.domain, block.axes, axes)
+        return Block(block.name, axes, domain, store, block.where)
+
+    blocks: list[Tree] = [outside(definition, Store(Element(place.buffer, place.locate(())), test))]
+    for block in stores:
+        store = block.statement
+        assert isinstance(store, Store)
+        idle: Expression = replace(store.target)
+        if store.reduction is not None:
+            idle = Number(neutral(store.reduction, store.target.dtype))
+        on_true = polyhedra.extremes(block.domain, Index.of(loop.name), block.axes) == (1, 1)
+        sides = (store.value, idle) if on_true else (idle, store.value)
+        value = Apply("where", (Element(place.buffer, place.locate(())), *sides), store.target.dtype)
+        blocks.append(outside(block, replace(store, value=value)))
+    return blocks

@@ -1,0 +1,31 @@
+"""Gives a local variable one copy for each iteration of the loops that carry no value in it.
+
+`s = 0; for k: s += ...; out[i] = s` then leaves the loop over `i` free of dependences.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+
+from looptc.ir.analysis.liveness import is_self_contained
+from looptc.ir.loops import Block, Loop, LoopProgram, paths
+from looptc.ir.lowering.segments import per_iteration, relocate
+from looptc.ir.statements import Buffer
+from looptc.symbolic import budgets
+
+
+def privatise(program: LoopProgram, variables: set[Buffer]) -> LoopProgram:
+    around: dict[Buffer, list[tuple[Loop, ...]]] = defaultdict(list)
+    for outer, tree in paths(program.trees):
+        for buffer in tree.buffers & variables if isinstance(tree, Block) else ():
+            around[buffer].append(outer)
+    places = {}
+    for buffer, outers in around.items():
+        common = [loops[0] for loops in zip(*outers, strict=False) if len(set(loops)) == 1]
+        for depth in range(len(common), 0, -1):
+            if budgets.proves(partial(is_self_contained, buffer, common[depth - 1].body, depth)):
+                places[buffer] = per_iteration(buffer, common[:depth])
+                break
+    return replace(program, nests=tuple(relocate(program.nests, places)))

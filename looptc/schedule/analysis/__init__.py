@@ -1,0 +1,1 @@
+"""What both automatic schedulers find out about a nest."""

@@ -1,0 +1,81 @@
+"""Copies a contraction's operands into the order in which its register tile reads them."""
+
+from __future__ import annotations
+
+from looptc.ir.statements import Element, loads
+from looptc.schedule.cpu.contractions import Contraction
+from looptc.schedule.cpu.survey import Survey
+
+# With fewer rows than this to share it, the copy is a good part of the time, and is worth more code.
+_FEW_ROWS = 128
+# Rows of an operand that are copied together. Memory serves them side by side, and they fill whole lines.
+_COLUMN_TERMS_TOGETHER = 4
+_ROW_TERMS_TOGETHER = 8
+# Rows at a stride that fits this many in L1 spread over its sets.
+_L1_ROWS = 32
+
+
+def pack_columns(survey: Survey, product: Contraction, row: str, panel: str, lane: str) -> list[str]:
+    """Copies the column operand into panels, before the loop `row`. Returns the loops still to be done."""
+    steps, name, buffer = survey.steps, product.block.name, product.along.buffer
+    walked = _walked(survey, product, product.along, lane)
+    around = survey.draft.path(row)[:-1]
+
+    def pack(depth: int) -> str:
+        outside = [loop.name for loop in around[:depth]]
+        layout = [*(axis for axis in walked if axis not in (*outside, lane)), lane]
+        return steps.cache_read(name, buffer.name, outside[-1] if outside else None, layout)
+
+    def pack_while_compiling() -> str:
+        steps.precompute(pack(0))
+        return name
+
+    if buffer.role == "constant" and survey.succeeds(pack_while_compiling):
+        return []
+    depth = len(around)
+    # The strips of a fused nest are too short to repay a copy each.
+    for position, loop in reversed(list(enumerate(around))):
+        if any(block.target and block.target.buffer is buffer for block in loop.blocks):
+            break
+        if loop.name not in walked and loop.name in product.across.variables and len(loop.body) > 1:
+            depth = position
+    loops = steps.loops(pack(depth))[depth:]
+    stride = survey.step(product.along, product.columns.name)
+    if stride != 1:
+        is_compact = 0 < (stride or 0) * buffer.dtype.itemsize * _L1_ROWS <= survey.cpu.l1_bytes
+        if not (is_compact and len(loops) > 2 and survey.step(product.along, product.reduced[-1].name) == 1):
+            return loops[:1]
+        # The rows of a panel stay in L1, so the smallest transposes will do, which are quick to compile.
+        steps.unroll(loops[-2], jam=_COLUMN_TERMS_TOGETHER)
+        steps.vectorize(loops[-1], survey.register_lanes([product.block]))
+        return []
+    # The copy goes along the operand's rows, and so serves all panels at once.
+    inside = [axis for axis in walked if axis != lane]
+    panels = loops.pop(inside.index(panel) - len(inside) - 1)
+    *terms, lanes = loops
+    survey.arrange([*terms, panels, lanes])
+    if terms and depth == len(around) and survey.trips(product.rows) < _FEW_ROWS:
+        steps.unroll(terms[-1], jam=_COLUMN_TERMS_TOGETHER)
+    steps.vectorize(lanes, survey.trips(survey.loop(lanes)))
+    return []
+
+
+def pack_rows(survey: Survey, product: Contraction, tile: str, row: str) -> None:
+    """Copies a transposed row operand, so that each tile finds its terms one after another."""
+    steps, around = survey.steps, [loop.name for loop in survey.draft.path(tile)[:-1]]
+    walked = _walked(survey, product, product.across, row)
+    layout = [tile, *(axis for axis in walked if axis not in (*around, tile, row)), row]
+    copy = steps.cache_read(
+        product.block.name, product.across.buffer.name, around[-1] if around else None, layout
+    )
+    tiles, *terms, rows = steps.loops(copy)[len(around) :]
+    survey.arrange([*terms, tiles, rows])
+    steps.unroll(terms[-1], jam=_ROW_TERMS_TOGETHER)
+    steps.vectorize(rows, survey.trips(survey.loop(rows)))
+
+
+def _walked(survey: Survey, product: Contraction, operand: Element, loop: str) -> list[str]:
+    """The block's loops that the operand's read along `loop` moves with."""
+    block = survey.draft.block(product.block.name)
+    read = next(r for r in loads(block.statement) if r.buffer is operand.buffer and loop in r.variables)
+    return [axis for axis in block.axes if axis in read.variables]

@@ -1,0 +1,120 @@
+"""Divides each nest among threads. The division never depends on how many threads there are."""
+
+from __future__ import annotations
+
+from looptc.ir.analysis.work import THREADED_WORK, work
+from looptc.ir.loops import Loop, paths
+from looptc.schedule.analysis.survey import even_factor, loop_names
+from looptc.schedule.cpu.survey import Survey
+from looptc.schedule.cpu.vectorisation import use_vectors
+
+_TASK_WORK = THREADED_WORK // 2
+# Enough tasks to keep many cores busy, and the fewest that are worth preferring to an inner loop's.
+_PLENTY_OF_TASKS = 256
+_FEWEST_TASKS = 8
+# Work beside which the divisions that find a task's place in nested loops do not count.
+_SMALLEST_SHARE = 1 << 12
+# A task of a reduction covers this many iterations at least, so that merging the partial results is cheap.
+# It covers more if that still leaves some tasks, and more again if it is part of a matrix product.
+_SHORTEST_PARTIAL = 16
+_LONG_PARTIAL = 64
+_SHORTEST_PRODUCT = 128
+_SOME_TASKS = 16
+# Tasks beyond those are made only while all their partial results fit in this.
+_PARTIAL_BYTES = 1 << 18
+
+
+def use_threads(survey: Survey, name: str) -> bool:
+    """Returns whether anything inside the loop now runs on threads."""
+    band = survey.loop(name).band
+    if any(isinstance(tree, Loop) and tree.marks.parallel for _, tree in paths(band[:1])):
+        return True
+    total = work(band[0])
+    if total.constant is not None and total.offset < THREADED_WORK:
+        return False
+    independent: list[Loop] = []
+    tasks = 1
+    for loop in band:
+        # A symbolic loop may turn out to run once, so any loop of large iterations inside it is shared too.
+        in_doubt = any(outer.extent.constant is None for outer in independent) and not loop.marks.in_step
+        is_wanted = in_doubt and survey.estimate(work(loop)) >= _SMALLEST_SHARE * survey.trips(loop)
+        if (tasks >= _PLENTY_OF_TASKS and not is_wanted) or survey.dependence(loop.name) != "none":
+            break
+        independent.append(loop)
+        tasks *= -(-survey.trips(loop) // (_task_size(survey, loop) if loop.marks.in_step else 1))
+        if loop.marks.in_step:
+            break
+    if tasks < _FEWEST_TASKS and _use_threads_inside(survey, band, independent):
+        return True
+    return bool(independent and survey.succeeds(lambda: _mark(survey, independent)))
+
+
+def _mark(survey: Survey, loops: list[Loop]) -> list[Loop]:
+    for loop in loops:
+        if not loop.marks.in_step:
+            survey.steps.parallel(loop.name)
+        elif loop.extent.constant is None or survey.trips(loop) > _task_size(survey, loop):
+            survey.steps.parallel(survey.steps.split(loop.name, _task_size(survey, loop))[0])
+    return loops
+
+
+def _use_threads_inside(survey: Survey, band: list[Loop], independent: list[Loop]) -> bool:
+    if independent and independent[-1].marks.in_step:
+        return False
+    if len(independent) < len(band):
+        loop = band[len(independent)]
+        if survey.dependence(loop.name) == "reduction" and survey.succeeds(
+            lambda: _reduce_in_two_stages(survey, loop)
+        ):
+            return True
+        if loop.marks.in_step:
+            return False
+    else:
+        loop = band[-1]
+    return any([use_threads(survey, inner) for inner in loop_names(loop.body)])  # noqa: C419 (all must run)
+
+
+def _task_size(survey: Survey, loop: Loop, shortest: int = 1) -> int:
+    iteration_work = max(1, survey.estimate(work(loop)) // survey.trips(loop))
+    wanted = max(shortest, _TASK_WORK // iteration_work)
+    return even_factor(loop.extent, wanted, loop.marks.lanes * loop.marks.jam)
+
+
+def _reduce_in_two_stages(survey: Survey, loop: Loop) -> str | None:
+    targets = [block.target for block in loop.blocks if block.reduction and block.target]
+    keeps_rows = any(loop.name not in t.variables and not loop.names.isdisjoint(t.variables) for t in targets)
+    rows = min(_LONG_PARTIAL, max(_SHORTEST_PARTIAL, survey.trips(loop) // _SOME_TASKS))
+    shortest = survey.trips(loop) // _PLENTY_OF_TASKS
+    if keeps_rows:
+        row_bytes = sum(
+            survey.estimate(target.buffer.bytes) for target in targets if loop.name not in target.variables
+        )
+        row_bytes //= survey.trips(*survey.draft.around(loop))
+        most = max(_SOME_TASKS, _PARTIAL_BYTES // max(1, row_bytes))
+        shortest = max(shortest, rows, survey.trips(loop) // most)
+    inner = [tree for _, tree in paths(loop.body) if isinstance(tree, Loop)]
+    if keeps_rows and any(tree.marks.jam > 1 for tree in inner):
+        # An iteration is a whole block of a product's sum, and each partial result is a matrix.
+        terms = survey.trips(*(tree for tree in inner if all(tree.name not in t.variables for t in targets)))
+        shortest = max(-(-_SHORTEST_PRODUCT // terms), -(-survey.trips(loop) // _SOME_TASKS))
+    size = _task_size(survey, loop, shortest)
+    if loop.extent.constant is not None and survey.trips(loop) < 2 * size:
+        return None
+    tasks = loop.name if size == 1 else survey.steps.split(loop.name, size)[0]
+    rounds, tasks = survey.in_rounds(tasks, _PARTIAL_BYTES, _PLENTY_OF_TASKS // 4)
+    survey.rounds.update([rounds] if rounds else [])
+    *outer, _ = survey.draft.path(tasks)
+
+    def siblings() -> list[str]:
+        return loop_names(survey.loop(outer[-1].name).body) if outer else survey.top_loops()
+
+    before = siblings()
+    survey.merges.update(
+        b.name for b in loop.blocks if b.reduction and b.target and loop.name not in b.target.variables
+    )
+    survey.steps.rfactor(tasks)
+    survey.steps.parallel(tasks)
+    starts = [name for name in loop_names(survey.loop(tasks).body) if name not in loop.names][:-1]
+    for new in (*starts, *(name for name in siblings() if name not in before)):
+        use_vectors(survey, new)
+    return tasks

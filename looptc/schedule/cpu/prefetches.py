@@ -1,0 +1,51 @@
+"""Overlaps a row-by-row nest's memory traffic with its arithmetic.
+
+Such a nest reads a row, works on it in cache, and writes it, so memory and the vector units take
+turns. Fetching the next row during the slowest loop keeps both busy.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from math import inf
+
+from looptc.ir.analysis.work import operations, work
+from looptc.ir.loops import Loop, paths
+from looptc.schedule.analysis.survey import loop_names
+from looptc.schedule.cpu.survey import Survey
+
+# A loop with this much arithmetic hides the fetch of a result's lines. Otherwise they are better streamed.
+_HIDING_OPERATIONS = 12
+
+
+def prefetch_rows(survey: Survey, name: str) -> None:
+    rows = survey.loop(name).band[-1]
+    passes = [tree for tree in rows.body if isinstance(tree, Loop)]
+    if any(loop.marks.in_step for loop in survey.draft.path(rows.name)):
+        return
+    if len(passes) < 2:
+        for inner in loop_names(rows.body):
+            prefetch_rows(survey, inner)
+        return
+    inside = [loop for _, loop in paths(passes) if isinstance(loop, Loop)]
+    if any(loop.is_pinned or loop.marks.jam > 1 or loop.marks.parallel for loop in inside):
+        return
+    slowest = max(passes, key=lambda loop: survey.estimate(work(loop)))
+    vectors = [loop for _, loop in paths([slowest]) if isinstance(loop, Loop) and loop.marks.lanes > 1]
+    if len(vectors) != 1 or len(vectors[0].names) > 1:
+        return
+    walked = {
+        access.element.buffer: access.element
+        for block in (block for loop in passes for block in loop.blocks)
+        for access in block.accesses
+        if rows.name in access.element.variables and survey.step(access.element, block.axes[-1]) == 1
+    }
+    is_light = sum(map(operations, slowest.blocks)) < _HIDING_OPERATIONS
+    streamed_bytes = survey.cpu.streamed_bytes or inf
+    for buffer, element in walked.items():
+        row_bytes = survey.estimate(element.address.slope(rows.name) or buffer.bytes)
+        if is_light and buffer.role == "output" and survey.estimate(buffer.bytes) >= streamed_bytes:
+            continue
+        is_large = survey.estimate(buffer.bytes) > 2 * survey.cpu.l2_bytes
+        if buffer.role != "temporary" and is_large and row_bytes <= survey.cpu.l2_bytes // 4:
+            survey.attempt(partial(survey.steps.prefetch, buffer.name, vectors[0].name, rows.name))

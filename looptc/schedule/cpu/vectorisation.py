@@ -1,0 +1,196 @@
+"""Puts one loop around every block into vector lanes."""
+
+from __future__ import annotations
+
+from looptc.ir.analysis.work import operations
+from looptc.ir.loops import Block, Loop, paths
+from looptc.schedule.analysis.survey import even_factor, loop_names
+from looptc.schedule.cpu.lane_costs import best_lanes, interleaving
+from looptc.schedule.cpu.microkernel import tile_contraction
+from looptc.schedule.cpu.shared_vectors import FEWEST_GROUPS, STRIP_VECTORS
+from looptc.schedule.cpu.survey import Survey
+from looptc.symbolic.index import Index
+from looptc.targets.cpu import CACHE_LINE, SHUFFLED_STEP
+
+# Registers' worth of lanes by the body's size: enough independent chains to hide latency, without spills.
+_REGISTERS_BY_OPERATIONS = ((32, 4), (160, 2))
+# With more loads than this the body has independent work enough, and a wider one would only spill.
+_MOST_ACCESSES_WHEN_WIDE = 12
+# The hardware prefetches about this many rows that are read side by side.
+_MOST_STREAMS = 16
+# A row of accumulators this long stays in L1.
+_ACCUMULATOR_ROW = 2048
+_MOST_TRANSPOSED_ROWS = 16
+# The side of a tile of pixels that is turned, whose rows stay in L1.
+_TURNED_TILE = 64
+
+
+def use_vectors(survey: Survey, name: str) -> None:
+    band = survey.loop(name).band
+    if survey.is_settled(name) or any(loop.marks.in_step for loop in survey.draft.path(band[-1].name)):
+        return
+    parts = survey.attempt(lambda: tile_contraction(survey, name))
+    if parts is None and (choice := best_lanes(survey, band[0])[1]) is not None:
+        parts = survey.attempt(lambda: _vectorise(survey, band, choice))
+    if parts is None:
+        parts = survey.attempt(lambda: _separate(survey, band[-1]))
+    for part in loop_names(band[-1].body) if parts is None else parts:
+        use_vectors(survey, part)
+
+
+def _separate(survey: Survey, loop: Loop) -> list[str] | None:
+    """Cuts an innermost loop whose statements feed each other from one iteration to a later one."""
+    if len(loop.body) < 2 or len(loop.names) > 1 or survey.dependence(loop.name) != "other":
+        return None
+    name, is_long = loop.name, loop.extent.constant is None or loop.extent.offset > 2 * _ACCUMULATOR_ROW
+    if is_long and any(survey.draft.is_local(buffer, name) for buffer in loop.buffers):
+        # A local that passes from one part to the next needs an element for each iteration.
+        name = survey.steps.split(name, _ACCUMULATOR_ROW)[1]
+    parts = survey.separate(name)
+    return parts if len(parts) > 1 and any(survey.dependence(part) != "other" for part in parts) else None
+
+
+def _vectorise(survey: Survey, band: list[Loop], loop: Loop) -> list[str]:
+    """Returns the loops that are still to be done."""
+    steps, register = survey.steps, survey.register_lanes(loop.blocks)
+    others = [other.name for other in band if other is not loop]
+    if _walks_columns(survey, band, loop) and (
+        parts := survey.attempt(lambda: _by_rows(survey, others, loop))
+    ):
+        return parts
+    partner, partners = _transposed_partner(survey, band, loop), _interleaved_partners(survey, band, loop)
+    if partner is not None and not partners:
+        if survey.trips(partner) > SHUFFLED_STEP:
+            _transpose_tiles(survey, others, loop, partner)
+            return []
+        partners = [partner]
+    size = sum(map(operations, loop.blocks))
+    registers = next((count for most, count in _REGISTERS_BY_OPERATIONS if size <= most), 1)
+    if partners:
+        others, loop = _around_partners(survey, band, loop, partners)
+    survey.arrange([*others, loop.name])
+    inner = [tree for _, tree in paths(band[-1].body) if isinstance(tree, Loop) and not tree.is_pinned]
+    for one in partners:
+        steps.unroll(one.name, jam=survey.trips(one))
+    accesses = {(a.element.buffer, a.element.address) for block in loop.blocks for a in block.accesses}
+    if partners or len(inner) > 1:
+        registers = 1
+    elif inner or len(accesses) > _MOST_ACCESSES_WHEN_WIDE:
+        registers = min(registers, 2)
+    if not partners and not inner and (rows := _stencil_rows(survey, band, loop)) is not None:
+        survey.arrange([*(other for other in others if other != rows.name), rows.name, loop.name])
+        steps.unroll(rows.name, jam=survey.preferences.stencil_rows)
+        registers = 1
+    registers = survey.preferences.registers or registers
+    for short in inner:
+        if 1 < (short.extent.constant or 0) <= SHUFFLED_STEP and len(short.names) == 1:
+            jammed = survey.dependence(short.name) != "other"
+            steps.unroll(short.name, jam=short.extent.offset if jammed else None)
+    steps.vectorize(loop.name, register * min(registers, -(-survey.trips(loop) // register)))
+    return []
+
+
+def _around_partners(
+    survey: Survey, band: list[Loop], loop: Loop, partners: list[Loop]
+) -> tuple[list[str], Loop]:
+    """The loops to go around the vector loop, the partners innermost, and what is left of the vector loop."""
+    steps, outer = survey.steps, [other for other in band if other is not loop and other not in partners]
+    order, lanes = [other.name for other in outer], survey.register_lanes(loop.blocks)
+    run = survey.trips(*partners)
+    crossing = [
+        other
+        for element in (access.element for block in loop.blocks for access in block.accesses)
+        if loop.name in element.variables and survey.step(element, loop.name) not in range(-run, run + 1)
+        for other in outer
+        if survey.step(element, other.name) in (run, -run)
+    ]
+    name = loop.name
+    if crossing and len(band[-1].names) == 1 and survey.trips(loop) > 2 * _TURNED_TILE:
+        # Each lane is in a cache line of its own, which the crossing loop's next iterations read on.
+        tiles, rows = steps.split(crossing[0].name, _TURNED_TILE)
+        strips, name = steps.split(name, even_factor(loop.extent, _TURNED_TILE, lanes))
+        order = [*(other for other in order if other != crossing[0].name), tiles, strips, rows]
+    elif survey.trips(*outer) < FEWEST_GROUPS and survey.trips(loop) > 2 * STRIP_VECTORS * lanes:
+        # Threads cannot start inside the partners' copies.
+        strips, name = steps.split(name, even_factor(loop.extent, STRIP_VECTORS * lanes, lanes))
+        order.append(strips)
+    return [*order, *(one.name for one in partners)], survey.loop(name)
+
+
+def _stencil_rows(survey: Survey, band: list[Loop], loop: Loop) -> Loop | None:
+    """The loop along which neighbouring iterations load the same vectors, if they can go together."""
+    reads = [access.element for block in loop.blocks for access in block.accesses if not access.writes]
+    places = {(read.buffer, read.address) for read in reads}
+    for other in reversed(band):
+        if other is loop or survey.trips(other) < 2 * survey.preferences.stencil_rows:
+            continue
+        step = {other.name: Index.of(other.name) + 1}
+        shared = sum((b, at.substitute(step)) in places for b, at in places if other.name in at.variables)
+        if 3 * shared >= len(places) > 0 and all(survey.dependence(one.name) == "none" for one in band):
+            return other
+    return None
+
+
+def _by_rows(survey: Survey, others: list[str], loop: Loop) -> list[str]:
+    survey.arrange([*others, loop.name])
+    name = loop.name
+    if survey.trips(loop) > _ACCUMULATOR_ROW:
+        width = even_factor(loop.extent, _ACCUMULATOR_ROW, 4 * survey.register_lanes(loop.blocks))
+        name = survey.steps.split(name, width)[1]
+    return survey.distribute(name)
+
+
+def _transpose_tiles(survey: Survey, others: list[str], loop: Loop, partner: Loop) -> None:
+    steps, register = survey.steps, survey.register_lanes(loop.blocks)
+    itemsize = survey.cpu.vector_bytes // register
+    line, tile = CACHE_LINE // itemsize, survey.preferences.transposed_tile_bytes // itemsize
+    rows, columns = (steps.split(one.name, even_factor(one.extent, tile, line)) for one in (partner, loop))
+    rest = [other for other in others if other != partner.name]
+    survey.arrange([*rest, rows[0], columns[0], rows[1], columns[1]])
+    ragged = partner.extent.constant is None or partner.extent.offset % line
+    # Every copy of a ragged tile has a masked tail to compile, so it takes fewer rows at a time.
+    steps.unroll(rows[1], jam=min(line, _MOST_TRANSPOSED_ROWS // (2 if ragged and itemsize > 1 else 1)))
+    steps.vectorize(columns[1], min(register, 16))
+
+
+def _walks_columns(survey: Survey, band: list[Loop], loop: Loop) -> bool:
+    """Whether, in lanes, the inner loops would run down the columns of an array that lies in rows."""
+    if len(band[-1].body) == 1:
+        return False
+    for inner, block in paths(band[-1].body):
+        for access in block.accesses if isinstance(block, Block) else ():
+            rows = [other for other in inner if other.name in access.element.variables]
+            if (
+                survey.trips(*rows) > _MOST_STREAMS
+                and survey.step(access.element, loop.name) in (1, -1)
+                and not survey.draft.is_local(access.element.buffer, band[0].name)
+            ):
+                return True
+    return False
+
+
+def _interleaved_partners(survey: Survey, band: list[Loop], loop: Loop) -> list[Loop]:
+    """Short loops of the band, outermost first, whose iterations fill the gaps of a strided access."""
+    for inner, block in paths(band[-1].body):
+        # A write gains most, and comes last.
+        for access in reversed(block.accesses) if isinstance(block, Block) else ():
+            step = survey.step(access.element, loop.name) or 0
+            found = [one for one in interleaving(survey, access.element, step, band, inner) if one in band]
+            if found and all(survey.dependence(one.name) == "none" for one in band):
+                return found[::-1]
+    return []
+
+
+def _transposed_partner(survey: Survey, band: list[Loop], loop: Loop) -> Loop | None:
+    """Another loop of the band, along which an access that is strided in the lanes is contiguous."""
+    if len(band[-1].names) > 1:
+        return None
+    for access in (access for block in loop.blocks for access in block.accesses):
+        if access.element.is_gather or survey.step(access.element, loop.name) in (0, 1, -1):
+            continue
+        for other in band:
+            contiguous = other is not loop and survey.step(access.element, other.name) == 1
+            fixed_if_short = other.extent.constant is not None or survey.trips(other) > SHUFFLED_STEP
+            if contiguous and fixed_if_short and all(survey.dependence(o.name) != "other" for o in band):
+                return other
+    return None

@@ -1,0 +1,113 @@
+"""Matrix products: tiles of both operands in shared memory, and a tile of results in each thread."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from looptc.ir.loops import Block, Loop
+from looptc.schedule.analysis.survey import loop_names
+from looptc.schedule.gpu.binding import bind_grid, fused, spread_tile
+from looptc.schedule.gpu.contractions import products_in
+from looptc.schedule.gpu.partials import partial_results
+from looptc.schedule.gpu.survey import (
+    PLENTY_OF_BLOCKS,
+    GpuSurvey,
+    holds_bound,
+    names_of,
+    power_of_two,
+)
+from looptc.schedule.gpu.tilings import (
+    LONGEST_CHAIN,
+    choose_tiling,
+    count_blocks,
+    deal_results,
+    needs_chains,
+    operands_of,
+)
+from looptc.schedule.legality.pinned import holds_pinned
+
+
+def tile_product(survey: GpuSurvey, name: str) -> str | None:
+    steps, band = survey.steps, survey.independent(name)
+    products = products_in(survey, band[0])
+    if len(products) != 1 or holds_pinned(band[0]):
+        return None
+    product, streams = products[0], survey.streams(band[0])
+    block, sides = product.block, [product.rows, product.columns]
+    sums = [tree for tree in band[-1].body if isinstance(tree, Loop)]
+    if sums != product.reduced[:1] or sums[0].band != product.reduced or len(sums[0].blocks) > 1:
+        return None
+    if not {*product.rows, *product.columns} <= {*band} or survey.dependence(sums[0].name) != "reduction":
+        return None
+    written = [stream for stream in streams if stream.writes]
+    sides.sort(key=lambda side: -min(survey.traffic(written, loop) for loop in side))
+    batch = [loop.name for loop in band if loop not in (*sides[0], *sides[1])]
+    survey.arrange([*batch, *names_of([*sides[0], *sides[1]])])
+    (*more_rows, rows), (*more_columns, columns) = (_as_one(survey, side) for side in sides)
+    *slower, terms = _as_one(survey, product.reduced)
+    batch += [*more_rows, *more_columns]
+    survey.arrange([*batch, rows, columns])
+
+    tiling = choose_tiling(survey, survey.draft.block(block.name), batch, rows, columns, terms)
+    length, chain = survey.trips(*product.reduced), LONGEST_CHAIN
+    tiles = count_blocks(survey, batch, rows, columns, tiling.height, tiling.width)
+    if tiles * 2 <= PLENTY_OF_BLOCKS and length >= 4 * chain and not slower:
+        # Too few tiles for the card: the sum itself is divided among blocks.
+        chunks = steps.split(terms, chain * power_of_two(length * tiles // chain // (4 * PLENTY_OF_BLOCKS)))[
+            0
+        ]
+        partial_results(survey, chunks)
+        survey.arrange([chunks, *batch, rows, columns])
+        return chunks
+
+    *grid, rows, columns = steps.tile([rows, columns], [tiling.height, tiling.width])
+    target = survey.draft.block(block.name).target
+    assert target is not None
+    # A temporary that is subscripted by the quotients of a fused loop would not shrink to a tile.
+    if not survey.draft.is_local(target.buffer, columns) or any(at.compounds() for at in target.indices):
+        _accumulate_in_registers(survey, block, columns)
+    slabs, terms = steps.split(terms, tiling.depth)
+    survey.arrange([*slower, slabs, rows, columns, terms])
+    for read in operands_of(survey.draft.block(block.name), rows, columns, terms):
+        side = rows if rows in read.variables else columns
+        # Tensor cores take their operands as they lie. Other threads load a vector of rows or columns.
+        keeps_rows = tiling.uses_mma and read.address.slope(side) != read.dtype.itemsize
+        layout = [side, terms] if keeps_rows else [terms, side]
+        survey.tries(steps.cache_read, block.name, read.buffer.name, slabs, layout)
+    copies = loop_names(survey.loop(slabs).body)[:-1]
+    if needs_chains(survey, block, product.reduced):
+        steps.rfactor(slower[-1] if slower else steps.split(slabs, chain // tiling.depth)[0], at_once=True)
+    for copy in copies:
+        spread_tile(survey, copy, tiling.threads)
+    for nest in _result_nests(survey.loop(grid[-1])):
+        deal_results(survey, nest, tiling, terms if nest.name == rows else None)
+    survey.tiled.update(inner.name for inner in survey.loop(grid[-1]).blocks)
+    return bind_grid(survey, [*batch, *grid])
+
+
+def _as_one(survey: GpuSurvey, loops: Sequence[Loop]) -> list[str]:
+    """The nested loops fused, or else in an order that ends with the longest."""
+    if all(loop.extent.constant is not None for loop in loops):
+        return fused(survey, names_of(loops))
+    order = names_of(sorted(loops, key=survey.trips))
+    survey.arrange(order)
+    return order
+
+
+def _accumulate_in_registers(survey: GpuSurvey, block: Block, columns: str) -> None:
+    """The target's start then comes right before its one update, so that the two become one store."""
+    back = survey.steps.cache_write(block.name, at=columns)
+    for tree in survey.loop(columns).body:
+        if isinstance(tree, Loop):
+            break
+        if tree.target and block.target and tree.target.buffer is block.target.buffer:
+            survey.tries(survey.steps.move, tree.name, before=back)
+
+
+def _result_nests(loop: Loop) -> list[Loop]:
+    """The nests over a block's rows and columns, among the loops over slabs."""
+    found = []
+    for tree in loop.body:
+        if isinstance(tree, Loop) and not tree.marks.bound:
+            found += _result_nests(tree) if holds_bound(tree) else [tree]
+    return found

@@ -1,0 +1,1 @@
+"""What primitives are written with: the draft that they edit, and the checks that refuse them."""

@@ -1,0 +1,60 @@
+"""Temporaries that a loop reuses. Each iteration may as well have its own, which removes their conflicts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from looptc.ir.analysis.dependences import carried, shared_depth
+from looptc.ir.analysis.liveness import is_self_contained
+from looptc.ir.loops import Block, Loop
+from looptc.ir.statements import Buffer, Element, Expression, rewrite
+from looptc.schedule.legality.draft import Draft
+from looptc.schedule.legality.extents import has_fixed_range, trips
+from looptc.schedule.legality.refusals import Witness
+from looptc.symbolic.index import Index
+
+
+def is_private(draft: Draft, buffer: Buffer, name: str) -> bool:
+    """Whether no value gets into or out of an iteration of the loop through the buffer."""
+    path = draft.path(name)
+    return draft.is_local(buffer, name) and is_self_contained(buffer, path[-1].body, len(path))
+
+
+def private_loops(draft: Draft, buffer: Buffer, users: Sequence[Block]) -> list[Loop]:
+    """The loops, from the outermost on, to whose iterations the temporary is private."""
+    loops = draft.around(users[0])[: min(shared_depth(users[0], user) for user in users)]
+    while loops and not is_self_contained(buffer, loops[-1].body, len(loops)):
+        loops.pop()
+    return loops
+
+
+def expanded(draft: Draft, witness: Witness) -> Draft | None:
+    """The draft with a dimension for each loop that merely reuses the witness's buffer, if that helps."""
+    buffer = witness.conflict.first_access.element.buffer
+    users = draft.users(buffer)
+    if buffer.role != "temporary" or not users:
+        return None
+    path = private_loops(draft, buffer, users)
+    if list(witness.first.values())[: len(path)] == list(witness.second.values())[: len(path)]:
+        return None
+    loops = [
+        loop
+        for depth, loop in enumerate(path)
+        if has_fixed_range(loop, path) and any(carried(users, depth, buffer))
+    ]
+    if not loops:
+        return None
+    wide = replace(buffer, shape=(*(trips(draft, loop) for loop in loops), *buffer.shape))
+    leading = tuple(Index.of(loop.name) - loop.start for loop in loops)
+
+    def widen(part: Expression) -> Expression:
+        if isinstance(part, Element) and part.buffer is buffer:
+            return Element(wide, (*leading, *part.subscripts), part.guard)
+        return part
+
+    result = draft.copy()
+    result.change_blocks({user: [replace(user, statement=rewrite(user.statement, widen))] for user in users})
+    if buffer in result.privatised:
+        result.privatised |= {wide}
+    return result

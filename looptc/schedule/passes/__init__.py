@@ -1,0 +1,1 @@
+"""The passes that both automatic schedulers use."""

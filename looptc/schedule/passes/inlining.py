@@ -1,0 +1,41 @@
+"""Inlines the user's named intermediates where storing them would cost more than computing them again."""
+
+from __future__ import annotations
+
+from functools import partial
+from math import prod
+
+from looptc.fusion.policy import CPU_POLICY
+from looptc.ir.analysis.work import operations
+from looptc.ir.loops import Block
+from looptc.schedule.analysis.survey import LoopSurvey
+
+
+def inline_cheap_blocks(survey: LoopSurvey, names: list[str]) -> None:
+    for name in names:
+        if name in survey.steps.blocks and _is_cheap(survey, survey.draft.block(name)):
+            survey.succeeds(partial(_inline, survey, name))
+
+
+def _inline(survey: LoopSurvey, name: str) -> str:
+    survey.steps.inline(name)
+    return name
+
+
+def _is_cheap(survey: LoopSurvey, block: Block) -> bool:
+    if block.target is None or block.reduction or block.target.buffer.role != "temporary":
+        return False
+
+    def iterations(one: Block) -> int:
+        return prod(survey.trips(loop) for loop in survey.draft.around(one))
+
+    buffer = block.target.buffer
+    reads = sum(
+        iterations(user)
+        for user in survey.draft.users(buffer)
+        for access in user.accesses
+        if access.element.buffer is buffer and not access.writes
+    )
+    repeats = reads / iterations(block) - 1
+    # Rows that go through a stencil together share much of what is repeated, hence twice fusion's budget.
+    return repeats * (operations(block) + len(block.accesses) - 1) <= 2 * CPU_POLICY.recompute_budget

@@ -1,0 +1,1 @@
+"""The checked loop transformations. `schedule/steps.py` makes each a method."""

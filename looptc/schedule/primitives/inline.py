@@ -1,0 +1,96 @@
+"""Replaces the reads of a temporary by the expression that it was computed from."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+
+import islpy as isl
+
+from looptc.errors import ScheduleError, explain
+from looptc.ir.analysis.dependences import Conflict, conflicts
+from looptc.ir.analysis.liveness import is_self_contained
+from looptc.ir.loops import Block, Nest, blocks_in
+from looptc.ir.statements import Element, Expression, loads, rewrite, substitute
+from looptc.schedule.legality.draft import Draft
+from looptc.schedule.legality.order import precedes
+from looptc.schedule.legality.privacy import private_loops
+from looptc.schedule.legality.producers import Production, drop_dead_fill, production, settled_span
+from looptc.schedule.legality.refusals import forbid
+from looptc.schedule.primitives.marks import check_marks_near
+from looptc.symbolic import polyhedra
+from looptc.symbolic.index import Index
+
+
+def inline(draft: Draft, name: str) -> None:
+    name = drop_dead_fill(draft, name)
+    block, action = draft.block(name), f"inline block `{name}`"
+    made = production(draft, block, action)
+    buffer = made.buffer
+
+    def refuse(reason: str) -> ScheduleError:
+        advice = "`compute_at` brings a block close to its readers, and keeps a small buffer."
+        return ScheduleError(explain(f"cannot {action}: {reason}", advice, block.where))
+
+    depth = len(private_loops(draft, buffer, made.users))
+    if len(made.writers) > 1 or block.reduction:
+        raise refuse(f"an element of `{buffer.name}` takes more than one statement to compute")
+    if not depth and not is_self_contained(buffer, draft.program.trees, 0):
+        raise refuse(f"it may not compute all that is read of `{buffer.name}`")
+    if any(read.buffer is buffer and read.is_gather for r in made.readers for read in loads(r.statement)):
+        raise refuse(f"`{buffer.name}` is read at subscripts that are data")
+    crossed = [loop for reader in made.readers for loop in draft.around(reader)[depth:]]
+    span = settled_span(draft, made, depth, crossed, action)
+    for conflict in conflicts([block], [block], buffer):
+        forbid(draft, precedes(draft, conflict, depth), action)
+    _check_operands_last(draft, made, span, depth, action)
+
+    assert block.target is not None
+    slots = [f"#{k}" for k in range(len(buffer.shape))]
+    forward = polyhedra.relation([*map(Index.of, block.axes[:depth]), *block.target.indices], block.axes)
+    back = polyhedra.inverse(forward, block.domain, [*block.axes[:depth], *slots])
+    if back is None:
+        raise refuse(f"no one formula gives the iteration that computes an element of `{buffer.name}`")
+
+    @cache
+    def value_at(subscripts: tuple[Index, ...], guard: tuple[Index, ...]) -> Expression:
+        def guarded(part: Expression) -> Expression:
+            return replace(part, guard=(*guard, *part.guard)) if isinstance(part, Element) else part
+
+        element = dict(zip(slots, subscripts, strict=True))
+        axes = {
+            axis: at.substitute(element) for axis, at in zip(block.axes[depth:], back[depth:], strict=True)
+        }
+        return rewrite(substitute(block.statement, axes), guarded).value
+
+    def expand(part: Expression) -> Expression:
+        if isinstance(part, Element) and part.buffer is buffer:
+            return value_at(tuple(part.indices), part.guard)
+        return part
+
+    readers = {
+        reader: [replace(reader, statement=rewrite(reader.statement, expand))] for reader in made.readers
+    }
+    draft.change_blocks({block: [], **readers})
+    for reader in readers.values():
+        check_marks_near(draft, reader)
+
+
+def _check_operands_last(draft: Draft, made: Production, span: Nest, depth: int, action: str) -> None:
+    """Nothing may overwrite an operand between the block's turn and the turn of a reader of its result."""
+    flows = [flow.within(depth) for flow in conflicts(made.writers, made.readers, made.buffer)]
+    for conflict in conflicts(made.writers, blocks_in(span)):
+        if not conflict.first_access.writes and (later := precedes(draft, conflict, depth)):
+            for flow in flows:
+                sooner = _runs_before(draft, conflict, flow.second, depth)
+                between = later.pairs.intersect(flow.pairs.apply_range(sooner.reverse()))
+                advice = f"Block `{flow.second.name}` runs after that, and would see the new value."
+                forbid(draft, replace(later, pairs=between), action, advice)
+
+
+def _runs_before(draft: Draft, overwrite: Conflict, reader: Block, depth: int) -> isl.Map:
+    """From iterations of the overwriting block to the iterations of the reader that follow them."""
+    pairs = isl.Map.from_domain_and_range(overwrite.second.domain, reader.domain)
+    return precedes(
+        draft, replace(overwrite, first=overwrite.second, second=reader, pairs=pairs), depth
+    ).pairs

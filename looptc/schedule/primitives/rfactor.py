@@ -1,0 +1,79 @@
+"""Gives each iteration of a reduction's loop a partial result of its own."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from looptc.errors import ScheduleError, explain
+from looptc.ir.analysis.dependences import carried, conflicts
+from looptc.ir.loops import Block, Loop, Tree, map_blocks
+from looptc.ir.statements import Number, Store, neutral
+from looptc.schedule.legality.draft import Draft
+from looptc.schedule.legality.extents import element_per_iteration
+from looptc.schedule.legality.order import precedes
+from looptc.schedule.legality.pinned import require_no_allocation, require_ordinary
+from looptc.schedule.legality.refusals import forbid
+from looptc.symbolic import polyhedra
+
+
+def rfactor(draft: Draft, name: str, at_once: bool) -> str:
+    *outer, loop = draft.path(name)
+    action = f"give loop `{name}` partial results"
+    require_ordinary([loop], action)
+    require_no_allocation([loop], action)
+    starts: list[Tree] = []
+    merges: list[Tree] = []
+    partials: dict[Block, Block] = {}
+    for block in _reducers(draft, loop, len(outer), action):
+        assert isinstance(block.statement, Store)
+        target, reduction = block.statement.target, block.statement.reduction
+        assert reduction is not None
+        inside = draft.around(block)[len(outer) + 1 :]
+        inner = [other for other in inside if other.name in target.variables]
+        # A local's update under an `if` is fine: where it does not run, the partial result is the identity.
+        if inner or target.buffer.role != "temporary":
+            require_ordinary(inside, action)
+        stem = draft.block_names.fresh(f"{block.name.partition('.')[0].removesuffix('_part')}_part")
+        around, apart = ([*outer, loop], inner) if at_once else (outer, [loop, *inner])
+        partial = element_per_iteration(draft, stem, target.dtype, around, apart)
+        axes = tuple(other.name for other in (*outer, loop, *inner))
+        shape = Block(
+            "", axes, polyhedra.project(block.domain, block.axes, axes), block.statement, block.where
+        )
+        start = Store(partial, Number(neutral(reduction, target.dtype)))
+        start_name = draft.block_names.fresh(f"{partial.buffer.name}.init")
+        starts += draft.clone(inner, replace(shape, name=start_name, statement=start))
+        merge = replace(shape, name=block.name, statement=Store(target, replace(partial), reduction))
+        merges += draft.clone(apart, merge)
+        update = Store(replace(partial), block.statement.value, reduction)
+        partials[block] = replace(block, name=partial.buffer.name, statement=update)
+    body = (*starts, *map_blocks(loop.body, lambda block: [partials.get(block, block)]))
+    draft.replace(
+        name, [replace(loop, body=(*body, *merges))] if at_once else [replace(loop, body=body), *merges]
+    )
+    return next(iter(partials.values())).name
+
+
+def _reducers(draft: Draft, loop: Loop, depth: int, action: str) -> list[Block]:
+    """The updates that all iterations make to the same elements, and that nothing in the loop looks at."""
+    found, refusals = [], []
+    for block in loop.blocks:
+        target = block.target
+        if block.reduction and target and not (loop.name in target.variables or target.is_gather):
+            try:
+                for conflict in conflicts([block], loop.blocks, target.buffer):
+                    if conflict.first_access.writes and not conflict.is_reduction:
+                        forbid(draft, precedes(draft, conflict, depth), action)
+            except ScheduleError as error:
+                refusals.append(error)
+            else:
+                found.append(block)
+    if found:
+        return found
+    if refusals:
+        raise refusals[0]
+    advice = "Only a sum, product, maximum or minimum may be regrouped"
+    advice += "; strict_fp keeps a kernel's accumulations in order." if draft.program.strict_fp else "."
+    for conflict in carried(loop.blocks, depth):
+        forbid(draft, conflict, f"{action}: it is not a reduction", advice)
+    raise ScheduleError(explain(f"cannot {action}: it carries no reduction", advice))

@@ -1,0 +1,63 @@
+"""Accumulates a float32 sum in float64, where the length of the sum costs no accuracy."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from looptc.errors import ScheduleError, explain
+from looptc.ir.loops import Block, Tree
+from looptc.ir.statements import Apply, Element, Expression, Statement, Store, rewrite
+from looptc.schedule.legality.draft import Draft
+
+_NARROW, _WIDE = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def can_widen(block: Block) -> bool:
+    target = block.target
+    return (
+        target is not None
+        and block.reduction == "sum"
+        and target.dtype == _NARROW
+        and target.buffer.role == "temporary"
+    )
+
+
+def widen(draft: Draft, name: str) -> None:
+    block = draft.block(name)
+    if block.target is None or not can_widen(block):
+        raise ScheduleError(explain(f"block `{name}` is not a float32 sum into a temporary"))
+    narrow = block.target.buffer
+    wide = replace(narrow, dtype=_WIDE)
+    users = draft.users(narrow)
+    if any(
+        user.target and user.target.buffer is narrow and user.reduction != "sum" and _reads(user)
+        for user in users
+    ):
+        raise ScheduleError(explain(f"cannot widen `{narrow.name}`: it is also assigned computed values"))
+
+    def changed(statement: Statement) -> Statement:
+        target = statement.target if isinstance(statement, Store) else None
+
+        def load(part: Expression) -> Expression:
+            if isinstance(part, Element) and part.buffer is narrow and part is not target:
+                return Apply("cast", (replace(part, buffer=wide),), _NARROW)
+            return part
+
+        statement = rewrite(statement, load)
+        if isinstance(statement, Store) and statement.target.buffer is narrow:
+            value = Apply("cast", (statement.value,), _WIDE)
+            return Store(replace(statement.target, buffer=wide), value, statement.reduction)
+        return statement
+
+    changes: dict[Block, list[Tree]] = {
+        user: [replace(user, statement=changed(user.statement))] for user in users
+    }
+    draft.change_blocks(changes)
+    if narrow in draft.privatised:
+        draft.privatised |= {wide}
+
+
+def _reads(block: Block) -> bool:
+    return any(not access.writes for access in block.accesses)

@@ -1,0 +1,141 @@
+"""What holds at one place among a program's loops and branches, as an isl set of the symbols' values."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from typing import TypeAlias
+
+import islpy as isl
+
+from looptc.symbolic import budgets, polyhedra
+from looptc.symbolic.dims import Dim, to_index
+from looptc.symbolic.index import Compound, Index, total
+from looptc.symbolic.polyhedra import PARAMETER
+
+# A test holds if, in any one of its alternatives, every dimension is at least 0.
+Test: TypeAlias = "tuple[tuple[Dim, ...], ...]"
+ALWAYS: Test = ((),)
+NEVER: Test = ()
+
+# isl's time grows steeply with each of these. A question that sees fewer facts only proves less.
+_MOST_SYMBOLS = 12
+_MOST_TESTS = 64
+_MOST_PIECES = 32
+
+
+@dataclass(frozen=True)
+class Facts:
+    """The `tests` that hold. `symbols` names the counters and the values from data that are in scope."""
+
+    tests: tuple[Test, ...] = ()
+    symbols: frozenset[str] = frozenset()
+    # Those of the symbols that each test speaks of.
+    subjects: tuple[frozenset[str], ...] = ()
+
+    def given(self, test: Test, symbols: Iterable[str] = ()) -> Facts:
+        known = self.symbols.union(symbols) if symbols else self.symbols
+        if test == ALWAYS:
+            return Facts(self.tests, known, self.subjects)
+        return Facts((*self.tests, test), known, (*self.subjects, variables_of(test) & known))
+
+    def about(self, names: frozenset[str]) -> isl.Set:
+        """Every possible combination of values, and perhaps more. It says most of the named symbols."""
+        if len(self.symbols) <= _MOST_SYMBOLS and len(self.tests) <= _MOST_TESTS:
+            return _all_passing(self.tests)
+        # A test speaks of symbols that were there before it, so one pass from the newest finds the chain.
+        reached, chosen = names & self.symbols, []
+        for test, own in zip(reversed(self.tests), reversed(self.subjects), strict=True):
+            if not (own and own.isdisjoint(reached)) and len(own | reached) <= _MOST_SYMBOLS:
+                reached |= own
+                chosen.append(test)
+        return _all_passing(tuple(reversed(chosen[:_MOST_TESTS])))
+
+
+def variables_of(test: Test) -> frozenset[str]:
+    return frozenset().union(*(to_index(dim).variables for alternative in test for dim in alternative))
+
+
+def passing(test: Test) -> isl.Set:
+    nothing = isl.Set.empty(polyhedra.universe(0).get_space())
+    return reduce(isl.Set.union, (all_nonnegative(map(to_index, dims)) for dims in test), nothing)
+
+
+@lru_cache(maxsize=4096)
+@budgets.in_full
+def _all_passing(tests: tuple[Test, ...]) -> isl.Set:
+    if not tests:
+        return polyhedra.universe(0)
+    before = _all_passing(tests[:-1])
+    points = before.intersect(passing(tests[-1])).coalesce()
+    return points if points.n_basic_set() <= _MOST_PIECES else before
+
+
+def all_nonnegative(values: Iterable[Index]) -> isl.Set:
+    return reduce(isl.Set.intersect, map(nonnegative, values), polyhedra.universe(0))
+
+
+@lru_cache(maxsize=4096)
+@budgets.in_full
+def nonnegative(value: Index) -> isl.Set:
+    """isl sees a term that is not affine as one more symbol, so what is sure of such a term is added."""
+    points = polyhedra.where([value], ())
+    for compound in value.compounds():
+        points = points.intersect(_meaning(compound))
+    return points
+
+
+def _meaning(compound: Compound) -> isl.Set:
+    term, left, right = Index.of(compound), compound.left, compound.right
+    if compound.kind in ("min", "max"):
+        sign = 1 if compound.kind == "max" else -1
+        gaps = [(term - side) * sign for side in (left, right)]
+        first, second = (polyhedra.where([*gaps, -gap], ()) for gap in gaps)
+        return first.union(second)
+    if right.constant is not None:
+        return polyhedra.universe(0)
+    remainder = term if compound.kind == "%" else left - right * term
+    return polyhedra.where([remainder, right - 1 - remainder], ()).union(polyhedra.where([-right], ()))
+
+
+def project_out(points: isl.Set, symbols: Collection[str]) -> isl.Set:
+    """The values of the other symbols for which there is a point, and perhaps more."""
+    for position in reversed(range(points.dim(PARAMETER))):
+        name = points.get_dim_name(PARAMETER, position) or ""
+        if not polyhedra.parameter_value(name).variables.isdisjoint(symbols):
+            points = points.project_out(PARAMETER, position, 1)
+    return points.remove_divs().coalesce()
+
+
+def separating_bounds(avoided: isl.Set, likely: isl.Set, examples: Mapping[str, int]) -> list[Index] | None:
+    """Values that are at least 0 for the examples, and never all so in `avoided`. None if there are none.
+
+    A bound that merely leaves `likely`, such as one that makes a loop empty, is the last choice.
+    """
+    bounds = []
+    for piece in avoided.get_basic_sets():
+        essential = isl.Set.from_basic_set(piece).gist(likely).remove_divs().get_basic_sets()
+        choices = [*(essential if len(essential) == 1 else ()), piece]
+        found = (_opposite(limit, examples) for choice in choices for limit in choice.get_constraints())
+        bound = next((bound for bound in found if bound is not None), None)
+        if bound is None:
+            return None
+        bounds.append(bound)
+    return bounds
+
+
+def _opposite(limit: isl.Constraint, examples: Mapping[str, int]) -> Index | None:
+    """The side of the constraint's boundary on which the examples lie, if they break it."""
+    space = limit.get_space()
+    value = limit.get_constant_val().to_python() + total(
+        polyhedra.parameter_value(space.get_dim_name(PARAMETER, position) or "")
+        * limit.get_coefficient_val(PARAMETER, position).to_python()
+        for position in range(space.dim(PARAMETER))
+    )
+    if not value.variables <= examples.keys():
+        return None
+    example = value.evaluate(examples.__getitem__)
+    if example < 0:
+        return -value - 1
+    return value - 1 if example > 0 and limit.is_equality() else None

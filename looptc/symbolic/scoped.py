@@ -1,0 +1,191 @@
+"""Shapes inside loops and branches, where some symbols get their values only as the program runs.
+
+Such a symbol is *scoped*: a loop's counter, or an integer taken from data. A question about one is
+answered by proof, by a condition on the arguments that makes it provable, or by a check at run time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import islpy as isl
+
+from looptc.errors import ShapeError, TraceError, explain
+from looptc.symbolic import budgets
+from looptc.symbolic.constraints import Condition, Relation, Shapes
+from looptc.symbolic.dims import Dim, normalise, to_index
+from looptc.symbolic.facts import (
+    Facts,
+    Test,
+    all_nonnegative,
+    nonnegative,
+    passing,
+    project_out,
+    separating_bounds,
+    variables_of,
+)
+from looptc.symbolic.index import Index
+from looptc.symbolic.polyhedra import affine
+
+# isl's operations and seconds for one question. What it cannot prove in those is checked at run time.
+_BUDGET = 100_000
+_SECONDS = 0.25
+# Each division in a condition is one more dimension in every question, and each minimum doubles its pieces.
+_MOST_TANGLED_CONDITIONS = 12
+
+
+def comparison_test(left: Dim, relation: Relation, right: Dim) -> Test:
+    difference = normalise(left - right)
+    if relation == "!=":
+        return (difference - 1,), (-difference - 1,)
+    return ((difference,),) if relation == ">=" else ((difference, -difference),)
+
+
+def opposite_test(left: Dim, relation: Relation, right: Dim) -> Test:
+    if relation == ">=":
+        return comparison_test(right, ">=", left + 1)
+    return comparison_test(left, "!=" if relation == "==" else "==", right)
+
+
+class ScopedShapes(Shapes):
+    """`guard(test, error, message)` makes the steps that follow run only if the test holds."""
+
+    guard: Callable[[Test, type[Exception], str], None]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.facts = Facts()
+        # The least and the greatest value of each scoped symbol.
+        self.spans: dict[str, tuple[Index, Index]] = {}
+        self._known_for: tuple[tuple[Condition, ...], int] | None = None
+        self._known: isl.Set
+
+    def knowledge(self) -> object:
+        return super().knowledge(), self.facts, self.spans
+
+    def scoped_symbol(self, label: str, least: Dim, most: Dim) -> tuple[Dim, Test]:
+        """A new scoped symbol, and the test that says its range."""
+        symbol = self.symbol(label, None, is_size=self.proves(least))
+        self.spans[str(symbol)] = to_index(least), to_index(most)
+        return symbol, ((symbol - least, most - symbol),)
+
+    def is_scoped(self, dim: Dim) -> bool:
+        return bool(self.spans and self.scoped_names(dim))
+
+    def scoped_names(self, dim: Dim) -> frozenset[str]:
+        return to_index(self.simplify(dim)).variables.intersection(self.spans)
+
+    def is_affine(self, dim: Dim) -> bool:
+        """Whether isl can describe exactly how it depends on the scoped symbols."""
+        return affine(to_index(self.simplify(dim)), sorted(self.scoped_names(dim))) is not None
+
+    def is_possible(self, test: Test) -> bool:
+        def is_impossible() -> bool:
+            return self._points(variables_of(test)).intersect(passing(test)).is_empty()
+
+        return not budgets.within_budget(_BUDGET, is_impossible, _SECONDS)
+
+    def proves(self, dim: Dim) -> bool:
+        """Whether it is sure to be at least 0 here. Adds no condition."""
+        dim = self.simplify(dim)
+        return dim >= 0 if isinstance(dim, int) else not self.is_possible(((-dim - 1,),))
+
+    def ensure(self, dim: Dim) -> bool:
+        """Whether it is at least 0 here, if need be under new conditions that the examples satisfy."""
+        dim = self.simplify(dim)
+        return dim >= 0 if isinstance(dim, int) else self._ensure(to_index(dim))
+
+    def demand(self, dim: Dim, error: type[Exception], message: str) -> None:
+        """Makes it at least 0 for the steps that follow. Otherwise the call raises `error(message)`."""
+        if not self.ensure(dim):
+            self.guard(((self.simplify(dim),),), error, message)
+
+    def require(self, left: Dim, relation: Relation, right: Dim) -> bool:
+        if not self.is_scoped(left - right):
+            # An equality that becomes a condition also eliminates a symbol, which a proof does not.
+            proved = bool(self.facts.tests) and self._settled(left, relation, right) is True
+            return (proved and relation != "==") or super().require(left, relation, right) or proved
+        verdict = self._settled(left, relation, right)
+        if verdict is not None:
+            return verdict
+        test = comparison_test(self.simplify(left), relation, self.simplify(right))
+        if not any(all(map(self.ensure, alternative)) for alternative in test):
+            cause = f"the shapes do not fit: {self.show(left)} {relation} {self.show(right)} does not hold"
+            advice = "An extent that changes as the function runs is not broadcast when it happens to be 1."
+            self.guard(test, ShapeError, explain(cause, advice if relation == "==" else ""))
+        return True
+
+    def decide(self, left: Dim, relation: Relation, right: Dim) -> bool:
+        verdict = self._settled(left, relation, right) if self.facts.tests else None
+        return super().decide(left, relation, right) if verdict is None else verdict
+
+    def maximum(self, left: Dim, right: Dim) -> Dim:
+        if not self.is_scoped(left - right):
+            return super().maximum(left, right)
+        for holds in (self.proves, self.ensure):
+            for larger, smaller in ((left, right), (right, left)):
+                if holds(larger - smaller):
+                    return self.simplify(larger)
+        import sympy
+
+        return normalise(sympy.Max(self.simplify(left), self.simplify(right), evaluate=False))
+
+    def _need_example(self, dim: Dim) -> int:
+        if self.is_scoped(dim):
+            cause = f"the value of {self.show(dim)} is needed while tracing, but changes as the function runs"
+            advice = (
+                "Index arrays, not lists or tuples, with it. Branch on it with `lt.cond` or in `lt.kernel`."
+            )
+            raise TraceError(explain(cause, advice))
+        return super()._need_example(dim)
+
+    def _settled(self, left: Dim, relation: Relation, right: Dim) -> bool | None:
+        left, right = self.simplify(left), self.simplify(right)
+        if isinstance(normalise(left - right), int):
+            return super().require(left, relation, right)
+        if not self.is_possible(opposite_test(left, relation, right)):
+            return True
+        return None if self.is_possible(comparison_test(left, relation, right)) else False
+
+    def _points(self, names: frozenset[str]) -> isl.Set:
+        """The facts about the names, with the conditions on the arguments."""
+        conditions = self.conditions
+        sizes = sorted(self.sizes.difference(self.spans))
+        if self._known_for != (conditions, len(sizes)):
+            tangled = [condition for condition in conditions if condition.value.compounds()]
+            kept = [c for c in conditions if not c.value.compounds()] + tangled[:_MOST_TANGLED_CONDITIONS]
+            bounds = [condition.value for condition in kept if condition.relation != "!="]
+            bounds += [-condition.value for condition in kept if condition.relation == "=="]
+            self._known = all_nonnegative([*bounds, *map(Index.of, sizes)])
+            budgets.raise_if_spent()
+            self._known_for = conditions, len(sizes)
+        return self.facts.about(names).intersect(self._known)
+
+    def _ensure(self, value: Index) -> bool:
+        if value.constant is not None:
+            return value.constant >= 0
+        bounds = budgets.within_budget(_BUDGET, lambda: self._conditions_for(value), _SECONDS)
+        if bounds is None:
+            lowest = self._without_product(value)
+            return lowest is not None and self._ensure(lowest)
+        return all(Shapes.require(self, self.as_dim(bound), ">=", 0) for bound in bounds)
+
+    def _conditions_for(self, value: Index) -> list[Index] | None:
+        """Bounds on the arguments, which the examples meet, under which the value is at least 0 here."""
+        points = self._points(value.variables)
+        broken = points.intersect(nonnegative(-value - 1))
+        if broken.is_empty():
+            return []
+        avoided, likely = project_out(broken, self.spans), project_out(points, self.spans)
+        return separating_bounds(avoided, likely, self.examples)
+
+    def _without_product(self, value: Index) -> Index | None:
+        """A lower bound with the newest scoped symbol gone, for `i * m + j`, which isl cannot bound."""
+        names = [name for name in self.spans if name in value.variables]
+        if not names or all(len(monomial) < 2 for monomial in value.terms):
+            return None
+        slope = value.slope(names[-1])
+        for sign, end in zip((1, -1), self.spans[names[-1]], strict=True):
+            if slope is not None and self._ensure(slope * sign):
+                return value.substitute({names[-1]: end})
+        return None

@@ -1,0 +1,1 @@
+"""What a processor or a card is: vector widths, caches and limits."""

@@ -1,0 +1,1 @@
+"""Views, profiles, tuning and export. They work on the record of a compilation."""

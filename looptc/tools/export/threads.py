@@ -1,0 +1,99 @@
+"""Puts the runtime's thread pool into an object, with native code for what Python does to set it up.
+
+Its state is in weak symbols, so all the exported functions of a program share one pool.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import os
+import sys
+
+from looptc.codegen.llvm.builder import Function, Module
+from looptc.codegen.llvm.types import I8, I32, I64, POINTER, VOID
+from looptc.codegen.llvm.values import Value
+from looptc.runtime import affinity
+from looptc.runtime.records import WORD_BYTES, Record
+from looptc.runtime.threads import POOL_DEFINITIONS, POOL_NAME, WORKER_FIELDS, Pool, Share
+from looptc.support.settings import MAX_THREADS
+from looptc.targets.cpu import Cpu
+from looptc.tools.export import abi
+from looptc.tools.export.processor import portable_function
+
+_COUNT_NAME = "looptc_thread_count"
+_FORGET_NAME = "looptc.forget_workers"
+
+
+def define_set_threads(module: Module, cpu: Cpu) -> None:
+    function = portable_function(module, cpu, abi.SET_THREADS_NAME, I32, [I32], "weak")
+    module.globals[_COUNT_NAME] = f"@{_COUNT_NAME} = weak global i64 0, align 8"
+    chosen = function.address_of(_COUNT_NAME)
+    with function.if_(_read(chosen).eq(0)):
+        count = function.variable(I64, function.parameters[0].convert("sext", I64))
+        with function.if_(count.get() < 1):
+            count.set(_requested(function))
+        with function.if_(count.get() < 1):
+            count.set(_allowed(function))
+        _set_if_zero(chosen, count.get().intrinsic("smax", 1).intrinsic("smin", MAX_THREADS))
+    function.return_(_read(chosen).convert("trunc", I32))
+
+
+def emit_pool_size(function: Function) -> Value:
+    """Adds the pool to the module, and gets it ready for `looptc_parallel`."""
+    module = function.module
+    for define in POOL_DEFINITIONS:
+        define(module)
+    size = ctypes.sizeof(Pool)
+    room = f"[{size + MAX_THREADS * ctypes.sizeof(Share)} x i8]"
+    module.globals[POOL_NAME] = f"@{POOL_NAME} = weak global {room} zeroinitializer, align 128"
+
+    forget = module.function(_FORGET_NAME, VOID, [])
+    for field in WORKER_FIELDS:
+        Record(Pool, forget.address_of(POOL_NAME))[field] = 0
+
+    pool = Record(Pool, function.address_of(POOL_NAME))
+    count = function.call(abi.SET_THREADS_NAME, I32, function.constant(I32, 0)).convert("sext", I64)
+    with function.if_(_read(pool.address("size")).eq(0), rare=True):
+        _set_if_zero(pool.address("shares"), pool.pointer.at(size).convert("ptrtoint", I64))
+        with function.if_(_set_if_zero(pool.address("size"), count).eq(0)):
+            null = function.constant(POINTER, 0)
+            function.call("pthread_atfork", I32, null, null, function.address_of(_FORGET_NAME))
+    return count
+
+
+def shared_pool_name() -> str:
+    """Objects share a pool's state only if they have the same code for it."""
+    module = Module()
+    for define in POOL_DEFINITIONS:
+        define(module)
+    return f"{POOL_NAME}_{hashlib.sha256(str(module).encode()).hexdigest()[:16]}"
+
+
+def _read(pointer: Value) -> Value:
+    return pointer.function.instruction(I64, f"load atomic i64, {pointer} acquire, align 8")
+
+
+def _set_if_zero(pointer: Value, value: Value) -> Value:
+    """Gives the old value."""
+    pair = pointer.function.instruction(VOID, f"cmpxchg {pointer}, i64 0, {value} seq_cst seq_cst")
+    return pointer.function.instruction(I64, f"extractvalue {{i64, i1}} {pair.name}, 0")
+
+
+def _requested(function: Function) -> Value:
+    text = function.call("getenv", POINTER, function.table("looptc.setting", I8, b"LOOPTC_NUM_THREADS\0"))
+    count = function.variable(I64, 0)
+    with function.if_(text.ne(0)):
+        count.set(function.call("strtol", I64, text, text.like(0), function.constant(I32, 10)))
+    return count.get()
+
+
+def _allowed(function: Function) -> Value:
+    online = function.constant(I32, os.sysconf_names["SC_NPROCESSORS_ONLN"])
+    count = function.call("sysconf", I64, online)
+    if sys.platform == "linux":
+        cpus = function.stack(affinity.CPU_SET_WORDS * WORD_BYTES)
+        affinity.emit_clear(cpus)
+        allowed = affinity.emit_add_allowed(cpus)
+        return (allowed > 0).select(allowed, count)
+    return count

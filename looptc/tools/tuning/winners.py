@@ -1,0 +1,121 @@
+"""Remembers the winners of tuning, on disk.
+
+Programs with one signature share a small JSON file, so one failed `open` shows that a program was never
+tuned. The rest of the key is costly, and is worked out only when that file exists.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from looptc.frontend.arguments import flatten
+from looptc.frontend.trace import ArrayArgument, Trace
+from looptc.runtime.cache.folder import file_in, read_private, write_atomically
+from looptc.runtime.cache.keys import outline_key
+from looptc.runtime.threads import thread_pool
+from looptc.schedule.cpu.preferences import CHOICES, Preferences
+from looptc.support.lock import COMPILER_LOCK
+from looptc.targets.cpu import Cpu
+
+Call: TypeAlias = tuple[Sequence[Any], Mapping[str, Any]]
+
+# A file keeps only its latest entries, so those of old versions go in time.
+_MOST_ENTRIES = 64
+
+
+class _Entry(NamedTuple):
+    key: str
+    sizes: str
+    preferences: Preferences
+
+
+# What could not be written still serves this process.
+_unsaved: dict[Path, list[_Entry]] = {}
+
+
+class Winners:
+    """One program's winners on one processor, for each set of sizes that it was tuned at."""
+
+    def __init__(self, trace: Trace, cpu: Cpu) -> None:
+        self._trace, self._cpu = trace, cpu
+        arrays = [argument for argument in trace.arguments if isinstance(argument, ArrayArgument)]
+        signature = [(a.dtype.str, _fixed(a.shape), a.strides and _fixed(a.strides)) for a in arrays]
+        self._file = file_in("tuning", _digest(trace.graph.name, signature))
+
+    def latest(self) -> Preferences | None:
+        return next((entry.preferences for entry in self._read() if entry.key == self._key), None)
+
+    def at(self, call: Call) -> Preferences | None:
+        wanted = (self._key, _sizes(call))
+        return next((entry.preferences for entry in self._read() if entry[:2] == wanted), None)
+
+    def remember(self, call: Call, preferences: Preferences) -> None:
+        """Makes these preferences the latest."""
+        new, old = _Entry(self._key, _sizes(call), preferences), self._read()
+        entries = [new, *(entry for entry in old if entry[:2] != new[:2])][:_MOST_ENTRIES]
+        if entries == old:
+            return
+        records = [{**entry._asdict(), "preferences": asdict(entry.preferences)} for entry in entries]
+        try:
+            write_atomically(self._file, json.dumps(records, indent=1).encode())
+            _unsaved.pop(self._file, None)
+        except OSError:
+            _unsaved[self._file] = entries
+
+    @cached_property
+    def _key(self) -> str:
+        with COMPILER_LOCK:
+            return outline_key(self._trace, self._cpu, thread_pool().size)
+
+    def _read(self) -> list[_Entry]:
+        """Newest first. A file that is missing or damaged has no entries."""
+        if self._file in _unsaved:
+            return _unsaved[self._file]
+        try:
+            return [
+                _Entry(record["key"], record["sizes"], Preferences(**record["preferences"]))
+                for record in json.loads(read_private(self._file))
+                if _are_choices(record["preferences"])
+            ]
+        except (OSError, ValueError, TypeError, KeyError, RecursionError):
+            return []
+
+
+def _are_choices(stored: object) -> bool:
+    """Only values that the search could have chosen reach the scheduler. 4.0 and True are not ints."""
+    return (
+        isinstance(stored, dict)
+        and stored.keys() == asdict(Preferences()).keys()
+        and all(
+            repr(value) in map(repr, CHOICES.get(name, [getattr(Preferences, name)]))
+            for name, value in stored.items()
+        )
+    )
+
+
+def _fixed(dims: Sequence[object]) -> list[int | None]:
+    return [dim if isinstance(dim, int) else None for dim in dims]
+
+
+def _sizes(call: Call) -> str:
+    """An int argument counts as a size, since it may be a loop's bound."""
+    leaves, structure = flatten(*call)
+    described = (
+        f"{leaf.dtype}{list(leaf.shape)} by {list(leaf.strides)}"
+        if isinstance(leaf, np.ndarray)
+        else str(leaf if isinstance(leaf, int | np.integer) else type(leaf).__name__)
+        for leaf in leaves
+    )
+    return "; ".join([*described, str(structure.paths())])
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]

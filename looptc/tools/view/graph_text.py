@@ -1,0 +1,148 @@
+"""A traced graph and its steps, as text that reads like Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+
+import numpy as np
+
+from looptc.graph import nodes, steps
+from looptc.graph.nodes import Graph, Node
+from looptc.support.walk import postorder
+from looptc.symbolic.constraints import Shapes
+from looptc.tools.view.text import Line, indented
+
+
+def node_name(node: Node) -> str:
+    match node.operation:
+        case nodes.Elementwise(name) | nodes.Reduce(name) | nodes.Named(name) | nodes.Input(_, name):
+            return {"multiply_add": "fma"}.get(name, name)
+        case nodes.Read(variable):
+            return variable.name
+        case nodes.Literal(data):
+            return str(np.frombuffer(data, node.dtype)[0])
+        case nodes.CheckSubscripts():
+            return "check_subscripts"
+    return type(node.operation).__name__.lower()
+
+
+def node_type(node: Node, shapes: Shapes) -> str:
+    return node.dtype.name + (f"[{', '.join(map(shapes.show, node.shape))}]" if node.shape else "")
+
+
+def node_options(node: Node, shapes: Shapes) -> list[str]:
+    """The operation's own parameters, such as `axes=(1,)`."""
+
+    def show(value: object) -> str:
+        if isinstance(value, tuple):
+            return f"({', '.join(map(show, value))}{',' * (len(value) == 1)})"
+        return str(value) if value is None or isinstance(value, str) else shapes.show(value)
+
+    if isinstance(node.operation, nodes.Input | nodes.Literal):
+        return []
+    names = (
+        field.name for field in fields(node.operation) if field.name not in ("name", "array", "variable")
+    )
+    return [f"{name}={show(getattr(node.operation, name))}" for name in names]
+
+
+def used_nodes(graph: Graph) -> set[Node]:
+    return set(nodes.ancestors([*_operands(graph.steps), *graph.checks, *graph.outputs]))
+
+
+class GraphListing:
+    """`lines` define each node before its first use."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._shapes = graph.shapes
+        self._names = {node: node_name(node) for node in graph.inputs}
+        self._used = used_nodes(graph)
+        self._count = 0
+        body = [*self._steps(graph.steps), *self._define([*graph.checks, *graph.outputs])]
+        body.append(Line(f"return {self._listed(graph.outputs)}".strip()))
+        parameters = ", ".join(f"{node_name(node)}: {node_type(node, self._shapes)}" for node in graph.inputs)
+        name = graph.name if graph.name.isidentifier() else "function"
+        self.lines = [Line(f"def {name}({parameters}):"), *indented(body)]
+
+    def _listed(self, values: Sequence[Node]) -> str:
+        return ", ".join(self._names[node] for node in values)
+
+    def _define(self, roots: Sequence[Node]) -> Iterator[Line]:
+        for node in postorder(roots, lambda node: () if node in self._names else node.inputs):
+            if node in self._names:
+                continue
+            call = [*(self._names[source] for source in node.inputs), *node_options(node, self._shapes)]
+            match node.operation:
+                case nodes.Literal():
+                    self._names[node] = node_name(node)
+                    continue
+                case nodes.SizeValue(size):
+                    value = self._shapes.show(size)
+                case nodes.Read():
+                    value = node_name(node)
+                case _:
+                    value = f"{node_name(node)}({', '.join(call)})"
+            self._names[node] = f"v{self._count}"
+            self._count += 1
+            yield Line(f"{self._names[node]}: {node_type(node, self._shapes)} = {value}", where=node.where)
+
+    def _steps(self, body: steps.Steps) -> Iterator[Line]:
+        show = self._shapes.show
+        for step in body:
+            yield from self._define(_own_operands(step))
+            match step:
+                case steps.Made(made):
+                    yield from self._define([node for node in made if node in self._used])
+                case steps.Assign(targets, values):
+                    left = ", ".join(self._target(node) + "[...]" * bool(node.inputs) for node in targets)
+                    yield Line(f"{left} = {self._listed(values)}", where=step.where)
+                case steps.Fail(error):
+                    yield Line(f"raise {error.__name__}")
+                case steps.Let(symbol, value):
+                    yield Line(f"{self._label(symbol)} = {self._names[value]}")
+                case steps.Leave(symbol, condition):
+                    yield Line(f"if {self._names[condition]}: break  # out of {self._label(symbol)}")
+                case steps.Repeat(symbol):
+                    yield from self._suite(f"for {self._label(symbol)} in count():", step.body)
+                case steps.ForRange(symbol, start, stop):
+                    head = f"for {self._label(symbol)} in range({show(start)}, {show(stop)}):"
+                    yield from self._suite(head, step.body)
+                case steps.Branch(condition, _, otherwise):
+                    if isinstance(condition, Node):
+                        test = self._names[condition]
+                    else:
+                        test = " or ".join(
+                            " and ".join(f"{show(b)} >= 0" for b in case) for case in condition
+                        )
+                    yield from self._suite(f"if {test}:", step.body)
+                    yield from self._suite("else:", otherwise) if otherwise else ()
+
+    def _suite(self, head: str, body: steps.Steps) -> list[Line]:
+        return [Line(head), *indented(list(self._steps(body)) or [Line("pass")])]
+
+    def _label(self, symbol: str) -> str:
+        return self._shapes.labels.get(symbol, symbol)
+
+    def _target(self, node: Node) -> str:
+        if not node.inputs:
+            return node_name(node)
+        return (
+            f"{self._target(node.inputs[0])}.{node_name(node)}({', '.join(node_options(node, self._shapes))})"
+        )
+
+
+def _own_operands(step: steps.Step) -> Sequence[Node]:
+    match step:
+        case steps.Assign(_, values):
+            return values
+        case steps.Verify(node) | steps.Let(_, node) | steps.Leave(_, node) | steps.Branch(Node() as node):
+            return [node]
+    return []
+
+
+def _operands(body: steps.Steps) -> Iterator[Node]:
+    for step in body:
+        yield from _own_operands(step)
+        if isinstance(step, steps.ForRange | steps.Repeat | steps.Branch):
+            yield from _operands(step.body + step.otherwise if isinstance(step, steps.Branch) else step.body)

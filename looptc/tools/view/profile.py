@@ -1,0 +1,97 @@
+"""The time, bytes and operations of each nest of a call, as a table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from looptc.errors import explain
+from looptc.runtime.compiled import Compiled
+from looptc.tools.profiling.measurements import NestCost, Roofs, measure
+from looptc.tools.view.markup import card, counted, joined, left_out, note, source_line, table, tag
+from looptc.tools.view.roofline import Roofline
+from looptc.tools.view.units import amount, duration, giga
+
+_MOST_ROWS = 20
+_HEADINGS = ("nest", "time", "share", "bytes", "operations", "GB/s", "Gop/s", "limit", "of roof")
+_HUES = {"memory": "amber", "arithmetic": "blue"}
+_KEY = (
+    "Bytes count each element that a nest reads or writes once. An FMA is two operations, and a division "
+    "or a maths function counts as its instructions. The roofs were measured on this machine, with all "
+    "threads, and the bandwidth on about as much data as the largest nest has."
+)
+
+
+def profile_of(compiled: Compiled, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Profile:
+    if compiled._target.is_gpu:
+        cause = f"only code for the CPU can be profiled, and this is for {compiled._target.name!r}"
+        raise ValueError(explain(cause, 'A "cuda-sim" callable has `counts` instead.'))
+    loops = compiled._schedule()._loops
+    return Profile(loops.name, *measure(loops, compiled._trace, compiled._structure, args, kwargs))
+
+
+class Profile:
+    """What `profile` returns. Each of its `nests` has the `seconds`, `bytes` and `operations` of one call."""
+
+    def __init__(self, function: str, nests: list[NestCost], roofs: Roofs) -> None:
+        self.nests = nests
+        self._function, self._roofs = function, roofs
+        self._seconds = sum(nest.seconds for nest in nests)
+        slowest = sorted(enumerate(nests, 1), key=lambda pair: -pair[1].seconds)[:_MOST_ROWS]
+        self._shown = dict(sorted(slowest, key=lambda pair: pair[0]))
+
+    def __repr__(self) -> str:
+        rows = [_HEADINGS, *(self._cells(number, nest) for number, nest in self._shown.items())]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
+        origins = ["", *(str(nest._where or nest._block) for nest in self._shown.values())]
+        lines = [f"{line}  {origin}".rstrip() for line, origin in zip(lines, origins, strict=True)]
+        hidden = len(self.nests) - len(self._shown)
+        lines += [f"and {counted(hidden, 'quicker nest')}"] * (hidden > 0)
+        return "\n".join([f"{self._function}: {', '.join(self._facts())}", *lines])
+
+    def _repr_html_(self) -> str:
+        rows = []
+        for number, nest in self._shown.items():
+            cells: list[str] = list(self._cells(number, nest))
+            hue = _HUES[self._limit(nest)]
+            cells[0] = tag(
+                "span.origin.fitted", str(number), source_line(nest._where) or tag("span.source", nest._block)
+            )
+            cells[2] = joined(
+                [tag(f"span.bar.{hue}", style=f"width:{50 * self._share(nest):.0f}px"), cells[2]]
+            )
+            cells[-2] = tag(f"span.badge.{hue}", cells[-2])
+            rows.append(cells)
+        hidden = left_out(len(self.nests) - len(rows), "nest", "They are quicker, and `nests` has them all.")
+        listed = tag("div.wide", table(_HEADINGS, rows, numeric=_HEADINGS[1:]))
+        plot = tag("div.beside", Roofline(self._shown, self._roofs).svg(), tag("div", note(_KEY)))
+        return card(self._function, "profile", self._facts(), listed, hidden, plot)
+
+    def _facts(self) -> list[str]:
+        roofs = self._roofs
+        return [
+            f"{duration(self._seconds)} in {counted(len(self.nests), 'nest')}",
+            f"roofs of {giga(roofs.bytes_per_second)} GB/s and {giga(roofs.operations_per_second)} Gop/s",
+            counted(roofs.threads, "thread"),
+        ]
+
+    def _share(self, nest: NestCost) -> float:
+        return nest.seconds / self._seconds
+
+    def _limit(self, nest: NestCost) -> str:
+        floors = self._roofs.least_seconds(nest)
+        return max(floors, key=floors.__getitem__)
+
+    def _cells(self, number: int, nest: NestCost) -> Sequence[str]:
+        return (
+            str(number),
+            duration(nest.seconds),
+            f"{self._share(nest):.0%}",
+            amount(nest.bytes, "B"),
+            amount(nest.operations),
+            giga(nest.bytes / nest.seconds),
+            giga(nest.operations / nest.seconds),
+            self._limit(nest),
+            f"{max(self._roofs.least_seconds(nest).values()) / nest.seconds:.0%}",
+        )

@@ -3,8 +3,8 @@
 from looptc.api.function import jit, kernel
 from looptc.api.lower import lower
 from looptc.errors import DeviceError, Error, LimitError, ScheduleError, ShapeError, TraceError
-from looptc.frontend.arguments import tensor
 from looptc.frontend.compute.api import compute, max, min, prod, reduce_axis, sum
+from looptc.frontend.compute.tensors import tensor
 from looptc.frontend.control import cond, fori_loop, while_loop
 
 __all__ = [

@@ -18,12 +18,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from looptc.api.function import JitFunction, KernelFunction
 from looptc.api.lower import RECORDED, function_of
 from looptc.errors import ScheduleError, explain
-from looptc.frontend.arguments import flatten
 from looptc.frontend.compute import transcript
+from looptc.frontend.origin import Origin, example
 from looptc.frontend.python.shipping import receive_sources, sources_for
 from looptc.runtime.interrupts import compiling
-from looptc.runtime.origin import Origin, example
 from looptc.runtime.targets import CPU
+from looptc.support.pytrees import flatten
 from looptc.support.weak import Weak, strong
 
 if TYPE_CHECKING:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from looptc.codegen.cpu.program import Probe, emit_program
 from looptc.codegen.gpu.plan import LaunchPlan
 from looptc.codegen.kernel import Kernel
-from looptc.frontend.trace import ArrayArgument, IntArgument, Trace
 from looptc.fusion.fuse import Fused, fuse
 from looptc.fusion.policy import CPU_POLICY, Policy
 from looptc.graph.assemble import assemble_in_place
@@ -23,6 +22,7 @@ from looptc.ir.passes.naming import with_final_names
 from looptc.ir.passes.outlining import Routines
 from looptc.ir.passes.privatise import privatise
 from looptc.ir.passes.reductions import recognise_reductions
+from looptc.runtime.signature import ArrayArgument, IntArgument, Trace
 from looptc.targets.cpu import Cpu
 from looptc.targets.gpu import Gpu
 

@@ -5,9 +5,9 @@ from itertools import count, takewhile
 
 import numpy as np
 
-from looptc.frontend.trace import ArrayArgument, FloatArgument, IntArgument, StaticArgument
 from looptc.graph import nodes, steps
 from looptc.graph.operations import PRIMITIVES, REDUCTIONS
+from looptc.runtime.signature import ArrayArgument, FloatArgument, IntArgument, StaticArgument
 from looptc.support.weak import strong
 from looptc.symbolic.dims import to_index
 

@@ -9,7 +9,7 @@ import looptc as lt
 import looptc.testing
 from looptc.api.function import JitFunction
 from looptc.api.program import Program, Schedule
-from looptc.frontend.arguments import Tensor
+from looptc.frontend.compute.tensors import Tensor
 from looptc.fusion.decisions import Decision
 from looptc.runtime.compiled import Compiled
 from looptc.runtime.gpu.array import DeviceArray

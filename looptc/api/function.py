@@ -11,22 +11,22 @@ from typing import Any, SupportsIndex, TypeAlias, overload
 import numpy as np
 
 from looptc.api.program import Program
+from looptc.api.variants import Variants
 from looptc.errors import TraceError, explain
-from looptc.frontend.arguments import flatten
 from looptc.frontend.inputs import leaf_names
-from looptc.frontend.overlap import Alias
+from looptc.frontend.origin import Origin, described
 from looptc.frontend.tracer.context import is_tracing
 from looptc.frontend.tracing import call_inline, trace
+from looptc.runtime.aliases import Alias
 from looptc.runtime.compiled import Compiled, native_array
 from looptc.runtime.interrupts import compiling
 from looptc.runtime.mismatch import check_arrays, find_mismatch
-from looptc.runtime.origin import Origin, described
 from looptc.runtime.overlap import SharedCall
 from looptc.runtime.targets import CPU, Target, target_for
 from looptc.runtime.tensors import has_tensors, with_tensors
-from looptc.runtime.variants import Variants
 from looptc.support import settings
 from looptc.support.lock import COMPILER_LOCK
+from looptc.support.pytrees import flatten
 from looptc.support.weak import weakened
 
 # A few types, layouts and flags are normal. More variants than this usually mean one for every call.

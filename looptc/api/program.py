@@ -10,7 +10,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from looptc.errors import explain
-from looptc.frontend.trace import Trace
+from looptc.frontend.origin import Origin, Recipe
 from looptc.fusion.decisions import Decision
 from looptc.fusion.fuse import Fused
 from looptc.fusion.policy import CPU_POLICY, GPU_POLICY
@@ -20,10 +20,11 @@ from looptc.ir.passes.storage_folding import plan_storage
 from looptc.pipeline import graph_to_loops, loops_to_kernel, loops_to_plan
 from looptc.runtime.cache.binaries import cached_binary
 from looptc.runtime.cache.keys import ProgramKey
+from looptc.runtime.cache.winners import Winners
 from looptc.runtime.compiled import Compiled, CpuCompiled
 from looptc.runtime.interrupts import compiling
-from looptc.runtime.origin import Origin, Recipe
 from looptc.runtime.plan import build_binary
+from looptc.runtime.signature import Trace
 from looptc.runtime.targets import CPU, Target
 from looptc.schedule.cpu.plan import schedule_equal_nests_once, schedule_for_cpu
 from looptc.schedule.cpu.preferences import Preferences
@@ -34,7 +35,6 @@ from looptc.symbolic.known import ShapeFacts
 from looptc.symbolic.labelled import to_labelled
 from looptc.targets.cpu import Cpu, host_cpu
 from looptc.tools.tuning.bench import Bench
-from looptc.tools.tuning.winners import Winners
 
 if TYPE_CHECKING:
     from looptc.tools.view.space_picture import SpacePicture

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from looptc.cli.failures import UsageError
-from looptc.frontend.arguments import tensor
+from looptc.frontend.compute.tensors import tensor
 
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _TYPES = ("bool", *_INTEGERS, "float16", "float32", "float64", "complex64", "complex128")

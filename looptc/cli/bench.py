@@ -14,9 +14,10 @@ import numpy as np
 from looptc.cli.arguments import parse_call
 from looptc.cli.failures import CommandError, UsageError
 from looptc.cli.functions import check_call, load_function
-from looptc.frontend.arguments import Tensor, flatten
+from looptc.frontend.compute.tensors import Tensor
 from looptc.frontend.inputs import leaf_names
 from looptc.support import settings
+from looptc.support.pytrees import flatten
 from looptc.testing.comparison import Outcome, call_differences
 from looptc.tools.tuning.bench import Bench
 from looptc.tools.view.units import duration

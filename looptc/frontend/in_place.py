@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.views import Storage
+from looptc.frontend.tracer.storage import Storage
 from looptc.graph import nodes
 from looptc.graph.nodes import Node, Variable
 from looptc.support.walk import postorder

@@ -11,18 +11,17 @@ import numpy as np
 import optree
 
 from looptc.errors import TraceError, explain
-from looptc.frontend.arguments import Tensor
-from looptc.frontend.trace import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument
+from looptc.frontend.compute.tensors import Tensor
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import Context
-from looptc.frontend.tracer.dtypes import FLOAT64, supported
-from looptc.frontend.tracer.evaluation import NDArray
 from looptc.frontend.tracer.operands import refuse_subclass
 from looptc.frontend.tracer.scalars import SymbolicFloat, SymbolicInt
+from looptc.frontend.tracer.storage import Storage
 from looptc.frontend.tracer.traced import Traced
-from looptc.frontend.tracer.views import Storage
 from looptc.graph import nodes
-from looptc.graph.nodes import Node
+from looptc.graph.dtypes import FLOAT64, supported
+from looptc.graph.nodes import NDArray, Node
+from looptc.runtime.signature import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument
 from looptc.support.weak import weakened
 from looptc.symbolic.dims import Dim, Shape
 

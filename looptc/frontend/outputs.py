@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Iterable
-from functools import cache
-from typing import Any
-
-import numpy as np
 
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import INT64
-from looptc.frontend.tracer.evaluation import NDArray
-from looptc.graph.nodes import DType, Node, Release, Variable
+from looptc.graph.dtypes import INT64
+from looptc.graph.nodes import Node, Release, Variable
 from looptc.symbolic.dims import Dim, to_index
 from looptc.symbolic.index import Index
 
@@ -62,21 +56,3 @@ class Outputs:
 
 def has_scoped_shape(node: Node) -> bool:
     return any(map(current().shapes.is_scoped, node.shape))
-
-
-def take_block(address: int, shape: list[int], dtype: DType) -> NDArray:
-    """Copies memory that the kernel allocated into an array, and frees it."""
-    try:
-        array = np.empty(shape, dtype)
-        if array.size:
-            ctypes.memmove(array.ctypes.data, address, array.nbytes)
-        return array
-    finally:
-        _free()(ctypes.c_void_p(address))
-
-
-@cache
-def _free() -> Any:
-    free = ctypes.CDLL(None).free
-    free.restype = None
-    return free

@@ -2,118 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from enum import Enum
-from functools import partial
 from numbers import Number
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import optree
 
 from looptc.errors import Location, TraceError, explain
-from looptc.frontend.arguments import flatten_tree
 from looptc.frontend.in_place import write_in_place
-from looptc.frontend.outputs import Outputs, has_scoped_shape, take_block
+from looptc.frontend.outputs import Outputs, has_scoped_shape
 from looptc.frontend.python.stand_ins import real_object
-from looptc.frontend.trace import Argument, ArrayArgument, IntArgument, StaticArgument
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.scalars import SymbolicInt, SymbolicNumber, number_node
-from looptc.frontend.tracer.views import Step, Storage
-from looptc.graph.nodes import DType, Node
+from looptc.frontend.tracer.storage import Storage
+from looptc.graph.nodes import Node
+from looptc.runtime.results import (
+    Finish,
+    Fixed,
+    FromArgument,
+    FromBlock,
+    FromOutput,
+    FromSize,
+    ResultSource,
+)
+from looptc.runtime.signature import Argument, ArrayArgument, IntArgument, StaticArgument
+from looptc.support.pytrees import flatten_tree
 from looptc.support.weak import Weak, strong
-from looptc.symbolic.dims import Dim, Shape, to_index
 
 _IMMUTABLE = (type(None), Number, str, bytes, np.generic, np.dtype, type, Enum, range)
-
-
-@dataclass(frozen=True)
-class FromOutput:
-    index: int
-    is_python_number: bool = False
-
-
-@dataclass(frozen=True)
-class FromBlock:
-    """An output that is the address of an array's data or, from a GPU, a function of its shape and type."""
-
-    index: int
-    shape: Shape
-    dtype: DType
-
-
-@dataclass(frozen=True)
-class FromArgument:
-    position: int
-    steps: tuple[Step, ...]
-
-
-@dataclass(frozen=True)
-class FromSize:
-    dim: Dim
-
-
-@dataclass(frozen=True)
-class Fixed:
-    value: object
-
-
-Recipe: TypeAlias = FromOutput | FromBlock | FromArgument | FromSize | Fixed
-
-
-@dataclass(frozen=True)
-class Finish:
-    """Copies written arguments back, and builds the result. It holds nothing of the example arrays.
-
-    `slots` gives each leaf's recipe by its number, so that an array returned twice is made once.
-    `symbols` gives the leaf, and for a size the axis, that each symbol takes its value from, and
-    `computed` the output that holds each of the other symbols.
-    """
-
-    structure: optree.PyTreeSpec
-    recipes: tuple[Recipe, ...]
-    slots: tuple[int, ...]
-    written: Mapping[int, int]
-    symbols: Mapping[str, tuple[int, int | None]]
-    computed: Mapping[str, int]
-
-    def __call__(self, leaves: Sequence[Any], outputs: Sequence[Any]) -> Any:
-        def symbol_value(name: str) -> int:
-            if name in self.computed:
-                return int(outputs[self.computed[name]])
-            position, axis = self.symbols[name]
-            return int(leaves[position] if axis is None else leaves[position].shape[axis])
-
-        def size_of(dim: Dim) -> int:
-            return dim if isinstance(dim, int) else to_index(dim).evaluate(symbol_value)
-
-        for position, index in self.written.items():
-            leaves[position][...] = outputs[index]
-        values = [_make(recipe, leaves, outputs, size_of) for recipe in self.recipes]
-        return self.structure.unflatten([values[slot] for slot in self.slots])
-
-
-def _make(
-    recipe: Recipe, leaves: Sequence[Any], outputs: Sequence[Any], size_of: Callable[[Dim], int]
-) -> Any:
-    match recipe:
-        case FromOutput(index, is_python_number):
-            return outputs[index].item() if is_python_number else outputs[index]
-        case FromBlock(index, shape, dtype):
-            take = outputs[index] if callable(outputs[index]) else partial(take_block, int(outputs[index]))
-            return take([*map(size_of, shape)], dtype)
-        case FromArgument(position, steps):
-            array = leaves[position]
-            for step in steps:
-                is_on_gpu = hasattr(array, "after")
-                array = array.after(step, size_of) if is_on_gpu else step.replay(array, size_of)
-            return array
-        case FromSize(dim):
-            return size_of(dim)
-        case Fixed(value):
-            return value
 
 
 def split_result(
@@ -141,7 +59,9 @@ def split_result(
     return outputs.finish(), finish, False
 
 
-def _recipe(leaf: Any, outputs: Outputs, arguments: Sequence[Argument], where: Location | None) -> Recipe:
+def _recipe(
+    leaf: Any, outputs: Outputs, arguments: Sequence[Argument], where: Location | None
+) -> ResultSource:
     if isinstance(leaf, SymbolicInt):
         outputs.export([leaf.dim])
         return FromSize(leaf.dim)

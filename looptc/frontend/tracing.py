@@ -7,18 +7,18 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from looptc.errors import Location, TraceError
-from looptc.frontend.arguments import flatten
 from looptc.frontend.inputs import Inputs, leaf_names
-from looptc.frontend.overlap import Alias, with_aliases
 from looptc.frontend.python.capture import Capture
 from looptc.frontend.python.functions import as_kernel
 from looptc.frontend.python.stand_ins import refusing_random_draws
 from looptc.frontend.results import split_result
-from looptc.frontend.trace import Trace
 from looptc.frontend.tracer.context import Context, current, running
 from looptc.frontend.tracer.recursion import blaming_recursion
 from looptc.graph.nodes import Graph
 from looptc.graph.recorder import DeadEnd
+from looptc.runtime.aliases import Alias, with_aliases
+from looptc.runtime.signature import Trace
+from looptc.support.pytrees import flatten
 
 
 def trace(

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from looptc.graph.steps import Step
 
 DType: TypeAlias = np.dtype[Any]
+NDArray: TypeAlias = np.ndarray[Any, Any]
 
 # The name of a variable that the user has given none.
 UNNAMED = "array"

@@ -14,17 +14,17 @@ import numpy as np
 from looptc.codegen.kernel import Kernel
 from looptc.codegen.llvm import engine
 from looptc.errors import Error, TraceError, explain
-from looptc.frontend.arguments import flatten
-from looptc.frontend.trace import ArrayArgument, Trace
+from looptc.frontend.origin import Recipe
 from looptc.runtime.gpu.views import DeviceView
 from looptc.runtime.layouts import blank
 from looptc.runtime.mismatch import check_arrays, check_overlap, find_mismatch
-from looptc.runtime.origin import Recipe
 from looptc.runtime.overlap import repeated_arrays
 from looptc.runtime.plan import Binary, build_binary, load_entry
+from looptc.runtime.signature import ArrayArgument, Trace
 from looptc.runtime.targets import CPU, Target
 from looptc.runtime.tensors import has_tensors, with_tensors
 from looptc.support.lock import COMPILER_LOCK
+from looptc.support.pytrees import flatten
 from looptc.targets.cpu import Cpu, host_cpu
 
 if TYPE_CHECKING:

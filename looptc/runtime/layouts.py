@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from looptc.frontend.tracer.evaluation import NDArray
-from looptc.graph.nodes import DType
+from looptc.graph.nodes import DType, NDArray
 
 # Speed depends on where an array starts within a page: that decides its cache lines and cache sets.
 _PAGE_BYTES = 4096

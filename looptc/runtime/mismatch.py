@@ -11,11 +11,18 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import Error, Location, ShapeError, TraceError, explain
-from looptc.frontend.arguments import Tensor
-from looptc.frontend.trace import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument, Trace
-from looptc.frontend.tracer.dtypes import byte_order_error
+from looptc.graph.dtypes import byte_order_error
 from looptc.runtime.dispatch import INT_ARGUMENT_RANGE
 from looptc.runtime.gpu.views import DeviceView, side_by_side
+from looptc.runtime.signature import (
+    Argument,
+    ArrayArgument,
+    FloatArgument,
+    IntArgument,
+    Placeholder,
+    StaticArgument,
+    Trace,
+)
 from looptc.support.weak import strong
 from looptc.symbolic.dims import Dim, show_shape
 
@@ -113,7 +120,7 @@ def _compare_kind(argument: Argument, leaf: Any) -> Mismatch | None:
 
 
 def _describe(leaf: object) -> str:
-    if isinstance(leaf, Tensor):
+    if isinstance(leaf, Placeholder):
         return "an `lt.tensor`, which has no data"
     return f"an array of {leaf.dtype}" if type(leaf) is np.ndarray else reprlib.repr(leaf)
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from looptc.frontend.arguments import flatten_tree
-from looptc.frontend.overlap import Alias, Window, windows_of
-from looptc.frontend.trace import ArrayArgument, Trace
-from looptc.frontend.tracer.evaluation import NDArray
+from looptc.graph.nodes import NDArray
+from looptc.runtime.aliases import Alias, Window, windows_of
 from looptc.runtime.gpu.views import DeviceView, side_by_side
 from looptc.runtime.layouts import array_at
 from looptc.runtime.mismatch import share_memory
+from looptc.runtime.signature import ArrayArgument, Trace
+from looptc.support.pytrees import flatten_tree
 
 
 class _Copy:

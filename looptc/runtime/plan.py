@@ -16,7 +16,6 @@ from looptc.codegen.kernel import FAULT_WORDS, KERNEL_NAME, PARALLEL_NAME, Check
 from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.errors import explain
-from looptc.frontend.trace import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument, Trace
 from looptc.graph.nodes import DType, Input, Node
 from looptc.runtime import abi
 from looptc.runtime.dispatch import Guard, Kind, Output, Plan, binds, equals, make_entry
@@ -25,6 +24,14 @@ from looptc.runtime.memory import LARGEST_BYTES
 from looptc.runtime.mismatch import overlaps_itself, share_memory
 from looptc.runtime.records import WORD_BYTES
 from looptc.runtime.signals import Watch
+from looptc.runtime.signature import (
+    Argument,
+    ArrayArgument,
+    FloatArgument,
+    IntArgument,
+    StaticArgument,
+    Trace,
+)
 from looptc.runtime.threads import thread_pool
 from looptc.support import settings
 from looptc.support.lock import COMPILER_LOCK

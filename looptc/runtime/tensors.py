@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from looptc.errors import DeviceError, TraceError, explain
-from looptc.frontend.arguments import flatten_tree
 from looptc.runtime.gpu import array_interface, dlpack
 from looptc.runtime.gpu.array import DeviceArray
 from looptc.runtime.gpu.driver import Card, card, current_card
 from looptc.runtime.gpu.streams import home_queue, selected, working_on
 from looptc.runtime.gpu.views import DeviceView, Loan, Queue
+from looptc.support.pytrees import flatten_tree
 
 T = TypeVar("T")
 

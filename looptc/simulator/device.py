@@ -11,14 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from looptc.errors import DeviceError
-from looptc.runtime.gpu.device import Bytes, Dim3
 from looptc.simulator.counts import Counts
 from looptc.simulator.memory import WINDOWS, Region, Space
 from looptc.simulator.program import Program, decode_program
 from looptc.simulator.scheduler import Scheduler
 from looptc.simulator.state import Launch, Wave
 from looptc.simulator.syntax import Symbol, Variable
-from looptc.targets.gpu import MOST_SHARED_BYTES, WARP
+from looptc.targets.gpu import MOST_SHARED_BYTES, WARP, Bytes, Dim3
 
 _ALIGNMENT = 256
 # Enough threads to hide the cost of calling NumPy, and few enough for their registers to stay in the cache.

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from looptc.errors import DeviceError
-from looptc.runtime.gpu.device import Dim3
 from looptc.simulator.flow import Routine, build
 from looptc.simulator.parser import parse
 from looptc.simulator.syntax import Function, Variable
-from looptc.targets.gpu import LARGEST_BLOCK, LARGEST_GRID, MOST_SHARED_BYTES, MOST_THREADS
+from looptc.targets.gpu import LARGEST_BLOCK, LARGEST_GRID, MOST_SHARED_BYTES, MOST_THREADS, Dim3
 
 # Tests run one text many times over, and decoding it takes longer than a small launch.
 _REMEMBERED_PROGRAMS = 16

@@ -16,13 +16,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from looptc.runtime.gpu.device import Dim3
 from looptc.simulator.counts import distinct
 from looptc.simulator.memory import Region, Space, garbage
 from looptc.simulator.ordering import THREAD_MASK, TIME_SHIFT, Ordering
 from looptc.simulator.races import History
 from looptc.simulator.syntax import DTYPES, Array, Line, Variable
-from looptc.targets.gpu import MOST_THREADS, WARP
+from looptc.targets.gpu import MOST_THREADS, WARP, Dim3
 
 ALL_LANES = 2**WARP - 1
 

@@ -3,8 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from looptc.errors import explain
+
+Dim3: TypeAlias = tuple[int, int, int]
+Bytes: TypeAlias = np.ndarray[Any, np.dtype[np.uint8]]
 
 WARP = 32
 MOST_THREADS = 1024

@@ -12,12 +12,12 @@ import numpy as np
 from looptc.api.function import _BoundFunction, decorated_afresh
 from looptc.api.program import Program, Schedule
 from looptc.errors import TraceError, explain
-from looptc.frontend.arguments import flatten
 from looptc.frontend.inputs import leaf_names
 from looptc.runtime.compiled import Compiled
 from looptc.runtime.layouts import with_copied_arrays
 from looptc.runtime.tensors import on_host
 from looptc.support import settings
+from looptc.support.pytrees import flatten
 from looptc.testing.comparison import Outcome, call_differences
 
 _MOST_LINES = 8

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from looptc.frontend.arguments import flatten_tree
-from looptc.frontend.tracer.evaluation import NDArray
+from looptc.graph.nodes import NDArray
+from looptc.support.pytrees import flatten_tree
 from looptc.tools.scales import TRUSTED_DIGITS, Scale, estimate_scales
 
 _PYTHON_NUMBERS = (bool, int, float, complex)

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from looptc.runtime.gpu.device import Dim3
 from looptc.simulator.counts import Counts
 from looptc.simulator.device import Simulator
 from looptc.simulator.program import Kernel
 from looptc.simulator.syntax import Array, Variable
+from looptc.targets.gpu import Dim3
 
 
 def run_ptx(

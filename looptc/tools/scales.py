@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from looptc.frontend.tracer.evaluation import NDArray
+from looptc.graph.nodes import NDArray
 from looptc.runtime.layouts import with_copied_arrays
 from looptc.runtime.tensors import on_host
 

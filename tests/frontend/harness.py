@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.frontend.arguments import flatten, flatten_tree
 from looptc.frontend.tracing import trace
+from looptc.support.pytrees import flatten, flatten_tree
 from tests.reference import evaluate
 
 # Compiling takes several times as long as interpreting. Set this to 1 to compile every case.

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from looptc.frontend.arguments import tensor
+from looptc.frontend.compute.tensors import tensor
 from looptc.frontend.tracing import trace
 from tests.frontend.harness import cases, check, run, sample
 from tests.reference import evaluate

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.frontend.arguments import tensor
-from looptc.frontend.trace import StaticArgument
+from looptc.frontend.compute.tensors import tensor
 from looptc.frontend.tracing import trace
+from looptc.runtime.signature import StaticArgument
 from tests.frontend.harness import assert_same, cases, check, sample
 from tests.reference import bind, evaluate
 

@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from numpy.testing import assert_array_equal
 
 import looptc as lt
-from looptc.frontend.overlap import windows_of
+from looptc.runtime.aliases import windows_of
 from tests.frontend.harness import assert_same, cases, check_compiled, sample
 
 

@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.frontend.arguments import flatten, tensor
+from looptc.frontend.compute.tensors import tensor
 from looptc.frontend.tracing import trace
 from looptc.graph import nodes
+from looptc.support.pytrees import flatten
 from tests.frontend.harness import cases, check, run, sample
 
 X = sample(3, 4)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.workloads.arrays import WORKLOADS
-from looptc.frontend.arguments import tensor
+from looptc.frontend.compute.tensors import tensor
 from looptc.frontend.tracing import trace
 from tests.frontend.harness import assert_same, check, sample
 from tests.reference import evaluate

@@ -7,11 +7,11 @@ from looptc.codegen.kernel import KERNEL_NAME, CheckSite, Kernel
 from looptc.codegen.llvm.builder import Module
 from looptc.codegen.llvm.types import I64, POINTER, VOID
 from looptc.errors import user_location
-from looptc.frontend.arguments import flatten
-from looptc.frontend.trace import Trace
 from looptc.graph.nodes import Graph, Input, Iota, Node
 from looptc.runtime.compiled import CpuCompiled
 from looptc.runtime.records import word
+from looptc.runtime.signature import Trace
+from looptc.support.pytrees import flatten
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.dims import to_index
 from looptc.targets.cpu import host_cpu

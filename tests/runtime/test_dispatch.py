@@ -12,9 +12,9 @@ import pytest
 
 from looptc.codegen.llvm.types import I64
 from looptc.errors import Error, ShapeError, TraceError
-from looptc.frontend.trace import ArrayArgument, FloatArgument, IntArgument, StaticArgument
 from looptc.runtime.mismatch import find_mismatch
 from looptc.runtime.records import word
+from looptc.runtime.signature import ArrayArgument, FloatArgument, IntArgument, StaticArgument
 from looptc.symbolic.constraints import Shapes
 from looptc.targets.cpu import host_cpu
 from tests.runtime.kernels import INT64, build

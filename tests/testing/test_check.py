@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.frontend.arguments import flatten_tree
+from looptc.support.pytrees import flatten_tree
 from looptc.testing import check
 from looptc.testing.comparison import Tolerance, differences
 from looptc.tools.scales import estimate_scales

@@ -8,10 +8,10 @@ import pytest
 
 import looptc as lt
 from looptc.api.program import Schedule
-from looptc.runtime.cache import version
+from looptc.runtime.cache import version, winners
 from looptc.schedule.cpu.preferences import Preferences
 from looptc.targets.cpu import host_cpu
-from looptc.tools.tuning import search, tuner, winners
+from looptc.tools.tuning import search, tuner
 from looptc.tools.tuning.agreement import agrees, rounding_allowance
 from looptc.tools.tuning.bench import Bench
 from tests.runtime.processes import run_script

@@ -12,13 +12,12 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import ShapeError, TraceError, explain
-from looptc.frontend.arguments import dimension
 from looptc.frontend.compute.build import build, parts_of
 from looptc.frontend.compute.elements import Element, expression_of
 from looptc.frontend.compute.expressions import Axis, Expression, Read, Reduction, Scalar
 from looptc.frontend.compute.plain import evaluate, with_tables
 from looptc.frontend.compute.replay import Replay, record
-from looptc.frontend.compute.tensors import Size, Tensor
+from looptc.frontend.compute.tensors import Size, Tensor, dimension
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current, is_tracing
 from looptc.frontend.tracer.scalars import SymbolicInt

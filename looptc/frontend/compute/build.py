@@ -24,8 +24,8 @@ from looptc.frontend.numpy.registry import IMPLEMENTATIONS
 from looptc.frontend.numpy.ufuncs import call_ufunc
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import UINT64
 from looptc.frontend.tracer.operands import as_array, is_weak, result_type
+from looptc.graph.dtypes import UINT64
 from looptc.support.walk import postorder
 
 

@@ -17,9 +17,9 @@ from looptc.frontend.numpy.elementwise import astype, where
 from looptc.frontend.numpy.ufuncs import apply
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import INT64
 from looptc.frontend.tracer.evaluation import Origin
 from looptc.frontend.tracer.operands import as_array, size_as
+from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import Node
 from looptc.symbolic import index, regions
 from looptc.symbolic.dims import Dim, to_index

@@ -19,11 +19,11 @@ from looptc.frontend.python.capture import Capture
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.broadcasting import broadcast_shape
 from looptc.frontend.tracer.context import Context, current, running
-from looptc.frontend.tracer.dtypes import FLOAT64
 from looptc.frontend.tracer.operands import as_dim, captured_array, has_traced, map_nested, nested_values
 from looptc.frontend.tracer.scalars import SymbolicFloat, SymbolicInt, python_int
-from looptc.frontend.tracer.views import Storage
+from looptc.frontend.tracer.storage import Storage
 from looptc.graph import nodes
+from looptc.graph.dtypes import FLOAT64
 from looptc.support.lock import COMPILER_LOCK
 from looptc.support.walk import postorder
 from looptc.symbolic.dims import Dim

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from looptc.errors import Location, TraceError, explain
+from looptc.errors import Location, ShapeError, TraceError, explain
 from looptc.frontend.tracer.traced import call, has_element
+from looptc.graph.dtypes import supported
 from looptc.graph.nodes import DType
+from looptc.runtime.signature import Placeholder
 from looptc.symbolic.dims import Dim
 
 if TYPE_CHECKING:
@@ -68,7 +71,7 @@ class Size(_Symbolic, str):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tensor(_Symbolic):
+class Tensor(_Symbolic, Placeholder):
     """A C-contiguous array of which only the shape and the type are known.
 
     An input has no recipe. If `_is_weak`, it is a Python float that is worked out from sizes.
@@ -144,3 +147,25 @@ def _define_operators() -> None:
 
 
 _define_operators()
+
+
+def tensor(shape: int | str | Iterable[int | str], dtype: DTypeLike, name: str | None = None) -> Tensor:
+    """A symbolic array: an input of `lt.lower`, or a stand-in for an example argument.
+
+    A dimension is an int or a name. Dimensions with the same name are equal.
+
+    >>> tensor(("n", 768), "float32").shape
+    ('n', 768)
+    """
+    dims = shape if isinstance(shape, Iterable) and not isinstance(shape, str) else (shape,)
+    return Tensor(tuple(map(dimension, dims)), supported(np.dtype(dtype), "the tensor"), name)
+
+
+def dimension(dim: int | str) -> int | str:
+    if isinstance(dim, str):
+        return dim if isinstance(dim, Size) else Size(dim)
+    if not isinstance(dim, int | np.integer):
+        raise TraceError(explain(f"{dim!r} is not a dimension", 'Give an int, or a name such as "n".'))
+    if dim < 0:
+        raise ShapeError(explain(f"the dimension {dim} is negative", 'Name an unknown one, such as "n".'))
+    return operator.index(dim)

@@ -15,11 +15,11 @@ from looptc.frontend.flow.paths import Path, Values, end_path
 from looptc.frontend.flow.state import Rules
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL
 from looptc.frontend.tracer.evaluation import Origin
 from looptc.frontend.tracer.recursion import count_branch
 from looptc.frontend.tracer.scalars import SymbolicBool, SymbolicNumber, python_bool
 from looptc.frontend.tracer.truth import Truth
+from looptc.graph.dtypes import BOOL
 from looptc.graph.recorder import DeadEnd, Scope
 from looptc.symbolic.facts import Test
 

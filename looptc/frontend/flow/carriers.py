@@ -13,10 +13,10 @@ from looptc.frontend.flow.sharing import Sharing, find_sharing
 from looptc.frontend.flow.state import Changing, Rules, Slot, State
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import INT64
 from looptc.frontend.tracer.operands import as_operand, narrowed, node_of_type
 from looptc.frontend.tracer.scalars import python_int, python_number
-from looptc.frontend.tracer.views import Storage
+from looptc.frontend.tracer.storage import Storage
+from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import DType, Node, Variable
 from looptc.symbolic.dims import Dim, Shape
 

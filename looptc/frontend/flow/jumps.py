@@ -13,7 +13,7 @@ from looptc.frontend.flow.carriers import merge
 from looptc.frontend.flow.paths import Path, Values, end_path
 from looptc.frontend.flow.state import Rules
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL
+from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import Variable
 from looptc.graph.recorder import DeadEnd, Scope
 from looptc.graph.steps import Branch, Leave

@@ -10,15 +10,15 @@ import numpy as np
 import optree
 
 from looptc.errors import Location, user_location
-from looptc.frontend.arguments import flatten_tree
 from looptc.frontend.tracer.array import Layout, Tracer
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, is_supported
 from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.scalars import SymbolicInt, SymbolicNumber, number_node
-from looptc.frontend.tracer.views import Storage
+from looptc.frontend.tracer.storage import Storage
+from looptc.graph.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, is_supported
 from looptc.graph.nodes import DType, Node
 from looptc.graph.recorder import Scope
+from looptc.support.pytrees import flatten_tree
 from looptc.symbolic.dims import Dim, Shape
 
 Values: TypeAlias = Mapping[str, Any]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import permutations
 
 from looptc.frontend.flow.paths import Path
-from looptc.frontend.tracer.views import Storage
+from looptc.frontend.tracer.storage import Storage
 
 
 @dataclass(frozen=True)

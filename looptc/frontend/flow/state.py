@@ -10,8 +10,8 @@ import numpy as np
 from looptc.errors import TraceError, explain
 from looptc.frontend.flow.paths import Kind, Leaf, Path, Tree
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import INT64
 from looptc.frontend.tracer.traced import Traced
+from looptc.graph.dtypes import INT64
 from looptc.symbolic.dims import Dim
 
 

@@ -26,7 +26,6 @@ from looptc.frontend.numpy.sequential import scatter
 from looptc.frontend.tracer.array import Tracer, new_array
 from looptc.frontend.tracer.broadcasting import stretch
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL
 from looptc.frontend.tracer.operands import (
     as_array,
     as_dim,
@@ -40,6 +39,7 @@ from looptc.frontend.tracer.operands import (
 from looptc.frontend.tracer.positions import data_integer
 from looptc.frontend.tracer.scalars import DataInt, is_run_time, number_node, python_int
 from looptc.frontend.tracer.traced import call
+from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import DType, Node
 from looptc.support.numpy_changes import AT_KEEPS_NUMBERS_WEAK
 from looptc.symbolic.dims import Shape

@@ -11,11 +11,11 @@ from looptc.frontend.numpy.ufuncs import apply
 from looptc.frontend.tracer.array import Layout, Tracer, new_result
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_array, is_weak
-from looptc.frontend.tracer.views import Part
+from looptc.graph.views import ComplexPart
 
 
 def _part(array: Tracer, is_imaginary: bool) -> Tracer:
-    return array.through(Part(is_imaginary), min(array.layout, Layout.ORDERED))
+    return array.through(ComplexPart(is_imaginary), min(array.layout, Layout.ORDERED))
 
 
 @implements(np.real, folds=False)

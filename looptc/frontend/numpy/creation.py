@@ -17,7 +17,6 @@ from looptc.frontend.numpy.ufuncs import apply
 from looptc.frontend.tracer.array import Tracer, new_array, new_result
 from looptc.frontend.tracer.broadcasting import broadcast_shape, stretch
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import INT64
 from looptc.frontend.tracer.operands import (
     as_array,
     as_dim,
@@ -36,6 +35,7 @@ from looptc.frontend.tracer.operands import (
 )
 from looptc.frontend.tracer.scalars import concrete_number
 from looptc.frontend.tracer.traced import Unsupported
+from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import DType
 from looptc.symbolic.dims import floor_divide
 

@@ -12,7 +12,6 @@ from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.ufuncs import apply, deliver, primitive
 from looptc.frontend.tracer.array import Layout, Tracer, new_array, new_result
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL
 from looptc.frontend.tracer.operands import (
     as_array,
     as_dtype,
@@ -25,6 +24,7 @@ from looptc.frontend.tracer.operands import (
 )
 from looptc.frontend.tracer.scalars import DataInt, SymbolicInt, is_run_time
 from looptc.frontend.tracer.traced import call
+from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import DType, Node
 
 _MISSING: Any = object()

@@ -16,12 +16,12 @@ from looptc.frontend.numpy.ufuncs import apply, deliver
 from looptc.frontend.tracer.array import Tracer, new_array, new_result
 from looptc.frontend.tracer.broadcasting import broadcast_shape, stretch
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL, INT64
 from looptc.frontend.tracer.evaluation import Origin
 from looptc.frontend.tracer.operands import as_array, as_axis, size_as
 from looptc.frontend.tracer.positions import require_elements
 from looptc.frontend.tracer.traced import Unsupported
 from looptc.graph import nodes
+from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.nodes import Node
 from looptc.symbolic.dims import Dim, Shape, element_count
 

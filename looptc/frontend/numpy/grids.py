@@ -10,9 +10,9 @@ from looptc.errors import ShapeError, TraceError, explain
 from looptc.frontend.numpy.failures import fail_where
 from looptc.frontend.numpy.namespace import has_shape, is_empty, operand, xp
 from looptc.frontend.numpy.registry import implements
-from looptc.frontend.tracer.dtypes import INT64
 from looptc.frontend.tracer.operands import as_operand, as_sequence, as_shape, positions
 from looptc.frontend.tracer.traced import Unsupported
+from looptc.graph.dtypes import INT64
 
 
 @implements(np.indices, folds=False)

@@ -19,13 +19,13 @@ from looptc.frontend.numpy.slicing import basic_view
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.broadcasting import shapes_agree
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL
 from looptc.frontend.tracer.evaluation import Origin
 from looptc.frontend.tracer.operands import as_array, as_axes, as_dim, positions
 from looptc.frontend.tracer.positions import data_integer
 from looptc.frontend.tracer.scalars import python_int
+from looptc.frontend.tracer.storage import Storage
 from looptc.frontend.tracer.traced import Unsupported
-from looptc.frontend.tracer.views import Storage
+from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import Node
 from looptc.symbolic.dims import Shape, element_count
 

@@ -11,9 +11,9 @@ from looptc.frontend.numpy.gathers import as_subscript
 from looptc.frontend.numpy.grids import within
 from looptc.frontend.numpy.namespace import is_empty, operand, xp
 from looptc.frontend.numpy.registry import implements
-from looptc.frontend.tracer.dtypes import BOOL, INT64
 from looptc.frontend.tracer.operands import as_axis, positions
 from looptc.frontend.tracer.traced import Unsupported
+from looptc.graph.dtypes import BOOL, INT64
 
 
 @implements(np.put_along_axis, folds=False)

@@ -16,7 +16,6 @@ from looptc.frontend.numpy.ufuncs import apply, deliver
 from looptc.frontend.tracer.array import Tracer, new_array
 from looptc.frontend.tracer.broadcasting import stretch
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL, INT64
 from looptc.frontend.tracer.operands import (
     as_array,
     as_axis,
@@ -33,6 +32,7 @@ from looptc.frontend.tracer.operands import (
     size_as,
 )
 from looptc.frontend.tracer.scalars import python_int
+from looptc.graph.dtypes import BOOL, INT64
 from looptc.symbolic.dims import Dim, Shape, element_count, floor_divide
 
 

@@ -13,10 +13,10 @@ from looptc.frontend.numpy.namespace import operand, xp
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.ufuncs import deliver
 from looptc.frontend.tracer.array import new_result
-from looptc.frontend.tracer.dtypes import BOOL, INT64
 from looptc.frontend.tracer.operands import as_array, as_operand, is_weak, result_type
 from looptc.frontend.tracer.scalars import python_number
 from looptc.frontend.tracer.traced import Unsupported
+from looptc.graph.dtypes import BOOL, INT64
 
 
 @implements(np.select)

@@ -17,7 +17,6 @@ from looptc.frontend.numpy.ufuncs import apply, call_ufunc, deliver
 from looptc.frontend.tracer.array import Tracer, new_array, new_result
 from looptc.frontend.tracer.broadcasting import aligned_shape, broadcast_shape
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL
 from looptc.frontend.tracer.evaluation import Origin
 from looptc.frontend.tracer.operands import (
     as_array,
@@ -28,7 +27,8 @@ from looptc.frontend.tracer.operands import (
     require_c_order,
     result_type,
 )
-from looptc.frontend.tracer.views import Storage
+from looptc.frontend.tracer.storage import Storage
+from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import DType, Node
 from looptc.symbolic.dims import Dim, Shape, element_count, to_index
 from looptc.symbolic.index import Index

@@ -16,9 +16,9 @@ from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.scans import cumprod, cumsum
 from looptc.frontend.numpy.ufuncs import deliver
 from looptc.frontend.tracer.array import new_result
-from looptc.frontend.tracer.dtypes import BOOL
 from looptc.frontend.tracer.operands import as_array, as_operand, node_of_type
 from looptc.frontend.tracer.traced import Unsupported
+from looptc.graph.dtypes import BOOL
 
 
 def _holds_nan(array: Any) -> bool:

@@ -7,10 +7,10 @@ import numpy as np
 from looptc.errors import explain
 from looptc.frontend.tracer.broadcasting import elementwise_operands
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL
 from looptc.frontend.tracer.evaluation import Origin
 from looptc.graph import nodes
 from looptc.graph.builder import FLOAT16, FLOAT32
+from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import Node
 
 # x**n by squaring is off by up to n - 1 roundings, and the promise is 4 ULP.

@@ -16,7 +16,6 @@ from looptc.frontend.numpy.slicing import along
 from looptc.frontend.tracer.array import Tracer, new_array
 from looptc.frontend.tracer.broadcasting import broadcast_shape
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.evaluation import NDArray
 from looptc.frontend.tracer.operands import (
     as_array,
     as_axes,
@@ -29,6 +28,7 @@ from looptc.frontend.tracer.operands import (
 )
 from looptc.frontend.tracer.scalars import python_int
 from looptc.frontend.tracer.traced import Unsupported
+from looptc.graph.nodes import NDArray
 from looptc.symbolic.dims import element_count
 
 

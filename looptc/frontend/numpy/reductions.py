@@ -14,7 +14,6 @@ from looptc.frontend.numpy.ufuncs import apply, deliver
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.broadcasting import stretch
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL, INT64
 from looptc.frontend.tracer.operands import (
     as_array,
     as_axes,
@@ -26,6 +25,7 @@ from looptc.frontend.tracer.operands import (
     size_as,
 )
 from looptc.frontend.tracer.scalars import SymbolicInt
+from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.nodes import DType, Node
 from looptc.graph.operations import REDUCTIONS
 from looptc.symbolic.dims import element_count

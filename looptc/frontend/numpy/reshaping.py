@@ -14,8 +14,6 @@ from looptc.frontend.python.stand_ins import real_object
 from looptc.frontend.tracer.array import Layout, Tracer, new_array
 from looptc.frontend.tracer.broadcasting import aligned_shape
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import byte_order_error
-from looptc.frontend.tracer.evaluation import NDArray
 from looptc.frontend.tracer.operands import (
     as_array,
     as_axes,
@@ -28,19 +26,20 @@ from looptc.frontend.tracer.operands import (
 )
 from looptc.frontend.tracer.scalars import python_int
 from looptc.frontend.tracer.traced import Unsupported
-from looptc.frontend.tracer.views import (
+from looptc.graph.builder import GraphBuilder
+from looptc.graph.dtypes import byte_order_error
+from looptc.graph.nodes import DType, NDArray, Node
+from looptc.graph.views import (
+    ComplexPart,
     Diagonal,
-    Part,
     Reshaped,
     SizeOf,
     Sliced,
-    Step,
     Stretched,
     Transposed,
+    ViewOp,
     Windows,
 )
-from looptc.graph.builder import GraphBuilder
-from looptc.graph.nodes import DType, Node
 from looptc.symbolic.dims import Dim, Shape, element_count, floor_divide
 
 
@@ -279,7 +278,7 @@ def view_as(array: Tracer, dtype: Any) -> Tracer:
     if earlier and array.dtype.kind == "b":
         cause = "the bytes behind a bool view cannot be read through it, since a compiled bool is only 0 or 1"
         raise TraceError(explain(cause, "Take the view from the original array."))
-    step = Reshaped(array.dims) if dtype == array.dtype else cast(Step, BitCast(dtype))
+    step = Reshaped(array.dims) if dtype == array.dtype else cast(ViewOp, BitCast(dtype))
     return array.through(step, array.layout)
 
 
@@ -308,7 +307,7 @@ def _has_dense_rows(array: Tracer) -> bool:
         match step:
             case Sliced(steps=strides):
                 is_whole, is_dense = False, is_dense and strides[-1:] == (1,)
-            case Part():
+            case ComplexPart():
                 is_whole = is_dense = False
             case Transposed(axes):
                 is_whole, is_dense = False, is_dense and axes[-1:] == (len(axes) - 1,)

@@ -20,10 +20,10 @@ from looptc.frontend.numpy.ufuncs import deliver
 from looptc.frontend.tracer.array import Tracer, new_array, new_result
 from looptc.frontend.tracer.broadcasting import stretch
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL, INT64
 from looptc.frontend.tracer.operands import as_array, as_axes, as_axis, node_of_type
 from looptc.frontend.tracer.scalars import python_int
 from looptc.frontend.tracer.traced import call
+from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.nodes import DType, Node
 from looptc.symbolic.dims import element_count
 

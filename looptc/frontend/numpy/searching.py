@@ -15,11 +15,11 @@ from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.sequential import require_data
 from looptc.frontend.tracer.broadcasting import shapes_agree
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import FLOAT64, INT64
 from looptc.frontend.tracer.operands import as_array, as_int, as_shape, float_type
 from looptc.frontend.tracer.positions import FAR
 from looptc.frontend.tracer.scalars import python_int
 from looptc.frontend.tracer.traced import Unsupported, call
+from looptc.graph.dtypes import FLOAT64, INT64
 from looptc.symbolic.dims import Dim
 
 # The steps of a search are unrolled, so that it runs in vector lanes. For a symbolic size their number is

@@ -14,9 +14,9 @@ from looptc.frontend.flow.paths import Values
 from looptc.frontend.flow.state import Rules
 from looptc.frontend.tracer.array import Tracer, new_array
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import INT64
 from looptc.frontend.tracer.evaluation import Origin
 from looptc.frontend.tracer.traced import Unsupported, call
+from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import Node
 from looptc.symbolic.dims import Dim, Shape
 

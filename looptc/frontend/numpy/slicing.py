@@ -11,8 +11,8 @@ from looptc.frontend.tracer.array import Layout, Tracer
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_dim, as_int
 from looptc.frontend.tracer.positions import FAR, checked_position, clamped_bound, data_integer, from_start
-from looptc.frontend.tracer.views import Sliced
 from looptc.graph.nodes import Node
+from looptc.graph.views import Sliced
 from looptc.symbolic.dims import Dim, floor_divide
 
 

@@ -16,8 +16,8 @@ from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.ufuncs import apply, deliver
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL, FLOAT64, INT64
 from looptc.frontend.tracer.operands import as_array, as_axes, as_int, size_as
+from looptc.graph.dtypes import BOOL, FLOAT64, INT64
 from looptc.graph.nodes import DType
 from looptc.symbolic.dims import element_count
 

@@ -11,11 +11,11 @@ from looptc.frontend.numpy.namespace import has_shape, is_empty, operand, xp
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.tracer.array import Layout
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL
 from looptc.frontend.tracer.operands import as_array, as_axis, as_dim, as_sequence, as_shape
 from looptc.frontend.tracer.scalars import python_int
 from looptc.frontend.tracer.traced import Unsupported
-from looptc.frontend.tracer.views import Diagonal, Windows
+from looptc.graph.dtypes import BOOL
+from looptc.graph.views import Diagonal, Windows
 
 
 @implements(np.diagonal, np.ndarray.diagonal, folds=False)

@@ -13,7 +13,6 @@ from looptc.frontend.numpy.powers import constant_power, refuse_negative_exponen
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.broadcasting import broadcast_shape, elementwise_operands, shapes_agree, stretch
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL, INT64, UINT64
 from looptc.frontend.tracer.operands import (
     as_array,
     as_dtype,
@@ -26,6 +25,7 @@ from looptc.frontend.tracer.operands import (
 )
 from looptc.frontend.tracer.scalars import SymbolicNumber
 from looptc.frontend.tracer.traced import Unsupported
+from looptc.graph.dtypes import BOOL, INT64, UINT64
 from looptc.graph.nodes import DType, Node
 from looptc.graph.operations import PRIMITIVES
 

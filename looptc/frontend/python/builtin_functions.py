@@ -18,10 +18,10 @@ from looptc.frontend.flow.paths import Kind, Leaf
 from looptc.frontend.python.expressions import choose, scalar_kind, scalar_of
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import COMPLEX128, FLOAT64, INT64
 from looptc.frontend.tracer.operands import as_array, as_dim
 from looptc.frontend.tracer.scalars import DataInt, SymbolicInt, SymbolicNumber, python_int, python_number
 from looptc.frontend.tracer.traced import Traced, call
+from looptc.graph.dtypes import COMPLEX128, FLOAT64, INT64
 from looptc.graph.nodes import DType, Node
 
 

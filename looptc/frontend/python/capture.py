@@ -33,9 +33,9 @@ from looptc.frontend.python.stand_ins import (
 )
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import is_tracing
-from looptc.frontend.tracer.dtypes import is_supported
 from looptc.frontend.tracer.evaluation import Origin
 from looptc.frontend.tracer.operands import can_capture, captured_array, map_nested
+from looptc.graph.dtypes import is_supported
 
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
 _SCALAR_TYPE_NAMES = (np.sctypeDict.keys() & vars(np).keys()) - {"bool"}

@@ -12,22 +12,14 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import TraceError, explain
-from looptc.frontend.tracer.evaluation import NDArray, Origin
+from looptc.frontend.tracer.evaluation import Origin
 from looptc.frontend.tracer.operators import ARITHMETIC, COMPARISONS, UNARY
 from looptc.frontend.tracer.scalars import SymbolicInt, python_int
+from looptc.frontend.tracer.storage import Storage
 from looptc.frontend.tracer.traced import Traced, call, has_element
-from looptc.frontend.tracer.views import (
-    Part,
-    ReadOnlyStep,
-    Reshaped,
-    Sliced,
-    Step,
-    Storage,
-    Stretched,
-    Transposed,
-)
-from looptc.graph.nodes import DType, Node
+from looptc.graph.nodes import DType, NDArray, Node
 from looptc.graph.recorder import Scope
+from looptc.graph.views import ComplexPart, ReadOnlyOp, Reshaped, Sliced, Stretched, Transposed, ViewOp
 from looptc.symbolic.dims import Shape, element_count
 
 
@@ -45,7 +37,7 @@ class Tracer(Traced):
     def __init__(
         self,
         storage: Storage,
-        steps: tuple[Step, ...] = (),
+        steps: tuple[ViewOp, ...] = (),
         layout: Layout | None = None,
         is_scalar: bool = False,
     ) -> None:
@@ -78,13 +70,13 @@ class Tracer(Traced):
     def origin(self) -> Origin:
         return self.context.evaluator.origin(self.node)
 
-    def through(self, step: Step, layout: Layout) -> Tracer:
+    def through(self, step: ViewOp, layout: Layout) -> Tracer:
         """A view that is one step further from the storage."""
         node = step.read(self.context.builder, self.node)
         if self.is_scalar and not isinstance(step, Stretched):
             return Tracer(Storage(node, contiguous=True), is_scalar=not node.shape)
         steps = (*self.steps, step)
-        if self.steps and isinstance(self.steps[-1], Part) and _is_assignable(step):
+        if self.steps and isinstance(self.steps[-1], ComplexPart) and _is_assignable(step):
             # With the part taken last, `z.real[i] = x` assigns to one element and not to all.
             steps = (*self.steps[:-1], step, self.steps[-1])
         view = Tracer(self.storage, steps, layout)
@@ -96,7 +88,7 @@ class Tracer(Traced):
             raise TraceError(explain("a NumPy scalar cannot be written to", "Assign to the name instead."))
         if self.storage.write_refusal:
             raise TraceError(explain(*self.storage.write_refusal))
-        if any(isinstance(step, ReadOnlyStep) for step in self.steps):
+        if any(isinstance(step, ReadOnlyOp) for step in self.steps):
             cause = "a broadcast, a diagonal or a view of sliding windows is read-only"
             raise ValueError(explain(cause, "Write to a `.copy()`."))
 
@@ -114,7 +106,7 @@ class Tracer(Traced):
         # A variable is assigned through as many of the steps as merely select and rearrange elements.
         direct = [*takewhile(_is_assignable, self.steps)] if storage.variable else []
         for step, base in reversed([*zip(self.steps, bases, strict=False)][len(direct) :]):
-            assert not isinstance(step, ReadOnlyStep)
+            assert not isinstance(step, ReadOnlyOp)
             value = step.write(builder, base, value)
         if storage.variable:
             builder.assign([(bases[len(direct)], value)])
@@ -279,7 +271,7 @@ class Tracer(Traced):
         return repr(self) if Origin.DATA in self.origin else format(self.concrete("", ""), specification)
 
 
-def _is_assignable(step: Step) -> bool:
+def _is_assignable(step: ViewOp) -> bool:
     return isinstance(step, Sliced | Transposed | Reshaped)
 
 

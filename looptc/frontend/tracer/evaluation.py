@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import Flag, auto
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from looptc.graph import nodes
-from looptc.graph.nodes import Node
+from looptc.graph.nodes import NDArray, Node
 from looptc.graph.operations import PRIMITIVES, REDUCTIONS
+from looptc.graph.views import region
 from looptc.support.walk import postorder
 from looptc.symbolic.dims import Shape, to_index
 from looptc.symbolic.index import Index
 from looptc.symbolic.scoped import ScopedShapes
-
-NDArray: TypeAlias = np.ndarray[Any, Any]
 
 
 class Origin(Flag):
@@ -146,12 +145,3 @@ class Evaluator:
             return clipped
 
         return np.broadcast_to(source[tuple(map(positions, map(to_index, subscripts), source.shape))], shape)
-
-
-def region(starts: Sequence[int], steps: Sequence[int], shape: Sequence[int]) -> tuple[Any, ...]:
-    """The NumPy subscript that reads what `nodes.Slice` does. It gives a view at rank 0 too."""
-    slices = []
-    for start, step, extent in zip(starts, steps, shape, strict=True):
-        stop = start + step * extent
-        slices.append(slice(start, stop if stop >= 0 else None, step) if extent else slice(0, 0))
-    return (*slices, ...)

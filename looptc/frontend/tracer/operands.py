@@ -12,8 +12,6 @@ import numpy as np
 from looptc.errors import ShapeError, TraceError, explain
 from looptc.frontend.tracer.array import Tracer, new_array, new_result
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL, FLOAT64, INT64, is_supported, supported
-from looptc.frontend.tracer.evaluation import NDArray
 from looptc.frontend.tracer.positions import data_integer, data_size
 from looptc.frontend.tracer.scalars import (
     DataInt,
@@ -23,10 +21,11 @@ from looptc.frontend.tracer.scalars import (
     is_run_time,
     number_node,
 )
+from looptc.frontend.tracer.storage import Storage
 from looptc.frontend.tracer.traced import Traced, Unsupported, call
-from looptc.frontend.tracer.views import Storage
 from looptc.graph import nodes
-from looptc.graph.nodes import DType, Node
+from looptc.graph.dtypes import BOOL, FLOAT64, INT64, is_supported, supported
+from looptc.graph.nodes import DType, NDArray, Node
 from looptc.symbolic.dims import Dim, Shape, to_index
 
 _LARGEST_FLOAT16 = float(np.finfo(np.float16).max)

@@ -12,10 +12,10 @@ import numpy as np
 from looptc.errors import LimitError, explain
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL, INT64
 from looptc.frontend.tracer.evaluation import Origin
 from looptc.frontend.tracer.scalars import DataInt
 from looptc.graph import nodes
+from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.nodes import Node
 from looptc.symbolic.dims import Dim, floor_divide
 

@@ -13,12 +13,12 @@ import numpy as np
 from looptc.errors import TraceError, explain
 from looptc.frontend.tracer import operators
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL, COMPLEX128, FLOAT64, INT64
 from looptc.frontend.tracer.evaluation import Origin
 from looptc.frontend.tracer.overflow import fits_int64
 from looptc.frontend.tracer.recursion import count_branch
 from looptc.frontend.tracer.traced import Traced, call
 from looptc.frontend.tracer.truth import Truth
+from looptc.graph.dtypes import BOOL, COMPLEX128, FLOAT64, INT64
 from looptc.graph.nodes import Node
 from looptc.symbolic.constraints import Relation
 from looptc.symbolic.dims import Dim, floor_divide, normalise, to_index
@@ -153,6 +153,9 @@ class SymbolicFloat(_ComputedNumber):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return float
+
+    def with_imaginary_part(self, imag: SymbolicFloat) -> SymbolicComplex:
+        return SymbolicComplex(self.context.builder.from_parts(self.node, imag.node))
 
 
 class SymbolicComplex(_ComputedNumber):

@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.dtypes import BOOL
+from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import Node
 from looptc.graph.steps import Branch, Steps
 from looptc.symbolic.facts import ALWAYS, NEVER, Test

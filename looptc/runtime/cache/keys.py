@@ -9,10 +9,10 @@ import islpy as isl
 import numpy as np
 
 from looptc.errors import Location
-from looptc.frontend.trace import StaticArgument, Trace
 from looptc.graph.nodes import Constant
 from looptc.graph.steps import Fail
 from looptc.runtime.cache.version import versioned_key
+from looptc.runtime.signature import StaticArgument, Trace
 from looptc.support.fingerprint import Fingerprint
 from looptc.symbolic.constraints import Shapes
 

@@ -8,8 +8,7 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from looptc.errors import explain
-from looptc.frontend.tracer.evaluation import NDArray
-from looptc.graph.nodes import DType
+from looptc.graph.nodes import DType, NDArray
 from looptc.runtime.gpu import dlpack
 from looptc.runtime.gpu.driver import DEFAULT_STREAM, Card
 from looptc.runtime.gpu.streams import hand_over, is_current, working_on

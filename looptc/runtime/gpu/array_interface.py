@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from looptc.frontend.tracer.evaluation import NDArray
+from looptc.graph.nodes import NDArray
 from looptc.runtime.gpu.driver import Card, ordinal_at
 from looptc.runtime.gpu.views import DeviceView, Loan, Queue
 from looptc.runtime.layouts import blank

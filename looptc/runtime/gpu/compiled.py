@@ -13,8 +13,6 @@ import numpy as np
 from looptc.codegen.gpu import ptx
 from looptc.codegen.gpu.plan import LaunchPlan
 from looptc.errors import DeviceError, explain
-from looptc.frontend.results import Finish
-from looptc.frontend.trace import ArrayArgument, IntArgument, Trace
 from looptc.graph import nodes
 from looptc.graph.nodes import DType
 from looptc.runtime.cache.store import remembered
@@ -25,6 +23,7 @@ from looptc.runtime.gpu.executor import Execution
 from looptc.runtime.gpu.views import Allocation, DeviceView, Queue
 from looptc.runtime.interrupts import compiling
 from looptc.runtime.plan import input_position
+from looptc.runtime.signature import ArrayArgument, IntArgument, Trace
 from looptc.runtime.targets import Target
 from looptc.support.float_mode import default_float_mode
 from looptc.symbolic.dims import to_index
@@ -59,7 +58,7 @@ class GpuCompiled(Compiled):
         self._positions = [input_position(node) for node in graph.inputs]
         self._shapes = [[to_index(graph.shapes.simplify(dim)) for dim in x.shape] for x in graph.outputs]
         # The outputs that hold written arguments' new values. Kernels write to the other such in place.
-        self._new_values = trace.finish.written if isinstance(trace.finish, Finish) else {}
+        self._new_values = trace.finish.written if trace.finish else {}
 
     def source(self, kind: str) -> str:
         """The PTX (`"ptx"`, or `"asm"`) or the optimised LLVM IR (`"llvm"`)."""

@@ -7,7 +7,7 @@ from math import gcd, prod
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
-from looptc.frontend.tracer.evaluation import NDArray
+from looptc.graph.nodes import NDArray
 from looptc.runtime.gpu.device import Device
 from looptc.targets.gpu import LARGEST_GRID, VECTOR_BYTES
 

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
-import numpy as np
-
-Dim3: TypeAlias = tuple[int, int, int]
-Bytes: TypeAlias = np.ndarray[Any, np.dtype[np.uint8]]
+from looptc.targets.gpu import Bytes, Dim3
 
 
 class Device(Protocol):

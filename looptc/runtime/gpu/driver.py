@@ -12,8 +12,7 @@ from importlib import import_module
 from typing import Any
 
 from looptc.errors import DeviceError, explain
-from looptc.runtime.gpu.device import Bytes, Dim3
-from looptc.targets.gpu import Gpu, gpu_for
+from looptc.targets.gpu import Bytes, Dim3, Gpu, gpu_for
 
 # The legacy default stream, as both the driver and DLPack number it.
 DEFAULT_STREAM = 1

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import DeviceError, explain
-from looptc.frontend.tracer.evaluation import NDArray
-from looptc.frontend.tracer.views import ReadOnlyStep, Reshaped, SizeOf, Step
-from looptc.graph.nodes import DType
+from looptc.graph.nodes import DType, NDArray
+from looptc.graph.views import ReadOnlyOp, Reshaped, SizeOf, ViewOp
 from looptc.runtime.gpu.copies import copy_elements
 from looptc.runtime.gpu.device import Device
 from looptc.runtime.layouts import blank, placed, reach
@@ -150,12 +149,12 @@ class DeviceView:
         view = take(self.layout)
         return replace(self, address=self.address + view.ctypes.data - self.layout.ctypes.data, layout=view)
 
-    def after(self, step: Step, size_of: SizeOf) -> DeviceView:
+    def after(self, step: ViewOp, size_of: SizeOf) -> DeviceView:
         """What the step gives in NumPy. Only a reshape can copy."""
         if isinstance(step, Reshaped):
             return (self.contiguous() if step.is_ravel else self).reshape([*map(size_of, step.shape)])
         view = self.viewed(lambda array: step.replay(array, size_of))
-        return replace(view, is_writable=False) if isinstance(step, ReadOnlyStep) else view
+        return replace(view, is_writable=False) if isinstance(step, ReadOnlyOp) else view
 
     @property
     def shape(self) -> tuple[int, ...]:

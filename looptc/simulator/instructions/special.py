@@ -6,10 +6,9 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from looptc.runtime.gpu.device import Dim3
 from looptc.simulator.state import Threads
 from looptc.simulator.syntax import Array
-from looptc.targets.gpu import WARP
+from looptc.targets.gpu import WARP, Dim3
 
 
 def _coordinate(number: Array, extents: Dim3, axis: int) -> Array | int:

@@ -9,14 +9,13 @@ from looptc.codegen.kernel import FAULT_WORDS, KERNEL_NAME, SCRATCH_ALIGNMENT
 from looptc.codegen.llvm.builder import Module
 from looptc.codegen.llvm.types import BOOL, F64, I32, I64, POINTER, VOID, Type, memory_type
 from looptc.codegen.llvm.values import Value
-from looptc.frontend.results import Finish
-from looptc.frontend.trace import FloatArgument
 from looptc.graph.nodes import DType
 from looptc.runtime.dispatch import INT_ARGUMENT_RANGE, Verdict
 from looptc.runtime.measure import BROKEN_WHEN, MEASURE_NAME, define_measure
 from looptc.runtime.memory import LARGEST_BYTES
 from looptc.runtime.plan import Binary, input_position
 from looptc.runtime.records import WORD_BYTES, word
+from looptc.runtime.signature import FloatArgument
 from looptc.support.settings import MAX_THREADS
 from looptc.symbolic.dims import Shape, to_index
 from looptc.symbolic.index import Index, product, total
@@ -142,7 +141,7 @@ class _Entry:
     def call_kernel(self, binary: Binary, frame: Value) -> dict[int, Value]:
         """Gives the place of each of the graph's outputs."""
         function, graph, finish = self._function, self._trace.graph, self._trace.finish
-        written = finish.written if isinstance(finish, Finish) else {}
+        written = finish.written if finish is not None else {}
         inputs = self._inputs()
         outputs = {p.role.output: value for p, value in self._given if isinstance(p.role, Result)}
         lengths = {
@@ -173,7 +172,7 @@ class _Entry:
                 function.call("llvm.memcpy.p0.p0.i64", VOID, *copy, function.constant(BOOL, False))
         function.call("free", VOID, scratch)
         self._report.fail_if_faulted(fault, binary.checks)
-        if isinstance(finish, Finish):
+        if finish is not None:
             self._symbols |= {name: outputs[output].load(I64) for name, output in finish.computed.items()}
         return outputs
 

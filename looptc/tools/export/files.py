@@ -12,9 +12,9 @@ from looptc.codegen.kernel import KERNEL_NAME, PARALLEL_NAME
 from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.errors import explain
-from looptc.frontend.trace import Trace
 from looptc.runtime.measure import MEASURE_NAME
 from looptc.runtime.plan import Binary
+from looptc.runtime.signature import Trace
 from looptc.runtime.threads import POOL_NAME
 from looptc.support.lock import COMPILER_LOCK
 from looptc.targets.cpu import CACHE_LINE, Cpu

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from looptc.errors import Error, explain
-from looptc.frontend import results
-from looptc.frontend.trace import ArrayArgument, FloatArgument, IntArgument, StaticArgument, Trace
 from looptc.graph.nodes import DType
 from looptc.ir.loops import Names
 from looptc.pipeline import symbols_of
+from looptc.runtime import results
+from looptc.runtime.signature import ArrayArgument, FloatArgument, IntArgument, StaticArgument, Trace
 from looptc.symbolic.dims import Dim, Shape
 
 FLOAT_TYPE = DType("float64")
@@ -148,7 +148,7 @@ class Signature:
     def _leaves(self) -> Iterator[tuple[str, int, results.Recipe]]:
         """Each leaf of the result: its name, a number that a repeated array shares, and its recipe."""
         finish = self.trace.finish
-        if isinstance(finish, results.Finish):
+        if finish is not None:
             for path, slot in zip(finish.structure.paths(), finish.slots, strict=True):
                 yield "result" + "".join(f"[{step!r}]" for step in path), slot, finish.recipes[slot]
         else:

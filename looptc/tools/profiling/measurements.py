@@ -12,12 +12,12 @@ import numpy as np
 from looptc.codegen.llvm.builder import Function
 from looptc.codegen.llvm.types import I32, I64, POINTER
 from looptc.errors import Location
-from looptc.frontend.trace import Trace
 from looptc.ir.analysis.work import operations
 from looptc.ir.loops import LoopProgram, blocks_in
 from looptc.pipeline import loops_to_kernel, symbols_of
 from looptc.runtime.compiled import CpuCompiled
 from looptc.runtime.interrupts import compiling
+from looptc.runtime.signature import Trace
 from looptc.runtime.threads import thread_pool
 from looptc.targets.cpu import host_cpu
 from looptc.tools.profiling import roofs

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from looptc.frontend.arguments import flatten, flatten_tree
-from looptc.frontend.trace import ArrayArgument, Trace
 from looptc.runtime.layouts import copied_as_laid_out
+from looptc.runtime.signature import ArrayArgument, Trace
 from looptc.runtime.tensors import on_host
+from looptc.support.pytrees import flatten, flatten_tree
 from looptc.tools.scales import Scale, estimate_scales
 
 Array: TypeAlias = np.ndarray[Any, Any]

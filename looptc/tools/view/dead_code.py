@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from looptc.errors import Location
-from looptc.frontend.trace import Trace
 from looptc.ir.loops import Block, LoopProgram
 from looptc.ir.passes.storage_folding import StoredProgram
+from looptc.runtime.signature import Trace
 from looptc.tools.view.graph_text import used_nodes
 from looptc.tools.view.highlight import LONGEST_LINE, highlighted
 from looptc.tools.view.markup import Markup, joined, left_out, shortened, source_line, tag

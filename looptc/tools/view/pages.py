@@ -10,9 +10,16 @@ from typing import TypeAlias
 from looptc.api.function import JitFunction
 from looptc.api.program import Program, Schedule
 from looptc.errors import explain
-from looptc.frontend.trace import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument, Trace
 from looptc.runtime.compiled import Compiled
 from looptc.runtime.interrupts import compiling
+from looptc.runtime.signature import (
+    Argument,
+    ArrayArgument,
+    FloatArgument,
+    IntArgument,
+    StaticArgument,
+    Trace,
+)
 from looptc.tools.view import markup
 from looptc.tools.view.dead_code import removals, removals_html, removals_text
 from looptc.tools.view.differences import Step, steps_html, steps_text

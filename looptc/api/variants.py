@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import optree
 
-from looptc.frontend.trace import StaticArgument
 from looptc.runtime.compiled import Compiled
+from looptc.runtime.signature import StaticArgument
 from looptc.support.weak import Weak
 
 Entries: TypeAlias = tuple[Callable[..., Any], ...]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from looptc.frontend.tracer.evaluation import NDArray
+from looptc.graph.nodes import NDArray
 
 
 @dataclass(frozen=True)

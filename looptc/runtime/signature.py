@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from looptc.errors import Location
 from looptc.graph.nodes import DType, Graph
+from looptc.runtime.results import Finish
 from looptc.symbolic.dims import Shape
+
+
+class Placeholder:
+    """An example argument that has a shape and a type, but no data. It can be traced, and not run."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ class Trace:
 
     graph: Graph
     arguments: tuple[Argument, ...]
-    finish: Callable[[Sequence[Any], Sequence[Any]], Any] | None
+    finish: Finish | None
     returns_tuple: bool = False
     byte_views: tuple[Location | None, ...] = ()
     lines: tuple[Location, ...] = ()

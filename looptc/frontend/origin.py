@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import optree
 
-from looptc.frontend.arguments import Tensor, tensor
+from looptc.frontend.compute.tensors import Tensor, tensor
 from looptc.runtime.layouts import blank
 
 

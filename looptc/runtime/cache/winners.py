@@ -16,13 +16,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from looptc.frontend.arguments import flatten
-from looptc.frontend.trace import ArrayArgument, Trace
 from looptc.runtime.cache.folder import file_in, read_private, write_atomically
 from looptc.runtime.cache.keys import outline_key
+from looptc.runtime.signature import ArrayArgument, Trace
 from looptc.runtime.threads import thread_pool
 from looptc.schedule.cpu.preferences import CHOICES, Preferences
 from looptc.support.lock import COMPILER_LOCK
+from looptc.support.pytrees import flatten
 from looptc.targets.cpu import Cpu
 
 Call: TypeAlias = tuple[Sequence[Any], Mapping[str, Any]]

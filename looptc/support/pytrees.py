@@ -1,21 +1,12 @@
-"""A call's arguments as a flat list of leaves, and the symbolic array that can stand for one."""
+"""Nested arguments and results as flat lists of leaves."""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-import numpy as np
 import optree
-from numpy.typing import DTypeLike
-
-from looptc.errors import ShapeError, TraceError, explain
-from looptc.frontend.compute.tensors import Size
-from looptc.frontend.compute.tensors import Tensor as Tensor
-from looptc.frontend.tracer.dtypes import supported
-from looptc.frontend.tracer.scalars import SymbolicComplex, SymbolicFloat
 
 _NAMESPACE = "looptc"
 _CALLS = "looptc.calls"
@@ -30,8 +21,8 @@ for _name in (_NAMESPACE, _CALLS):
 def _complex_of(_: object, parts: Iterable[Any]) -> Any:
     """Leaves that merely mark their places, and are no floats, stay a pair."""
     real, imag = parts
-    if isinstance(real, SymbolicFloat):
-        return SymbolicComplex(real.context.builder.from_parts(real.node, imag.node))
+    if hasattr(type(real), "with_imaginary_part"):  # A traced float.
+        return real.with_imaginary_part(imag)
     return complex(real, imag) if type(real) is float else (real, imag)
 
 
@@ -53,25 +44,3 @@ def flatten(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], 
     """A call's leaves, positional ones first. `structure.unflatten(leaves)` is `(args, kwargs)` again."""
     call: Any = tuple(args), dict(kwargs)
     return optree.tree_flatten(call, none_is_leaf=True, namespace=_CALLS)
-
-
-def tensor(shape: int | str | Iterable[int | str], dtype: DTypeLike, name: str | None = None) -> Tensor:
-    """A symbolic array: an input of `lt.lower`, or a stand-in for an example argument.
-
-    A dimension is an int or a name. Dimensions with the same name are equal.
-
-    >>> tensor(("n", 768), "float32").shape
-    ('n', 768)
-    """
-    dims = shape if isinstance(shape, Iterable) and not isinstance(shape, str) else (shape,)
-    return Tensor(tuple(map(dimension, dims)), supported(np.dtype(dtype), "the tensor"), name)
-
-
-def dimension(dim: int | str) -> int | str:
-    if isinstance(dim, str):
-        return dim if isinstance(dim, Size) else Size(dim)
-    if not isinstance(dim, int | np.integer):
-        raise TraceError(explain(f"{dim!r} is not a dimension", 'Give an int, or a name such as "n".'))
-    if dim < 0:
-        raise ShapeError(explain(f"the dimension {dim} is negative", 'Name an unknown one, such as "n".'))
-    return operator.index(dim)

@@ -1,0 +1,87 @@
+"""NumPy's mutable memory as a plain value: a cell that holds a node, which an array and its views share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from looptc.errors import TraceError, explain
+from looptc.frontend.tracer.context import current
+from looptc.graph.nodes import UNNAMED, NDArray, Node, Variable
+from looptc.graph.recorder import Recorder, Scope
+
+
+@dataclass(eq=False)
+class Storage:
+    """The memory that an array and its views share.
+
+    `source` is its present value, or a captured array that has not been read yet. `contiguous` says
+    that NumPy's memory would surely be in C order. `write_refusal` is the cause and the advice of the
+    error that a write would be.
+
+    A write that is a step of its own moves the value into a `variable`. `home` is the scope in which
+    `source` was set. `rivals` may or may not be the same memory in NumPy, depending on the path that the
+    function takes, so a write to one leaves the others `is_doubtful`.
+    """
+
+    source: Node | NDArray
+    contiguous: bool
+    position: int | None = None
+    written: bool = False
+    write_refusal: tuple[str, str] | None = None
+    name: str = UNNAMED
+    variable: Variable | None = None
+    home: Scope = field(default_factory=lambda: current().builder.scope)
+    rivals: frozenset[Storage] = frozenset()
+    is_doubtful: bool = False
+
+    def read(self, builder: Recorder) -> Node:
+        if self.is_doubtful:
+            raise _sharing_error("this array may share memory with one that has been written to")
+        if self.variable is not None:
+            return builder.read(self.variable)
+        if not isinstance(self.source, Node):
+            current().has_swapped_constant |= not self.source.dtype.isnative
+            native = self.source.astype(self.source.dtype.newbyteorder("="), copy=False)
+            with builder.visit(self.home):
+                self.source = builder.constant(native)
+        return self.source
+
+    def prepare_write(self, builder: Recorder, as_step: bool) -> None:
+        """Moves the value into a variable, unless the write can simply make a new value."""
+        self.written = True
+        for rival in self.rivals:
+            if rival.position is not None:
+                raise _sharing_error(f"this writes to an array that may share memory with `{rival.name}`")
+            if rival.home.is_open and not rival.is_doubtful:
+                rival.is_doubtful = True
+                rival._retrace_loops(builder)
+        if self.variable is not None:
+            return
+        value = self.read(builder)
+        if not as_step and builder.scope.owner is self.home.owner:
+            self.home = builder.scope
+            return
+        argument = None if self.position is None else current().inputs[self.position]
+        self.variable = Variable(self.name, value.dtype, value.shape, argument)
+        if value is not argument:
+            with builder.visit(self.home):
+                builder.assign(builder.changed_parts(builder.target(self.variable), argument, value))
+        self._retrace_loops(builder)
+
+    def _retrace_loops(self, builder: Recorder) -> None:
+        """The loops that this memory outlives may have read it earlier in their bodies, as it then was."""
+        for body in builder.scope.loops:
+            if body.depth > self.home.depth:
+                body.is_stale = True
+                return
+
+    def forbid_writes(self, cause: str, advice: str) -> None:
+        self.write_refusal = self.write_refusal or (cause, advice)
+
+
+def _sharing_error(cause: str) -> TraceError:
+    advice = (
+        "A name that a compiled loop or branch rebinds can stand for either of two arrays. Give it a "
+        "`.copy()`, or copy the elements with `a[...] = b` and leave the name as it is."
+    )
+    return TraceError(explain(cause, advice))

@@ -17,7 +17,7 @@ from looptc.frontend.context import is_tracing
 from looptc.frontend.inputs import leaf_names
 from looptc.frontend.overlap import Alias
 from looptc.frontend.tracing import call_inline, trace
-from looptc.frontend.weak import weakened
+from looptc.frontend.weak import BoundMethod, weakened
 from looptc.lock import COMPILER_LOCK
 from looptc.program import Program
 from looptc.runtime.compiled import Compiled, native_array
@@ -333,12 +333,13 @@ class KernelFunction(JitFunction):
     _decorator = "kernel"
 
 
-class _BoundFunction:
+class _BoundFunction(BoundMethod):
     """A `jit` method with its instance, which is a static argument."""
 
+    __func__: JitFunction
+
     def __init__(self, function: JitFunction, instance: object) -> None:
-        self.__func__ = function
-        self.__self__ = instance
+        super().__init__(function, instance)
         self.__doc__, self.__module__ = function.__doc__, function.__module__
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

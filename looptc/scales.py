@@ -73,6 +73,9 @@ def largest_ordinary(array: NDArray) -> float:
     magnitudes = np.abs(array[np.isfinite(array) & (array != 0)])
     if not magnitudes.size:
         return 0.0
+    if (array == 0).any():
+        # Otherwise a mask of 0 and -1e9 would have no other magnitude to stand out from.
+        magnitudes = np.append(magnitudes, min(magnitudes.min(), 1))
     steps = np.floor(np.log2(magnitudes, dtype=np.float64) * _STEPS_PER_OCTAVE).astype(np.int32)
     distinct = steps.min() + np.flatnonzero(np.bincount(steps - steps.min()))
     limit = np.quantile(distinct, 0.75, method="lower") + _ORDINARY_OCTAVES * _STEPS_PER_OCTAVE

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
+from looptc.frontend import recursion
 from looptc.fusion import choose
 from looptc.fusion.policy import CPU_POLICY
 from looptc.graph import recorder
@@ -144,6 +145,15 @@ def test_a_recursion_that_follows_the_data_is_refused_at_its_call(function, name
 
 def test_a_short_recursion_under_branches_compiles():
     assert lt.kernel(lambda x: bisect(x, 0, 20))(np.arange(20) - 5) == 8
+
+
+def test_a_decorator_on_two_functions_is_no_recursion(monkeypatch):
+    def logged(function):
+        return lambda x: function(x)
+
+    layer = logged(lambda x: lt.cond(x[0] > 0, lambda: x - 1, lambda: x + 2))
+    monkeypatch.setattr(recursion, "_MOST_BRANCHES", 2)
+    assert lt.jit(logged(lambda x: layer(layer(layer(x)))))(np.ones(1)).tolist() == [1]
 
 
 def test_a_recursion_that_makes_no_operations_is_bounded_too(monkeypatch):

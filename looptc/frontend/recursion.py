@@ -16,15 +16,14 @@ from looptc.frontend.context import current
 _MOST_BRANCHES = 500
 # A branch on symbolic sizes becomes a condition of the program, which slows all reasoning after it.
 _CONDITION_WEIGHT = 5
-# A function that is on the stack less often than this may just be a helper of its own helper.
+# A function that is on the stack less often than this may just be a shared decorator, or a helper's helper.
 _FEWEST_CALLS = 4
 
 
 def count_branch(on_sizes: bool = False) -> None:
     """Call it for each branch that is traced."""
-    codes = [id(frame.f_code) for frame, _ in traceback.walk_stack(sys._getframe()) if is_traced(frame)]
     context = current()
-    if len(set(codes)) < len(codes):
+    if _recursive_call(traceback.walk_stack(sys._getframe())):
         context.recursive_branches += _CONDITION_WEIGHT if on_sizes else 1
     if context.recursive_branches > _MOST_BRANCHES:
         cause = "a recursion unrolls to too many branches"
@@ -52,7 +51,7 @@ def blaming_recursion(definition: Location | None) -> Iterator[None]:
 
 
 def _recursive_call(stack: Iterable[tuple[FrameType, int]]) -> tuple[str, Location] | None:
-    """A function that the frames, outermost first, enter again and again, and the line that calls it."""
+    """A function that the frames enter again and again. If the outermost is first, the line is its call."""
     frames = [(frame.f_code, line) for frame, line in stack if is_traced(frame)]
     entered: Counter[int] = Counter()
     for place, (code, _) in enumerate(frames):

@@ -9,6 +9,24 @@ from types import MethodType
 from typing import Any
 
 
+class BoundMethod:
+    """Like Python's own: made anew at each look-up, and equal to any other with the same two parts."""
+
+    def __init__(self, function: Any, instance: object) -> None:
+        self.__func__, self.__self__ = function, instance
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, BoundMethod):
+            return NotImplemented
+        return self.__func__ is other.__func__ and self.__self__ is other.__self__
+
+    def __hash__(self) -> int:
+        return hash((id(self.__func__), id(self.__self__)))
+
+
+METHODS = MethodType, BoundMethod
+
+
 class Weak:
     """Equals the object for as long as that lives. A bound method lives as long as its two parts do."""
 
@@ -19,10 +37,6 @@ class Weak:
     def when_freed(self, callback: Callable[[Any], None]) -> object:
         """The callback may run on any thread, at any time, but only while the result is kept."""
         return _reference(self.reference(), callback)
-
-    @property
-    def is_freed(self) -> bool:
-        return self.reference() is None
 
     def __eq__(self, other: object) -> bool:
         value = self.reference()
@@ -36,7 +50,7 @@ class Weak:
 def weakened(value: Any) -> Any:
     """The value itself if another could equal it, or if Python allows no weak reference to it."""
     kind: Any = type(value)
-    if kind is MethodType or kind.__eq__ is object.__eq__:
+    if issubclass(kind, METHODS) or kind.__eq__ is object.__eq__:
         with suppress(TypeError):
             return Weak(value)
     return value
@@ -49,4 +63,4 @@ def strong(held: Any) -> Any:
 
 
 def _reference(value: Any, callback: Callable[[Any], None] | None = None) -> weakref.ref[Any]:
-    return (weakref.WeakMethod if type(value) is MethodType else weakref.ref)(value, callback)
+    return (weakref.WeakMethod if issubclass(type(value), METHODS) else weakref.ref)(value, callback)

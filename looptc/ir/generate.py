@@ -101,16 +101,21 @@ class _Generator:
 
         last = blocks_in(trees[-1:])[-1]
         what = f"build the loops of `{last.name}`"
-        skeleton = budgets.within_limit(lambda: self._affine(tuple(detached(trees, outer))), what, last.where)
+        skeleton = budgets.within_limit(
+            lambda: self._affine(tuple(detached(trees, outer)), outer, known), what, last.where
+        )
         return expanded(skeleton, lambda name: code[name](), loops)
 
-    def _affine(self, nest: Nest) -> Body:
+    def _affine(self, nest: Nest, outer: tuple[str, ...], known: isl.Set) -> Body:
         plain = plain_loops(nest, self.allocations)
         if is_rectangular(plain):
             return plain
         context = _context(nest, self.shapes)
         body = budgets.within_budget(_BUDGET, partial(isl_loops, nest, self.allocations, context), _SECONDS)
-        body = body if body is not None and follows_the_axes(body) else plain
+        if body is None or not follows_the_axes(body):
+            # A loop's own range may cover its blocks only at the values that the outer loops really take.
+            reached = _detached("", outer, known, outer, polyhedra.universe(len(outer))).domain
+            body, context = plain, context.intersect(reached.params())
         verify_loops(nest, body, self.allocations, context)
         return body
 

@@ -7,7 +7,6 @@ import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cache, partial
-from types import MethodType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,7 +17,7 @@ from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.errors import explain
 from looptc.frontend.trace import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument, Trace
-from looptc.frontend.weak import Weak
+from looptc.frontend.weak import METHODS, Weak
 from looptc.graph.nodes import DType, Input, Node
 from looptc.lock import COMPILER_LOCK
 from looptc.runtime import abi
@@ -211,7 +210,7 @@ class _Tables:
             case FloatArgument(pinned=pinned):
                 guard.kind, types = Kind.PINNED_FLOAT, [float]
                 expected = list(struct.unpack("q", struct.pack("d", pinned)))
-            case StaticArgument(value=Weak(kind=kind) as weak) if kind is MethodType:
+            case StaticArgument(value=Weak(kind=kind) as weak) if issubclass(kind, METHODS):
                 # A bound method is made anew at each look-up, so it has no identity.
                 guard.kind, types, guard.static_value = Kind.STATIC, [kind], weak
             case StaticArgument(value=Weak(kind=kind, reference=reference)):

@@ -23,34 +23,55 @@ NEVER: Test = ()
 _MOST_SYMBOLS = 12
 _MOST_TESTS = 64
 _MOST_PIECES = 32
+_MOST_TESTED_DIVISIONS = 4
+
+
+@dataclass(frozen=True)
+class Fact:
+    """A test that holds, with the scoped symbols and the divisions in it."""
+
+    test: Test
+    subjects: frozenset[str]
+    divisions: frozenset[Compound]
+    is_range: bool
 
 
 @dataclass(frozen=True)
 class Facts:
-    """The `tests` that hold. `symbols` names the counters and the values from data that are in scope."""
+    """`symbols` names the counters and the values from data that are in scope."""
 
-    tests: tuple[Test, ...] = ()
+    held: tuple[Fact, ...] = ()
     symbols: frozenset[str] = frozenset()
-    # Those of the symbols that each test speaks of.
-    subjects: tuple[frozenset[str], ...] = ()
 
-    def given(self, test: Test, symbols: Iterable[str] = ()) -> Facts:
+    def given(self, test: Test, symbols: Collection[str] = ()) -> Facts:
+        """If there are new `symbols`, the test is their range."""
         known = self.symbols.union(symbols) if symbols else self.symbols
         if test == ALWAYS:
-            return Facts(self.tests, known, self.subjects)
-        return Facts((*self.tests, test), known, (*self.subjects, variables_of(test) & known))
+            return Facts(self.held, known)
+        compounds = (part for dims in test for dim in dims for part in to_index(dim).compounds())
+        divisions = frozenset(part for part in compounds if part.kind in ("//", "%"))
+        return Facts((*self.held, Fact(test, variables_of(test) & known, divisions, bool(symbols))), known)
 
-    def about(self, names: frozenset[str]) -> isl.Set:
+    def about(self, names: frozenset[str], ranges_only: bool = False) -> isl.Set:
         """Every possible combination of values, and perhaps more. It says most of the named symbols."""
-        if len(self.symbols) <= _MOST_SYMBOLS and len(self.tests) <= _MOST_TESTS:
-            return _all_passing(self.tests)
+        is_small = len(self.symbols) <= _MOST_SYMBOLS and len(self.held) <= _MOST_TESTS
+        reached = self.symbols if is_small else names & self.symbols
+        chosen: list[Test] = []
+        divisions: frozenset[Compound] = frozenset()
         # A test speaks of symbols that were there before it, so one pass from the newest finds the chain.
-        reached, chosen = names & self.symbols, []
-        for test, own in zip(reversed(self.tests), reversed(self.subjects), strict=True):
-            if not (own and own.isdisjoint(reached)) and len(own | reached) <= _MOST_SYMBOLS:
-                reached |= own
-                chosen.append(test)
-        return _all_passing(tuple(reversed(chosen[:_MOST_TESTS])))
+        for fact in reversed(self.held):
+            own = fact.subjects
+            if (own and own.isdisjoint(reached)) or len(own | reached) > _MOST_SYMBOLS:
+                continue
+            # A range is the oldest fact about its symbol, and the one that is needed most.
+            if not fact.is_range:
+                is_tangled = len(divisions | fact.divisions) > _MOST_TESTED_DIVISIONS
+                if ranges_only or is_tangled or len(chosen) >= _MOST_TESTS:
+                    continue
+                divisions |= fact.divisions
+            reached |= own
+            chosen.append(fact.test)
+        return _all_passing(tuple(reversed(chosen)))
 
 
 def variables_of(test: Test) -> frozenset[str]:

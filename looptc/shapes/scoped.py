@@ -7,6 +7,8 @@ answered by proof, by a condition on the arguments that makes it provable, or by
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 import islpy as isl
 
@@ -26,6 +28,8 @@ from looptc.shapes.facts import (
 )
 from looptc.shapes.index import Index
 from looptc.shapes.polyhedra import affine
+
+T = TypeVar("T")
 
 # isl's operations and seconds for one question. What it cannot prove in those is checked at run time.
 _BUDGET = 100_000
@@ -80,10 +84,7 @@ class ScopedShapes(Shapes):
         return affine(to_index(self.simplify(dim)), sorted(self.scoped_names(dim))) is not None
 
     def is_possible(self, test: Test) -> bool:
-        def is_impossible() -> bool:
-            return self._points(variables_of(test)).intersect(passing(test)).is_empty()
-
-        return not budgets.within_budget(_BUDGET, is_impossible, _SECONDS)
+        return not self._ask(variables_of(test), lambda points: points.intersect(passing(test)).is_empty())
 
     def proves(self, dim: Dim) -> bool:
         """Whether it is sure to be at least 0 here. Adds no condition."""
@@ -103,7 +104,7 @@ class ScopedShapes(Shapes):
     def require(self, left: Dim, relation: Relation, right: Dim) -> bool:
         if not self.is_scoped(left - right):
             # An equality that becomes a condition also eliminates a symbol, which a proof does not.
-            proved = bool(self.facts.tests) and self._settled(left, relation, right) is True
+            proved = bool(self.facts.held) and self._settled(left, relation, right) is True
             return (proved and relation != "==") or super().require(left, relation, right) or proved
         verdict = self._settled(left, relation, right)
         if verdict is not None:
@@ -116,7 +117,7 @@ class ScopedShapes(Shapes):
         return True
 
     def decide(self, left: Dim, relation: Relation, right: Dim) -> bool:
-        verdict = self._settled(left, relation, right) if self.facts.tests else None
+        verdict = self._settled(left, relation, right) if self.facts.held else None
         return super().decide(left, relation, right) if verdict is None else verdict
 
     def maximum(self, left: Dim, right: Dim) -> Dim:
@@ -147,8 +148,18 @@ class ScopedShapes(Shapes):
             return True
         return None if self.is_possible(comparison_test(left, relation, right)) else False
 
-    def _points(self, names: frozenset[str]) -> isl.Set:
-        """The facts about the names, with the conditions on the arguments."""
+    def _ask(self, names: frozenset[str], question: Callable[[isl.Set], T]) -> T | None:
+        """The answer from the facts about the names or, if isl needs too long, from their ranges alone."""
+
+        def answer(ranges_only: bool) -> list[T]:
+            return [question(self.facts.about(names, ranges_only).intersect(self._conditions_met()))]
+
+        for ranges_only in (False, True):
+            if answers := budgets.within_budget(_BUDGET, partial(answer, ranges_only), _SECONDS):
+                return answers[0]
+        return None
+
+    def _conditions_met(self) -> isl.Set:
         conditions = self.conditions
         sizes = sorted(self.sizes.difference(self.spans))
         if self._known_for != (conditions, len(sizes)):
@@ -159,20 +170,19 @@ class ScopedShapes(Shapes):
             self._known = all_nonnegative([*bounds, *map(Index.of, sizes)])
             budgets.raise_if_spent()
             self._known_for = conditions, len(sizes)
-        return self.facts.about(names).intersect(self._known)
+        return self._known
 
     def _ensure(self, value: Index) -> bool:
         if value.constant is not None:
             return value.constant >= 0
-        bounds = budgets.within_budget(_BUDGET, lambda: self._conditions_for(value), _SECONDS)
+        bounds = self._ask(value.variables, partial(self._conditions_for, value))
         if bounds is None:
             lowest = self._without_product(value)
             return lowest is not None and self._ensure(lowest)
         return all(Shapes.require(self, self.as_dim(bound), ">=", 0) for bound in bounds)
 
-    def _conditions_for(self, value: Index) -> list[Index] | None:
+    def _conditions_for(self, value: Index, points: isl.Set) -> list[Index] | None:
         """Bounds on the arguments, which the examples meet, under which the value is at least 0 here."""
-        points = self._points(value.variables)
         broken = points.intersect(nonnegative(-value - 1))
         if broken.is_empty():
             return []

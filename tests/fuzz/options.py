@@ -2,7 +2,7 @@
 
 # Symbolic sizes cost several times as much as static ones.
 DYNAMIC_SHARE = 0.2
-PATCH_SHARES = {"low thresholds": 0.3, "reversed tasks": 0.4}
+PATCH_SHARES = {"low thresholds": 0.3, "reversed tasks": 0.4, "plain loops": 0.1}
 
 
 def draw_options(choose, target):

@@ -49,4 +49,9 @@ def _reversed_tasks():
     return {"codegen.cpu.tasks.in_slices": backwards}
 
 
-PATCHES = {"low thresholds": _low_thresholds, "reversed tasks": _reversed_tasks}
+def _plain_loops():
+    """isl's AST builder runs out of budget at once, which it seldom does by itself."""
+    return {"ir.generate._BUDGET": 1}
+
+
+PATCHES = {"low thresholds": _low_thresholds, "reversed tasks": _reversed_tasks, "plain loops": _plain_loops}

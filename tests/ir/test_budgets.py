@@ -105,6 +105,33 @@ def test_plain_loops_run_just_the_iterations_of_the_domains(monkeypatch, dynamic
     agree(program.compile(), f, A)
 
 
+def test_plain_loops_may_rely_on_the_ranges_of_the_loops_around_them(monkeypatch):
+    def f(a):
+        for t in range(len(a)):
+            if a[t, 0] == 99:
+                break
+            for i in range(t):
+                for j in range(i, t):
+                    if (i + j) % 3 == 0:
+                        a[i, j] += 2
+                    if j % 5 == 0:
+                        a[j, i] += 1
+
+    monkeypatch.setattr(generate, "_BUDGET", 1)
+    s = lt.kernel(f, dynamic=True).lower(A).schedule()
+    for name in "ij":
+        s.split(s.split(name, 11)[1], 3)
+    agree(s.compile(), f, A)
+
+
+@pytest.mark.parametrize(("test", "count"), [("i == {}", 70), ("i % ({} + 7) == 1", 24)])
+def test_a_counters_range_outlasts_any_number_of_tests(test, count):
+    skips = "".join(f"    if {test.format(k)}: continue\n" for k in range(count))
+    f = from_source("a, out", f"for i in range(len(a)):\n{skips}    out += a[i : i + 1]")
+    arguments = np.arange(1, 200), np.zeros(5, int)
+    agree(lt.kernel(f, dynamic=True), f, *arguments)
+
+
 def test_a_pass_that_runs_out_is_undone_and_says_so(monkeypatch):
     def f(a):
         return (a[1:] + a[:-1]).sum(axis=0) - a.max(axis=1)

@@ -76,6 +76,8 @@ class Model:
     def scaled(self, x):
         return x * self.gain
 
+    compiled = lt.jit(scaled)
+
     def chained(self, x):
         return self, self.scaled(x)
 
@@ -92,8 +94,9 @@ X = np.arange(3.0)
         (Model.chained, lambda f, model: f(model, X)[1]),
         (lambda parts: parts["model"].scaled(parts["x"]), lambda f, model: f({"x": X, "model": model})),
         (lambda method, x: method(x), lambda f, model: f(model.scaled, X)),
+        (lambda method, x: method(x), lambda f, model: f(model.compiled, X)),
     ],
-    ids=["self", "keyword", "returned", "nested", "bound method"],
+    ids=["self", "keyword", "returned", "nested", "bound method", "compiled method"],
 )
 def test_a_variant_lasts_as_long_as_its_object_and_does_not_keep_that_alive(decorator, function, call):
     compiled, kept, model = decorator(function), Model(2), Model(3)

@@ -166,6 +166,14 @@ def test_large_elements_excuse_no_error_in_a_small_one(function, dtype):
         check(unlike_when_compiled(wrong, function), *arguments)
 
 
+def test_large_integers_that_only_choose_excuse_no_error():
+    def causal(times):
+        return np.where(times[:, None] >= times, np.float32(0), np.float32(-1e9))
+
+    with pytest.raises(AssertionError, match="elements differ"):
+        check(unlike_when_compiled(lambda times: causal(times) + 1, causal), np.arange(32) + 1_700_000_000)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
     ("function", "x"),

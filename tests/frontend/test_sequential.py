@@ -38,6 +38,16 @@ def test_as_numpy(body):
     check_compiled(lt.kernel, from_source("x, at", body), sample(5, 4, dtype=int), ROWS)
 
 
+@pytest.mark.parametrize(
+    "head",
+    ["i in prange(n)", "(i,) in points(n)", "_, i in enumerate(prange(n))", "i in reversed(prange(n))"],
+)
+def test_a_loop_stays_one_whatever_its_range_is_called(head):
+    body = f"for k in range(3):\n n = at[k] % 4\n for {head}: x[k] = 2 * x[k] + i"
+    function = from_source("x, at", body, prange=range, points=np.ndindex)
+    check_compiled(lt.kernel, function, sample(5, 4, dtype=int), ROWS)
+
+
 def test_a_mask_serves_data_that_selects_all_or_nothing():
     function = from_source("x", "x[x > 0] += 1\nreturn x[x > 0]")
     compiled = lt.kernel(function)

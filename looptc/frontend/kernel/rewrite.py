@@ -21,7 +21,7 @@ from looptc.frontend.kernel.liveness import Liveness, Names, assigned, own_nodes
 
 SUPPORT = "<looptc>"
 _FRAME, _BODY, _ELSE, _ITEM = "<frame>", "<body>", "<else>", "<item>"
-_COUNTING = {"range", "reversed", "enumerate", "zip", "ndindex"}
+_ADAPTERS = {"reversed", "enumerate", "zip"}
 
 _STATE_ADVICE = "Return the value, or write it to an array that is an argument."
 _REFUSED: dict[type[ast.AST], tuple[str, str]] = {
@@ -163,10 +163,12 @@ class _Rewriter(ast.NodeTransformer):
         return _call("compare", ast.Constant(is_test), self.visit(node.left), *links)
 
     def _iterable(self, node: ast.expr) -> ast.expr:
-        if not (isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] in _COUNTING):
+        """`counting` goes by what is called, so `range` may have any name, such as `prange`."""
+        if not isinstance(node, ast.Call):
             result: ast.expr = self.visit(node)
             return result
-        arguments = [*map(self._iterable, node.args)]
+        is_adapter = ast.unparse(node.func).rpartition(".")[2] in _ADAPTERS
+        arguments = [*map(self._iterable if is_adapter else self.visit, node.args)]
         function = _call("counting", self.visit(node.func))
         return _located(ast.Call(function, arguments, [*map(self.visit, node.keywords)]), node)
 

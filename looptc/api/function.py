@@ -27,7 +27,7 @@ from looptc.runtime.tensors import has_tensors, with_tensors
 from looptc.support import settings
 from looptc.support.lock import COMPILER_LOCK
 from looptc.support.pytrees import flatten
-from looptc.support.weak import weakened
+from looptc.support.weak import BoundMethod, weakened
 
 # A few types, layouts and flags are normal. More variants than this usually mean one for every call.
 QUIET_VARIANTS = 8
@@ -333,12 +333,13 @@ class KernelFunction(JitFunction):
     _decorator = "kernel"
 
 
-class _BoundFunction:
+class _BoundFunction(BoundMethod):
     """A `jit` method with its instance, which is a static argument."""
 
+    __func__: JitFunction
+
     def __init__(self, function: JitFunction, instance: object) -> None:
-        self.__func__ = function
-        self.__self__ = instance
+        super().__init__(function, instance)
         self.__doc__, self.__module__ = function.__doc__, function.__module__
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

@@ -7,7 +7,6 @@ import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cache, partial
-from types import MethodType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -35,7 +34,7 @@ from looptc.runtime.signature import (
 from looptc.runtime.threads import thread_pool
 from looptc.support import settings
 from looptc.support.lock import COMPILER_LOCK
-from looptc.support.weak import Weak
+from looptc.support.weak import METHODS, Weak
 from looptc.symbolic.dims import Dim, to_index
 from looptc.symbolic.index import Index, product
 from looptc.targets.cpu import Cpu
@@ -218,7 +217,7 @@ class _Tables:
             case FloatArgument(pinned=pinned):
                 guard.kind, types = Kind.PINNED_FLOAT, [float]
                 expected = list(struct.unpack("q", struct.pack("d", pinned)))
-            case StaticArgument(value=Weak(kind=kind) as weak) if kind is MethodType:
+            case StaticArgument(value=Weak(kind=kind) as weak) if issubclass(kind, METHODS):
                 # A bound method is made anew at each look-up, so it has no identity.
                 guard.kind, types, guard.static_value = Kind.STATIC, [kind], weak
             case StaticArgument(value=Weak(kind=kind, reference=reference)):

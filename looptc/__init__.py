@@ -1,5 +1,6 @@
 """looptc compiles NumPy code, tensor expressions and plain loops into fused native kernels."""
 
+from looptc import pickles  # noqa: F401 (it makes the public objects picklable)
 from looptc.api.function import jit, kernel
 from looptc.api.lower import lower
 from looptc.errors import DeviceError, Error, LimitError, ScheduleError, ShapeError, TraceError

@@ -1,41 +1,42 @@
 """Pickles functions, programs and compiled callables as what they were made from, to be made again.
 
-Users may store pickles. So `load` keeps its name and reads every format that was ever written, and a record
-holds only built-in values and the user's own objects. `JitFunction(function, dynamic, strict_fp)`,
-`KernelFunction` and `_BoundFunction` are named by pickles from before there were records.
+Users may store pickles. So `load` keeps its name and reads every format from 1 on, and a record holds only
+built-in values and the user's own objects.
 """
 
 from __future__ import annotations
 
 import pickle
 import sys
+import traceback
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
-from types import FunctionType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec
+from types import FunctionType, ModuleType
+from typing import Any, TypeAlias
 
-from looptc.api.function import JitFunction, KernelFunction
+from looptc.api.compiled import Compiled
+from looptc.api.function import TWIN, BoundFunction, JitFunction
+from looptc.api.handles import record_of, reduced
 from looptc.api.lower import RECORDED, function_of
+from looptc.api.program import Program
 from looptc.errors import ScheduleError, explain
 from looptc.frontend.compute import transcript
-from looptc.frontend.origin import Origin, example
+from looptc.frontend.origin import Decorated, example
 from looptc.frontend.python.shipping import receive_sources, sources_for
-from looptc.runtime.interrupts import compiling
+from looptc.pipeline import Compilation, trace_call
 from looptc.runtime.targets import CPU
+from looptc.schedule.steps import History
 from looptc.support.pytrees import flatten
 from looptc.support.weak import Weak, strong
-
-if TYPE_CHECKING:
-    from looptc.api.program import Program
-    from looptc.runtime.compiled import Compiled
 
 FORMAT = 1
 
 Record: TypeAlias = dict[str, Any]
 
-# The attribute through which `pickle` finds a decorated function's undecorated twin. Pickles name it.
-TWIN = "_looptc_twin"
 # An earlier protocol finds a twin by pickling its owner, which must then not lead back to the twin.
 _DOTTED_NAMES = 4
 
@@ -54,69 +55,58 @@ def load(record: Record) -> Any:
         return owner
     if isinstance(function, FunctionType):
         function.__qualname__ = function.__qualname__.removesuffix(f".{TWIN}")
-    kind = KernelFunction if record["is_kernel"] else JitFunction
+    decorated = Decorated(function, record["is_kernel"], record["strict_fp"])
     if record["kind"] == "function":
-        return kind(function, record["dynamic"], record["strict_fp"], record["target"])
-    program = _program(kind(function, None, record["strict_fp"]), record)
+        return JitFunction(replace(decorated, dynamic=record["dynamic"], target=record["target"]))
+    program = _program(record_of(JitFunction(decorated)), record)
     return program if record["kind"] == "program" else _compiled(program, record)
 
 
-def reduce_function(function: JitFunction, protocol: int) -> str | tuple[Any, ...]:
-    is_named = _named(function) is function
-    if is_named and (protocol < _DOTTED_NAMES or _portable(function.__wrapped__) is function):
+@reduced.register
+def _reduce_function(function: JitFunction, protocol: int) -> str | tuple[Any, ...]:
+    is_named, decorated = _named(function) is function, record_of(function)
+    if is_named and (protocol < _DOTTED_NAMES or _portable(decorated.function) is function):
         return str(function.__qualname__)
-    options = {"dynamic": function._dynamic, "target": function._target, "is_named": is_named}
-    return _reduced("function", function.__wrapped__, function._is_kernel, function._strict_fp, options)
+    options = {"dynamic": decorated.dynamic, "target": decorated.target, "is_named": is_named}
+    return _reduced("function", decorated, options)
 
 
-def reduce_method(function: JitFunction, instance: object) -> tuple[Any, ...]:
-    return load, ({"format": FORMAT, "kind": "method", "function": function, "instance": instance},)
+@reduced.register
+def _reduce_method(method: BoundFunction, protocol: int) -> tuple[Any, ...]:
+    parts = {"function": method.__func__, "instance": method.__self__}
+    return load, ({"format": FORMAT, "kind": "method", **parts},)
 
 
-def reduce_program(program: Program) -> tuple[Any, ...]:
-    assert program._origin is not None, "only a variant for overlapping arguments has no origin"
-    return _reduced_origin("program", program._origin, {"fused_for": program._target.name})
+@reduced.register
+def _reduce_program(program: Program, protocol: int) -> tuple[Any, ...]:
+    return _reduced_compilation("program", record_of(program), {})
 
 
-def reduce_compiled(compiled: Compiled) -> tuple[Any, ...]:
-    recipe = compiled._recipe
-    if recipe is None or recipe.origin is None:
+@reduced.register
+def _reduce_compiled(compiled: Compiled, protocol: int) -> tuple[Any, ...]:
+    variant = record_of(compiled)
+    if variant.compilation.origin is None:
         cause = f"{compiled!r} serves only its own function's calls, so it cannot be pickled"
         raise pickle.PicklingError(explain(cause, "Pickle the function."))
+    choice = variant.compilation.choice
     details = {
-        "fused_for": recipe.fused_for,
-        "script": recipe.script,
-        "target": compiled._target.name,
-        "arch": recipe.arch,
-        "reason": compiled.reason,
+        "script": choice.script if isinstance(choice, History) else None,
+        "target": variant.executable.target.name,
+        "arch": variant.arch,
+        "reason": variant.reason,
     }
-    return _reduced_origin("compiled", recipe.origin, details)
+    return _reduced_compilation("compiled", variant.compilation, details)
 
 
-def twin_of(function: JitFunction) -> FunctionType:
-    """The undecorated function, under a name that leads to it through the decorated one.
-
-    `pickle` then stores that name, and cloudpickle, for `__main__`, the function itself.
-    """
-    plain = function.__wrapped__
-    assert isinstance(plain, FunctionType)
-    twin = FunctionType(
-        plain.__code__, plain.__globals__, plain.__name__, plain.__defaults__, plain.__closure__
-    )
-    for name in ("__kwdefaults__", "__doc__", "__module__", "__annotations__", "__dict__"):
-        setattr(twin, name, getattr(plain, name))
-    twin.__qualname__ = f"{function.__qualname__}.{TWIN}"
-    return twin
-
-
-def _reduced(kind: str, function: Any, is_kernel: bool, strict_fp: bool, details: Record) -> tuple[Any, ...]:
+def _reduced(kind: str, decorated: Decorated, details: Record) -> tuple[Any, ...]:
+    function, is_kernel = decorated.function, decorated.is_kernel
     record: Record = {
         "format": FORMAT,
         "kind": kind,
         # A `jit` function's helpers need no source, and a kernel among them brings its own.
         "sources": sources_for(function, _is_sent_whole) if is_kernel else [],
         "is_kernel": is_kernel,
-        "strict_fp": strict_fp,
+        "strict_fp": decorated.strict_fp,
     }
     if hasattr(function, RECORDED):
         record["tensors"] = transcript.write(getattr(function, RECORDED))
@@ -125,7 +115,9 @@ def _reduced(kind: str, function: Any, is_kernel: bool, strict_fp: bool, details
     return load, ({**record, **details},)
 
 
-def _reduced_origin(kind: str, origin: Origin, details: Record) -> tuple[Any, ...]:
+def _reduced_compilation(kind: str, compilation: Compilation, details: Record) -> tuple[Any, ...]:
+    origin = compilation.origin
+    assert origin is not None
     examples = tuple(tuple(map(strong, description)) for description in origin.examples)
     if freed := [description[1] for description in examples if type(description[1]) is Weak]:
         cause = f"this variant cannot be pickled, since its argument is gone: {freed[0]!r}"
@@ -133,9 +125,10 @@ def _reduced_origin(kind: str, origin: Origin, details: Record) -> tuple[Any, ..
     call = {
         "call": origin.structure.unflatten(range(len(origin.examples))),
         "examples": examples,
-        "symbolic": origin.dynamic,
+        "symbolic": origin.symbolic,
+        "fused_for": compilation.target.name,
     }
-    return _reduced(kind, origin.function, origin.is_kernel, origin.strict_fp, {**call, **details})
+    return _reduced(kind, origin.decorated, {**call, **details})
 
 
 def _portable(function: Any) -> Any:
@@ -162,11 +155,12 @@ def _named(function: object, suffix: str = "") -> Any:
     return reduce(lambda found, part: getattr(found, part, None), name.split("."), module)
 
 
-def _program(function: JitFunction, record: Record) -> Program:
+def _program(decorated: Decorated, record: Record) -> Program:
     positions, structure = flatten(*record["call"])
     leaves = [example(record["examples"][position]) for position in positions]
-    with compiling():
-        return function._lower(CPU.changed(record["fused_for"]), structure, leaves, record["symbolic"])
+    return Program(
+        trace_call(decorated, CPU.changed(record["fused_for"]), structure, leaves, record["symbolic"])
+    )
 
 
 def _compiled(program: Program, record: Record) -> Compiled:
@@ -178,10 +172,31 @@ def _compiled(program: Program, record: Record) -> Compiled:
             namespace["apply"](maker := program.schedule())
         except ScheduleError as error:
             # No schedule changes the answer, so the callable is still of use.
-            name = program._trace.graph.name
+            name = record_of(program).trace.graph.name
             cause = f"the pickled schedule of `{name}` no longer applies, so it is left out"
             warnings.warn(f"{cause}: {error}", RuntimeWarning, stacklevel=2)
             maker = program
     compiled: Compiled = maker.compile(record["target"], record["arch"])
-    compiled.reason = record["reason"]
-    return compiled
+    return Compiled(replace(record_of(compiled), reason=record["reason"]))
+
+
+class _FormerModules(Loader):
+    """Stands in for the modules that have gone since a function was sent whole.
+
+    cloudpickle has a function import each loaded `looptc.x` for which it mentions any `x`, as in `a.view`.
+    """
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(None))
+        is_stored = name.startswith("looptc.") and "subimport" in callers
+        return ModuleSpec(name, self, is_package=True) if is_stored else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass
+
+
+# It is asked last, and so only for what is missing.
+sys.meta_path.append(_FormerModules())
+# It also names a global such as `from looptc import jit` by the module that defined it in format 1.
+for _name in ("jit", "lower", "frontend.arguments"):
+    sys.modules[f"looptc.{_name}"] = sys.modules["looptc"]

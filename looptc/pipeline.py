@@ -1,12 +1,20 @@
-"""The compiler's stages, in order."""
+"""Every pass, in order, from a function to loaded code. `Compilation` is the record that they work on."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
+from typing import Any
+
+import optree
+
 from looptc.codegen.cpu.program import Probe, emit_program
-from looptc.codegen.gpu.plan import LaunchPlan
-from looptc.codegen.kernel import Kernel
+from looptc.frontend.origin import Decorated, Origin, described
+from looptc.frontend.tracing import trace
+from looptc.fusion.decisions import Decisions
 from looptc.fusion.fuse import Fused, fuse
-from looptc.fusion.policy import CPU_POLICY, Policy
+from looptc.fusion.policy import CPU_POLICY, GPU_POLICY, Policy
 from looptc.graph.assemble import assemble_in_place
 from looptc.graph.gathers import gather_through_views
 from looptc.graph.multiply_adds import contract_multiply_adds
@@ -22,54 +30,202 @@ from looptc.ir.passes.naming import with_final_names
 from looptc.ir.passes.outlining import Routines
 from looptc.ir.passes.privatise import privatise
 from looptc.ir.passes.reductions import recognise_reductions
-from looptc.runtime.signature import ArrayArgument, IntArgument, Trace
-from looptc.targets.cpu import Cpu
-from looptc.targets.gpu import Gpu
+from looptc.runtime.aliases import Alias, call_key
+from looptc.runtime.cache.binaries import cached_binary
+from looptc.runtime.cache.keys import ProgramKey
+from looptc.runtime.cache.winners import Winners
+from looptc.runtime.executable import CpuExecutable, Executable
+from looptc.runtime.interrupts import compiling
+from looptc.runtime.plan import Binary, build_binary
+from looptc.runtime.signature import Trace, symbols_of
+from looptc.runtime.targets import Target
+from looptc.schedule.cpu.plan import schedule_equal_nests_once, schedule_for_cpu
+from looptc.schedule.cpu.preferences import Preferences
+from looptc.schedule.steps import History, Steps, history_of
+from looptc.support.weak import weakened
+from looptc.targets.cpu import Cpu, host_cpu
 
 
-def graph_to_loops(graph: Graph, policy: Policy = CPU_POLICY) -> tuple[LoopProgram, list[Fused]]:
-    """The plain loops, and the fusion of each stretch of the graph between its steps."""
+@dataclass(frozen=True)
+class Lowered:
+    """The plain loops, and the fusion of each stretch of the graph that lies between its control flow."""
+
+    loops: LoopProgram
+    fusions: tuple[Fused, ...]
+    has_control_flow: bool
+
+    @property
+    def decisions(self) -> Decisions:
+        return Decisions(decision for fused in self.fusions for decision in fused.decisions)
+
+    @property
+    def named(self) -> list[str]:
+        """The blocks of named tensor expressions."""
+        return [stage.name for fused in self.fusions for stage in fused.refinements if stage.name]
+
+    @property
+    def is_as_written(self) -> bool:
+        """Whether some loops are the user's own, which fusion has not arranged."""
+        return self.has_control_flow or bool(self.named)
+
+
+@dataclass(frozen=True, eq=False)
+class Compilation:
+    """One kind of call. A stage is worked out when it is first read, since the cache may have the code.
+
+    `target` is what the graph is fused for. A variant for overlapping arguments has no `origin`. `choice` is
+    a user's own schedule, or else what the automatic one prefers; None leaves that to the latest tuning.
+    """
+
+    trace: Trace
+    structure: Hashable
+    origin: Origin | None
+    target: Target
+    lowering: Callable[[], Lowered]
+    choice: History | Preferences | None = None
+    cpu: Cpu = field(default_factory=lambda: host_cpu())
+
+    @property
+    def lowered(self) -> Lowered:
+        with compiling():
+            return self.lowering()
+
+    @property
+    def preferences(self) -> Preferences:
+        if isinstance(self.choice, Preferences):
+            return self.choice
+        return Winners(self.trace, self.cpu).latest() or Preferences()
+
+    @cached_property
+    def history(self) -> History:
+        """The schedule, step by step."""
+        return self.choice if isinstance(self.choice, History) else schedule_automatically(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """Loaded code. `arch` is as the user gave it, and `reason` says why a decorated function needed it."""
+
+    compilation: Compilation
+    executable: Executable
+    arch: str | None = None
+    reason: str = ""
+
+
+def trace_call(
+    decorated: Decorated,
+    target: Target,
+    structure: optree.PyTreeSpec,
+    leaves: Sequence[Any],
+    symbolic: bool | set[tuple[int, int]],
+    aliases: tuple[Alias, ...] = (),
+    keeps_examples: bool = True,
+) -> Compilation:
+    """1. The front end: Python to a graph. A program that keeps its examples alive can always be pickled."""
+    call: Any = structure.unflatten(leaves)
+    with compiling():
+        traced = trace(
+            decorated.function,
+            *call,
+            dynamic=symbolic,
+            strict_fp=decorated.strict_fp,
+            is_kernel=decorated.is_kernel,
+            aliases=aliases,
+        )
+    examples = tuple(described(leaf if keeps_examples else weakened(leaf)) for leaf in leaves)
+    origin = None if aliases else Origin(decorated, structure, examples, symbolic)
+    return Compilation(traced, call_key(structure, aliases), origin, target, _lowering(traced, target))
+
+
+def for_target(compilation: Compilation, target: Target) -> Compilation:
+    """A CPU and a GPU are fused differently."""
+    is_alike = target.is_gpu == compilation.target.is_gpu
+    lowering = compilation.lowering if is_alike else _lowering(compilation.trace, target)
+    return replace(compilation, target=target, lowering=lowering)
+
+
+def _lowering(traced: Trace, target: Target) -> Callable[[], Lowered]:
+    return cache(partial(graph_to_loops, traced.graph, GPU_POLICY if target.is_gpu else CPU_POLICY))
+
+
+def graph_to_loops(graph: Graph, policy: Policy = CPU_POLICY) -> Lowered:
+    """2. The passes over the graph, fusion, and the passes over the loops."""
     fusions: list[Fused] = []
 
     def fuse_segment(segment: Graph) -> Fused:
-        fusions.append(fuse(contract_multiply_adds(gather_through_views(segment)), policy))
+        segment = gather_through_views(segment)
+        segment = contract_multiply_adds(segment)
+        fusions.append(fuse(segment, policy))
         return fusions[-1]
 
+    has_control_flow = bool(graph.steps)
     graph = assemble_in_place(graph)
-    loops, variables = split_complex(*lower(graph, fuse_segment))
-    loops = remove_dead_blocks(remove_dead_fills(loops, variables))
+    loops, variables = lower(graph, fuse_segment)
+    loops, variables = split_complex(loops, variables)
+    loops = remove_dead_fills(loops, variables)
+    loops = remove_dead_blocks(loops)
     if graph.steps:
-        loops = predicate_branches(recognise_reductions(privatise(loops, variables)))
+        loops = privatise(loops, variables)
+        loops = recognise_reductions(loops)
+        loops = predicate_branches(loops)
         loops = build_in_results(loops, variables)
     loops = with_final_names(loops)
     verify(loops)
-    return loops, fusions
+    return Lowered(loops, tuple(fusions), has_control_flow)
 
 
-def loops_to_kernel(
-    scheduled: LoopProgram | Routines, trace: Trace, cpu: Cpu, probe: Probe | None = None
-) -> Kernel:
-    """`scheduled` is the result of `graph_to_loops`, after any primitives."""
-    return emit_program(scheduled, symbols_of(trace), cpu, probe)
+def schedule_automatically(compilation: Compilation) -> History:
+    """3. Tiles, vectors and threads. Each scheduler's `plan.py` lists its own passes."""
+    lowered = compilation.lowered
+    with compiling():
+        steps = Steps(History.of(lowered.loops))
+        if compilation.target.is_gpu:
+            # The CPU has no need of the GPU's scheduler or its back end, so they are imported where they run.
+            from looptc.schedule.gpu.plan import schedule_for_gpu
+
+            schedule_for_gpu(steps, lowered.is_as_written, lowered.named)
+        else:
+            schedule_for_cpu(
+                steps, compilation.cpu, lowered.is_as_written, compilation.preferences, lowered.named
+            )
+    return history_of(steps)
 
 
-def loops_to_plan(
-    scheduled: LoopProgram, trace: Trace, gpu: Gpu, unaligned: frozenset[int] = frozenset()
-) -> LaunchPlan:
-    """`unaligned` are the positions of the inputs that may not start at a multiple of 16 bytes."""
-    # The CPU has no need of this back end, so it is imported only here.
+def load(compilation: Compilation, target: Target, arch: str | None = None) -> Variant:
+    """4. Code generation, LLVM and the loader. A user's schedule may run on another target than its own."""
+    if target.is_gpu:
+        return Variant(compilation, _load_for_gpu(compilation, target), arch)
+    if compilation.choice is None:
+        compilation = replace(compilation, choice=compilation.preferences)
+    choice, traced, cpu = compilation.choice, compilation.trace, compilation.cpu
+    with compiling():
+        key = ProgramKey(traced, cpu, choice.program if isinstance(choice, History) else choice)
+        binary = cached_binary(key, lambda: machine_code(traced, _routines(compilation), cpu))
+        return Variant(compilation, CpuExecutable(traced, compilation.structure, binary, cpu))
+
+
+def _routines(compilation: Compilation) -> Routines:
+    if isinstance(compilation.choice, History):
+        return Routines.of(compilation.choice.program)
+    lowered = compilation.lowered
+    return schedule_equal_nests_once(
+        lowered.loops, compilation.cpu, lowered.is_as_written, compilation.preferences, lowered.named
+    )
+
+
+def machine_code(
+    traced: Trace, scheduled: LoopProgram | Routines, cpu: Cpu, probe: Probe | None = None
+) -> Binary:
+    """Storage folding and loop generation are the emitter's first steps, since they follow any schedule."""
+    with compiling():
+        return build_binary(traced, emit_program(scheduled, symbols_of(traced), cpu, probe), cpu)
+
+
+def _load_for_gpu(compilation: Compilation, target: Target) -> Executable:
     from looptc.codegen.gpu.program import emit_plan
+    from looptc.runtime.gpu.executable import GpuExecutable, SimulatedExecutable
 
-    return emit_plan(scheduled, symbols_of(trace), gpu, unaligned)
-
-
-def symbols_of(trace: Trace) -> tuple[str, ...]:
-    symbols = []
-    for argument in trace.arguments:
-        if isinstance(argument, ArrayArgument):
-            symbols += [
-                str(dim) for dim in (*argument.shape, *(argument.strides or ())) if not isinstance(dim, int)
-            ]
-        elif isinstance(argument, IntArgument):
-            symbols.append(argument.symbol)
-    return tuple(dict.fromkeys(symbols))
+    gpu, kind = target.gpu(), SimulatedExecutable if target.name == "cuda-sim" else GpuExecutable
+    make_plan = partial(emit_plan, compilation.history.program, symbols_of(compilation.trace), gpu)
+    with compiling():
+        return kind(compilation.trace, compilation.structure, make_plan, gpu)

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import looptc as lt
 import looptc.testing
+from looptc.api.compiled import Compiled
 from looptc.api.function import JitFunction
 from looptc.api.program import Program, Schedule
 from looptc.frontend.compute.tensors import Tensor
 from looptc.fusion.decisions import Decision
-from looptc.runtime.compiled import Compiled
 from looptc.runtime.gpu.array import DeviceArray
 from looptc.symbolic.known import ShapeFacts
 

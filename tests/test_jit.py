@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import looptc as lt
-from looptc.api.function import QUIET_VARIANTS
+from looptc.api.variants import QUIET_VARIANTS
 from looptc.runtime.memory import memory_pool
 from tests.runtime.processes import run_script
 

@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 
 import looptc as lt
 from looptc import pickles
+from tests.records import history_of
 from tests.runtime.processes import run_script
 
 ROOT = Path(__file__).parents[1]
@@ -142,7 +143,7 @@ def test_a_program_of_tensors_needs_no_cloudpickle_and_names_no_class_of_the_com
     data = pickle.dumps(compiled)
     assert {name for name in names_in(data) if "looptc" in name or "sympy" in name} == {"looptc.pickles:load"}
     again = copied(pickle.loads(data))
-    assert str(again._schedule()) == str(s)
+    assert history_of(again).script == s.script()
     np.testing.assert_equal(again(X, X[:1]), compiled(X, X[:1]))
 
 
@@ -168,7 +169,7 @@ def test_what_a_script_stores_of_every_kind_opens(monkeypatch, protocol):
     assert stored["named"] is main.clip
     for name in ("kernel", "scheduled", "variant"):
         assert_array_equal(stored[name](X[0].copy(), limit=2.0), [0, 1, 2, 2])
-    assert "s.split" in stored["scheduled"]._schedule().script()
+    assert "s.split" in history_of(stored["scheduled"]).script
     assert_array_equal(stored["program"].compile()(X[0].copy(), limit=1.0), [0, 1, 1, 1])
     assert_array_equal(stored["method"](X), 3 * X)
     found, rest = stored["tensors"](X, X[:1])
@@ -176,6 +177,33 @@ def test_what_a_script_stores_of_every_kind_opens(monkeypatch, protocol):
     assert_array_equal(found.first, X[::2] @ np.arange(4.0) + [0, 1])
     assert_array_equal(found.second, (X + X[:1])[1:].T[:2] > 9)
     np.testing.assert_allclose(rest["mean"], X.mean(axis=0))
+
+
+HOMES_IN_FORMAT_1 = {
+    "jit": "jit kernel",
+    "lower": "lower",
+    "errors": "Error TraceError ShapeError ScheduleError LimitError DeviceError",
+    "frontend.arguments": "tensor",
+    "frontend.compute.api": "compute reduce_axis sum prod max min",
+    "frontend.control": "cond fori_loop while_loop",
+}
+
+
+def test_a_stored_function_may_name_any_public_object_by_its_old_module():
+    for module, names in HOMES_IN_FORMAT_1.items():
+        for name in names.split():
+            public = getattr(lt, name)
+            assert pickle.loads(f"clooptc.{module}\n{name}\n.".encode()) is public is getattr(lt, name)
+
+
+def test_a_stored_function_may_import_modules_that_have_gone():
+    run_script("""
+        import cloudpickle, importlib.util, looptc as lt, looptc.pickles
+        assert importlib.util.find_spec("looptc.view") is None
+        for name in ("view", "shapes.dims", "ir.work", "jit", "lower"):
+            cloudpickle.cloudpickle.subimport(f"looptc.{name}")
+        assert callable(lt.lower) and lt.jit(abs)(-2) == 2
+    """)
 
 
 SENDER = """

@@ -5,9 +5,9 @@ import pytest
 
 import looptc as lt
 from benchmarks.workloads.arrays import WORKLOADS
-from looptc.pipeline import loops_to_kernel
 from looptc.targets.cpu import host_cpu
 from tests.codegen.cpu.harness import as_tuple, static_and_dynamic
+from tests.records import binary_of
 
 # The arguments' shapes for `n` rows and other extents `m` and `k`, then extents that are large and odd.
 SHAPES = {
@@ -76,7 +76,7 @@ def test_is_one_nest_with_no_full_size_intermediate(name, dynamic):
     assert len(program.nests) == 1
     assert program.scratch_bytes == 0
 
-    loops = program.auto_schedule()._loops
-    kernel = loops_to_kernel(loops, program._trace, host_cpu())
-    scratch_bytes = (kernel.shared_bytes + kernel.worker_bytes).evaluate(loops.shapes.examples.__getitem__)
+    kernel = binary_of(program.auto_schedule(), host_cpu())
+    examples = program._loops.shapes.examples
+    scratch_bytes = (kernel.shared_bytes + kernel.worker_bytes).evaluate(examples.__getitem__)
     assert scratch_bytes <= 4 * columns * np.dtype(np.float32).itemsize, "more than four rows"

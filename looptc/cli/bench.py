@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from looptc.api.handles import record_of
 from looptc.cli.arguments import parse_call
 from looptc.cli.failures import CommandError, UsageError
 from looptc.cli.functions import check_call, load_function
@@ -44,7 +45,7 @@ def bench(options: Namespace) -> None:
 
     with settings.disabled(False):
         first, found = once(function)
-    timer = Bench(function.variants[0]._trace, *call)
+    timer = Bench(record_of(function.variants[0]).executable.trace, *call)
     with settings.disabled(True), np.errstate(all="ignore"):
         plain, expected = once(function.__wrapped__)
         names = leaf_names(function, structure)

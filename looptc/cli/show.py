@@ -7,9 +7,11 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from looptc.api.handles import record_of
 from looptc.cli.arguments import parse_call
 from looptc.cli.failures import UsageError
 from looptc.cli.functions import check_call, load_function
+from looptc.pipeline import for_target, load
 from looptc.runtime.targets import CPU
 from looptc.tools.view.pages import html_page, stage_text
 
@@ -27,9 +29,10 @@ def show(options: Namespace) -> None:
     function = load_function(options.function, options.kernel, target)
     check_call(function, args, kwargs)
     with redirect_stdout(sys.stderr):
-        program = function.lower(*args, **kwargs)
-    program = program._for(program._target.changed(None, options.arch))
+        compilation = record_of(function.lower(*args, **kwargs))
+    compilation = for_target(compilation, compilation.target.changed(None, options.arch))
     if options.html is None:
-        print(stage_text(program, options.stage or "loops"))
+        print(stage_text(compilation, options.stage or "loops"))
     else:
-        Path(options.html).write_text(html_page(program.compile(), options.stage), encoding="utf-8")
+        page = html_page(load(compilation, compilation.target), options.stage)
+        Path(options.html).write_text(page, encoding="utf-8")

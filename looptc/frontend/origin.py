@@ -14,25 +14,31 @@ from looptc.runtime.layouts import blank
 
 
 @dataclass(frozen=True)
-class Origin:
-    """`examples` has `described` of each leaf. In a variant's, a static value may be `Weak`."""
+class Decorated:
+    """A user's function, with its decorator's options."""
 
     function: Callable[..., Any]
-    is_kernel: bool
-    strict_fp: bool
-    structure: optree.PyTreeSpec
-    examples: tuple[tuple[Any, ...], ...]
-    dynamic: bool | set[tuple[int, int]]
+    is_kernel: bool = False
+    strict_fp: bool = False
+    dynamic: bool | None = None
+    target: str | None = None
+
+    @property
+    def decorator(self) -> str:
+        return "kernel" if self.is_kernel else "jit"
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How a callable was compiled. `script` is None if the schedule is automatic. `arch` is as given."""
+class Origin:
+    """`examples` has `described` of each leaf. In a variant's, a static value may be `Weak`.
 
-    origin: Origin | None
-    fused_for: str
-    script: str | None
-    arch: str | None
+    `symbolic` is True for all dimensions, or else has the leaf's position and the axis of each symbolic one.
+    """
+
+    decorated: Decorated
+    structure: optree.PyTreeSpec
+    examples: tuple[tuple[Any, ...], ...]
+    symbolic: bool | set[tuple[int, int]]
 
 
 def described(leaf: Any) -> tuple[Any, ...]:

@@ -44,6 +44,17 @@ class Decision:
         return f"{self.kind}: {what}{by}: {self.reason}"
 
 
+class Decisions(list[Decision]):
+    """A list that prints one decision to a line."""
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self))
+
+
+def values_of(decision: Decision) -> tuple[Node, Node]:
+    return decision._first, decision._second
+
+
 def describe(node: Node) -> str:
     """The node's operation and the user's line."""
     match node.operation:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from math import gcd, prod
@@ -71,6 +71,11 @@ class Alias:
     position: int
     source: int
     window: Window | None
+
+
+def call_key(structure: Hashable, aliases: tuple[Alias, ...]) -> Hashable:
+    """What tells one way of passing the arguments from another."""
+    return (structure, aliases) if aliases else structure
 
 
 def with_aliases(values: Sequence[Any], aliases: Sequence[Alias]) -> list[Any]:

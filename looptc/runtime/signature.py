@@ -80,3 +80,15 @@ class Trace:
     byte_views: tuple[Location | None, ...] = ()
     lines: tuple[Location, ...] = ()
     tests_identity: bool = False
+
+
+def symbols_of(trace: Trace) -> tuple[str, ...]:
+    symbols = []
+    for argument in trace.arguments:
+        if isinstance(argument, ArrayArgument):
+            symbols += [
+                str(dim) for dim in (*argument.shape, *(argument.strides or ())) if not isinstance(dim, int)
+            ]
+        elif isinstance(argument, IntArgument):
+            symbols.append(argument.symbol)
+    return tuple(dict.fromkeys(symbols))

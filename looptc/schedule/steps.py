@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 from looptc.errors import ScheduleError, explain
@@ -27,26 +29,46 @@ from looptc.symbolic import budgets
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class History:
+    """A program before each of the `calls`, and after the last. `notes` say what a scheduler gave up on."""
+
+    drafts: tuple[Draft, ...]
+    calls: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(program: LoopProgram) -> History:
+        return History((Draft.of(program),))
+
+    @property
+    def program(self) -> LoopProgram:
+        return self.drafts[-1].program
+
+    @property
+    def script(self) -> str:
+        steps = [f"s.{call}" for call in self.calls] or ["pass"]
+        return "\n    ".join(["def apply(s):", *(f"# {note}" for note in self.notes), *steps]) + "\n"
+
+
 class Steps:
     """Each primitive either keeps the answer, up to the order of a reduction, or raises `ScheduleError`
     and changes nothing. Loops and blocks are referred to by name."""
 
-    def __init__(self, program: LoopProgram, lock: Callable[[], AbstractContextManager[object]]) -> None:
-        self._lock = lock
-        self._drafts = [Draft.of(program)]
-        self._calls: list[str] = []
-        # What the automatic scheduler gave up on.
-        self._notes: tuple[str, ...] = ()
+    def __init__(
+        self, history: History, lock: Callable[[], AbstractContextManager[object]] = nullcontext
+    ) -> None:
+        self._history, self._lock = history, lock
 
     @property
     def _draft(self) -> Draft:
-        return self._drafts[-1]
+        return self._history.drafts[-1]
 
     def _apply(self, call: str, primitive: Callable[[Draft], T]) -> T:
         with self._lock():
             draft, result = budgets.within_limit(lambda: _attempt(self._draft, primitive), f"check `{call}`")
-        self._drafts.append(draft)
-        self._calls.append(call)
+        before = self._history
+        self._history = History((*before.drafts, draft), (*before.calls, call), before.notes)
         return result
 
     @property
@@ -60,23 +82,21 @@ class Steps:
 
     def undo(self) -> None:
         """Takes back the latest step."""
-        if not self._calls:
+        before = self._history
+        if not before.calls:
             raise ScheduleError(explain("there is no step to undo"))
-        del self._drafts[-1], self._calls[-1]
+        self._history = History(before.drafts[:-1], before.calls[:-1], before.notes)
 
     def copy(self) -> Self:
         """A schedule with the same steps, which changes apart from this one."""
-        other = object.__new__(type(self))
-        vars(other).update(vars(self), _drafts=list(self._drafts), _calls=list(self._calls))
-        return other
+        return copy.copy(self)
 
     def script(self) -> str:
         """Python source that defines `apply(s)`, which repeats the steps.
 
         Its comments say where the automatic scheduler ran out of time.
         """
-        steps = [f"s.{call}" for call in self._calls] or ["pass"]
-        return "\n    ".join(["def apply(s):", *(f"# {note}" for note in self._notes), *steps]) + "\n"
+        return self._history.script
 
     def split(self, loop: str, factor: int, *, overlap: bool = False) -> tuple[str, str]:
         """`for i in range(n)` becomes `for io in range(ceil(n / factor)): for ii in range(factor)`.
@@ -296,6 +316,15 @@ class Steps:
         The tile's rows depend on `thread // 4`, and its columns on `thread % 4`. On the CPU nothing changes.
         """
         self._apply(_call("tensorize", loop), lambda draft: marks.tensorize(draft, loop))
+
+
+def history_of(steps: Steps) -> History:
+    """Users hold a `Steps`, so its only public attributes are those that they are meant to use."""
+    return steps._history
+
+
+def add_note(steps: Steps, note: str) -> None:
+    steps._history = replace(steps._history, notes=(*steps._history.notes, note))
 
 
 def _attempt(start: Draft, primitive: Callable[[Draft], T]) -> tuple[Draft, T]:

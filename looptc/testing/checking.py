@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from numbers import Real
 from types import MethodType
 from typing import Any
 
 import numpy as np
 
-from looptc.api.function import _BoundFunction, decorated_afresh
+from looptc.api.compiled import Compiled
+from looptc.api.function import BoundFunction, decorated_afresh
+from looptc.api.handles import record_of
 from looptc.api.program import Program, Schedule
 from looptc.errors import TraceError, explain
 from looptc.frontend.inputs import leaf_names
-from looptc.runtime.compiled import Compiled
 from looptc.runtime.layouts import with_copied_arrays
 from looptc.runtime.tensors import on_host
 from looptc.support import settings
@@ -47,7 +49,7 @@ def check(
     for name, value in (("rtol", rtol), ("atol", atol)):
         if value is not None and not (isinstance(value, Real) and value >= 0):
             raise ValueError(explain(f"`{name}` is {value!r}", "It must be None, or a number from 0 up."))
-    if isinstance(fn, _BoundFunction | MethodType):
+    if isinstance(fn, BoundFunction | MethodType):
         args = (fn.__self__, *args)
         fn = fn.__func__
     leaves, structure = flatten(args, {})
@@ -56,8 +58,8 @@ def check(
     tested: Callable[..., Any]
     reference: Callable[..., Any]
     if isinstance(fn, Schedule):
-        tested, reference = fn.compile(target), fn._source.schedule().compile("cpu")
-        trace = fn._source._trace
+        plain = replace(record_of(fn), choice=None)
+        tested, reference, trace = fn.compile(target), Program(plain).schedule().compile("cpu"), plain.trace
         names = [argument.name for argument in trace.arguments]
         title = f"the schedule of `{trace.graph.name}` differs from its plain loops"
     elif isinstance(fn, Program | Compiled):

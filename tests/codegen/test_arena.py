@@ -5,10 +5,10 @@ import numpy as np
 import looptc as lt
 from looptc.codegen.arena import lay_out
 from looptc.ir.statements import Buffer
-from looptc.pipeline import loops_to_kernel
 from looptc.symbolic.index import Index
 from tests.codegen.cpu.harness import CPUS, integers
 from tests.ir.harness import agree
+from tests.records import binary_of
 
 A, B, C = (Buffer(name, np.dtype(np.int8), ()) for name in "abc")
 
@@ -42,7 +42,7 @@ def test_a_chain_of_nests_needs_two_arrays():
     x = integers((96, 96))
     program = lt.jit(f).lower(x)
     agree(program.compile(), f, x)
-    kernel = loops_to_kernel(program._loops, program._trace, CPUS["avx2"])
+    kernel = binary_of(program, CPUS["avx2"])
     assert program.scratch_bytes == 5 * x.nbytes
     assert kernel.shared_bytes == 2 * x.nbytes
 

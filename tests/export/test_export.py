@@ -14,6 +14,7 @@ import looptc as lt
 from looptc.targets.cpu import host_cpu
 from looptc.tools.export.abi import Status
 from tests.export.harness import STRICT, Library, build, run
+from tests.records import compiled_for
 from tests.runtime.float_modes import float_mode, needs_modes
 from tests.runtime.test_threads import needs_two_cpus, on_a_pinned_thread
 
@@ -183,7 +184,7 @@ def test_a_processor_that_lacks_a_feature_gets_a_status(tmp_path):
     # No processor has both of these.
     cpu = replace(host_cpu(), features=host_cpu().features + ",+avx512f,+xop")
     x = np.ones(64, np.float32)
-    lt.jit(doubled).lower(x)._auto_schedule(cpu)._compile(cpu).export(tmp_path)
+    compiled_for(lt.jit(doubled).lower(x), cpu).export(tmp_path)
     call = Library(tmp_path)
     assert [call("doubled_run", x, x.copy())[0] for _ in range(2)] == [Status.WRONG_CPU] * 2
 

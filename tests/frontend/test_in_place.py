@@ -5,6 +5,7 @@ import pytest
 
 import looptc as lt
 from tests.codegen.cpu.harness import assert_identical, integers
+from tests.records import executable_of
 
 
 def scale(x, y):
@@ -38,7 +39,7 @@ def test_values_and_fresh_arrays(function, fresh_arrays, looptc_target):
     result = compiled(*actual)
     assert_identical((*actual, result), (*expected, function(*expected)))
     assert (result is actual[0]) == (function is scale)
-    assert len(compiled.variants[0]._trace.graph.outputs) == fresh_arrays
+    assert len(executable_of(compiled.variants[0]).trace.graph.outputs) == fresh_arrays
 
 
 def test_a_product_in_place_needs_no_scratch():

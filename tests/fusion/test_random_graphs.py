@@ -20,7 +20,8 @@ def test_fused_and_unfused_programs_agree(seed):
     program, fusion = lowered(written.function, written.arguments, policy, dynamic=seed % 3 == 0)
     plain, unfused = lowered(written.function, written.arguments, UNFUSED_POLICY)
     assert not any(decision.fused for decision in unfused.decisions)
-    assert all(decision.reason in str(decision) for decision in fusion.decisions)
+    assert any(decision.fused for decision in fusion.decisions) == (str(program) != str(plain))
+    assert all(decision.route is not None for decision in fusion.decisions if decision.fused)
     got, wanted = (one.schedule().compile()(*written.arguments) for one in (program, plain))
     for one, other in zip(got, wanted, strict=True):
         np.testing.assert_array_equal(one, other, strict=True)

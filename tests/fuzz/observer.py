@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from functools import wraps
 from unittest import mock
 
-from looptc.api.function import JitFunction
+from looptc.api.variants import Variants
 from looptc.schedule.cpu import plan, vectorisation
 
 # The passes are the functions that the plan imports from the schedulers, so a new one is counted unasked.
@@ -45,8 +45,8 @@ class Observer:
     @contextmanager
     def watching(self):
         with ExitStack() as stack:
-            timed = self.compiling()(JitFunction._compile)
-            stack.enter_context(mock.patch.object(JitFunction, "_compile", timed))
+            timed = self.compiling()(Variants._compile)
+            stack.enter_context(mock.patch.object(Variants, "_compile", timed))
             for name, module in PASSES.items():
                 stack.enter_context(mock.patch.object(module, name, self._noting(getattr(module, name))))
             yield

@@ -24,11 +24,9 @@ def _low_thresholds():
     cpu = replace(host_cpu(), l1_bytes=1 << 12, l2_bytes=1 << 14, l3_bytes=1 << 16)
     tiles = Preferences(skewed_side=4, skewed_row_bytes=128, staggered_rows=4, strip_windows=4, block_tiles=4)
     return {
-        "api.program.host_cpu": lambda: cpu,
-        "api.program.Program._preferences": lambda *_: tiles,
-        "api.program.CPU_POLICY": replace(
-            CPU_POLICY, cache_bytes=1 << 10, cached_slab=64, two_stage_extent=32
-        ),
+        "pipeline.host_cpu": lambda: cpu,
+        "pipeline.Compilation.preferences": tiles,
+        "pipeline.CPU_POLICY": replace(CPU_POLICY, cache_bytes=1 << 10, cached_slab=64, two_stage_extent=32),
         "codegen.cpu.tasks.THREADED_WORK": 256,
         "schedule.cpu.pivots.THREADED_WORK": 256,
         "schedule.cpu.parallelisation.THREADED_WORK": 256,

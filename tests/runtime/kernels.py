@@ -8,7 +8,8 @@ from looptc.codegen.llvm.builder import Module
 from looptc.codegen.llvm.types import I64, POINTER, VOID
 from looptc.errors import user_location
 from looptc.graph.nodes import Graph, Input, Iota, Node
-from looptc.runtime.compiled import CpuCompiled
+from looptc.runtime.executable import CpuExecutable
+from looptc.runtime.plan import build_binary
 from looptc.runtime.records import word
 from looptc.runtime.signature import Trace
 from looptc.support.pytrees import flatten
@@ -47,4 +48,7 @@ def build(arguments, outputs=((),), body=None, *, inputs=(), shapes=None, scratc
     work = to_index(options.pop("work", 1))
     kernel = Kernel(module, constants, names, to_index(scratch), to_index(0), checks, work)
     trace = Trace(graph, tuple(arguments), options.pop("finish", None), **options)
-    return CpuCompiled(trace, flatten([None] * len(arguments), {})[1], kernel, cpu or host_cpu())
+    cpu = cpu or host_cpu()
+    return CpuExecutable(
+        trace, flatten([None] * len(arguments), {})[1], build_binary(trace, kernel, cpu), cpu
+    )

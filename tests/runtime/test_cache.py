@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.api import program
+from looptc import pipeline
 from looptc.codegen.gpu import ptx
 from looptc.codegen.llvm import engine
 from looptc.runtime import plan
@@ -39,7 +39,7 @@ def builds(monkeypatch):
         names.append(trace.graph.name)
         return plan.build_binary(trace, kernel, cpu)
 
-    monkeypatch.setattr(program, "build_binary", build_binary)
+    monkeypatch.setattr(pipeline, "build_binary", build_binary)
     return names
 
 
@@ -51,10 +51,10 @@ def entry_of(cache):
 def test_a_new_process_needs_no_fusion_and_no_llvm_and_may_have_other_threads():
     script = """
         import hashlib, sys, numpy as np, looptc as lt
-        from looptc.api import program
+        from looptc import pipeline
         from looptc.codegen.llvm import engine
         if {warm}:
-            program.graph_to_loops = engine.object_code = None
+            pipeline.graph_to_loops = engine.object_code = None
         weights = np.linspace(0, 1, 40 * 40).reshape(40, 40)
         def f(x):
             e = np.exp(x - x.max(axis=1, keepdims=True))
@@ -81,7 +81,7 @@ def test_whatever_changes_the_code_changes_the_key(monkeypatch, builds):
     for name, value in (("FACTOR", 0.0), ("FACTOR", -0.0), ("TABLE", -TABLE)):
         monkeypatch.setitem(globals(), name, value)
         assert compiles() and not compiles()
-    monkeypatch.setattr(program, "host_cpu", lambda: replace(host_cpu(), l2_bytes=1 << 30))
+    monkeypatch.setattr(pipeline, "host_cpu", lambda: replace(host_cpu(), l2_bytes=1 << 30))
     assert compiles()
     monkeypatch.setattr(version, "_code_version", lambda: "another")
     assert compiles()

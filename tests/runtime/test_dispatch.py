@@ -23,7 +23,7 @@ from tests.runtime.kernels import INT64, build
 def fits(compiled, *leaves):
     """The native guards' answer, which the explanation in Python must share."""
     answer = compiled._native(*leaves) is not NotImplemented
-    assert answer == (find_mismatch(compiled._trace, leaves) is None)
+    assert answer == (find_mismatch(compiled.trace, leaves) is None)
     return answer
 
 
@@ -154,8 +154,8 @@ def test_written_arguments_are_writable_and_disjoint():
     ]
     compiled = build([*arguments, StaticArgument("unused", None)], shapes=shapes, finish=lambda *_: "ran")
     z = np.arange(16)
-    assert compiled._entry(z[:8:2], z[8::2], None) == "ran"
-    assert compiled._entry(z[:8:2], z[1:8:2], None) == "ran"
+    assert compiled.entry(z[:8:2], z[8::2], None) == "ran"
+    assert compiled.entry(z[:8:2], z[1:8:2], None) == "ran"
     for x in (z[:8:2], z[6:14:2], z[12:4:-2]):
         with pytest.raises(TraceError, match="writes to `out`, which overlaps `x`"):
             compiled(z[:8:2], x, None)

@@ -13,10 +13,11 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.api.function import QUIET_VARIANTS
+from looptc.api.variants import QUIET_VARIANTS
 from looptc.codegen.llvm import engine
 from looptc.support.lock import COMPILER_LOCK
 from looptc.targets.cpu import host_cpu
+from tests.records import executable_of
 from tests.runtime.processes import run_script
 
 
@@ -51,7 +52,7 @@ def test_memory_stays_flat_over_a_million_calls():
 
 
 def test_the_optimiser_gives_back_its_passes():
-    text = centre.lower(np.ones((3, 5))).compile()._text
+    text = executable_of(centre.lower(np.ones((3, 5))).compile()).binary.text
     # A pass manager that is not freed keeps 25 kB, and each function has one.
     assert growth(lambda: engine.optimise(text, host_cpu()), 20) < 8000
 
@@ -61,7 +62,7 @@ def test_a_dropped_function_frees_its_code_and_its_constants():
         function = lt.jit(lambda x: np.tanh(x @ weights).sum(0))
         function(np.ones((40, 64)))
         (variant,) = function.variants
-        (constants, *_), loaded = variant._native.__self__[2]
+        (constants, *_), loaded = executable_of(variant)._native.__self__[2]
         return [weakref.ref(part) for part in (variant, loaded._library, weights, *constants)]
 
     parts = make(np.random.default_rng(0).random((64, 64)))
@@ -103,7 +104,9 @@ def test_a_variant_lasts_as_long_as_its_object_and_does_not_keep_that_alive(deco
     for _ in range(2):
         assert [call(compiled, each).tolist() for each in (kept, model)] == [[0, 2, 4], [0, 3, 6]]
     survivor, variant = compiled.variants
-    parts = [weakref.ref(part) for part in (model, variant, variant._native.__self__[2][1]._library)]
+    parts = [
+        weakref.ref(part) for part in (model, variant, executable_of(variant)._native.__self__[2][1]._library)
+    ]
     del model, variant
     assert parts[0]() is None
     gc.collect()

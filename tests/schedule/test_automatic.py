@@ -7,6 +7,8 @@ import pytest
 
 import looptc as lt
 from benchmarks.workloads import arrays, loops, variety
+from tests.codegen.cpu.harness import CPUS
+from tests.records import compiled_for
 
 
 def integers(*shapes, dtype=np.float32):
@@ -149,7 +151,7 @@ def test_a_pivots_iteration_is_set_apart_so_that_the_rest_are_independent(dynami
     program.schedule().compile()(plain)
     np.testing.assert_array_equal(cut, plain)
     # Only the four vector loops' tails are masked.
-    assert compiled.source("asm").count("vmaskmovpd\t%ymm") <= 4
+    assert 0 < compiled_for(program, CPUS["avx2"]).source("asm").count("vmaskmovpd\t%ymm") <= 4
 
 
 # Large enough for tiles and wavefronts, and uneven in every tile.

@@ -8,6 +8,7 @@ import pytest
 import looptc as lt
 from benchmarks.workloads import arrays, matmul
 from tests.codegen.cpu.harness import CPUS, integers
+from tests.records import compiled_for
 
 
 def checked(function, *shapes, dtype=np.float32):
@@ -138,7 +139,7 @@ def test_layers_with_large_weights_get_nests_of_their_own():
 def test_the_register_tile_fills_each_processors_registers_and_spills_none(target, update, count):
     tensors = lt.tensor((96, 2048), "float32"), lt.tensor((2048, 1024), "float32")
     cpu = CPUS[target]
-    assembly = lt.jit(matmul.product).lower(*tensors)._auto_schedule(cpu)._compile(cpu).source("asm")
+    assembly = compiled_for(lt.jit(matmul.product).lower(*tensors), cpu).source("asm")
     loop = max(
         re.split(r"^\.LBB\w+:", assembly, flags=re.MULTILINE), key=lambda b: len(re.findall(update, b))
     )

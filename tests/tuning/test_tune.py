@@ -1,16 +1,17 @@
 import io
 import json
 import sys
+from dataclasses import replace
 
 import numpy as np
 import platformdirs
 import pytest
 
 import looptc as lt
-from looptc.api.program import Schedule
+from looptc.api.handles import record_of
+from looptc.pipeline import load
 from looptc.runtime.cache import version, winners
 from looptc.schedule.cpu.preferences import Preferences
-from looptc.targets.cpu import host_cpu
 from looptc.tools.tuning import search, tuner
 from looptc.tools.tuning.agreement import agrees, rounding_allowance
 from looptc.tools.tuning.bench import Bench
@@ -42,13 +43,13 @@ def rigged(monkeypatch):
 
 @pytest.fixture
 def compiled_scripts(monkeypatch):
-    scripts, compile_ = [], Schedule.compile
+    scripts = []
 
-    def spy(schedule, *options):
-        scripts.append(schedule.script())
-        return compile_(schedule, *options)
+    def spy(compilation, target):
+        scripts.append(compilation.history.script)
+        return load(compilation, target)
 
-    monkeypatch.setattr(Schedule, "compile", spy)
+    monkeypatch.setattr(tuner, "load", spy)
     return scripts
 
 
@@ -186,7 +187,7 @@ def test_each_call_gets_the_original_values_in_the_original_layout(array):
         seen.append(x)
 
     seen, program = [], lt.jit(lambda x: x.__setitem__(..., x + 1)).lower(array)
-    bench = Bench(program._trace, [array], {})
+    bench = Bench(record_of(program).trace, [array], {})
     bench.seconds(increment)
     np.testing.assert_array_equal(bench.answer(increment)[0], array + 1)
     layouts = {(x.strides, x.dtype, x.ctypes.data % 64) for x in (array, *seen)}
@@ -194,15 +195,16 @@ def test_each_call_gets_the_original_values_in_the_original_layout(array):
 
 
 def test_a_wrong_candidate_cannot_win(monkeypatch):
-    program, compile_ = lt.jit(scale).lower(X), Schedule.compile
-    fastest = program._schedule_with(host_cpu(), Preferences(registers=1))
+    program = lt.jit(scale).lower(X)
+    fastest = replace(record_of(program), choice=Preferences(registers=1)).history.script
+    wrong = record_of(lt.jit(lambda x: scale(x) + 1e-6).lower(X).compile())
 
-    def miscompile(schedule):
-        return (lambda x: scale(x) + 1e-6) if schedule.script() == fastest.script() else compile_(schedule)
+    def miscompile(compilation, target):
+        return wrong if compilation.history.script == fastest else load(compilation, target)
 
-    monkeypatch.setattr(Schedule, "compile", miscompile)
+    monkeypatch.setattr(tuner, "load", miscompile)
     with pytest.warns(RuntimeWarning, match="passed over 1 of"):
-        assert program.tune(X, seconds=AMPLE).script() != fastest.script()
+        assert program.tune(X, seconds=AMPLE).script() != fastest
 
 
 @pytest.mark.filterwarnings("error")
@@ -227,7 +229,7 @@ def test_agreement():
 def test_a_mask_widens_no_other_elements_allowance():
     x = np.random.default_rng(0).standard_normal((64, 64), np.float32) * 100
     program = lt.jit(lambda x: np.where(np.tri(64, dtype=bool), x @ x, -1e9)).lower(x)
-    bench, compiled = Bench(program._trace, [x], {}), program.compile()
+    bench, compiled = Bench(record_of(program).trace, [x], {}), program.compile()
     limits = rounding_allowance(program._loops), bench.scales(compiled)
     (answer,), expected = bench.answer(compiled), bench.answer(program.schedule().compile())
     assert agrees([answer], expected, *limits)

@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 import looptc as lt
+from looptc.api.handles import record_of
 from looptc.tools.view.pages import html_page
 from tests.view.subjects import displays_with_markup, relax, softmax, symmetric
 
@@ -80,7 +81,7 @@ def test_outputs_in_a_notebook(tmp_path):
 
 @pytest.mark.parametrize("is_dark", [False, True])
 def test_a_page_follows_the_systems_theme(is_dark, tmp_path):
-    html, picture = html_page(lt.jit(softmax).lower(np.ones((8, 8)))), tmp_path / "page.png"
+    html, picture = html_page(record_of(lt.jit(softmax).lower(np.ones((8, 8))))), tmp_path / "page.png"
     scheme = f"--blink-settings=preferredColorScheme={int(not is_dark)}"
     browse(html, tmp_path, scheme, "--window-size=900,500", f"--screenshot={picture}")
     pixels = np.asarray(Image.open(picture).convert("L"), int)

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.tools.view.pages import STAGES, html_page, stage_text
+from looptc import pipeline
+from looptc.api.handles import record_of
+from looptc.tools.view import pages
 from tests.view.subjects import MARKUP, Page, displays_with_markup, from_source, matmul, softmax, symmetric
 
 X = np.ones((512, 512), np.float32)
@@ -29,6 +31,11 @@ TAGS = {
 SVG_TAGS = {"svg", "g", "path", "rect", "circle", "text", "title"}
 
 
+def stage_text(subject, stage):
+    record = record_of(subject)
+    return pages.stage_text(getattr(record, "compilation", record), stage)
+
+
 @pytest.fixture(scope="module")
 def compiled():
     return lt.jit(softmax).lower(X).compile()
@@ -36,8 +43,8 @@ def compiled():
 
 def test_compiled_code_shows_every_stage(compiled):
     page = Page(compiled._repr_html_())
-    assert page.texts("tab") == [title for stage, title in STAGES.items() if stage != "ptx"]
-    panels = dict(zip(STAGES, page.texts("panel"), strict=False))
+    assert page.texts("tab") == [title for stage, title in pages.STAGES.items() if stage != "ptx"]
+    panels = dict(zip(pages.STAGES, page.texts("panel"), strict=False))
     assert "float32[512] = max(x, axes=(1,))" in panels["graph"]
     assert "for i in range(512):parallel" in panels["scheduled"]
     assert "parallel" not in panels["loops"]
@@ -134,7 +141,7 @@ def test_a_stage_is_reached_from_any_subject(compiled):
     assert stage_text(program.schedule(), "scheduled") == str(program)
     with pytest.raises(ValueError, match=r"(?s)'wasm' is not a stage.*graph, fusion"):
         stage_text(program, "wasm")
-    page = Page(html_page(program, "fusion"))
+    page = Page(pages.html_page(record_of(program), "fusion"))
     assert ["checked" in e for e in page.elements if e["tag"] == "input"] == [False, True, False, False]
 
 
@@ -200,9 +207,10 @@ def test_code_for_a_gpu():
         compiled.profile(X)
 
 
-def test_long_compiled_code_is_not_scheduled_again_to_be_shown(compiled, monkeypatch):
+def test_long_compiled_code_is_not_scheduled_again_to_be_shown(monkeypatch):
     monkeypatch.setattr("looptc.tools.view.pages.MOST_BLOCKS", 2)
-    monkeypatch.setattr(compiled, "_schedule", None)
+    compiled = lt.jit(softmax).lower(X).compile()
+    monkeypatch.setattr(pipeline, "schedule_automatically", None)
     page = Page(compiled._repr_html_())
     assert page.texts("tab")[-1] == "Loops"
     assert "Left out: the schedule and the code" in page.texts("panel")[-1]

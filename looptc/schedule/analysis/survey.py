@@ -13,7 +13,7 @@ from looptc.ir.loops import Block, Loop, Tree, blocks_in, paths
 from looptc.ir.statements import Element, subexpressions
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.primitives.marks import is_reduction_over
-from looptc.schedule.steps import Steps
+from looptc.schedule.steps import Steps, add_note, history_of
 from looptc.symbolic import budgets
 from looptc.symbolic.index import Index
 from looptc.symbolic.ranges import TYPICAL_SIZE, estimate
@@ -37,7 +37,7 @@ class LoopSurvey:
 
     @property
     def draft(self) -> Draft:
-        return self.steps._draft
+        return history_of(self.steps).drafts[-1]
 
     def loop(self, name: str) -> Loop:
         return self.draft.loop(name)
@@ -107,7 +107,7 @@ class LoopSurvey:
             self.steps.undo()
 
     def give_up(self, name: str, purpose: str) -> None:
-        self.steps._notes += (f"Loop {name!r} keeps its order: isl ran past its budget in {purpose}.",)
+        add_note(self.steps, f"Loop {name!r} keeps its order: isl ran past its budget in {purpose}.")
 
     def succeeds(self, change: Callable[[], object]) -> bool:
         return self.attempt(change) is not None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -22,7 +21,7 @@ from looptc.schedule.cpu.wavefronts import tile_dependent_loops
 from looptc.schedule.passes.coalesce import coalesce
 from looptc.schedule.passes.inlining import inline_cheap_blocks
 from looptc.schedule.passes.neighbours import merge_neighbours
-from looptc.schedule.steps import Steps
+from looptc.schedule.steps import History, Steps
 from looptc.targets.cpu import Cpu
 
 _DEFAULTS = Preferences()
@@ -47,7 +46,7 @@ def schedule_equal_nests_once(
     """The same passes as `schedule_for_cpu`, but a nest that repeats goes through them only once."""
 
     def surveyed(loops: LoopProgram) -> Survey:
-        return Survey(Steps(loops, nullcontext), cpu, preferences)
+        return Survey(Steps(History.of(loops)), cpu, preferences)
 
     whole = surveyed(program)
     if as_written:

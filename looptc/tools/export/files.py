@@ -11,10 +11,11 @@ import llvmlite.binding as llvm
 from looptc.codegen.kernel import KERNEL_NAME, PARALLEL_NAME
 from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
-from looptc.errors import explain
+from looptc.errors import Error, explain
+from looptc.pipeline import Variant
+from looptc.runtime.executable import CpuExecutable
 from looptc.runtime.measure import MEASURE_NAME
 from looptc.runtime.plan import Binary
-from looptc.runtime.signature import Trace
 from looptc.runtime.threads import POOL_NAME
 from looptc.support.lock import COMPILER_LOCK
 from looptc.targets.cpu import CACHE_LINE, Cpu
@@ -30,9 +31,15 @@ _DECLARATION = re.compile(r"^declare [^@\n]*@([^(]+)\(.*$", re.MULTILINE)
 _PRIVATE = re.compile(rf"^define (?= *\w+ @({KERNEL_NAME}|{PARALLEL_NAME}|{MEASURE_NAME})\()", re.MULTILINE)
 
 
-def export(
-    trace: Trace, binary: Binary, cpu: Cpu, directory: str | os.PathLike[str], name: str | None
-) -> tuple[Path, Path]:
+def export(variant: Variant, directory: str | os.PathLike[str], name: str | None) -> tuple[Path, Path]:
+    loaded = variant.executable
+    if not isinstance(loaded, CpuExecutable):
+        cause = f"only code for the CPU can be exported, and this is for {loaded.target.name!r}"
+        raise Error(explain(cause, 'For a GPU, `source("ptx")` gives the kernels.'))
+    trace, binary, cpu = loaded.trace, loaded.binary, loaded.cpu
+    if variant.compilation.origin is None:
+        cause = f"this variant of `{trace.graph.name}` cannot be exported: {variant.reason}"
+        raise Error(explain(cause, "Pass one array, and slice it inside the function."))
     if name is None:
         name = re.sub(r"^(?=\d)", "f", identifier(trace.graph.name))
     if not (isinstance(name, str) and _C_NAME.fullmatch(name)):

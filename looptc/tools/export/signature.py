@@ -11,9 +11,15 @@ from typing import TypeAlias
 from looptc.errors import Error, explain
 from looptc.graph.nodes import DType
 from looptc.ir.loops import Names
-from looptc.pipeline import symbols_of
 from looptc.runtime import results
-from looptc.runtime.signature import ArrayArgument, FloatArgument, IntArgument, StaticArgument, Trace
+from looptc.runtime.signature import (
+    ArrayArgument,
+    FloatArgument,
+    IntArgument,
+    StaticArgument,
+    Trace,
+    symbols_of,
+)
 from looptc.symbolic.dims import Dim, Shape
 
 FLOAT_TYPE = DType("float64")
@@ -145,7 +151,7 @@ class Signature:
                 case results.Fixed(value) if value is not None:
                     self.notes.append(f"{label} is always {reprlib.repr(value)}.")
 
-    def _leaves(self) -> Iterator[tuple[str, int, results.Recipe]]:
+    def _leaves(self) -> Iterator[tuple[str, int, results.ResultSource]]:
         """Each leaf of the result: its name, a number that a repeated array shares, and its recipe."""
         finish = self.trace.finish
         if finish is not None:

@@ -14,10 +14,10 @@ from looptc.codegen.llvm.types import I32, I64, POINTER
 from looptc.errors import Location
 from looptc.ir.analysis.work import operations
 from looptc.ir.loops import LoopProgram, blocks_in
-from looptc.pipeline import loops_to_kernel, symbols_of
-from looptc.runtime.compiled import CpuCompiled
+from looptc.pipeline import machine_code
+from looptc.runtime.executable import CpuExecutable
 from looptc.runtime.interrupts import compiling
-from looptc.runtime.signature import Trace
+from looptc.runtime.signature import Trace, symbols_of
 from looptc.runtime.threads import thread_pool
 from looptc.targets.cpu import host_cpu
 from looptc.tools.profiling import roofs
@@ -38,10 +38,10 @@ class NestCost:
     bytes: int
     operations: int
     # The operations in float32's worth, since a vector holds half as many of twice the width.
-    _weighted: int = field(repr=False)
+    weighted: int = field(repr=False)
     # The block with the most operations.
-    _block: str = field(repr=False)
-    _where: Location | None = field(repr=False)
+    block: str = field(repr=False)
+    where: Location | None = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Roofs:
     def least_seconds(self, nest: NestCost) -> dict[str, float]:
         return {
             "memory": nest.bytes / self.bytes_per_second,
-            "arithmetic": nest._weighted / self.operations_per_second,
+            "arithmetic": nest.weighted / self.operations_per_second,
         }
 
 
@@ -64,9 +64,9 @@ def measure(
     seconds = _nest_seconds(loops, trace, structure, bench)
     with compiling():
         counting = Counting(loops, symbols_of(trace))
-        kernel = loops_to_kernel(counting.program, trace, host_cpu())
+        binary = machine_code(trace, counting.program, host_cpu())
         bare = replace(trace, finish=None, returns_tuple=True) if counting.only_counts else trace
-        counter = CpuCompiled(bare, structure, kernel, host_cpu())
+        counter = CpuExecutable(bare, structure, binary, host_cpu())
     bench.call(counter)
     runs, sizes = counting.results()
     with compiling():
@@ -92,8 +92,8 @@ def _nest_seconds(loops: LoopProgram, trace: Trace, structure: Hashable, bench: 
         function.call("clock_gettime", I32, function.constant(I32, time.CLOCK_MONOTONIC), row)
 
     with compiling():
-        timed = CpuCompiled(
-            trace, structure, loops_to_kernel(loops, trace, host_cpu(), read_clock), host_cpu()
+        timed = CpuExecutable(
+            trace, structure, machine_code(trace, loops, host_cpu(), read_clock), host_cpu()
         )
     samples: list[np.ndarray[Any, Any]] = []
     deadline = time.perf_counter() + _PROFILE_SECONDS

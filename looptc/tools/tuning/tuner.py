@@ -2,42 +2,55 @@
 
 from __future__ import annotations
 
+import math
 import warnings
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from functools import partial
+from numbers import Real
 from time import perf_counter
-from typing import Any, Protocol
+from typing import Any
 
 from tqdm import tqdm
 
 from looptc.errors import LimitError, ScheduleError, explain
-from looptc.ir.loops import LoopProgram
+from looptc.pipeline import Compilation, load
+from looptc.runtime.cache.winners import Winners
+from looptc.runtime.executable import Executable
 from looptc.schedule.cpu.preferences import Preferences
+from looptc.schedule.steps import History
 from looptc.tools.scales import Scale
 from looptc.tools.tuning.agreement import agrees, rounding_allowance
 from looptc.tools.tuning.bench import Bench
 from looptc.tools.tuning.search import Candidate, Search
 
 
-class Schedule(Protocol):
-    def script(self) -> str: ...
-    def compile(self) -> Callable[..., Any]: ...
+def tuned(
+    compilation: Compilation, args: Sequence[Any], kwargs: Mapping[str, Any], seconds: float
+) -> Compilation:
+    """With the winner for these sizes as its choice, which is remembered as the latest."""
+    if isinstance(seconds, bool) or not (isinstance(seconds, Real) and 0 < float(seconds) < math.inf):
+        raise ValueError(explain(f"`seconds` is {seconds!r}", "It must be a finite number above 0."))
+    if compilation.target.is_gpu:
+        cause = f"only the CPU's schedules can be tuned, and this program is for {compilation.target.name!r}"
+        raise ValueError(explain(cause, "Edit its `auto_schedule()` by hand."))
+    winners = Winners(compilation.trace, compilation.cpu)
+    winner = winners.at((args, kwargs)) or find_winner(
+        compilation, Bench(compilation.trace, args, kwargs), float(seconds)
+    )
+    if winner is not None:
+        winners.remember((args, kwargs), winner)
+    return replace(compilation, choice=winner)
 
 
-def find_winner(
-    loops: LoopProgram,
-    plain: Schedule,
-    schedule_with: Callable[[Preferences], Schedule],
-    bench: Bench,
-    seconds: float,
-) -> Preferences | None:
-    """The fastest preferences that give the answer of `plain`. None if nothing could be compared."""
+def find_winner(compilation: Compilation, bench: Bench, seconds: float) -> Preferences | None:
+    """The fastest preferences that give the answer of the plain loops. None if nothing could be compared."""
+    loops = compilation.lowered.loops
     began = perf_counter()
     layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
     # With `disable=None`, the bar shows only on a terminal.
     with tqdm(desc=f"tuning {loops.name}", total=1.0, bar_format=layout, disable=None, leave=False) as bar:
-        builder = _Builder(plain, schedule_with, bench, rounding_allowance(loops))
+        builder = _Builder(compilation, bench)
         winner = None
         if (start := builder.build(Preferences())) is not None:
             search = Search(start, builder.build)
@@ -53,33 +66,31 @@ def find_winner(
             f"whose results differ from the plain loops'; the first had {builder.wrong[0]}"
         )
         advice = "Unless these arguments make the result very sensitive to rounding, looptc is at fault."
-        warnings.warn(explain(cause, advice), RuntimeWarning, stacklevel=3)
+        warnings.warn(explain(cause, advice), RuntimeWarning, stacklevel=4)
     return winner
 
 
 class _Builder:
-    def __init__(
-        self,
-        plain: Schedule,
-        schedule_with: Callable[[Preferences], Schedule],
-        bench: Bench,
-        allowance: float,
-    ) -> None:
-        self._schedule_with, self._bench, self._allowance = schedule_with, bench, allowance
-        self._references = [bench.answer(plain.compile())]
+    def __init__(self, compilation: Compilation, bench: Bench) -> None:
+        plain = compilation.lowered.loops
+        self._compilation, self._bench, self._allowance = compilation, bench, rounding_allowance(plain)
+        self._references = [bench.answer(self._load(History.of(plain)))]
         self._scales: list[Scale] = [0.0] * len(self._references[0])
         self.scripts: set[str] = set()
         self.wrong: list[Preferences] = []
+
+    def _load(self, history: History) -> Executable:
+        return load(replace(self._compilation, choice=history), self._compilation.target).executable
 
     def build(self, preferences: Preferences) -> Candidate | None:
         is_automatic = preferences == Preferences()
         consulted: set[str] = set()
         try:
-            schedule = self._schedule_with(_watched(preferences, consulted))
-            if schedule.script() in self.scripts:
+            history = replace(self._compilation, choice=_watched(preferences, consulted)).history
+            if history.script in self.scripts:
                 return None
-            self.scripts.add(schedule.script())
-            compiled = schedule.compile()
+            self.scripts.add(history.script)
+            compiled = self._load(history)
         except (ScheduleError, LimitError):
             if is_automatic:
                 raise

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from looptc.fusion.decisions import Decision
+from looptc.fusion.decisions import Decision, values_of
 from looptc.fusion.fuse import Fused
 from looptc.graph.nodes import Node
 from looptc.tools.view.graph_picture import GraphPicture
@@ -35,7 +35,7 @@ def fusion_html(fusions: Sequence[Fused]) -> Markup | None:
         refused = [decision for decision in fused.decisions if not decision.fused]
         numbers: dict[Node, list[int]] = defaultdict(list)
         for number, decision in enumerate(refused[:_MOST_DECISIONS], 1):
-            numbers[decision._first].append(number)
+            numbers[values_of(decision)[0]].append(number)
         figure = tag("div.beside", picture.svg(numbers), tag("div", _decisions(fused.decisions, refused)))
         parts.append(joined([figure, left_out(picture.hidden, "operation")]))
     return joined([parts, left_out(len(graphs) - len(parts), "graph"), note(_KEY)]) if graphs else None
@@ -61,15 +61,16 @@ def _decisions(decisions: Sequence[Decision], refused: Sequence[Decision]) -> Ma
 
 def _item(decision: Decision, verdict: str) -> Markup:
     joint = " → " if decision.kind in ("vertical", "recompute") else " and "
+    first, second = values_of(decision)
     route = " → ".join(map(str, decision.route or ())) if decision.fused else ""
     return tag(
         "div.item",
         tag("span.badge.green" if decision.fused else "span.badge.red", verdict),
         [
             " ",
-            _value(decision._first),
+            _value(first),
             joint,
-            _value(decision._second),
+            _value(second),
             tag("span.faint", f" · {decision.kind}"),
         ],
         tag("div.faint", prose(decision.reason)),

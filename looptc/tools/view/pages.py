@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TypeAlias
 
-from looptc.api.function import JitFunction
-from looptc.api.program import Program, Schedule
 from looptc.errors import explain
-from looptc.runtime.compiled import Compiled
+from looptc.frontend.origin import Decorated
+from looptc.ir.analysis.scratch import bytes_between_nests
+from looptc.pipeline import Compilation, Variant, load
 from looptc.runtime.interrupts import compiling
 from looptc.runtime.signature import (
     Argument,
@@ -20,6 +20,7 @@ from looptc.runtime.signature import (
     StaticArgument,
     Trace,
 )
+from looptc.schedule.steps import History
 from looptc.tools.view import markup
 from looptc.tools.view.dead_code import removals, removals_html, removals_text
 from looptc.tools.view.differences import Step, steps_html, steps_text
@@ -44,7 +45,8 @@ from looptc.tools.view.nests import lines_html, nests_html
 from looptc.tools.view.text import program_text
 from looptc.tools.view.units import amount
 
-Subject: TypeAlias = Program | Schedule | Compiled
+# A compilation stands for a schedule if its choice is a `History`, and otherwise for a program.
+Subject: TypeAlias = Compilation | Variant
 
 # Each stage, in the compiler's order, and the title of its tab.
 STAGES = {
@@ -64,114 +66,110 @@ _MOST_VARIANTS = 6
 _BLOCKS_PER_VARIANT = 30
 
 
-def stage_text(subject: Subject, stage: str) -> str:
-    """The whole text of one of `STAGES`. A program is scheduled and compiled as far as the stage needs."""
+def stage_text(compilation: Compilation, stage: str) -> str:
+    """The whole text of one of `STAGES`. The program is scheduled and compiled as far as the stage needs."""
     _check_stage(stage)
     if stage in ("llvm", "asm", "ptx"):
-        return (subject if isinstance(subject, Compiled) else subject.compile()).source(stage)
-    if stage in ("steps", "scheduled"):
-        schedule = subject.auto_schedule() if isinstance(subject, Program) else _schedule_of(subject)
-        with compiling():
-            return steps_text(_steps(schedule)) if stage == "steps" else program_text(schedule._loops)
-    program = _program_of(subject)
+        return load(compilation, compilation.target).executable.source(stage)
+    lowered = compilation.lowered
     with compiling():
         match stage:
             case "graph":
-                return "\n".join(map(str, GraphListing(program._trace.graph).lines))
+                return "\n".join(map(str, GraphListing(compilation.trace.graph).lines))
             case "fusion":
-                return repr(program.decisions) or "No fusion was considered."
+                return repr(lowered.decisions) or "No fusion was considered."
             case "dead":
-                return removals_text(removals(program._trace, program._loops), program._loops)
-        return program_text(program._loops)
+                return removals_text(removals(compilation.trace, lowered.loops), lowered.loops)
+            case "steps":
+                return steps_text(_steps(compilation.history))
+            case "scheduled":
+                return program_text(compilation.history.program)
+        return program_text(lowered.loops)
 
 
 def html_page(subject: Subject, stage: str | None = None) -> str:
     """A whole document, with every stage that the subject has been through. It opens at `stage`."""
     if stage is not None:
         _check_stage(stage)
-    return markup.document(_program_of(subject)._trace.graph.name, subject_html(subject, stage))
+    return markup.document(_compilation_of(subject).trace.graph.name, subject_html(subject, stage))
 
 
 def subject_html(subject: Subject, stage: str | None = None) -> Markup:
-    program, schedule = _program_of(subject), _quick_schedule(subject)
-    loops = (schedule or program)._loops
-    kind = "program" if isinstance(subject, Program) else "schedule"
+    compilation, history = _compilation_of(subject), _quick_history(subject)
+    loops = history.program if history else compilation.lowered.loops
+    kind = "schedule" if history else "program"
     facts = [counted(len(loops.nests), "nest"), counted(len(loops.blocks), "block")]
     with compiling():
-        panels = _program_panels(program)
-        if schedule is None:
-            passed = program.scratch_bytes
+        panels = _program_panels(compilation)
+        if history is None:
+            passed = bytes_between_nests(loops)
             size = amount(passed, "B") if isinstance(passed, int) else f"{passed} bytes"
             facts.append(f"{size} between nests" * (passed != 0))
-        elif steps := _steps(schedule):
+        elif steps := _steps(history):
             facts.append(counted(len(steps), "step"))
             panels |= {"steps": steps_html(steps), "scheduled": nests_html(loops, _PRINT)}
-    if isinstance(subject, Compiled):
-        kind = f"compiled for {subject._target.name}"
+    if isinstance(subject, Variant):
+        code = subject.executable
+        kind = f"compiled for {code.target.name}"
         facts.append(subject.reason.replace("`", ""))
-        for language in ("llvm", "ptx" if subject._target.is_gpu else "asm") if schedule else ():
+        for language in ("llvm", "ptx" if code.target.is_gpu else "asm") if history else ():
             advice = f'`source("{language}")` gives all of it.'
-            panels[language] = listing(subject.source(language), language, advice)
-        panels["loops"] = [None if schedule else note(_TOO_LONG), panels["loops"]]
+            panels[language] = listing(code.source(language), language, advice)
+        panels["loops"] = [None if history else note(_TOO_LONG), panels["loops"]]
     selected = next(name for name in (stage, "scheduled", "loops") if name in panels)
     shown = tabs({STAGES[name]: panel for name, panel in panels.items()}, STAGES[selected])
     return card(loops.name, kind, filter(None, facts), shown)
 
 
-def function_html(function: JitFunction) -> Markup:
-    variants = function.variants
+def function_html(decorated: Decorated, name: str, variants: Sequence[Variant]) -> Markup:
     first = max(len(variants) - _MOST_VARIANTS, 0)
     parts: list[Content] = [left_out(first, "variant", "These are the latest.")]
     for number, variant in enumerate(variants[first:], first):
         summary = [
             tag("span.badge.blue", f"variants[{number}]"),
-            tag("span.mono", f" {shortened(_signature(variant._trace), 200)} "),
-            tag("span.faint", prose(f"{variant._target.name} · {shortened(variant.reason, 200)}")),
+            tag("span.mono", f" {shortened(_signature(variant.compilation.trace), 200)} "),
+            tag("span.faint", prose(f"{variant.executable.target.name} · {shortened(variant.reason, 200)}")),
         ]
-        schedule = _quick_schedule(variant)
+        history = _quick_history(variant)
+        program = history.program if history else variant.compilation.lowered.loops
         with compiling():
-            loops = nests_html((schedule or _program_of(variant))._loops, "", _BLOCKS_PER_VARIANT)
+            loops = nests_html(program, "", _BLOCKS_PER_VARIANT)
         parts.append(
-            fold(summary, None if schedule else note(_TOO_LONG), loops, is_open=variant is variants[-1])
+            fold(summary, None if history else note(_TOO_LONG), loops, is_open=variant is variants[-1])
         )
     if variants:
         parts.append(note("Display one of `variants` to see all of its stages."))
     else:
-        parts += [_definition(function.__wrapped__), note("Call it, or display its `lower(...)`.")]
-    return card(
-        function.__qualname__, f"{function._decorator} function", [counted(len(variants), "variant")], parts
-    )
+        parts += [_definition(decorated.function), note("Call it, or display its `lower(...)`.")]
+    return card(name, f"{decorated.decorator} function", [counted(len(variants), "variant")], parts)
 
 
-def _program_panels(program: Program) -> dict[str, Content]:
-    dead = removals(program._trace, program._loops)
+def _program_panels(compilation: Compilation) -> dict[str, Content]:
+    trace, lowered = compilation.trace, compilation.lowered
+    dead = removals(trace, lowered.loops)
     panels = {
-        "graph": lines_html(GraphListing(program._trace.graph).lines, ""),
-        "fusion": fusion_html(program._fusions),
-        "dead": removals_html(dead, program._loops) if dead else None,
-        "loops": nests_html(program._loops, _PRINT),
+        "graph": lines_html(GraphListing(trace.graph).lines, ""),
+        "fusion": fusion_html(lowered.fusions),
+        "dead": removals_html(dead, lowered.loops) if dead else None,
+        "loops": nests_html(lowered.loops, _PRINT),
     }
     return {name: panel for name, panel in panels.items() if panel}
 
 
-def _program_of(subject: Subject) -> Program:
-    if isinstance(subject, Program):
-        return subject
-    return subject._source if isinstance(subject, Schedule) else subject._program
+def _compilation_of(subject: Subject) -> Compilation:
+    return subject.compilation if isinstance(subject, Variant) else subject
 
 
-def _quick_schedule(subject: Subject) -> Schedule | None:
+def _quick_history(subject: Subject) -> History | None:
     """Compiled code has to be scheduled and translated again to be shown, which is slow if it is long."""
-    is_long = isinstance(subject, Compiled) and len(subject._program._loops.blocks) > MOST_BLOCKS
-    return None if isinstance(subject, Program) or is_long else _schedule_of(subject)
+    if isinstance(subject, Compilation):
+        return subject.choice if isinstance(subject.choice, History) else None
+    is_long = len(subject.compilation.lowered.loops.blocks) > MOST_BLOCKS
+    return None if is_long else subject.compilation.history
 
 
-def _schedule_of(subject: Schedule | Compiled) -> Schedule:
-    return subject if isinstance(subject, Schedule) else subject._schedule()
-
-
-def _steps(schedule: Schedule) -> Sequence[Step]:
-    pairs = zip(schedule._calls, pairwise(schedule._drafts), strict=True)
+def _steps(history: History) -> Sequence[Step]:
+    pairs = zip(history.calls, pairwise(history.drafts), strict=True)
     return [Step(call, before.program, after.program) for call, (before, after) in pairs]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from looptc.errors import explain
-from looptc.runtime.compiled import Compiled
+from looptc.pipeline import Variant
 from looptc.tools.profiling.measurements import NestCost, Roofs, measure
 from looptc.tools.view.markup import card, counted, joined, left_out, note, source_line, table, tag
 from looptc.tools.view.roofline import Roofline
@@ -22,12 +22,13 @@ _KEY = (
 )
 
 
-def profile_of(compiled: Compiled, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Profile:
-    if compiled._target.is_gpu:
-        cause = f"only code for the CPU can be profiled, and this is for {compiled._target.name!r}"
+def profile_of(variant: Variant, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Profile:
+    if (target := variant.executable.target).is_gpu:
+        cause = f"only code for the CPU can be profiled, and this is for {target.name!r}"
         raise ValueError(explain(cause, 'A "cuda-sim" callable has `counts` instead.'))
-    loops = compiled._schedule()._loops
-    return Profile(loops.name, *measure(loops, compiled._trace, compiled._structure, args, kwargs))
+    compilation = variant.compilation
+    loops = compilation.history.program
+    return Profile(loops.name, *measure(loops, compilation.trace, compilation.structure, args, kwargs))
 
 
 class Profile:
@@ -44,7 +45,7 @@ class Profile:
         rows = [_HEADINGS, *(self._cells(number, nest) for number, nest in self._shown.items())]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
-        origins = ["", *(str(nest._where or nest._block) for nest in self._shown.values())]
+        origins = ["", *(str(nest.where or nest.block) for nest in self._shown.values())]
         lines = [f"{line}  {origin}".rstrip() for line, origin in zip(lines, origins, strict=True)]
         hidden = len(self.nests) - len(self._shown)
         lines += [f"and {counted(hidden, 'quicker nest')}"] * (hidden > 0)
@@ -56,7 +57,7 @@ class Profile:
             cells: list[str] = list(self._cells(number, nest))
             hue = _HUES[self._limit(nest)]
             cells[0] = tag(
-                "span.origin.fitted", str(number), source_line(nest._where) or tag("span.source", nest._block)
+                "span.origin.fitted", str(number), source_line(nest.where) or tag("span.source", nest.block)
             )
             cells[2] = joined(
                 [tag(f"span.bar.{hue}", style=f"width:{50 * self._share(nest):.0f}px"), cells[2]]

@@ -75,7 +75,7 @@ class Roofline:
         slowest = max((nest.seconds for nest in self._nests.values()), default=1)
         for number, nest in self._nests.items():
             x, y = self._at(*_position(nest))
-            title = tag("title", shortened(f"{duration(nest.seconds)}\n{nest._where or nest._block}", 300))
+            title = tag("title", shortened(f"{duration(nest.seconds)}\n{nest.where or nest.block}", 300))
             dot = tag("circle.shape.heavy.green", cx=x, cy=y, r=7 + 6 * sqrt(nest.seconds / slowest))
             yield tag("g", title, dot, tag("text.strong", str(number), x=x, y=y))
 

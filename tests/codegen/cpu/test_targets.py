@@ -11,6 +11,7 @@ from benchmarks.workloads.arrays import WORKLOADS
 from looptc.codegen.kernel import PARALLEL_NAME
 from looptc.targets.cpu import host_cpu
 from tests.codegen.cpu.harness import CPUS, assert_identical, integers
+from tests.records import compiled_for
 
 # Arithmetic on a whole register of floats.
 FULL_WIDTH = {
@@ -30,7 +31,7 @@ ARGUMENTS = {
 
 
 def compile_for(cpu, function, *arguments):
-    return lt.jit(function).lower(*arguments)._auto_schedule(cpu)._compile(cpu)
+    return compiled_for(lt.jit(function).lower(*arguments), cpu)
 
 
 def undefined_names(assembly):

@@ -1,4 +1,4 @@
-"""A compiled variant for a GPU, or for the simulator."""
+"""Loaded kernels and their launch plan, for a GPU or for the simulator."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from looptc.errors import DeviceError, explain
 from looptc.graph import nodes
 from looptc.graph.nodes import DType
 from looptc.runtime.cache.store import remembered
-from looptc.runtime.compiled import Compiled
+from looptc.runtime.executable import Executable
 from looptc.runtime.gpu.device import Device
 from looptc.runtime.gpu.driver import DEFAULT_STREAM, Card, current_card
 from looptc.runtime.gpu.executor import Execution
@@ -42,7 +42,7 @@ class _Loaded:
     constants: list[DeviceView] = field(default_factory=list)
 
 
-class GpuCompiled(Compiled):
+class GpuExecutable(Executable):
     """Kernels for one kind of call. A card is needed only to call it."""
 
     _target_name = "cuda"
@@ -84,7 +84,7 @@ class GpuCompiled(Compiled):
 
     def _compute_on(self, queue: Queue, leaves: Sequence[Any], stand_ins: Sequence[Any], stays: bool) -> Any:
         """`stays` leaves the results on the device."""
-        trace = self._trace
+        trace = self.trace
         inputs = {k: self._input(queue, k, leaves[k], stand_ins[k]) for k in self._positions}
         outputs = self._launch(queue, list(inputs.values()), _symbols(trace, stand_ins, inputs))
 
@@ -109,7 +109,7 @@ class GpuCompiled(Compiled):
     def _input(self, queue: Queue, position: int, leaf: Any, stand_in: Any) -> DeviceView:
         if not isinstance(leaf, DeviceView):
             return DeviceView.uploaded(queue, np.asarray(stand_in))
-        argument = self._trace.arguments[position]
+        argument = self.trace.arguments[position]
         return leaf.contiguous() if isinstance(argument, ArrayArgument) and not argument.strides else leaf
 
     def _launch(
@@ -118,7 +118,7 @@ class GpuCompiled(Compiled):
         """The outputs. For one whose size depends on data, its memory if it has any."""
         unaligned = frozenset(k for k, view in enumerate(inputs) if view.address % VECTOR_BYTES)
         loaded = self._loaded.get((queue.device, unaligned)) or self._load(queue, unaligned)
-        nodes_out = self._trace.graph.outputs
+        nodes_out = self.trace.graph.outputs
         outputs = [
             DeviceView.empty(
                 queue, [max(extent.evaluate(symbols.__getitem__), 0) for extent in shape], x.dtype
@@ -148,7 +148,7 @@ class GpuCompiled(Compiled):
             return self._loaded[device, unaligned]
 
 
-class SimulatedCompiled(GpuCompiled):
+class SimulatedExecutable(GpuExecutable):
     """The same kernels, run by the simulator. `counts` is what it counted in the latest call."""
 
     _target_name = "cuda-sim"

@@ -1,0 +1,176 @@
+"""Loaded code for one kind of call, behind the guards that a call must pass."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from looptc.codegen.llvm import engine
+from looptc.errors import Error, TraceError, explain
+from looptc.runtime.gpu.views import DeviceView
+from looptc.runtime.layouts import blank
+from looptc.runtime.mismatch import check_arrays, check_overlap, find_mismatch
+from looptc.runtime.overlap import repeated_arrays
+from looptc.runtime.plan import Binary, load_entry
+from looptc.runtime.signature import ArrayArgument, Trace
+from looptc.runtime.targets import CPU, Target
+from looptc.runtime.tensors import has_tensors, with_tensors
+from looptc.support.lock import COMPILER_LOCK
+from looptc.support.pytrees import flatten
+from looptc.targets.cpu import Cpu, host_cpu
+
+_ADVICE = "Compile again for these arguments, or call the `lt.jit` function, which does so when it must."
+
+
+class Executable(ABC):
+    """`structure` says how the leaves of a call nest, and for a variant perhaps how they overlap."""
+
+    def __init__(self, trace: Trace, structure: Hashable, target: Target) -> None:
+        self.trace, self.structure, self.target = trace, structure, target
+        self.written = {
+            k for k, x in enumerate(trace.arguments) if isinstance(x, ArrayArgument) and x.written
+        }
+        # Takes the leaves, and gives the function's result, or `NotImplemented` if `run` is needed.
+        self.entry: Callable[..., Any] = lambda *leaves: NotImplemented
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.call(args, kwargs)
+
+    def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        leaves, structure = flatten(args, kwargs)
+        if structure != self.structure:
+            names = ", ".join(argument.name for argument in self.trace.arguments)
+            cause = (
+                f"`{self.trace.graph.name}` was compiled for the arguments ({names}), passed in another way"
+            )
+            advice = (
+                "Use the same number of arguments, the same keywords in the same order, and the same nesting."
+            )
+            raise TraceError(explain(cause, advice))
+        result = self.entry(*leaves)
+        if result is not NotImplemented:
+            return result
+        if has_tensors(leaves):
+            return with_tensors(self._call, leaves, lambda: [x.name for x in self.trace.arguments])
+        return self._call(leaves, set())
+
+    @abstractmethod
+    def source(self, kind: str) -> str:
+        """The generated code, as text."""
+
+    def _call(self, leaves: Sequence[Any], written: set[int]) -> Any:
+        """Any call without tensors. `written` gets the positions of the leaves that it may have changed."""
+        result = self.attempt(leaves, written)
+        if result is not NotImplemented:
+            return result
+        if self.trace.tests_identity and repeated_arrays(leaves):
+            cause = f"`{self.trace.graph.name}` has an `is` test, and was compiled for distinct arrays"
+            advice = "To pass one array twice, call the `lt.jit` function, which compiles again for that."
+            raise TraceError(explain(cause, advice))
+        self.target.check_arrays(leaves)
+        stand_ins = [native_array(leaf) for leaf in leaves]
+        for position, (argument, leaf) in enumerate(zip(self.trace.arguments, leaves, strict=True)):
+            if not (isinstance(argument, ArrayArgument) and argument.strides is None):
+                continue
+            if isinstance(leaf, DeviceView):
+                stand_ins[position] = blank(leaf.shape, leaf.dtype)
+            elif type(stand_ins[position]) is np.ndarray:
+                stand_ins[position] = np.asarray(stand_ins[position], order="C")
+        mismatch = find_mismatch(self.trace, stand_ins)
+        if mismatch:
+            cause = f"the arguments do not fit this `{self.trace.graph.name}`: {mismatch.cause}"
+            raise mismatch.error(explain(cause, _ADVICE, mismatch.where))
+        return self.run(leaves, stand_ins, written)
+
+    def attempt(self, leaves: Sequence[Any], written: set[int]) -> Any:
+        """`entry`, which has begun to write unless it refuses the leaves."""
+        result = None
+        try:
+            result = self.entry(*leaves)
+            return result
+        finally:
+            if result is not NotImplemented:
+                written |= self.written
+
+    def run(self, leaves: Sequence[Any], stand_ins: Sequence[Any], written: set[int]) -> Any:
+        """Computes from `stand_ins`, which fit the trace. Writes and views go to the real `leaves`."""
+        check_arrays(self.trace, leaves)
+        check_overlap(self.trace, leaves)
+        written |= self.written
+        return self._compute(leaves, stand_ins)
+
+    @abstractmethod
+    def _compute(self, leaves: Sequence[Any], stand_ins: Sequence[Any]) -> Any:
+        """`run`, after its checks."""
+
+
+class CpuExecutable(Executable):
+    """Native code, behind native guards."""
+
+    def __init__(self, trace: Trace, structure: Hashable, binary: Binary, cpu: Cpu) -> None:
+        super().__init__(trace, structure, CPU)
+        self.binary, self.cpu = binary, cpu
+        self._native = load_entry(trace, binary) if _runs_here(cpu) else partial(_refuse, cpu)
+        self.entry = self._native if trace.finish is None else _with_finish(self._native, trace.finish)
+        if trace.tests_identity:
+            self.entry = _for_distinct_arrays(self.entry)
+
+    def source(self, kind: str) -> str:
+        """The optimised LLVM IR (`"llvm"`) or the assembly (`"asm"`)."""
+        if kind not in ("llvm", "asm"):
+            raise ValueError(f'there is no {kind!r} source for the CPU; the kinds are "llvm" and "asm"')
+        with COMPILER_LOCK:
+            translate = engine.optimise if kind == "llvm" else engine.assembly
+            return str(translate(self.binary.text, self.cpu))
+
+    def _compute(self, leaves: Sequence[Any], stand_ins: Sequence[Any]) -> Any:
+        outputs = self._native(*stand_ins)
+        assert outputs is not NotImplemented, "the native guards refuse arguments that fit the trace"
+        for argument, leaf, stand_in in zip(self.trace.arguments, leaves, stand_ins, strict=True):
+            # A kernel that writes in place has written to the copy, if one was needed.
+            if isinstance(argument, ArrayArgument) and argument.written and stand_in is not leaf:
+                leaf[...] = stand_in
+        return outputs if self.trace.finish is None else self.trace.finish(leaves, outputs)
+
+
+def native_array(leaf: Any) -> Any:
+    """A byte-swapped or memory-mapped array as a plain one in this machine's byte order.
+
+    An array on a device gives a blank one with its layout.
+    """
+    if type(leaf) is DeviceView:
+        return leaf.layout
+    if type(leaf) is np.memmap:
+        leaf = leaf.view(np.ndarray)
+    if type(leaf) is np.ndarray and not leaf.dtype.isnative:
+        return leaf.astype(leaf.dtype.newbyteorder("="))
+    return leaf
+
+
+def _with_finish(
+    native: Callable[..., Any], finish: Callable[[Sequence[Any], Sequence[Any]], Any]
+) -> Callable[..., Any]:
+    def entry(*leaves: Any) -> Any:
+        outputs = native(*leaves)
+        return outputs if outputs is NotImplemented else finish(leaves, outputs)
+
+    return entry
+
+
+def _for_distinct_arrays(entry: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *leaves: NotImplemented if repeated_arrays(leaves) else entry(*leaves)
+
+
+def _runs_here(cpu: Cpu) -> bool:
+    host = host_cpu()
+    needed = {feature for feature in cpu.features.split(",") if feature.startswith("+")}
+    return cpu.triple == host.triple and needed <= set(host.features.split(","))
+
+
+def _refuse(cpu: Cpu, *leaves: Any) -> Any:
+    cause = f"code for {cpu.name} ({cpu.triple}) cannot run on this {host_cpu().name} processor"
+    raise Error(explain(cause, "Its `source` can still be read."))

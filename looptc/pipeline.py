@@ -18,7 +18,7 @@ from looptc.fusion.policy import CPU_POLICY, GPU_POLICY, Policy
 from looptc.graph.assemble import assemble_in_place
 from looptc.graph.gathers import gather_through_views
 from looptc.graph.multiply_adds import contract_multiply_adds
-from looptc.graph.nodes import Graph
+from looptc.graph.program import Graph
 from looptc.ir.analysis.verify import verify
 from looptc.ir.loops import LoopProgram
 from looptc.ir.lowering.program import lower

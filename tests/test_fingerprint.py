@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from looptc.support.fingerprint import Fingerprint
+from looptc.symbolic.fingerprint import Fingerprint
 
 
 @dataclass(eq=False)

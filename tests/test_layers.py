@@ -1,51 +1,103 @@
-"""Imports follow the pipeline's order."""
+"""Imports follow the pipeline's order, and no module reaches into another."""
 
 import ast
+from collections import namedtuple
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "looptc"
 
-# From the bottom up. The table of operations holds their bodies, so it needs the LLVM writer and the maths.
+# From the bottom up. A folder's own files come where the folder is listed.
 LAYERS = [
-    *("errors", "walk", "lock", "cgroups", "float_mode", "settings", "target", "gpu_target"),
-    *("numpy_changes", "shapes", "fingerprint"),
-    *("codegen.llvm", "codegen.maths", "operations"),
-    *("graph", "frontend", "fusion", "ir", "schedule", "codegen", "stages", "runtime"),
-    *("scales", "export", "tuning", "profiling", "program", "jit", "lower", "pickles"),
-    *("view", "testing", "cli", "__init__", "__main__"),
+    *("errors", "support", "targets", "symbolic", "graph", "fusion"),
+    *("ir", "ir.analysis", "ir.lowering", "ir.passes", "ir.generation"),
+    *("schedule.legality", "schedule.primitives", "schedule", "schedule.analysis", "schedule.passes"),
+    *("schedule.cpu", "schedule.gpu"),
+    *("codegen.llvm", "codegen.maths", "codegen", "codegen.cpu", "codegen.gpu", "simulator", "runtime"),
+    *(
+        "frontend.tracer",
+        "frontend.flow",
+        "frontend.numpy",
+        "frontend.python",
+        "frontend.compute",
+        "frontend",
+    ),
+    *("pipeline", "tools", "api", "pickles", "__init__", "testing", "cli", "__main__"),
 ]
-# The objects that users hold import these in the methods that show, pickle or export them.
-ON_DEMAND = {
-    "jit": {"view", "pickles"},
-    "program": {"view", "pickles"},
-    "runtime.compiled": {"view", "pickles", "export"},
+TREES = {
+    ".".join(file.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
+        file.read_bytes()
+    )
+    for file in PACKAGE.rglob("*.py")
 }
 
 
 def layer_of(module):
     layers = [layer for layer in LAYERS if f"{module}.".startswith(f"{layer}.")]
     assert layers, f"give `{module}` a place in LAYERS"
-    return max(layers, key=len)
+    return LAYERS.index(max(layers, key=len))
 
 
-def imports_in(tree):
-    """Each name that is imported from the package, and whether that happens as the module is loaded."""
+def imported_names(tree):
+    """All that comes from the package: inside functions, for types alone, and through `import_module` too."""
     for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            assert not getattr(node, "level", 0), "imports are absolute"
-            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            for name in (prefix + alias.name for alias in node.names):
-                if name.partition(".")[0] == "looptc":
-                    yield name.partition(".")[2] or "__init__", node in tree.body
+        match node:
+            case ast.Import(names):
+                names = [alias.name for alias in names]
+            case ast.ImportFrom(module, names, level):
+                assert not level, "imports are absolute"
+                names = [f"{module}.{alias.name}" for alias in names]
+            case ast.Call(function, [ast.Constant(str(name))]) if "import_module" in ast.unparse(function):
+                names = [name]
+            case _:
+                continue
+        yield from (name.partition(".")[2] for name in names if name.partition(".")[0] == "looptc")
+
+
+def imports_of(tree):
+    return {name if name in TREES else name.rpartition(".")[0] or "__init__" for name in imported_names(tree)}
+
+
+def is_private(name):
+    """Protocols such as `_fields_` and `_repr_html_` are not, nor is a named tuple's `_make`."""
+    return name.startswith("_") and not name.endswith("_") and not hasattr(namedtuple("Any", ""), name)
+
+
+def private_names_of(tree):
+    for node in ast.walk(tree):
+        match node:
+            case (
+                ast.FunctionDef(name)
+                | ast.ClassDef(name)
+                | ast.Name(name, ast.Store())
+                | ast.Attribute(ast.Name("self"), name, ast.Store())
+            ) if is_private(name):
+                yield name
 
 
 def test_no_module_imports_from_a_layer_above_its_own():
-    upward = []
-    for file in PACKAGE.rglob("*.py"):
-        module = ".".join(file.relative_to(PACKAGE).with_suffix("").parts)
-        rank = LAYERS.index(layer_of(module))
-        for name, is_eager in imports_in(ast.parse(file.read_bytes())):
-            allowed = () if is_eager else ON_DEMAND.get(module, ())
-            if LAYERS.index(layer_of(name)) > rank and layer_of(name) not in allowed:
-                upward.append(f"{module} imports {name}")
-    assert upward == []
+    pairs = ((module, other) for module, tree in TREES.items() for other in imports_of(tree))
+    assert [(module, other) for module, other in pairs if layer_of(other) > layer_of(module)] == []
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    graph = {module: imports_of(tree) for module, tree in TREES.items()}
+    assert set(TopologicalSorter(graph).static_order()) == set(TREES)
+
+
+def test_no_module_reads_anothers_private_names():
+    """A subclass may use what it inherits, through `self`."""
+    defined = {module: set(private_names_of(tree)) for module, tree in TREES.items()}
+    anywhere, reads = set().union(*defined.values()), []
+    for module, tree in TREES.items():
+        reads += [(module, name) for name in imported_names(tree) if is_private(name.rpartition(".")[2])]
+        foreign = anywhere - defined[module]
+        for node in ast.walk(tree):
+            is_foreign = isinstance(node, ast.Attribute) and node.attr in foreign
+            if is_foreign and ast.unparse(node.value) not in ("self", "cls", "super()"):
+                reads.append((module, ast.unparse(node)))
+    assert reads == []
+
+
+def test_few_modules_lie_at_the_top():
+    assert {file.stem for file in PACKAGE.glob("[!_]*.py")} == {"errors", "pickles", "pipeline"}

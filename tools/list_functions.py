@@ -14,19 +14,19 @@ PAGE = Path(__file__).parents[1] / "docs" / "numpy.md"
 TABLE = re.compile(r"(?<=<!-- begin functions -->\n).*(?=<!-- end functions -->)", re.DOTALL)
 # The rows, each with the modules that implement it.
 KINDS = {
-    "elementwise": ["elementwise", "choosing", "complex_parts"],
+    "elementwise": ["elementwise", "logic", "complex_parts"],
     "reductions": ["reductions", "statistics"],
-    "NaN and infinity": ["missing"],
+    "NaN and infinity": ["nanfunctions"],
     "running totals": ["scans"],
-    "products and norms": ["products", "linear"],
-    "shapes and views": ["shaping"],
-    "diagonals and windows": ["diagonals"],
-    "joining and splitting": ["joining", "arranging", "padding"],
+    "products and norms": ["matmul", "linalg"],
+    "shapes and views": ["reshaping"],
+    "diagonals and windows": ["stride_tricks"],
+    "joining and splitting": ["joining", "rearranging", "padding"],
     "indexing": ["indexing", "gathers"],
-    "writes": ["writes", "placing"],
+    "writes": ["assignment", "inserting"],
     "creation": ["creation", "grids"],
     "searching and counting": ["searching"],
-    "calculus and signals": ["numerics"],
+    "calculus and signals": ["mathematics"],
 }
 NAMESPACES = {"": np, "linalg.": np.linalg, "fft.": np.fft, "lib.stride_tricks.": np.lib.stride_tricks}
 

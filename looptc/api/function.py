@@ -54,6 +54,7 @@ def jit(
             changed. True starts with symbolic dimensions. False always specialises.
         strict_fp: Whether elementwise arithmetic must give NumPy's exact bits.
 
+    >>> import numpy as np
     >>> @jit
     ... def scale(x, factor):
     ...     return x * factor + 1
@@ -86,6 +87,7 @@ def kernel(
         dynamic: As for `jit`.
         strict_fp: Whether arithmetic must give NumPy's exact bits, and accumulate in the order written.
 
+    >>> import numpy as np
     >>> @kernel
     ... def running_total(x):
     ...     for i in range(1, len(x)):
@@ -128,7 +130,7 @@ class JitFunction(Handle[Decorated]):
             advice = f"Give the options by keyword, as in `{decorated.decorator}(dynamic=True)`."
             raise TraceError(explain(cause, advice))
         if isinstance(function, JitFunction):
-            is_kernel, function = decorated.is_kernel or function._record.is_kernel, function.__wrapped__
+            is_kernel, function = decorated.is_kernel or record_of(function).is_kernel, function.__wrapped__
             decorated = replace(decorated, function=function, is_kernel=is_kernel)
         self.__name__ = self.__qualname__ = type(function).__name__
         functools.update_wrapper(self, function)

@@ -9,8 +9,7 @@ from typing import Any
 from looptc.api.function import jit
 from looptc.api.program import Program
 from looptc.errors import ShapeError, TraceError, explain
-from looptc.frontend.compute.replay import Replay
-from looptc.frontend.compute.tensors import Tensor
+from looptc.frontend.compute.tensors import Replay, Tensor
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_dim, map_nested
 

@@ -9,9 +9,9 @@ from typing import Protocol
 
 import numpy as np
 
-from looptc.codegen.llvm.builder import Function
+from looptc.codegen.llvm.builder import Function, Value
 from looptc.codegen.llvm.types import register_type
-from looptc.codegen.llvm.values import Value
+from looptc.codegen.maths import bodies
 from looptc.codegen.maths.arithmetic import Types
 from looptc.graph import operations
 from looptc.ir.statements import Apply, DType, Element, Expression, Holds, IndexValue, Number, Store, children
@@ -59,7 +59,7 @@ def holds(guard: Sequence[Index], index: Callable[[Index], Value]) -> Value:
 
 def apply(name: str, types: Types, operands: Sequence[Value]) -> Value:
     lanes = max(operand.type.lanes for operand in operands)
-    return operations.apply(name, types, *(operand.splat(lanes) for operand in operands))
+    return bodies.apply(name, types, *(operand.splat(lanes) for operand in operands))
 
 
 def update_factors(store: Store, contract: bool) -> list[Expression]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from looptc.codegen.kernel import CheckSite
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import BOOL, I64
-from looptc.codegen.llvm.values import Value
 
 
 @dataclass

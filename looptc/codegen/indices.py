@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from functools import reduce
 from operator import mul
 
-from looptc.codegen.llvm.builder import Function
+from looptc.codegen.llvm.builder import Function, Value
 from looptc.codegen.llvm.types import I64
-from looptc.codegen.llvm.values import Value
 from looptc.symbolic.index import Atom, Index
 
 

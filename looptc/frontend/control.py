@@ -12,6 +12,7 @@ from looptc.frontend.flow.branches import branch
 from looptc.frontend.flow.loops import Trip, loop
 from looptc.frontend.flow.paths import Values
 from looptc.frontend.flow.state import Rules
+from looptc.frontend.python.capture import Capture
 from looptc.frontend.tracer.context import current, is_tracing
 from looptc.frontend.tracer.operands import as_dim
 
@@ -103,7 +104,7 @@ def cond(pred: Any, if_true: Callable[..., T], if_false: Callable[..., T], *oper
 def _function(function: Callable[..., T], role: str) -> Callable[..., T]:
     if not callable(function):
         raise TraceError(explain(f"{role} must be a function, but is {function!r}", "Wrap it in a `lambda`."))
-    wrapped: Callable[..., T] = current().capture.wrap(function) if is_tracing() else function
+    wrapped: Callable[..., T] = current().part(Capture).wrap(function) if is_tracing() else function
     return wrapped
 
 

@@ -12,6 +12,7 @@ import optree
 
 from looptc.errors import TraceError, explain
 from looptc.frontend.compute.tensors import Tensor
+from looptc.frontend.python.capture import Capture
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import Context
 from looptc.frontend.tracer.operands import refuse_subclass
@@ -67,7 +68,7 @@ class Inputs:
             advice = "Pass arrays, numbers and hashable values, alone or in tuples, lists and dicts."
             raise TraceError(explain(cause, advice)) from None
         self._arguments.append(StaticArgument(name, weakened(leaf)))
-        return self._context.capture.wrap(leaf)
+        return self._context.part(Capture).wrap(leaf)
 
     def arguments(self) -> tuple[Argument, ...]:
         """The descriptions, with what the trace has since written or pinned."""

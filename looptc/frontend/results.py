@@ -12,10 +12,10 @@ import numpy as np
 from looptc.errors import Location, TraceError, explain
 from looptc.frontend.in_place import write_in_place
 from looptc.frontend.outputs import Outputs, has_scoped_shape
-from looptc.frontend.python.stand_ins import real_object
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.scalars import SymbolicInt, SymbolicNumber, number_node
+from looptc.frontend.tracer.stand_ins import real_object
 from looptc.frontend.tracer.storage import Storage
 from looptc.graph.nodes import Node
 from looptc.runtime.results import (

@@ -8,13 +8,14 @@ from typing import Any
 
 from looptc.errors import Location, TraceError
 from looptc.frontend.inputs import Inputs, leaf_names
+from looptc.frontend.numpy.dispatch import dispatch
 from looptc.frontend.python.capture import Capture
-from looptc.frontend.python.functions import as_kernel
-from looptc.frontend.python.stand_ins import refusing_random_draws
+from looptc.frontend.python.support import as_kernel
 from looptc.frontend.results import split_result
 from looptc.frontend.tracer.context import Context, current, running
 from looptc.frontend.tracer.recursion import blaming_recursion
-from looptc.graph.nodes import Graph
+from looptc.frontend.tracer.stand_ins import refusing_random_draws
+from looptc.graph.program import Graph
 from looptc.graph.recorder import DeadEnd
 from looptc.runtime.aliases import Alias, with_aliases
 from looptc.runtime.signature import Trace
@@ -42,7 +43,7 @@ def trace(
     (3,)
     """
     leaves, structure = flatten(args, kwargs)
-    context = Context(Capture(), strict_fp)
+    context = Context(dispatch, strict_fp)
     where = _definition(function)
     with running(context), refusing_random_draws(where), blaming_recursion(where):
         copy = _entry(function, is_kernel)
@@ -59,10 +60,10 @@ def trace(
                 raise error.__cause__ from None
             raise
         finally:
-            context.capture.publish_assignments()
+            context.part(Capture).publish_assignments()
         arguments = inputs.arguments()
         outputs, finish, returns_tuple = split_result(result, arguments, inputs.storages, where)
-    context.capture.let_go()
+    context.part(Capture).let_go()
     name = getattr(function, "__name__", "function")
     steps = context.builder.finish()
     graph = Graph(
@@ -75,7 +76,7 @@ def trace(
         returns_tuple,
         tuple(context.byte_views),
         tuple(context.builder.lines),
-        context.capture.tests_identity,
+        context.part(Capture).tests_identity,
     )
 
 
@@ -87,7 +88,7 @@ def call_inline(
 
 
 def _entry(function: Callable[..., Any], is_kernel: bool) -> Any:
-    copy = current().capture.entry(function)
+    copy = current().part(Capture).entry(function)
     return as_kernel(copy) if is_kernel else copy
 
 

@@ -20,7 +20,8 @@ from looptc.fusion.policy import Policy
 from looptc.fusion.stages import Stage, is_array
 from looptc.fusion.windows import needed_windows
 from looptc.graph import nodes
-from looptc.graph.nodes import Graph, Node
+from looptc.graph.nodes import Node
+from looptc.graph.program import Graph
 from looptc.graph.recorder import UNROLLING_ADVICE
 from looptc.symbolic.index import ZERO, Compound, Index
 

@@ -10,8 +10,9 @@ from looptc.fusion.dominators import post_dominators
 from looptc.fusion.kinds import kind_of
 from looptc.fusion.policy import Policy
 from looptc.graph import nodes
-from looptc.graph.nodes import Graph, Node
+from looptc.graph.nodes import Node
 from looptc.graph.operations import PRIMITIVES
+from looptc.graph.program import Graph
 from looptc.symbolic.dims import Shape
 from looptc.symbolic.ranges import estimate_size
 

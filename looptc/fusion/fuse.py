@@ -16,7 +16,8 @@ from looptc.fusion.spills import cheaper_recomputed
 from looptc.fusion.stages import Stage
 from looptc.fusion.traits import measure
 from looptc.fusion.two_stage import split_interleaved_reductions
-from looptc.graph.nodes import Graph, Node
+from looptc.graph.nodes import Node
+from looptc.graph.program import Graph
 
 # Recomputing an array changes the groups, which may expose another. Later rounds rarely find any.
 _MOST_ROUNDS = 3

@@ -10,7 +10,8 @@ from looptc.fusion.policy import Policy
 from looptc.fusion.refine import Refinement
 from looptc.fusion.stages import Stage
 from looptc.graph import nodes
-from looptc.graph.nodes import Graph, Node
+from looptc.graph.nodes import Node
+from looptc.graph.program import Graph
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.ranges import estimate
 

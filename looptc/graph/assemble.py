@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from looptc.graph import nodes
-from looptc.graph.nodes import Graph, Node, Variable
+from looptc.graph.nodes import Node, Variable
+from looptc.graph.program import Graph
 from looptc.graph.steps import Assign, Made, Step
 from looptc.symbolic.dims import Dim
 from looptc.symbolic.ranges import estimate_size

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from looptc.graph.builder import GraphBuilder
 from looptc.graph.nodes import DType, Node
 from looptc.graph.operations import part_type
 from looptc.symbolic.dims import floor_divide
 
-if TYPE_CHECKING:
-    from looptc.graph.builder import GraphBuilder
+
+def bit_cast(builder: GraphBuilder, source: Node, dtype: DType) -> Node:
+    """The same bytes as another type. The last axis takes up a change in size, which must divide it."""
+    source = builder.bits_from.get(source, source)
+    result = _same_bytes(builder, source, dtype)
+    builder.bits_from[result] = source
+    return result
 
 
-def same_bytes(builder: GraphBuilder, source: Node, dtype: DType) -> Node:
+def _same_bytes(builder: GraphBuilder, source: Node, dtype: DType) -> Node:
     if source.dtype == dtype:
         return source
     if "c" in (source.dtype.kind, dtype.kind):
@@ -28,13 +32,13 @@ def same_bytes(builder: GraphBuilder, source: Node, dtype: DType) -> Node:
 
 def _by_parts(builder: GraphBuilder, source: Node, dtype: DType) -> Node:
     if not source.shape:
-        return builder.reshape(same_bytes(builder, builder.reshape(source, (1,)), dtype), ())
+        return builder.reshape(_same_bytes(builder, builder.reshape(source, (1,)), dtype), ())
     *rows, length = source.shape
     if source.dtype.kind == "c":
         columns = [builder.reshape(part, (*source.shape, 1)) for part in builder.parts(source)]
         pairs = builder.concatenate(columns, len(source.shape))
-        return same_bytes(builder, builder.reshape(pairs, (*rows, 2 * length)), dtype)
-    floats = same_bytes(builder, source, part_type(dtype))
+        return _same_bytes(builder, builder.reshape(pairs, (*rows, 2 * length)), dtype)
+    floats = _same_bytes(builder, source, part_type(dtype))
     shape, starts, steps = (*rows, floor_divide(floats.shape[-1], 2)), (0,) * len(rows), (1,) * len(rows)
     return builder.from_parts(*(builder.slice(floats, (*starts, k), (*steps, 2), shape) for k in range(2)))
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from looptc.errors import LimitError, Location, explain, user_location
 from looptc.graph import nodes
-from looptc.graph.bit_casts import same_bytes
 from looptc.graph.nodes import DType, Node, Operation
 from looptc.graph.operations import REDUCTIONS, part_type
 from looptc.symbolic.constraints import Shapes
@@ -44,7 +43,7 @@ class GraphBuilder:
         self.shapes = shapes
         self._made: dict[tuple[Operation, tuple[Node, ...], Shape, DType], Node] = {}
         # For the result of each bit cast, the value whose bits it shows.
-        self._bits_from: dict[Node, Node] = {}
+        self.bits_from: dict[Node, Node] = {}
 
     def __len__(self) -> int:
         return len(self._made)
@@ -207,13 +206,6 @@ class GraphBuilder:
         axis, *others = (k for k in range(len(old)) if not self.shapes.equal(old[k], new[k]))
         never_zero = (self.shapes.implies(dim, "!=", 0) for k, dim in enumerate(old) if k != axis)
         return not others and all(never_zero) and self.shapes.require(old[axis], "==", new[axis])
-
-    def bit_cast(self, source: Node, dtype: DType) -> Node:
-        """The same bytes as another type. The last axis takes up a change in size, which must divide it."""
-        source = self._bits_from.get(source, source)
-        result = same_bytes(self, source, dtype)
-        self._bits_from[result] = source
-        return result
 
     def slice(self, source: Node, starts: Shape, steps: Sequence[int], shape: Shape) -> Node:
         if isinstance(source.operation, nodes.Slice):

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from looptc.graph import nodes
 from looptc.graph.builder import INT64, GraphBuilder
-from looptc.graph.nodes import Graph, Node
+from looptc.graph.nodes import Node
+from looptc.graph.program import Graph
 from looptc.symbolic.dims import Dim
 from looptc.symbolic.ranges import estimate_size
 

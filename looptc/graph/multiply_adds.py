@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from looptc.graph.nodes import Elementwise, Graph, Node
+from looptc.graph.nodes import Elementwise, Node
+from looptc.graph.program import Graph
 
 
 def contract_multiply_adds(graph: Graph) -> Graph:

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from looptc.errors import Location
 from looptc.support.walk import postorder
-from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.dims import Dim, Shape
-
-if TYPE_CHECKING:
-    from looptc.graph.steps import Step
 
 DType: TypeAlias = np.dtype[Any]
 NDArray: TypeAlias = np.ndarray[Any, Any]
@@ -223,28 +219,6 @@ class Node:
     def with_inputs(self, inputs: tuple[Node, ...]) -> Node:
         """The node itself if these are its inputs already, since nodes compare by identity."""
         return self if inputs == self.inputs else replace(self, inputs=inputs)
-
-
-@dataclass(frozen=True)
-class Graph:
-    """A traced function. Its `steps` run first; then each output is written to a fresh C-contiguous array."""
-
-    name: str
-    inputs: tuple[Node, ...]
-    outputs: tuple[Node, ...]
-    checks: tuple[Node, ...]
-    shapes: Shapes
-    strict_fp: bool = False
-    steps: tuple[Step, ...] = ()
-
-    def with_roots(self, new: Mapping[Node, Node]) -> Graph:
-        """The graph with each output and check exchanged for its entry in `new`."""
-        outputs, checks = (tuple(new[node] for node in roots) for roots in (self.outputs, self.checks))
-        return replace(self, outputs=outputs, checks=checks)
-
-    def nodes(self) -> list[Node]:
-        """Every node that an output or a check needs, inputs before their users."""
-        return ancestors((*self.checks, *self.outputs))
 
 
 def ancestors(roots: Iterable[Node]) -> list[Node]:

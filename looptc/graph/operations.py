@@ -1,37 +1,17 @@
-"""The table of scalar operations: for each, its NumPy name, its cost and the code that computes it.
+"""The table of scalar operations, under NumPy's names. `codegen/maths/bodies.py` has their code.
 
-Result types are not here. The tracer asks NumPy for them and casts the operands first, so a body
-sees operands of the types of one of NumPy's own loops. Bodies see neither float16 nor complex numbers:
-the graph widens the first, and `ir/complex` splits the second.
+Result types are not here. The tracer asks NumPy for them, and casts the operands first.
 """
 
 from __future__ import annotations
 
 import math
-import operator
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-
-from looptc.codegen.llvm.values import Value
-from looptc.codegen.maths import (
-    arithmetic,
-    division,
-    exponential,
-    fields,
-    floats,
-    hyperbolic,
-    integers,
-    inverse_trigonometry,
-    logarithm,
-    powers,
-    special,
-    trigonometry,
-)
-from looptc.codegen.maths.arithmetic import Types
 
 
 @dataclass(frozen=True)
@@ -43,7 +23,6 @@ class Primitive:
 
     name: str
     cost: int
-    body: Callable[..., Value]
     symbol: str | None = None
     in_numpy: Callable[..., Any] | None = None
 
@@ -55,15 +34,6 @@ class Primitive:
 
     def evaluate(self, *operands: np.ndarray[Any, Any]) -> Any:
         return (self.in_numpy or getattr(np, self.name))(*operands)
-
-
-def _untyped(body: Callable[..., Value]) -> Callable[..., Value]:
-    """For a body that needs to know no more than its operands' LLVM types."""
-    return lambda types, *operands: body(*operands)
-
-
-def _split_earlier(types: Types, *operands: Value) -> Value:
-    raise AssertionError("`ir/complex` leaves no complex number for a back end")
 
 
 def part_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -88,107 +58,103 @@ def _total_power(x: np.ndarray[Any, Any], y: np.ndarray[Any, Any]) -> Any:
 PRIMITIVES = {
     primitive.name: primitive
     for primitive in (
-        Primitive("cast", 1, arithmetic.cast),
-        Primitive("bit_cast", 1, arithmetic.bit_cast),
-        Primitive("real", 0, _split_earlier),
-        Primitive("imag", 0, _split_earlier),
-        Primitive("complex", 0, _split_earlier, in_numpy=_joined),
-        Primitive("where", 1, _untyped(Value.select)),
-        Primitive("multiply_add", 1, _untyped(Value.multiply_add)),
-        Primitive("add", 1, arithmetic.add, "+"),
-        Primitive("subtract", 1, _untyped(operator.sub), "-"),
-        Primitive("multiply", 1, _untyped(operator.mul), "*"),
-        Primitive("divide", 6, _untyped(operator.truediv), "/"),
-        Primitive("negative", 1, _untyped(operator.neg), "-"),
-        Primitive("sqrt", 8, _untyped(lambda x: x.intrinsic("sqrt"))),
-        Primitive("maximum", 2, arithmetic.maximum),
-        Primitive("minimum", 2, arithmetic.minimum),
-        Primitive("equal", 1, _untyped(Value.eq), "=="),
-        Primitive("not_equal", 1, _untyped(Value.ne), "!="),
-        Primitive("less", 1, arithmetic.ordering("lt"), "<"),
-        Primitive("less_equal", 1, arithmetic.ordering("le"), "<="),
-        Primitive("greater", 1, arithmetic.ordering("gt"), ">"),
-        Primitive("greater_equal", 1, arithmetic.ordering("ge"), ">="),
-        Primitive("bitwise_and", 1, _untyped(operator.and_), "&"),
-        Primitive("bitwise_or", 1, _untyped(operator.or_), "|"),
-        Primitive("bitwise_xor", 1, _untyped(operator.xor), "^"),
-        Primitive("invert", 1, _untyped(operator.invert), "~"),
-        Primitive("left_shift", 2, arithmetic.left_shift, "<<"),
-        Primitive("right_shift", 2, arithmetic.right_shift, ">>"),
-        Primitive("logical_and", 1, arithmetic.logical("and")),
-        Primitive("logical_or", 1, arithmetic.logical("or")),
-        Primitive("logical_xor", 1, arithmetic.logical("xor")),
-        Primitive("logical_not", 1, _untyped(lambda x: x.eq(0))),
-        Primitive("positive", 0, _untyped(lambda x: x)),
-        Primitive("conjugate", 0, _untyped(lambda x: x)),
-        Primitive("square", 1, _untyped(lambda x: x * x)),
-        Primitive("reciprocal", 6, arithmetic.reciprocal),
-        Primitive("absolute", 1, arithmetic.absolute),
-        Primitive("fabs", 1, arithmetic.absolute),
-        Primitive("sign", 4, arithmetic.sign),
-        Primitive("signbit", 1, _untyped(floats.sign_is_set)),
-        Primitive("copysign", 3, _untyped(floats.with_sign)),
-        Primitive("heaviside", 6, arithmetic.heaviside),
-        Primitive("fmax", 3, arithmetic.fmax),
-        Primitive("fmin", 3, arithmetic.fmin),
-        Primitive("floor", 1, arithmetic.rounding("floor")),
-        Primitive("ceil", 1, arithmetic.rounding("ceil")),
-        Primitive("trunc", 1, arithmetic.rounding("trunc")),
-        Primitive("rint", 1, arithmetic.rounding("rint")),
-        Primitive("isnan", 1, arithmetic.isnan),
-        Primitive("isinf", 2, arithmetic.isinf),
-        Primitive("isfinite", 2, arithmetic.isfinite),
-        Primitive("deg2rad", 1, arithmetic.radians),
-        Primitive("radians", 1, arithmetic.radians),
-        Primitive("rad2deg", 1, arithmetic.degrees),
-        Primitive("degrees", 1, arithmetic.degrees),
-        Primitive("floor_divide", 40, division.floor_divide, "//"),
-        Primitive("remainder", 30, division.remainder, "%"),
-        Primitive("fmod", 22, division.fmod),
-        Primitive("power", 80, _untyped(powers.power), "**", _total_power),
-        Primitive("float_power", 80, _untyped(powers.power)),
-        Primitive("cbrt", 30, _untyped(powers.cbrt)),
-        Primitive("hypot", 25, _untyped(powers.hypot)),
-        Primitive("exp", 17, _untyped(exponential.exp)),
-        Primitive("exp2", 15, _untyped(exponential.exp2)),
-        Primitive("expm1", 20, _untyped(exponential.expm1)),
-        Primitive("log", 18, _untyped(logarithm.log)),
-        Primitive("log2", 20, _untyped(logarithm.log2)),
-        Primitive("log10", 22, _untyped(logarithm.log10)),
-        Primitive("log1p", 35, _untyped(logarithm.log1p)),
-        Primitive("logaddexp", 58, _untyped(logarithm.logaddexp)),
-        Primitive("logaddexp2", 58, _untyped(logarithm.logaddexp2)),
-        Primitive("sin", 20, _untyped(trigonometry.sin)),
-        Primitive("cos", 21, _untyped(trigonometry.cos)),
-        Primitive("tan", 24, _untyped(trigonometry.tan)),
-        Primitive("arcsin", 24, _untyped(inverse_trigonometry.arcsin)),
-        Primitive("arccos", 26, _untyped(inverse_trigonometry.arccos)),
-        Primitive("arctan", 22, _untyped(inverse_trigonometry.arctan)),
-        Primitive("arctan2", 32, _untyped(inverse_trigonometry.arctan2)),
-        Primitive("sinh", 26, _untyped(hyperbolic.sinh)),
-        Primitive("cosh", 22, _untyped(hyperbolic.cosh)),
-        Primitive("tanh", 22, _untyped(hyperbolic.tanh)),
-        Primitive("arcsinh", 60, _untyped(hyperbolic.arcsinh)),
-        Primitive("arccosh", 55, _untyped(hyperbolic.arccosh)),
-        Primitive("arctanh", 45, _untyped(hyperbolic.arctanh)),
-        Primitive("erf", 26, _untyped(special.erf), in_numpy=_on_arrays(math.erf)),
-        Primitive("erfc", 55, _untyped(special.erfc), in_numpy=_on_arrays(math.erfc)),
-        Primitive("expit", 26, _untyped(special.expit), in_numpy=lambda x: 1 / (1 + np.exp(-x))),
-        Primitive("ldexp", 20, _untyped(fields.ldexp)),
-        Primitive("significand", 10, _untyped(fields.significand), in_numpy=lambda x: np.frexp(x)[0]),
-        Primitive("exponent", 12, _untyped(fields.exponent), in_numpy=lambda x: np.frexp(x)[1]),
-        Primitive("fraction", 7, _untyped(fields.fraction), in_numpy=lambda x: np.modf(x)[0]),
-        Primitive("nextafter", 14, fields.nextafter),
-        Primitive("spacing", 6, fields.spacing),
-        Primitive("gcd", 200, integers.gcd),
-        Primitive("lcm", 240, integers.lcm),
-        Primitive("bitwise_count", 8, integers.bitwise_count),
+        Primitive("cast", 1),
+        Primitive("bit_cast", 1),
+        Primitive("real", 0),
+        Primitive("imag", 0),
+        Primitive("complex", 0, in_numpy=_joined),
+        Primitive("where", 1),
+        Primitive("multiply_add", 1),
+        Primitive("add", 1, "+"),
+        Primitive("subtract", 1, "-"),
+        Primitive("multiply", 1, "*"),
+        Primitive("divide", 6, "/"),
+        Primitive("negative", 1, "-"),
+        Primitive("sqrt", 8),
+        Primitive("maximum", 2),
+        Primitive("minimum", 2),
+        Primitive("equal", 1, "=="),
+        Primitive("not_equal", 1, "!="),
+        Primitive("less", 1, "<"),
+        Primitive("less_equal", 1, "<="),
+        Primitive("greater", 1, ">"),
+        Primitive("greater_equal", 1, ">="),
+        Primitive("bitwise_and", 1, "&"),
+        Primitive("bitwise_or", 1, "|"),
+        Primitive("bitwise_xor", 1, "^"),
+        Primitive("invert", 1, "~"),
+        Primitive("left_shift", 2, "<<"),
+        Primitive("right_shift", 2, ">>"),
+        Primitive("logical_and", 1),
+        Primitive("logical_or", 1),
+        Primitive("logical_xor", 1),
+        Primitive("logical_not", 1),
+        Primitive("positive", 0),
+        Primitive("conjugate", 0),
+        Primitive("square", 1),
+        Primitive("reciprocal", 6),
+        Primitive("absolute", 1),
+        Primitive("fabs", 1),
+        Primitive("sign", 4),
+        Primitive("signbit", 1),
+        Primitive("copysign", 3),
+        Primitive("heaviside", 6),
+        Primitive("fmax", 3),
+        Primitive("fmin", 3),
+        Primitive("floor", 1),
+        Primitive("ceil", 1),
+        Primitive("trunc", 1),
+        Primitive("rint", 1),
+        Primitive("isnan", 1),
+        Primitive("isinf", 2),
+        Primitive("isfinite", 2),
+        Primitive("deg2rad", 1),
+        Primitive("radians", 1),
+        Primitive("rad2deg", 1),
+        Primitive("degrees", 1),
+        Primitive("floor_divide", 40, "//"),
+        Primitive("remainder", 30, "%"),
+        Primitive("fmod", 22),
+        Primitive("power", 80, "**", _total_power),
+        Primitive("float_power", 80),
+        Primitive("cbrt", 30),
+        Primitive("hypot", 25),
+        Primitive("exp", 17),
+        Primitive("exp2", 15),
+        Primitive("expm1", 20),
+        Primitive("log", 18),
+        Primitive("log2", 20),
+        Primitive("log10", 22),
+        Primitive("log1p", 35),
+        Primitive("logaddexp", 58),
+        Primitive("logaddexp2", 58),
+        Primitive("sin", 20),
+        Primitive("cos", 21),
+        Primitive("tan", 24),
+        Primitive("arcsin", 24),
+        Primitive("arccos", 26),
+        Primitive("arctan", 22),
+        Primitive("arctan2", 32),
+        Primitive("sinh", 26),
+        Primitive("cosh", 22),
+        Primitive("tanh", 22),
+        Primitive("arcsinh", 60),
+        Primitive("arccosh", 55),
+        Primitive("arctanh", 45),
+        Primitive("erf", 26, in_numpy=_on_arrays(math.erf)),
+        Primitive("erfc", 55, in_numpy=_on_arrays(math.erfc)),
+        Primitive("expit", 26, in_numpy=lambda x: 1 / (1 + np.exp(-x))),
+        Primitive("ldexp", 20),
+        Primitive("significand", 10, in_numpy=lambda x: np.frexp(x)[0]),
+        Primitive("exponent", 12, in_numpy=lambda x: np.frexp(x)[1]),
+        Primitive("fraction", 7, in_numpy=lambda x: np.modf(x)[0]),
+        Primitive("nextafter", 14),
+        Primitive("spacing", 6),
+        Primitive("gcd", 200),
+        Primitive("lcm", 240),
+        Primitive("bitwise_count", 8),
     )
 }
-
-
-def apply(name: str, types: Types, *operands: Value) -> Value:
-    return PRIMITIVES[name].body(types, *operands)
 
 
 @dataclass(frozen=True)

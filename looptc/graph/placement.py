@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from itertools import count
 
 from looptc.graph import nodes, steps
-from looptc.graph.nodes import Graph, Node, Variable, ancestors
+from looptc.graph.nodes import Node, Variable, ancestors
 from looptc.graph.operations import PRIMITIVES
+from looptc.graph.program import Graph
 
 _VIEWS = nodes.Broadcast | nodes.Transpose | nodes.Reshape | nodes.Slice
 _INDEX_LEAVES = nodes.Literal | nodes.SizeValue | nodes.Iota

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import I32, I64
-from looptc.codegen.llvm.values import Value
 from looptc.runtime.records import WORD_BYTES, word
 
 # A bit for each CPU, of as many as Linux can be built for. The system refuses a set that is too small.

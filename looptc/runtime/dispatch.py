@@ -17,9 +17,8 @@ from typing import Any
 
 from looptc.codegen.kernel import FAULT_WORDS
 from looptc.codegen.llvm import engine
-from looptc.codegen.llvm.builder import Function, Module
+from looptc.codegen.llvm.builder import Function, Module, Value
 from looptc.codegen.llvm.types import BOOL, I32, I64, POINTER, VOID
-from looptc.codegen.llvm.values import Value
 from looptc.runtime import abi
 from looptc.runtime.cache.store import runtime_code
 from looptc.runtime.memory import GIVE_NAME, TAKE_NAME, memory_pool

@@ -7,9 +7,8 @@ from functools import reduce
 from operator import add, mul
 
 from looptc.codegen.indices import emit_index
-from looptc.codegen.llvm.builder import Function, Module
+from looptc.codegen.llvm.builder import Function, Module, Value
 from looptc.codegen.llvm.types import F64, I64, POINTER
-from looptc.codegen.llvm.values import Value
 from looptc.runtime.dispatch import Verdict
 from looptc.runtime.memory import LARGEST_BYTES
 from looptc.runtime.records import word

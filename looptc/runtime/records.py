@@ -8,9 +8,8 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Sequence
 
-from looptc.codegen.llvm.builder import UNOPTIMISED, Function, Module
+from looptc.codegen.llvm.builder import UNOPTIMISED, Function, Module, Operand, Value
 from looptc.codegen.llvm.types import I64, POINTER, Type
-from looptc.codegen.llvm.values import Operand, Value
 
 WORD_BYTES = 8
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from looptc.errors import Location
-from looptc.graph.nodes import DType, Graph
+from looptc.graph.nodes import DType
+from looptc.graph.program import Graph
 from looptc.runtime.results import Finish
 from looptc.symbolic.dims import Shape
 

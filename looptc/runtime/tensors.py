@@ -11,7 +11,7 @@ import numpy as np
 
 from looptc.errors import DeviceError, TraceError, explain
 from looptc.runtime.gpu import array_interface, dlpack
-from looptc.runtime.gpu.array import DeviceArray
+from looptc.runtime.gpu.array import DeviceArray, view_of
 from looptc.runtime.gpu.driver import Card, card, current_card
 from looptc.runtime.gpu.streams import home_queue, selected, working_on
 from looptc.runtime.gpu.views import DeviceView, Loan, Queue
@@ -80,7 +80,7 @@ def with_tensors(
         cause = f"the arguments are on different GPUs: {' and '.join(map(str, sorted(ordinals)))}"
         raise DeviceError(explain(cause, "Move them to one."))
     device = card(ordinals.pop()) if ordinals else current_card()
-    with working_on(device, [x._view.owner if isinstance(x, DeviceArray) else x for x in on_gpu]) as queue:
+    with working_on(device, [view_of(x).owner if isinstance(x, DeviceArray) else x for x in on_gpu]) as queue:
         arrays.update({id(tensor): read(tensor, _view, device, queue) for tensor in on_gpu})
         return _with_device_arrays(
             call(), {id(arrays[id(x)]): x for x in on_gpu if isinstance(x, DeviceArray)}
@@ -89,7 +89,7 @@ def with_tensors(
 
 def _report_write(leaf: Any) -> None:
     """Lets autograd notice that a tensor which it saved for a gradient has changed."""
-    if isinstance(leaf, DeviceArray) and isinstance(loan := leaf._view.owner, Loan):
+    if isinstance(leaf, DeviceArray) and isinstance(loan := view_of(leaf).owner, Loan):
         leaf = loan.lender
     # A tensor that was made in inference mode has no version, and is never saved.
     if hasattr(type(leaf), "is_inference") and not leaf.is_inference():
@@ -113,7 +113,7 @@ def _ordinal(tensor: Any) -> int | None:
 
 def _view(tensor: Any, device: Card, queue: Queue) -> DeviceView:
     if isinstance(tensor, DeviceArray):
-        view = replace(tensor._view, queue=queue)
+        view = replace(view_of(tensor), queue=queue)
     elif not hasattr(type(tensor), "__dlpack__"):
         view = array_interface.borrow(tensor, device, queue)
     else:

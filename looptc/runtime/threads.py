@@ -21,9 +21,8 @@ from functools import cache
 
 from looptc.codegen.kernel import PARALLEL_NAME
 from looptc.codegen.llvm import engine
-from looptc.codegen.llvm.builder import Function, Module
+from looptc.codegen.llvm.builder import Function, Module, Operand, Value
 from looptc.codegen.llvm.types import BOOL, I32, I64, POINTER, VOID
-from looptc.codegen.llvm.values import Operand, Value
 from looptc.runtime import abi, affinity
 from looptc.runtime.cache.store import runtime_code
 from looptc.runtime.records import Record, define_function, imported

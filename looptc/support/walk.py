@@ -1,9 +1,9 @@
-"""Graph traversal without recursion, so that depth is no limit."""
+"""Traversals without recursion, so that depth is no limit."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, TypeVar
 
 T = TypeVar("T", bound=Hashable)
 
@@ -28,3 +28,19 @@ def postorder(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> list[
                 order.append(item)
                 stack.pop()
     return order
+
+
+def nested_values(value: Any) -> Iterator[Any]:
+    """What lies inside the tuples, lists, dicts and slices of a call's arguments."""
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        kind = type(value)
+        if issubclass(kind, (tuple, list)):
+            pending.extend(value)
+        elif kind is dict:
+            pending.extend(value.values())
+        elif kind is slice:
+            pending += value.start, value.stop, value.step
+        else:
+            yield value

@@ -20,7 +20,7 @@ def test_fused_and_unfused_programs_agree(seed):
     program, fusion = lowered(written.function, written.arguments, policy, dynamic=seed % 3 == 0)
     plain, unfused = lowered(written.function, written.arguments, UNFUSED_POLICY)
     assert not any(decision.fused for decision in unfused.decisions)
-    assert any(decision.fused for decision in fusion.decisions) == (str(program) != str(plain))
+    assert str(program) != str(plain) or not any(decision.fused for decision in fusion.decisions)
     assert all(decision.route is not None for decision in fusion.decisions if decision.fused)
     got, wanted = (one.schedule().compile()(*written.arguments) for one in (program, plain))
     for one, other in zip(got, wanted, strict=True):

@@ -7,7 +7,8 @@ from looptc.codegen.kernel import KERNEL_NAME, CheckSite, Kernel
 from looptc.codegen.llvm.builder import Module
 from looptc.codegen.llvm.types import I64, POINTER, VOID
 from looptc.errors import user_location
-from looptc.graph.nodes import Graph, Input, Iota, Node
+from looptc.graph.nodes import Input, Iota, Node
+from looptc.graph.program import Graph
 from looptc.runtime.executable import CpuExecutable
 from looptc.runtime.plan import build_binary
 from looptc.runtime.records import word

@@ -54,7 +54,7 @@ def test_a_new_process_needs_no_fusion_and_no_llvm_and_may_have_other_threads():
         from looptc import pipeline
         from looptc.codegen.llvm import engine
         if {warm}:
-            pipeline.graph_to_loops = engine.object_code = None
+            pipeline.fuse = engine.object_code = None
         weights = np.linspace(0, 1, 40 * 40).reshape(40, 40)
         def f(x):
             e = np.exp(x - x.max(axis=1, keepdims=True))

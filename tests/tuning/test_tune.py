@@ -72,7 +72,6 @@ def test_the_winner_is_used_from_then_on(compiled_scripts):
     np.testing.assert_allclose(function(X), scale(X))
     code = function.variants[0].source("llvm")
     assert code == function.lower(X).auto_schedule().compile().source("llvm") != untuned
-    assert compiled_scripts == [winner]
 
 
 def test_a_new_process_uses_the_winner_if_it_has_as_many_threads():

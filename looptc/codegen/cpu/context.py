@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from looptc.codegen.indices import emit_index
-from looptc.codegen.llvm.builder import Exit, Function, Variable
-from looptc.codegen.llvm.values import Value
+from looptc.codegen.llvm.builder import Exit, Function, Value, Variable
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Body, For, Run
 from looptc.symbolic.index import Index

@@ -9,8 +9,8 @@ from operator import mul
 from looptc.codegen.cpu.context import Context
 from looptc.codegen.faults import Faults
 from looptc.codegen.kernel import CheckSite
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import F64, POINTER, VOID
-from looptc.codegen.llvm.values import Value
 
 _LARGEST_BLOCK = 2.0**60
 

@@ -12,8 +12,8 @@ from looptc.codegen.cpu.columns import column_of
 from looptc.codegen.cpu.context import LANE, Context, Copy
 from looptc.codegen.cpu.streaming import store_whole
 from looptc.codegen.expressions import holds
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import I8, I32, I64, POINTER, VOID, Type, memory_type
-from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Buffer, Element
 from looptc.symbolic.index import ZERO, Index
 from looptc.targets.cpu import SHUFFLED_STEP

@@ -13,9 +13,8 @@ from contextlib import contextmanager
 from looptc.codegen.cpu.context import Context
 from looptc.codegen.cpu.heap import free
 from looptc.codegen.faults import has_failed
-from looptc.codegen.llvm.builder import Function
+from looptc.codegen.llvm.builder import Function, Value
 from looptc.codegen.llvm.types import BOOL, I64, POINTER, VOID
-from looptc.codegen.llvm.values import Value
 from looptc.ir.analysis.work import work
 from looptc.ir.statements import elements
 from looptc.ir.syntax import Allocate, Body, For, If, Run, Syntax

@@ -21,9 +21,8 @@ from looptc.codegen.cpu.tasks import emit_parallel
 from looptc.codegen.cpu.vector_loops import VectorLoop, has_uniform_loops
 from looptc.codegen.expressions import holds
 from looptc.codegen.faults import Faults, has_failed
-from looptc.codegen.llvm.builder import HAS_RECURRENCE
+from looptc.codegen.llvm.builder import HAS_RECURRENCE, Value
 from looptc.codegen.llvm.types import BOOL, I64, POINTER
-from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Buffer, Resize, Store, loads
 from looptc.ir.syntax import Allocate, Body, For, If, Leavable, Run, definition_of, runs, touched, walk
 from looptc.symbolic.index import ZERO, Index, ceiling_divide, maximum, minimum

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from math import gcd
 
-from looptc.codegen.llvm.values import Value
+from looptc.codegen.llvm.builder import Value
 
 
 def concatenate(parts: Sequence[Value]) -> Value:

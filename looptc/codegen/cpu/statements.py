@@ -14,9 +14,8 @@ from looptc.codegen.cpu.memory import Accessor
 from looptc.codegen.expressions import combine, constant, evaluate, update_factors, updated
 from looptc.codegen.faults import Faults, has_failed
 from looptc.codegen.kernel import CheckSite
-from looptc.codegen.llvm.builder import Function
+from looptc.codegen.llvm.builder import Function, Value
 from looptc.codegen.llvm.types import I32, I64, POINTER, VOID
-from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import (
     Apply,
     Check,

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from looptc.codegen.cpu import shuffles
 from looptc.codegen.cpu.context import Context
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import BOOL, I64
-from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Buffer, Prefetch, Store, loads
 from looptc.ir.syntax import Body, For, Run, runs
 from looptc.symbolic.index import Index

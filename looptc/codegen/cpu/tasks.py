@@ -15,9 +15,8 @@ from looptc.codegen.cpu.context import Context, Copy, Emit, Memory
 from looptc.codegen.cpu.meter import METER, in_slices, new_meter, poll, return_if, unmetered_work
 from looptc.codegen.faults import has_failed
 from looptc.codegen.kernel import PARALLEL_NAME
-from looptc.codegen.llvm.builder import UNOPTIMISED, Function
+from looptc.codegen.llvm.builder import UNOPTIMISED, Function, Value
 from looptc.codegen.llvm.types import I64, POINTER, VOID
-from looptc.codegen.llvm.values import Value
 from looptc.ir.analysis.work import THREADED_WORK, work
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Body, For, control_variables, touched

@@ -11,8 +11,8 @@ from looptc.codegen.cpu.memory import Accessor
 from looptc.codegen.cpu.meter import metered_for
 from looptc.codegen.cpu.statements import fold_into
 from looptc.codegen.expressions import constant
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import BOOL, I32, I64, register_type
-from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Store, elements, neutral
 from looptc.ir.syntax import Allocate, For, Run, control_variables, runs, walk
 from looptc.symbolic.index import Index

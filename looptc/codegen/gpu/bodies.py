@@ -20,8 +20,8 @@ from looptc.codegen.gpu.registers import thread_position
 from looptc.codegen.gpu.statements import emit_effect, emit_store, value_of
 from looptc.codegen.gpu.tensor_cores import warp_product
 from looptc.codegen.gpu.threads import THREAD, Axes, Group, axes_in, axis_of, special_register
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import BOOL, I64
-from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Buffer, Define, Store
 from looptc.ir.syntax import Allocate, Body, Condition, For, If, Leavable, Run, Syntax, definition_of
 from looptc.symbolic.index import Index, ceiling_divide, maximum

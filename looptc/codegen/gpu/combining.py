@@ -12,7 +12,7 @@ from looptc.codegen.gpu.layout import Layout
 from looptc.codegen.gpu.memory import Accessor
 from looptc.codegen.gpu.partials import Partial
 from looptc.codegen.gpu.threads import Group
-from looptc.codegen.llvm.values import Value
+from looptc.codegen.llvm.builder import Value
 from looptc.ir.statements import Element, neutral
 from looptc.symbolic.index import Index
 from looptc.targets.gpu import WARP

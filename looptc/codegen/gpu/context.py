@@ -13,8 +13,7 @@ from looptc.codegen.expressions import holds
 from looptc.codegen.gpu.registers import Key
 from looptc.codegen.gpu.threads import Axes
 from looptc.codegen.indices import emit_index
-from looptc.codegen.llvm.builder import Exit, Function, Variable
-from looptc.codegen.llvm.values import Value
+from looptc.codegen.llvm.builder import Exit, Function, Value, Variable
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Condition
 from looptc.symbolic.index import Index

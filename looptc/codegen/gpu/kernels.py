@@ -16,9 +16,8 @@ from looptc.codegen.gpu.memory import Observer, Subscripts
 from looptc.codegen.gpu.partials import Partial
 from looptc.codegen.gpu.plan import Launch, Release, Reserve, Steps
 from looptc.codegen.gpu.threads import THREAD, axes_in, special_register
-from looptc.codegen.llvm.builder import Function, Module
+from looptc.codegen.llvm.builder import Function, Module, Value
 from looptc.codegen.llvm.types import I64, POINTER, VOID
-from looptc.codegen.llvm.values import Value
 from looptc.errors import LimitError, explain
 from looptc.ir.statements import Buffer, Check, Raise, Store, elements, free_indices
 from looptc.ir.syntax import Body, For, Run, control_variables, runs, walk

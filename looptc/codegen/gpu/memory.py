@@ -11,9 +11,8 @@ from typing import TypeAlias
 from looptc.codegen.gpu.context import Context, Copy, InMemory, InRegisters
 from looptc.codegen.gpu.positions import at, bounds_at, common_factor
 from looptc.codegen.gpu.registers import key_of
-from looptc.codegen.llvm.builder import Function, Variable
+from looptc.codegen.llvm.builder import Function, Value, Variable
 from looptc.codegen.llvm.types import I8, Type, memory_type, register_type
-from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Buffer, Element
 from looptc.symbolic.index import Index, total
 from looptc.targets.gpu import VECTOR_BYTES

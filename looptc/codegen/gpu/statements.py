@@ -11,8 +11,7 @@ from looptc.codegen.gpu.context import Copy
 from looptc.codegen.gpu.memory import Accessor
 from looptc.codegen.gpu.positions import at
 from looptc.codegen.kernel import CheckSite
-from looptc.codegen.llvm.builder import Function
-from looptc.codegen.llvm.values import Value
+from looptc.codegen.llvm.builder import Function, Value
 from looptc.ir.statements import Check, Element, Exit, Expression, Raise, Store, elements, loads
 from looptc.ir.syntax import Run
 from looptc.symbolic.index import Index

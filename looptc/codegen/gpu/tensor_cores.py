@@ -17,8 +17,8 @@ from looptc.codegen.gpu.context import Context, Copy
 from looptc.codegen.gpu.memory import Accessor, Subscripts, vector_of
 from looptc.codegen.gpu.positions import at, written_out
 from looptc.codegen.gpu.threads import THREAD
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import F32
-from looptc.codegen.llvm.values import Value
 from looptc.ir.statements import Apply, Element, Store
 from looptc.ir.syntax import Body, For, Run
 from looptc.symbolic.index import Index

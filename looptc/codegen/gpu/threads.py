@@ -8,9 +8,8 @@ from math import prod
 from typing import TypeAlias
 
 from looptc.codegen.gpu.bound_loops import is_thread_loop
-from looptc.codegen.llvm.builder import Function
+from looptc.codegen.llvm.builder import Function, Value
 from looptc.codegen.llvm.types import I32, I64, VOID, Type
-from looptc.codegen.llvm.values import Value
 from looptc.errors import ScheduleError, explain
 from looptc.ir.loops import Loop
 from looptc.ir.syntax import Body, For, walk

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import I32, Type, register_type
-from looptc.codegen.llvm.values import Value
 from looptc.codegen.maths import half
 from looptc.codegen.maths.floats import INF, is_finite, magnitude
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import F32, F64, I64
-from looptc.codegen.llvm.values import Value
 from looptc.codegen.maths.arithmetic import Types
 from looptc.codegen.maths.floats import bits_of, fraction_bits, from_bits, is_finite, magnitude, with_sign
 from looptc.codegen.maths.slow_path import patch_lanes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from looptc.codegen.llvm.values import Value
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.maths.coefficients import EXP, EXP2, EXPM1, LN2
 from looptc.codegen.maths.floats import (
     INF,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import I32
-from looptc.codegen.llvm.values import Value
 from looptc.codegen.maths import half
 from looptc.codegen.maths.arithmetic import Types
 from looptc.codegen.maths.floats import (

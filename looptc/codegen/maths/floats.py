@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from looptc.codegen.llvm.values import Operand, Value, unify
+from looptc.codegen.llvm.builder import Operand, Value, unify
 
 INF = float("inf")
 NAN = float("nan")

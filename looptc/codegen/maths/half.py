@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import F16, F32, I16, I32
-from looptc.codegen.llvm.values import Value
 from looptc.codegen.maths.floats import INF, at_most, bits_of, from_bits, magnitude
 
 SIGN, INFINITY = 0x8000, 0x7C00

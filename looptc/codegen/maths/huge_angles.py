@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import BOOL, F64, I64, Type
-from looptc.codegen.llvm.values import Value
 from looptc.codegen.maths.coefficients import PI, TURNS_PER_RADIAN
 from looptc.codegen.maths.floats import NAN, bits_of, is_finite, magnitude, power_of_two
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from looptc.codegen.llvm.values import Value
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.maths.coefficients import EXPM1, LN2, TANH
 from looptc.codegen.maths.exponential import LOG2_E, keep_if_tiny, reduce_by_ln2
 from looptc.codegen.maths.floats import (

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import BOOL, I8
-from looptc.codegen.llvm.values import Value
 from looptc.codegen.maths.arithmetic import Types, absolute
 
 

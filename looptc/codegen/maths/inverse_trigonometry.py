@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
-from looptc.codegen.llvm.values import Value
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.maths.coefficients import ARCSIN, ARCTAN
 from looptc.codegen.maths.floats import at_most, bits_of, flip_sign, magnitude, polynomial, sign_is_set
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from looptc.codegen.llvm.values import Value
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.maths.coefficients import LN2, LOG, LOG1P, LOG10_2, LOG_EXTENDED
 from looptc.codegen.maths.exponential import LOG2_E, exp, exp2
 from looptc.codegen.maths.floats import (

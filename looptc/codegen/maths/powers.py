@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import F32, F64
-from looptc.codegen.llvm.values import Value
 from looptc.codegen.maths.coefficients import CBRT, EXP2_FOR_FLOAT32, LOG_FOR_FLOAT32
 from looptc.codegen.maths.exponential import LOG2_E, exp_of_sum
 from looptc.codegen.maths.floats import (

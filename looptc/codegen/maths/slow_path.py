@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import F64, I8
-from looptc.codegen.llvm.values import Value
 
 
 def patch_lanes(result: Value, needed: Value, helper: Callable[..., Value], *operands: Value) -> Value:

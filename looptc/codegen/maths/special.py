@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from looptc.codegen.llvm.values import Value
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.maths.coefficients import ERF, ERFC, EXPM1, LN2
 from looptc.codegen.maths.exponential import LOG2_E, exp, exp_of_sum
 from looptc.codegen.maths.floats import (

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from fractions import Fraction
 
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import F64
-from looptc.codegen.llvm.values import Value
 from looptc.codegen.maths.coefficients import PI, SIN, TAN
 from looptc.codegen.maths.floats import (
     at_least,

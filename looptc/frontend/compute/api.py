@@ -16,8 +16,8 @@ from looptc.frontend.compute.build import build, parts_of
 from looptc.frontend.compute.elements import Element, expression_of
 from looptc.frontend.compute.expressions import Axis, Expression, Read, Reduction, Scalar
 from looptc.frontend.compute.plain import evaluate, with_tables
-from looptc.frontend.compute.replay import Replay, record
-from looptc.frontend.compute.tensors import Size, Tensor, dimension
+from looptc.frontend.compute.tensors import Replay, Size, Tensor, dimension, record
+from looptc.frontend.python.capture import Capture
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current, is_tracing
 from looptc.frontend.tracer.scalars import SymbolicInt
@@ -43,7 +43,7 @@ def compute(shape: Any, fn: Callable[..., Any], name: str | None = None) -> Any:
     extents = shape if isinstance(shape, tuple | list) else (shape,)
     axes = [Axis(_extent(extent)) for extent in extents]
     _check_function(fn, len(axes))
-    function = current().capture.wrap(fn) if is_tracing() else with_tables(fn)
+    function = current().part(Capture).wrap(fn) if is_tracing() else with_tables(fn)
     token = _inside_compute.set(True)
     try:
         root = expression_of(function(*map(Element, axes)))

@@ -12,8 +12,8 @@ from looptc.frontend.compute.expressions import Apply, Axis, Expression, Read, R
 from looptc.frontend.compute.indices import Indices
 from looptc.frontend.compute.lines import at_line
 from looptc.frontend.compute.reads import Reads
-from looptc.frontend.compute.replay import Resolve
 from looptc.frontend.compute.selection import Selection
+from looptc.frontend.compute.tensors import Resolve
 from looptc.frontend.compute.values import Value
 from looptc.frontend.numpy import (
     dispatch,  # noqa: F401 (it registers NumPy's functions)

@@ -9,11 +9,11 @@ import numpy as np
 
 from looptc.errors import ShapeError, TraceError, explain
 from looptc.frontend.compute.expressions import Apply, Axis, Expression, Read, Scalar
-from looptc.frontend.compute.tensors import Size, Tensor
-from looptc.frontend.python.stand_ins import real_object
+from looptc.frontend.compute.tensors import PlainArray, Size, Tensor
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.operators import ARITHMETIC, COMPARISONS, UNARY
 from looptc.frontend.tracer.scalars import SymbolicNumber
+from looptc.frontend.tracer.stand_ins import real_object
 from looptc.frontend.tracer.traced import has_element
 
 
@@ -47,7 +47,7 @@ class Element:
 
     conj = conjugate
 
-    def _looptc_subscript(self, array: Any, key: Any) -> Element:
+    def __looptc_subscript__(self, array: Any, key: Any) -> Element:
         items = key if isinstance(key, tuple) else (key,)
         advice = "Give one integer for each axis, as in `A[i, j]`. Take a slice first, as in `A[1:][i, j]`."
         if any(item is None or item is Ellipsis or isinstance(item, slice) for item in items):
@@ -187,11 +187,11 @@ def _define_operators() -> None:
 _define_operators()
 
 
-class Table(np.ndarray[Any, Any]):
+class Table(PlainArray):
     """An ndarray that an index can subscript. Outside a trace, it stands in for a captured array."""
 
     def __getitem__(self, key: Any) -> Any:
         items = key if isinstance(key, tuple) else (key,)
         if has_element(items):
-            return next(item for item in items if isinstance(item, Element))._looptc_subscript(self, key)
+            return next(item for item in items if isinstance(item, Element)).__looptc_subscript__(self, key)
         return super().__getitem__(key)

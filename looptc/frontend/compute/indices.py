@@ -10,7 +10,7 @@ import islpy as isl
 import numpy as np
 
 from looptc.frontend.compute.expressions import Apply, Axis, Expression, Scalar
-from looptc.frontend.compute.replay import Resolve
+from looptc.frontend.compute.tensors import Resolve
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_shape
 from looptc.frontend.tracer.scalars import SymbolicInt

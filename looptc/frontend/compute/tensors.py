@@ -1,4 +1,7 @@
-"""Symbolic arrays outside a trace. An operation on them is recorded, for `lt.lower` to replay."""
+"""Symbolic arrays outside a trace. An operation on them is recorded, for `lt.lower` to replay in one.
+
+It is first traced by itself, which gives its result's shape and type, and its errors at once.
+"""
 
 from __future__ import annotations
 
@@ -6,20 +9,30 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from looptc.errors import Location, ShapeError, TraceError, explain
+from looptc.errors import Location, ShapeError, TraceError, explain, user_location
+from looptc.frontend.compute.lines import at_line
+from looptc.frontend.numpy.dispatch import dispatch
+from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.broadcasting import broadcast_shape
+from looptc.frontend.tracer.context import Context, current, running
+from looptc.frontend.tracer.operands import as_dim, captured_array, has_traced, map_nested
+from looptc.frontend.tracer.scalars import SymbolicFloat, SymbolicInt, python_int
+from looptc.frontend.tracer.storage import Storage
 from looptc.frontend.tracer.traced import call, has_element
-from looptc.graph.dtypes import supported
+from looptc.graph import nodes
+from looptc.graph.dtypes import FLOAT64, supported
 from looptc.graph.nodes import DType
+from looptc.runtime.interrupts import compiling
 from looptc.runtime.signature import Placeholder
+from looptc.support.walk import nested_values, postorder
 from looptc.symbolic.dims import Dim
 
-if TYPE_CHECKING:
-    from looptc.frontend.compute.replay import Resolve
+Resolve: TypeAlias = Callable[[Any], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +44,8 @@ class Recipe:
     where: Location | None
 
 
-def _record(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    from looptc.frontend.compute.replay import record_call  # It needs the tracer, which needs this module.
-
-    return record_call(function, args, kwargs)
+class PlainArray(np.ndarray[Any, Any]):
+    """A subclass that changes none of an array's arithmetic, so that a trace may see it as an ndarray."""
 
 
 class _Symbolic:
@@ -59,15 +70,14 @@ class _Symbolic:
 class Size(_Symbolic, str):
     """A named dimension, or arithmetic on such. It is equal to its text."""
 
+    # The arithmetic, in symbols that bear the user's names.
     _expression: Dim | None = None
 
-    @property
-    def _dim(self) -> Dim:
-        """The size in symbols that bear the user's names."""
-        import sympy
 
-        named = sympy.Symbol(str(self), integer=True, nonnegative=True)
-        return named if self._expression is None else self._expression
+def named_dimension(name: str) -> Dim:
+    import sympy
+
+    return sympy.Symbol(name, integer=True, nonnegative=True)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,7 +108,7 @@ class Tensor(_Symbolic, Placeholder):
     def __getitem__(self, key: Any) -> Any:
         for item in key if isinstance(key, tuple) else (key,):
             if has_element([item]):
-                return item._looptc_subscript(self, key)
+                return item.__looptc_subscript__(self, key)
         return _record(operator.getitem, self, key)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
@@ -169,3 +179,144 @@ def dimension(dim: int | str) -> int | str:
     if dim < 0:
         raise ShapeError(explain(f"the dimension {dim} is negative", 'Name an unknown one, such as "n".'))
     return operator.index(dim)
+
+
+_INSIDE_JIT = "List it in `inputs` of `lt.lower`. Inside `lt.jit`, use the function's own arguments."
+
+
+class Replay:
+    """The traced values of tensors, in the trace that is running."""
+
+    def __init__(self, inputs: Mapping[Tensor, Any]) -> None:
+        self._values = dict(inputs)
+        self._captured: dict[int, tuple[Any, Tracer]] = {}
+
+    def resolve(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return self._tensor(value)
+        if isinstance(value, Size):
+            return python_int(self._size(value))
+        if issubclass(type(value), np.ndarray):
+            if id(value) not in self._captured:
+                plain = value.view(np.ndarray) if isinstance(value, PlainArray) else value
+                self._captured[id(value)] = value, captured_array(plain)
+            return self._captured[id(value)][1]
+        return value
+
+    def _tensor(self, root: Tensor) -> Any:
+        def missing(tensor: Tensor) -> list[Tensor]:
+            return [] if tensor in self._values or tensor._recipe is None else list(tensor._recipe.operands)
+
+        for tensor in postorder([root], missing):
+            if tensor in self._values:
+                continue
+            if tensor._recipe is None:
+                raise TraceError(explain(f"{tensor!r} is used, but is not one of the inputs", _INSIDE_JIT))
+            self._values[tensor] = at_line(tensor._recipe.where, partial(tensor._recipe.run, self.resolve))
+        return self._values[root]
+
+    def _symbol(self, name: str) -> Dim:
+        symbol = current().shapes.labelled(name)
+        if symbol is None:
+            advice = "Use the name in the shape of an `lt.tensor` that is an input, or give an int."
+            raise TraceError(explain(f"no input has a dimension named {name!r}", advice))
+        return symbol
+
+    def _size(self, size: Size) -> Dim:
+        import sympy
+
+        from looptc.symbolic.sympy_functions import CommonExtent
+
+        shapes = current().shapes
+        named = sympy.sympify(named_dimension(str(size)) if size._expression is None else size._expression)
+        dim = named.xreplace({symbol: self._symbol(symbol.name) for symbol in named.free_symbols})
+        # The conditions under which the size was worked out are not part of it.
+        for power in dim.atoms(sympy.Pow):
+            if power.exp < 0:
+                shapes.presume(power.base, ">=", 1)
+        for common in dim.atoms(CommonExtent):
+            broadcast_shape(*((member,) for member in common.args))
+        return dim
+
+
+class _Rehearsal(Replay):
+    """A trace of one operation, in which its operands are inputs and any name is a dimension."""
+
+    def _tensor(self, root: Tensor) -> Any:
+        if root not in self._values:
+            if root._is_weak and root._recipe is not None:
+                return root._recipe.run(self.resolve)
+            shape = [as_dim(self.resolve(dim)) for dim in root.shape]
+            node = current().builder.node(nodes.Input(len(self._values), "operand"), (), shape, root.dtype)
+            self._values[root] = Tracer(Storage(node, contiguous=True, write_refusal=WRITE_REFUSAL))
+        return self._values[root]
+
+    def _symbol(self, name: str) -> Dim:
+        shapes = current().shapes
+        symbol = shapes.labelled(name)
+        return shapes.symbol(name, None) if symbol is None else symbol
+
+
+def _record(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    arguments = map_nested(_private_copy, (args, kwargs))
+    return record(partial(run_call, function, arguments), nested_values(arguments))
+
+
+def run_call(function: Callable[..., Any], arguments: Any, resolve: Resolve) -> Any:
+    positional, keywords = map_nested(resolve, arguments)
+    return function(*positional, **keywords)
+
+
+def _private_copy(value: Any) -> Any:
+    return value.copy() if issubclass(type(value), np.ndarray) else value
+
+
+def record(run: Callable[[Resolve], Any], operands: Iterable[Any], name: str | None = None) -> Any:
+    """What `run` gives, with a tensor for each array. `operands` is everything that it resolves."""
+    operands = list(operands)
+    if has_traced(operands):
+        raise TraceError(explain("an `lt.tensor` or its size is combined with a traced value", _INSIDE_JIT))
+    tensors = tuple(operand for operand in operands if isinstance(operand, Tensor))
+    with compiling(), running(Context(dispatch, strict_fp=False)):
+        return _describe(run(_Rehearsal({}).resolve), Recipe(run, tensors, user_location()), name)
+
+
+def _describe(result: Any, recipe: Recipe, name: str | None) -> Any:
+    if isinstance(result, SymbolicInt):
+        return _named_size(result.dim)
+    if isinstance(result, SymbolicFloat):
+        return Tensor((), FLOAT64, name, recipe, _is_weak=True)
+    if isinstance(result, Tracer):
+        return Tensor(tuple(map(_named_size, result.dims)), result.dtype, name, recipe)
+    if not isinstance(result, tuple | list):
+        return result
+    parts = [
+        _describe(part, Recipe(partial(run_part, recipe, k), recipe.operands, recipe.where), name)
+        for k, part in enumerate(result)
+    ]
+    return parts if isinstance(result, list) else tuple(parts)
+
+
+def run_part(recipe: Recipe, position: int, resolve: Resolve) -> Any:
+    return recipe.run(resolve)[position]
+
+
+def _named_size(dim: Dim) -> int | Size:
+    if isinstance(dim, int):
+        return dim
+    labels = current().shapes.labels
+    named = dim.xreplace({symbol: named_dimension(labels[symbol.name]) for symbol in dim.free_symbols})
+    return size_of(current().shapes.show(dim), named)
+
+
+def size_of(text: str, expression: Dim | None) -> Size:
+    size = Size(text)
+    size._expression = expression
+    return size
+
+
+def definition_of(value: Size | Tensor) -> tuple[Any, ...]:
+    """The arguments from which `size_of`, or `Tensor` with its type as text, makes it again."""
+    if isinstance(value, Size):
+        return str(value), value._expression
+    return value.shape, value.dtype.str, value.name, value._recipe, value._is_weak

@@ -16,8 +16,17 @@ from looptc.errors import Location
 from looptc.frontend.compute.build import build
 from looptc.frontend.compute.elements import Table
 from looptc.frontend.compute.expressions import Apply, Axis, Expression, Read, Reduction, Scalar
-from looptc.frontend.compute.replay import run_call, run_part
-from looptc.frontend.compute.tensors import Recipe, Size, Tensor, call_method
+from looptc.frontend.compute.tensors import (
+    Recipe,
+    Size,
+    Tensor,
+    call_method,
+    definition_of,
+    named_dimension,
+    run_call,
+    run_part,
+    size_of,
+)
 from looptc.frontend.tracer.traced import call
 from looptc.support.walk import postorder
 
@@ -59,10 +68,8 @@ def read(entries: Sequence[Entry]) -> Any:
 
 def _form(value: Any) -> tuple[str, Sequence[Any]]:
     match value:
-        case Size():
-            return "size", (str(value), value._expression)
-        case Tensor():
-            return "tensor", (value.shape, value.dtype.str, value.name, value._recipe, value._is_weak)
+        case Size() | Tensor():
+            return "size" if isinstance(value, Size) else "tensor", definition_of(value)
         case Recipe(run, operands, where):
             return "recipe", (run, operands, where)
         case Location(file, line):
@@ -100,9 +107,7 @@ def _made(tag: str, parts: list[Any]) -> Any:
     entry: list[Any] = [tag, *parts]
     match entry:
         case "size", text, expression:
-            size = Size(text)
-            size._expression = expression
-            return size
+            return size_of(text, expression)
         case "tensor", shape, dtype, name, recipe, is_weak:
             return Tensor(shape, np.dtype(dtype), name, recipe, is_weak)
         case "recipe", run, operands, where:
@@ -130,7 +135,7 @@ def _made(tag: str, parts: list[Any]) -> Any:
         case "tuple" | "list" | "dict", *items:
             return dict(items) if tag == "dict" else items if tag == "list" else tuple(items)
         case "dimension", name:
-            return Size(name)._dim
+            return named_dimension(name)
         case "ratio", *operands:
             return _arithmetic("Rational")(*operands)
         case "arithmetic", name, *operands:

@@ -10,7 +10,7 @@ from typing import Any
 
 from looptc.errors import ShapeError, explain
 from looptc.frontend.flow.carriers import merge
-from looptc.frontend.flow.jumps import skip_rest_after_jumps
+from looptc.frontend.flow.jumps import PendingJumps, skip_rest_after_jumps
 from looptc.frontend.flow.paths import Path, Values, end_path
 from looptc.frontend.flow.state import Rules
 from looptc.frontend.tracer.array import Tracer
@@ -59,7 +59,7 @@ class Fork:
         context = current()
         count_branch()
         self._truth = truth
-        self._jumps, self._failures = len(context.jumps), context.builder.failures
+        self._jumps, self._failures = len(context.part(PendingJumps)), context.builder.failures
         self.sides = _trace_side(truth.if_true, if_true), _trace_side(truth.if_false, if_false)
 
     def join(self, rules: Rules) -> Values:

@@ -36,12 +36,12 @@ class Target:
         loop = next((body for body in context.builder.scope.loops if body.depth > self.scope.depth), None)
         if loop is not None:
             context.builder.add(Leave(loop.counter, context.builder.literal(np.True_)))
-        context.jumps.append(Jump(self, path, loop))
+        context.part(PendingJumps).append(Jump(self, path, loop))
         raise DeadEnd
 
     def take_paths(self) -> list[Path]:
         """The paths that have jumped here, which are then forgotten."""
-        jumps = current().jumps
+        jumps = current().part(PendingJumps)
         paths = [jump.path for jump in jumps if jump.target is self]
         jumps[:] = [jump for jump in jumps if jump.target is not self]
         return paths
@@ -75,9 +75,15 @@ class Jump:
     loop: Scope | None
 
 
+class PendingJumps(list[Jump]):
+    """The jumps whose targets have not been reached yet."""
+
+
 def skip_rest_after_jumps(earlier: int) -> None:
     """Call it after a loop or a branch. `earlier` is the number of jumps from before that."""
-    arriving = [jump for jump in current().jumps[earlier:] if jump.loop is None or not jump.loop.is_open]
+    arriving = [
+        jump for jump in current().part(PendingJumps)[earlier:] if jump.loop is None or not jump.loop.is_open
+    ]
     for target in dict.fromkeys(jump.target for jump in arriving):
         target.skip_rest_after([jump.path for jump in arriving if jump.target is target])
 
@@ -85,7 +91,7 @@ def skip_rest_after_jumps(earlier: int) -> None:
 def block(body: Callable[[Target], Values], rules: Rules) -> Values:
     """Runs a body that may jump to its own end, and gives the values of whichever path arrives there."""
     context = current()
-    builder, earlier, failures = context.builder, len(context.jumps), context.builder.failures
+    builder, earlier, failures = context.builder, len(context.part(PendingJumps)), context.builder.failures
     builder.count_operation()
     with builder.nested(is_conditional=False) as scope:
         target = Target()

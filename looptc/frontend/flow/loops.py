@@ -12,7 +12,7 @@ from typing import Any
 from looptc.errors import LimitError, explain
 from looptc.frontend.flow.branches import as_condition, branch
 from looptc.frontend.flow.carriers import Carriers
-from looptc.frontend.flow.jumps import Target, block, skip_rest_after_jumps
+from looptc.frontend.flow.jumps import PendingJumps, Target, block, skip_rest_after_jumps
 from looptc.frontend.flow.paths import Leaf, Path, Values, end_path
 from looptc.frontend.flow.sharing import find_sharing
 from looptc.frontend.flow.state import Rules, State
@@ -64,11 +64,11 @@ def loop(
     start, stop = bounds or (0, FAR)
     if shapes.proves(start - stop):
         return initial
-    entry, exit_target, earlier = end_path(initial), Target(), len(context.jumps)
+    entry, exit_target, earlier = end_path(initial), Target(), len(context.part(PendingJumps))
     state = State(rules).including(entry).with_varying_scalars()
     sharing = find_sharing([entry], state.slots)
     for number in range(_MAX_ATTEMPTS):
-        del context.jumps[earlier:]
+        del context.part(PendingJumps)[earlier:]
         carriers = Carriers(state, [entry])
         counter, in_range = shapes.scoped_symbol(label, start, stop - 1)
         exits: list[Path] = []
@@ -81,10 +81,10 @@ def loop(
         exits += exit_target.take_paths()
         period = _swap_period(entry, ends, bounds) if number == 0 else 1
         if period > 1:
-            del context.jumps[earlier:]
+            del context.part(PendingJumps)[earlier:]
             return _loop_in_rounds(label, bounds, initial, body, rules, period)
         if number == 0 and _leaves_written_argument(entry, ends, scope):
-            del context.jumps[earlier:]
+            del context.part(PendingJumps)[earlier:]
             return _loop_after_first_trip(label, bounds, initial, body, rules)
         assumed = state, sharing
         for path in (*ends, *exits):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import Error, TraceError, explain
-from looptc.frontend.numpy import (  # noqa: F401 (they register themselves)  # noqa: F401 (they register themselves)
+from looptc.frontend.numpy import (  # noqa: F401 (they register themselves)
     assignment,
     complex_parts,
     creation,
@@ -33,10 +33,10 @@ from looptc.frontend.numpy.folding import run_in_numpy
 from looptc.frontend.numpy.masked_calls import call_on_selections
 from looptc.frontend.numpy.registry import IMPLEMENTATIONS, Implementation
 from looptc.frontend.tracer.array import Tracer
-from looptc.frontend.tracer.context import current, is_tracing
+from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.evaluation import Origin
-from looptc.frontend.tracer.operands import nested_values
-from looptc.frontend.tracer.traced import Traced, Unsupported, has_element
+from looptc.frontend.tracer.traced import Traced, Unsupported
+from looptc.support.walk import nested_values
 
 UFUNC_METHODS: dict[str, Callable[..., Any]] = {
     "reduce": scans.reduce,
@@ -50,13 +50,7 @@ _LEAVING_THE_GRAPH = {"item", "tolist", "tobytes"}
 
 
 def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    if isinstance(function, np.ufunc | type(np.where)) and has_element(args):
-        return function(*args, **kwargs)  # NumPy's protocols lead to the element.
-    if isinstance(function, type) and len(args) == 1 and has_element(args):
-        return args[0].astype(function)
     traced = [value for value in nested_values([*args, *kwargs.values()]) if isinstance(value, Traced)]
-    if not traced and not is_tracing():
-        return function(*args, **kwargs)  # A function that was defined in a trace has outlived it.
     for value in traced:
         value.check_alive()
     if any(isinstance(value, Selected) for value in traced):

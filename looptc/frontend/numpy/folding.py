@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from looptc.frontend.numpy.elementwise import doubt_sharing
-from looptc.frontend.python.stand_ins import real_object
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import can_capture, captured_array, map_nested
 from looptc.frontend.tracer.scalars import concrete_number
+from looptc.frontend.tracer.stand_ins import real_object
 from looptc.frontend.tracer.storage import Storage
 from looptc.graph.nodes import NDArray
 

@@ -16,9 +16,10 @@ from looptc.frontend.numpy.failures import fail_where
 from looptc.frontend.numpy.registry import IMPLEMENTATIONS
 from looptc.frontend.tracer.array import Tracer, new_array
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.operands import as_array, as_axes, map_nested, nested_values
+from looptc.frontend.tracer.operands import as_array, as_axes, map_nested
 from looptc.frontend.tracer.traced import call
 from looptc.graph.operations import REDUCTIONS
+from looptc.support.walk import nested_values
 
 _ELEMENTWISE = {"where", "clip", "round", "around", "astype", "copy", "pow", "real", "imag", "conj"}
 _ELEMENTWISE |= {"conjugate", "isclose", "nan_to_num", "sinc", "angle", "asarray"}

@@ -10,7 +10,6 @@ import numpy as np
 from looptc.errors import ShapeError, TraceError, explain, user_location
 from looptc.frontend.numpy.elementwise import doubt_sharing
 from looptc.frontend.numpy.registry import implements
-from looptc.frontend.python.stand_ins import real_object
 from looptc.frontend.tracer.array import Layout, Tracer, new_array
 from looptc.frontend.tracer.broadcasting import aligned_shape
 from looptc.frontend.tracer.context import current
@@ -25,7 +24,9 @@ from looptc.frontend.tracer.operands import (
     require_c_order,
 )
 from looptc.frontend.tracer.scalars import python_int
+from looptc.frontend.tracer.stand_ins import real_object
 from looptc.frontend.tracer.traced import Unsupported
+from looptc.graph.bit_casts import bit_cast
 from looptc.graph.builder import GraphBuilder
 from looptc.graph.dtypes import byte_order_error
 from looptc.graph.nodes import DType, NDArray, Node
@@ -240,13 +241,13 @@ class BitCast:
     dtype: DType
 
     def read(self, builder: GraphBuilder, base: Node) -> Node:
-        return builder.bit_cast(base, self.dtype)
+        return bit_cast(builder, base, self.dtype)
 
     def write(self, builder: GraphBuilder, base: Node, value: Node) -> Node:
         if "b" in (self.dtype.kind, base.dtype.kind):
             cause = "a write through a view between bool and another type cannot be compiled"
             raise TraceError(explain(cause, "A compiled bool is only 0 or 1. Convert with `.astype`."))
-        return builder.conform(builder.bit_cast(value, base.dtype), base.shape)
+        return builder.conform(bit_cast(builder, value, base.dtype), base.shape)
 
     def replay(self, array: NDArray, size_of: SizeOf) -> NDArray:
         return array.view(self.dtype)
@@ -257,8 +258,8 @@ def _bit_casts(array: Tracer) -> list[BitCast]:
     return [step for step in steps if isinstance(step, BitCast)]
 
 
-def view_as(array: Tracer, dtype: Any) -> Tracer:
-    """`array.view(dtype)`."""
+@implements(np.ndarray.view, folds=False)
+def view_as(array: Tracer, dtype: Any = None) -> Tracer:
     own, context = array.dtype, current()
     if dtype is None or dtype is np.ndarray:
         dtype = own

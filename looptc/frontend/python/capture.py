@@ -23,7 +23,11 @@ import numpy as np
 
 from looptc.errors import Location, TraceError, explain
 from looptc.frontend.python.source import nested_code
-from looptc.frontend.python.stand_ins import (
+from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.context import is_tracing
+from looptc.frontend.tracer.evaluation import Origin
+from looptc.frontend.tracer.operands import can_capture, captured_array, map_nested
+from looptc.frontend.tracer.stand_ins import (
     NumpyFunction,
     NumpyIndexer,
     RandomSource,
@@ -31,10 +35,6 @@ from looptc.frontend.python.stand_ins import (
     real_object,
     scalar_type,
 )
-from looptc.frontend.tracer.array import Tracer
-from looptc.frontend.tracer.context import is_tracing
-from looptc.frontend.tracer.evaluation import Origin
-from looptc.frontend.tracer.operands import can_capture, captured_array, map_nested
 from looptc.graph.dtypes import is_supported
 
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})

@@ -6,8 +6,7 @@ import __future__
 import inspect
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
-from types import CellType, CodeType, FunctionType, MethodType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from looptc.errors import Location, TraceError, explain
@@ -19,27 +18,14 @@ from looptc.frontend.tracer.context import current
 _SUSPENDING = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
-def as_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` is the capture's copy of a function under `lt.kernel`."""
-    body = rewritten(function, is_required=True)
-
-    def run(*args: Any, **kwargs: Any) -> Any:
-        context = current()
-        before, context.in_kernel = context.in_kernel, True
-        try:
-            return body(*args, **kwargs)
-        finally:
-            context.in_kernel = before
-
-    return run
-
-
-def rewritten(function: Callable[..., Any], is_required: bool = False) -> Callable[..., Any]:
-    """A helper that has no source runs as it is, as under `lt.jit`."""
+def rewritten(
+    function: Callable[..., Any], support: ModuleType, is_required: bool = False
+) -> Callable[..., Any]:
+    """A helper that has no source runs as it is, as under `lt.jit`. Rewritten code calls `support`."""
     if type(function) is MethodType:
-        return MethodType(rewritten(function.__func__, is_required), function.__self__)
+        return MethodType(rewritten(function.__func__, support, is_required), function.__self__)
     if type(function) is partial:
-        return partial(rewritten(function.func, is_required), *function.args, **function.keywords)
+        return partial(rewritten(function.func, support, is_required), *function.args, **function.keywords)
     if type(function) is not FunctionType or (namespace := real_globals(function)) is None:
         if is_required:
             cause = f"`lt.kernel` takes a function that is written in Python, but got {function!r}"
@@ -60,8 +46,7 @@ def rewritten(function: Callable[..., Any], is_required: bool = False) -> Callab
     if code is None or code is original:
         return function
     cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
-    # `support` imports this module, to rewrite helpers.
-    cells[SUPPORT] = CellType(import_module("looptc.frontend.python.support"))
+    cells[SUPPORT] = CellType(support)
     closure = tuple(cells[name] for name in code.co_freevars)
     copy = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
     copy.__kwdefaults__ = function.__kwdefaults__

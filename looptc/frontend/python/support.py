@@ -1,7 +1,8 @@
-"""Everything that rewritten code calls."""
+"""Everything that rewritten code calls, and the entry to a kernel."""
 
 from __future__ import annotations
 
+import sys
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -26,14 +27,15 @@ from looptc.frontend.python.expressions import (
 from looptc.frontend.python.frames import PATH_RULES, UNBOUND, Flow, Frame, bound
 from looptc.frontend.python.functions import rewritten
 from looptc.frontend.python.sequences import COUNTING
-from looptc.frontend.python.stand_ins import real_object
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.operands import as_array, has_traced, is_weak, nested_values
+from looptc.frontend.tracer.operands import as_array, has_traced, is_weak
 from looptc.frontend.tracer.positions import data_integer
 from looptc.frontend.tracer.scalars import is_run_time, python_number
+from looptc.frontend.tracer.stand_ins import real_object
 from looptc.frontend.tracer.traced import Traced
 from looptc.graph.nodes import UNNAMED
+from looptc.support.walk import nested_values
 
 __all__ = [
     "UNBOUND",
@@ -64,7 +66,7 @@ def callee(function: Any) -> Any:
     if type(function) in (BuiltinFunctionType, type) and function in REPLACEMENTS:
         return partial(_replaced, function)
     if type(function) is not BuiltinFunctionType:
-        return rewritten(function)
+        return rewritten(function, sys.modules[__name__])
     if function is print or function is next:
         _refuse_effect(f"`{function.__name__}`")
     if isinstance(function.__self__, _CONTAINERS) and function.__name__ not in _READING_METHODS:
@@ -142,3 +144,18 @@ def assert_that(test: Any, message: Lazy = lambda: explain("an assertion failed"
 
     if __debug__:
         branch(test, dict, fail, PATH_RULES)
+
+
+def as_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` is the capture's copy of a function under `lt.kernel`."""
+    body = rewritten(function, sys.modules[__name__], is_required=True)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        context = current()
+        before, context.in_kernel = context.in_kernel, True
+        try:
+            return body(*args, **kwargs)
+        finally:
+            context.in_kernel = before
+
+    return run

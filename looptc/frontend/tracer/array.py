@@ -178,15 +178,10 @@ class Tracer(Traced):
             raise TraceError(explain(f"the array attribute `{name}` cannot be compiled", advice))
         return partial(call, method, self)
 
-    def view(self, dtype: Any = None) -> Any:
-        from looptc.frontend.numpy import reshaping  # It imports this module.
-
-        return reshaping.view_as(self, dtype)
-
     def __getitem__(self, key: Any) -> Any:
         for item in key if isinstance(key, tuple) else (key,):
-            if hasattr(type(item), "_looptc_subscript"):
-                return item._looptc_subscript(self, key)
+            if hasattr(type(item), "__looptc_subscript__"):
+                return item.__looptc_subscript__(self, key)
         return call(operator.getitem, self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import CodeType
-from typing import TYPE_CHECKING
+from typing import Any, TypeAlias, TypeVar
 
 from looptc.errors import Location, TraceError, explain
 from looptc.frontend.tracer.evaluation import Evaluator
@@ -16,14 +16,15 @@ from looptc.graph.steps import Verify
 from looptc.symbolic.dims import Dim
 from looptc.symbolic.scoped import ScopedShapes
 
-if TYPE_CHECKING:
-    from looptc.frontend.flow.jumps import Jump
-    from looptc.frontend.python.capture import Capture
+T = TypeVar("T")
+Dispatch: TypeAlias = Callable[[Callable[..., Any], Sequence[Any], Mapping[str, Any]], Any]
 
 
 class Context:
-    def __init__(self, capture: Capture, strict_fp: bool) -> None:
-        self.capture = capture
+    """`dispatch` traces a call of NumPy's. It is passed in, since it is written with the traced values."""
+
+    def __init__(self, dispatch: Dispatch, strict_fp: bool) -> None:
+        self.dispatch = dispatch
         self.strict_fp = strict_fp
         self.shapes = ScopedShapes()
         self.builder = Recorder(self.shapes)
@@ -44,10 +45,16 @@ class Context:
         self.byte_views: list[Location | None] = []
         self.has_swapped_constant = False
         self.recursive_branches = 0
-        # The jumps whose targets have not been reached yet.
-        self.jumps: list[Jump] = []
         # The variables that take values around loops and out of branches, and where each was made.
         self.carriers: dict[Variable, Scope] = {}
+        self._parts: dict[type, Any] = {}
+
+    def part(self, kind: type[T]) -> T:
+        """This trace's one object of a class from a layer above."""
+        if kind not in self._parts:
+            self._parts[kind] = kind()
+        part: T = self._parts[kind]
+        return part
 
     @property
     def is_stepwise(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
@@ -26,25 +26,10 @@ from looptc.frontend.tracer.traced import Traced, Unsupported, call
 from looptc.graph import nodes
 from looptc.graph.dtypes import BOOL, FLOAT64, INT64, is_supported, supported
 from looptc.graph.nodes import DType, NDArray, Node
+from looptc.support.walk import nested_values
 from looptc.symbolic.dims import Dim, Shape, to_index
 
 _LARGEST_FLOAT16 = float(np.finfo(np.float16).max)
-
-
-def nested_values(value: Any) -> Iterator[Any]:
-    """What lies inside the tuples, lists, dicts and slices of a call's arguments."""
-    pending = [value]
-    while pending:
-        value = pending.pop()
-        kind = type(value)
-        if issubclass(kind, (tuple, list)):
-            pending.extend(value)
-        elif kind is dict:
-            pending.extend(value.values())
-        elif kind is slice:
-            pending += value.start, value.stop, value.step
-        else:
-            yield value
 
 
 def map_nested(function: Callable[[Any], Any], value: Any) -> Any:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from looptc.errors import TraceError, explain
-from looptc.frontend.tracer.context import current, leak_error
+from looptc.frontend.tracer.context import current, is_tracing, leak_error
+from looptc.support.walk import nested_values
 
 
 class Unsupported(TraceError):
@@ -18,16 +18,13 @@ class Unsupported(TraceError):
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Traces a call of a NumPy function."""
-    return _dispatch()(function, args, kwargs)
-
-
-@cache
-def _dispatch() -> Callable[..., Any]:
-    from looptc.frontend.numpy.dispatch import (
-        dispatch,  # It imports every implementation, and they import this.
-    )
-
-    return dispatch
+    if isinstance(function, np.ufunc | type(np.where)) and has_element(args):
+        return function(*args, **kwargs)  # NumPy's protocols lead to the element.
+    if isinstance(function, type) and len(args) == 1 and has_element(args):
+        return args[0].astype(function)
+    if is_tracing() or any(isinstance(value, Traced) for value in nested_values([args, kwargs])):
+        return current().dispatch(function, args, kwargs)
+    return function(*args, **kwargs)  # A function that was defined in a trace has outlived it.
 
 
 def has_element(operands: Iterable[Any]) -> bool:

@@ -10,7 +10,8 @@ import numpy as np
 
 from looptc.fusion.elements import extents_of
 from looptc.graph import nodes
-from looptc.graph.nodes import Graph, Node, Variable
+from looptc.graph.nodes import Node, Variable
+from looptc.graph.program import Graph
 from looptc.ir.loops import Names
 from looptc.ir.lowering.enclosure import Enclosure
 from looptc.ir.lowering.segments import Place, per_iteration

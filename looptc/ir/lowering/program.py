@@ -11,8 +11,9 @@ import numpy as np
 
 from looptc.fusion.fuse import Fused
 from looptc.graph import steps
-from looptc.graph.nodes import Graph, Node
+from looptc.graph.nodes import Node
 from looptc.graph.placement import stored_nodes
+from looptc.graph.program import Graph
 from looptc.graph.symbol_uses import SymbolUses
 from looptc.ir.loops import Loop, LoopProgram, Names, Nest
 from looptc.ir.lowering.assignments import Assigner

@@ -15,7 +15,7 @@ import numpy as np
 
 from looptc.ir.loops import Block, Loop, LoopProgram, Nest, blocks_in, map_blocks, paths
 from looptc.ir.statements import Buffer, Element, Exit, Expression, Store, buffers_of, rewrite
-from looptc.support.fingerprint import Fingerprint
+from looptc.symbolic.fingerprint import Fingerprint
 from looptc.symbolic.index import ZERO, Index, total
 
 # No primitive reaches from one routine into another, so a few repeats are not worth the cuts.

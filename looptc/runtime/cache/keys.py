@@ -13,8 +13,8 @@ from looptc.graph.nodes import Constant
 from looptc.graph.steps import Fail
 from looptc.runtime.cache.version import versioned_key
 from looptc.runtime.signature import StaticArgument, Trace
-from looptc.support.fingerprint import Fingerprint
 from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.fingerprint import Fingerprint
 
 
 class ProgramKey:

@@ -110,3 +110,7 @@ def _why_not_shared(view: DeviceView, card: Card, stream: int, is_legacy: bool) 
     if suits_jax or stream in (_NO_STREAM, DEFAULT_STREAM) or is_current(card, stream):
         return None
     return f"JAX needs C order, at a multiple of {_JAX_ALIGNMENT} bytes"
+
+
+def view_of(array: DeviceArray) -> DeviceView:
+    return array._view

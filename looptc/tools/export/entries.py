@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 from looptc.codegen.indices import emit_index
 from looptc.codegen.kernel import FAULT_WORDS, KERNEL_NAME, SCRATCH_ALIGNMENT
-from looptc.codegen.llvm.builder import Module
+from looptc.codegen.llvm.builder import Module, Value
 from looptc.codegen.llvm.types import BOOL, F64, I32, I64, POINTER, VOID, Type, memory_type
-from looptc.codegen.llvm.values import Value
 from looptc.graph.nodes import DType
 from looptc.runtime.dispatch import INT_ARGUMENT_RANGE, Verdict
 from looptc.runtime.measure import BROKEN_WHEN, MEASURE_NAME, define_measure

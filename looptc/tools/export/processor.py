@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from looptc.codegen.llvm.builder import Function, Module
+from looptc.codegen.llvm.builder import Function, Module, Value
 from looptc.codegen.llvm.types import BOOL, I32, I64, VOID, Type
-from looptc.codegen.llvm.values import Value
 from looptc.targets.cpu import Cpu
 
 FITS_NAME = "looptc.processor_fits"

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from looptc.codegen.kernel import CheckSite
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import I8, I32, I64
-from looptc.codegen.llvm.values import Value
 from looptc.runtime.records import word
 from looptc.tools.export.abi import MESSAGE_BYTES, Status
 

@@ -10,9 +10,8 @@ import hashlib
 import os
 import sys
 
-from looptc.codegen.llvm.builder import Function, Module
+from looptc.codegen.llvm.builder import Function, Module, Value
 from looptc.codegen.llvm.types import I8, I32, I64, POINTER, VOID
-from looptc.codegen.llvm.values import Value
 from looptc.runtime import affinity
 from looptc.runtime.records import WORD_BYTES, Record
 from looptc.runtime.threads import POOL_DEFINITIONS, POOL_NAME, WORKER_FIELDS, Pool, Share

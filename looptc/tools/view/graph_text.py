@@ -8,7 +8,8 @@ from dataclasses import fields
 import numpy as np
 
 from looptc.graph import nodes, steps
-from looptc.graph.nodes import Graph, Node
+from looptc.graph.nodes import Node
+from looptc.graph.program import Graph
 from looptc.support.walk import postorder
 from looptc.symbolic.constraints import Shapes
 from looptc.tools.view.text import Line, indented

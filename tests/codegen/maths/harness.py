@@ -9,7 +9,7 @@ from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.codegen.llvm.types import I64, POINTER, VOID, memory_type, register_type
 from looptc.codegen.maths.arithmetic import Types
-from looptc.graph.operations import apply
+from looptc.codegen.maths.bodies import apply
 from looptc.targets.cpu import host_cpu
 
 

@@ -1,0 +1,32 @@
+"""A whole traced function: its nodes, and the control flow around them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from looptc.graph.nodes import Node, ancestors
+from looptc.graph.steps import Step
+from looptc.symbolic.constraints import Shapes
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A traced function. Its `steps` run first; then each output is written to a fresh C-contiguous array."""
+
+    name: str
+    inputs: tuple[Node, ...]
+    outputs: tuple[Node, ...]
+    checks: tuple[Node, ...]
+    shapes: Shapes
+    strict_fp: bool = False
+    steps: tuple[Step, ...] = ()
+
+    def with_roots(self, new: Mapping[Node, Node]) -> Graph:
+        """The graph with each output and check exchanged for its entry in `new`."""
+        outputs, checks = (tuple(new[node] for node in roots) for roots in (self.outputs, self.checks))
+        return replace(self, outputs=outputs, checks=checks)
+
+    def nodes(self) -> list[Node]:
+        """Every node that an output or a check needs, inputs before their users."""
+        return ancestors((*self.checks, *self.outputs))

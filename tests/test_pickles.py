@@ -115,10 +115,15 @@ STORED_RECORD = {
     "arch": None,
     "reason": "",
 }
+STORED_FUNCTION = (
+    b"clooptc.pickles\nload\n((dVformat\nI1\nsVkind\nVfunction\nsVfunction\ncnumpy\nmultiply\nsVsources\n(ls"
+    b"Vis_kernel\nI00\nsVstrict_fp\nI00\nsVdynamic\nNsVtarget\nNsVis_named\nI00\nstR."
+)
 
 
 def test_stored_pickles_open():
-    assert_array_equal(pickles.load(STORED_RECORD)(X[:2], X[0]), X[:2] * X[0])
+    for function in (pickles.load(STORED_RECORD), pickle.loads(STORED_FUNCTION)):
+        assert_array_equal(function(X[:2], X[0]), X[:2] * X[0])
     with pytest.warns(RuntimeWarning, match="no longer applies"):
         compiled = pickles.load({**STORED_RECORD, "script": "def apply(s):\n    s.split('gone', 2)\n"})
     assert_array_equal(compiled(X, X[0]), X * X[0])

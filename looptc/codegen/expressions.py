@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import and_
-from typing import Protocol
+from typing import Protocol, assert_never
 
 import numpy as np
 
@@ -45,6 +45,8 @@ def evaluate(expressions: Sequence[Expression], place: Place) -> list[Value]:
                 values[part] = place.load(part, operands)
             case Apply(name, sources, dtype):
                 values[part] = apply(name, Types(sources[0].dtype, dtype), operands)
+            case unknown:
+                assert_never(unknown)
     return [values[expression] for expression in expressions]
 
 

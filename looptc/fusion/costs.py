@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import assert_never
 
 from looptc.fusion.dominators import post_dominators
 from looptc.fusion.kinds import kind_of
@@ -61,7 +62,28 @@ class Costs:
                 return self.policy.gather_cost
             case nodes.Concatenate() | nodes.Update():
                 return len(node.inputs) - 1
-        return 0
+            case (
+                nodes.Input()
+                | nodes.Constant()
+                | nodes.Literal()
+                | nodes.SizeValue()
+                | nodes.Iota()
+                | nodes.Read()
+                | nodes.Release()
+            ):
+                return 0
+            case (
+                nodes.Broadcast()
+                | nodes.Transpose()
+                | nodes.Reshape()
+                | nodes.Slice()
+                | nodes.Reindex()
+                | nodes.Named()
+                | nodes.CheckSubscripts()
+            ):
+                return 0
+            case unknown:
+                assert_never(unknown)
 
     def _elements_per_input(self, node: Node) -> int:
         reduces = isinstance(node.operation, nodes.Reduce)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
@@ -117,7 +117,18 @@ def operands(element: Element, shapes: Shapes, ranges: Ranges) -> list[Element]:
             extents = extents_of(sources[0].shape, shapes)
             positions = itertools.product(*(range(extents[axis].offset) for axis in axes))
             return [reduced_element(element, [Index.of(at) for at in position]) for position in positions]
-    return []
+        case (
+            nodes.Input()
+            | nodes.Constant()
+            | nodes.Literal()
+            | nodes.SizeValue()
+            | nodes.Iota()
+            | nodes.Read()
+            | nodes.Release()
+        ):
+            return []
+        case unknown:
+            assert_never(unknown)
 
 
 def _within(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum, auto
+from typing import assert_never
 
 from looptc.fusion.elements import is_unrolled
 from looptc.graph import nodes
@@ -44,4 +45,16 @@ def kind_of(node: Node, shapes: Shapes) -> Kind:
             return Kind.GATHER if is_unrolled(node, shapes) else Kind.REDUCTION
         case nodes.Input() | nodes.Constant() | nodes.Named() | nodes.CheckSubscripts():
             return Kind.OPAQUE
-    return Kind.INJECTIVE
+        case (
+            nodes.Transpose()
+            | nodes.Reshape()
+            | nodes.Slice()
+            | nodes.Reindex()
+            | nodes.Update()
+            | nodes.Concatenate()
+            | nodes.Read()
+            | nodes.Release()
+        ):
+            return Kind.INJECTIVE
+        case unknown:
+            assert_never(unknown)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, assert_never
 
 from looptc.fusion.elements import matching_runs
 from looptc.symbolic.index import Index, product
@@ -115,7 +115,10 @@ def _invert_step(step: Step) -> Step:
             return Concat(axis, start, stride, part, whole)
         case Concat(axis, start, stride, part, whole):
             return Slice(axis, start, stride, part, whole)
-    return step
+        case Unsupported():
+            return step
+        case unknown:
+            assert_never(unknown)
 
 
 def spoiled(route: Route) -> Unsupported | None:
@@ -153,6 +156,8 @@ def carry(route: Route, source: Extents, take_back: bool = False) -> Arrival:
                 axes[axis] = _shifted(axes[axis][0], -start, stride), whole
             case Unsupported():
                 raise AssertionError("a spoiled route leads nowhere")
+            case unknown:
+                assert_never(unknown)
     return Arrival([origin for origin, _ in axes], tuple(extent for _, extent in axes), parked)
 
 

@@ -11,6 +11,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import count
+from typing import assert_never
 
 from looptc.graph import nodes, steps
 from looptc.graph.nodes import Node, Variable, ancestors
@@ -87,6 +88,10 @@ class _Placement:
                     for taken, side in ((True, step.body), (False, step.otherwise)):
                         if side and _always_leaves(side[-1]):
                             sides = (*sides, (step, not taken))
+                case steps.Fail():
+                    pass
+                case unknown:
+                    assert_never(unknown)
 
     def run(self) -> set[Node]:
         order = ancestors(list(self.uses))

@@ -71,7 +71,21 @@ def _dims(node: Node) -> tuple[Dim, ...]:
             return (*node.shape, *dims)
         case nodes.Read(variable):
             return (*node.shape, *(variable.shape or ()))
-    return node.shape
+        case (
+            nodes.Input()
+            | nodes.Constant()
+            | nodes.Literal()
+            | nodes.Iota()
+            | nodes.Release()
+            | nodes.Elementwise()
+            | nodes.Named()
+            | nodes.Reduce()
+        ):
+            return node.shape
+        case nodes.Broadcast() | nodes.Transpose() | nodes.Reshape() | nodes.Concatenate() | nodes.Gather():
+            return node.shape
+        case unknown:
+            assert_never(unknown)
 
 
 def _symbols(dims: Iterable[Dim]) -> frozenset[str]:

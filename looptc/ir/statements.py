@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, assert_never
 
 import numpy as np
 
@@ -196,7 +196,10 @@ def children(expression: Expression) -> list[Expression]:
             return list(operands)
         case Element(_, subscripts):
             return [at for at in subscripts if not isinstance(at, Index)]
-    return []
+        case Number() | IndexValue() | Holds():
+            return []
+        case unknown:
+            assert_never(unknown)
 
 
 def subexpressions(expression: Expression) -> list[Expression]:
@@ -228,8 +231,10 @@ def rewrite(statement: Statement, rule: Callable[[Expression], Expression]) -> S
             case Element(buffer, subscripts, guard) if part.is_gather:
                 moved = tuple(at if isinstance(at, Index) else new[at] for at in subscripts)
                 new[part] = rule(Element(buffer, moved, guard))
-            case _:
+            case Number() | IndexValue() | Holds() | Element():
                 new[part] = rule(part)
+            case unknown:
+                assert_never(unknown)
     if isinstance(statement, Resize):
         return Resize(new[statement.value], statement.buffer, tuple(map(rule, statement.shape)))
     if isinstance(statement, Check):
@@ -260,7 +265,10 @@ def map_indices(statement: Statement, change: Callable[[Index], Index]) -> State
             case Element(buffer, subscripts, guard):
                 moved = tuple(change(at) if isinstance(at, Index) else at for at in subscripts)
                 return Element(buffer, moved, tuple(map(change, guard)))
-        return part
+            case Number() | Apply():
+                return part
+            case unknown:
+                assert_never(unknown)
 
     return rewrite(statement, rule)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 from looptc.ir.loops import Block, Loop
 from looptc.ir.statements import Buffer, Define, Statement, buffers_of, substitute
@@ -88,6 +88,10 @@ def substituted(body: Body, values: Mapping[str, Index]) -> Body:
                 node = replace(node, condition=cases)
             case For(_, start, stop):
                 node = replace(node, start=start.substitute(values), stop=stop.substitute(values))
+            case Allocate() | Leavable():
+                pass
+            case unknown:
+                assert_never(unknown)
         return map_bodies(node, lambda inner: substituted(inner, values))
 
     return tuple(map(moved, body)) if values else body

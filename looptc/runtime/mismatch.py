@@ -6,7 +6,7 @@ import reprlib
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
@@ -116,6 +116,8 @@ def _compare_kind(argument: Argument, leaf: Any) -> Mismatch | None:
             value = strong(held)
             fits = type(leaf) is type(value) and bool(leaf is value or leaf == value)
             wanted = _describe(value)
+        case unknown:
+            assert_never(unknown)
     return None if fits else Mismatch(TraceError, f"`{argument.name}` is {_describe(leaf)}, not {wanted}")
 
 

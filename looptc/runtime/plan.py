@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cache, partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, assert_never
 
 import numpy as np
 
@@ -224,6 +224,8 @@ class _Tables:
                 guard.kind, types, guard.static_value = Kind.IDENTICAL, [kind], reference
             case StaticArgument(value=value):
                 guard.kind, types, guard.static_value = Kind.STATIC, [type(value)], value
+            case unknown:
+                assert_never(unknown)
         guard.type, guard.twin_type = types[0], types[-1]
         guard.rules = self._table(ctypes.c_int64, [self._rule(number) for number in expected])
         return guard

@@ -6,7 +6,7 @@ import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, assert_never
 
 import numpy as np
 import optree
@@ -101,6 +101,8 @@ def _make(
             return size_of(dim)
         case Fixed(value):
             return value
+        case unknown:
+            assert_never(unknown)
 
 
 def take_block(address: int, shape: list[int], dtype: DType) -> NDArray:

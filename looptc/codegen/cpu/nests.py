@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
+from typing import assert_never
 
 from looptc.codegen.arena import lay_out
 from looptc.codegen.cpu.branches import LARGEST_SPARE_BUFFER
@@ -85,6 +86,8 @@ class NestEmitter:
                     self._let(node, context)
                 case For():
                     self._loop(node, context)
+                case unknown:
+                    assert_never(unknown)
             accessor = Accessor(context)
 
     def _allocate(self, node: Allocate, context: Context) -> None:

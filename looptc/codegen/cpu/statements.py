@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import assert_never
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from looptc.codegen.llvm.types import I32, I64, POINTER, VOID
 from looptc.ir.statements import (
     Apply,
     Check,
+    Define,
     Element,
     Exit,
     Expression,
@@ -196,3 +198,9 @@ def emit_effect(run: Run, context: Context, faults: Faults) -> None:
                 with function.if_(~has_failed(context.fault)):
                     copy.memory[result].pointer.store(header.load(POINTER))
                     header.store(function.constant(POINTER, 0))
+            case Define():
+                pass  # The "let" or the "if" around it has evaluated it.
+            case Store() | HandOver():
+                raise AssertionError(f"{run.statement} is not emitted as an effect")
+            case unknown:
+                assert_never(unknown)

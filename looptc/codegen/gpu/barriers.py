@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 from looptc.codegen.gpu.bound_loops import is_block_loop, is_thread_loop
 from looptc.codegen.gpu.threads import Axes, axes_in
@@ -80,6 +80,8 @@ class Barriers:
                     pending |= self.place(inner, group, pending) | self._touches(node, by_leader=False)
                 case Run():
                     pending = self._reach(node, group, pending, by_leader=False)
+                case unknown:
+                    assert_never(unknown)
         return pending
 
     def _reach(self, node: Syntax, group: Axes, pending: _Touches, by_leader: bool) -> _Touches:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import TypeVar, assert_never
 
 from looptc.codegen.faults import Faults, has_failed
 from looptc.codegen.gpu.barriers import is_for_leader
@@ -102,6 +102,8 @@ class BodyEmitter:
                 ends = _grouped(context.copies, lambda c: (at(start, c.positions), at(stop, c.positions)))
                 for (first, last), copies in ends.items():
                     self._loop(node, first, last, replace(context, copies=copies))
+            case unknown:
+                assert_never(unknown)
 
     def _branch(
         self, condition: Condition, copies: Iterable[Copy], body: Body, otherwise: Body, context: Context

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import assert_never
 
 from looptc.codegen.expressions import evaluate, update_factors, updated
 from looptc.codegen.faults import Faults
@@ -12,7 +13,20 @@ from looptc.codegen.gpu.memory import Accessor
 from looptc.codegen.gpu.positions import at
 from looptc.codegen.kernel import CheckSite
 from looptc.codegen.llvm.builder import Function, Value
-from looptc.ir.statements import Check, Element, Exit, Expression, Raise, Store, elements, loads
+from looptc.ir.statements import (
+    Check,
+    Define,
+    Element,
+    Exit,
+    Expression,
+    HandOver,
+    Prefetch,
+    Raise,
+    Resize,
+    Store,
+    elements,
+    loads,
+)
 from looptc.ir.syntax import Run
 from looptc.symbolic.index import Index
 
@@ -68,3 +82,7 @@ def emit_effect(run: Run, accessor: Accessor, faults: Faults, status: Value | No
                     faults.record(CheckSite(0, run.block.where, (error, message)), status)
             case Exit(value, loop):
                 context.exits[loop].when(value_of(value, accessor, copy))
+            case Store() | Define() | Resize() | HandOver() | Prefetch():
+                pass  # A store and a definition are emitted elsewhere, and the host does the rest.
+            case unknown:
+                assert_never(unknown)

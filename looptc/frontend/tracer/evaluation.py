@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import Flag, auto
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
@@ -125,7 +125,10 @@ class Evaluator:
                 reduction = REDUCTIONS[name]
                 combine = getattr(np, reduction.combine)
                 return combine.reduce(operands[0], axes, node.dtype, initial=reduction.identity(node.dtype))
-        raise AssertionError(f"{node.operation} has no value")
+            case nodes.Read() | nodes.Release() | nodes.CheckSubscripts():
+                raise AssertionError(f"{node.operation} has no value")
+            case unknown:
+                assert_never(unknown)
 
     def _reindexed(
         self, source: NDArray, axes: Sequence[str], subscripts: Shape, shape: tuple[int, ...]

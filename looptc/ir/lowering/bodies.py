@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import reduce
+from typing import assert_never
 
 import numpy as np
 
@@ -97,4 +98,17 @@ class _Body:
                     chosen = self.values[operand]
                     value = Apply("where", (Holds(own), chosen, value), dtype) if own else chosen
                 return value
-        return self.values[operands[0]] if operands else Number(dtype.type(0))
+            case (
+                nodes.Broadcast()
+                | nodes.Transpose()
+                | nodes.Reshape()
+                | nodes.Slice()
+                | nodes.Reindex()
+                | nodes.Named()
+                | nodes.CheckSubscripts()
+            ):
+                return self.values[operands[0]] if operands else Number(dtype.type(0))
+            case nodes.Input() | nodes.Constant() | nodes.Read() | nodes.Release():
+                raise AssertionError(f"{element.node.operation} is loaded, and never computed")
+            case unknown:
+                assert_never(unknown)

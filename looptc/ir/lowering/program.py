@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from typing import assert_never
 
 import islpy as isl
 import numpy as np
@@ -125,7 +126,10 @@ class _Procedure:
                 return self._for_range(step, where)
             case steps.Branch():
                 return self._branch(step, where)
-        raise AssertionError(f"unexpected step {step}")
+            case steps.Let():
+                raise AssertionError("a `Let` encloses what follows it, and so is lowered with that")
+            case unknown:
+                assert_never(unknown)
 
     def _for_range(self, step: steps.ForRange, where: Enclosure) -> list[Nest]:
         ends = where.index(step.start), where.index(step.stop)

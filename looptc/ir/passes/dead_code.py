@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import assert_never
 
 from looptc.ir.analysis.dependences import conflicts, in_order, shared_depth
 from looptc.ir.analysis.liveness import is_self_contained
 from looptc.ir.loops import Block, Loop, LoopProgram, Tree, blocks_in, map_blocks
-from looptc.ir.statements import Buffer, Define, Exit, HandOver, Number, Resize, Store
+from looptc.ir.statements import Buffer, Check, Define, Exit, HandOver, Number, Prefetch, Raise, Resize, Store
 from looptc.support.walk import postorder
 from looptc.symbolic import budgets
 
@@ -78,8 +79,10 @@ def remove_dead_blocks(program: LoopProgram) -> LoopProgram:
                 providers[block.axes[-1]].append(block)
             case Exit(_, loop):
                 providers[loop].append(block)
-            case _:
+            case Store() | Check() | Raise() | HandOver() | Prefetch():
                 roots.append(block)
+            case unknown:
+                assert_never(unknown)
 
     def needs(block: Block) -> list[Block]:
         read: list[Buffer | str] = [access.element.buffer for access in block.accesses if not access.writes]

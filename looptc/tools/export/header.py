@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import assert_never
 
 from looptc.graph.nodes import DType
 from looptc.symbolic.dims import Shape
@@ -131,6 +132,8 @@ def _declaration(parameter: Parameter, signature: Signature) -> tuple[str, str]:
             return kind, f"gets an array of {remark}, which the caller must free()"
         case Sizes(dims):
             return "int64_t *", f"gets {{{', '.join(map(signature.show, dims))}}}"
+        case unknown:
+            assert_never(unknown)
 
 
 def _comment(*lines: str) -> str:

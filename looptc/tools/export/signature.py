@@ -6,7 +6,7 @@ import re
 import reprlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 from looptc.errors import Error, explain
 from looptc.graph.nodes import DType
@@ -127,6 +127,10 @@ class Signature:
                     yield self._parameter("in", name, Scalar(position, FLOAT_TYPE))
                 case FloatArgument(name, value) | StaticArgument(name, value):
                     self.notes.append(f"{name} is fixed at {reprlib.repr(value)}.")
+                case results.Fixed():
+                    pass
+                case unknown:
+                    assert_never(unknown)
 
     def _results(self) -> Iterator[Parameter]:
         labels: dict[int, str] = {}
@@ -150,6 +154,10 @@ class Signature:
                     self.notes.append(f"{label} is {name}.")
                 case results.Fixed(value) if value is not None:
                     self.notes.append(f"{label} is always {reprlib.repr(value)}.")
+                case results.Fixed():
+                    pass
+                case unknown:
+                    assert_never(unknown)
 
     def _leaves(self) -> Iterator[tuple[str, int, results.ResultSource]]:
         """Each leaf of the result: its name, a number that a repeated array shares, and its recipe."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
+from typing import assert_never
 
 import numpy as np
 
@@ -118,6 +119,10 @@ class GraphListing:
                         )
                     yield from self._suite(f"if {test}:", step.body)
                     yield from self._suite("else:", otherwise) if otherwise else ()
+                case steps.Verify():
+                    pass
+                case unknown:
+                    assert_never(unknown)
 
     def _suite(self, head: str, body: steps.Steps) -> list[Line]:
         return [Line(head), *indented(list(self._steps(body)) or [Line("pass")])]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 from looptc.errors import explain
 from looptc.frontend.origin import Decorated
@@ -190,6 +190,8 @@ def _signature(trace: Trace) -> str:
                 return f"{name}: float"
             case FloatArgument(name, value) | StaticArgument(name, value):
                 return f"{name}={value!r}"
+            case unknown:
+                assert_never(unknown)
 
     return f"({', '.join(map(describe, trace.arguments))})"
 

@@ -6,6 +6,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import assert_never
 
 from looptc.errors import Location
 from looptc.graph.operations import PRIMITIVES
@@ -130,6 +131,8 @@ class Printer:
                         Line(code, block=block, where=block.where)
                         for code in self._statement(statement, block.axes)
                     )
+                case unknown:
+                    assert_never(unknown)
 
     def _condition(self, condition: Condition) -> str:
         return " or ".join(" and ".join(self._comparisons(case)) for case in condition)
@@ -177,6 +180,8 @@ class Printer:
                 yield f"prefetch({buffer.name}, bytes_in={value})"
             case HandOver(_, buffer):
                 yield f"{value} = {buffer.name}"
+            case unknown:
+                assert_never(unknown)
 
     def _expression(self, part: Expression, texts: dict[Expression, tuple[str, int]]) -> tuple[str, int]:
         """The text, and how tightly it binds."""

@@ -158,13 +158,13 @@ def graph_to_loops(graph: Graph, policy: Policy = CPU_POLICY) -> Lowered:
         fusions.append(fuse(segment, policy))
         return fusions[-1]
 
-    has_control_flow = bool(graph.steps)
+    has_control_flow = bool(graph.statements)
     graph = assemble_in_place(graph)
     loops, variables = lower(graph, fuse_segment)
     loops, variables = split_complex(loops, variables)
     loops = remove_dead_fills(loops, variables)
     loops = remove_dead_blocks(loops)
-    if graph.steps:
+    if graph.statements:
         loops = privatise(loops, variables)
         loops = recognise_reductions(loops)
         loops = predicate_branches(loops)

@@ -5,7 +5,7 @@ from itertools import count, takewhile
 
 import numpy as np
 
-from looptc.graph import nodes, steps
+from looptc.graph import nodes, statements
 from looptc.graph.operations import PRIMITIVES, REDUCTIONS
 from looptc.runtime.signature import ArrayArgument, FloatArgument, IntArgument, StaticArgument
 from looptc.support.weak import strong
@@ -59,10 +59,10 @@ class _Interpreter:
     def __init__(self, graph, leaves, symbols):
         self.graph, self.leaves, self.symbols = graph, leaves, symbols
         self.values, self.memory, self.failure = {}, {}, None
-        self.needed = set(nodes.ancestors([*graph.checks, *graph.outputs, *_uses(graph.steps)]))
+        self.needed = set(nodes.ancestors([*graph.checks, *graph.outputs, *_uses(graph.statements)]))
 
     def outputs(self):
-        for step in self.graph.steps or [steps.Made(tuple(self.graph.nodes()))]:
+        for step in self.graph.statements or [statements.Made(tuple(self.graph.nodes()))]:
             self.step(step)
         if self.failure:
             raise self.failure
@@ -83,28 +83,28 @@ class _Interpreter:
 
     def step(self, step):
         match step:
-            case steps.Made(made):
+            case statements.Made(made):
                 for node in filter(self.needed.__contains__, made):
                     self.values[node] = self.compute(node)
-            case steps.Assign(targets, values):
+            case statements.Assign(targets, values):
                 for target, value in zip(targets, values, strict=True):
                     assert (target.dtype, len(target.shape)) == (value.dtype, len(value.shape))
                     self.store(target, self.values[value])
-            case steps.Verify(check):
+            case statements.Verify(check):
                 assert check in self.values
-            case steps.Fail(error, message):
+            case statements.Fail(error, message):
                 self.failure = self.failure or error(message)
-            case steps.Let(symbol, value):
+            case statements.Let(symbol, value):
                 self.symbols[symbol] = int(self.values[value])
-            case steps.Leave(symbol, condition) if self.values[condition]:
+            case statements.Leave(symbol, condition) if self.values[condition]:
                 raise _Left(symbol)
-            case steps.ForRange(_, start, stop):
+            case statements.ForRange(_, start, stop):
                 self.loop(step, range(self.size_of(start), self.size_of(stop)))
-            case steps.Repeat():
+            case statements.Repeat():
                 self.loop(step, takewhile(lambda _: not self.failure, count()))
-            case steps.Branch(nodes.Node() as condition, body, otherwise):
+            case statements.Branch(nodes.Node() as condition, body, otherwise):
                 self.run(body if self.values[condition] else otherwise)
-            case steps.Branch(test, body, otherwise):
+            case statements.Branch(test, body, otherwise):
                 self.run(body if any(all(self.size_of(x) >= 0 for x in dims) for dims in test) else otherwise)
 
     def loop(self, loop, counters):

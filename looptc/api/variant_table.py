@@ -18,7 +18,7 @@ Entries: TypeAlias = tuple[Callable[..., Any], ...]
 
 
 @dataclass(frozen=True, eq=False)
-class _Row:
+class _VariantRow:
     """`route` is the call's keywords, or its structure if it nests. None keeps calls from its entry."""
 
     variant: Compiled
@@ -34,7 +34,7 @@ class VariantTable:
     """
 
     def __init__(self) -> None:
-        self._rows: dict[int, _Row] = {}
+        self._rows: dict[int, _VariantRow] = {}
         # How many were ever added, and the name of the argument whose end dropped the latest to go.
         self.made = 0
         self.freed_name: str | None = None
@@ -51,7 +51,9 @@ class VariantTable:
             for argument in record_of(variant).executable.trace.arguments
             if isinstance(argument, StaticArgument) and isinstance(argument.value, Weak)
         )
-        self._rows[self.made] = _Row(variant, None if structure is None else _route(structure), watchers)
+        self._rows[self.made] = _VariantRow(
+            variant, None if structure is None else _route(structure), watchers
+        )
         self._publish()
 
     def _dropper(self, number: int, name: str) -> Callable[[object], None]:

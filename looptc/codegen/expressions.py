@@ -19,7 +19,7 @@ from looptc.support.walk import postorder
 from looptc.symbolic.index import Index
 
 
-class Place(Protocol):
+class Iteration(Protocol):
     """One iteration, or one vector of iterations. A value that is the same in all lanes is a scalar."""
 
     @property
@@ -30,7 +30,7 @@ class Place(Protocol):
     def load(self, element: Element, data: Sequence[Value]) -> Value: ...
 
 
-def evaluate(expressions: Sequence[Expression], place: Place) -> list[Value]:
+def evaluate(expressions: Sequence[Expression], place: Iteration) -> list[Value]:
     values: dict[Expression, Value] = {}
     for part in postorder(expressions, children):
         operands = [values[child] for child in children(part)]

@@ -12,20 +12,24 @@ from looptc.support.walk import postorder
 
 
 def write_in_place(storages: Mapping[int, Storage]) -> None:
-    """Assigns all written arguments in one step, if each element depends only on those in its own place.
+    """Assigns all written arguments in one statement, if each element depends only on those in its own place.
 
     It is for a function with no other results, since those would no longer fuse with the writes.
     """
     context = current()
     builder = context.builder
     written = {context.inputs[at]: storage for at, storage in storages.items() if storage.written}
-    # A check may read an argument, and comes after every step.
-    if builder.has_steps or context.checks or not all(storage.contiguous for storage in written.values()):
+    # A check may read an argument, and comes after every statement.
+    if (
+        builder.has_statements
+        or context.checks
+        or not all(storage.contiguous for storage in written.values())
+    ):
         return
     values = [storage.read(builder) for storage in written.values()]
     changing = set(written)
     for node in postorder(values, _inputs):
-        # A wide concatenation or a chain of updates is assembled well only in a graph without steps.
+        # A wide concatenation or a chain of updates is assembled well only in a graph without statements.
         if isinstance(node.operation, nodes.Concatenate | nodes.Update):
             return
         if not changing.isdisjoint(node.inputs):

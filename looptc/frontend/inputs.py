@@ -14,7 +14,7 @@ from looptc.errors import TraceError, explain
 from looptc.frontend.compute.tensors import Tensor
 from looptc.frontend.python.capture import Capture
 from looptc.frontend.tracer.array import Tracer
-from looptc.frontend.tracer.context import Context
+from looptc.frontend.tracer.context import TraceContext
 from looptc.frontend.tracer.operands import refuse_subclass
 from looptc.frontend.tracer.scalars import SymbolicFloat, SymbolicInt
 from looptc.frontend.tracer.storage import Storage
@@ -30,7 +30,7 @@ _INT_ARGUMENTS = range(-(2**31), 2**31)
 
 
 class Inputs:
-    def __init__(self, context: Context, dynamic: bool | Collection[tuple[int, int]]) -> None:
+    def __init__(self, context: TraceContext, dynamic: bool | Collection[tuple[int, int]]) -> None:
         self.nodes = context.inputs
         self.storages: dict[int, Storage] = {}
         self._context = context

@@ -71,9 +71,9 @@ def _recipe(
         array = as_array(leaf)
         node = array.node
         if array.storage.position is not None:
-            for step in array.steps:
-                outputs.export((*getattr(step, "starts", ()), *getattr(step, "shape", ())))
-            return FromArgument(array.storage.position, array.steps)
+            for view_op in array.view_ops:
+                outputs.export((*getattr(view_op, "starts", ()), *getattr(view_op, "shape", ())))
+            return FromArgument(array.storage.position, array.view_ops)
         index = outputs.add(node)
         return FromBlock(index, node.shape, node.dtype) if has_scoped_shape(node) else FromOutput(index)
     leaf = real_object(leaf)

@@ -12,7 +12,7 @@ from looptc.frontend.numpy.dispatch import dispatch
 from looptc.frontend.python.capture import Capture
 from looptc.frontend.python.support import as_kernel
 from looptc.frontend.results import split_result
-from looptc.frontend.tracer.context import Context, current, running
+from looptc.frontend.tracer.context import TraceContext, current, running
 from looptc.frontend.tracer.recursion import blaming_recursion
 from looptc.frontend.tracer.stand_ins import refusing_random_draws
 from looptc.graph.program import Graph
@@ -43,7 +43,7 @@ def trace(
     (3,)
     """
     leaves, structure = flatten(args, kwargs)
-    context = Context(dispatch, strict_fp)
+    context = TraceContext(dispatch, strict_fp)
     where = _definition(function)
     with running(context), refusing_random_draws(where), blaming_recursion(where):
         copy = _entry(function, is_kernel)
@@ -65,9 +65,15 @@ def trace(
         outputs, finish, returns_tuple = split_result(result, arguments, inputs.storages, where)
     context.part(Capture).let_go()
     name = getattr(function, "__name__", "function")
-    steps = context.builder.finish()
+    statements = context.builder.finish()
     graph = Graph(
-        name, tuple(inputs.nodes.values()), outputs, tuple(context.checks), context.shapes, strict_fp, steps
+        name,
+        tuple(inputs.nodes.values()),
+        outputs,
+        tuple(context.checks),
+        context.shapes,
+        strict_fp,
+        statements,
     )
     return Trace(
         graph,

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from looptc.fusion.elements import flatten
-from looptc.fusion.routes import Concat, Extents, Reshape, Route, Slice, Step, Unsupported, rearrangement
+from looptc.fusion.routes import Concat, Extents, Reshape, Route, Slice, Transform, Unsupported, rearrangement
 from looptc.symbolic.index import ZERO, Index, product
 
 
@@ -26,7 +26,7 @@ class _Sweep:
 def route_of_read(subscripts: Sequence[Index | None], shape: Extents, loop: Mapping[str, Index]) -> Route:
     """The route deletes a dimension that the loop visits in no order that a step describes."""
     merged: list[Index] = []
-    cuts: list[Step] = []
+    cuts: list[Transform] = []
     # For each merged dimension, what is left after its cut; and the axes, if any, that this is divided into.
     parts: list[Index] = []
     divided: list[tuple[str | None, Index]] = []

@@ -14,8 +14,8 @@ from typing import TypeAlias
 
 from looptc.errors import LimitError, explain
 from looptc.fusion.costs import Costs
-from looptc.fusion.elements import Element, extents_of, operands, reduced_element
-from looptc.fusion.kinds import Kind
+from looptc.fusion.elements import NodeElement, extents_of, operands, reduced_element
+from looptc.fusion.kinds import PatternKind
 from looptc.fusion.policy import Policy
 from looptc.fusion.stages import Stage, is_array
 from looptc.fusion.windows import needed_windows
@@ -39,7 +39,7 @@ _REPEATED = 1.5
 _OFTEN_REPEATED = 8
 
 # Who wants which element of a node, and about how many times in all.
-Uses: TypeAlias = dict[tuple[Stage, Element], float]
+Uses: TypeAlias = dict[tuple[Stage, NodeElement], float]
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def choose_stages(graph: Graph, policy: Policy, recomputed: Collection[Node] = (
     return _Chooser(graph, policy, recomputed).run()
 
 
-def _is_intricate(element: Element) -> bool:
+def _is_intricate(element: NodeElement) -> bool:
     def depth(index: Index) -> int:
         atoms = (atom for monomial in index.terms for atom in monomial if isinstance(atom, Compound))
         return max((1 + max(depth(atom.left), depth(atom.right)) for atom in atoms), default=0)
@@ -83,7 +83,7 @@ class _Chooser:
         for node in reversed(self.costs.order):
             kind, positions = self.costs.kinds[node], outputs.get(node, [])
             # A reduction accumulates in a temporary, which can live in registers, and is then copied out.
-            in_place = bool(positions) and not is_array(node) and kind is not Kind.REDUCTION
+            in_place = bool(positions) and not is_array(node) and kind is not PatternKind.REDUCTION
             for position in positions[in_place:]:
                 copy = self._add_stage(node, position, {})
                 self.uses[node][copy, copy.element] = copy.trips(self.shapes)
@@ -161,17 +161,17 @@ class _Chooser:
                     index[dimension], extents[axis] = Index.of(axis), extent
             return index
 
-        whole = output is not None or self.costs.kinds[node] is Kind.OPAQUE
+        whole = output is not None or self.costs.kinds[node] is PatternKind.OPAQUE
         windows = needed_windows(extents_of(node.shape, self.shapes), () if whole else uses, self.shapes)
         axes = axes_for([window.extent for window in windows])
         index = tuple(window.start + at * window.step for window, at in zip(windows, axes, strict=True))
-        stage = Stage(node, extents, (), Element(node, index), output, name=name, windows=windows)
+        stage = Stage(node, extents, (), NodeElement(node, index), output, name=name, windows=windows)
         stage.layout = [sorted(at.variables) for at in axes]
         if reduction is not None:
             assert isinstance(reduction.operation, nodes.Reduce)
             dims, kept = extents_of(reduction.inputs[0].shape, self.shapes), len(extents)
             position = axes_for([dims[axis] for axis in reduction.operation.axes])
-            stage.element = reduced_element(Element(reduction, index), position)
+            stage.element = reduced_element(NodeElement(reduction, index), position)
             stage.reduced, stage.reduction = tuple(extents)[kept:], reduction.operation.name
         self.stages.append(stage)
         return stage
@@ -181,7 +181,7 @@ class _Chooser:
         if isinstance(node.operation, nodes.Named):
             source = node.inputs[0]
             return source if isinstance(source.operation, nodes.Reduce) and self.users[source] == 1 else None
-        return node if self.costs.kinds[node] is Kind.REDUCTION else None
+        return node if self.costs.kinds[node] is PatternKind.REDUCTION else None
 
     def _store(self, node: Node, output: int | None, uses: Uses) -> Stage:
         name = node.operation.name if isinstance(node.operation, nodes.Named) else None
@@ -195,7 +195,7 @@ class _Chooser:
             self._compute(stage, stage.element, stage.trips(self.shapes))
         return stage
 
-    def _compute(self, stage: Stage, element: Element, count: float) -> None:
+    def _compute(self, stage: Stage, element: NodeElement, count: float) -> None:
         if 0 in stage.extents.values():
             return
         stage.computed.append(element)

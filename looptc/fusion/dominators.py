@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from looptc.fusion.kinds import Kind
+from looptc.fusion.kinds import PatternKind
 from looptc.graph.nodes import Node
 
 
 def post_dominators(
     order: Sequence[Node],
     results: Iterable[Node],
-    kinds: Mapping[Node, Kind],
+    kinds: Mapping[Node, PatternKind],
     cost: Callable[[Node], int],
     most: int,
 ) -> dict[Node, Node]:
@@ -29,7 +29,7 @@ def post_dominators(
             root = roots[node] = node
         costs[root] += cost(node)
         for source in node.inputs:
-            joins = kinds[node] is kinds[source] is Kind.ELEMENTWISE
+            joins = kinds[node] is kinds[source] is PatternKind.ELEMENTWISE
             if not joins or roots.setdefault(source, root) is not root:
                 roots[source] = source
     return roots

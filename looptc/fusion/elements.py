@@ -22,7 +22,7 @@ Guard: TypeAlias = tuple[Index, ...]
 
 
 @dataclass(frozen=True)
-class Element:
+class NodeElement:
     """`node[index]`, which is needed, and in range, only where `guard` holds.
 
     A subscript is None where it is data: the source of a gather.
@@ -62,16 +62,16 @@ def is_unrolled(node: Node, shapes: Shapes) -> bool:
     return count is not None and 0 < count <= UNROLLED_REDUCTION
 
 
-def reduced_element(element: Element, position: Sequence[Index]) -> Element:
+def reduced_element(element: NodeElement, position: Sequence[Index]) -> NodeElement:
     """The element of a reduction's input at one `position` along the reduced axes."""
     assert isinstance(element.node.operation, nodes.Reduce)
     source, axes = element.node.inputs[0], element.node.operation.axes
     kept, reduced = iter(element.index), iter(position)
     index = tuple(next(reduced if axis in axes else kept) for axis in range(len(source.shape)))
-    return Element(source, index, element.guard)
+    return NodeElement(source, index, element.guard)
 
 
-def operands(element: Element, shapes: Shapes, ranges: Ranges) -> list[Element]:
+def operands(element: NodeElement, shapes: Shapes, ranges: Ranges) -> list[NodeElement]:
     """The elements that `element` is computed from.
 
     For a concatenation or an update these are the alternatives, and the last whose guard holds counts.
@@ -80,17 +80,17 @@ def operands(element: Element, shapes: Shapes, ranges: Ranges) -> list[Element]:
     sources = node.inputs
     match node.operation:
         case nodes.Elementwise() | nodes.Named() | nodes.CheckSubscripts():
-            return [Element(source, index, guard) for source in sources]
+            return [NodeElement(source, index, guard) for source in sources]
         case nodes.Broadcast(axes):
-            return [Element(sources[0], tuple(index[axis] for axis in axes), guard)]
+            return [NodeElement(sources[0], tuple(index[axis] for axis in axes), guard)]
         case nodes.Transpose(axes):
-            return [Element(sources[0], tuple(index[axes.index(k)] for k in range(len(axes))), guard)]
+            return [NodeElement(sources[0], tuple(index[axes.index(k)] for k in range(len(axes))), guard)]
         case nodes.Reshape():
             moved = _reshaped(index, extents_of(node.shape, shapes), extents_of(sources[0].shape, shapes))
-            return [Element(sources[0], tuple(map(ranges.simplify, moved)), guard)]
+            return [NodeElement(sources[0], tuple(map(ranges.simplify, moved)), guard)]
         case nodes.Slice(starts, steps):
             moves = zip(extents_of(starts, shapes), steps, index, strict=True)
-            return [Element(sources[0], tuple(start + step * at for start, step, at in moves), guard)]
+            return [NodeElement(sources[0], tuple(start + step * at for start, step, at in moves), guard)]
         case nodes.Reindex(names, subscripts):
             values = dict(zip(names, index, strict=True))
             moved = [ranges.simplify(at.substitute(values)) for at in extents_of(subscripts, shapes)]
@@ -103,7 +103,7 @@ def operands(element: Element, shapes: Shapes, ranges: Ranges) -> list[Element]:
             inner = [distance // abs(step) for distance, step in zip(distances, steps, strict=True)]
             on_grid = [-(distance % abs(step)) for distance, step in zip(distances, steps, strict=True)]
             written = _within(sources[1], inner, range(len(inner)), (*guard, *on_grid), shapes, ranges)
-            return [Element(sources[0], index, guard), *written]
+            return [NodeElement(sources[0], index, guard), *written]
         case nodes.Concatenate(axis):
             parts, moved = [], list(index)
             for source in sources:
@@ -111,8 +111,10 @@ def operands(element: Element, shapes: Shapes, ranges: Ranges) -> list[Element]:
                 moved[axis] -= extents_of(source.shape, shapes)[axis]
             return parts
         case nodes.Gather(axes):
-            table = Element(sources[0], tuple(None if axis is None else index[axis] for axis in axes), guard)
-            return [table, *(Element(source, index, guard) for source in sources[1:])]
+            table = NodeElement(
+                sources[0], tuple(None if axis is None else index[axis] for axis in axes), guard
+            )
+            return [table, *(NodeElement(source, index, guard) for source in sources[1:])]
         case nodes.Reduce(_, axes):
             extents = extents_of(sources[0].shape, shapes)
             positions = itertools.product(*(range(extents[axis].offset) for axis in axes))
@@ -133,14 +135,14 @@ def operands(element: Element, shapes: Shapes, ranges: Ranges) -> list[Element]:
 
 def _within(
     node: Node, index: Sequence[Index], axes: Sequence[int], guard: Guard, shapes: Shapes, ranges: Ranges
-) -> list[Element]:
+) -> list[NodeElement]:
     """The element guarded by its bounds along `axes`, or nothing if it is never in bounds."""
     extents = extents_of(node.shape, shapes)
     bounds = [bound for axis in axes for bound in (index[axis], extents[axis] - 1 - index[axis])]
     open_bounds = [bound for bound in dict.fromkeys((*guard, *bounds)) if not ranges.is_nonnegative(bound)]
     if any(ranges.is_nonnegative(-1 - bound) for bound in open_bounds):
         return []
-    return [Element(node, tuple(index), tuple(open_bounds))]
+    return [NodeElement(node, tuple(index), tuple(open_bounds))]
 
 
 def matching_runs(old: Sequence[Index], new: Sequence[Index]) -> list[tuple[list[int], list[int]]]:

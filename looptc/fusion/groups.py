@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from looptc.fusion.kinds import Kind
+from looptc.fusion.kinds import PatternKind
 from looptc.fusion.links import Link, horizontal_link
 from looptc.fusion.ordering import Ordering
 from looptc.fusion.profit import Free, Profit
@@ -90,7 +90,7 @@ class Grouper:
             main = max(group.stages, key=lambda stage: (traits[stage].trips, len(stage.reduced)))
             if (
                 not main.extents
-                or traits[main].kind is Kind.OPAQUE
+                or traits[main].kind is PatternKind.OPAQUE
                 or any(loop.reach for loop in group.loops)
             ):
                 continue

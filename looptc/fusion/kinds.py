@@ -11,7 +11,7 @@ from looptc.graph.nodes import Node
 from looptc.symbolic.constraints import Shapes
 
 
-class Kind(Enum):
+class PatternKind(Enum):
     # From the same element of each input, or from the index alone.
     ELEMENTWISE = auto()
     BROADCAST = auto()
@@ -26,25 +26,25 @@ class Kind(Enum):
 
     @property
     def is_view(self) -> bool:
-        return self in (Kind.BROADCAST, Kind.INJECTIVE)
+        return self in (PatternKind.BROADCAST, PatternKind.INJECTIVE)
 
     @property
     def is_always_stored(self) -> bool:
-        return self in (Kind.REDUCTION, Kind.CONTRACTION, Kind.OPAQUE)
+        return self in (PatternKind.REDUCTION, PatternKind.CONTRACTION, PatternKind.OPAQUE)
 
 
-def kind_of(node: Node, shapes: Shapes) -> Kind:
+def kind_of(node: Node, shapes: Shapes) -> PatternKind:
     match node.operation:
         case nodes.Elementwise() | nodes.Literal() | nodes.SizeValue() | nodes.Iota():
-            return Kind.ELEMENTWISE
+            return PatternKind.ELEMENTWISE
         case nodes.Broadcast():
-            return Kind.BROADCAST
+            return PatternKind.BROADCAST
         case nodes.Gather():
-            return Kind.GATHER
+            return PatternKind.GATHER
         case nodes.Reduce():
-            return Kind.GATHER if is_unrolled(node, shapes) else Kind.REDUCTION
+            return PatternKind.GATHER if is_unrolled(node, shapes) else PatternKind.REDUCTION
         case nodes.Input() | nodes.Constant() | nodes.Named() | nodes.CheckSubscripts():
-            return Kind.OPAQUE
+            return PatternKind.OPAQUE
         case (
             nodes.Transpose()
             | nodes.Reshape()
@@ -55,6 +55,6 @@ def kind_of(node: Node, shapes: Shapes) -> Kind:
             | nodes.Read()
             | nodes.Release()
         ):
-            return Kind.INJECTIVE
+            return PatternKind.INJECTIVE
         case unknown:
             assert_never(unknown)

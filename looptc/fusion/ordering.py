@@ -14,7 +14,7 @@ LONGEST_SEARCH = 512
 
 
 @dataclass
-class _Place(Generic[T]):
+class _Vertex(Generic[T]):
     """A vertex's edges, and its rank in a topological order."""
 
     rank: int
@@ -25,7 +25,7 @@ class _Place(Generic[T]):
 class Ordering(Generic[T]):
     def __init__(self, vertices: Iterable[T], edges: Iterable[tuple[T, T]]) -> None:
         """The vertices come in a topological order."""
-        self._places: dict[T, _Place[T]] = {vertex: _Place(rank) for rank, vertex in enumerate(vertices)}
+        self._places: dict[T, _Vertex[T]] = {vertex: _Vertex(rank) for rank, vertex in enumerate(vertices)}
         for source, target in edges:
             self._places[source].after.add(target)
             self._places[target].before.add(source)
@@ -46,7 +46,7 @@ class Ordering(Generic[T]):
         if not followers.isdisjoint(leaders):
             return "another nest has to run between them, so joining them would make a cycle"
         ranks = sorted(places[vertex].rank for vertex in (*leaders, *followers, early, late))
-        place = places[merged] = _Place(ranks[len(leaders)])
+        place = places[merged] = _Vertex(ranks[len(leaders)])
         for moved, free_ranks in ((leaders, ranks), (followers, ranks[len(leaders) + 2 :])):
             for vertex, rank in zip(sorted(moved, key=lambda v: places[v].rank), free_ranks, strict=False):
                 places[vertex].rank = rank

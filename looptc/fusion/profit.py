@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from math import inf, prod
 from typing import TypeAlias
 
-from looptc.fusion.kinds import Kind
+from looptc.fusion.kinds import PatternKind
 from looptc.fusion.links import Link, shape_of
 from looptc.fusion.policy import Policy
 from looptc.fusion.shared_loops import SharedLoop
@@ -58,7 +58,7 @@ class Profit:
                 return "the reduction runs in two stages, partial and final, so that every thread has work"
         if uses:
             return None
-        if any(self.traits[stage].kind is Kind.CONTRACTION for stage in (*source, *target)):
+        if any(self.traits[stage].kind is PatternKind.CONTRACTION for stage in (*source, *target)):
             return "a contraction gains more from its own tiles than from a sibling"
         work = max(self.traits[link.source].trips, self.traits[link.target].trips)
         if link.kind == "input" and self._size(link) * _MINOR < work:
@@ -99,7 +99,7 @@ class Profit:
         ragged = _raggedness(loop)
         for stage, (axis, _) in loop.axes.items():
             # A contraction keeps a whole tile in registers while it alone runs over its reduced axes.
-            if self.traits[stage].kind is Kind.CONTRACTION and (
+            if self.traits[stage].kind is PatternKind.CONTRACTION and (
                 ragged or axis in stage.reduced or (axis == stage.kept[-1] and _reduces(loop))
             ):
                 return "the loops that line up belong to a contraction's tile"
@@ -125,7 +125,7 @@ class Profit:
         for stage in stages:
             traits, shared = self.traits[stage], {loop.axes[stage][0]: loop for loop in loops}
             # A contraction packs what it reads.
-            walks = () if traits.kind is Kind.CONTRACTION else traits.walks
+            walks = () if traits.kind is PatternKind.CONTRACTION else traits.walks
             for read, order in ((None, tuple(stage.kept)), *walks):
                 if read is not None and read.source in stages:
                     continue

@@ -11,7 +11,7 @@ from typing import Any
 from looptc.fusion.access import route_of_read
 from looptc.fusion.choose import Staging
 from looptc.fusion.decisions import Decision, describe
-from looptc.fusion.elements import Element, extents_of
+from looptc.fusion.elements import NodeElement, extents_of
 from looptc.fusion.groups import Grouper
 from looptc.fusion.links import Link, loop_of
 from looptc.fusion.refine import Refinement
@@ -39,7 +39,7 @@ class _Recorder:
 
     def values(self) -> Iterator[Decision]:
         costs = self.staging.costs
-        copies: dict[Node, list[tuple[Stage, Element]]] = defaultdict(list)
+        copies: dict[Node, list[tuple[Stage, NodeElement]]] = defaultdict(list)
         readers: dict[Node, Stage] = {}
         for stage in self.staging.stages:
             for element in stage.computed:
@@ -75,7 +75,7 @@ class _Recorder:
             route = partial(self._link_route, link)
             yield Decision(link.kind, refusal is None, link.source.node, link.target.node, route, reason)
 
-    def _inlined_route(self, stage: Stage, element: Element) -> Route:
+    def _inlined_route(self, stage: Stage, element: NodeElement) -> Route:
         shape = extents_of(element.node.shape, self.shapes)
         route, extents = self._to_loop(stage, list(zip(element.subscripts, shape, strict=True)))
         return self._as_written(route, extents, stage)

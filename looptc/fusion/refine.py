@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from looptc.fusion.elements import Element, extents_of, flatten, matching_runs, unflatten
+from looptc.fusion.elements import NodeElement, extents_of, flatten, matching_runs, unflatten
 from looptc.fusion.policy import Policy
 from looptc.fusion.stages import Stage
 from looptc.graph import nodes
@@ -22,7 +22,7 @@ from looptc.symbolic.ranges import estimate
 
 
 @dataclass(frozen=True)
-class Read:
+class BufferRead:
     """An element of an array or of a stage's buffer, which has one dimension for each kept axis."""
 
     source: Stage | Node
@@ -35,7 +35,7 @@ class Refinement:
 
     original: dict[str, Index]
     values: dict[str, Index]
-    reads: tuple[Read, ...]
+    reads: tuple[BufferRead, ...]
 
 
 def refine(stages: list[Stage], shapes: Shapes, policy: Policy) -> dict[Stage, Refinement]:
@@ -43,13 +43,13 @@ def refine(stages: list[Stage], shapes: Shapes, policy: Policy) -> dict[Stage, R
     return _Refiner(stages, shapes, policy).run()
 
 
-def locate(stage: Stage, element: Element, values: dict[str, Index], shapes: Shapes) -> Read:
+def locate(stage: Stage, element: NodeElement, values: dict[str, Index], shapes: Shapes) -> BufferRead:
     """Where a stored element is, in terms of the refined axes of both the reader and the source."""
     ranges = stage.ranges(shapes)
     index = [None if at is None else ranges.simplify(at.substitute(values)) for at in element.index]
     source = stage.sources.get(element.node)
     if source is None:
-        return Read(element.node, tuple(index))
+        return BufferRead(element.node, tuple(index))
     subscripts: list[Index | None] = []
     for at, window, axes in zip(index, source.windows, source.layout, strict=True):
         if at is None:
@@ -59,7 +59,7 @@ def locate(stage: Stage, element: Element, values: dict[str, Index], shapes: Sha
         else:
             parts = unflatten(window.position(at), [source.extents[axis] for axis in axes])
             subscripts += map(ranges.simplify, parts)
-    return Read(source, tuple(subscripts))
+    return BufferRead(source, tuple(subscripts))
 
 
 def is_contiguous(source: Stage | Node) -> bool:
@@ -73,7 +73,7 @@ class _Refiner:
         self.stages, self.shapes, self.policy = stages, shapes, policy
         self.original = {stage: dict(stage.extents) for stage in stages}
         self.values = {stage: {axis: Index.of(axis) for axis in stage.extents} for stage in stages}
-        self.readers: dict[Stage, list[tuple[Stage, Element]]] = defaultdict(list)
+        self.readers: dict[Stage, list[tuple[Stage, NodeElement]]] = defaultdict(list)
         for stage in stages:
             for element in stage.reads:
                 if element.node in stage.sources:
@@ -93,7 +93,7 @@ class _Refiner:
             reads = {stage: self._follow_sources(stage) for stage in self.stages}
         return {stage: Refinement(self.original[stage], self.values[stage], reads[stage]) for stage in reads}
 
-    def _locate(self, stage: Stage, element: Element) -> Read:
+    def _locate(self, stage: Stage, element: NodeElement) -> BufferRead:
         return locate(stage, element, self.values[stage], self.shapes)
 
     def _divisible_axes(self, stage: Stage) -> tuple[str, ...]:
@@ -103,7 +103,7 @@ class _Refiner:
         gathered = any(None in element.index for _, element in self.readers[stage])
         return stage.reduced if gathered else tuple(stage.extents)
 
-    def _follow_sources(self, stage: Stage) -> tuple[Read, ...]:
+    def _follow_sources(self, stage: Stage) -> tuple[BufferRead, ...]:
         """Divides axes until no further division leaves the subscripts. Returns the reads."""
         self.quotients[stage] = self._known_quotients(stage)
         while True:
@@ -220,11 +220,11 @@ class _Refiner:
         self.values[stage] = {name: at.substitute(replacement) for name, at in self.values[stage].items()}
 
 
-def _is_plain(read: Read) -> bool:
+def _is_plain(read: BufferRead) -> bool:
     return all(at is None or not at.variables or isinstance(at.atom, str) for at in read.subscripts)
 
 
-def _addresses(reads: Iterable[Read], shapes: Shapes) -> Iterator[Index]:
+def _addresses(reads: Iterable[BufferRead], shapes: Shapes) -> Iterator[Index]:
     """The expressions that should be free of division."""
     for read in reads:
         known = [at for at in read.subscripts if at is not None]

@@ -75,11 +75,11 @@ class Unsupported:
     reason: str
 
 
-Step: TypeAlias = Transpose | AppendAxis | DeleteAxis | Reshape | Slice | Concat | Unsupported
-Route: TypeAlias = tuple[Step, ...]
+Transform: TypeAlias = Transpose | AppendAxis | DeleteAxis | Reshape | Slice | Concat | Unsupported
+Route: TypeAlias = tuple[Transform, ...]
 
 
-class Origin(NamedTuple):
+class SourceAxes(NamedTuple):
     """The source axes that an axis is made of: none if it was appended.
 
     With an `offset` there is one, and position `i` here is position `i + offset` of it.
@@ -92,16 +92,16 @@ class Origin(NamedTuple):
 class Arrival(NamedTuple):
     """The axes at the end of a route, and those that it deleted and never took back."""
 
-    origins: list[Origin]
+    origins: list[SourceAxes]
     extents: Extents
-    parked: list[tuple[Origin, Index]]
+    parked: list[tuple[SourceAxes, Index]]
 
 
 def invert(route: Route) -> Route:
     return tuple(_invert_step(step) for step in reversed(route))
 
 
-def _invert_step(step: Step) -> Step:
+def _invert_step(step: Transform) -> Transform:
     match step:
         case Transpose(order):
             return Transpose(tuple(order.index(axis) for axis in range(len(order))))
@@ -131,8 +131,8 @@ def carry(route: Route, source: Extents, take_back: bool = False) -> Arrival:
     Deleting an axis parks it, unless its extent is 1 or the source does not use it. With `take_back`, a
     later append of the same extent is that axis again. This is for loops that exchange no values.
     """
-    axes = [(Origin(frozenset({axis}), 0), extent) for axis, extent in enumerate(source)]
-    parked: list[tuple[Origin, Index]] = []
+    axes = [(SourceAxes(frozenset({axis}), 0), extent) for axis, extent in enumerate(source)]
+    parked: list[tuple[SourceAxes, Index]] = []
     for step in route:
         match step:
             case Transpose(order):
@@ -140,14 +140,14 @@ def carry(route: Route, source: Extents, take_back: bool = False) -> Arrival:
             case AppendAxis(positions, extents):
                 for position, extent in zip(positions, extents, strict=True):
                     fits = [k for k, (_, waiting) in enumerate(parked) if take_back and waiting == extent]
-                    axes.insert(position, parked.pop(fits[0]) if fits else (Origin(), extent))
+                    axes.insert(position, parked.pop(fits[0]) if fits else (SourceAxes(), extent))
             case DeleteAxis(positions):
                 parked += [axes[k] for k in positions if axes[k][0].axes and axes[k][1] != 1]
                 axes = [axis for position, axis in enumerate(axes) if position not in positions]
             case Reshape(old, new):
-                before, axes = axes, [(Origin(), extent) for extent in new]
+                before, axes = axes, [(SourceAxes(), extent) for extent in new]
                 for taken, made in matching_runs(old, new):
-                    mixed = Origin(frozenset(axis for k in taken for axis in before[k][0].axes))
+                    mixed = SourceAxes(frozenset(axis for k in taken for axis in before[k][0].axes))
                     for k in made:
                         axes[k] = before[taken[0]][0] if len(taken) == len(made) == 1 else mixed, new[k]
             case Slice(axis, start, stride, part, _):
@@ -161,9 +161,9 @@ def carry(route: Route, source: Extents, take_back: bool = False) -> Arrival:
     return Arrival([origin for origin, _ in axes], tuple(extent for _, extent in axes), parked)
 
 
-def _shifted(origin: Origin, by: Index, step: int) -> Origin:
+def _shifted(origin: SourceAxes, by: Index, step: int) -> SourceAxes:
     in_step = origin.offset is not None and step == 1 and by.constant is not None
-    return Origin(origin.axes, (origin.offset or 0) + by.offset if in_step else None)
+    return SourceAxes(origin.axes, (origin.offset or 0) + by.offset if in_step else None)
 
 
 def validate(route: Route, source: Extents, source_reduced: int, target_reduced: int) -> str | None:
@@ -195,7 +195,7 @@ def simplify(route: Route, source: Extents, take_back: bool = False) -> Route:
     if unsupported := spoiled(route):
         return (unsupported,)
     while True:
-        shorter: list[Step] = []
+        shorter: list[Transform] = []
         extents = source
         for moves_axes, steps in groupby(route, lambda step: isinstance(step, _AXIS_MOVES)):
             run = tuple(steps)
@@ -216,7 +216,7 @@ def simplify(route: Route, source: Extents, take_back: bool = False) -> Route:
 _AXIS_MOVES = (Transpose, AppendAxis, DeleteAxis)
 
 
-def _push(route: list[Step], step: Step) -> None:
+def _push(route: list[Transform], step: Transform) -> None:
     last = route[-1] if route else None
     if isinstance(step, Reshape) and isinstance(last, Reshape):
         route.pop()
@@ -233,7 +233,7 @@ def rearrangement(origins: Sequence[int | None], source: Extents, target: Extent
     survivors = sorted(arrived)
     deleted = tuple(axis for axis in range(len(source)) if axis not in survivors)
     appended = tuple(position for position, axis in enumerate(origins) if axis is None)
-    steps: list[Step] = []
+    steps: list[Transform] = []
     if deleted:
         steps.append(DeleteAxis(deleted, tuple(source[axis] for axis in deleted)))
     if arrived != survivors:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from fractions import Fraction
 
-from looptc.fusion.kinds import Kind
+from looptc.fusion.kinds import PatternKind
 from looptc.fusion.links import Link
 from looptc.fusion.policy import Policy
 from looptc.fusion.stages import Stage
@@ -73,7 +73,7 @@ class Siblings:
     def _streams(self, stage: Stage) -> bool:
         """Whether the stage reads in the order of its loops, in runs that fill vectors."""
         traits, axes = self.traits[stage], list(stage.extents)
-        if traits.kind is Kind.REDUCTION and traits.two_stage and stage.kept:
+        if traits.kind is PatternKind.REDUCTION and traits.two_stage and stage.kept:
             return False
         for read in traits.reads:
             moving = [

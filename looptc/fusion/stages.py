@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import prod
 
-from looptc.fusion.elements import Element
+from looptc.fusion.elements import NodeElement
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
 from looptc.symbolic.constraints import Shapes
@@ -40,20 +40,20 @@ class Stage:
     node: Node
     extents: dict[str, Index]
     reduced: tuple[str, ...]
-    element: Element
+    element: NodeElement
     output: int | None = None
     # A key of `operations.REDUCTIONS`, if there are reduced axes.
     reduction: str | None = None
     # The user's name for a stage whose loops stay as they were written, those of extent 1 too.
     name: str | None = None
-    reads: list[Element] = field(default_factory=list)
+    reads: list[NodeElement] = field(default_factory=list)
     sources: dict[Node, Stage] = field(default_factory=dict)
     # For each of the node's dimensions, the part of it that is stored. An output is stored whole.
     windows: list[Window] = field(default_factory=list)
     # For each of the node's dimensions, the axes that its window is divided into, outermost first.
     layout: list[list[str]] = field(default_factory=list)
     # The elements that are computed in place at one point of the loop.
-    computed: list[Element] = field(default_factory=list)
+    computed: list[NodeElement] = field(default_factory=list)
     # What those cost together.
     instructions: int = 0
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from looptc.fusion.kinds import Kind
+from looptc.fusion.kinds import PatternKind
 from looptc.fusion.policy import Policy
-from looptc.fusion.refine import Read, Refinement, is_contiguous
+from looptc.fusion.refine import BufferRead, Refinement, is_contiguous
 from looptc.fusion.stages import Stage
 from looptc.fusion.two_stage import needs_two_stages
 from looptc.graph import nodes
@@ -16,13 +16,13 @@ from looptc.symbolic.ranges import estimate
 
 @dataclass(frozen=True)
 class Traits:
-    kind: Kind
+    kind: PatternKind
     trips: int
     # A two-stage reduction, or the small work that finishes one, such as the division of a mean.
     two_stage: bool
-    reads: tuple[Read, ...]
+    reads: tuple[BufferRead, ...]
     # For each read that moves with every axis, those axes in the order that they have in memory.
-    walks: tuple[tuple[Read, tuple[str, ...]], ...]
+    walks: tuple[tuple[BufferRead, tuple[str, ...]], ...]
     has_large_weights: bool
 
 
@@ -30,28 +30,28 @@ def measure(refinements: dict[Stage, Refinement], shapes: Shapes, policy: Policy
     traits: dict[Stage, Traits] = {}
     for stage, refinement in refinements.items():
         kind, trips = _kind(stage, refinement, shapes, policy), stage.trips(shapes)
-        two_stage = kind is Kind.REDUCTION and needs_two_stages(stage, refinement, shapes, policy)
+        two_stage = kind is PatternKind.REDUCTION and needs_two_stages(stage, refinement, shapes, policy)
         finishes = any(
             traits[source].two_stage and trips <= source.trips(shapes, source.kept)
             for source in stage.sources.values()
         )
         orders = ((read, _memory_order(stage, read, shapes)) for read in refinement.reads)
         walks = tuple((read, order) for read, order in orders if len(order) == len(stage.extents))
-        weighty = kind is Kind.CONTRACTION and _has_large_weights(stage, refinement, shapes, policy)
+        weighty = kind is PatternKind.CONTRACTION and _has_large_weights(stage, refinement, shapes, policy)
         traits[stage] = Traits(kind, trips, two_stage or finishes, refinement.reads, walks, weighty)
     return traits
 
 
-def _kind(stage: Stage, refinement: Refinement, shapes: Shapes, policy: Policy) -> Kind:
+def _kind(stage: Stage, refinement: Refinement, shapes: Shapes, policy: Policy) -> PatternKind:
     if stage.name is not None or isinstance(stage.node.operation, nodes.CheckSubscripts):
-        return Kind.OPAQUE
+        return PatternKind.OPAQUE
     if not stage.reduced:
-        return Kind.ELEMENTWISE
+        return PatternKind.ELEMENTWISE
     # In a contraction, each of two operands is reused along a kept axis that the other runs over.
     long = {axis for axis in stage.kept if stage.trips(shapes, [axis]) >= policy.contraction_extent}
     spans = {span & long for span in _spans(stage, refinement)}
     reuses = any(one - other and other - one for one in spans for other in spans)
-    return Kind.CONTRACTION if reuses else Kind.REDUCTION
+    return PatternKind.CONTRACTION if reuses else PatternKind.REDUCTION
 
 
 def _spans(stage: Stage, refinement: Refinement) -> set[frozenset[str]]:
@@ -76,7 +76,7 @@ def _has_large_weights(stage: Stage, refinement: Refinement, shapes: Shapes, pol
     return is_large and long <= policy.most_weight_aspect * short
 
 
-def _memory_order(stage: Stage, read: Read, shapes: Shapes) -> tuple[str, ...]:
+def _memory_order(stage: Stage, read: BufferRead, shapes: Shapes) -> tuple[str, ...]:
     if not is_contiguous(read.source):
         return ()
     order: list[str] = []

@@ -8,14 +8,14 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from math import gcd
 
-from looptc.fusion.elements import Element
+from looptc.fusion.elements import NodeElement
 from looptc.fusion.stages import Stage, Window
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.index import ONE, ZERO, Index
 
 
 def needed_windows(
-    extents: Sequence[Index], uses: Collection[tuple[Stage, Element]], shapes: Shapes
+    extents: Sequence[Index], uses: Collection[tuple[Stage, NodeElement]], shapes: Shapes
 ) -> list[Window]:
     """For each dimension, a window that holds every use. With no uses to go by, it is the whole."""
     return [
@@ -25,7 +25,9 @@ def needed_windows(
     ]
 
 
-def _swept(stage: Stage, element: Element, dimension: int, extent: Index, shapes: Shapes) -> Window | None:
+def _swept(
+    stage: Stage, element: NodeElement, dimension: int, extent: Index, shapes: Shapes
+) -> Window | None:
     """The positions that one use visits, if they are evenly spaced and all in range."""
     at = element.index[dimension]
     if at is None:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from looptc.graph import nodes
 from looptc.graph.nodes import Node, Variable
 from looptc.graph.program import Graph
-from looptc.graph.steps import Assign, Made, Step
+from looptc.graph.statements import Assign, Made, Statement
 from looptc.symbolic.dims import Dim
 from looptc.symbolic.ranges import estimate_size
 
@@ -21,13 +21,13 @@ _MOST_INLINE_PARTS = 8
 
 
 def assemble_in_place(graph: Graph) -> Graph:
-    order = [] if graph.steps else graph.nodes()
+    order = [] if graph.statements else graph.nodes()
     variables = _variables(order, graph)
     if not variables:
         return graph
     # Each node is made as soon as its inputs are, so that it reads a variable before the next assignment.
     made: dict[int, list[Node]] = defaultdict(list)
-    assignments: list[list[Step]] = []
+    assignments: list[list[Statement]] = []
     new: dict[Node, Node] = {}
     ready: dict[Node, int] = {}
     for node in order:
@@ -40,10 +40,10 @@ def assemble_in_place(graph: Graph) -> Graph:
             new[node] = node.with_inputs(inputs)
             ready[node] = max((ready[source] for source in node.inputs), default=0)
         made[ready[node]].append(new[node])
-    steps: list[Step] = [Made(tuple(made[0]))]
+    statements: list[Statement] = [Made(tuple(made[0]))]
     for count, group in enumerate(assignments, 1):
-        steps += [*group, Made(tuple(made[count]))]
-    return replace(graph.with_roots(new), steps=tuple(steps))
+        statements += [*group, Made(tuple(made[count]))]
+    return replace(graph.with_roots(new), statements=tuple(statements))
 
 
 def _variables(order: list[Node], graph: Graph) -> dict[Node, Variable]:

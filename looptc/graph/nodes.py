@@ -112,7 +112,7 @@ class Named:
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """Memory that steps assign to: a local, or with `argument` the caller's array behind that input.
+    """Memory that statements assign to: a local, or with `argument` the caller's array behind that input.
 
     With no `shape`, it takes the shape of each whole value that is assigned to it. A `shape` may use
     only symbols that are in scope wherever the variable is used.

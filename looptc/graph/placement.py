@@ -1,6 +1,6 @@
-"""Decides at which step each pure node is computed.
+"""Decides at which statement each pure node is computed.
 
-A node is computed inside the step that uses it, where it can fuse with that step's other work. It is
+A node is computed inside the statement that uses it, where it can fuse with that statement's other work. It is
 instead stored where it was made if a variable that it reads is overwritten first, or if computing it
 at its uses would repeat it.
 """
@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import assert_never
 
-from looptc.graph import nodes, steps
+from looptc.graph import nodes, statements
 from looptc.graph.nodes import Node, Variable, ancestors
 from looptc.graph.operations import PRIMITIVES
 from looptc.graph.program import Graph
@@ -24,11 +24,11 @@ _INDEX_LEAVES = nodes.Literal | nodes.SizeValue | nodes.Iota
 
 @dataclass(frozen=True, eq=False)
 class _Site:
-    """A step's place: its number in program order, and the loops and the sides of branches around it."""
+    """A statement's place: its number in program order, and the loops and the sides of branches around it."""
 
     position: int
-    loops: tuple[steps.Step, ...]
-    sides: tuple[tuple[steps.Branch, bool], ...]
+    loops: tuple[statements.Statement, ...]
+    sides: tuple[tuple[statements.Branch, bool], ...]
 
 
 def root_of(target: Node) -> Variable:
@@ -39,12 +39,12 @@ def root_of(target: Node) -> Variable:
 
 
 def stored_nodes(graph: Graph) -> set[Node]:
-    """The nodes to compute and store at the `Made` step that lists them."""
-    return _Placement(graph).run() if graph.steps else set()
+    """The nodes to compute and store at the `Made` statement that lists them."""
+    return _Placement(graph).run() if graph.statements else set()
 
 
-def _always_leaves(step: steps.Step) -> bool:
-    return isinstance(step, steps.Leave) and step.condition.operation == nodes.Literal(b"\x01")
+def _always_leaves(statement: statements.Statement) -> bool:
+    return isinstance(statement, statements.Leave) and statement.condition.operation == nodes.Literal(b"\x01")
 
 
 class _Placement:
@@ -53,42 +53,45 @@ class _Placement:
         self.made: dict[Node, _Site] = {}
         self.uses: dict[Node, set[_Site]] = defaultdict(set)
         self.writes: dict[Variable | Node, list[_Site]] = defaultdict(list)
-        self.spans: dict[steps.Step, tuple[int, int]] = {}
-        self._survey(graph.steps, (), ())
+        self.spans: dict[statements.Statement, tuple[int, int]] = {}
+        self._survey(graph.statements, (), ())
         end = _Site(next(self.positions), (), ())
         for node in (*graph.outputs, *graph.checks):
             self.uses[node].add(end)
 
     def _survey(
-        self, body: steps.Steps, loops: tuple[steps.Step, ...], sides: tuple[tuple[steps.Branch, bool], ...]
+        self,
+        body: statements.Statements,
+        loops: tuple[statements.Statement, ...],
+        sides: tuple[tuple[statements.Branch, bool], ...],
     ) -> None:
-        for step in body:
+        for statement in body:
             site = _Site(next(self.positions), loops, sides)
-            match step:
-                case steps.Made(made):
+            match statement:
+                case statements.Made(made):
                     self.made.update(dict.fromkeys(made, site))
-                case steps.Assign(targets, values):
+                case statements.Assign(targets, values):
                     for target, value in zip(targets, values, strict=True):
                         variable = root_of(target)
                         self.writes[variable.argument or variable].append(site)
                         self.uses[value].add(site)
-                case steps.Verify(node) | steps.Let(_, node) | steps.Leave(_, node):
+                case statements.Verify(node) | statements.Let(_, node) | statements.Leave(_, node):
                     self.uses[node].add(site)
-                case steps.ForRange(_, 0, 1, inner):
+                case statements.ForRange(_, 0, 1, inner):
                     self._survey(inner, loops, sides)
-                case steps.ForRange() | steps.Repeat():
-                    self._survey(step.body, (*loops, step), sides)
-                    self.spans[step] = site.position, next(self.positions)
-                case steps.Branch(condition):
+                case statements.ForRange() | statements.Repeat():
+                    self._survey(statement.body, (*loops, statement), sides)
+                    self.spans[statement] = site.position, next(self.positions)
+                case statements.Branch(condition):
                     if isinstance(condition, Node):
                         self.uses[condition].add(site)
-                    self._survey(step.body, loops, (*sides, (step, True)))
-                    self._survey(step.otherwise, loops, (*sides, (step, False)))
+                    self._survey(statement.body, loops, (*sides, (statement, True)))
+                    self._survey(statement.otherwise, loops, (*sides, (statement, False)))
                     # What follows is as good as in one side, if the other leaves.
-                    for taken, side in ((True, step.body), (False, step.otherwise)):
+                    for taken, side in ((True, statement.body), (False, statement.otherwise)):
                         if side and _always_leaves(side[-1]):
-                            sides = (*sides, (step, not taken))
-                case steps.Fail():
+                            sides = (*sides, (statement, not taken))
+                case statements.Fail():
                     pass
                 case unknown:
                     assert_never(unknown)

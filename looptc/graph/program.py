@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from looptc.graph.nodes import Node, ancestors
-from looptc.graph.steps import Step
+from looptc.graph.statements import Statement
 from looptc.symbolic.constraints import Shapes
 
 
 @dataclass(frozen=True)
 class Graph:
-    """A traced function. Its `steps` run first; then each output is written to a fresh C-contiguous array."""
+    """A traced function. Its `statements` run first; then each output goes to a fresh C-contiguous array."""
 
     name: str
     inputs: tuple[Node, ...]
@@ -20,7 +20,7 @@ class Graph:
     checks: tuple[Node, ...]
     shapes: Shapes
     strict_fp: bool = False
-    steps: tuple[Step, ...] = ()
+    statements: tuple[Statement, ...] = ()
 
     def with_roots(self, new: Mapping[Node, Node]) -> Graph:
         """The graph with each output and check exchanged for its entry in `new`."""

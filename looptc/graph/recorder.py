@@ -1,4 +1,4 @@
-"""A graph builder that also records steps, and where among them each node was made."""
+"""A graph builder that also records statements, and where among them each node was made."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from looptc.errors import LimitError, Location, explain, user_location
 from looptc.graph import nodes
 from looptc.graph.builder import GraphBuilder
 from looptc.graph.nodes import DType, Node, Operation, Variable
-from looptc.graph.steps import Assign, Branch, Fail, ForRange, Leave, Let, Made, Step, Steps
+from looptc.graph.statements import Assign, Branch, Fail, ForRange, Leave, Let, Made, Statement, Statements
 from looptc.symbolic.dims import Dim, Shape
 from looptc.symbolic.facts import ALWAYS, Facts, Test
 from looptc.symbolic.scoped import ScopedShapes
@@ -26,8 +26,8 @@ MAX_NESTING = 64
 # Each `continue`, early `return` or check nests the rest of a body one level deeper, up to this many.
 _MOST_NESTED_SEQUELS = 12
 
-# Makes the steps that hold the rest of a body.
-Placer: TypeAlias = Callable[[Steps], Steps]
+# Makes the statements that hold the rest of a body.
+Placer: TypeAlias = Callable[[Statements], Statements]
 
 UNROLLING_ADVICE = (
     "Under `lt.jit`, Python loops unroll. Keep the loop with `lt.kernel`, `lt.fori_loop` or "
@@ -43,7 +43,7 @@ class DeadEnd(BaseException):
 
 
 class Scope:
-    """A list of steps that is being recorded: the top level, a loop's body or one side of a branch.
+    """A list of statements that is being recorded: the top level, a loop's body or one side of a branch.
 
     When only one side of a branch goes on, everything after the branch is recorded in that side, where
     its nodes and facts can be used. That side is the `sequel` of the scope, and has the same `owner`.
@@ -72,8 +72,8 @@ class Scope:
         self.branches = 0
         self.section = ""
         self.made: list[Any] = []
-        # Steps that hold other scopes are built last, since those may be added to until then.
-        self.entries: list[Step | list[Node] | Callable[[], Steps]] = []
+        # Statements that hold other scopes are built last, since those may be added to until then.
+        self.entries: list[Statement | list[Node] | Callable[[], Statements]] = []
 
     def chain(self) -> list[Scope]:
         """This scope and its sequels."""
@@ -82,10 +82,10 @@ class Scope:
             scopes.append(scopes[-1].sequel[0])
         return scopes
 
-    def steps(self) -> Steps:
-        rest: Steps = ()
+    def statements(self) -> Statements:
+        rest: Statements = ()
         for scope in reversed(self.chain()):
-            own: list[Step] = []
+            own: list[Statement] = []
             for entry in scope.entries:
                 if isinstance(entry, list):
                     own.append(Made(tuple(entry)))
@@ -102,9 +102,9 @@ class Recorder(GraphBuilder):
         super().__init__(shapes)
         shapes.guard = self.guard
         self.root = self.scope = Scope(None, Facts(), is_conditional=False)
-        self.has_steps = False
+        self.has_statements = False
         self._traced = 0
-        # The number of places so far after which a failing call skips steps.
+        # The number of places so far after which a failing call skips statements.
         self.failures = 0
         # The user's lines that compute something, in order.
         self.lines: dict[Location, None] = {}
@@ -144,9 +144,9 @@ class Recorder(GraphBuilder):
         assert known is not None, "a shapeless variable is read with the shape that it now has"
         return self.node(nodes.Read(variable), (), known, variable.dtype)
 
-    def add(self, step: Step) -> None:
-        self.has_steps = True
-        self.scope.entries.append(step)
+    def add(self, statement: Statement) -> None:
+        self.has_statements = True
+        self.scope.entries.append(statement)
 
     def assign(self, stores: Sequence[tuple[Node, Node]]) -> None:
         """One `Assign` of the pairs of a target and a value."""
@@ -183,7 +183,7 @@ class Recorder(GraphBuilder):
         return self.scope.lets[value]
 
     def fail_if(self, condition: Node, error: type[Exception], message: str) -> None:
-        """For a failure after which the steps that follow are still safe."""
+        """For a failure after which the statements that follow are still safe."""
         self.add(Branch(condition, (Fail(error, message),), ()))
 
     def fail(self, error: type[Exception], message: str) -> BaseException:
@@ -204,7 +204,7 @@ class Recorder(GraphBuilder):
     def continue_if(self, test: Test, place: Placer) -> None:
         """Records the rest of this scope in a new side of a branch. See `resume`."""
         with self.nested(test) as side:
-            self.has_steps = True
+            self.has_statements = True
         self.resume(side, place)
 
     @contextmanager
@@ -221,28 +221,28 @@ class Recorder(GraphBuilder):
         finally:
             self._close(scope, outer)
 
-    def attach(self, build: Callable[[], Steps], *scopes: Scope) -> None:
-        """Adds the steps that `build` will make of the closed scopes."""
-        self.has_steps = True
+    def attach(self, build: Callable[[], Statements], *scopes: Scope) -> None:
+        """Adds the statements that `build` will make of the closed scopes."""
+        self.has_statements = True
         self.scope.entries.append(build)
         for scope in scopes:
             for variable in scope.assigned:
                 self.scope.reads.pop(variable, None)
 
     def adopt(self, scope: Scope) -> None:
-        """Computes here, whatever the test, the nodes of a closed scope that has no other steps."""
-        self.has_steps = True
+        """Computes here, whatever the test, the nodes of a closed scope that has no other statements."""
+        self.has_statements = True
         self.scope.entries += [list(entry) for entry in scope.entries if isinstance(entry, list)]
 
     def resume(self, side: Scope, place: Placer | None = None) -> None:
-        """Makes a closed scope the sequel of this one. `place` gives the branch that holds its steps."""
+        """Makes a closed scope the sequel of this one. `place` gives the branch that holds its statements."""
         here, last = self.scope, side.chain()[-1]
         last.branches += here.branches + (place is not None)
         last.section = last.section or here.section
         if place is not None and here.branches >= _MOST_NESTED_SEQUELS:
             section = here.section or str(self.shapes.scoped_symbol("section", 0, 0)[0])
             place, last.section = self._flattened(place, section, is_first=not here.section), section
-        here.sequel = side, place or (lambda steps: steps)
+        here.sequel = side, place or (lambda statements: statements)
         for scope in side.chain():
             scope.is_open, scope.owner = True, here.owner
         self._move_to(last)
@@ -253,9 +253,9 @@ class Recorder(GraphBuilder):
             self.add(Leave(section, self.literal(np.True_)))
         hole = Made(())
 
-        def flat(rest: Steps) -> Steps:
-            steps = (*_leaving_beside(hole, place((hole,)), leaving.steps()), *rest)
-            return (ForRange(section, 0, 1, steps),) if is_first else steps
+        def flat(rest: Statements) -> Statements:
+            statements = (*_leaving_beside(hole, place((hole,)), leaving.statements()), *rest)
+            return (ForRange(section, 0, 1, statements),) if is_first else statements
 
         return flat
 
@@ -263,7 +263,7 @@ class Recorder(GraphBuilder):
         """An empty scope at this place, to `visit` later."""
         with self.nested(is_conditional=False) as scope:
             pass
-        self.scope.entries.append(scope.steps)
+        self.scope.entries.append(scope.statements)
         return scope
 
     @contextmanager
@@ -289,11 +289,11 @@ class Recorder(GraphBuilder):
             side, place = self.root.sequel
             self.root.sequel = None
             self._close(side, self.root)
-            self.root.entries.append(lambda: place(side.steps()))
+            self.root.entries.append(lambda: place(side.statements()))
 
-    def finish(self) -> Steps:
-        """The steps for `Graph.steps`; none if there was no control flow and no assignment."""
-        return self.root.steps() if self.has_steps else ()
+    def finish(self) -> Statements:
+        """The statements for `Graph.statements`; none if there was no control flow and no assignment."""
+        return self.root.statements() if self.has_statements else ()
 
     def count_operation(self) -> None:
         """For a node, or for other work that takes as long to trace."""
@@ -314,23 +314,23 @@ class Recorder(GraphBuilder):
         self.scope, self.shapes.facts = scope, scope.facts
 
 
-def _leaving_beside(hole: Step, steps: Steps, leave: Steps) -> Steps:
+def _leaving_beside(hole: Statement, statements: Statements, leave: Statements) -> Statements:
     """Branches around the hole, without it, and with `leave` at the end of each side that misses it."""
-    if steps == (hole,):
+    if statements == (hole,):
         return ()
-    if not _holds(steps, hole):
-        return (*steps, *leave)
-    (branch,) = steps
+    if not _holds(statements, hole):
+        return (*statements, *leave)
+    (branch,) = statements
     assert isinstance(branch, Branch)
     sides = (_leaving_beside(hole, side, leave) for side in (branch.body, branch.otherwise))
     return (Branch(branch.condition, *sides),)
 
 
-def _holds(steps: Steps, hole: Step) -> bool:
-    match steps:
+def _holds(statements: Statements, hole: Statement) -> bool:
+    match statements:
         case [Branch(_, body, otherwise)]:
             return _holds(body, hole) or _holds(otherwise, hole)
-    return steps == (hole,)
+    return statements == (hole,)
 
 
 def _check_depth(scope: Scope) -> None:

@@ -1,4 +1,4 @@
-"""Finds the symbols that each step needs, so that a `Let` can end at its last use.
+"""Finds the symbols that each statement needs, so that a `Let` can end at its last use.
 
 Otherwise every subscript from data would nest all the statements after it one level deeper.
 """
@@ -8,23 +8,23 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import assert_never
 
-from looptc.graph import nodes, steps
+from looptc.graph import nodes, statements
 from looptc.graph.nodes import Node
 from looptc.support.walk import postorder
 from looptc.symbolic.dims import Dim, to_index
 
 
 class SymbolUses:
-    """A node is computed in the step that uses it, unless it is among the `stored` ones."""
+    """A node is computed in the statement that uses it, unless it is among the `stored` ones."""
 
     def __init__(self, stored: set[Node]) -> None:
         self._stored = stored
-        self._known: dict[Node | steps.Step, frozenset[str]] = {}
+        self._known: dict[Node | statements.Statement, frozenset[str]] = {}
 
-    def of_step(self, step: steps.Step) -> frozenset[str]:
-        if step not in self._known:
-            self._known[step] = self._of_step(step)
-        return self._known[step]
+    def of_statement(self, statement: statements.Statement) -> frozenset[str]:
+        if statement not in self._known:
+            self._known[statement] = self._of_statement(statement)
+        return self._known[statement]
 
     def of_values(self, values: Iterable[Node]) -> frozenset[str]:
         def computed(some: Iterable[Node]) -> list[Node]:
@@ -38,29 +38,29 @@ class SymbolUses:
     def _seen(self, node: Node) -> frozenset[str]:
         return _symbols(node.shape) if node in self._stored else self._known[node]
 
-    def _of_step(self, step: steps.Step) -> frozenset[str]:
-        match step:
-            case steps.Made(made):
+    def _of_statement(self, statement: statements.Statement) -> frozenset[str]:
+        match statement:
+            case statements.Made(made):
                 kept = [node for node in made if node in self._stored]
                 own = _symbols(dim for node in kept for dim in _dims(node))
                 return own | self.of_values(source for node in kept for source in node.inputs)
-            case steps.Assign(targets, values):
+            case statements.Assign(targets, values):
                 # A target is never read from a stored copy.
                 views = nodes.ancestors(targets)
                 return _symbols(dim for node in views for dim in _dims(node)) | self.of_values(values)
-            case steps.Verify(node) | steps.Let(_, node) | steps.Leave(_, node):
+            case statements.Verify(node) | statements.Let(_, node) | statements.Leave(_, node):
                 return self.of_values([node])
-            case steps.Fail():
+            case statements.Fail():
                 return frozenset()
-            case steps.ForRange(_, start, stop, body):
-                return _symbols([start, stop]).union(*map(self.of_step, body))
-            case steps.Repeat(_, body):
-                return frozenset().union(*map(self.of_step, body))
-            case steps.Branch(test, body, otherwise):
+            case statements.ForRange(_, start, stop, body):
+                return _symbols([start, stop]).union(*map(self.of_statement, body))
+            case statements.Repeat(_, body):
+                return frozenset().union(*map(self.of_statement, body))
+            case statements.Branch(test, body, otherwise):
                 own = self.of_values([test]) if isinstance(test, Node) else _symbols(sum(test, ()))
-                return own.union(*map(self.of_step, body + otherwise))
+                return own.union(*map(self.of_statement, body + otherwise))
             case _:
-                assert_never(step)
+                assert_never(statement)
 
 
 def _dims(node: Node) -> tuple[Dim, ...]:

@@ -14,7 +14,7 @@ from looptc.graph.nodes import NDArray
 
 
 @dataclass(frozen=True)
-class Window:
+class VectorView:
     """A view of a vector. `lowest` is the element at its lowest address, and `strides` count elements."""
 
     lowest: int
@@ -70,7 +70,7 @@ class Alias:
 
     position: int
     source: int
-    window: Window | None
+    window: VectorView | None
 
 
 def call_key(structure: Hashable, aliases: tuple[Alias, ...]) -> Hashable:
@@ -86,7 +86,7 @@ def with_aliases(values: Sequence[Any], aliases: Sequence[Alias]) -> list[Any]:
     return result
 
 
-def windows_of(arrays: Sequence[NDArray]) -> list[Window] | None:
+def windows_of(arrays: Sequence[NDArray]) -> list[VectorView] | None:
     """The arrays as windows on one vector, if their types and addresses allow it."""
     size = arrays[0].itemsize
     lows = [np.lib.array_utils.byte_bounds(array)[0] for array in arrays]
@@ -95,5 +95,5 @@ def windows_of(arrays: Sequence[NDArray]) -> list[Window] | None:
         strides = [stride * (extent > 1) for stride, extent in zip(array.strides, array.shape, strict=True)]
         if array.dtype != arrays[0].dtype or any(bytes_ % size for bytes_ in (low - min(lows), *strides)):
             return None
-        windows.append(Window((low - min(lows)) // size, array.shape, tuple(x // size for x in strides)))
+        windows.append(VectorView((low - min(lows)) // size, array.shape, tuple(x // size for x in strides)))
     return windows if all(window.is_nested for window in windows) else None

@@ -39,7 +39,7 @@ _HANDLER_NAME = "looptc_handler"
 _SWAPPED_ORDER = ord(">" if sys.byteorder == "little" else "<")
 
 
-class Kind(IntEnum):
+class GuardKind(IntEnum):
     ARRAY = 0
     SCALAR = 1
     PINNED_FLOAT = 2
@@ -220,22 +220,22 @@ def _define_check_arguments(module: Module) -> None:
         # Floats and NumPy scalars never change, so the kernel reads them where they are.
         word(frame, guard["data_slot"]).store(scalar.address("value"))
         fits = function.variable(BOOL, True)
-        with function.if_(kind.eq(Kind.ARRAY)):
+        with function.if_(kind.eq(GuardKind.ARRAY)):
             fits.set(function.call("array_fits", BOOL, frame, guard.pointer, argument))
-        with function.if_(kind.eq(Kind.PINNED_FLOAT)):
+        with function.if_(kind.eq(GuardKind.PINNED_FLOAT)):
             fits.set(function.call("follow", BOOL, frame, guard["rules"], scalar["value"]))
-        with function.if_(kind.eq(Kind.INT)):
+        with function.if_(kind.eq(GuardKind.INT)):
             overflow = function.variable(I32)
             number = function.call("PyLong_AsLongLongAndOverflow", I64, argument, overflow.pointer)
             in_range = (number >= INT_ARGUMENT_RANGE.start) & (number < INT_ARGUMENT_RANGE.stop)
             follows = function.call("follow", BOOL, frame, guard["rules"], number)
             fits.set(overflow.get().eq(0) & in_range & follows)
-        with function.if_(kind.eq(Kind.STATIC)):
+        with function.if_(kind.eq(GuardKind.STATIC)):
             py_eq = function.constant(I32, 2)
             answer = function.call("PyObject_RichCompareBool", I32, argument, guard["static_value"], py_eq)
             _return_if(answer < 0, Verdict.RAISED)
             fits.set(answer.ne(0))
-        with function.if_(kind.eq(Kind.IDENTICAL)):
+        with function.if_(kind.eq(GuardKind.IDENTICAL)):
             fits.set(Record(abi.WeakReference, guard["static_value"])["referent"].eq(argument))
         _return_if(~fits.get(), Verdict.MISS)
     function.return_(function.call("check_overlap", I64, plan_pointer, frame, arguments))

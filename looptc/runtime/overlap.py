@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from looptc.graph.nodes import NDArray
-from looptc.runtime.aliases import Alias, Window, windows_of
+from looptc.runtime.aliases import Alias, VectorView, windows_of
 from looptc.runtime.gpu.views import DeviceView, side_by_side
 from looptc.runtime.layouts import array_at
 from looptc.runtime.mismatch import share_memory
@@ -24,7 +24,7 @@ class _Copy:
     The kernel may touch all of it, which it must not do to the gaps between the caller's elements.
     """
 
-    def __init__(self, arrays: Sequence[NDArray], windows: Sequence[Window]) -> None:
+    def __init__(self, arrays: Sequence[NDArray], windows: Sequence[VectorView]) -> None:
         self.vector = np.zeros(max(window.stop for window in windows), arrays[0].dtype.newbyteorder("="))
         self._pairs = [(array, at.of(self.vector)) for array, at in zip(arrays, windows, strict=True)]
         for (array, view), window in zip(self._pairs, windows, strict=True):
@@ -58,7 +58,7 @@ class _Copy:
 class _DeviceCopy:
     """The same on a device."""
 
-    def __init__(self, arrays: Sequence[DeviceView], windows: Sequence[Window]) -> None:
+    def __init__(self, arrays: Sequence[DeviceView], windows: Sequence[VectorView]) -> None:
         length = max(window.stop for window in windows)
         self.vector = DeviceView.empty(arrays[0].queue, [length], arrays[0].dtype)
         self._pairs = [
@@ -84,7 +84,7 @@ class _DeviceCopy:
         )
 
 
-def _once(window: Window) -> tuple[Any, ...]:
+def _once(window: VectorView) -> tuple[Any, ...]:
     """The subscript that takes one of a broadcast view's copies."""
     return *(slice(None if stride else 1) for stride in window.strides), ...
 
@@ -102,7 +102,7 @@ class SharedCall:
         for group in _overlapping(trace, leaves):
             arrays = [leaves[position] for position in group]
             is_on_device = isinstance(arrays[0], DeviceView)
-            windows: Sequence[Window | None] | None
+            windows: Sequence[VectorView | None] | None
             if all(array is arrays[0] for array in arrays):
                 source, windows = arrays[0], [None] * len(group)
             elif windows := windows_of(side_by_side(arrays) if is_on_device else arrays):

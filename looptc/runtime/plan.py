@@ -17,7 +17,7 @@ from looptc.codegen.llvm.builder import Module
 from looptc.errors import explain
 from looptc.graph.nodes import DType, Input, Node
 from looptc.runtime import abi
-from looptc.runtime.dispatch import Guard, Kind, Output, Plan, binds, equals, make_entry
+from looptc.runtime.dispatch import Guard, GuardKind, Output, Plan, binds, equals, make_entry
 from looptc.runtime.measure import MEASURE_NAME, define_measure
 from looptc.runtime.memory import LARGEST_BYTES
 from looptc.runtime.mismatch import overlaps_itself, share_memory
@@ -201,9 +201,9 @@ class _Tables:
         expected: list[int | str | None] = []
         match argument:
             case ArrayArgument(is_scalar=True):
-                guard.kind, types = Kind.SCALAR, _scalar_types(argument.dtype)
+                guard.kind, types = GuardKind.SCALAR, _scalar_types(argument.dtype)
             case ArrayArgument(dtype=dtype, shape=shape, strides=strides):
-                guard.kind, types = Kind.ARRAY, [np.ndarray]
+                guard.kind, types = GuardKind.ARRAY, [np.ndarray]
                 guard.rank, guard.dtype_kind, guard.item_size = len(shape), ord(dtype.kind), dtype.itemsize
                 guard.flags_mask = abi.C_CONTIGUOUS | abi.WRITEABLE * argument.written
                 guard.flags = abi.C_CONTIGUOUS * (strides is None) | abi.WRITEABLE * argument.written
@@ -211,19 +211,19 @@ class _Tables:
                 for axis, extent in enumerate(shape):
                     expected += [_expected(extent), None if strides is None else _expected(strides[axis])]
             case IntArgument(symbol=symbol):
-                guard.kind, types, expected = Kind.INT, [int], [symbol]
+                guard.kind, types, expected = GuardKind.INT, [int], [symbol]
             case FloatArgument(pinned=None):
-                guard.kind, types = Kind.SCALAR, [float]
+                guard.kind, types = GuardKind.SCALAR, [float]
             case FloatArgument(pinned=pinned):
-                guard.kind, types = Kind.PINNED_FLOAT, [float]
+                guard.kind, types = GuardKind.PINNED_FLOAT, [float]
                 expected = list(struct.unpack("q", struct.pack("d", pinned)))
             case StaticArgument(value=Weak(kind=kind) as weak) if issubclass(kind, METHODS):
                 # A bound method is made anew at each look-up, so it has no identity.
-                guard.kind, types, guard.static_value = Kind.STATIC, [kind], weak
+                guard.kind, types, guard.static_value = GuardKind.STATIC, [kind], weak
             case StaticArgument(value=Weak(kind=kind, reference=reference)):
-                guard.kind, types, guard.static_value = Kind.IDENTICAL, [kind], reference
+                guard.kind, types, guard.static_value = GuardKind.IDENTICAL, [kind], reference
             case StaticArgument(value=value):
-                guard.kind, types, guard.static_value = Kind.STATIC, [type(value)], value
+                guard.kind, types, guard.static_value = GuardKind.STATIC, [type(value)], value
             case unknown:
                 assert_never(unknown)
         guard.type, guard.twin_type = types[0], types[-1]

@@ -34,7 +34,7 @@ class FromBlock:
 @dataclass(frozen=True)
 class FromArgument:
     position: int
-    steps: tuple[ViewOp, ...]
+    view_ops: tuple[ViewOp, ...]
 
 
 @dataclass(frozen=True)
@@ -91,11 +91,11 @@ def _make(
         case FromBlock(index, shape, dtype):
             take = outputs[index] if callable(outputs[index]) else partial(take_block, int(outputs[index]))
             return take([*map(size_of, shape)], dtype)
-        case FromArgument(position, steps):
+        case FromArgument(position, view_ops):
             array = leaves[position]
-            for step in steps:
+            for view_op in view_ops:
                 is_on_gpu = hasattr(array, "after")
-                array = array.after(step, size_of) if is_on_gpu else step.replay(array, size_of)
+                array = array.after(view_op, size_of) if is_on_gpu else view_op.replay(array, size_of)
             return array
         case FromSize(dim):
             return size_of(dim)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from looptc.simulator import counts
-from looptc.simulator.memory import GLOBAL_SLOT, WINDOWS, Region, Space
+from looptc.simulator.memory import GLOBAL_SLOT, WINDOWS, MemoryRegion, StateSpace
 from looptc.simulator.ordering import TIME_SHIFT
-from looptc.simulator.races import History, Kind, Touch
+from looptc.simulator.races import AccessKind, History, Touch
 from looptc.simulator.state import Fault, Threads
-from looptc.simulator.syntax import Array, Line
+from looptc.simulator.syntax import Array, PtxLine
 
 _WINDOWS_BY_SLOT = {start >> GLOBAL_SLOT: space for space, start in WINDOWS.items()}
 
@@ -21,17 +21,17 @@ class Piece:
     """The threads at `positions` access these `offsets` of a region's data."""
 
     positions: Array | slice
-    region: Region
+    region: MemoryRegion
     offsets: Array
 
 
 @dataclass(frozen=True)
-class Access:
+class MemoryAccess:
     """What an instruction does to `size` bytes for each thread. `space` is None for a generic address."""
 
-    line: Line
+    line: PtxLine
     space: str | None
-    kind: Kind
+    kind: AccessKind
     size: int
     reads: bool
     releases: bool = False
@@ -73,13 +73,13 @@ class Access:
             raise Fault(threads.ids[0], f"write to {region.name}, which is read-only")
         return [Piece(slice(None), region, self._visit(threads, region, addresses - start))]
 
-    def _fault(self, threads: Threads, what: str, space: Space, addresses: Array, wrong: Array) -> Fault:
+    def _fault(self, threads: Threads, what: str, space: StateSpace, addresses: Array, wrong: Array) -> Fault:
         first = wrong.argmax()
         where = space.describe(int(addresses[first]))
         cause = f"{what} {self.kind.value} of {self.size} bytes of {space.name} memory, at {where}"
         return Fault(threads.ids[first], cause)
 
-    def _visit(self, threads: Threads, region: Region, within: Array) -> Array:
+    def _visit(self, threads: Threads, region: MemoryRegion, within: Array) -> Array:
         """The offsets in the region's data, for those `within` each thread's own copy."""
         if region.owner == "thread":
             offsets: Array = within + threads.ids * region.stride
@@ -102,7 +102,7 @@ class Access:
             self._check_written(threads, region, region.written, offsets)
         return offsets
 
-    def _check_races(self, threads: Threads, region: Region, history: History, offsets: Array) -> None:
+    def _check_races(self, threads: Threads, region: MemoryRegion, history: History, offsets: Array) -> None:
         wave, launch = threads.wave, threads.wave.launch
         launch.accesses.append(self.line)
         stamps = threads.signatures + (len(launch.accesses) << TIME_SHIFT)
@@ -117,13 +117,13 @@ class Access:
             )
         if self.releases:
             wave.ordering.fence(threads.blocks, len(launch.accesses))
-        if self.kind is Kind.ATOMIC_WRITE:
+        if self.kind is AccessKind.ATOMIC_WRITE:
             wave.ordering.publish(threads.blocks)
-        if self.reads and self.kind is not Kind.READ:
+        if self.reads and self.kind is not AccessKind.READ:
             wave.polled = True
             wave.ordering.learn(threads.blocks, len(launch.accesses))
 
-    def _check_written(self, threads: Threads, region: Region, written: Array, offsets: Array) -> None:
+    def _check_written(self, threads: Threads, region: MemoryRegion, written: Array, offsets: Array) -> None:
         unit = min(self.size, 8)
         flags, full, first = written.view(f"u{unit}"), int.from_bytes(b"\1" * unit), offsets // unit
         for part in range(self.size // unit):

@@ -1,4 +1,4 @@
-"""What an instruction is decoded to: a step that threads simply take, or something for the scheduler."""
+"""What an instruction is decoded to: an effect that threads simply have, or something for the scheduler."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from looptc.simulator.state import Reader, Step, Writer
-from looptc.simulator.syntax import Array, Variable
+from looptc.simulator.state import Effect, Reader, Writer
+from looptc.simulator.syntax import Array, PtxVariable
 
 
 @dataclass(frozen=True)
-class Jump:
+class Goto:
     """To a label, or to the entry of a table of labels that `index` picks."""
 
     label: str
@@ -19,21 +19,21 @@ class Jump:
 
 
 @dataclass(frozen=True)
-class Fork:
+class Switch:
     """To the successor of the block that `index` picks. A predicate picks the second where it holds."""
 
     index: Reader
 
 
 @dataclass(frozen=True)
-class Call:
+class FunctionCall:
     function: str
-    results: tuple[Variable, ...]
-    arguments: tuple[Variable, ...]
+    results: tuple[PtxVariable, ...]
+    arguments: tuple[PtxVariable, ...]
 
 
 @dataclass(frozen=True)
-class Leave:
+class Return:
     """Leaves the function, or the whole kernel."""
 
     kernel: bool
@@ -57,4 +57,4 @@ class Meeting:
     targets: Sequence[Writer] = ()
 
 
-Action: TypeAlias = Step | Jump | Call | Leave | Meeting
+Action: TypeAlias = Effect | Goto | FunctionCall | Return | Meeting

@@ -12,11 +12,11 @@ import numpy as np
 
 from looptc.errors import DeviceError
 from looptc.simulator.counts import Counts
-from looptc.simulator.memory import WINDOWS, Region, Space
-from looptc.simulator.program import Program, decode_program
+from looptc.simulator.memory import WINDOWS, MemoryRegion, StateSpace
+from looptc.simulator.program import PtxProgram, decode_program
 from looptc.simulator.scheduler import Scheduler
-from looptc.simulator.state import Launch, Wave
-from looptc.simulator.syntax import Symbol, Variable
+from looptc.simulator.state import LaunchState, Wave
+from looptc.simulator.syntax import PtxVariable, Symbol
 from looptc.targets.gpu import MOST_SHARED_BYTES, WARP, Bytes, Dim3
 
 _ALIGNMENT = 256
@@ -28,10 +28,10 @@ _SHARED_OVERHEAD = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Module:
-    program: Program
-    constants: Space
-    variables: dict[Variable, Region]
+class LoadedModule:
+    program: PtxProgram
+    constants: StateSpace
+    variables: dict[PtxVariable, MemoryRegion]
 
 
 class Simulator:
@@ -42,7 +42,7 @@ class Simulator:
 
     def __init__(self) -> None:
         self.counts = self.last_counts = Counts()
-        self._memory = Space("global")
+        self._memory = StateSpace("global")
         self._lock = threading.RLock()
 
     def allocate(self, size: int, stream: int = 0, name: str = "an allocation") -> int:
@@ -70,8 +70,8 @@ class Simulator:
             raise DeviceError(f"out-of-bounds copy of {size:,} bytes, at {self._memory.describe(address)}")
         return region.data[address - region.base :][:size]
 
-    def load(self, ptx: str) -> Module:
-        module = Module(decode_program(ptx), Space("const"), {})
+    def load(self, ptx: str) -> LoadedModule:
+        module = LoadedModule(decode_program(ptx), StateSpace("const"), {})
         for variable in module.program.variables:
             space = module.constants if variable.space == "const" else self._memory
             # Global variables start a sector, so that an offset tells which sector it is in.
@@ -94,7 +94,13 @@ class Simulator:
         return module
 
     def launch(
-        self, module: Module, entry: str, grid: Dim3, block: Dim3, arguments: Sequence[int], stream: int = 0
+        self,
+        module: LoadedModule,
+        entry: str,
+        grid: Dim3,
+        block: Dim3,
+        arguments: Sequence[int],
+        stream: int = 0,
     ) -> None:
         self.run(
             module, entry, grid, block, [(int(value) % 2**64).to_bytes(8, "little") for value in arguments], 0
@@ -102,7 +108,7 @@ class Simulator:
 
     def run(
         self,
-        module: Module,
+        module: LoadedModule,
         entry: str,
         grid: Dim3,
         block: Dim3,
@@ -117,7 +123,7 @@ class Simulator:
         parameters = kernel.function.parameters
         if len(arguments) != len(parameters):
             raise kernel.refusal(f"it takes {len(parameters)} arguments, not {len(arguments)}")
-        spaces = {"global": self._memory, "const": module.constants, "param": Space("param")}
+        spaces = {"global": self._memory, "const": module.constants, "param": StateSpace("param")}
         variables = dict(module.variables)
         for position, (parameter, value) in enumerate(zip(parameters, arguments, strict=True)):
             if len(value) != parameter.size:
@@ -126,7 +132,9 @@ class Simulator:
                 f"`{parameter.name}`", len(value), parameter.alignment
             )
             region.data[: len(value)], region.writable = np.frombuffer(value, np.uint8), False
-        launch = Launch(entry, grid, block, dynamic_bytes, kernel.dynamic_alignment or 1, spaces, variables)
+        launch = LaunchState(
+            entry, grid, block, dynamic_bytes, kernel.dynamic_alignment or 1, spaces, variables
+        )
         threads = -(-math.prod(block) // WARP) * WARP
         block_bytes = threads * kernel.thread_bytes + _SHARED_OVERHEAD * (kernel.shared_bytes + dynamic_bytes)
         step, blocks = (
@@ -141,7 +149,7 @@ class Simulator:
             return self.last_counts
 
 
-def _address(symbol: Symbol, module: Module) -> int:
+def _address(symbol: Symbol, module: LoadedModule) -> int:
     if symbol.variable not in module.variables:
         raise DeviceError(f"the address of `{symbol.variable.name}` cannot be an initial value")
     region = module.variables[symbol.variable]

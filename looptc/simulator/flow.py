@@ -8,24 +8,24 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from looptc.simulator.actions import Call, Fork, Jump, Leave, Meeting
+from looptc.simulator.actions import FunctionCall, Goto, Meeting, Return, Switch
 from looptc.simulator.instructions.decoder import Decoder
 from looptc.simulator.instructions.table import decode
-from looptc.simulator.state import Step
-from looptc.simulator.syntax import Function, Instruction, InvalidPtx, Line, Variable
+from looptc.simulator.state import Effect
+from looptc.simulator.syntax import Instruction, InvalidPtx, PtxFunction, PtxLine, PtxVariable
 
 
 @dataclass(eq=False)
-class Block:
-    """Each step comes with the registers that are not needed after it. `line` is that of `end`.
+class BasicBlock:
+    """Each effect comes with the registers that are not needed after it. `line` is that of `end`.
 
     Of the threads that can run, those at the lowest `rank` do. `live` are the registers needed on entry.
     """
 
-    steps: list[tuple[Step, Decoder, list[str]]] = field(default_factory=list)
-    end: Fork | Call | Leave | Meeting | None = None
-    line: Line = field(default_factory=lambda: Line(0, ""))
-    successors: list[Block] = field(default_factory=list)
+    effects: list[tuple[Effect, Decoder, list[str]]] = field(default_factory=list)
+    end: Switch | FunctionCall | Return | Meeting | None = None
+    line: PtxLine = field(default_factory=lambda: PtxLine(0, ""))
+    successors: list[BasicBlock] = field(default_factory=list)
     decoders: list[Decoder] = field(default_factory=list)
     length: int = 0
     rank: int = 0
@@ -34,23 +34,23 @@ class Block:
     closes_loop: bool = False
 
     @cached_property
-    def later(self) -> set[Block]:
+    def later(self) -> set[BasicBlock]:
         return _closure(self.successors, lambda block: block.successors)
 
 
 @dataclass(frozen=True, eq=False)
 class Routine:
-    function: Function
-    start: Block
-    calls: list[tuple[Call, Line]]
-    variables: set[Variable]
+    function: PtxFunction
+    start: BasicBlock
+    calls: list[tuple[FunctionCall, PtxLine]]
+    variables: set[PtxVariable]
     # How many registers hold a value from one block to another.
     registers: int
 
 
-def build(function: Function) -> Routine:
+def build(function: PtxFunction) -> Routine:
     everything = _cut(function)
-    calls = [(block.end, block.line) for block in everything if isinstance(block.end, Call)]
+    calls = [(block.end, block.line) for block in everything if isinstance(block.end, FunctionCall)]
     variables = {
         variable for block in everything for decoder in block.decoders for variable in decoder.variables
     }
@@ -59,13 +59,13 @@ def build(function: Function) -> Routine:
     return Routine(function, everything[0], calls, variables, len(set().union(*(b.live for b in blocks))))
 
 
-def _cut(function: Function) -> list[Block]:
+def _cut(function: PtxFunction) -> list[BasicBlock]:
     """A guarded instruction becomes a branch around a block of its own."""
-    labelled = {position: Block() for position in function.labels.values() if isinstance(position, int)}
+    labelled = {position: BasicBlock() for position in function.labels.values() if isinstance(position, int)}
     parameters = function.parameters if function.is_entry else []
-    blocks = [Block()]
+    blocks = [BasicBlock()]
 
-    def continue_in(block: Block) -> None:
+    def continue_in(block: BasicBlock) -> None:
         blocks[-1].successors.append(block)
         blocks.append(block)
 
@@ -78,44 +78,44 @@ def _cut(function: Function) -> list[Block]:
             action = decode(decoder)
             targets = (
                 [labelled[p] for p in _targets(function, instruction, action)]
-                if isinstance(action, Jump)
+                if isinstance(action, Goto)
                 else []
             )
             if instruction.guard:
-                guard, after = Decoder(instruction, parameters), Block()
-                block.end, block.line = Fork(guard.source(instruction.guard, "pred")), instruction.line
+                guard, after = Decoder(instruction, parameters), BasicBlock()
+                block.end, block.line = Switch(guard.source(instruction.guard, "pred")), instruction.line
                 block.decoders.append(guard)
                 block.successors.append(after)
-                if isinstance(action, Jump) and not action.index:
+                if isinstance(action, Goto) and not action.index:
                     block.successors += targets
                     blocks.append(after)
                     continue
-                continue_in(block := Block())
+                continue_in(block := BasicBlock())
         except InvalidPtx as error:
             raise instruction.line.refusal(error) from None
         block.decoders.append(decoder)
         block.stores |= decoder.stores
         block.line = instruction.line
-        if isinstance(action, Jump):
-            block.end, block.successors = Fork(action.index) if action.index else None, targets
-            blocks.append(after or Block())
-        elif isinstance(action, Leave):
+        if isinstance(action, Goto):
+            block.end, block.successors = Switch(action.index) if action.index else None, targets
+            blocks.append(after or BasicBlock())
+        elif isinstance(action, Return):
             block.end = action
-            blocks.append(after or Block())
-        elif isinstance(action, Call | Meeting):
+            blocks.append(after or BasicBlock())
+        elif isinstance(action, FunctionCall | Meeting):
             block.end = action
-            continue_in(after or Block())
+            continue_in(after or BasicBlock())
         else:
-            block.steps.append((action, decoder, []))
+            block.effects.append((action, decoder, []))
             if after:
                 continue_in(after)
     if len(function.body) in labelled:
         continue_in(labelled[len(function.body)])
-    blocks[-1].end = Leave(kernel=False)
+    blocks[-1].end = Return(kernel=False)
     return blocks
 
 
-def _targets(function: Function, instruction: Instruction, jump: Jump) -> list[int]:
+def _targets(function: PtxFunction, instruction: Instruction, jump: Goto) -> list[int]:
     def find(label: str) -> int | tuple[str, ...]:
         for scope in instruction.scopes:
             if (scope, label) in function.labels:
@@ -130,7 +130,9 @@ def _targets(function: Function, instruction: Instruction, jump: Jump) -> list[i
     return positions
 
 
-def _closure(first: Iterable[Block], neighbours: Callable[[Block], Iterable[Block]]) -> set[Block]:
+def _closure(
+    first: Iterable[BasicBlock], neighbours: Callable[[BasicBlock], Iterable[BasicBlock]]
+) -> set[BasicBlock]:
     found, pending = set(), list(first)
     while pending:
         if (block := pending.pop()) not in found:
@@ -139,7 +141,7 @@ def _closure(first: Iterable[Block], neighbours: Callable[[Block], Iterable[Bloc
     return found
 
 
-def _reverse_postorder(start: Block) -> list[Block]:
+def _reverse_postorder(start: BasicBlock) -> list[BasicBlock]:
     order, seen, stack = [], {start}, [(start, reversed(start.successors))]
     while stack:
         if successor := next((block for block in stack[-1][1] if block not in seen), None):
@@ -150,7 +152,7 @@ def _reverse_postorder(start: Block) -> list[Block]:
     return order[::-1]
 
 
-def _rank(start: Block) -> list[Block]:
+def _rank(start: BasicBlock) -> list[BasicBlock]:
     """Sorts the blocks so that every edge leads forwards but one for each loop, whose blocks stay together.
 
     That edge leaves from an empty block that is added at the loop's end, where an iteration's threads gather.
@@ -161,15 +163,15 @@ def _rank(start: Block) -> list[Block]:
     for block in order:
         for successor in block.successors:
             predecessors[successor].append(block)
-    keys: dict[Block, list[float]] = {block: [] for block in order}
+    keys: dict[BasicBlock, list[float]] = {block: [] for block in order}
 
-    def inside(head: Block, block: Block) -> list[Block]:
+    def inside(head: BasicBlock, block: BasicBlock) -> list[BasicBlock]:
         return [other for other in predecessors[block] if number[other] >= number[head]]
 
     for head in order:
         if tails := inside(head, head):
             body = _closure(tails, lambda block, head=head: inside(head, block))  # type: ignore[misc]
-            latch = Block(successors=[head], closes_loop=True)
+            latch = BasicBlock(successors=[head], closes_loop=True)
             for block in body:
                 keys[block].append(number[head])
             keys[latch] = [*keys[head], math.inf]
@@ -181,7 +183,7 @@ def _rank(start: Block) -> list[Block]:
     return ranked
 
 
-def _find_live_registers(blocks: list[Block]) -> None:
+def _find_live_registers(blocks: list[BasicBlock]) -> None:
     written = {block: {name for decoder in block.decoders for name in decoder.writes} for block in blocks}
     for block in blocks:
         needed: set[str] = set()
@@ -199,7 +201,7 @@ def _find_live_registers(blocks: list[Block]) -> None:
     for block in blocks:
         needed = {name for successor in block.successors for name in successor.live}
         for position, decoder in reversed(list(enumerate(block.decoders))):
-            if position < len(block.steps):
-                block.steps[position][2].extend((decoder.reads | decoder.writes) - needed)
+            if position < len(block.effects):
+                block.effects[position][2].extend((decoder.reads | decoder.writes) - needed)
             needed -= decoder.writes
             needed |= decoder.reads

@@ -10,19 +10,19 @@ import numpy as np
 from looptc.simulator.actions import Meeting
 from looptc.simulator.instructions.decoder import assign
 from looptc.simulator.state import ALL_LANES, Fault, Reader, Threads
-from looptc.simulator.syntax import Array, Line
+from looptc.simulator.syntax import Array, PtxLine
 from looptc.targets.gpu import WARP
 
 _BARRIERS = 16
 
 
 @dataclass(frozen=True)
-class Arrival:
+class Rendezvous:
     """Threads at one instruction. Others are there too if they have the same `site`."""
 
     threads: Threads
     meeting: Meeting
-    line: Line
+    line: PtxLine
     site: int
 
 
@@ -56,7 +56,7 @@ def meet_at_once(threads: Threads, meeting: Meeting) -> bool:
 class Gathering:
     """All the threads that wait at instructions of one name."""
 
-    def __init__(self, arrivals: Sequence[Arrival]) -> None:
+    def __init__(self, arrivals: Sequence[Rendezvous]) -> None:
         self._arrivals, self._meeting = arrivals, arrivals[0].meeting
         ids = np.concatenate([arrival.threads.ids for arrival in arrivals])
         self._order = np.argsort(ids, kind="stable")
@@ -147,7 +147,7 @@ def _ready_in_blocks(threads: Threads, numbers: Array, counts: Array) -> tuple[A
     return arrived & (warps == expected), party
 
 
-def deadlock(arrivals: Sequence[Arrival]) -> Fault:
+def deadlock(arrivals: Sequence[Rendezvous]) -> Fault:
     """Why the first of these, which can never go on, is stuck."""
     # A stuck warp also keeps its block from a barrier, so it is the likelier cause.
     first = min(arrivals, key=lambda arrival: not arrival.meeting.in_warp)

@@ -30,7 +30,7 @@ def garbage(size: int) -> Array:
 
 
 @dataclass(eq=False)
-class Region:
+class MemoryRegion:
     """`data` holds a copy for each "block" or "thread", `stride` bytes apart, or one for the "grid"."""
 
     name: str
@@ -49,16 +49,16 @@ class Region:
         return self.data.reshape(-1, self.stride)[:, : self.size]
 
 
-class Space:
+class StateSpace:
     """A slot is never used twice, so an address that was freed stays invalid."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.slot_bits = GLOBAL_SLOT if name == "global" else SMALL_SLOT
-        self.regions: dict[int, Region] = {}
+        self.regions: dict[int, MemoryRegion] = {}
         self._first = self._next = len(WINDOWS) + 1
 
-    def add(self, name: str, size: int, alignment: int, owner: str = "grid", copies: int = 1) -> Region:
+    def add(self, name: str, size: int, alignment: int, owner: str = "grid", copies: int = 1) -> MemoryRegion:
         """The region is aligned as asked and no better, so that code which counts on luck is caught."""
         half = 1 << (self.slot_bits - 1)
         if size + alignment > half or self._next >> ((63 if self.name == "global" else 32) - self.slot_bits):
@@ -71,14 +71,14 @@ class Space:
         except MemoryError:
             raise DeviceError(f"the host has no memory left to simulate {name}, of {size:,} bytes") from None
         base = (self._next << self.slot_bits) + half + alignment
-        region = self.regions[self._next] = Region(name, self.name, base, size, owner, stride, data)
+        region = self.regions[self._next] = MemoryRegion(name, self.name, base, size, owner, stride, data)
         self._next += 1
         return region
 
-    def at(self, address: int) -> Region | None:
+    def at(self, address: int) -> MemoryRegion | None:
         return self.regions.get(address >> self.slot_bits)
 
-    def remove(self, region: Region) -> None:
+    def remove(self, region: MemoryRegion) -> None:
         del self.regions[region.base >> self.slot_bits]
 
     def describe(self, address: int) -> str:

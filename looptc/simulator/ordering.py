@@ -16,7 +16,7 @@ THREAD_MASK = (1 << TIME_SHIFT) - 1
 LANES = np.arange(WARP)
 
 
-class Ordering:
+class VectorClocks:
     """Vector clocks for the threads of one wave, which are known by their ids in it.
 
     Fences are followed only by whole blocks, which errs towards silence. A block publishes what it did before

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 import re
 
-from looptc.simulator.scopes import NAME, Scope
-from looptc.simulator.syntax import Function, Instruction, InvalidPtx, Line, Source, Variable
+from looptc.simulator.scopes import NAME, NameScope
+from looptc.simulator.syntax import Instruction, InvalidPtx, PtxFunction, PtxLine, PtxVariable, Source
 
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"[^"\n]*"', re.DOTALL)
 _STATEMENT = re.compile(
@@ -31,10 +31,10 @@ _BOUND = re.compile(
 
 def parse(ptx: str) -> Source:
     text = _COMMENT_OR_STRING.sub(lambda match: " " + "\n" * match[0].count("\n"), ptx).rstrip()
-    parser, line, position = _Parser(), Line(1, ""), 0
+    parser, line, position = _Parser(), PtxLine(1, ""), 0
     try:
         for statement in _STATEMENT.finditer(text):
-            line = Line(line.number + text.count("\n", position, statement.start("all")), statement["all"])
+            line = PtxLine(line.number + text.count("\n", position, statement.start("all")), statement["all"])
             position = statement.start("all")
             parser.read(statement, line)
         if parser.function:
@@ -47,12 +47,12 @@ def parse(ptx: str) -> Source:
 class _Parser:
     def __init__(self) -> None:
         self.source = Source({}, [])
-        self.function: Function | None = None
+        self.function: PtxFunction | None = None
         self._numbers = itertools.count()
-        self._scope = self._module = Scope(next(self._numbers), None)
+        self._scope = self._module = NameScope(next(self._numbers), None)
         self._header: list[str] = []
 
-    def read(self, statement: re.Match[str], line: Line) -> None:
+    def read(self, statement: re.Match[str], line: PtxLine) -> None:
         if statement["header"]:
             self._header += statement["header"].split()
         elif self._header[:1] != [".version"] or ".target" not in self._header:
@@ -65,12 +65,12 @@ class _Parser:
         elif not statement["note"]:
             self._read_in_body(statement, line)
 
-    def _read_in_body(self, statement: re.Match[str], line: Line) -> None:
+    def _read_in_body(self, statement: re.Match[str], line: PtxLine) -> None:
         function, scope = self.function, self._scope
         if not function:
             raise InvalidPtx("expected a declaration or a function")
         if statement["brace"] == "{":
-            self._scope = Scope(next(self._numbers), scope)
+            self._scope = NameScope(next(self._numbers), scope)
         elif statement["brace"]:
             self._scope = scope.outer or self._module
             self.function = None if self._scope is self._module else function
@@ -95,7 +95,7 @@ class _Parser:
             raise InvalidPtx(f"`{unknown.split()[0]}` is not supported here")
         if statement["name"] in self.source.functions:
             raise InvalidPtx(f"`{statement['name']}` is defined twice")
-        self._scope = Scope(next(self._numbers), self._module)
+        self._scope = NameScope(next(self._numbers), self._module)
         results, parameters = (self._parameters(statement[part] or "") for part in ("results", "parameters"))
         bounds = {
             name: tuple(map(int, sizes.split(",")))
@@ -103,10 +103,10 @@ class _Parser:
             if name
         }
         is_entry = statement["kind"] == "entry"
-        self.function = Function(statement["name"], is_entry, results, parameters, bounds, [], {})
+        self.function = PtxFunction(statement["name"], is_entry, results, parameters, bounds, [], {})
         self.source.functions[self.function.name] = self.function
 
-    def _parameters(self, text: str) -> list[Variable]:
+    def _parameters(self, text: str) -> list[PtxVariable]:
         items = [item.strip() for item in text.split(",")] if text.strip() else []
         if not all(item.startswith(".param") for item in items):
             raise InvalidPtx("only parameters in the .param space are supported")

@@ -9,7 +9,7 @@ from functools import lru_cache
 from looptc.errors import DeviceError
 from looptc.simulator.flow import Routine, build
 from looptc.simulator.parser import parse
-from looptc.simulator.syntax import Function, Variable
+from looptc.simulator.syntax import PtxFunction, PtxVariable
 from looptc.targets.gpu import LARGEST_BLOCK, LARGEST_GRID, MOST_SHARED_BYTES, MOST_THREADS, Dim3
 
 # Tests run one text many times over, and decoding it takes longer than a small launch.
@@ -17,10 +17,10 @@ _REMEMBERED_PROGRAMS = 16
 
 
 @dataclass(frozen=True)
-class Kernel:
+class PtxKernel:
     """`thread_bytes` is about what simulating one thread takes."""
 
-    function: Function
+    function: PtxFunction
     shared_bytes: int
     dynamic_alignment: int | None
     thread_bytes: int
@@ -46,14 +46,14 @@ class Kernel:
 
 
 @dataclass(frozen=True)
-class Program:
+class PtxProgram:
     """`variables` are those in global and constant memory."""
 
     routines: dict[str, Routine]
-    kernels: dict[str, Kernel]
-    variables: list[Variable]
+    kernels: dict[str, PtxKernel]
+    variables: list[PtxVariable]
 
-    def kernel(self, entry: str) -> Kernel:
+    def kernel(self, entry: str) -> PtxKernel:
         if entry not in self.kernels:
             raise DeviceError(
                 f"the PTX has no kernel {entry!r}\n  It has: {', '.join(self.kernels) or 'none'}."
@@ -62,7 +62,7 @@ class Program:
 
 
 @lru_cache(_REMEMBERED_PROGRAMS)
-def decode_program(ptx: str) -> Program:
+def decode_program(ptx: str) -> PtxProgram:
     source = parse(ptx)
     routines = {name: build(function) for name, function in source.functions.items()}
     for routine in routines.values():
@@ -77,10 +77,10 @@ def decode_program(ptx: str) -> Program:
     kernels = {
         name: _kernel(routine, routines) for name, routine in routines.items() if routine.function.is_entry
     }
-    return Program(routines, kernels, source.variables)
+    return PtxProgram(routines, kernels, source.variables)
 
 
-def _kernel(entry: Routine, routines: dict[str, Routine]) -> Kernel:
+def _kernel(entry: Routine, routines: dict[str, Routine]) -> PtxKernel:
     reached = [entry]
     for routine in reached:
         reached += {routines[call.function] for call, _ in routine.calls if call.function in routines} - {
@@ -89,7 +89,7 @@ def _kernel(entry: Routine, routines: dict[str, Routine]) -> Kernel:
     variables = {variable for routine in reached for variable in routine.variables}
     shared = [variable for variable in variables if variable.space == "shared"]
     local = sum(variable.size or 0 for variable in variables if variable.space == "local")
-    return Kernel(
+    return PtxKernel(
         entry.function,
         sum(variable.size or 0 for variable in shared),
         max((variable.alignment for variable in shared if variable.size is None), default=None),

@@ -7,7 +7,7 @@ from enum import Enum
 
 import numpy as np
 
-from looptc.simulator.ordering import Ordering
+from looptc.simulator.ordering import VectorClocks
 from looptc.simulator.syntax import Array
 
 # Most memory that is read is not written before the next barrier, or ever. So reads wait in a list, and are
@@ -17,7 +17,7 @@ _MOST_WAITING = 1 << 21
 _ENTRY_COST = 32
 
 
-class Kind(Enum):
+class AccessKind(Enum):
     """Volatile, relaxed, acquiring and releasing accesses count as atomic, as in PTX's memory model."""
 
     READ = "read"
@@ -27,14 +27,14 @@ class Kind(Enum):
 
     @property
     def writes(self) -> bool:
-        return self is Kind.WRITE or self is Kind.ATOMIC_WRITE
+        return self is AccessKind.WRITE or self is AccessKind.ATOMIC_WRITE
 
 
 _CONFLICTS = {
-    Kind.READ: (Kind.WRITE, Kind.ATOMIC_WRITE),
-    Kind.WRITE: tuple(Kind),
-    Kind.ATOMIC_READ: (Kind.WRITE,),
-    Kind.ATOMIC_WRITE: (Kind.WRITE, Kind.READ),
+    AccessKind.READ: (AccessKind.WRITE, AccessKind.ATOMIC_WRITE),
+    AccessKind.WRITE: tuple(AccessKind),
+    AccessKind.ATOMIC_READ: (AccessKind.WRITE,),
+    AccessKind.ATOMIC_WRITE: (AccessKind.WRITE, AccessKind.READ),
 }
 
 
@@ -54,7 +54,7 @@ class Race:
     """`position` is the later access's, in its `Touch`. `kind` and `stamp` are the other's."""
 
     position: int
-    kind: Kind
+    kind: AccessKind
     stamp: int
 
 
@@ -67,8 +67,8 @@ class History:
 
     def __init__(self, size: int) -> None:
         self._size, self._cell = size, 0
-        self._stamps: dict[Kind, list[Array]] = {}
-        self._waiting: dict[Kind, list[Touch]] = {}
+        self._stamps: dict[AccessKind, list[Array]] = {}
+        self._waiting: dict[AccessKind, list[Touch]] = {}
         self._backlog = 0
 
     def forget(self) -> None:
@@ -76,12 +76,12 @@ class History:
         self._waiting.clear()
         self._backlog = 0
 
-    def add(self, kind: Kind, touch: Touch, ordering: Ordering) -> Race | None:
+    def add(self, kind: AccessKind, touch: Touch, ordering: VectorClocks) -> Race | None:
         conflicts = [other for other in _CONFLICTS[kind] if other in self._waiting]
         for other in conflicts:
             self._enter_waiting(other, touch.wave, ordering)
         waiting = self._waiting.setdefault(kind, [])
-        if conflicts or kind is Kind.WRITE:
+        if conflicts or kind is AccessKind.WRITE:
             cells, stamps, ids = self._spread(touch)
             each = cells.size // touch.ids.size
             for other in conflicts:
@@ -90,7 +90,7 @@ class History:
                     if np.count_nonzero(earlier) and (found := ordering.distance(earlier, stamps, ids)).any():
                         first = int(found.nonzero()[0][0])
                         return Race(first // each, other, int(earlier[first]))
-            if kind is Kind.WRITE:
+            if kind is AccessKind.WRITE:
                 (last,) = self._tables(kind)
                 last[cells] = stamps
                 lost = (last[cells] != stamps).nonzero()[0]
@@ -102,9 +102,9 @@ class History:
                 self._enter_waiting(other, touch.wave, ordering)
         return None
 
-    def _tables(self, kind: Kind) -> list[Array]:
+    def _tables(self, kind: AccessKind) -> list[Array]:
         if kind not in self._stamps:
-            count = 1 if kind is Kind.WRITE else 2
+            count = 1 if kind is AccessKind.WRITE else 2
             self._stamps[kind] = [np.zeros(self._size // self._cell, np.int64) for _ in range(count)]
         return self._stamps[kind]
 
@@ -119,7 +119,7 @@ class History:
             return cells, touch.stamps, touch.ids
         return (cells[:, None] + np.arange(each)).ravel(), touch.stamps.repeat(each), touch.ids.repeat(each)
 
-    def _enter_waiting(self, kind: Kind, wave: int, ordering: Ordering) -> None:
+    def _enter_waiting(self, kind: AccessKind, wave: int, ordering: VectorClocks) -> None:
         for touch in self._waiting[kind]:
             self._backlog -= touch.ids.size + _ENTRY_COST
             cells, stamps, ids = self._spread(touch)

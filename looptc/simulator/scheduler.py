@@ -10,12 +10,12 @@ import numpy as np
 
 from looptc.errors import DeviceError
 from looptc.simulator import undefined
-from looptc.simulator.actions import Call, Fork, Leave, Meeting
-from looptc.simulator.flow import Block, Routine
+from looptc.simulator.actions import FunctionCall, Meeting, Return, Switch
+from looptc.simulator.flow import BasicBlock, Routine
 from looptc.simulator.instructions.decoder import assign
-from looptc.simulator.meetings import Arrival, Gathering, deadlock, meet_at_once
+from looptc.simulator.meetings import Gathering, Rendezvous, deadlock, meet_at_once
 from looptc.simulator.state import Fault, Threads, Wave
-from looptc.simulator.syntax import Array, Line, Variable
+from looptc.simulator.syntax import Array, PtxLine, PtxVariable
 
 # After this many turns of a loop that polls memory, the other threads get to run.
 _PATIENCE = 16
@@ -29,14 +29,14 @@ class _Frame:
 
     routine: Routine
     path: tuple[int, ...] = ()
-    caller: tuple[_Frame, Block, Call] | None = None
+    caller: tuple[_Frame, BasicBlock, FunctionCall] | None = None
 
-    def trail(self, block: Block) -> list[Block]:
+    def trail(self, block: BasicBlock) -> list[BasicBlock]:
         """The blocks of the calls that led here, and then this one."""
         return [*(self.caller[0].trail(self.caller[1]) if self.caller else []), block]
 
 
-def _is_past(here: list[Block], there: list[Block]) -> bool:
+def _is_past(here: list[BasicBlock], there: list[BasicBlock]) -> bool:
     """Whether one trail comes after another, with no way back."""
     for mine, theirs in zip(here, there, strict=False):
         if theirs in mine.later:
@@ -47,11 +47,11 @@ def _is_past(here: list[Block], there: list[Block]) -> bool:
 
 
 @dataclass(eq=False)
-class _Place:
+class _Cohort:
     """Threads that are about to run a block, or that wait at its end."""
 
     frame: _Frame
-    block: Block
+    block: BasicBlock
     groups: list[Threads] = field(default_factory=list)
 
     def joined(self, live: frozenset[str]) -> Threads:
@@ -65,9 +65,9 @@ class _Place:
 class Scheduler:
     def __init__(self, wave: Wave, routines: Mapping[str, Routine]) -> None:
         self._wave, self._routines = wave, routines
-        self._runnable: dict[tuple[int, ...], _Place] = {}
-        self._waiting: list[tuple[_Place, Arrival]] = []
-        self._polling: list[_Place] = []
+        self._runnable: dict[tuple[int, ...], _Cohort] = {}
+        self._waiting: list[tuple[_Cohort, Rendezvous]] = []
+        self._polling: list[_Cohort] = []
         self._sites: dict[tuple[int, ...], int] = {}
         self._polls = 0
 
@@ -81,17 +81,17 @@ class Scheduler:
             if not self._runnable:
                 self._wake()
 
-    def _error(self, fault: Fault, line: Line) -> DeviceError:
+    def _error(self, fault: Fault, line: PtxLine) -> DeviceError:
         who = f"in kernel `{self._wave.launch.entry}`, {self._wave.describe(fault.thread)}"
         return DeviceError("\n  ".join(filter(None, [fault.cause, who, str(line), fault.detail])))
 
-    def _send(self, threads: Threads, frame: _Frame, block: Block) -> None:
+    def _send(self, threads: Threads, frame: _Frame, block: BasicBlock) -> None:
         key = (*frame.path, block.rank)
         if key not in self._runnable:
-            self._runnable[key] = _Place(frame, block)
+            self._runnable[key] = _Cohort(frame, block)
         self._runnable[key].groups.append(threads)
 
-    def _advance(self, threads: Threads, frame: _Frame, block: Block) -> None:
+    def _advance(self, threads: Threads, frame: _Frame, block: BasicBlock) -> None:
         """Runs the threads until they part or wait, or others come first."""
         tally, line = self._wave.launch.tally, block.line
         try:
@@ -99,11 +99,11 @@ class Scheduler:
                 if block.stores and self._waiting:
                     self._check_not_skipping(threads, frame, block)
                 tally["instructions"] += block.length * threads.warp_count
-                for step, decoder, dead in block.steps:
+                for effect, decoder, dead in block.effects:
                     line = decoder.instruction.line
                     if self._wave.undefined:
                         undefined.follow(threads, decoder)
-                    step(threads)
+                    effect(threads)
                     for name in dead:
                         threads.pop(name, None)
                 line = block.line
@@ -117,14 +117,14 @@ class Scheduler:
         except Fault as fault:
             raise self._error(fault, line) from None
 
-    def _finish(self, threads: Threads, frame: _Frame, block: Block) -> Block | None:
+    def _finish(self, threads: Threads, frame: _Frame, block: BasicBlock) -> BasicBlock | None:
         """The block that all the threads go on to, unless they are dealt with here."""
         match block.end:
             case None:
                 if not (block.closes_loop and self._wave.polled and self._runs_out_of_patience()):
                     return block.successors[0]
-                self._polling.append(_Place(frame, block.successors[0], [threads]))
-            case Fork(index):
+                self._polling.append(_Cohort(frame, block.successors[0], [threads]))
+            case Switch(index):
                 return self._fork(threads, frame, block, index(threads))
             case Meeting() as meeting:
                 if self._wave.undefined:
@@ -132,14 +132,14 @@ class Scheduler:
                 if meet_at_once(threads, meeting):
                     return block.successors[0]
                 site = self._sites.setdefault((*frame.path, block.rank), len(self._sites))
-                self._waiting.append((_Place(frame, block), Arrival(threads, meeting, block.line, site)))
-            case Call() as call:
+                self._waiting.append((_Cohort(frame, block), Rendezvous(threads, meeting, block.line, site)))
+            case FunctionCall() as call:
                 self._call(threads, frame, block, call)
-            case Leave(kernel=False) if frame.caller:
+            case Return(kernel=False) if frame.caller:
                 caller, origin, call = frame.caller
                 returned = self._pass(threads, frame.routine.function.results, call.results, -1)
                 self._send(returned, caller, origin.successors[0])
-            case Leave():
+            case Return():
                 self._wave.living -= threads.ids.size
                 if self._wave.living:
                     self._wave.alive -= threads.lanes_where(True)
@@ -150,7 +150,7 @@ class Scheduler:
         self._polls += 1
         return self._polls % _PATIENCE == 0
 
-    def _fork(self, threads: Threads, frame: _Frame, block: Block, index: Array) -> Block | None:
+    def _fork(self, threads: Threads, frame: _Frame, block: BasicBlock, index: Array) -> BasicBlock | None:
         successors = block.successors
         if index.dtype.kind == "b":
             taken = np.count_nonzero(index)
@@ -168,7 +168,7 @@ class Scheduler:
             self._send(threads.part(chosen), frame, successor)
         return None
 
-    def _call(self, threads: Threads, frame: _Frame, block: Block, call: Call) -> None:
+    def _call(self, threads: Threads, frame: _Frame, block: BasicBlock, call: FunctionCall) -> None:
         if threads.depth == _DEEPEST_CALL:
             raise Fault(threads.ids[0], f"stack overflow: calls are nested {_DEEPEST_CALL} deep")
         if call.function not in self._routines:
@@ -179,7 +179,7 @@ class Scheduler:
         self._send(called, _Frame(routine, (*frame.path, block.rank), (frame, block, call)), routine.start)
 
     def _pass(
-        self, threads: Threads, sources: Sequence[Variable], targets: Sequence[Variable], step: int
+        self, threads: Threads, sources: Sequence[PtxVariable], targets: Sequence[PtxVariable], step: int
     ) -> Threads:
         """The threads, one call deeper or shallower, with their parameters copied there."""
         wave, ids, depth = self._wave, threads.ids, threads.depth
@@ -187,7 +187,7 @@ class Scheduler:
             wave.region(target, depth + step).copies[ids] = wave.region(source, depth).copies[ids]
         return Threads(wave, ids, depth + step)
 
-    def _check_not_skipping(self, threads: Threads, frame: _Frame, block: Block) -> None:
+    def _check_not_skipping(self, threads: Threads, frame: _Frame, block: BasicBlock) -> None:
         """Threads may exit while their block waits at a barrier, but not go round it and work on."""
         for place, arrival in self._waiting:
             meeting = arrival.meeting
@@ -220,7 +220,7 @@ class Scheduler:
             line = next(arrival.line for _, arrival in waiting if fault.thread in arrival.threads.ids)
             raise self._error(fault, line) from None
 
-    def _release(self, place: _Place, arrival: Arrival, ready: Array, results: Sequence[Array]) -> None:
+    def _release(self, place: _Cohort, arrival: Rendezvous, ready: Array, results: Sequence[Array]) -> None:
         threads = arrival.threads
         if not ready.any():
             self._waiting.append((place, arrival))
@@ -228,7 +228,7 @@ class Scheduler:
         if not ready.all():
             threads.save(threads.keys())
             self._waiting.append(
-                (place, Arrival(threads.part(~ready), arrival.meeting, arrival.line, arrival.site))
+                (place, Rendezvous(threads.part(~ready), arrival.meeting, arrival.line, arrival.site))
             )
             threads = threads.part(ready)
         assign(threads, arrival.meeting.targets, results)

@@ -12,14 +12,14 @@ from looptc.simulator.syntax import (
     DTYPES,
     Address,
     Array,
-    Group,
+    Immediate,
     InvalidPtx,
     Name,
-    Number,
     Operand,
+    OperandGroup,
+    PtxVariable,
     Register,
     Symbol,
-    Variable,
 )
 
 NAME = r"[A-Za-z_$%][\w$]*"
@@ -48,23 +48,23 @@ def _split(text: str) -> list[str]:
     return parts
 
 
-def _number(text: str) -> Number | None:
+def _number(text: str) -> Immediate | None:
     if match := _INTEGER.fullmatch(text):
         size = int(match[2], 0) if match[2] else int(match[3], 8)
-        return Number(-size if match[1] == "-" else size)
+        return Immediate(-size if match[1] == "-" else size)
     if match := _FLOAT_BITS.fullmatch(text):
         digits = match[2] or match[3]
         value = np.frombuffer(bytes.fromhex(digits), f">f{len(digits) // 2}")[0]
-        return Number(-value if match[1] else value)
-    return Number(np.float64(text)) if _DECIMAL.fullmatch(text) else None
+        return Immediate(-value if match[1] else value)
+    return Immediate(np.float64(text)) if _DECIMAL.fullmatch(text) else None
 
 
 @dataclass
-class Scope:
+class NameScope:
     """The names between one pair of braces. `ranges` holds those declared as `%r<count>`."""
 
     number: int
-    outer: Scope | None
+    outer: NameScope | None
     names: dict[str, Operand] = field(default_factory=dict)
     ranges: dict[str, tuple[int, str]] = field(default_factory=dict)
 
@@ -72,7 +72,7 @@ class Scope:
     def numbers(self) -> tuple[int, ...]:
         return (self.number, *(self.outer.numbers if self.outer else ()))
 
-    def declare(self, text: str) -> list[Variable]:
+    def declare(self, text: str) -> list[PtxVariable]:
         """Adds the names of a declaration, and returns those that are in memory."""
         if not (match := _DECLARATION.fullmatch(text.strip())):
             raise InvalidPtx("this is not a directive or declaration that it knows")
@@ -92,7 +92,7 @@ class Scope:
                 size = _size(element, extents or "", len(initial) * DTYPES[type].itemsize)
                 if size is None and match["space"] != "shared":
                     raise InvalidPtx(f"`{name}` has no size")
-                variable = Variable(name, match["space"], type, size, int(shape[1] or element), initial)
+                variable = PtxVariable(name, match["space"], type, size, int(shape[1] or element), initial)
                 variables.append(variable)
                 self.names[name] = Symbol(variable)
             elif count:
@@ -105,7 +105,7 @@ class Scope:
         values: list[Array | Symbol] = []
         for item in filter(None, re.split(r"[{},\s]+", text)):
             match self.operand(re.sub(r"generic\((.*)\)", r"\1", item)):
-                case Number() as number:
+                case Immediate() as number:
                     values.append(number.of_type(type))
                 case Symbol(variable, offset) if type in ("u64", "b64"):
                     values.append(Symbol(variable, offset, generic=item.startswith("generic(")))
@@ -132,9 +132,9 @@ class Scope:
         if found := self._find(text) or _number(text):
             return found
         if "|" in text:
-            return Group("|", tuple(self.operand(item.strip()) for item in text.split("|")))
+            return OperandGroup("|", tuple(self.operand(item.strip()) for item in text.split("|")))
         if text[:1] + text[-1:] in ("{}", "()"):
-            return Group(text[0], self.operands(text[1:-1]))
+            return OperandGroup(text[0], self.operands(text[1:-1]))
         if text[:1] + text[-1:] == "[]":
             return Address(*self._sum(text[1:-1].strip()))
         if text[:1] == "!" and isinstance(negated := self._find(text[1:].strip()), Register):

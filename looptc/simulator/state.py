@@ -17,10 +17,10 @@ from typing import TypeAlias
 import numpy as np
 
 from looptc.simulator.counts import distinct
-from looptc.simulator.memory import Region, Space, garbage
-from looptc.simulator.ordering import THREAD_MASK, TIME_SHIFT, Ordering
+from looptc.simulator.memory import MemoryRegion, StateSpace, garbage
+from looptc.simulator.ordering import THREAD_MASK, TIME_SHIFT, VectorClocks
 from looptc.simulator.races import History
-from looptc.simulator.syntax import DTYPES, Array, Line, Variable
+from looptc.simulator.syntax import DTYPES, Array, PtxLine, PtxVariable
 from looptc.targets.gpu import MOST_THREADS, WARP, Dim3
 
 ALL_LANES = 2**WARP - 1
@@ -34,7 +34,7 @@ class Fault(Exception):
 
 
 @dataclass(eq=False)
-class Launch:
+class LaunchState:
     """`accesses` holds the instruction that accessed memory at each time, from 1."""
 
     entry: str
@@ -42,18 +42,18 @@ class Launch:
     block: Dim3
     dynamic_bytes: int
     dynamic_alignment: int
-    spaces: dict[str, Space]
-    variables: dict[Variable, Region]
+    spaces: dict[str, StateSpace]
+    variables: dict[PtxVariable, MemoryRegion]
     tally: Counter[str] = field(default_factory=Counter)
-    accesses: list[Line] = field(default_factory=list)
-    histories: dict[Region, History] = field(default_factory=dict)
+    accesses: list[PtxLine] = field(default_factory=list)
+    histories: dict[MemoryRegion, History] = field(default_factory=dict)
     published: dict[int, int] = field(default_factory=dict)
 
     def describe(self, stamp: int) -> str:
         block, thread = divmod(stamp & THREAD_MASK, MOST_THREADS)
         return f"block {_coordinates(block, self.grid)}, thread {_coordinates(thread, self.block)}"
 
-    def line_of(self, stamp: int) -> Line:
+    def line_of(self, stamp: int) -> PtxLine:
         return self.accesses[(stamp >> TIME_SHIFT) - 1]
 
 
@@ -64,7 +64,7 @@ def _coordinates(number: int, extents: Dim3) -> Dim3:
 class Wave:
     """`blocks` blocks, from the one numbered `first`. `alive` has a mask of lanes for each warp."""
 
-    def __init__(self, launch: Launch, first: int, blocks: int) -> None:
+    def __init__(self, launch: LaunchState, first: int, blocks: int) -> None:
         self.launch, self.first, self.blocks = launch, first, blocks
         threads = math.prod(launch.block)
         self.warps_per_block = -(-threads // WARP)
@@ -77,14 +77,14 @@ class Wave:
         # Whether a thread has lately read memory in a way that lets it wait for another to change it.
         self.polled = False
         self.can_race = threads * math.prod(launch.grid) > 1
-        self.ordering = Ordering(first, blocks, self.warps_per_block, launch.published)
-        self.spaces = {**launch.spaces, "shared": Space("shared"), "local": Space("local")}
-        self.shared_histories: dict[Region, History] = {}
+        self.ordering = VectorClocks(first, blocks, self.warps_per_block, launch.published)
+        self.spaces = {**launch.spaces, "shared": StateSpace("shared"), "local": StateSpace("local")}
+        self.shared_histories: dict[MemoryRegion, History] = {}
         self.registers: dict[tuple[int, str], Array] = {}
         self.undefined: dict[tuple[int, str], Array] = {}
-        self._regions: dict[object, Region] = {}
+        self._regions: dict[object, MemoryRegion] = {}
 
-    def region(self, variable: Variable, depth: int) -> Region:
+    def region(self, variable: PtxVariable, depth: int) -> MemoryRegion:
         """The variable's memory, for threads that are `depth` calls deep."""
         if variable in self.launch.variables:
             return self.launch.variables[variable]
@@ -97,7 +97,7 @@ class Wave:
             self._regions[key] = self._make(variable)
         return self._regions[key]
 
-    def _make(self, variable: Variable) -> Region:
+    def _make(self, variable: PtxVariable) -> MemoryRegion:
         name, size, alignment = f"`{variable.name}`", variable.size, variable.alignment
         if variable.space != "shared":
             # The parameters of device functions are on the stack too.
@@ -200,4 +200,4 @@ class Threads(dict[str, Array]):
 
 Reader: TypeAlias = Callable[[Threads], Array]
 Writer: TypeAlias = Callable[[Threads, Array], None]
-Step: TypeAlias = Callable[[Threads], None]
+Effect: TypeAlias = Callable[[Threads], None]

@@ -33,7 +33,7 @@ class InvalidPtx(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class PtxLine:
     number: int
     text: str
 
@@ -54,7 +54,7 @@ class Register:
 
 
 @dataclass(frozen=True, slots=True)
-class Number:
+class Immediate:
     """A float keeps the width that it was written in."""
 
     value: int | np.floating[Any]
@@ -74,7 +74,7 @@ class Number:
 
 
 @dataclass(frozen=True, eq=False)
-class Variable:
+class PtxVariable:
     """`size` is None for dynamic shared memory. `initial` holds its first elements."""
 
     name: str
@@ -89,7 +89,7 @@ class Variable:
 class Symbol:
     """The address of a variable in its own state space, plus an offset."""
 
-    variable: Variable
+    variable: PtxVariable
     offset: int = 0
     generic: bool = False
 
@@ -108,21 +108,21 @@ class Address:
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
+class OperandGroup:
     """`{a, b}`, `(a, b)` or `a|b`, by the first mark."""
 
     mark: str
     items: tuple[Operand, ...]
 
 
-Operand: TypeAlias = Register | Number | Symbol | Name | Address | Group
+Operand: TypeAlias = Register | Immediate | Symbol | Name | Address | OperandGroup
 
 
 @dataclass(frozen=True, slots=True)
 class Instruction:
     """`scopes` number the braces around it, from the inside out."""
 
-    line: Line
+    line: PtxLine
     guard: Operand | None
     opcode: str
     modifiers: tuple[str, ...]
@@ -131,13 +131,13 @@ class Instruction:
 
 
 @dataclass(eq=False)
-class Function:
+class PtxFunction:
     """A label, by its scope and name, stands for a position in `body` or for a table of other labels."""
 
     name: str
     is_entry: bool
-    results: list[Variable]
-    parameters: list[Variable]
+    results: list[PtxVariable]
+    parameters: list[PtxVariable]
     bounds: dict[str, tuple[int, ...]]
     body: list[Instruction]
     labels: dict[tuple[int, str], int | tuple[str, ...]]
@@ -145,5 +145,5 @@ class Function:
 
 @dataclass
 class Source:
-    functions: dict[str, Function]
-    variables: list[Variable]
+    functions: dict[str, PtxFunction]
+    variables: list[PtxVariable]

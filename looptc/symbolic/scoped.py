@@ -52,7 +52,7 @@ def opposite_test(left: Dim, relation: Relation, right: Dim) -> Test:
 
 
 class ScopedShapes(Shapes):
-    """`guard(test, error, message)` makes the steps that follow run only if the test holds."""
+    """`guard(test, error, message)` makes the statements that follow run only if the test holds."""
 
     guard: Callable[[Test, type[Exception], str], None]
 
@@ -97,7 +97,7 @@ class ScopedShapes(Shapes):
         return dim >= 0 if isinstance(dim, int) else self._ensure(to_index(dim))
 
     def demand(self, dim: Dim, error: type[Exception], message: str) -> None:
-        """Makes it at least 0 for the steps that follow. Otherwise the call raises `error(message)`."""
+        """Makes it at least 0 for the statements that follow. Otherwise the call raises `error(message)`."""
         if not self.ensure(dim):
             self.guard(((self.simplify(dim),),), error, message)
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from looptc.simulator.counts import Counts
 from looptc.simulator.device import Simulator
-from looptc.simulator.program import Kernel
-from looptc.simulator.syntax import Array, Variable
+from looptc.simulator.program import PtxKernel
+from looptc.simulator.syntax import Array, PtxVariable
 from looptc.targets.gpu import Dim3
 
 
@@ -73,7 +73,7 @@ def run_ptx(
     return counts
 
 
-def _mismatch(value: object, parameter: Variable) -> str | None:
+def _mismatch(value: object, parameter: PtxVariable) -> str | None:
     declared = f"`{parameter.name}` is a .{parameter.type}"
     if not isinstance(value, np.ndarray | np.generic):
         return f"is a {type(value).__name__}, not a NumPy array or a NumPy scalar such as np.int32(1)"
@@ -108,7 +108,7 @@ def _place(device: Simulator, arrays: dict[int, Array]) -> dict[int, int]:
     return addresses
 
 
-def _dim3(kernel: Kernel, what: str, given: Any) -> Dim3:
+def _dim3(kernel: PtxKernel, what: str, given: Any) -> Dim3:
     sizes = list(given) if isinstance(given, list | tuple) else [given]
     if not 1 <= len(sizes) <= 3 or not all(isinstance(size, int | np.integer) for size in sizes):
         raise kernel.refusal(f"the {what} must be one to three integers, not {given!r}")

@@ -6,7 +6,7 @@ import pytest
 import looptc as lt
 from looptc import cond, fori_loop, while_loop
 from looptc.frontend.tracing import trace
-from looptc.graph import steps
+from looptc.graph import statements
 from tests.frontend.harness import cases, check_compiled, sample, steps_of
 
 X = sample(9, dtype=np.float64)
@@ -74,8 +74,8 @@ def test_only_the_updated_slice_of_the_state_is_assigned():
     graph = trace(
         lambda x: fori_loop(0, 9, lambda i, s: (updated(s[0], i, 1), s[1]), (x, x * 2)), (X,), {}
     ).graph
-    (loop,) = steps_of(graph.steps, steps.ForRange)
-    (assign,) = steps_of(loop.body, steps.Assign)
+    (loop,) = steps_of(graph.statements, statements.ForRange)
+    (assign,) = steps_of(loop.body, statements.Assign)
     assert [target.shape for target in assign.targets] == [(1,)]
 
 

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.workloads.loops import WORKLOADS
 from looptc import jit, kernel
 from looptc.frontend.tracing import trace
-from looptc.graph import nodes, steps
+from looptc.graph import nodes, statements
 from tests.frontend.harness import check_compiled, sample, steps_of
 
 X = sample(11, dtype=np.float64)
@@ -321,7 +321,7 @@ def test_workloads_agree_with_python(name):
 
 
 def traced_steps(function, *args):
-    return trace(function, args, {}, dynamic=True, is_kernel=True).graph.steps
+    return trace(function, args, {}, dynamic=True, is_kernel=True).graph.statements
 
 
 @pytest.mark.parametrize(
@@ -335,11 +335,11 @@ def traced_steps(function, *args):
     ],
 )
 def test_subscripts_are_proved_at_symbolic_sizes(function, args):
-    assert not steps_of(traced_steps(function, *args), steps.Verify | steps.Fail | steps.Let)
+    assert not steps_of(traced_steps(function, *args), statements.Verify | statements.Fail | statements.Let)
 
 
 def test_an_element_update_is_one_assignment_of_a_sum():
-    (assign,) = steps_of(traced_steps(WORKLOADS["gemm"][0], A, A.T, SQUARE), steps.Assign)
+    (assign,) = steps_of(traced_steps(WORKLOADS["gemm"][0], A, A.T, SQUARE), statements.Assign)
     assert assign.values[0].operation == nodes.Elementwise("add")
     assert assign.values[0].inputs[0] is assign.targets[0]
 
@@ -354,7 +354,7 @@ def test_only_a_carried_scalar_is_a_variable_and_a_nest_shares_it():
                     total += square
         return total
 
-    start, update = steps_of(traced_steps(positive_squares, A), steps.Assign)
+    start, update = steps_of(traced_steps(positive_squares, A), statements.Assign)
     assert start.targets[0].operation.variable is update.targets[0].operation.variable
 
 

@@ -6,7 +6,7 @@ import pytest
 import looptc as lt
 from looptc.frontend.tracing import trace
 from looptc.graph.assemble import assemble_in_place
-from looptc.graph.steps import Assign
+from looptc.graph.statements import Assign
 from tests.codegen.cpu.harness import integers, static_and_dynamic
 from tests.ir.harness import agree
 
@@ -16,7 +16,7 @@ X = integers((24, 19))
 def assignments(function, dynamic=False):
     agree(lt.jit(function, dynamic=dynamic), function, X)
     graph = assemble_in_place(trace(function, (X,), {}, dynamic=dynamic, is_kernel=False).graph)
-    return sum(isinstance(step, Assign) for step in graph.steps)
+    return sum(isinstance(step, Assign) for step in graph.statements)
 
 
 @pytest.mark.parametrize(("parts", "expected"), [(8, 0), (9, 9)])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from looptc.codegen.indices import emit_index
-from looptc.codegen.llvm.builder import Exit, Function, Value, Variable
+from looptc.codegen.llvm.builder import Function, Local, LoopExit, Value
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Body, For, Run
 from looptc.symbolic.index import Index
@@ -48,8 +48,8 @@ class Copy:
 class Accumulator:
     """A reduction's partial results, one in each lane, and whether any iteration has added to them."""
 
-    lanes: Variable
-    touched: Variable
+    lanes: Local
+    touched: Local
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ class Context:
     # Loops whose bounds are known, by a test at run time, to be the same for all copies.
     agreed: frozenset[For] = frozenset()
     heap: tuple[Value, ...] = ()
-    exits: dict[str, tuple[Exit, int]] = field(default_factory=dict)
+    exits: dict[str, tuple[LoopExit, int]] = field(default_factory=dict)
 
     def bind(self, name: str, value: Value) -> Context:
         return replace(self, values={**self.values, name: value})

@@ -39,7 +39,7 @@ from looptc.targets.cpu import CACHE_LINE
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Lanes:
     accessor: Accessor
     copy: Copy
 
@@ -60,7 +60,7 @@ class _Place:
 def emit_store(run: Run, accessor: Accessor, contract: bool) -> None:
     store = run.statement
     assert isinstance(store, Store)
-    places = [_Place(accessor, copy) for copy in accessor.context.copies]
+    places = [_Lanes(accessor, copy) for copy in accessor.context.copies]
     if store.reduction is None:
         is_choice = isinstance(store.value, Apply) and store.value.name in ("where", "maximum", "minimum")
         values = {place.copy: evaluate([store.value], place)[0] for place in places}
@@ -85,7 +85,7 @@ def _may_meet(run: Run, context: Context) -> bool:
     return any(len({copy.positions.get(name) for copy in context.copies}) > 1 for name in brought_in)
 
 
-def _update(run: Run, store: Store, reduction: str, place: _Place, contract: bool) -> Value | None:
+def _update(run: Run, store: Store, reduction: str, place: _Lanes, contract: bool) -> Value | None:
     """The target's new value, or None if that has been dealt with here."""
     context, copy, target = place.accessor.context, place.copy, store.target
     factors = evaluate(update_factors(store, contract), place)
@@ -123,7 +123,7 @@ def fold_into(store: Store, vectors: Sequence[Value], accessor: Accessor, copy: 
 
 
 def value_of(expression: Expression, context: Context, copy: Copy) -> Value:
-    return evaluate([expression], _Place(Accessor(replace(context, copies=(copy,))), copy))[0]
+    return evaluate([expression], _Lanes(Accessor(replace(context, copies=(copy,))), copy))[0]
 
 
 def position_of(expression: Expression, context: Context, copy: Copy) -> Value:

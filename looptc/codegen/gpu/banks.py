@@ -8,7 +8,7 @@ from math import gcd
 
 from looptc.codegen.gpu.memory import Subscripts, address_of, runs_of
 from looptc.codegen.gpu.positions import common_factor
-from looptc.codegen.gpu.threads import THREAD, Block
+from looptc.codegen.gpu.threads import THREAD, ThreadBlock
 from looptc.ir.statements import Buffer
 from looptc.symbolic.index import Index, product
 from looptc.targets.gpu import SHARED_BANKS, VECTOR_BYTES, WARP
@@ -26,7 +26,7 @@ def padded_strides(buffer: Buffer, padding: int) -> tuple[Index, ...]:
     return (*rows, Index.of(buffer.dtype.itemsize))
 
 
-def best_padding(buffer: Buffer, requests: Sequence[tuple[list[Subscripts], int]], block: Block) -> int:
+def best_padding(buffer: Buffer, requests: Sequence[tuple[list[Subscripts], int]], block: ThreadBlock) -> int:
     """`requests` are the elements that a thread moves together, each with how often it does."""
 
     def cost(padding: int) -> int:
@@ -36,7 +36,7 @@ def best_padding(buffer: Buffer, requests: Sequence[tuple[list[Subscripts], int]
     return min((padding for padding in _PADDINGS if padding % buffer.dtype.itemsize == 0), key=cost)
 
 
-def _passes(buffer: Buffer, strides: Sequence[Index], elements: list[Subscripts], block: Block) -> int:
+def _passes(buffer: Buffer, strides: Sequence[Index], elements: list[Subscripts], block: ThreadBlock) -> int:
     """The cycles that shared memory needs to serve the block's first warp."""
     rows: dict[Index, set[int]] = defaultdict(set)
     for subscripts in elements:

@@ -11,15 +11,15 @@ from looptc.codegen.faults import Faults, has_failed
 from looptc.codegen.gpu.barriers import is_for_leader
 from looptc.codegen.gpu.bound_loops import is_block_loop, is_thread_loop
 from looptc.codegen.gpu.combining import combine_partials, start_partials
-from looptc.codegen.gpu.context import Context, Copy, Storage
+from looptc.codegen.gpu.context import KernelContext, Storage, ThreadCopy
 from looptc.codegen.gpu.grid import BLOCK, GridAxis
-from looptc.codegen.gpu.layout import Layout
-from looptc.codegen.gpu.memory import Accessor, Observer
+from looptc.codegen.gpu.layout import KernelLayout
+from looptc.codegen.gpu.memory import Observer, ThreadAccessor
 from looptc.codegen.gpu.positions import at, condition_at, width, written_out
 from looptc.codegen.gpu.registers import thread_position
 from looptc.codegen.gpu.statements import emit_effect, emit_store, value_of
 from looptc.codegen.gpu.tensor_cores import warp_product
-from looptc.codegen.gpu.threads import THREAD, Axes, Group, axes_in, axis_of, special_register
+from looptc.codegen.gpu.threads import THREAD, Axes, ThreadGroup, axes_in, axis_of, special_register
 from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import BOOL, I64
 from looptc.ir.statements import Buffer, Define, Store
@@ -38,15 +38,15 @@ class BodyEmitter:
     """`storage` makes an instance of a temporary for a copy. `status` is where faults are recorded."""
 
     gpu: Gpu
-    layout: Layout
+    layout: KernelLayout
     grid: Mapping[int, GridAxis]
-    storage: Callable[[Buffer, Context, Copy], Storage]
+    storage: Callable[[Buffer, KernelContext, ThreadCopy], Storage]
     observe: Observer
     faults: Faults
     status: Value | None
     strict_fp: bool
 
-    def emit(self, body: Body, context: Context) -> None:
+    def emit(self, body: Body, context: KernelContext) -> None:
         accessor = self._accessor(context)
         for node in body:
             if isinstance(node, Run) and isinstance(node.statement, Define):
@@ -64,17 +64,17 @@ class BodyEmitter:
                 self._statement(node, context)
             accessor = self._accessor(context)
 
-    def _accessor(self, context: Context) -> Accessor:
-        return Accessor(context, self.observe)
+    def _accessor(self, context: KernelContext) -> ThreadAccessor:
+        return ThreadAccessor(context, self.observe)
 
-    def _group(self, context: Context) -> Group:
+    def _group(self, context: KernelContext) -> ThreadGroup:
         block = self.layout.block
-        return Group(block.count(context.group), block, context.value(block.rank()))
+        return ThreadGroup(block.count(context.group), block, context.value(block.rank()))
 
     def _first_along(self, axes: Axes) -> Condition:
         return (tuple(-Index.of(THREAD[axis]) for axis in sorted(axes) if self.layout.block.size[axis] > 1),)
 
-    def _statement(self, node: Syntax, context: Context) -> None:
+    def _statement(self, node: Syntax, context: KernelContext) -> None:
         match node:
             case Run():
                 emit_effect(node, self._accessor(context), self.faults, self.status)
@@ -106,7 +106,12 @@ class BodyEmitter:
                 assert_never(unknown)
 
     def _branch(
-        self, condition: Condition, copies: Iterable[Copy], body: Body, otherwise: Body, context: Context
+        self,
+        condition: Condition,
+        copies: Iterable[ThreadCopy],
+        body: Body,
+        otherwise: Body,
+        context: KernelContext,
     ) -> None:
         """Copies that test the same thing stay together."""
         for test, alike in _grouped(copies, lambda copy: condition_at(condition, copy.positions)).items():
@@ -120,7 +125,7 @@ class BodyEmitter:
                     with context.function.if_(flag):
                         self.emit(side, inside)
 
-    def _blocks(self, node: For, context: Context) -> None:
+    def _blocks(self, node: For, context: KernelContext) -> None:
         axis, name = axis_of(node.loop), node.loop.name
         start, stop = (at(end, context.copies[0].positions) for end in (node.start, node.stop))
         grid, function = self.grid[axis], context.function
@@ -141,7 +146,7 @@ class BodyEmitter:
                 self._group(context).wait()
             turn.set(current.binary("add nuw nsw", blocks))
 
-    def _threads(self, node: For, context: Context) -> None:
+    def _threads(self, node: For, context: KernelContext) -> None:
         axis, block, extent = axis_of(node.loop), self.layout.block, (node.stop - node.start).offset
         partials, free = self.layout.partials.get(node.loop.name, []), axes_in(node.body)
         start_partials(partials, self._accessor(context))
@@ -155,7 +160,7 @@ class BodyEmitter:
         if partials:
             combine_partials(partials, self._accessor(context), self._group(context), self.layout)
 
-    def _let(self, node: For, context: Context) -> None:
+    def _let(self, node: For, context: KernelContext) -> None:
         definition = definition_of(node)
         if definition in self.layout.barriers and context.group:
             self._group(context).wait()
@@ -168,7 +173,7 @@ class BodyEmitter:
             copies.append(copy.at(node.loop.name, Index.of(name)))
         self.emit(node.body, replace(inside, copies=tuple(copies), whole_warp=False))
 
-    def _write_out(self, node: For, values: range, context: Context) -> None:
+    def _write_out(self, node: For, values: range, context: KernelContext) -> None:
         name, count = node.loop.name, width(node.loop)
         offset = Index.of(name) - node.start
         in_range = (offset, node.stop - 1 - Index.of(name), -(offset % node.step))
@@ -178,7 +183,7 @@ class BodyEmitter:
             copies = [copy.at(name, Index.of(v), k, count) for copy in context.copies for k, v in together]
             self._branch((in_range,), copies, node.body, (), context)
 
-    def _loop(self, node: For, start: Index, stop: Index, context: Context) -> None:
+    def _loop(self, node: For, start: Index, stop: Index, context: KernelContext) -> None:
         name, function = node.loop.name, context.function
         trips = ceiling_divide(stop - start, node.step)
         context = _depending_on([start, stop], context)
@@ -216,21 +221,21 @@ class BodyEmitter:
             leave_loop.when(function.constant(BOOL, True))
 
 
-def _grouped(copies: Iterable[Copy], key: Callable[[Copy], T]) -> dict[T, tuple[Copy, ...]]:
-    groups: dict[T, tuple[Copy, ...]] = defaultdict(tuple)
+def _grouped(copies: Iterable[ThreadCopy], key: Callable[[ThreadCopy], T]) -> dict[T, tuple[ThreadCopy, ...]]:
+    groups: dict[T, tuple[ThreadCopy, ...]] = defaultdict(tuple)
     for copy in copies:
         groups[key(copy)] += (copy,)
     return groups
 
 
-def _computed_once(name: str, start: Index, context: Context) -> tuple[Index, Context]:
+def _computed_once(name: str, start: Index, context: KernelContext) -> tuple[Index, KernelContext]:
     """A wavefront's loops start at long minima and maxima, which every index inside would repeat."""
     if THREAD[0] in start.variables or not any(part.kind in ("min", "max") for part in start.compounds()):
         return start, context
     return Index.of(f"{name}#start"), context.bind(f"{name}#start", context.value(start))
 
 
-def _depending_on(indices: Iterable[Index], context: Context) -> Context:
+def _depending_on(indices: Iterable[Index], context: KernelContext) -> KernelContext:
     """The context under control flow that these indices decide."""
     diverges = any(THREAD[0] in index.variables for index in indices)
     return replace(context, whole_warp=False) if diverges else context

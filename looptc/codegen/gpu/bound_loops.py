@@ -36,11 +36,11 @@ def is_block_loop(loop: Loop) -> bool:
 def build_nest(nest: Sequence[Tree], allocations: Mapping[str | None, list[Buffer]], shapes: Shapes) -> Body:
     """Each threadIdx loop is one `For` over its whole extent. Each blockIdx loop is a `For` too."""
     loops = {tree.name: tree for _, tree in paths(nest) if isinstance(tree, Loop)}
-    return _Builder(loops, allocations, shapes).trees(nest, (), polyhedra.universe(0))
+    return _NestBuilder(loops, allocations, shapes).trees(nest, (), polyhedra.universe(0))
 
 
 @dataclass(frozen=True)
-class _Builder:
+class _NestBuilder:
     """In each method, `known` holds the values of the `outer` loops at which the code can be reached."""
 
     loops: dict[str, Loop]

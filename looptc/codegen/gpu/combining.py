@@ -8,10 +8,10 @@ from itertools import product
 from typing import TypeAlias
 
 from looptc.codegen.expressions import combine, constant
-from looptc.codegen.gpu.layout import Layout
-from looptc.codegen.gpu.memory import Accessor
+from looptc.codegen.gpu.layout import KernelLayout
+from looptc.codegen.gpu.memory import ThreadAccessor
 from looptc.codegen.gpu.partials import Partial
-from looptc.codegen.gpu.threads import Group
+from looptc.codegen.gpu.threads import ThreadGroup
 from looptc.codegen.llvm.builder import Value
 from looptc.ir.statements import Element, neutral
 from looptc.symbolic.index import Index
@@ -20,7 +20,7 @@ from looptc.targets.gpu import WARP
 _Merge: TypeAlias = Callable[[Value, Value], Value]
 
 
-def start_partials(partials: Sequence[Partial], accessor: Accessor) -> None:
+def start_partials(partials: Sequence[Partial], accessor: ThreadAccessor) -> None:
     (copy,) = accessor.context.copies
     for one in partials:
         for _, element in _elements(one):
@@ -28,7 +28,9 @@ def start_partials(partials: Sequence[Partial], accessor: Accessor) -> None:
     accessor.flush()
 
 
-def combine_partials(partials: Sequence[Partial], accessor: Accessor, group: Group, layout: Layout) -> None:
+def combine_partials(
+    partials: Sequence[Partial], accessor: ThreadAccessor, group: ThreadGroup, layout: KernelLayout
+) -> None:
     """Leaves the group's totals in the partial results of each of its threads."""
     context = accessor.context
     (copy,) = context.copies

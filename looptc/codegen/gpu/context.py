@@ -13,7 +13,7 @@ from looptc.codegen.expressions import holds
 from looptc.codegen.gpu.registers import Key
 from looptc.codegen.gpu.threads import Axes
 from looptc.codegen.indices import emit_index
-from looptc.codegen.llvm.builder import Exit, Function, Value, Variable
+from looptc.codegen.llvm.builder import Function, Local, LoopExit, Value
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Condition
 from looptc.symbolic.index import Index
@@ -31,14 +31,14 @@ class InMemory:
 
 @dataclass(frozen=True)
 class InRegisters:
-    variables: dict[Key, Variable] = field(default_factory=dict)
+    variables: dict[Key, Local] = field(default_factory=dict)
 
 
 Storage: TypeAlias = InMemory | InRegisters
 
 
 @dataclass(frozen=True, eq=False)
-class Copy:
+class ThreadCopy:
     """One of the iterations that go through a body together.
 
     `positions` gives loop variables in terms of the context's `values`. `number` tells the copies apart.
@@ -48,13 +48,13 @@ class Copy:
     storage: dict[Buffer, Storage]
     number: int = 0
 
-    def at(self, name: str, position: Index, number: int = 0, count: int = 1) -> Copy:
+    def at(self, name: str, position: Index, number: int = 0, count: int = 1) -> ThreadCopy:
         """The copy for the `number`th of `count` iterations that go together."""
-        return Copy({**self.positions, name: position}, self.storage, self.number * count + number)
+        return ThreadCopy({**self.positions, name: position}, self.storage, self.number * count + number)
 
 
 @dataclass(frozen=True, eq=False)
-class Context:
+class KernelContext:
     """The threads that differ only along the axes of `group` come here together.
 
     `trips` estimates how often each of them does, and `whole_warp` says that a warp's lanes all run their
@@ -63,16 +63,16 @@ class Context:
 
     function: Function
     values: dict[str, Value]
-    copies: tuple[Copy, ...]
+    copies: tuple[ThreadCopy, ...]
     group: Axes
     trips: int = 1
     whole_warp: bool = False
-    exits: dict[str, Exit] = field(default_factory=dict)
+    exits: dict[str, LoopExit] = field(default_factory=dict)
 
-    def bind(self, name: str, value: Value) -> Context:
+    def bind(self, name: str, value: Value) -> KernelContext:
         return replace(self, values={**self.values, name: value})
 
-    def at(self, name: str, position: Index) -> Context:
+    def at(self, name: str, position: Index) -> KernelContext:
         return replace(self, copies=tuple(copy.at(name, position) for copy in self.copies))
 
     def value(self, index: Index) -> Value:

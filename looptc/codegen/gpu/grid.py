@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from looptc.codegen.gpu.bound_loops import is_block_loop
-from looptc.codegen.gpu.plan import Repeat, Steps
+from looptc.codegen.gpu.plan import Commands, HostLoop
 from looptc.codegen.gpu.threads import axis_of
 from looptc.errors import ScheduleError, explain
 from looptc.ir.syntax import Body, For, If, walk
@@ -46,10 +46,10 @@ class GridAxis:
     def blocks(self) -> Index:
         return self.limit if self.trips is None else minimum(self.trips - self.first, self.limit)
 
-    def covering(self, launch: Steps) -> Steps:
+    def covering(self, launch: Commands) -> Commands:
         if self.trips is None or self.first == ZERO:
             return launch
-        return (Repeat(str(self.first), ZERO, self.trips, self.limit.offset, launch),)
+        return (HostLoop(str(self.first), ZERO, self.trips, self.limit.offset, launch),)
 
 
 def grid_for(body: Body, scope: Collection[str], uses_scratch: bool) -> dict[int, GridAxis]:

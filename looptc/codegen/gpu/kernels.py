@@ -1,4 +1,4 @@
-"""Emits statements as one kernel, and gives the steps that launch it."""
+"""Emits statements as one kernel, and gives the commands that launch it."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 from looptc.codegen.faults import Faults
 from looptc.codegen.gpu.banks import best_padding
 from looptc.codegen.gpu.bodies import BodyEmitter
-from looptc.codegen.gpu.context import Context, Copy, InMemory, InRegisters, Storage
+from looptc.codegen.gpu.context import InMemory, InRegisters, KernelContext, Storage, ThreadCopy
 from looptc.codegen.gpu.grid import BLOCK, GridAxis, grid_for
-from looptc.codegen.gpu.layout import Layout, lay_out
+from looptc.codegen.gpu.layout import KernelLayout, lay_out
 from looptc.codegen.gpu.memory import Observer, Subscripts
 from looptc.codegen.gpu.partials import Partial
-from looptc.codegen.gpu.plan import Launch, Release, Reserve, Steps
+from looptc.codegen.gpu.plan import Commands, Free, Launch, Reserve
 from looptc.codegen.gpu.threads import THREAD, axes_in, special_register
 from looptc.codegen.llvm.builder import Function, Module, Value
 from looptc.codegen.llvm.types import I64, POINTER, VOID
@@ -36,7 +36,7 @@ class _Kernel:
     """`scratch` has the global array that holds all blocks' instances of a temporary."""
 
     body: Body
-    layout: Layout
+    layout: KernelLayout
     grid: dict[int, GridAxis]
     scratch: dict[Buffer, Buffer]
     arguments: tuple[Buffer | str, ...]
@@ -60,7 +60,7 @@ class Kernels:
     module: Module = field(default_factory=Module)
     faults: Faults = field(default_factory=Faults)
 
-    def add(self, body: Body, scope: Collection[str]) -> Steps:
+    def add(self, body: Body, scope: Collection[str]) -> Commands:
         """`scope` holds the variables that the host knows."""
         layout = lay_out(body, self.partials, scope)
         homes = layout.in_space("scratch")
@@ -77,15 +77,15 @@ class Kernels:
             raise LimitError(explain(cause, advice, next(runs(body)).block.where))
         kernel = self._padded(_Kernel(body, layout, grid, scratch, arguments))
         entry = self._emit(kernel, self.module, self.faults, lambda *_: None)
-        steps: Steps = (Launch(entry, kernel.blocks, layout.block.size, arguments),)
+        commands: Commands = (Launch(entry, kernel.blocks, layout.block.size, arguments),)
         for axis in grid.values():
-            steps = axis.covering(steps)
+            commands = axis.covering(commands)
         for buffer, home in homes.items():
             reserve = Reserve(scratch[buffer], (*kernel.blocks, home.block_bytes(layout.block)))
-            steps = (reserve, *steps, Release(scratch[buffer]))
-        return steps
+            commands = (reserve, *commands, Free(scratch[buffer]))
+        return commands
 
-    def _buffers(self, body: Body, layout: Layout) -> list[Buffer]:
+    def _buffers(self, body: Body, layout: KernelLayout) -> list[Buffer]:
         used = [element.buffer for run in runs(body) for element in elements(run.statement)]
         for node in walk(body) if self.can_fail else ():
             fails = isinstance(node, Run) and isinstance(node.statement, Check | Raise)
@@ -143,7 +143,7 @@ class Kernels:
         for buffer, home in layout.in_space("shared").items():
             starts[buffer] = _shared(function, home.block_bytes(block).offset)
 
-        def storage(buffer: Buffer, context: Context, copy: Copy) -> Storage:
+        def storage(buffer: Buffer, context: KernelContext, copy: ThreadCopy) -> Storage:
             home = layout.homes[buffer]
             if home.space == "registers":
                 return InRegisters()
@@ -158,7 +158,7 @@ class Kernels:
             values[_BLOCKS[axis]] = special_register(
                 function, f"nctaid.{'xyz'[axis]}", LARGEST_GRID[axis] + 1
             )
-        context = Context(function, values, (Copy({}, memory),), axes_in(kernel.body))
+        context = KernelContext(function, values, (ThreadCopy({}, memory),), axes_in(kernel.body))
         own = (p.buffer for partials in self.partials.values() for p in partials if p.buffer in layout.homes)
         for buffer in (*own, *layout.staging.values()):
             memory[buffer] = storage(buffer, context, context.copies[0])
@@ -185,7 +185,7 @@ def _shared(function: Function, size: int) -> Value:
     return function.pure(POINTER, f"addrspacecast ptr addrspace(3) @{name} to ptr")
 
 
-def _variables(body: Body, layout: Layout, scope: Collection[str]) -> list[str]:
+def _variables(body: Body, layout: KernelLayout, scope: Collection[str]) -> list[str]:
     """Those of the host's variables that the kernel uses."""
     indices = [extent for home in layout.homes.values() for extent in home.largest.shape]
     for run in runs(body):

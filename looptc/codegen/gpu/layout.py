@@ -14,7 +14,7 @@ from looptc.codegen.gpu.grid import is_known
 from looptc.codegen.gpu.partials import Partial
 from looptc.codegen.gpu.positions import width
 from looptc.codegen.gpu.registers import Temporary, is_in_one_thread, is_replicated, temporaries_in
-from looptc.codegen.gpu.threads import Axes, Block, axes_in, axis_of, block_for, thread_loops
+from looptc.codegen.gpu.threads import Axes, ThreadBlock, axes_in, axis_of, block_for, thread_loops
 from looptc.errors import ScheduleError, explain
 from looptc.ir.loops import Loop
 from looptc.ir.statements import Buffer
@@ -50,15 +50,15 @@ class Home:
         size = self.strides[0] * shape[0] if len(shape) > 1 else self.largest.bytes
         return ceiling_divide(maximum(size, 0), VECTOR_BYTES) * VECTOR_BYTES
 
-    def block_bytes(self, block: Block) -> Index:
+    def block_bytes(self, block: ThreadBlock) -> Index:
         return self.instance_bytes * (block.count(self.axes) * self.copies)
 
 
 @dataclass(frozen=True)
-class Layout:
+class KernelLayout:
     """`staging` has the shared array through which the warps of a group pass each partial result."""
 
-    block: Block
+    block: ThreadBlock
     homes: dict[Buffer, Home]
     replicated: frozenset[Buffer]
     barriers: frozenset[Syntax]
@@ -72,11 +72,11 @@ class Layout:
     def shared_bytes(self) -> int:
         return sum(home.block_bytes(self.block).offset for home in self.in_space("shared").values())
 
-    def with_home(self, buffer: Buffer, home: Home) -> Layout:
+    def with_home(self, buffer: Buffer, home: Home) -> KernelLayout:
         return replace(self, homes={**self.homes, buffer: home})
 
 
-def lay_out(body: Body, partials: Mapping[str, list[Partial]], scope: Collection[str]) -> Layout:
+def lay_out(body: Body, partials: Mapping[str, list[Partial]], scope: Collection[str]) -> KernelLayout:
     """`scope` holds the variables that the host knows."""
     own = tuple({p.buffer: None for loop in thread_loops(body) for p in partials.get(loop.name, ())})
     temporaries = [
@@ -96,7 +96,7 @@ def lay_out(body: Body, partials: Mapping[str, list[Partial]], scope: Collection
         if block.count(group) > WARP
     }
     homes |= {buffer: Home("shared", buffer) for buffer in staging.values()}
-    layout = Layout(block, homes, replicated, frozenset(barriers.before), partials, staging)
+    layout = KernelLayout(block, homes, replicated, frozenset(barriers.before), partials, staging)
     # What the schedule asked for comes first, and then the smallest.
     rest = [(t.buffer, _memory_home(t, scope)) for t in temporaries if t.buffer not in homes]
     rest.sort(key=lambda item: (item[0].scope != "shared", item[1].block_bytes(block).offset))

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from math import gcd
 from typing import TypeAlias
 
-from looptc.codegen.gpu.context import Context, Copy, InMemory, InRegisters
+from looptc.codegen.gpu.context import InMemory, InRegisters, KernelContext, ThreadCopy
 from looptc.codegen.gpu.positions import at, bounds_at, common_factor
 from looptc.codegen.gpu.registers import key_of
-from looptc.codegen.llvm.builder import Function, Value, Variable
+from looptc.codegen.llvm.builder import Function, Local, Value
 from looptc.codegen.llvm.types import I8, Type, memory_type, register_type
 from looptc.ir.statements import Buffer, Element
 from looptc.symbolic.index import Index, total
@@ -49,15 +49,15 @@ def runs_of(offsets: Collection[int], alignment: int, itemsize: int) -> Iterator
             yield run
 
 
-class Accessor:
+class ThreadAccessor:
     """Memory for a run of statements with no branch or barrier between them. It loads nothing twice."""
 
-    def __init__(self, context: Context, observe: Observer) -> None:
+    def __init__(self, context: KernelContext, observe: Observer) -> None:
         self.context, self.function, self._observe = context, context.function, observe
         self._known: dict[Buffer, dict[tuple[_Row, int], Value]] = defaultdict(dict)
         self._unwritten: dict[_Row, dict[int, tuple[Subscripts, Value]]] = defaultdict(dict)
 
-    def gather(self, wanted: Iterable[tuple[Element, Copy]]) -> None:
+    def gather(self, wanted: Iterable[tuple[Element, ThreadCopy]]) -> None:
         """Loads the elements now, together, for `load` to hand out."""
         rows: dict[_Row, dict[int, Subscripts]] = defaultdict(dict)
         for element, copy in wanted:
@@ -74,7 +74,7 @@ class Accessor:
                     vector = self.function.pure(kind, f"freeze {vector}")
                 self._known[row.buffer].update(((row, byte), vector.lane(k)) for k, byte in enumerate(run))
 
-    def load(self, element: Element, copy: Copy, data: Sequence[Value] = ()) -> Value:
+    def load(self, element: Element, copy: ThreadCopy, data: Sequence[Value] = ()) -> Value:
         if isinstance(copy.storage[element.buffer], InRegisters):
             return self._register(element, copy).get()
         if (place := _place(element, copy)) is None:
@@ -93,7 +93,7 @@ class Accessor:
             value = self._known[element.buffer][place]
         return value.ne(0) if element.dtype.kind == "b" else value
 
-    def store(self, element: Element, copy: Copy, value: Value) -> None:
+    def store(self, element: Element, copy: ThreadCopy, value: Value) -> None:
         """It reaches memory at the next `flush`. Until then, only `load` of the same element sees it."""
         if isinstance(copy.storage[element.buffer], InRegisters):
             self._register(element, copy).set(value)
@@ -113,7 +113,7 @@ class Accessor:
                     self._pointer(row).at(run.start).store(vector, len(run) * run.step)
         self._unwritten.clear()
 
-    def _register(self, element: Element, copy: Copy) -> Variable:
+    def _register(self, element: Element, copy: ThreadCopy) -> Local:
         registers, key = copy.storage[element.buffer], key_of(_subscripts(element, copy))
         assert isinstance(registers, InRegisters)
         if key not in registers.variables:
@@ -144,11 +144,11 @@ def vector_of(function: Function, lanes: Sequence[Value]) -> Value:
     return vector
 
 
-def _subscripts(element: Element, copy: Copy) -> Subscripts:
+def _subscripts(element: Element, copy: ThreadCopy) -> Subscripts:
     return tuple(at(subscript, copy.positions) for subscript in element.indices)
 
 
-def _place(element: Element, copy: Copy) -> tuple[_Row, int] | None:
+def _place(element: Element, copy: ThreadCopy) -> tuple[_Row, int] | None:
     """None for a register, and for an element whose guard is sure to fail."""
     memory = copy.storage[element.buffer]
     if isinstance(memory, InRegisters) or (guard := bounds_at(element.guard, copy.positions)) is None:

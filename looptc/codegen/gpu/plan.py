@@ -1,6 +1,6 @@
-"""What the GPU back end hands to the runtime: a module of kernels, and the steps that the host takes.
+"""What the GPU back end hands to the runtime: a module of kernels, and the commands that the host takes.
 
-The steps' indices are in the host's variables, which are int64s. At first these are the `symbols`.
+The commands' indices are in the host's variables, which are int64s. At first these are the `symbols`.
 """
 
 from __future__ import annotations
@@ -46,8 +46,8 @@ class Reserve:
 
 
 @dataclass(frozen=True)
-class Release:
-    """What is never released, as after a `Leave`, is released when the call ends."""
+class Free:
+    """What is never released, as after a `HostBreak`, is released when the call ends."""
 
     buffer: Buffer
 
@@ -60,33 +60,33 @@ class Fetch:
 
 
 @dataclass(frozen=True)
-class Repeat:
+class HostLoop:
     """`for name in range(start, stop, step)`."""
 
     name: str
     start: Index
     stop: Index
     step: int
-    body: Steps
+    body: Commands
 
 
 @dataclass(frozen=True)
-class Branch:
+class HostBranch:
     condition: Condition
-    body: Steps
-    otherwise: Steps = ()
+    body: Commands
+    otherwise: Commands = ()
 
 
 @dataclass(frozen=True)
 class Section:
-    """Steps that a `Leave` of this name, anywhere inside, skips to the end of."""
+    """Commands that a `HostBreak` of this name, anywhere inside, skips to the end of."""
 
     name: str
-    body: Steps
+    body: Commands
 
 
 @dataclass(frozen=True)
-class Leave:
+class HostBreak:
     name: str
 
 
@@ -98,21 +98,21 @@ class Deliver:
     output: Buffer
 
 
-Step: TypeAlias = Launch | Reserve | Release | Fetch | Repeat | Branch | Section | Leave | Deliver
-Steps: TypeAlias = tuple[Step, ...]
+Command: TypeAlias = Launch | Reserve | Free | Fetch | HostLoop | HostBranch | Section | HostBreak | Deliver
+Commands: TypeAlias = tuple[Command, ...]
 
 
 @dataclass(frozen=True)
 class LaunchPlan:
     """`arrays` are the graph's inputs, then `constants`, then its outputs, as for a CPU `Kernel`.
 
-    The runtime supplies them, and `status` if there is one. It zeroes `status` before the steps, and
+    The runtime supplies them, and `status` if there is one. It zeroes `status` before the commands, and
     reads it after them if there are `checks`. A failed check never makes a kernel leave its arrays.
     Every buffer starts at a multiple of 16 bytes, but for the inputs that the plan was told do not.
     """
 
     module: Module
-    steps: Steps
+    commands: Commands
     arrays: tuple[Buffer, ...]
     constants: tuple[np.ndarray[Any, Any], ...]
     symbols: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""A scheduled program as kernels, and the steps that the host takes between them."""
+"""A scheduled program as kernels, and the commands that the host takes between them."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from looptc.codegen.gpu.bound_loops import build_nest, is_block_loop, is_thread_
 from looptc.codegen.gpu.kernels import Kernels
 from looptc.codegen.gpu.layout import largest_shape
 from looptc.codegen.gpu.partials import Partials
-from looptc.codegen.gpu.plan import FAULT_SLOTS, LaunchPlan, Steps
+from looptc.codegen.gpu.plan import FAULT_SLOTS, Commands, LaunchPlan
 from looptc.codegen.gpu.registers import temporaries_in
 from looptc.codegen.gpu.threads import axes_in
 from looptc.ir.loops import LoopProgram, map_blocks
@@ -76,8 +76,8 @@ def emit_plan(
     scope = frozenset([*symbols, *(name for buffer in growable for name in _shape_names(buffer))])
     host = _Host(kernels)
     # The status starts as zeros, and so does the shape of a growable buffer.
-    steps: Steps = tuple(
-        step for b in growable for step in (host.fetch(_shape_names(b)), plan.Reserve(b, (ZERO,)))
+    commands: Commands = tuple(
+        command for b in growable for command in (host.fetch(_shape_names(b)), plan.Reserve(b, (ZERO,)))
     )
     temporaries = stored.allocations.get(None, [])
     uses = Counter(buffer for buffers in users for buffer in buffers)
@@ -85,13 +85,13 @@ def emit_plan(
     for body, buffers in zip(bodies, users, strict=True):
         here = [buffer for buffer in temporaries if buffer in buffers]
         own = tuple(buffer for buffer in here if uses[buffer] == 1)
-        steps += tuple(_reserve(buffer) for buffer in here if 1 < left[buffer] == uses[buffer])
-        steps += host.steps((Allocate(own, body),) if own else body, scope)
+        commands += tuple(_reserve(buffer) for buffer in here if 1 < left[buffer] == uses[buffer])
+        commands += host.commands((Allocate(own, body),) if own else body, scope)
         left.subtract(here)
-        steps += tuple(plan.Release(buffer) for buffer in here if left[buffer] == 0 and buffer not in own)
+        commands += tuple(plan.Free(buffer) for buffer in here if left[buffer] == 0 and buffer not in own)
     return LaunchPlan(
         kernels.module,
-        steps,
+        commands,
         (*program.inputs, *program.constants, *program.outputs),
         tuple(program.constants.values()),
         symbols,
@@ -111,8 +111,8 @@ class _Host:
         self.fetches = True
         return plan.Fetch(tuple(names))
 
-    def steps(self, body: Body, scope: frozenset[str]) -> Steps:
-        steps: Steps = ()
+    def commands(self, body: Body, scope: frozenset[str]) -> Commands:
+        commands: Commands = ()
         # Statements that have no blocks of their own share a kernel of one block.
         waiting: Body = ()
         for node in body:
@@ -126,42 +126,46 @@ class _Host:
             for slot, value in zip(slots, asked.values(), strict=True):
                 assert run is not None
                 waiting += (Run(run.block, Store(slot, Apply("cast", (value,), _INT64))),)
-            steps += self._launch(waiting, scope) + ((self.fetch(list(asked)),) if asked else ())
-            steps += self._drive(node, scope)
+            commands += self._launch(waiting, scope) + ((self.fetch(list(asked)),) if asked else ())
+            commands += self._drive(node, scope)
             waiting = ()
-        return steps + self._launch(waiting, scope)
+        return commands + self._launch(waiting, scope)
 
-    def _launch(self, body: Body, scope: frozenset[str]) -> Steps:
+    def _launch(self, body: Body, scope: frozenset[str]) -> Commands:
         # What follows an error may rely on its absence.
         raises = any(isinstance(run.statement, Raise) for run in runs(body))
         return (self.kernels.add(body, scope) if body else ()) + ((self.fetch(()),) if raises else ())
 
-    def _drive(self, node: Syntax, scope: frozenset[str]) -> Steps:
-        """The host's steps for a statement, once it has what it asked of the device."""
+    def _drive(self, node: Syntax, scope: frozenset[str]) -> Commands:
+        """The host's commands for a statement, once it has what it asked of the device."""
         match node:
             case For(loop) if is_block_loop(loop) or is_thread_loop(loop):
                 return self._launch((node,), scope)
             case For(loop, body=body) if loop.kind in ("let", "if"):
-                inner = self.steps(body, scope | {loop.name})
+                inner = self.commands(body, scope | {loop.name})
                 value = definition_of(node).statement.value
                 if isinstance(value, IndexValue):
-                    return (plan.Repeat(loop.name, value.index, value.index + 1, 1, inner),)
+                    return (plan.HostLoop(loop.name, value.index, value.index + 1, 1, inner),)
                 return inner
-            case For(loop, start, stop, step, body):
-                return (plan.Repeat(loop.name, start, stop, step, self.steps(body, scope | {loop.name})),)
+            case For(loop, start, stop, stride, body):
+                return (
+                    plan.HostLoop(loop.name, start, stop, stride, self.commands(body, scope | {loop.name})),
+                )
             case If(condition, body, otherwise):
-                return (plan.Branch(condition, self.steps(body, scope), self.steps(otherwise, scope)),)
+                return (
+                    plan.HostBranch(condition, self.commands(body, scope), self.commands(otherwise, scope)),
+                )
             case Allocate(buffers, body):
-                return (*map(_reserve, buffers), *self.steps(body, scope), *map(plan.Release, buffers))
+                return (*map(_reserve, buffers), *self.commands(body, scope), *map(plan.Free, buffers))
             case Leavable(name, body):
-                return (plan.Section(name, self.steps(body, scope)),)
+                return (plan.Section(name, self.commands(body, scope)),)
             case Run(_, Exit(_, loop)):
-                return (plan.Branch(((Index.of(_LEAVES) - 1,),), (plan.Leave(loop),)),)
+                return (plan.HostBranch(((Index.of(_LEAVES) - 1,),), (plan.HostBreak(loop),)),)
             case Run(_, Resize(_, buffer)):
                 return (_reserve(buffer),)
             case Run(_, HandOver(Element(buffer=output), buffer)):
                 return (plan.Deliver(buffer, output),)
-        raise AssertionError(f"the host has no step for {node}")
+        raise AssertionError(f"the host has no command for {node}")
 
 
 _LEAVES = "#leaves"

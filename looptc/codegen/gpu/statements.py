@@ -8,8 +8,8 @@ from typing import assert_never
 
 from looptc.codegen.expressions import evaluate, update_factors, updated
 from looptc.codegen.faults import Faults
-from looptc.codegen.gpu.context import Copy
-from looptc.codegen.gpu.memory import Accessor
+from looptc.codegen.gpu.context import ThreadCopy
+from looptc.codegen.gpu.memory import ThreadAccessor
 from looptc.codegen.gpu.positions import at
 from looptc.codegen.kernel import CheckSite
 from looptc.codegen.llvm.builder import Function, Value
@@ -32,9 +32,9 @@ from looptc.symbolic.index import Index
 
 
 @dataclass(frozen=True)
-class _Place:
-    accessor: Accessor
-    copy: Copy
+class _ThreadIteration:
+    accessor: ThreadAccessor
+    copy: ThreadCopy
 
     @property
     def function(self) -> Function:
@@ -47,11 +47,11 @@ class _Place:
         return self.accessor.load(element, self.copy, data)
 
 
-def value_of(expression: Expression, accessor: Accessor, copy: Copy) -> Value:
-    return evaluate([expression], _Place(accessor, copy))[0]
+def value_of(expression: Expression, accessor: ThreadAccessor, copy: ThreadCopy) -> Value:
+    return evaluate([expression], _ThreadIteration(accessor, copy))[0]
 
 
-def emit_store(store: Store, accessor: Accessor, contract: bool) -> None:
+def emit_store(store: Store, accessor: ThreadAccessor, contract: bool) -> None:
     copies = accessor.context.copies
     read = elements(store) if store.reduction else loads(store)
     accessor.gather((element, copy) for element in read for copy in copies)
@@ -59,20 +59,23 @@ def emit_store(store: Store, accessor: Accessor, contract: bool) -> None:
         if store.reduction is None:
             value = value_of(store.value, accessor, copy)
         else:
-            factors = evaluate(update_factors(store, contract), _Place(accessor, copy))
+            factors = evaluate(update_factors(store, contract), _ThreadIteration(accessor, copy))
             value = updated(store, accessor.load(store.target, copy), factors)
         accessor.store(store.target, copy, value)
     accessor.flush()
 
 
-def emit_effect(run: Run, accessor: Accessor, faults: Faults, status: Value | None) -> None:
+def emit_effect(run: Run, accessor: ThreadAccessor, faults: Faults, status: Value | None) -> None:
     """A check or an exit. The host manages memory, and a GPU has no use for a prefetch."""
     context, function = accessor.context, accessor.function
     for copy in context.copies:
         match run.statement:
             case Check(value, extent, axis):
                 # The kernel goes on after a bad subscript, since the access itself is clamped.
-                subscript, limit = value_of(value, accessor, copy), _Place(accessor, copy).index(extent)
+                subscript, limit = (
+                    value_of(value, accessor, copy),
+                    _ThreadIteration(accessor, copy).index(extent),
+                )
                 with function.if_((subscript < -limit) | (subscript >= limit), rare=True):
                     assert status is not None
                     faults.record(CheckSite(axis, run.block.where), status, subscript, limit)

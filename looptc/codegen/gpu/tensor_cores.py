@@ -13,8 +13,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from looptc.codegen.gpu.context import Context, Copy
-from looptc.codegen.gpu.memory import Accessor, Subscripts, vector_of
+from looptc.codegen.gpu.context import KernelContext, ThreadCopy
+from looptc.codegen.gpu.memory import Subscripts, ThreadAccessor, vector_of
 from looptc.codegen.gpu.positions import at, written_out
 from looptc.codegen.gpu.threads import THREAD
 from looptc.codegen.llvm.builder import Value
@@ -40,9 +40,9 @@ class WarpProduct:
     rows: list[Element]
     columns: list[Element]
     sums: dict[tuple[int, int], Element]
-    copy: Copy
+    copy: ThreadCopy
 
-    def emit(self, first: Index, accessor: Accessor) -> None:
+    def emit(self, first: Index, accessor: ThreadAccessor) -> None:
         """Adds the products for `depth` iterations from `first`."""
         share = self.depth // _QUAD
         steps = [{self.over: first + _LANE % _QUAD * share + k} for k in range(share)]
@@ -73,7 +73,7 @@ class WarpProduct:
         accessor.flush()
 
 
-def warp_product(node: For, trips: int | None, context: Context, gpu: Gpu) -> WarpProduct | None:
+def warp_product(node: For, trips: int | None, context: KernelContext, gpu: Gpu) -> WarpProduct | None:
     """None unless the loop is a full tile of that form, as at an edge it is not."""
     depth = 16 if gpu.capability >= 80 else 8
     if not context.whole_warp or trips is None or trips % depth or node.step != 1:
@@ -92,7 +92,7 @@ def warp_product(node: For, trips: int | None, context: Context, gpu: Gpu) -> Wa
         counts = {len(tile), len(sums), len(rows) * len(columns), len({s.subscripts for s in sums.values()})}
         is_tile = len(counts) == 1 and len(rows) % 2 == len(columns) % 2 == 0
         if is_tile and all(map(_is_row, rows.values())) and all(map(_is_column, columns.values())):
-            copy = Copy({}, context.copies[0].storage)
+            copy = ThreadCopy({}, context.copies[0].storage)
             return WarpProduct(node.loop.name, depth, [*rows.values()], [*columns.values()], sums, copy)
     return None
 

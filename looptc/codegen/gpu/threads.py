@@ -40,7 +40,7 @@ def axes_in(body: Body) -> Axes:
 
 
 @dataclass(frozen=True)
-class Block:
+class ThreadBlock:
     """`waiting` are the groups whose threads wait for each other."""
 
     size: tuple[int, int, int]
@@ -76,7 +76,7 @@ class Block:
         return range(first, first + self.count() // count)
 
 
-def block_for(body: Body, waiting: Collection[Axes], combining: Collection[Axes]) -> Block:
+def block_for(body: Body, waiting: Collection[Axes], combining: Collection[Axes]) -> ThreadBlock:
     """The smallest block for the thread loops in which these groups can work."""
     loops, size = thread_loops(body), [1, 1, 1]
     for loop in loops:
@@ -92,7 +92,7 @@ def block_for(body: Body, waiting: Collection[Axes], combining: Collection[Axes]
         cause = f"loops {names} need a block of {x} x {y} x {z} threads, and the limit is {MOST_THREADS}"
         raise ScheduleError(explain(cause, "Split one of them.", loops[0].blocks[0].where))
     for wider in range(x, MOST_THREADS // (y * z) + 1):
-        block = Block((wider, y, z), frozenset([*waiting, *combining]))
+        block = ThreadBlock((wider, y, z), frozenset([*waiting, *combining]))
         if all(map(block.can_wait, waiting)) and all(map(block.can_combine, combining)):
             return block
     cause = f"the threads of loops {names} cannot wait for each other in groups"
@@ -111,11 +111,11 @@ def special_register(function: Function, name: str, limit: int) -> Value:
 
 
 @dataclass(frozen=True)
-class Group:
+class ThreadGroup:
     """Threads that are neighbours in their block. `rank` is this thread's place in the block."""
 
     count: int
-    block: Block
+    block: ThreadBlock
     rank: Value
 
     def wait(self) -> None:

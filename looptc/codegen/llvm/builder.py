@@ -245,7 +245,7 @@ class Module:
 
 
 @dataclass(frozen=True)
-class Variable:
+class Local:
     """A mutable local. LLVM keeps it in a register."""
 
     pointer: Value
@@ -349,8 +349,8 @@ class Function:
         """A pointer to `size` bytes in the function's frame."""
         return self._allocate(f"[{size} x i8], align {align}")
 
-    def variable(self, kind: Type, initial: Operand | None = None) -> Variable:
-        variable = Variable(self._allocate(kind.text), kind)
+    def variable(self, kind: Type, initial: Operand | None = None) -> Local:
+        variable = Local(self._allocate(kind.text), kind)
         if initial is not None:
             variable.set(initial)
         return variable
@@ -384,13 +384,13 @@ class Function:
         self._start(after)
 
     @contextmanager
-    def loop(self) -> Iterator[Exit]:
-        """Repeats the body until it leaves through the `Exit`."""
+    def loop(self) -> Iterator[LoopExit]:
+        """Repeats the body until it leaves through the `LoopExit`."""
         top, after = self._fresh("loop"), self._fresh("after")
         self.statement(f"br label %{top}")
         self._start(top)
         with self._scope():
-            yield Exit(self, after)
+            yield LoopExit(self, after)
         self.statement(f"br label %{top}")
         self._start(after)
 
@@ -406,7 +406,7 @@ class Function:
 
 
 @dataclass(frozen=True)
-class Exit:
+class LoopExit:
     """The way out of a loop."""
 
     function: Function

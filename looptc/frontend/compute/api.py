@@ -13,8 +13,8 @@ import numpy as np
 
 from looptc.errors import ShapeError, TraceError, explain
 from looptc.frontend.compute.build import build, parts_of
-from looptc.frontend.compute.elements import Element, expression_of
-from looptc.frontend.compute.expressions import Axis, Expression, Read, Reduction, Scalar
+from looptc.frontend.compute.elements import IndexedValue, expression_of
+from looptc.frontend.compute.expressions import Axis, Expression, Reduced, Scalar, Subscripted
 from looptc.frontend.compute.plain import evaluate, with_tables
 from looptc.frontend.compute.tensors import Replay, Size, Tensor, dimension, record
 from looptc.frontend.python.capture import Capture
@@ -46,7 +46,7 @@ def compute(shape: Any, fn: Callable[..., Any], name: str | None = None) -> Any:
     function = current().part(Capture).wrap(fn) if is_tracing() else with_tables(fn)
     token = _inside_compute.set(True)
     try:
-        root = expression_of(function(*map(Element, axes)))
+        root = expression_of(function(*map(IndexedValue, axes)))
     finally:
         _inside_compute.reset(token)
     return _array(root, axes, name)
@@ -61,7 +61,7 @@ def reduce_axis(extent: Any, name: str | None = None) -> Any:
     ('n',)
     """
     _check_name(name)
-    return Element(Axis(_extent(extent), name, reduces=True))
+    return IndexedValue(Axis(_extent(extent), name, reduces=True))
 
 
 def sum(element: Any, axis: Any) -> Any:
@@ -88,12 +88,12 @@ def _reduce(ufunc: np.ufunc, element: Any, axis: Any) -> Any:
     axes = tuple(map(_reduced_axis, axis if isinstance(axis, tuple | list) else (axis,)))
     if len(set(axes)) < len(axes):
         raise ShapeError(explain("an axis of the reduction is repeated", "Give each axis once."))
-    reduction = Reduction(ufunc, axes, operands=(expression_of(element),))
-    return Element(reduction) if reduction.axes or _inside_compute.get() else _array(reduction, [], None)
+    reduction = Reduced(ufunc, axes, operands=(expression_of(element),))
+    return IndexedValue(reduction) if reduction.axes or _inside_compute.get() else _array(reduction, [], None)
 
 
 def _reduced_axis(axis: Any) -> Axis:
-    expression = expression_of(axis) if isinstance(axis, Element) else None
+    expression = expression_of(axis) if isinstance(axis, IndexedValue) else None
     if not (isinstance(expression, Axis) and expression.reduces):
         advice = (
             "Make the axis with `lt.reduce_axis(extent)`. To reduce a whole array, use NumPy's functions."
@@ -122,14 +122,14 @@ def _operands(root: Expression, axes: Sequence[Axis]) -> Iterator[Any]:
     yield from (axis.extent for axis in axes)
     for part in parts_of(root):
         match part:
-            case Scalar(operand) | Read(operand):
+            case Scalar(operand) | Subscripted(operand):
                 yield operand
-            case Reduction(over=over):
+            case Reduced(over=over):
                 yield from (axis.extent for axis in over)
 
 
 def _extent(extent: Any) -> Any:
-    if isinstance(extent, Element):
+    if isinstance(extent, IndexedValue):
         advice = "Run over the largest extent, and leave terms out with `np.where(k <= i, term, 0)`."
         raise TraceError(explain("an extent cannot depend on an index or an element", advice))
     return extent if isinstance(extent, SymbolicInt | Tracer) else dimension(extent)

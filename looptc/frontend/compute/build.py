@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from looptc.frontend.compute.expressions import Apply, Axis, Expression, Read, Reduction, Scalar
+from looptc.frontend.compute.expressions import Axis, Expression, Reduced, Scalar, Subscripted, UfuncCall
 from looptc.frontend.compute.indices import Indices
 from looptc.frontend.compute.lines import at_line
 from looptc.frontend.compute.reads import Reads
 from looptc.frontend.compute.selection import Selection
 from looptc.frontend.compute.tensors import Resolve
-from looptc.frontend.compute.values import Value
+from looptc.frontend.compute.values import Spread
 from looptc.frontend.numpy import (
     dispatch,  # noqa: F401 (it registers NumPy's functions)
     reductions,
@@ -35,29 +35,29 @@ def parts_of(root: Expression) -> list[Expression]:
 
 def build(root: Expression, axes: Sequence[Axis], name: str | None, resolve: Resolve) -> Tracer:
     """The array over `axes` whose element is `root`."""
-    result = _Builder(root, axes, resolve).array()
+    result = _ArrayBuilder(root, axes, resolve).array()
     if name is None:
         return result
     return new_result(current().builder.named(result.node, name))
 
 
-class _Builder:
+class _ArrayBuilder:
     def __init__(self, root: Expression, axes: Sequence[Axis], resolve: Resolve) -> None:
         self._root, self._axes, self._resolve = root, axes, resolve
         order = parts_of(root)
-        reduced = [axis for part in reversed(order) if isinstance(part, Reduction) for axis in part.over]
+        reduced = [axis for part in reversed(order) if isinstance(part, Reduced) for axis in part.over]
         self._indices = Indices(dict.fromkeys([*axes, *reduced]), resolve)
         for part in order:
             at_line(part.where, partial(self._indices.form, part))
         self._reads = Reads(self._indices, Selection(order, axes, self._indices), self._value)
-        self._values: dict[Expression, Value] = {}
+        self._values: dict[Expression, Spread] = {}
 
     def array(self) -> Tracer:
         result = self._value(self._root).spread(self._axes, self._indices.extents)
         self._reads.add_checks()
         return result
 
-    def _value(self, root: Expression) -> Value:
+    def _value(self, root: Expression) -> Spread:
         for part in postorder([root], self._needs):
             if part not in self._values:
                 self._values[part] = at_line(part.where, partial(self._new_value, part))
@@ -66,27 +66,29 @@ class _Builder:
     def _needs(self, expression: Expression) -> Sequence[Expression]:
         if expression in self._values:
             return ()
-        if isinstance(expression, Read):
+        if isinstance(expression, Subscripted):
             return [subscript for subscript in expression.operands if self._indices.form(subscript) is None]
         return expression.operands
 
-    def _new_value(self, expression: Expression) -> Value:
+    def _new_value(self, expression: Expression) -> Spread:
         match expression:
             case Axis():
-                return Value.of(current().builder.iota(self._indices.extents[expression]), [expression], True)
+                return Spread.of(
+                    current().builder.iota(self._indices.extents[expression]), [expression], True
+                )
             case Scalar(value):
                 resolved = self._resolve(value)
-                return Value(resolved, is_weak=True) if is_weak(resolved) else Value(as_array(resolved))
-            case Read(array):
+                return Spread(resolved, is_weak=True) if is_weak(resolved) else Spread(as_array(resolved))
+            case Subscripted(array):
                 return self._reads.read(expression, self._resolve(array))
-            case Reduction(ufunc, over):
+            case Reduced(ufunc, over):
                 kept = self._indices.ordered(expression.axes)
                 terms = self._values[expression.operands[0]].spread((*kept, *over), self._indices.extents)
-                return Value(reductions.reduce(ufunc, terms, tuple(range(len(kept), terms.ndim))), kept)
-        assert isinstance(expression, Apply)
+                return Spread(reductions.reduce(ufunc, terms, tuple(range(len(kept), terms.ndim))), kept)
+        assert isinstance(expression, UfuncCall)
         return self._apply(expression)
 
-    def _apply(self, expression: Apply) -> Value:
+    def _apply(self, expression: UfuncCall) -> Spread:
         axes = self._indices.ordered(expression.axes)
         values = [self._values[operand] for operand in expression.operands]
         operands = [x.spread(axes, self._indices.extents) if x.axes else x.operand for x in values]
@@ -110,7 +112,7 @@ class _Builder:
         result = body(*operands, **keywords)
         if common is not None and common.kind in "iu" and result.dtype.kind in "iu":
             result = astype(result, common)
-        return Value(result, axes, expression.is_operator and is_all_weak and result.dtype.kind != "b")
+        return Spread(result, axes, expression.is_operator and is_all_weak and result.dtype.kind != "b")
 
 
 def _as_number(array: Tracer) -> complex:

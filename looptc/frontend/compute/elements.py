@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from looptc.errors import ShapeError, TraceError, explain
-from looptc.frontend.compute.expressions import Apply, Axis, Expression, Read, Scalar
+from looptc.frontend.compute.expressions import Axis, Expression, Scalar, Subscripted, UfuncCall
 from looptc.frontend.compute.tensors import PlainArray, Size, Tensor
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.operators import ARITHMETIC, COMPARISONS, UNARY
@@ -21,7 +21,7 @@ class SubscriptCountError(ShapeError, TraceError, IndexError):
     """Too few or too many subscripts, of which NumPy calls the second an IndexError."""
 
 
-class Element:
+class IndexedValue:
     """One value for each point of the indices that it depends on."""
 
     _looptc_element = True
@@ -31,23 +31,23 @@ class Element:
     def __init__(self, expression: Expression) -> None:
         self._expression = expression
 
-    def astype(self, dtype: Any) -> Element:
+    def astype(self, dtype: Any) -> IndexedValue:
         return _applied(np.astype, [self], {"dtype": np.dtype(real_object(dtype))})
 
     @property
-    def real(self) -> Element:
+    def real(self) -> IndexedValue:
         return _applied(np.real, [self])
 
     @property
-    def imag(self) -> Element:
+    def imag(self) -> IndexedValue:
         return _applied(np.imag, [self])
 
-    def conjugate(self) -> Element:
+    def conjugate(self) -> IndexedValue:
         return _applied(np.conjugate, [self])
 
     conj = conjugate
 
-    def __looptc_subscript__(self, array: Any, key: Any) -> Element:
+    def __looptc_subscript__(self, array: Any, key: Any) -> IndexedValue:
         items = key if isinstance(key, tuple) else (key,)
         advice = "Give one integer for each axis, as in `A[i, j]`. Take a slice first, as in `A[1:][i, j]`."
         if any(item is None or item is Ellipsis or isinstance(item, slice) for item in items):
@@ -55,7 +55,7 @@ class Element:
         if len(items) != array.ndim:
             cause = f"an array of rank {array.ndim} needs {array.ndim} subscripts, but has {len(items)}"
             raise SubscriptCountError(explain(cause, advice))
-        return Element(Read(_as_it_is_now(array), operands=tuple(map(expression_of, items))))
+        return IndexedValue(Subscripted(_as_it_is_now(array), operands=tuple(map(expression_of, items))))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         if method != "__call__" or ufunc.signature is not None:
@@ -109,7 +109,7 @@ class Element:
 
 
 def expression_of(value: Any) -> Expression:
-    if isinstance(value, Element):
+    if isinstance(value, IndexedValue):
         return value._expression
     if isinstance(value, Tracer | Tensor | np.ndarray):
         if value.ndim:
@@ -128,8 +128,8 @@ def _as_it_is_now(array: Any) -> Any:
 
 def _applied(
     function: Callable[..., Any], operands: Sequence[Any], keywords: Mapping[str, Any] | None = None
-) -> Element:
-    return Element(Apply(function, keywords or {}, operands=tuple(map(expression_of, operands))))
+) -> IndexedValue:
+    return IndexedValue(UfuncCall(function, keywords or {}, operands=tuple(map(expression_of, operands))))
 
 
 def _refuse_function(name: str) -> NoReturn:
@@ -140,7 +140,7 @@ def _refuse_function(name: str) -> NoReturn:
     raise TraceError(explain(f"{name} cannot be applied to an element", advice))
 
 
-def _where(condition: Any, x: Any, y: Any, /) -> Element:
+def _where(condition: Any, x: Any, y: Any, /) -> IndexedValue:
     return _applied(np.where, [condition, x, y])
 
 
@@ -153,7 +153,7 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     return a
 
 
-def _round(a: Any, decimals: int = 0) -> Element:
+def _round(a: Any, decimals: int = 0) -> IndexedValue:
     return _applied(np.round, [a], {"decimals": decimals})
 
 
@@ -162,7 +162,7 @@ _ELEMENTWISE_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.clip: _clip,
     np.round: _round,
     np.around: _round,
-    np.astype: Element.astype,
+    np.astype: IndexedValue.astype,
     np.real: lambda val: val.real,
     np.imag: lambda val: val.imag,
     np.ndim: lambda a: 0,
@@ -170,18 +170,20 @@ _ELEMENTWISE_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
 }
 
 
-def _operator(ufunc: np.ufunc, order: int = 1) -> Callable[..., Element]:
-    def method(*operands: Any) -> Element:
-        return Element(Apply(ufunc, is_operator=True, operands=tuple(map(expression_of, operands[::order]))))
+def _operator(ufunc: np.ufunc, order: int = 1) -> Callable[..., IndexedValue]:
+    def method(*operands: Any) -> IndexedValue:
+        return IndexedValue(
+            UfuncCall(ufunc, is_operator=True, operands=tuple(map(expression_of, operands[::order])))
+        )
 
     return method
 
 
 def _define_operators() -> None:
     for name, ufunc in ARITHMETIC.items():
-        setattr(Element, f"__r{name}__", _operator(ufunc, order=-1))
+        setattr(IndexedValue, f"__r{name}__", _operator(ufunc, order=-1))
     for name, ufunc in (ARITHMETIC | COMPARISONS | UNARY).items():
-        setattr(Element, f"__{name}__", _operator(ufunc))
+        setattr(IndexedValue, f"__{name}__", _operator(ufunc))
 
 
 _define_operators()
@@ -193,5 +195,7 @@ class Table(PlainArray):
     def __getitem__(self, key: Any) -> Any:
         items = key if isinstance(key, tuple) else (key,)
         if has_element(items):
-            return next(item for item in items if isinstance(item, Element)).__looptc_subscript__(self, key)
+            return next(item for item in items if isinstance(item, IndexedValue)).__looptc_subscript__(
+                self, key
+            )
         return super().__getitem__(key)

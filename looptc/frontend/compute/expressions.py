@@ -52,7 +52,7 @@ class Scalar(Expression):
 
 
 @dataclass(frozen=True, eq=False)
-class Apply(Expression):
+class UfuncCall(Expression):
     """An elementwise NumPy function. If `is_operator`, Python numbers give a Python number."""
 
     function: Callable[..., Any]
@@ -61,14 +61,14 @@ class Apply(Expression):
 
 
 @dataclass(frozen=True, eq=False)
-class Read(Expression):
+class Subscripted(Expression):
     """`array[operands]`."""
 
     array: Any
 
 
 @dataclass(frozen=True, eq=False)
-class Reduction(Expression):
+class Reduced(Expression):
     """The one operand, combined by `ufunc` over every value of the axes `over`."""
 
     ufunc: np.ufunc

@@ -9,7 +9,7 @@ from typing import Any
 import islpy as isl
 import numpy as np
 
-from looptc.frontend.compute.expressions import Apply, Axis, Expression, Scalar
+from looptc.frontend.compute.expressions import Axis, Expression, Scalar, UfuncCall
 from looptc.frontend.compute.tensors import Resolve
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_shape
@@ -86,7 +86,11 @@ class Indices:
             if isinstance(value, SymbolicInt):
                 return to_index(value.dim)
             return Index.of(int(value)) if type(value) in (int, np.int64) else None
-        if not isinstance(expression, Apply) or expression.function not in _ARITHMETIC or expression.keywords:
+        if (
+            not isinstance(expression, UfuncCall)
+            or expression.function not in _ARITHMETIC
+            or expression.keywords
+        ):
             return None
         operands = [form for operand in expression.operands if (form := self._forms[operand]) is not None]
         if len(operands) < len(expression.operands):

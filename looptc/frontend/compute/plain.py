@@ -14,7 +14,7 @@ from looptc.frontend.compute.elements import Table
 from looptc.frontend.compute.tensors import Replay, Resolve
 from looptc.frontend.numpy.dispatch import dispatch
 from looptc.frontend.tracer.array import Tracer
-from looptc.frontend.tracer.context import Context, running
+from looptc.frontend.tracer.context import TraceContext, running
 from looptc.frontend.tracer.stand_ins import StandIn, scalar_type
 from looptc.graph import nodes
 
@@ -58,7 +58,7 @@ def _names(code: CodeType) -> set[str]:
 
 def evaluate(run: Callable[[Resolve], Tracer]) -> Any:
     """The array that `run` builds from ndarrays alone, worked out by NumPy."""
-    context = Context(dispatch, strict_fp=False)
+    context = TraceContext(dispatch, strict_fp=False)
     with running(context):
         result = run(Replay({}).resolve)
         for check in context.checks:

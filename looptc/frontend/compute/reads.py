@@ -8,16 +8,16 @@ from functools import partial
 import numpy as np
 
 from looptc.errors import explain
-from looptc.frontend.compute.expressions import Axis, Expression, Read
+from looptc.frontend.compute.expressions import Axis, Expression, Subscripted
 from looptc.frontend.compute.indices import Indices
 from looptc.frontend.compute.lines import at_line
 from looptc.frontend.compute.selection import Selection
-from looptc.frontend.compute.values import Value
+from looptc.frontend.compute.values import Spread
 from looptc.frontend.numpy.elementwise import astype, where
 from looptc.frontend.numpy.ufuncs import apply
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.evaluation import Origin
+from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.operands import as_array, size_as
 from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import Node
@@ -27,12 +27,12 @@ from looptc.symbolic.index import Index
 
 
 class Reads:
-    def __init__(self, indices: Indices, selection: Selection, value: Callable[[Expression], Value]) -> None:
+    def __init__(self, indices: Indices, selection: Selection, value: Callable[[Expression], Spread]) -> None:
         self._indices, self._selection, self._value = indices, selection, value
         self._shapes, self._builder = current().shapes, current().builder
-        self._unproved: list[tuple[Read, int, Dim]] = []
+        self._unproved: list[tuple[Subscripted, int, Dim]] = []
 
-    def read(self, read: Read, array: Tracer) -> Value:
+    def read(self, read: Subscripted, array: Tracer) -> Spread:
         axes = self._indices.ordered(read.axes)
         judged = [self._judge(read, position, extent) for position, extent in enumerate(array.dims)]
         forms, may_wrap = zip(*judged, strict=True)
@@ -41,11 +41,11 @@ class Reads:
         if len(known) == len(forms):
             node = self._as_view(array, known, axes)
             # The tracer may work out other values itself, which is far quicker for a gather.
-            if node is None and Origin.DATA in array.origin:
+            if node is None and Provenance.DATA in array.origin:
                 node = self._reindexed(array, known, may_wrap, axes)
-        return Value.of(node or self._gathered(read, array, axes), axes)
+        return Spread.of(node or self._gathered(read, array, axes), axes)
 
-    def _judge(self, read: Read, position: int, extent: Dim) -> tuple[Index | None, bool]:
+    def _judge(self, read: Subscripted, position: int, extent: Dim) -> tuple[Index | None, bool]:
         """The subscript as index arithmetic, and whether it may still count from the end where selected."""
         subscript = read.operands[position]
         form, size = self._indices.form(subscript), to_index(extent)
@@ -65,14 +65,14 @@ class Reads:
             self._unproved.append((read, position, extent))
         return form + size if is_backward else form, not (is_forward or is_backward)
 
-    def _holds(self, bound: Index, read: Read) -> bool:
+    def _holds(self, bound: Index, read: Subscripted) -> bool:
         """Whether `bound >= 0` wherever the read is selected."""
         return self._indices.proves(bound, read.axes) or all(
             self._indices.proves(bound, loops, self._selection.region(condition).true)
             for loops, condition in self._selection.uses[read].items()
         )
 
-    def _guard(self, read: Read, form: Index, extent: Dim) -> bool:
+    def _guard(self, read: Subscripted, form: Index, extent: Dim) -> bool:
         """Where the example arguments keep every subscript below the extent, that becomes a condition."""
         last = {}
         for axis in read.axes:
@@ -85,7 +85,7 @@ class Reads:
         has_example = self._shapes.example(extent - highest) is not None
         return has_example and self._shapes.require(extent, ">=", highest + 1)
 
-    def _refuse_if_sure(self, read: Read, position: int, form: Index, extent: Dim) -> None:
+    def _refuse_if_sure(self, read: Subscripted, position: int, form: Index, extent: Dim) -> None:
         """Raises if a selected subscript is out of range at every size that leaves anything to compute."""
         size, names = to_index(extent), self._indices.names.values()
         outside = regions.nonnegative(form - size).union(regions.nonnegative(-1 - size - form))
@@ -140,7 +140,7 @@ class Reads:
         extents = {self._indices.names[axis]: self._indices.extents[axis] for axis in axes}
         return self._builder.reindex(source, extents, subscripts)
 
-    def _gathered(self, read: Read, array: Tracer, axes: Sequence[Axis]) -> Node:
+    def _gathered(self, read: Subscripted, array: Tracer, axes: Sequence[Axis]) -> Node:
         extents = self._indices.extents
         shape = tuple(extents[axis] for axis in axes)
         if 0 in shape or not all(self._has_elements(extent, read) for extent in array.dims):
@@ -153,12 +153,12 @@ class Reads:
             place = axes.index(subscript) if isinstance(subscript, Axis) and is_whole else None
             if place is None or place in followed:
                 value = self._value(subscript)
-                safe = Value(_clamped(astype(value.operand, INT64), extent), value.axes)
+                safe = Spread(_clamped(astype(value.operand, INT64), extent), value.axes)
                 data.append(safe.spread(axes, extents).node)
             followed.append(None if place in followed else place)
         return self._builder.gather(array.node, followed, data)
 
-    def _has_elements(self, extent: Dim, read: Read) -> bool:
+    def _has_elements(self, extent: Dim, read: Subscripted) -> bool:
         """A gather reads some element even for a bad subscript, so there must be one."""
         return self._indices.proves(to_index(extent) - 1, read.axes) or self._shapes.presume(extent, ">=", 1)
 

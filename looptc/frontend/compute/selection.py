@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import islpy as isl
 import numpy as np
 
-from looptc.frontend.compute.expressions import Apply, Axis, Expression, Reduction
+from looptc.frontend.compute.expressions import Axis, Expression, Reduced, UfuncCall
 from looptc.frontend.compute.indices import Indices
 from looptc.support.walk import postorder
 from looptc.symbolic import regions
@@ -72,7 +72,7 @@ class Selection:
                 self._pass_down(expression, loops, condition)
 
     def _classify(self, expression: Expression) -> None:
-        if not isinstance(expression, Apply) or expression.keywords:
+        if not isinstance(expression, UfuncCall) or expression.keywords:
             return
         operands = expression.operands
         if expression.function in _COMPARISONS:
@@ -87,11 +87,11 @@ class Selection:
     def _pass_down(
         self, expression: Expression, loops: frozenset[Axis], condition: Expression | None
     ) -> None:
-        if isinstance(expression, Reduction):
+        if isinstance(expression, Reduced):
             # The same axis may be reduced further out too, where it is another loop.
             reused = () if condition is None else tuple(x for x in expression.over if x in condition.axes)
             if reused and condition is not None:
-                condition = Reduction(np.logical_or, reused, operands=(condition,))
+                condition = Reduced(np.logical_or, reused, operands=(condition,))
             loops = loops.union(expression.over)
         for operand, test in self._choices(expression):
             needed = condition if test is None else test
@@ -104,7 +104,7 @@ class Selection:
 
     def _choices(self, expression: Expression) -> Iterator[tuple[Expression, Expression | None]]:
         """Each operand, with the test under which it matters."""
-        function = expression.function if isinstance(expression, Apply) else None
+        function = expression.function if isinstance(expression, UfuncCall) else None
         operands = expression.operands
         if function is np.where:
             test, if_true, if_false = operands
@@ -119,7 +119,7 @@ class Selection:
             yield from ((operand, None) for operand in operands)
 
     def _logic(self, ufunc: np.ufunc, *operands: Expression) -> Expression:
-        return Apply(ufunc, operands=operands)
+        return UfuncCall(ufunc, operands=operands)
 
     def region(self, condition: Expression | None) -> Region:
         if condition is None:
@@ -132,7 +132,7 @@ class Selection:
         return self._regions[condition]
 
     def _new_region(self, expression: Expression) -> Region:
-        if not isinstance(expression, Apply):
+        if not isinstance(expression, UfuncCall):
             return _unknown()
         function, operands = expression.function, [self._regions[x] for x in expression.operands]
         if function in _COMPARISONS and expression in self._index_tests:

@@ -19,7 +19,7 @@ from looptc.frontend.compute.lines import at_line
 from looptc.frontend.numpy.dispatch import dispatch
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.broadcasting import broadcast_shape
-from looptc.frontend.tracer.context import Context, current, running
+from looptc.frontend.tracer.context import TraceContext, current, running
 from looptc.frontend.tracer.operands import as_dim, captured_array, has_traced, map_nested
 from looptc.frontend.tracer.scalars import SymbolicFloat, SymbolicInt, python_int
 from looptc.frontend.tracer.storage import Storage
@@ -277,7 +277,7 @@ def record(run: Callable[[Resolve], Any], operands: Iterable[Any], name: str | N
     if has_traced(operands):
         raise TraceError(explain("an `lt.tensor` or its size is combined with a traced value", _INSIDE_JIT))
     tensors = tuple(operand for operand in operands if isinstance(operand, Tensor))
-    with compiling(), running(Context(dispatch, strict_fp=False)):
+    with compiling(), running(TraceContext(dispatch, strict_fp=False)):
         return _describe(run(_Rehearsal({}).resolve), Recipe(run, tensors, user_location()), name)
 
 

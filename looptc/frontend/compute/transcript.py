@@ -15,7 +15,7 @@ import numpy as np
 from looptc.errors import Location
 from looptc.frontend.compute.build import build
 from looptc.frontend.compute.elements import Table
-from looptc.frontend.compute.expressions import Apply, Axis, Expression, Read, Reduction, Scalar
+from looptc.frontend.compute.expressions import Axis, Expression, Reduced, Scalar, Subscripted, UfuncCall
 from looptc.frontend.compute.tensors import (
     Recipe,
     Size,
@@ -78,11 +78,11 @@ def _form(value: Any) -> tuple[str, Sequence[Any]]:
             return "axis", (value.where, value.extent, value.name, value.reduces)
         case Scalar():
             return "scalar", (value.where, value.value)
-        case Apply():
+        case UfuncCall():
             return "apply", (value.where, value.operands, value.function, value.keywords, value.is_operator)
-        case Read():
+        case Subscripted():
             return "read", (value.where, value.operands, value.array)
-        case Reduction():
+        case Reduced():
             return "reduce", (value.where, value.operands, value.ufunc, value.over)
         case Table():
             return "table", (value.view(np.ndarray),)
@@ -119,11 +119,11 @@ def _made(tag: str, parts: list[Any]) -> Any:
         case "scalar", where, value:
             return _written_at(where, Scalar(value))
         case "apply", where, operands, function, keywords, is_operator:
-            return _written_at(where, Apply(function, keywords, is_operator, operands=operands))
+            return _written_at(where, UfuncCall(function, keywords, is_operator, operands=operands))
         case "read", where, operands, array:
-            return _written_at(where, Read(array, operands=operands))
+            return _written_at(where, Subscripted(array, operands=operands))
         case "reduce", where, operands, ufunc, over:
-            return _written_at(where, Reduction(ufunc, over, operands=operands))
+            return _written_at(where, Reduced(ufunc, over, operands=operands))
         case "table", array:
             return array.view(Table)
         case "partial", function, args, keywords:

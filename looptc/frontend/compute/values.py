@@ -15,7 +15,7 @@ from looptc.symbolic.dims import Dim
 
 
 @dataclass(frozen=True)
-class Value:
+class Spread:
     """`operand` is a traced array or a Python number. If `is_weak`, an array holds Python numbers."""
 
     operand: Any
@@ -23,8 +23,8 @@ class Value:
     is_weak: bool = False
 
     @staticmethod
-    def of(node: Node, axes: Sequence[Axis], is_weak: bool = False) -> Value:
-        return Value(new_result(node), tuple(axes), is_weak)
+    def of(node: Node, axes: Sequence[Axis], is_weak: bool = False) -> Spread:
+        return Spread(new_result(node), tuple(axes), is_weak)
 
     def spread(self, axes: Sequence[Axis], extents: Mapping[Axis, Dim]) -> Tracer:
         """The value over `axes`, which include its own."""

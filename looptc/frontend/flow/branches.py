@@ -15,7 +15,7 @@ from looptc.frontend.flow.paths import Path, Values, end_path
 from looptc.frontend.flow.state import Rules
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.evaluation import Origin
+from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.recursion import count_branch
 from looptc.frontend.tracer.scalars import SymbolicBool, SymbolicNumber, python_bool
 from looptc.frontend.tracer.truth import Truth
@@ -36,7 +36,7 @@ def as_condition(value: Any) -> bool | SymbolicBool:
     if not all(builder.shapes.presume(dim, "==", 1) for dim in value.dims):
         cause = f"the truth value of an array of shape {builder.shapes.show_shape(value.dims)} is ambiguous"
         raise ShapeError(explain(cause, "Use `.any()` or `.all()`, or choose by element with `np.where`."))
-    if value.origin in (Origin.INDEX, Origin.CAPTURED):
+    if value.origin in (Provenance.INDEX, Provenance.CAPTURED):
         return bool(value)
     node = builder.reshape(builder.conform(value.node, (1,) * value.ndim), ())
     if node.dtype != BOOL:
@@ -65,17 +65,19 @@ class Fork:
     def join(self, rules: Rules) -> Values:
         builder, truth, (first, second) = current().builder, self._truth, self.sides
         if first.path and not second.path:
-            builder.has_steps = True
-            builder.resume(first.scope, lambda rest: truth.branch(rest, second.scope.steps()))
+            builder.has_statements = True
+            builder.resume(first.scope, lambda rest: truth.branch(rest, second.scope.statements()))
             return first.path.values
         if second.path and not first.path:
-            builder.has_steps = True
-            builder.resume(second.scope, lambda rest: truth.branch(first.scope.steps(), rest))
+            builder.has_statements = True
+            builder.resume(second.scope, lambda rest: truth.branch(first.scope.statements(), rest))
             return second.path.values
         paths = [side.path for side in self.sides if side.path]
         carriers, sharing = merge(paths, rules, may_fail=builder.failures > self._failures)
         builder.attach(
-            lambda: truth.branch(first.scope.steps(), second.scope.steps()), first.scope, second.scope
+            lambda: truth.branch(first.scope.statements(), second.scope.statements()),
+            first.scope,
+            second.scope,
         )
         if not paths:
             raise DeadEnd

@@ -129,7 +129,7 @@ class Carriers:
 
 
 def merge(paths: Sequence[Path], rules: Rules, may_fail: bool) -> tuple[Carriers, Sharing]:
-    """Stores each path's values. Call it before adding the steps that hold the paths, and `load` after."""
+    """Stores each path's values. Call it before adding the statements of the paths, and `load` after."""
     state = State(rules)
     for path in paths:
         state = state.including(path)

@@ -16,11 +16,11 @@ from looptc.frontend.tracer.context import current
 from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import Variable
 from looptc.graph.recorder import DeadEnd, Scope
-from looptc.graph.steps import Branch, Leave
+from looptc.graph.statements import Branch, Leave
 from looptc.symbolic.facts import ALWAYS
 
 
-class Target:
+class JumpTarget:
     """The end of the scope that it is made at the start of."""
 
     def __init__(self) -> None:
@@ -68,9 +68,9 @@ class Target:
 
 @dataclass(frozen=True, eq=False)
 class Jump:
-    """It has left `loop`, so only the steps after that loop need to be skipped."""
+    """It has left `loop`, so only the statements after that loop need to be skipped."""
 
-    target: Target
+    target: JumpTarget
     path: Path
     loop: Scope | None
 
@@ -88,13 +88,13 @@ def skip_rest_after_jumps(earlier: int) -> None:
         target.skip_rest_after([jump.path for jump in arriving if jump.target is target])
 
 
-def block(body: Callable[[Target], Values], rules: Rules) -> Values:
+def block(body: Callable[[JumpTarget], Values], rules: Rules) -> Values:
     """Runs a body that may jump to its own end, and gives the values of whichever path arrives there."""
     context = current()
     builder, earlier, failures = context.builder, len(context.part(PendingJumps)), context.builder.failures
     builder.count_operation()
     with builder.nested(is_conditional=False) as scope:
-        target = Target()
+        target = JumpTarget()
         with suppress(DeadEnd):
             target.jump(body(target))
     paths = target.take_paths()
@@ -102,9 +102,9 @@ def block(body: Callable[[Target], Values], rules: Rules) -> Values:
         builder.resume(scope)
         return paths[0].values
     if not paths:
-        builder.attach(scope.steps, scope)
+        builder.attach(scope.statements, scope)
         raise DeadEnd
     carriers, sharing = merge(paths, rules, may_fail=builder.failures > failures)
-    builder.attach(scope.steps, scope)
+    builder.attach(scope.statements, scope)
     skip_rest_after_jumps(earlier)
     return carriers.load(sharing)

@@ -12,7 +12,7 @@ from typing import Any
 from looptc.errors import LimitError, explain
 from looptc.frontend.flow.branches import as_condition, branch
 from looptc.frontend.flow.carriers import Carriers
-from looptc.frontend.flow.jumps import PendingJumps, Target, block, skip_rest_after_jumps
+from looptc.frontend.flow.jumps import JumpTarget, PendingJumps, block, skip_rest_after_jumps
 from looptc.frontend.flow.paths import Leaf, Path, Values, end_path
 from looptc.frontend.flow.sharing import find_sharing
 from looptc.frontend.flow.state import Rules, State
@@ -20,7 +20,7 @@ from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.positions import FAR
 from looptc.frontend.tracer.scalars import SymbolicBool, python_int
 from looptc.graph.recorder import DeadEnd, Scope
-from looptc.graph.steps import ForRange, Leave, Repeat
+from looptc.graph.statements import ForRange, Leave, Repeat
 from looptc.symbolic.dims import Dim, floor_divide, normalise
 
 # Each attempt drops an assumption for good, and a value passes from one name to the next in each.
@@ -34,8 +34,8 @@ class Trip:
     """What a body can do: use the `counter`, and jump to its `end` or to the loop's `exit`."""
 
     counter: Any
-    end: Target
-    exit: Target
+    end: JumpTarget
+    exit: JumpTarget
     # None if the exit lies beyond the loop's own end.
     _exits: list[Path] | None
 
@@ -64,7 +64,7 @@ def loop(
     start, stop = bounds or (0, FAR)
     if shapes.proves(start - stop):
         return initial
-    entry, exit_target, earlier = end_path(initial), Target(), len(context.part(PendingJumps))
+    entry, exit_target, earlier = end_path(initial), JumpTarget(), len(context.part(PendingJumps))
     state = State(rules).including(entry).with_varying_scalars()
     sharing = find_sharing([entry], state.slots)
     for number in range(_MAX_ATTEMPTS):
@@ -74,7 +74,7 @@ def loop(
         exits: list[Path] = []
         with builder.nested(in_range, counter=str(counter)) as scope:
             scope.is_first_attempt = number == 0
-            end = Target()
+            end = JumpTarget()
             with suppress(DeadEnd):
                 end.jump(body(Trip(python_int(counter), end, exit_target, exits), carriers.load(sharing)))
         ends = end.take_paths()
@@ -105,9 +105,9 @@ def loop(
     for path in (entry, *ends, *exits):
         carriers.store(path)
     if bounds is None:
-        builder.attach(lambda: (Repeat(scope.counter, scope.steps()),), scope, entry.end)
+        builder.attach(lambda: (Repeat(scope.counter, scope.statements()),), scope, entry.end)
     else:
-        builder.attach(lambda: (ForRange(scope.counter, start, stop, scope.steps()),), scope, entry.end)
+        builder.attach(lambda: (ForRange(scope.counter, start, stop, scope.statements()),), scope, entry.end)
     is_entered = shapes.proves(stop - 1 - start)
     arriving = [*exits, *(ends if bounds else ()), *(() if is_entered else (entry,))]
     if not arriving:
@@ -117,7 +117,11 @@ def loop(
 
 
 def _one_trip(
-    body: Callable[[Trip, Values], Values], rules: Rules, exit_target: Target, counter: Any, values: Values
+    body: Callable[[Trip, Values], Values],
+    rules: Rules,
+    exit_target: JumpTarget,
+    counter: Any,
+    values: Values,
 ) -> Values:
     return block(lambda end: body(Trip(counter, end, exit_target, None), values), rules)
 
@@ -146,7 +150,7 @@ def _loop_after_first_trip(
     start, stop = bounds or (0, FAR)
     count: Any = python_int(stop - start)
 
-    def whole(exit_target: Target) -> Values:
+    def whole(exit_target: JumpTarget) -> Values:
         values = _one_trip(body, rules, exit_target, python_int(start), initial)
         return loop(label, bounds and (start + 1, stop), values, body, rules)
 
@@ -188,7 +192,7 @@ def _loop_in_rounds(
     """Runs `period` trips in each round, so that every name in the code stands for one array."""
     shapes = current().shapes
 
-    def whole(exit_target: Target) -> Values:
+    def whole(exit_target: JumpTarget) -> Values:
         one_trip = partial(_one_trip, body, rules, exit_target)
 
         def one_round(outer: Trip, values: Values) -> Values:

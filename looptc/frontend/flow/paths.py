@@ -27,7 +27,7 @@ _PYTHON_TYPES = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
 
 
 @dataclass(frozen=True)
-class Kind:
+class ValueKind:
     """An array, a NumPy scalar, or if `is_weak` a Python number."""
 
     dtype: DType
@@ -45,7 +45,7 @@ class Leaf:
     """One value as it was at the end of the path. A constant has no `node`, and a non-number no `kind`."""
 
     value: Any
-    kind: Kind | None = None
+    kind: ValueKind | None = None
     node: Node | None = None
     dim: Dim | None = None
     storage: Storage | None = None
@@ -56,16 +56,16 @@ class Leaf:
         if isinstance(value, SymbolicNumber):
             node = number_node(value)
             dim = value.dim if isinstance(value, SymbolicInt) else None
-            return Leaf(value, Kind(node.dtype, True, True), node, dim)
+            return Leaf(value, ValueKind(node.dtype, True, True), node, dim)
         if type(value) in _PYTHON_TYPES:
-            return Leaf(value, Kind(_PYTHON_TYPES[type(value)], True, True))
+            return Leaf(value, ValueKind(_PYTHON_TYPES[type(value)], True, True))
         if isinstance(value, Tracer | np.ndarray):
             array = as_array(value)
             storage = None if array.is_scalar else array.storage
-            kind = Kind(array.dtype, array.is_scalar)
+            kind = ValueKind(array.dtype, array.is_scalar)
             return Leaf(value, kind, array.node, None, storage, array.layout == Layout.CONTIGUOUS)
         if isinstance(value, np.generic) and is_supported(value.dtype):
-            return Leaf(value, Kind(value.dtype, True))
+            return Leaf(value, ValueKind(value.dtype, True))
         return Leaf(value)
 
     @property
@@ -92,7 +92,7 @@ class Tree:
 
 @dataclass(frozen=True, eq=False)
 class Path:
-    """`end` is an empty scope at the end of the path, for the steps that hand its values on."""
+    """`end` is an empty scope at the end of the path, for the statements that hand its values on."""
 
     values: Values
     trees: Mapping[str, Tree]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from looptc.errors import TraceError, explain
-from looptc.frontend.flow.paths import Kind, Leaf, Path, Tree
+from looptc.frontend.flow.paths import Leaf, Path, Tree, ValueKind
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.traced import Traced
 from looptc.graph.dtypes import INT64
@@ -27,7 +27,7 @@ class Changing:
 class Slot:
     """A value that differs from path to path, and so needs a variable."""
 
-    kind: Kind
+    kind: ValueKind
     dims: tuple[Dim | Changing, ...]
     is_contiguous: bool
 
@@ -105,7 +105,7 @@ class State:
 
     def _common_kind(
         self, label: str, known: Slot | Leaf, leaf: Leaf, constants: frozenset[int], path: Path
-    ) -> Kind:
+    ) -> ValueKind:
         old, new = known.kind, leaf.kind
         if old is None or new is None:
             first = str(old) if isinstance(known, Slot) or old else repr(known.value)
@@ -125,11 +125,13 @@ class State:
         return TraceError(explain(cause, advice, path.where))
 
 
-def common_kind(left: Kind, right: Kind, constants: frozenset[int], promotes: bool) -> Kind | None:
+def common_kind(
+    left: ValueKind, right: ValueKind, constants: frozenset[int], promotes: bool
+) -> ValueKind | None:
     """A Python number takes the other's type, unless that cannot hold one of the constants."""
     is_scalar = left.is_scalar or right.is_scalar
     if left.is_weak and right.is_weak:
-        return Kind(np.result_type(left.dtype, right.dtype), True, True)
+        return ValueKind(np.result_type(left.dtype, right.dtype), True, True)
     if not (left.is_weak or right.is_weak or left.dtype == right.dtype or (promotes and is_scalar)):
         return None
     dtype = np.result_type(*(x.dtype.type(0).item() if x.is_weak else x.dtype for x in (left, right)))
@@ -139,7 +141,7 @@ def common_kind(left: Kind, right: Kind, constants: frozenset[int], promotes: bo
         if dtype.itemsize == INT64.itemsize:
             return None
         dtype = INT64
-    return Kind(dtype, is_scalar)
+    return ValueKind(dtype, is_scalar)
 
 
 class _Extents:

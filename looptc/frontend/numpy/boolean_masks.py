@@ -73,7 +73,7 @@ class Selected(Tracer):
         return math.prod(self.shape)
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("storage", "steps", "layout"):
+        if name in ("storage", "view_ops", "layout"):
             self.refuse()
         return super().__getattr__(name)
 

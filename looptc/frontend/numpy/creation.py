@@ -34,7 +34,7 @@ from looptc.frontend.tracer.operands import (
     size_as,
 )
 from looptc.frontend.tracer.scalars import concrete_number
-from looptc.frontend.tracer.traced import Unsupported
+from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import DType
 from looptc.symbolic.dims import floor_divide
@@ -152,7 +152,7 @@ def _inexact_range(bounds: list[Any], dtype: DType) -> Tracer:
         for x in bounds
     )
     if dtype.kind == "b":
-        raise Unsupported(explain("np.arange of bools cannot be compiled", "Write the list."))
+        raise NoGraphForm(explain("np.arange of bools cannot be compiled", "Write the list."))
     first, second = dtype.type(start), dtype.type(start + step)
     steps = astype(positions(max(math.ceil((stop - start) / step), 0), 0, 1), dtype)
     return apply(np.add, apply(np.multiply, steps, second - first), first)
@@ -232,7 +232,7 @@ def meshgrid(*xi: Any, indexing: str = "xy", sparse: Any = False, copy: Any = Tr
     if indexing not in ("xy", "ij"):
         raise ValueError(explain(f"np.meshgrid's indexing is 'xy' or 'ij', not {indexing!r}"))
     if not copy:
-        raise Unsupported(explain("np.meshgrid with copy=False cannot be compiled", "Give `sparse=True`."))
+        raise NoGraphForm(explain("np.meshgrid with copy=False cannot be compiled", "Give `sparse=True`."))
     builder, rank = current().builder, len(xi)
     axes = [1, 0, *range(2, rank)] if indexing == "xy" and rank > 1 else range(rank)
     lines = [

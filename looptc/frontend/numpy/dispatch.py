@@ -34,8 +34,8 @@ from looptc.frontend.numpy.masked_calls import call_on_selections
 from looptc.frontend.numpy.registry import IMPLEMENTATIONS, Implementation
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.evaluation import Origin
-from looptc.frontend.tracer.traced import Traced, Unsupported
+from looptc.frontend.tracer.evaluation import Provenance
+from looptc.frontend.tracer.traced import NoGraphForm, Traced
 from looptc.support.walk import nested_values
 
 UFUNC_METHODS: dict[str, Callable[..., Any]] = {
@@ -58,13 +58,13 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
     implementation = _implementation(function)
     origin = current().evaluator.origin
     arrays = [value.node for value in traced if isinstance(value, Tracer)]
-    is_constant = len(arrays) == len(traced) and all(origin(node) == Origin.CAPTURED for node in arrays)
+    is_constant = len(arrays) == len(traced) and all(origin(node) == Provenance.CAPTURED for node in arrays)
     if is_constant and (implementation is None or implementation.folds) and "out" not in kwargs:
         return run_in_numpy(function, args, kwargs)
     try:
         return _trace(function, implementation, args, kwargs)
-    except Unsupported as refusal:
-        if any(Origin.DATA in origin(node) for node in arrays):
+    except NoGraphForm as refusal:
+        if any(Provenance.DATA in origin(node) for node in arrays):
             raise TraceError(*refusal.args) from None
     return run_in_numpy(function, args, kwargs)
 
@@ -91,7 +91,7 @@ def _trace(
     function: Any, implementation: Implementation | None, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
     if implementation is None:
-        raise Unsupported(_refusal(function))
+        raise NoGraphForm(_refusal(function))
     try:
         return implementation.body(*args, **kwargs)
     except TypeError as error:
@@ -99,7 +99,7 @@ def _trace(
         if mismatch is None:
             raise
     cause = f"this call of {_name(function)} cannot be compiled: {mismatch}"
-    raise Unsupported(explain(cause, f"The supported parameters are {', '.join(implementation.parameters)}."))
+    raise NoGraphForm(explain(cause, f"The supported parameters are {', '.join(implementation.parameters)}."))
 
 
 def _name(function: Any) -> str:

@@ -16,10 +16,10 @@ from looptc.frontend.numpy.ufuncs import apply, deliver
 from looptc.frontend.tracer.array import Tracer, new_array, new_result
 from looptc.frontend.tracer.broadcasting import broadcast_shape, stretch
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.evaluation import Origin
+from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.operands import as_array, as_axis, size_as
 from looptc.frontend.tracer.positions import require_elements
-from looptc.frontend.tracer.traced import Unsupported
+from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph import nodes
 from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.nodes import Node
@@ -93,7 +93,7 @@ def _in_range(subscript: Tracer, extent: Dim, axis: int, common: Shape) -> Node 
         if shapes.presume(count, "==", 0):
             return None
         raise IndexError(explain(f"every index is out of bounds for axis {axis} with size 0"))
-    if subscript.origin in (Origin.INDEX, Origin.CAPTURED):
+    if subscript.origin in (Provenance.INDEX, Provenance.CAPTURED):
         values = context.evaluator.value(subscript.node)
         lowest, highest = int(values.min()), int(values.max())
         counted = position(lowest, extent, axis), position(highest, extent, axis)
@@ -133,7 +133,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
     axis = as_axis(axis, array.ndim)
     extent = array.dims[axis]
     if mode not in ("raise", "clip", "wrap"):
-        raise Unsupported(explain(f"np.take has no mode {mode!r}", "The modes are raise, clip and wrap."))
+        raise NoGraphForm(explain(f"np.take has no mode {mode!r}", "The modes are raise, clip and wrap."))
     if mode == "clip" and current().shapes.presume(extent, ">=", 1):
         subscript = _clamped(subscript, extent)
     elif mode == "wrap" and current().shapes.presume(extent, ">=", 1):

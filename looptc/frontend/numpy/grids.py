@@ -11,7 +11,7 @@ from looptc.frontend.numpy.failures import fail_where
 from looptc.frontend.numpy.namespace import has_shape, is_empty, operand, xp
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.tracer.operands import as_operand, as_sequence, as_shape, positions
-from looptc.frontend.tracer.traced import Unsupported
+from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.dtypes import INT64
 
 
@@ -112,7 +112,7 @@ def logspace(
 ) -> Any:
     exponents = xp.linspace(start, stop, num, endpoint, axis=axis)
     if xp.ndim(base):
-        raise Unsupported(explain("np.logspace with several bases cannot be compiled", "Use `np.power`."))
+        raise NoGraphForm(explain("np.logspace with several bases cannot be compiled", "Use `np.power`."))
     result = xp.power(as_operand(base), exponents)
     return result if dtype is None else result.astype(dtype)
 

@@ -19,12 +19,12 @@ from looptc.frontend.numpy.slicing import basic_view
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.broadcasting import shapes_agree
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.evaluation import Origin
+from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.operands import as_array, as_axes, as_dim, positions
 from looptc.frontend.tracer.positions import data_integer
 from looptc.frontend.tracer.scalars import python_int
 from looptc.frontend.tracer.storage import Storage
-from looptc.frontend.tracer.traced import Unsupported
+from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import Node
 from looptc.symbolic.dims import Shape, element_count
@@ -35,7 +35,7 @@ _WHOLE = slice(None)
 def _as_item(item: Any) -> Any:
     """None, Ellipsis, a slice, an integer, or a Tracer for an array.
 
-    An integer that is data is its node if the function has steps, and otherwise is a Tracer too.
+    An integer that is data is its node if the function has statements, and otherwise is a Tracer too.
     """
     if item is None or item is Ellipsis or isinstance(item, slice):
         return item
@@ -43,7 +43,11 @@ def _as_item(item: Any) -> Any:
         node = data_integer(item)
         if node is not None:
             return node
-        return item if Origin.DATA in item.origin and not current().is_stepwise else python_int(as_dim(item))
+        return (
+            item
+            if Provenance.DATA in item.origin and not current().is_imperative
+            else python_int(as_dim(item))
+        )
     if isinstance(item, int | np.integer) and not isinstance(item, bool):
         return item
     if isinstance(item, np.ndarray | np.bool_ | bool | list | tuple | range):
@@ -106,7 +110,7 @@ def read(array: Tracer, key: Any) -> Any:
             result.is_scalar = False
             return result
         result = new_result(result.node)
-    if result.is_scalar and result.origin == Origin.CAPTURED:
+    if result.is_scalar and result.origin == Provenance.CAPTURED:
         return current().evaluator.value(result.node)[()]
     return result
 
@@ -117,7 +121,7 @@ def is_one_mask(items: list[Any]) -> bool:
 
 
 def _is_selected_lazily(items: list[Any]) -> bool:
-    return not current().in_kernel and any(is_mask(item) and Origin.DATA in item.origin for item in items)
+    return not current().in_kernel and any(is_mask(item) and Provenance.DATA in item.origin for item in items)
 
 
 @dataclass(frozen=True)
@@ -177,7 +181,7 @@ def subscript_place(array: Tracer, key: Any) -> int:
 def _advanced_read(array: Tracer, items: list[Any]) -> Tracer:
     if _is_selected_lazily(items):
         cause = "a boolean index gives a result whose size depends on the data"
-        raise Unsupported(explain(cause, DATA_DEPENDENT_ADVICE))
+        raise NoGraphForm(explain(cause, DATA_DEPENDENT_ADVICE))
     items = masks_as_positions(array, items)
     view, subscripts = split_items(array, items)
     place = place_of(items, subscripts)
@@ -207,11 +211,11 @@ def masks_as_positions(array: Tracer, items: list[Any]) -> list[Any]:
     for item in items:
         if is_mask(item):
             if not item.ndim:
-                raise Unsupported(
+                raise NoGraphForm(
                     explain("a single bool as an index cannot be compiled", "Use an int or None.")
                 )
             require_mask_fits(item, array.dims[axis : axis + item.ndim])
-            replaced += true_subscripts(item) if Origin.DATA in item.origin else nonzero(item)
+            replaced += true_subscripts(item) if Provenance.DATA in item.origin else nonzero(item)
         else:
             replaced.append(item)
         axis += _axes_used(item)
@@ -221,7 +225,7 @@ def masks_as_positions(array: Tracer, items: list[Any]) -> list[Any]:
 @implements(np.nonzero, np.ndarray.nonzero)
 def nonzero(a: Any) -> tuple[Any, ...]:
     array = as_array(a)
-    if Origin.DATA not in array.origin:
+    if Provenance.DATA not in array.origin:
         return tuple(map(as_array, np.nonzero(current().evaluator.value(array.node))))
     if not array.ndim:
         raise ValueError(explain("an array of rank 0 has no positions", "Use `np.atleast_1d`."))

@@ -12,7 +12,7 @@ from looptc.frontend.numpy.grids import within
 from looptc.frontend.numpy.namespace import is_empty, operand, xp
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.tracer.operands import as_axis, positions
-from looptc.frontend.tracer.traced import Unsupported
+from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.dtypes import BOOL, INT64
 
 
@@ -34,7 +34,7 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
 
 def _flat_view(array: Any) -> Any:
     if array.ndim > 1:
-        raise Unsupported(explain("np.put_along_axis over several axes cannot be compiled", "Use `np.put`."))
+        raise NoGraphForm(explain("np.put_along_axis over several axes cannot be compiled", "Use `np.put`."))
     return array.reshape(-1)
 
 

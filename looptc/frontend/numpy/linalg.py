@@ -16,7 +16,7 @@ from looptc.frontend.tracer.array import new_result
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_array, as_axes, as_int
 from looptc.frontend.tracer.scalars import concrete_number
-from looptc.frontend.tracer.traced import Unsupported
+from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.symbolic.dims import element_count
 
 
@@ -32,7 +32,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
         return _vector_norm(array, order, axes, keepdims)
     if order in (2, -2, "nuc"):
         cause = f"the matrix norm of order {order!r} needs singular values, and cannot be compiled"
-        raise Unsupported(explain(cause, "The orders 1, -1, inf, -inf and 'fro' can."))
+        raise NoGraphForm(explain(cause, "The orders 1, -1, inf, -inf and 'fro' can."))
     if order not in (1, -1, np.inf, -np.inf):
         raise ValueError(explain(f"{order!r} is not the order of a matrix norm"))
     sums = xp.sum(abs(array), axes[abs(order) != 1], keepdims=True)
@@ -128,7 +128,7 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
     dtypes = {factor.dtype for factor in factors}
     if len(dtypes) > 1 and sum(factor.dtype.kind in "biu" for factor in factors) > 1:
         cause = "in np.linalg.multi_dot of mixed types, the order decides which integer products overflow"
-        raise Unsupported(explain(cause, "Convert the matrices to one type with `.astype`."))
+        raise NoGraphForm(explain(cause, "Convert the matrices to one type with `.astype`."))
     labels = [[k, k + 1] for k in range(len(factors))]
     ends = [0, len(factors)]
     for end in (0, -1) if len(factors) > 2 else ():
@@ -158,7 +158,7 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
     left, right = xp.moveaxis(operand(a), axisa, -1), xp.moveaxis(operand(b), axisb, -1)
     if not all(current().shapes.presume(x.dims[-1], "==", 3) for x in (left, right)):
         advice = "For vectors in the plane, write `a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]`."
-        error = Unsupported if {left.shape[-1], right.shape[-1]} <= {2, 3} else ShapeError
+        error = NoGraphForm if {left.shape[-1], right.shape[-1]} <= {2, 3} else ShapeError
         raise error(explain("a cross product needs vectors of 3 elements", advice))
     parts = [left[..., j] * right[..., k] - left[..., k] * right[..., j] for j, k in ((1, 2), (2, 0), (0, 1))]
     return xp.moveaxis(xp.stack(parts, -1), -1, axisc)
@@ -176,7 +176,7 @@ def matrix_power(a: Any, n: Any) -> Any:
         raise np.linalg.LinAlgError(explain("a matrix power needs square matrices"))
     if exponent < 0:
         cause = "a negative matrix power needs an inverse, and cannot be compiled"
-        raise Unsupported(explain(cause, "Invert the matrix outside the compiled function."))
+        raise NoGraphForm(explain(cause, "Invert the matrix outside the compiled function."))
     if exponent == 0:
         return xp.full(matrix.shape, xp.eye(matrix.shape[-1], dtype=matrix.dtype))
     squares = [matrix]

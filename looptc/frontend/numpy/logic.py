@@ -15,7 +15,7 @@ from looptc.frontend.numpy.ufuncs import deliver
 from looptc.frontend.tracer.array import new_result
 from looptc.frontend.tracer.operands import as_array, as_operand, is_weak, result_type
 from looptc.frontend.tracer.scalars import python_number
-from looptc.frontend.tracer.traced import Unsupported
+from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.dtypes import BOOL, INT64
 
 
@@ -51,7 +51,7 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
 def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
     points = operand(x)
     if not points.ndim:
-        raise Unsupported(explain("np.piecewise of one number cannot be compiled", "Use `np.select`."))
+        raise NoGraphForm(explain("np.piecewise of one number cannot be compiled", "Use `np.select`."))
     given = condlist if xp.ndim(condlist[0]) else [condlist]
     conditions = [operand(condition).astype(BOOL) for condition in given]
     if len(funclist) == len(conditions) + 1:

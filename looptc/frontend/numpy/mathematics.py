@@ -13,7 +13,7 @@ from looptc.frontend.numpy.slicing import along
 from looptc.frontend.numpy.stride_tricks import sliding_window_view
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_axes, as_axis, as_operand, result_type
-from looptc.frontend.tracer.traced import Unsupported
+from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.support.numpy_changes import UNWRAP_CONVERTS_FIRST
 
 
@@ -48,7 +48,7 @@ def iscomplex(x: Any) -> Any:
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
     if isinstance(x, np.poly1d):
-        raise Unsupported(explain("polynomials cannot be composed in compiled code", "Nest `np.polyval`."))
+        raise NoGraphForm(explain("polynomials cannot be composed in compiled code", "Nest `np.polyval`."))
     points = operand(x)
     result = xp.zeros_like(points)
     for coefficient in operand(p):
@@ -74,7 +74,7 @@ def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.
     phases = operand(p)
     dtype = result_type(phases, as_operand(period))
     if dtype.kind != "f":
-        raise Unsupported(explain("np.unwrap compiles for floats", "Give the period as a float."))
+        raise NoGraphForm(explain("np.unwrap compiles for floats", "Give the period as a float."))
     if UNWRAP_CONVERTS_FIRST:
         phases, discont = phases.astype(dtype), None if discont is None else operand(discont).astype(dtype)
     jumps, half = xp.diff(phases, axis=axis), period / 2

@@ -17,7 +17,7 @@ from looptc.frontend.numpy.ufuncs import apply, call_ufunc, deliver
 from looptc.frontend.tracer.array import Tracer, new_array, new_result
 from looptc.frontend.tracer.broadcasting import aligned_shape, broadcast_shape
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.evaluation import Origin
+from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.operands import (
     as_array,
     as_axes,
@@ -203,7 +203,7 @@ def _diagonal(array: Tracer, labels: Labels) -> _Term:
             raise ShapeError(explain(cause, "A subscript that is repeated in one operand takes a diagonal."))
     shape = tuple(array.dims[labels.index(label)] for label in distinct)
     places = [distinct.index(label) for label in labels]
-    if Origin.DATA in array.origin:
+    if Provenance.DATA in array.origin:
         names = [f"i{k}" for k in range(len(shape))]
         node = builder.reindex(
             array.node, dict(zip(names, shape, strict=True)), [Index.of(names[k]) for k in places]

@@ -12,10 +12,10 @@ from looptc.errors import explain
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.broadcasting import shapes_agree
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.evaluation import Origin
+from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.operands import as_array, as_dim, map_nested
 from looptc.frontend.tracer.scalars import concrete_number
-from looptc.frontend.tracer.traced import Unsupported, call
+from looptc.frontend.tracer.traced import NoGraphForm, call
 
 
 class _Namespace:
@@ -61,9 +61,9 @@ def known(value: Any, use: str) -> Any:
     """An argument that decides the result's size, as real numbers and arrays."""
 
     def real(item: Any) -> Any:
-        if isinstance(item, Tracer) and Origin.DATA in item.origin:
+        if isinstance(item, Tracer) and Provenance.DATA in item.origin:
             cause = f"{use} that are array data give a result whose size depends on the data"
-            raise Unsupported(explain(cause, "Give constants, or keep the shape and choose with `np.where`."))
+            raise NoGraphForm(explain(cause, "Give constants, or keep the shape and choose with `np.where`."))
         return current().evaluator.value(item.node) if isinstance(item, Tracer) else concrete_number(item)
 
     return map_nested(real, value)

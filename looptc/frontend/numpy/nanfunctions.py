@@ -17,7 +17,7 @@ from looptc.frontend.numpy.scans import cumprod, cumsum
 from looptc.frontend.numpy.ufuncs import deliver
 from looptc.frontend.tracer.array import new_result
 from looptc.frontend.tracer.operands import as_array, as_operand, node_of_type
-from looptc.frontend.tracer.traced import Unsupported
+from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.dtypes import BOOL
 
 
@@ -74,7 +74,7 @@ def _extreme(
 def _require_real(array: Any) -> None:
     if array.dtype.kind == "c":
         cause = "the extremes of complex numbers that skip NaN cannot be compiled"
-        raise Unsupported(explain(cause, "Take their `abs` or their `.real`."))
+        raise NoGraphForm(explain(cause, "Take their `abs` or their `.real`."))
 
 
 def _position(

@@ -23,7 +23,7 @@ from looptc.frontend.tracer.operands import (
     node_of_type,
 )
 from looptc.frontend.tracer.scalars import python_int
-from looptc.frontend.tracer.traced import Traced, Unsupported
+from looptc.frontend.tracer.traced import NoGraphForm, Traced
 from looptc.graph.nodes import DType, Node
 from looptc.symbolic.dims import Dim
 
@@ -51,7 +51,7 @@ def pad(
 ) -> Tracer:
     if mode not in _MODES or reflect_type == "odd":
         advice = f"The supported modes are {', '.join(_MODES)}. Concatenate slices for the others."
-        raise Unsupported(explain(f"np.pad with {reflect_type or mode!r} cannot be compiled", advice))
+        raise NoGraphForm(explain(f"np.pad with {reflect_type or mode!r} cannot be compiled", advice))
     if (constant_values is not None and mode != "constant") or (
         reflect_type is not None and mode not in ("reflect", "symmetric")
     ):

@@ -7,7 +7,7 @@ import numpy as np
 from looptc.errors import explain
 from looptc.frontend.tracer.broadcasting import elementwise_operands
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.evaluation import Origin
+from looptc.frontend.tracer.evaluation import Provenance
 from looptc.graph import nodes
 from looptc.graph.builder import FLOAT16, FLOAT32
 from looptc.graph.dtypes import BOOL
@@ -64,7 +64,7 @@ def refuse_negative_exponents(base: Node, exponent: Node, mask: Node | None) -> 
 
 def _is_known(scalar: Node) -> bool:
     is_plain = isinstance(scalar.operation, nodes.Literal | nodes.SizeValue)
-    return is_plain and Origin.DATA not in current().evaluator.origin(scalar)
+    return is_plain and Provenance.DATA not in current().evaluator.origin(scalar)
 
 
 def _is_natural(node: Node) -> bool:
@@ -79,7 +79,7 @@ def _is_natural(node: Node) -> bool:
     if isinstance(node.operation, nodes.SizeValue):
         value, shapes = node.operation.value, context.shapes
         return shapes.proves(value) if shapes.is_scoped(value) else shapes.presume(value, ">=", 0)
-    is_constant = context.evaluator.origin(node) in (Origin.INDEX, Origin.CAPTURED)
+    is_constant = context.evaluator.origin(node) in (Provenance.INDEX, Provenance.CAPTURED)
     return is_constant and bool((context.evaluator.value(node) >= 0).all())
 
 

@@ -27,7 +27,7 @@ from looptc.frontend.tracer.operands import (
     result_type,
 )
 from looptc.frontend.tracer.scalars import python_int
-from looptc.frontend.tracer.traced import Unsupported
+from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.nodes import NDArray
 from looptc.symbolic.dims import element_count
 
@@ -157,7 +157,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     array, axis = _axis_or_flat(arr, axis)
     if not isinstance(obj, int | np.integer) or isinstance(obj, bool):
-        raise Unsupported(
+        raise NoGraphForm(
             explain("np.insert compiles for one position that is an int", "Concatenate slices.")
         )
     if not -array.shape[axis] <= obj <= array.shape[axis]:
@@ -204,7 +204,7 @@ def join_items(joiner: Any, key: Any) -> Tracer:
     items = key if isinstance(key, tuple) else (key,)
     if any(isinstance(item, slice | str) for item in items):
         cause = "a slice or a string in np.r_ or np.c_ cannot be compiled"
-        raise Unsupported(explain(cause, "Write np.arange, np.linspace or np.concatenate."))
+        raise NoGraphForm(explain(cause, "Write np.arange, np.linspace or np.concatenate."))
     given = [as_operand(item) for item in items]
     dtype = result_type(*given)
     parts = [at_least(xp.asarray(part, dtype), 1) for part in given]

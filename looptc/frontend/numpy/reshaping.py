@@ -25,7 +25,7 @@ from looptc.frontend.tracer.operands import (
 )
 from looptc.frontend.tracer.scalars import python_int
 from looptc.frontend.tracer.stand_ins import real_object
-from looptc.frontend.tracer.traced import Unsupported
+from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.bit_casts import bit_cast
 from looptc.graph.builder import GraphBuilder
 from looptc.graph.dtypes import byte_order_error
@@ -48,10 +48,10 @@ from looptc.symbolic.dims import Dim, Shape, element_count, floor_divide
 def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Tracer:
     require_c_order(order)
     if copy is False:
-        raise Unsupported(explain("reshape with copy=False cannot be compiled", "Leave `copy` out."))
+        raise NoGraphForm(explain("reshape with copy=False cannot be compiled", "Leave `copy` out."))
     array = as_array(a)
-    step = Reshaped(_resolved(array, tuple(map(as_dim, as_sequence(shape)))))
-    return reshaped_copy(array, step.shape) if copy else _view_or_copy(array, step)
+    view_op = Reshaped(_resolved(array, tuple(map(as_dim, as_sequence(shape)))))
+    return reshaped_copy(array, view_op.shape) if copy else _view_or_copy(array, view_op)
 
 
 @implements(np.ndarray.reshape, folds=False)
@@ -91,13 +91,15 @@ def _resolved(array: Tracer, wanted: Shape) -> Shape:
     return tuple(shape)
 
 
-def _view_or_copy(array: Tracer, step: Reshaped) -> Tracer:
-    if array.layout == Layout.CONTIGUOUS or (not step.is_ravel and _only_splits(array.dims, step.shape)):
-        return array.through(step, array.layout)
-    shares = _numpy_shares(array, step)
+def _view_or_copy(array: Tracer, view_op: Reshaped) -> Tracer:
+    if array.layout == Layout.CONTIGUOUS or (
+        not view_op.is_ravel and _only_splits(array.dims, view_op.shape)
+    ):
+        return array.through(view_op, array.layout)
+    shares = _numpy_shares(array, view_op)
     if shares is False:
-        return reshaped_copy(array, step.shape)
-    view = array.through(step, Layout.UNKNOWN)
+        return reshaped_copy(array, view_op.shape)
+    view = array.through(view_op, Layout.UNKNOWN)
     if shares is None:
         doubt_sharing("a reshape", view)
     return view
@@ -117,7 +119,7 @@ def _only_splits(old: Shape, new: Shape) -> bool:
     return True
 
 
-def _numpy_shares(array: Tracer, step: Reshaped) -> bool | None:
+def _numpy_shares(array: Tracer, view_op: Reshaped) -> bool | None:
     """Asks NumPy, with an array of the same strides whose memory is never read. None if they are unknown."""
     context = current()
     if not array.storage.contiguous or array.storage.write_refusal or _bit_casts(array):
@@ -133,11 +135,11 @@ def _numpy_shares(array: Tracer, step: Reshaped) -> bool | None:
         shape = [static(dim) for dim in array.storage.read(context.builder).shape]
         strides = [static(element_count(shape[axis + 1 :])) for axis in range(len(shape))]
         probe = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), shape, strides, writeable=False)
-        for earlier in array.steps:
+        for earlier in array.view_ops:
             probe = earlier.replay(probe, static)
-        if step.is_ravel:
+        if view_op.is_ravel:
             return probe.flags.c_contiguous
-        np.reshape(probe, [static(dim) for dim in step.shape], copy=False)
+        np.reshape(probe, [static(dim) for dim in view_op.shape], copy=False)
     except LookupError:
         return None
     except ValueError:
@@ -236,7 +238,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Tracer:
 
 @dataclass(frozen=True)
 class BitCast:
-    """The step of `x.view(dtype)`."""
+    """The operation of `x.view(dtype)`."""
 
     dtype: DType
 
@@ -254,8 +256,8 @@ class BitCast:
 
 
 def _bit_casts(array: Tracer) -> list[BitCast]:
-    steps: tuple[object, ...] = array.steps
-    return [step for step in steps if isinstance(step, BitCast)]
+    view_ops: tuple[object, ...] = array.view_ops
+    return [view_op for view_op in view_ops if isinstance(view_op, BitCast)]
 
 
 @implements(np.ndarray.view, folds=False)
@@ -273,14 +275,14 @@ def view_as(array: Tracer, dtype: Any = None) -> Tracer:
     if dtype.itemsize != array.itemsize:
         _require_whole_items(array, dtype)
     earlier = _bit_casts(array)
-    if earlier and earlier[-1] is cast(object, array.steps[-1]):
-        array = Tracer(array.storage, array.steps[:-1], array.layout)
+    if earlier and earlier[-1] is cast(object, array.view_ops[-1]):
+        array = Tracer(array.storage, array.view_ops[:-1], array.layout)
         earlier.pop()
     if earlier and array.dtype.kind == "b":
         cause = "the bytes behind a bool view cannot be read through it, since a compiled bool is only 0 or 1"
         raise TraceError(explain(cause, "Take the view from the original array."))
-    step = Reshaped(array.dims) if dtype == array.dtype else cast(ViewOp, BitCast(dtype))
-    return array.through(step, array.layout)
+    view_op = Reshaped(array.dims) if dtype == array.dtype else cast(ViewOp, BitCast(dtype))
+    return array.through(view_op, array.layout)
 
 
 def _require_whole_items(array: Tracer, dtype: DType) -> None:
@@ -299,13 +301,13 @@ def _require_whole_items(array: Tracer, dtype: DType) -> None:
 
 
 def _has_dense_rows(array: Tracer) -> bool:
-    """Whether every step of the view has left the last axis as it lies in C-ordered memory."""
+    """Whether every operation of the view has left the last axis as it lies in C-ordered memory."""
     builder = current().builder
     node = array.storage.read(builder)
     is_whole = is_dense = array.storage.contiguous
-    for step in array.steps:
-        last, node = node.shape[-1:], step.read(builder, node)
-        match step:
+    for view_op in array.view_ops:
+        last, node = node.shape[-1:], view_op.read(builder, node)
+        match view_op:
             case Sliced(steps=strides):
                 is_whole, is_dense = False, is_dense and strides[-1:] == (1,)
             case ComplexPart():
@@ -313,7 +315,7 @@ def _has_dense_rows(array: Tracer) -> bool:
             case Transposed(axes):
                 is_whole, is_dense = False, is_dense and axes[-1:] == (len(axes) - 1,)
             case Reshaped() | Stretched():
-                is_whole = is_whole and isinstance(step, Reshaped)
+                is_whole = is_whole and isinstance(view_op, Reshaped)
                 is_dense = is_whole or (is_dense and node.shape[-1:] == last and last != (1,))
             case Diagonal() | Windows():
                 return False

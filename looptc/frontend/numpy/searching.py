@@ -18,7 +18,7 @@ from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_array, as_int, as_shape, float_type
 from looptc.frontend.tracer.positions import FAR
 from looptc.frontend.tracer.scalars import python_int
-from looptc.frontend.tracer.traced import Unsupported, call
+from looptc.frontend.tracer.traced import NoGraphForm, call
 from looptc.graph.dtypes import FLOAT64, INT64
 from looptc.symbolic.dims import Dim
 
@@ -55,7 +55,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
         raise ValueError(explain(f"the side is 'left' or 'right', not {side!r}"))
     dtype = np.result_type(table.dtype, keys.dtype)
     if dtype.kind == "c":
-        raise Unsupported(explain("a search among complex numbers cannot be compiled", "Take their `.real`."))
+        raise NoGraphForm(explain("a search among complex numbers cannot be compiled", "Take their `.real`."))
     if sorter is not None and not has_shape(operand(sorter), table.shape):
         raise ShapeError(explain("the sorter needs one position for each element"))
     table, keys = table if sorter is None else xp.take(table, sorter), keys.astype(dtype)
@@ -89,7 +89,7 @@ def digitize(x: Any, bins: Any, right: Any = False) -> Any:
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     knots, values = _vector(xp, "xp"), _vector(fp, "fp")
     if "c" in (knots.dtype.kind, values.dtype.kind, operand(x).dtype.kind):
-        raise Unsupported(explain("np.interp of complex numbers cannot be compiled", "Take each part."))
+        raise NoGraphForm(explain("np.interp of complex numbers cannot be compiled", "Take each part."))
     shapes = current().shapes
     if not (shapes.presume(knots.dims[0], "==", values.dims[0]) and shapes.presume(knots.dims[0], ">=", 1)):
         raise ShapeError(explain("`xp` and `fp` must have one length, of at least 1"))
@@ -170,7 +170,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
         samples = samples.astype(np.uint8)
     if isinstance(bins, str) or samples.dtype.kind == "c":
         cause = "np.histogram compiles for real samples, and no rule that finds the number of bins"
-        raise Unsupported(explain(cause, "Give the number or the edges, and convert with `.astype`."))
+        raise NoGraphForm(explain(cause, "Give the number or the edges, and convert with `.astype`."))
     _require_weights(a, weights)
     if xp.ndim(bins):
         edges = _vector(bins, "bins")

@@ -14,8 +14,8 @@ from looptc.frontend.flow.paths import Values
 from looptc.frontend.flow.state import Rules
 from looptc.frontend.tracer.array import Tracer, new_array
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.evaluation import Origin
-from looptc.frontend.tracer.traced import Unsupported, call
+from looptc.frontend.tracer.evaluation import Provenance
+from looptc.frontend.tracer.traced import NoGraphForm, call
 from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import Node
 from looptc.symbolic.dims import Dim, Shape
@@ -27,11 +27,11 @@ def require_data(*operands: Node) -> None:
     """A loop's result is data, which Python cannot use. So what the tracer can know is left to NumPy."""
     context = current()
     if not context.in_kernel and not any(
-        Origin.DATA in context.evaluator.origin(node) or None in map(context.shapes.example, node.shape)
+        Provenance.DATA in context.evaluator.origin(node) or None in map(context.shapes.example, node.shape)
         for node in operands
     ):
         advice = "Make the call first, and then copy its result."
-        raise Unsupported(explain("this loop over constants cannot write to array data", advice))
+        raise NoGraphForm(explain("this loop over constants cannot write to array data", advice))
 
 
 def carry(start: Dim, stop: Dim, first: Any, step: Callable[[Any, Any], Any]) -> Any:
@@ -76,7 +76,7 @@ def scatter(
     The subscripts have one shape. With `flags` of that shape, those whose flag is false are skipped.
     """
     require_data(array.node, values, *(subscript.node for subscript in subscripts.values()), flags or values)
-    current().builder.has_steps = True  # From here on, an integer that is data can be a position.
+    current().builder.has_statements = True  # From here on, an integer that is data can be a position.
     rank = max(subscript.ndim for subscript in subscripts.values())
     # The write may change the arrays that these came from.
     source, positions = new_array(values), {axis: new_array(x.node) for axis, x in subscripts.items()}

@@ -13,7 +13,7 @@ from looptc.frontend.tracer.array import Layout
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_array, as_axis, as_dim, as_sequence, as_shape
 from looptc.frontend.tracer.scalars import python_int
-from looptc.frontend.tracer.traced import Unsupported
+from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.dtypes import BOOL
 from looptc.graph.views import Diagonal, Windows
 
@@ -68,7 +68,7 @@ def fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
         shape = shapes.show_shape(array.dims)
         raise ShapeError(explain(f"np.fill_diagonal needs a matrix or a cube, not shape {shape}"))
     if wrap and array.shape[0] > array.shape[1]:
-        raise Unsupported(explain("np.fill_diagonal with `wrap` cannot be compiled", "Fill each block."))
+        raise NoGraphForm(explain("np.fill_diagonal with `wrap` cannot be compiled", "Fill each block."))
     steps = xp.arange(python_int(shapes.minimum(*array.dims[:2])))
     if not xp.ndim(val):
         array[(steps,) * array.ndim] = val
@@ -84,7 +84,7 @@ def sliding_window_view(
     array, shapes, widths = as_array(x), current().shapes, as_shape(window_shape)
     if writeable:
         advice = "Write to slices of the array itself."
-        raise Unsupported(explain("sliding windows that can be written to cannot be compiled", advice))
+        raise NoGraphForm(explain("sliding windows that can be written to cannot be compiled", advice))
     axes = range(array.ndim) if axis is None else [as_axis(k, array.ndim) for k in as_sequence(axis)]
     if len(axes) != len(widths):
         raise ShapeError(explain(f"a window of rank {len(widths)} cannot slide along {len(axes)} axes"))

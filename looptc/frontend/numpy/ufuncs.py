@@ -24,7 +24,7 @@ from looptc.frontend.tracer.operands import (
     result_type,
 )
 from looptc.frontend.tracer.scalars import SymbolicNumber
-from looptc.frontend.tracer.traced import Unsupported
+from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.dtypes import BOOL, INT64, UINT64
 from looptc.graph.nodes import DType, Node
 from looptc.graph.operations import PRIMITIVES
@@ -54,7 +54,7 @@ def _results(
     """Where `mask` is false, the results are not wanted."""
     if not has_primitive(ufunc):
         advice = "Write it in terms of the functions that docs/numpy.md lists."
-        raise Unsupported(explain(f"the ufunc {ufunc.__name__} cannot be compiled", advice))
+        raise NoGraphForm(explain(f"the ufunc {ufunc.__name__} cannot be compiled", advice))
     operands = [as_operand(value) for value in inputs]
     if ufunc in _COMPARISONS and dtype is None and all(_kind(x) in "iu" for x in operands):
         return [new_result(_compare_integers(ufunc, *operands), *operands)]
@@ -133,7 +133,7 @@ def call_ufunc(
 ) -> Any:
     if others:
         cause = f"the keyword `{next(iter(others))}` of np.{ufunc.__name__} cannot be compiled"
-        raise Unsupported(explain(cause, "The supported keywords are out, where, dtype and casting."))
+        raise NoGraphForm(explain(cause, "The supported keywords are out, where, dtype and casting."))
     if ufunc.nin < len(inputs) <= ufunc.nargs and out is None:
         inputs, out = inputs[: ufunc.nin], inputs[ufunc.nin :] + (None,) * (ufunc.nargs - len(inputs))
     if len(inputs) != ufunc.nin:

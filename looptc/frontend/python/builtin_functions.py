@@ -14,7 +14,7 @@ import numpy as np
 from looptc.errors import TraceError, explain
 from looptc.frontend.flow.branches import as_condition
 from looptc.frontend.flow.carriers import converted
-from looptc.frontend.flow.paths import Kind, Leaf
+from looptc.frontend.flow.paths import Leaf, ValueKind
 from looptc.frontend.python.expressions import choose, scalar_kind, scalar_of
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
@@ -78,7 +78,7 @@ def _better(builtin: Callable[..., Any], best: Any, other: Any) -> Any:
         return choose(other < best if builtin is min else other > best, lambda: other, lambda: best)
     if kind.dtype.kind in "iu" and any(isinstance(value, SymbolicInt | DataInt) for value in (best, other)):
         # The loser need not fit the winner's type.
-        kind = kind if kind.dtype.itemsize == INT64.itemsize else Kind(INT64, True)
+        kind = kind if kind.dtype.itemsize == INT64.itemsize else ValueKind(INT64, True)
     operands = [converted(leaf, kind.dtype) for leaf in leaves]
     if kind.dtype.kind != "f":
         return scalar_of(

@@ -27,39 +27,49 @@ def possible_imports(codes: Iterable[CodeType]) -> set[str]:
     owners = set()
     for inner in codes:
         names.update(inner.co_names, inner.co_varnames, inner.co_cellvars, inner.co_freevars)
-        steps = [x for x in dis.get_instructions(inner) if x.opname != "EXTENDED_ARG" or x.is_jump_target]
-        for load, step in pairwise(steps):
+        instructions = [
+            x for x in dis.get_instructions(inner) if x.opname != "EXTENDED_ARG" or x.is_jump_target
+        ]
+        for load, instruction in pairwise(instructions):
             # The instruction before one that is jumped to is only one of those that give its operand.
             if (
-                _loads_method(step)
-                and not step.is_jump_target
+                _loads_method(instruction)
+                and not instruction.is_jump_target
                 and load.opname not in ("LOAD_ATTR", "LOAD_CONST")
             ):
                 owners.add(load.argval[-1] if isinstance(load.argval, tuple) else load.argval)
     return names - owners - {"super"}
 
 
-def _loads_method(step: dis.Instruction) -> bool:
+def _loads_method(instruction: dis.Instruction) -> bool:
     if sys.version_info < (3, 12):
-        return step.opname == "LOAD_METHOD"
-    return step.opname == "LOAD_ATTR" and bool((step.arg or 0) & 1)
+        return instruction.opname == "LOAD_METHOD"
+    return instruction.opname == "LOAD_ATTR" and bool((instruction.arg or 0) & 1)
 
 
 def behaviour(code: CodeType) -> list[object]:
     """All that decides what the code does. Its lines and its docstring are left out."""
     listing: Any = dis.Bytecode(code)
-    steps = [step for step in listing if step.opname not in _IMPLIED]
-    place = partial(bisect_left, [step.offset for step in steps])
+    instructions = [instruction for instruction in listing if instruction.opname not in _IMPLIED]
+    place = partial(bisect_left, [instruction.offset for instruction in instructions])
 
-    def operand(step: dis.Instruction) -> object:
-        if step.opcode in dis.hasconst:
-            return _constant(code.co_consts[step.arg or 0])
-        return place(step.argval) if step.opcode in dis.hasjrel else (step.arg, step.argrepr)
+    def operand(instruction: dis.Instruction) -> object:
+        if instruction.opcode in dis.hasconst:
+            return _constant(code.co_consts[instruction.arg or 0])
+        return (
+            place(instruction.argval)
+            if instruction.opcode in dis.hasjrel
+            else (instruction.arg, instruction.argrepr)
+        )
 
     counts = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
     signature = counts, code.co_flags & _MEANINGFUL_FLAGS, code.co_varnames, code.co_freevars
     handlers = [[*map(place, (entry.start, entry.end, entry.target))] for entry in listing.exception_entries]
-    return [signature, handlers, *((step.opname, operand(step)) for step in steps)]
+    return [
+        signature,
+        handlers,
+        *((instruction.opname, operand(instruction)) for instruction in instructions),
+    ]
 
 
 def _constant(value: object) -> object:

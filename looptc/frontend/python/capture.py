@@ -25,7 +25,7 @@ from looptc.errors import Location, TraceError, explain
 from looptc.frontend.python.source import nested_code
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import is_tracing
-from looptc.frontend.tracer.evaluation import Origin
+from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.operands import can_capture, captured_array, map_nested
 from looptc.frontend.tracer.stand_ins import (
     NumpyFunction,
@@ -234,7 +234,7 @@ def real_globals(function: FunctionType) -> dict[str, Any] | None:
 
 def _untraced(value: Any) -> Any:
     """A table that the function builds once and keeps stays usable after the trace."""
-    if isinstance(value, Tracer) and value.origin in (Origin.INDEX, Origin.CAPTURED):
+    if isinstance(value, Tracer) and value.origin in (Provenance.INDEX, Provenance.CAPTURED):
         array = value.context.evaluator.value(value.node).copy()
         return array[()] if value.is_scalar else array
     return real_object(value)

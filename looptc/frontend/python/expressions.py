@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from looptc.frontend.flow.branches import Fork, Side, as_condition
 from looptc.frontend.flow.carriers import converted
-from looptc.frontend.flow.paths import Kind, Leaf
+from looptc.frontend.flow.paths import Leaf, ValueKind
 from looptc.frontend.flow.state import common_kind
 from looptc.frontend.python.frames import PATH_RULES
 from looptc.frontend.tracer.array import Tracer, new_result
@@ -115,7 +115,7 @@ def compare(is_test: bool, left: Any, link: tuple[str, Lazy], *links: tuple[str,
     return (all_hold if is_test else and_values)(lambda: result, partial(compare, is_test, right, *links))
 
 
-def scalar_kind(left: Leaf, right: Leaf) -> Kind | None:
+def scalar_kind(left: Leaf, right: Leaf) -> ValueKind | None:
     """The type for a choice between two scalars."""
     if not (left.kind and right.kind and left.kind.is_scalar and right.kind.is_scalar):
         return None
@@ -123,7 +123,7 @@ def scalar_kind(left: Leaf, right: Leaf) -> Kind | None:
     return common_kind(left.kind, right.kind, constants, promotes=True)
 
 
-def scalar_of(node: Node, kind: Kind) -> Any:
+def scalar_of(node: Node, kind: ValueKind) -> Any:
     return python_number(node) if kind.is_weak else new_result(node)
 
 
@@ -150,7 +150,7 @@ def _joined(fork: Fork, truth: Truth) -> Any:
 
 
 def _is_pure(side: Side) -> bool:
-    """Whether it has no steps and no reduction."""
+    """Whether it has no statements and no reduction."""
     made = side.scope.entries[:-1]  # The last entry is the end of the path.
     return bool(side.path and not side.scope.sequel) and all(
         isinstance(entry, list) and not any(isinstance(node.operation, nodes.Reduce) for node in entry)

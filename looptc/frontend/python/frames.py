@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from looptc.errors import explain
 from looptc.frontend.flow.branches import as_condition, branch
-from looptc.frontend.flow.jumps import Target, block
+from looptc.frontend.flow.jumps import JumpTarget, block
 from looptc.frontend.flow.loops import Trip, loop
 from looptc.frontend.flow.paths import Values
 from looptc.frontend.flow.state import Rules
@@ -46,8 +46,8 @@ class Flow:
 class _Loop:
     flow: Flow
     unsure: Sequence[str]
-    end: Target
-    exit: Target
+    end: JumpTarget
+    exit: JumpTarget
 
 
 def bound(value: Any, name: str) -> Any:
@@ -68,12 +68,12 @@ class Frame:
     def __init__(self, reader: Callable[[], object]) -> None:
         self._cells = dict(zip(reader.__code__.co_freevars, reader.__closure__ or (), strict=True))
         self._loops: list[_Loop] = []
-        self._end: Target | None = None
+        self._end: JumpTarget | None = None
 
     def run(self, body: Callable[[], None]) -> Any:
         """Runs a function that can return from more than one place."""
 
-        def whole(end: Target) -> Values:
+        def whole(end: JumpTarget) -> Values:
             self._end = end
             body()
             return {_RESULT: None}
@@ -148,10 +148,10 @@ class Frame:
         """A loop over Python's own objects, such as a tuple of offsets, which can still be left early."""
         unsure = self._unsure(flow.head)
 
-        def whole(exit_target: Target) -> Values:
+        def whole(exit_target: JumpTarget) -> Values:
             for item in items:
 
-                def one_trip(end: Target, item: Any = item) -> Values:
+                def one_trip(end: JumpTarget, item: Any = item) -> Values:
                     with self._inside(_Loop(flow, unsure, end, exit_target)):
                         body(item)
                     return self._values(flow.head, unsure)

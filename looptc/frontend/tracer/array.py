@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import TraceError, explain
-from looptc.frontend.tracer.evaluation import Origin
+from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.operators import ARITHMETIC, COMPARISONS, UNARY
 from looptc.frontend.tracer.scalars import SymbolicInt, python_int
 from looptc.frontend.tracer.storage import Storage
@@ -37,13 +37,13 @@ class Tracer(Traced):
     def __init__(
         self,
         storage: Storage,
-        steps: tuple[ViewOp, ...] = (),
+        view_ops: tuple[ViewOp, ...] = (),
         layout: Layout | None = None,
         is_scalar: bool = False,
     ) -> None:
         super().__init__()
         self.storage = storage
-        self.steps = steps
+        self.view_ops = view_ops
         self.is_scalar = is_scalar
         whole = Layout.CONTIGUOUS if storage.contiguous else Layout.UNKNOWN
         self.layout = whole if layout is None else layout
@@ -57,8 +57,8 @@ class Tracer(Traced):
         base = self.storage.read(builder)
         if self._last_read is None or self._last_read[0] is not base or not self._last_read[2].is_open:
             node = base
-            for step in self.steps:
-                node = step.read(builder, node)
+            for view_op in self.view_ops:
+                node = view_op.read(builder, node)
             self._last_read = base, node, builder.scope
         return self._last_read[1]
 
@@ -67,19 +67,19 @@ class Tracer(Traced):
         return tuple(map(self.context.shapes.simplify, self.node.shape))
 
     @property
-    def origin(self) -> Origin:
+    def origin(self) -> Provenance:
         return self.context.evaluator.origin(self.node)
 
-    def through(self, step: ViewOp, layout: Layout) -> Tracer:
-        """A view that is one step further from the storage."""
-        node = step.read(self.context.builder, self.node)
-        if self.is_scalar and not isinstance(step, Stretched):
+    def through(self, view_op: ViewOp, layout: Layout) -> Tracer:
+        """A view that is one operation further from the storage."""
+        node = view_op.read(self.context.builder, self.node)
+        if self.is_scalar and not isinstance(view_op, Stretched):
             return Tracer(Storage(node, contiguous=True), is_scalar=not node.shape)
-        steps = (*self.steps, step)
-        if self.steps and isinstance(self.steps[-1], ComplexPart) and _is_assignable(step):
+        view_ops = (*self.view_ops, view_op)
+        if self.view_ops and isinstance(self.view_ops[-1], ComplexPart) and _is_assignable(view_op):
             # With the part taken last, `z.real[i] = x` assigns to one element and not to all.
-            steps = (*self.steps[:-1], step, self.steps[-1])
-        view = Tracer(self.storage, steps, layout)
+            view_ops = (*self.view_ops[:-1], view_op, self.view_ops[-1])
+        view = Tracer(self.storage, view_ops, layout)
         view._last_read = self.storage.read(self.context.builder), node, view.scope
         return view
 
@@ -88,7 +88,7 @@ class Tracer(Traced):
             raise TraceError(explain("a NumPy scalar cannot be written to", "Assign to the name instead."))
         if self.storage.write_refusal:
             raise TraceError(explain(*self.storage.write_refusal))
-        if any(isinstance(step, ReadOnlyOp) for step in self.steps):
+        if any(isinstance(view_op, ReadOnlyOp) for view_op in self.view_ops):
             cause = "a broadcast, a diagonal or a view of sliding windows is read-only"
             raise ValueError(explain(cause, "Write to a `.copy()`."))
 
@@ -99,15 +99,15 @@ class Tracer(Traced):
         if value is self.node or 0 in self.dims:
             storage.written = True
             return
-        storage.prepare_write(builder, as_step=self.context.in_kernel)
+        storage.prepare_write(builder, as_statement=self.context.in_kernel)
         bases = [storage.read(builder)]
-        for step in self.steps:
-            bases.append(step.read(builder, bases[-1]))
-        # A variable is assigned through as many of the steps as merely select and rearrange elements.
-        direct = [*takewhile(_is_assignable, self.steps)] if storage.variable else []
-        for step, base in reversed([*zip(self.steps, bases, strict=False)][len(direct) :]):
-            assert not isinstance(step, ReadOnlyOp)
-            value = step.write(builder, base, value)
+        for view_op in self.view_ops:
+            bases.append(view_op.read(builder, bases[-1]))
+        # A variable is assigned through as many of the operations as merely select and rearrange elements.
+        direct = [*takewhile(_is_assignable, self.view_ops)] if storage.variable else []
+        for view_op, base in reversed([*zip(self.view_ops, bases, strict=False)][len(direct) :]):
+            assert not isinstance(view_op, ReadOnlyOp)
+            value = view_op.write(builder, base, value)
         if storage.variable:
             builder.assign([(bases[len(direct)], value)])
         else:
@@ -115,7 +115,7 @@ class Tracer(Traced):
 
     def concrete(self, use: str, advice: str) -> NDArray:
         """The value, not to be written. A TraceError if it depends on an array argument."""
-        if Origin.DATA in self.origin:
+        if Provenance.DATA in self.origin:
             raise TraceError(explain(f"{use} needs array data, which is not known while tracing", advice))
         return self.context.evaluator.value(self.node)
 
@@ -263,11 +263,11 @@ class Tracer(Traced):
         return f"<traced {node.dtype}{self.context.shapes.show_shape(node.shape)}>"
 
     def __format__(self, specification: str) -> str:
-        return repr(self) if Origin.DATA in self.origin else format(self.concrete("", ""), specification)
+        return repr(self) if Provenance.DATA in self.origin else format(self.concrete("", ""), specification)
 
 
-def _is_assignable(step: ViewOp) -> bool:
-    return isinstance(step, Sliced | Transposed | Reshaped)
+def _is_assignable(view_op: ViewOp) -> bool:
+    return isinstance(view_op, Sliced | Transposed | Reshaped)
 
 
 _COMPUTED_ATTRIBUTES: dict[str, Callable[..., Any]] = {

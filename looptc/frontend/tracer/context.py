@@ -12,7 +12,7 @@ from looptc.errors import Location, TraceError, explain
 from looptc.frontend.tracer.evaluation import Evaluator
 from looptc.graph.nodes import Node, Variable
 from looptc.graph.recorder import Recorder, Scope
-from looptc.graph.steps import Verify
+from looptc.graph.statements import Verify
 from looptc.symbolic.dims import Dim
 from looptc.symbolic.scoped import ScopedShapes
 
@@ -20,7 +20,7 @@ T = TypeVar("T")
 Dispatch: TypeAlias = Callable[[Callable[..., Any], Sequence[Any], Mapping[str, Any]], Any]
 
 
-class Context:
+class TraceContext:
     """`dispatch` traces a call of NumPy's. It is passed in, since it is written with the traced values."""
 
     def __init__(self, dispatch: Dispatch, strict_fp: bool) -> None:
@@ -57,18 +57,18 @@ class Context:
         return part
 
     @property
-    def is_stepwise(self) -> bool:
-        """Whether the function has steps, or is about to. Only then can data be a size or a position."""
-        return self.in_kernel or self.builder.has_steps or self.builder.scope is not self.builder.root
+    def is_imperative(self) -> bool:
+        """Whether the function has statements, or is about to. Only then can data be a size or a position."""
+        return self.in_kernel or self.builder.has_statements or self.builder.scope is not self.builder.root
 
     def verify(self, check: Node) -> None:
-        if self.is_stepwise:
+        if self.is_imperative:
             self.builder.add(Verify(check))
         else:
             self.checks[check] = None
 
 
-_running: ContextVar[Context | None] = ContextVar("looptc_trace", default=None)
+_running: ContextVar[TraceContext | None] = ContextVar("looptc_trace", default=None)
 
 
 def is_tracing() -> bool:
@@ -76,7 +76,7 @@ def is_tracing() -> bool:
     return _running.get() is not None
 
 
-def current() -> Context:
+def current() -> TraceContext:
     context = _running.get()
     if context is None:
         raise leak_error()
@@ -94,7 +94,7 @@ def leak_error() -> TraceError:
 
 
 @contextmanager
-def running(context: Context) -> Iterator[None]:
+def running(context: TraceContext) -> Iterator[None]:
     token = _running.set(context)
     try:
         yield

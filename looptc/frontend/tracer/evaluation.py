@@ -18,7 +18,7 @@ from looptc.symbolic.index import Index
 from looptc.symbolic.scoped import ScopedShapes
 
 
-class Origin(Flag):
+class Provenance(Flag):
     """What a node depends on. With no flag, it can be computed from its index alone."""
 
     INDEX = 0
@@ -32,38 +32,38 @@ class Evaluator:
         self.shapes = shapes
         self.float_arguments: dict[Node, float] = {}
         self.pinned: set[Node] = set()
-        self._origins: dict[Node, Origin] = {}
+        self._origins: dict[Node, Provenance] = {}
         self._values: dict[Node, NDArray] = {}
 
-    def origin(self, root: Node) -> Origin:
+    def origin(self, root: Node) -> Provenance:
         origins = self._origins
         if root not in origins:
-            if any(origins.get(source) is Origin.DATA for source in root.inputs):
-                origins[root] = Origin.DATA  # Beside it, no other flag matters.
-                return Origin.DATA
+            if any(origins.get(source) is Provenance.DATA for source in root.inputs):
+                origins[root] = Provenance.DATA  # Beside it, no other flag matters.
+                return Provenance.DATA
             for node in postorder([root], lambda node: [x for x in node.inputs if x not in origins]):
                 origin = self._own_origin(node)
                 for source in node.inputs:
                     origin |= origins[source]
-                origins[node] = Origin.DATA if Origin.DATA in origin else origin
+                origins[node] = Provenance.DATA if Provenance.DATA in origin else origin
         return origins[root]
 
-    def _own_origin(self, node: Node) -> Origin:
+    def _own_origin(self, node: Node) -> Provenance:
         dims = node.shape
         match node.operation:
             case nodes.Input():
-                return Origin.SCALARS if node in self.float_arguments else Origin.DATA
+                return Provenance.SCALARS if node in self.float_arguments else Provenance.DATA
             case nodes.Read():
-                return Origin.DATA
+                return Provenance.DATA
             case nodes.Constant():
-                return Origin.CAPTURED
+                return Provenance.CAPTURED
             case nodes.SizeValue(value):
                 dims = (value,)
             case nodes.Slice(starts) | nodes.Update(starts):
                 dims += starts
         if any(map(self.shapes.is_scoped, dims)):
-            return Origin.DATA
-        return Origin.INDEX if all(isinstance(dim, int) for dim in dims) else Origin.SCALARS
+            return Provenance.DATA
+        return Provenance.INDEX if all(isinstance(dim, int) for dim in dims) else Provenance.SCALARS
 
     def value(self, root: Node) -> NDArray:
         """The value, not to be written. The program then holds only for the scalars that went into it."""

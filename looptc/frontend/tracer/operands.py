@@ -22,7 +22,7 @@ from looptc.frontend.tracer.scalars import (
     number_node,
 )
 from looptc.frontend.tracer.storage import Storage
-from looptc.frontend.tracer.traced import Traced, Unsupported, call
+from looptc.frontend.tracer.traced import NoGraphForm, Traced, call
 from looptc.graph import nodes
 from looptc.graph.dtypes import BOOL, FLOAT64, INT64, is_supported, supported
 from looptc.graph.nodes import DType, NDArray, Node
@@ -97,7 +97,7 @@ def as_dtype(dtype: Any, subject: str = "the result") -> DType:
     try:
         return supported(np.dtype(dtype), subject)
     except TraceError as error:
-        raise Unsupported(*error.args) from None
+        raise NoGraphForm(*error.args) from None
 
 
 def is_weak(value: Any) -> bool:
@@ -263,4 +263,4 @@ def positions(extent: Dim, axis: int, rank: int) -> Tracer:
 
 def require_c_order(order: Any, allowed: str = "C") -> None:
     if order is not None and order not in allowed:
-        raise Unsupported(explain(f"order={order!r} cannot be compiled", "Use C order, and transposes."))
+        raise NoGraphForm(explain(f"order={order!r} cannot be compiled", "Use C order, and transposes."))

@@ -12,7 +12,7 @@ import numpy as np
 from looptc.errors import LimitError, explain
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.evaluation import Origin
+from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.scalars import DataInt
 from looptc.graph import nodes
 from looptc.graph.dtypes import BOOL, INT64
@@ -24,17 +24,17 @@ FAR = 2**60
 
 
 def data_integer(value: Any) -> Node | None:
-    """The node of an integer that is data, where the function has the steps to make a symbol of it."""
+    """The node of an integer that is data, where the function has the statements to make a symbol of it."""
     if isinstance(value, Node | DataInt):
         return value if isinstance(value, Node) else value.node
     if (
         not isinstance(value, Tracer)
-        or not current().is_stepwise
+        or not current().is_imperative
         or value.ndim
         or value.dtype.kind not in "iu"
     ):
         return None
-    is_data = Origin.DATA in value.origin and not isinstance(value.node.operation, nodes.SizeValue)
+    is_data = Provenance.DATA in value.origin and not isinstance(value.node.operation, nodes.SizeValue)
     return value.node if is_data else None
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from looptc.errors import TraceError, explain
 from looptc.frontend.tracer import operators
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.evaluation import Origin
+from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.overflow import fits_int64
 from looptc.frontend.tracer.recursion import count_branch
 from looptc.frontend.tracer.traced import Traced, call
@@ -236,7 +236,9 @@ def is_run_time(value: object) -> bool:
     """Whether it is a Python number that no condition on the arguments can fix."""
     if isinstance(value, SymbolicInt):
         return value.context.shapes.is_scoped(value.dim)
-    return isinstance(value, SymbolicNumber) and Origin.DATA in current().evaluator.origin(number_node(value))
+    return isinstance(value, SymbolicNumber) and Provenance.DATA in current().evaluator.origin(
+        number_node(value)
+    )
 
 
 def python_bool(truth: Truth) -> bool | SymbolicBool:

@@ -18,7 +18,7 @@ class Storage:
     that NumPy's memory would surely be in C order. `write_refusal` is the cause and the advice of the
     error that a write would be.
 
-    A write that is a step of its own moves the value into a `variable`. `home` is the scope in which
+    A write that is a statement of its own moves the value into a `variable`. `home` is the scope in which
     `source` was set. `rivals` may or may not be the same memory in NumPy, depending on the path that the
     function takes, so a write to one leaves the others `is_doubtful`.
     """
@@ -46,7 +46,7 @@ class Storage:
                 self.source = builder.constant(native)
         return self.source
 
-    def prepare_write(self, builder: Recorder, as_step: bool) -> None:
+    def prepare_write(self, builder: Recorder, as_statement: bool) -> None:
         """Moves the value into a variable, unless the write can simply make a new value."""
         self.written = True
         for rival in self.rivals:
@@ -58,7 +58,7 @@ class Storage:
         if self.variable is not None:
             return
         value = self.read(builder)
-        if not as_step and builder.scope.owner is self.home.owner:
+        if not as_statement and builder.scope.owner is self.home.owner:
             self.home = builder.scope
             return
         argument = None if self.position is None else current().inputs[self.position]

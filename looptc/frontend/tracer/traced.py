@@ -12,7 +12,7 @@ from looptc.frontend.tracer.context import current, is_tracing, leak_error
 from looptc.support.walk import nested_values
 
 
-class Unsupported(TraceError):
+class NoGraphForm(TraceError):
     """A call that has no graph form. NumPy may still run it, if no array argument went into it."""
 
 

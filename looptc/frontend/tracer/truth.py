@@ -10,7 +10,7 @@ import numpy as np
 from looptc.frontend.tracer.context import current
 from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import Node
-from looptc.graph.steps import Branch, Steps
+from looptc.graph.statements import Branch, Statements
 from looptc.symbolic.facts import ALWAYS, NEVER, Test
 
 # `and` multiplies the alternatives of its sides. Past this many, isl would gain little from them.
@@ -71,13 +71,13 @@ class Truth:
         tests = both(self.if_true, other.if_true), either(self.if_false, other.if_false)
         return Truth(node, *(test if len(test) <= _MAX_ALTERNATIVES else ALWAYS for test in tests))
 
-    def branch(self, if_true: Steps, if_false: Steps) -> Steps:
+    def branch(self, if_true: Statements, if_false: Statements) -> Statements:
         if self.data is None:
             return (Branch(self.if_true, if_true, if_false),)
         # A side's subscripts may have been proved from its test, so the test must be there to see.
         sides = [
-            steps if test == ALWAYS else (Branch(test, steps, ()),)
-            for test, steps in ((self.if_true, if_true), (self.if_false, if_false))
+            statements if test == ALWAYS else (Branch(test, statements, ()),)
+            for test, statements in ((self.if_true, if_true), (self.if_false, if_false))
         ]
         return (Branch(self.data, *sides),)
 

@@ -1,4 +1,4 @@
-"""Computes the values that a step needs, and writes them to temporaries, variables or results."""
+"""Computes the values that a statement needs, and writes them to temporaries, variables or results."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import partial
 from looptc.errors import Location
 from looptc.fusion.fuse import Fused
 from looptc.fusion.stages import Stage
-from looptc.graph import nodes, steps
+from looptc.graph import nodes, statements
 from looptc.graph.nodes import Node
 from looptc.graph.placement import root_of
 from looptc.graph.program import Graph
@@ -61,22 +61,24 @@ class Assigner:
             self.leaves.of[node] = self.leaves.leaf(buffer, node)
         return nests
 
-    def assign(self, step: steps.Assign, where: Enclosure) -> list[Nest]:
-        variables = [root_of(target) for target in step.targets]
-        buffers = [self.leaves.buffers[self.leaves.variable(root_of(t), t, where)] for t in step.targets]
+    def assign(self, statement: statements.Assign, where: Enclosure) -> list[Nest]:
+        variables = [root_of(target) for target in statement.targets]
+        buffers = [self.leaves.buffers[self.leaves.variable(root_of(t), t, where)] for t in statement.targets]
         # The last of two assignments to one element wins, and a resize loses the old value: both need copies.
         late = [variable.shape is None or variables.count(variable) > 1 for variable in variables]
         wholes = [self.leaves.places.get(buffer) or per_iteration(buffer, ()) for buffer in buffers]
         copies: dict[int, Node] = {}
         wanted = [None if is_late else whole for whole, is_late in zip(wholes, late, strict=True)]
-        nests = self._segment(step.values, wanted, where, step.targets, copies, location=step.where)
+        nests = self._segment(
+            statement.values, wanted, where, statement.targets, copies, location=statement.where
+        )
         for position, leaf in sorted(copies.items()):
-            target = step.targets[position]
+            target = statement.targets[position]
             if variables[position].shape is None:
                 shape = [where.index(dim) for dim in target.shape]
                 resize = Resize(IndexValue(product(shape)), buffers[position], tuple(map(IndexValue, shape)))
-                nests.append((block_at(f"{buffers[position].name}.resize", resize, where, step.where),))
-            nests += self._segment([leaf], [wholes[position]], where, [target], location=step.where)
+                nests.append((block_at(f"{buffers[position].name}.resize", resize, where, statement.where),))
+            nests += self._segment([leaf], [wholes[position]], where, [target], location=statement.where)
         return nests
 
     def check(self, check: Node, where: Enclosure) -> list[Nest]:

@@ -35,8 +35,8 @@ class _Body:
     ) -> None:
         self.stage, self.refinement, self.buffers, self.shapes = stage, refinement, buffers, shapes
         self.ranges = stage.ranges(shapes)
-        self.operands: dict[elements.Element, list[elements.Element]] = {}
-        self.values: dict[elements.Element, Expression] = {}
+        self.operands: dict[elements.NodeElement, list[elements.NodeElement]] = {}
+        self.values: dict[elements.NodeElement, Expression] = {}
 
     def build(self) -> Expression:
         for element in postorder([self.stage.element], self._operands):
@@ -46,10 +46,10 @@ class _Body:
                 self.values[element] = self._load(element, [])
         return self.values[self.stage.element]
 
-    def _is_stored(self, element: elements.Element) -> bool:
+    def _is_stored(self, element: elements.NodeElement) -> bool:
         return is_array(element.node) or element.node in self.stage.sources
 
-    def _operands(self, element: elements.Element) -> list[elements.Element]:
+    def _operands(self, element: elements.NodeElement) -> list[elements.NodeElement]:
         ranges = Ranges(self.refinement.original, self.shapes.sizes)
         found = [] if self._is_stored(element) else elements.operands(element, self.shapes, ranges)
         self.operands[element] = found
@@ -58,7 +58,7 @@ class _Body:
     def _refined(self, index: Index) -> Index:
         return self.ranges.simplify(index.substitute(self.refinement.values))
 
-    def _load(self, element: elements.Element, data: list[Expression]) -> Element:
+    def _load(self, element: elements.NodeElement, data: list[Expression]) -> Element:
         read = locate(self.stage, element, self.refinement.values, self.shapes)
         buffer = self.buffers[read.source]
         if isinstance(read.source, Stage):
@@ -72,7 +72,7 @@ class _Body:
         )
         return Element(buffer, subscripts, () if in_range else tuple(map(self._refined, element.guard)))
 
-    def _compute(self, element: elements.Element) -> Expression:
+    def _compute(self, element: elements.NodeElement) -> Expression:
         dtype, operands = element.node.dtype, self.operands[element]
         match element.node.operation:
             case nodes.Literal(data):

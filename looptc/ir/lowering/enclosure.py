@@ -1,4 +1,4 @@
-"""The loops and tests around a step, as the blocks inside it need to know them."""
+"""The loops and tests around a statement, as the blocks inside it need to know them."""
 
 from __future__ import annotations
 

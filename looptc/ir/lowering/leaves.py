@@ -40,7 +40,7 @@ class Leaves:
         return {buffer for buffer in variables if buffer.role == "temporary"}
 
     def subgraph(self, values: Sequence[Node], checks: Sequence[Node], where: Enclosure) -> Graph:
-        """The part of the graph that this step computes, over leaves for all that is in memory."""
+        """The part of the graph that this statement computes, over leaves for all that is in memory."""
         new: dict[Node, Node] = {}
         for node in postorder([*checks, *values], lambda node: () if node in self.of else node.inputs):
             if node in self.of:
@@ -59,7 +59,7 @@ class Leaves:
                 new[node] = node.with_inputs(sources)
         leaves = tuple(node for node in dict.fromkeys(new.values()) if node in self.buffers)
         outputs, tests = (tuple(new[node] for node in roots) for roots in (values, checks))
-        return replace(self.graph, inputs=leaves, outputs=outputs, checks=tests, steps=())
+        return replace(self.graph, inputs=leaves, outputs=outputs, checks=tests, statements=())
 
     def leaf(self, buffer: Buffer, like: Node) -> Node:
         # Rows of a buffer with room to spare are not contiguous, but nothing relies on that before codegen.

@@ -1,4 +1,4 @@
-"""A graph, with its steps, as one loop program."""
+"""A graph, with its statements, as one loop program."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import islpy as isl
 import numpy as np
 
 from looptc.fusion.fuse import Fused
-from looptc.graph import steps
+from looptc.graph import statements
 from looptc.graph.nodes import Node
 from looptc.graph.placement import stored_nodes
 from looptc.graph.program import Graph
@@ -59,7 +59,7 @@ class _Procedure:
 
     def run(self) -> LoopProgram:
         nests: list[Nest] = []
-        for nest in self._steps(self.graph.steps, Enclosure(self.shapes), is_whole=True):
+        for nest in self._statements(self.graph.statements, Enclosure(self.shapes), is_whole=True):
             if not nest:
                 continue
             # Scalar work is not a nest of its own.
@@ -78,86 +78,98 @@ class _Procedure:
             graph.strict_fp,
         )
 
-    def _steps(self, body: Sequence[steps.Step], where: Enclosure, is_whole: bool = False) -> list[Nest]:
-        """The graph's results follow the steps that are its whole body."""
+    def _statements(
+        self, body: Sequence[statements.Statement], where: Enclosure, is_whole: bool = False
+    ) -> list[Nest]:
+        """The graph's results follow the statements that are its whole body."""
         last_use: dict[str, int] = {}
-        if any(isinstance(step, steps.Let) for step in body):
-            last_use = {symbol: k for k, step in enumerate(body) for symbol in self.uses.of_step(step)}
+        if any(isinstance(statement, statements.Let) for statement in body):
+            last_use = {
+                symbol: k for k, statement in enumerate(body) for symbol in self.uses.of_statement(statement)
+            }
             results = (*self.graph.outputs, *self.graph.checks) if is_whole else ()
             last_use |= dict.fromkeys(self.uses.of_values(results), len(body))
         nests: list[Nest] = []
         # For each open "let": its symbol, and what came before it.
         lets: list[tuple[str, list[Nest], Enclosure]] = []
         for position in range(len(body) + is_whole):
-            step = body[position] if position < len(body) else None
-            if isinstance(step, steps.Let):
-                before, value = self.assigner.scalar(step.value, where)
-                lets.append((step.symbol, nests + before, where))
-                where, definition = self.lets.let(value, where, step.value.where, step.symbol)
+            statement = body[position] if position < len(body) else None
+            if isinstance(statement, statements.Let):
+                before, value = self.assigner.scalar(statement.value, where)
+                lets.append((statement.symbol, nests + before, where))
+                where, definition = self.lets.let(value, where, statement.value.where, statement.symbol)
                 nests = [(definition,)]
             else:
-                nests += self.assigner.results(where) if step is None else self._step(step, where)
+                nests += (
+                    self.assigner.results(where) if statement is None else self._statement(statement, where)
+                )
             while lets and last_use.get(lets[-1][0], 0) <= position:
                 inner = around(where.loops[-1:], nests)
                 _, nests, where = lets.pop()
                 nests.append(inner)
         return nests
 
-    def _step(self, step: steps.Step, where: Enclosure) -> list[Nest]:
-        match step:
-            case steps.Made(made):
+    def _statement(self, statement: statements.Statement, where: Enclosure) -> list[Nest]:
+        match statement:
+            case statements.Made(made):
                 return self.assigner.store([node for node in made if node in self.stored], where)
-            case steps.Assign():
-                return self.assigner.assign(step, where)
-            case steps.Verify(check):
+            case statements.Assign():
+                return self.assigner.assign(statement, where)
+            case statements.Verify(check):
                 return self.assigner.check(check, where)
-            case steps.Fail(error, message):
+            case statements.Fail(error, message):
                 return [(block_at("fail", Raise(Number(np.True_), error, message), where, None),)]
-            case steps.Leave(symbol, condition):
+            case statements.Leave(symbol, condition):
                 before, value = self.assigner.scalar(condition, where)
                 return [
                     *before,
                     (block_at("leave", Exit(value, str(where.names[symbol])), where, condition.where),),
                 ]
-            case steps.Repeat(symbol, body):
+            case statements.Repeat(symbol, body):
                 loop = Loop(self.lets.loop_name(symbol), Index.of(UNBOUNDED), (), kind="while")
-                return [around([loop], self._steps(body, where.inside(loop, [Index.of(loop.name)], symbol)))]
-            case steps.ForRange():
-                return self._for_range(step, where)
-            case steps.Branch():
-                return self._branch(step, where)
-            case steps.Let():
+                return [
+                    around([loop], self._statements(body, where.inside(loop, [Index.of(loop.name)], symbol)))
+                ]
+            case statements.ForRange():
+                return self._for_range(statement, where)
+            case statements.Branch():
+                return self._branch(statement, where)
+            case statements.Let():
                 raise AssertionError("a `Let` encloses what follows it, and so is lowered with that")
             case unknown:
                 assert_never(unknown)
 
-    def _for_range(self, step: steps.ForRange, where: Enclosure) -> list[Nest]:
-        ends = where.index(step.start), where.index(step.stop)
+    def _for_range(self, statement: statements.ForRange, where: Enclosure) -> list[Nest]:
+        ends = where.index(statement.start), where.index(statement.stop)
 
         def build(where: Enclosure, aliases: dict[Index, Index]) -> list[Nest]:
             start, stop = (aliases.get(end, end) for end in ends)
             lowest = where.span(start)[0]
             extent = where.span(stop)[1] - lowest
             extent = extent if where.is_nonnegative(extent) else maximum(extent, 0)
-            loop = Loop(self.lets.loop_name(step.symbol, "i"), extent, (), lowest)
+            loop = Loop(self.lets.loop_name(statement.symbol, "i"), extent, (), lowest)
             counter = Index.of(loop.name)
-            inside = where.inside(loop, [counter - start, stop - 1 - counter], step.symbol)
-            return [around([loop], self._steps(step.body, inside))]
+            inside = where.inside(loop, [counter - start, stop - 1 - counter], statement.symbol)
+            return [around([loop], self._statements(statement.body, inside))]
 
         return self.lets.exactly(ends, where, build)
 
-    def _branch(self, step: steps.Branch, where: Enclosure) -> list[Nest]:
-        if isinstance(step.condition, Node):
-            before, value = self.assigner.scalar(step.condition, where)
+    def _branch(self, statement: statements.Branch, where: Enclosure) -> list[Nest]:
+        if isinstance(statement.condition, Node):
+            before, value = self.assigner.scalar(statement.condition, where)
         else:
-            cases = [tuple(map(where.index, case)) for case in step.condition]
+            cases = [tuple(map(where.index, case)) for case in statement.condition]
             if parts := budgets.within_budget(_TEST_BUDGET, partial(self._as_domains, cases, where)):
-                return self._steps(step.body, parts[0]) + self._steps(step.otherwise, parts[1])
+                return self._statements(statement.body, parts[0]) + self._statements(
+                    statement.otherwise, parts[1]
+                )
             tests: list[Expression] = [Holds(case or (ZERO,)) for case in cases]
             before, value = [], reduce(lambda a, b: ApplyPrimitive("bitwise_or", (a, b), a.dtype), tests)
-        location = step.condition.where if isinstance(step.condition, Node) else None
+        location = statement.condition.where if isinstance(statement.condition, Node) else None
         inside, definition = self.lets.let(value, where, location, kind="if")
-        sides = self._steps(step.body, inside.at(1)) + self._steps(step.otherwise, inside.at(0))
+        sides = self._statements(statement.body, inside.at(1)) + self._statements(
+            statement.otherwise, inside.at(0)
+        )
         return [*before, around(inside.loops[-1:], [(definition,), *sides])]
 
     def _as_domains(self, cases: list[tuple[Index, ...]], where: Enclosure) -> list[Enclosure] | None:

@@ -1,4 +1,4 @@
-"""Fuses and lowers the pure values that one step needs, and stores them where the step wants them."""
+"""Fuses and lowers the pure values that one statement needs, and stores them where it wants them."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def view_place(stage: Stage, view: Node | None, whole: Place, enclosure: Enclosu
         elements.flatten([Index.of(axis) for axis in axes], [stage.extents[axis] for axis in axes])
         for axes in stage.layout
     ]
-    element = elements.Element(view or stage.node, tuple(index))
+    element = elements.NodeElement(view or stage.node, tuple(index))
     while view is not None and not isinstance(element.node.operation, nodes.Read):
         (element,) = elements.operands(element, shapes, ranges)
 

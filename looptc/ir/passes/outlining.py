@@ -39,7 +39,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Call:
+class RoutineCall:
     """`arguments` says what the routine's buffers stand for. One that it leaves out stands for itself."""
 
     routine: int
@@ -52,11 +52,11 @@ class Routines:
 
     whole: LoopProgram
     programs: tuple[LoopProgram, ...]
-    calls: tuple[Call, ...]
+    calls: tuple[RoutineCall, ...]
 
     @staticmethod
     def of(program: LoopProgram) -> Routines:
-        return Routines(program, (program,), (Call(0),))
+        return Routines(program, (program,), (RoutineCall(0),))
 
 
 def share_equal_nests(program: LoopProgram) -> Routines:
@@ -71,12 +71,12 @@ def share_equal_nests(program: LoopProgram) -> Routines:
         return Routines.of(program)
 
     programs: list[LoopProgram] = []
-    calls: list[Call] = []
-    firsts: dict[str | None, Call] = {}
+    calls: list[RoutineCall] = []
+    firsts: dict[str | None, RoutineCall] = {}
 
-    def define(nests: tuple[Nest, ...], arguments: dict[Buffer, Part]) -> Call:
+    def define(nests: tuple[Nest, ...], arguments: dict[Buffer, Part]) -> RoutineCall:
         programs.append(_routine(program, nests, arguments))
-        return Call(len(programs) - 1, arguments)
+        return RoutineCall(len(programs) - 1, arguments)
 
     for repeats, run in itertools.groupby(range(len(keys)), lambda k: counts[keys[k] or ""] > 1):
         if not repeats:
@@ -85,7 +85,9 @@ def share_equal_nests(program: LoopProgram) -> Routines:
         for k in run:
             nest, arguments = apart[k]
             first = firsts[keys[k]] = firsts.get(keys[k]) or define((nest,), arguments)
-            calls.append(Call(first.routine, dict(zip(first.arguments, arguments.values(), strict=True))))
+            calls.append(
+                RoutineCall(first.routine, dict(zip(first.arguments, arguments.values(), strict=True)))
+            )
     return Routines(program, tuple(programs), tuple(calls))
 
 

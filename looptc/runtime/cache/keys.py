@@ -10,7 +10,7 @@ import numpy as np
 
 from looptc.errors import Location
 from looptc.graph.nodes import Constant
-from looptc.graph.steps import Fail
+from looptc.graph.statements import Fail
 from looptc.runtime.cache.version import versioned_key
 from looptc.runtime.signature import StaticArgument, Trace
 from looptc.symbolic.constraints import Shapes

@@ -31,14 +31,14 @@ Call: TypeAlias = tuple[Sequence[Any], Mapping[str, Any]]
 _MOST_ENTRIES = 64
 
 
-class _Entry(NamedTuple):
+class _Winner(NamedTuple):
     key: str
     sizes: str
     preferences: Preferences
 
 
 # What could not be written still serves this process.
-_unsaved: dict[Path, list[_Entry]] = {}
+_unsaved: dict[Path, list[_Winner]] = {}
 
 
 class Winners:
@@ -59,7 +59,7 @@ class Winners:
 
     def remember(self, call: Call, preferences: Preferences) -> None:
         """Makes these preferences the latest."""
-        new, old = _Entry(self._key, _sizes(call), preferences), self._read()
+        new, old = _Winner(self._key, _sizes(call), preferences), self._read()
         entries = [new, *(entry for entry in old if entry[:2] != new[:2])][:_MOST_ENTRIES]
         if entries == old:
             return
@@ -75,13 +75,13 @@ class Winners:
         with COMPILER_LOCK:
             return outline_key(self._trace, self._cpu, thread_pool().size)
 
-    def _read(self) -> list[_Entry]:
+    def _read(self) -> list[_Winner]:
         """Newest first. A file that is missing or damaged has no entries."""
         if self._file in _unsaved:
             return _unsaved[self._file]
         try:
             return [
-                _Entry(record["key"], record["sizes"], Preferences(**record["preferences"]))
+                _Winner(record["key"], record["sizes"], Preferences(**record["preferences"]))
                 for record in json.loads(read_private(self._file))
                 if _are_choices(record["preferences"])
             ]

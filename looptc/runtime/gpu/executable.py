@@ -34,7 +34,7 @@ Unaligned = frozenset[int]
 
 
 @dataclass
-class _Loaded:
+class _LoadedPlan:
     """One plan on one device."""
 
     plan: LaunchPlan
@@ -53,7 +53,7 @@ class GpuExecutable(Executable):
         super().__init__(trace, structure, Target(self._target_name, gpu.arch))
         self._make_plan, self._gpu = make_plan, gpu
         self._plan = make_plan(frozenset())
-        self._loaded: dict[tuple[Device, Unaligned], _Loaded] = {}
+        self._loaded: dict[tuple[Device, Unaligned], _LoadedPlan] = {}
         graph = trace.graph
         self._positions = [input_position(node) for node in graph.inputs]
         self._shapes = [[to_index(graph.shapes.simplify(dim)) for dim in x.shape] for x in graph.outputs]
@@ -136,7 +136,7 @@ class GpuExecutable(Executable):
             )
         ]
 
-    def _load(self, queue: Queue, unaligned: Unaligned) -> _Loaded:
+    def _load(self, queue: Queue, unaligned: Unaligned) -> _LoadedPlan:
         device = queue.device
         with compiling():
             if (device, unaligned) not in self._loaded:
@@ -144,7 +144,7 @@ class GpuExecutable(Executable):
                 twin = next((other for key, other in self._loaded.items() if key[0] is device), None)
                 constants = twin.constants if twin else _constants(queue, plan)
                 module = device.load(self._translated(plan, "ptx")) if plan.module.functions else None
-                self._loaded[device, unaligned] = _Loaded(plan, module, constants)
+                self._loaded[device, unaligned] = _LoadedPlan(plan, module, constants)
             return self._loaded[device, unaligned]
 
 

@@ -1,4 +1,4 @@
-"""Takes the steps of a launch plan, on a card or on the simulator."""
+"""Takes the commands of a launch plan, on a card or on the simulator."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from looptc.codegen.gpu import plan as steps
+from looptc.codegen.gpu import plan as commands
 from looptc.codegen.gpu.plan import FAULT_SLOTS, LaunchPlan
 from looptc.ir.statements import Buffer
 from looptc.runtime.gpu.views import Allocation, DeviceView, Queue
@@ -41,7 +41,7 @@ class Execution:
                 zeros = np.zeros([self._value(extent) for extent in status.shape], status.dtype)
                 self._status = DeviceView.uploaded(self._queue, zeros)
                 self._addresses[status] = self._status.address
-            self._follow(self._plan.steps)
+            self._follow(self._plan.commands)
             if self._plan.checks:
                 self._fetch()
         finally:
@@ -49,46 +49,46 @@ class Execution:
                 self._release(buffer)
         return self._delivered
 
-    def _follow(self, body: steps.Steps) -> str | None:
+    def _follow(self, body: commands.Commands) -> str | None:
         """Gives the name of the section that is being left, if one is."""
-        for step in body:
-            if (left := self._take(step)) is not None:
+        for command in body:
+            if (left := self._take(command)) is not None:
                 return left
         return None
 
-    def _take(self, step: steps.Step) -> str | None:
-        match step:
-            case steps.Launch():
-                self._launch(step)
-            case steps.Reserve(buffer, factors):
+    def _take(self, command: commands.Command) -> str | None:
+        match command:
+            case commands.Launch():
+                self._launch(command)
+            case commands.Reserve(buffer, factors):
                 self._release(buffer)
                 memory = Allocation(self._queue, prod(max(self._value(factor), 0) for factor in factors))
                 self._reserved[buffer], self._addresses[buffer] = memory, memory.address
-            case steps.Release(buffer):
+            case commands.Free(buffer):
                 self._release(buffer)
-            case steps.Deliver(buffer, output):
+            case commands.Deliver(buffer, output):
                 if buffer in self._reserved:
                     self._delivered[output] = self._reserved.pop(buffer)
-            case steps.Fetch(names):
+            case commands.Fetch(names):
                 self._variables.update(zip(names, self._fetch(), strict=False))
-            case steps.Repeat(name, start, stop, stride, body):
+            case commands.HostLoop(name, start, stop, stride, body):
                 for value in range(self._value(start), self._value(stop), stride):
                     self._variables[name] = value
                     if (left := self._follow(body)) is not None:
                         return left
-            case steps.Branch(condition, body, otherwise):
+            case commands.HostBranch(condition, body, otherwise):
                 holds = any(all(self._value(bound) >= 0 for bound in case) for case in condition)
                 return self._follow(body if holds else otherwise)
-            case steps.Section(name, body):
+            case commands.Section(name, body):
                 left = self._follow(body)
                 return None if left == name else left
-            case steps.Leave(name):
+            case commands.HostBreak(name):
                 return name
             case _:
-                assert_never(step)
+                assert_never(command)
         return None
 
-    def _launch(self, launch: steps.Launch) -> None:
+    def _launch(self, launch: commands.Launch) -> None:
         x, y, z = map(self._value, launch.grid)
         if min(x, y, z) <= 0:
             return

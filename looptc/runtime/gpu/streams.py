@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from looptc.runtime.gpu.driver import DEFAULT_STREAM, Card
-from looptc.runtime.gpu.views import Loan, Memory, Queue
+from looptc.runtime.gpu.views import DeviceMemory, Loan, Queue
 
 # This handle means another stream on each thread, and memory may be freed on any thread.
 _PER_THREAD_STREAM = 2
@@ -16,12 +16,12 @@ _PER_THREAD_STREAM = 2
 
 @contextmanager
 def working_on(card: Card, arrays: Sequence[Any]) -> Iterator[Queue]:
-    """The queue for work on other libraries' arrays, and on the `Memory` of earlier results.
+    """The queue for work on other libraries' arrays, and on the `DeviceMemory` of earlier results.
 
-    Each `Memory` is ready on it. On leaving, the work is waited for if any owner uses another queue.
+    Each `DeviceMemory` is ready on it. On leaving, the work is waited for if any owner uses another queue.
     """
-    memories = [array for array in arrays if isinstance(array, Memory)]
-    theirs = [home_queue(card, array) for array in arrays if not isinstance(array, Memory)]
+    memories = [array for array in arrays if isinstance(array, DeviceMemory)]
+    theirs = [home_queue(card, array) for array in arrays if not isinstance(array, DeviceMemory)]
     ours = [queue for memory in memories for queue in _queues_of(card, memory)]
     known = (queue for queue in theirs + ours if queue is not None and queue.stream != _PER_THREAD_STREAM)
     chosen = next(known, Queue(card, DEFAULT_STREAM))
@@ -38,7 +38,7 @@ def working_on(card: Card, arrays: Sequence[Any]) -> Iterator[Queue]:
                     memory.waits.add(card.wait_for_all)
 
 
-def hand_over(card: Card, memory: Memory, stream: int | None) -> None:
+def hand_over(card: Card, memory: DeviceMemory, stream: int | None) -> None:
     """Makes the memory ready on a consumer's stream, if it names one, and keeps it for the work there."""
     queues, theirs = _queues_of(card, memory), None if stream is None else Queue(card, stream)
     if theirs is not None:
@@ -57,7 +57,7 @@ def _follow(card: Card, earlier: Sequence[Queue | None], later: Queue) -> None:
             card.order(queue.stream, later.stream)
 
 
-def _queues_of(card: Card, memory: Memory) -> list[Queue | None]:
+def _queues_of(card: Card, memory: DeviceMemory) -> list[Queue | None]:
     """Wherever there may be work on the memory. None stands for any stream."""
     queues = [memory.queue]
     if isinstance(memory, Loan):

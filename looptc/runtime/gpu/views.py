@@ -31,7 +31,7 @@ class Queue:
     keeper: object = field(default=None, compare=False)
 
 
-class Memory:
+class DeviceMemory:
     """What a view points into. It is let go by `release`, or when nothing refers to it.
 
     Between calls, any work of looptc's on it is on `queue`, or is done if that is None.
@@ -54,7 +54,7 @@ def _release(waits: set[Callable[[], None]], let_go: Callable[[], None]) -> None
     let_go()
 
 
-class Allocation(Memory):
+class Allocation(DeviceMemory):
     """looptc's own memory, which is freed in its stream's order."""
 
     queue: Queue
@@ -68,7 +68,7 @@ class Allocation(Memory):
         super().__init__(partial(queue.device.free, self.address, queue.stream))
 
 
-class Loan(Memory):
+class Loan(DeviceMemory):
     """The memory of `lender`, another library's array. `queue` is where that library worked, if it said."""
 
     def __init__(self, lender: object, queue: Queue | None, capsule: object = None) -> None:
@@ -87,7 +87,7 @@ class DeviceView:
     queue: Queue
     address: int
     layout: NDArray
-    owner: Memory
+    owner: DeviceMemory
     is_writable: bool = True
 
     @staticmethod
@@ -149,12 +149,12 @@ class DeviceView:
         view = take(self.layout)
         return replace(self, address=self.address + view.ctypes.data - self.layout.ctypes.data, layout=view)
 
-    def after(self, step: ViewOp, size_of: SizeOf) -> DeviceView:
-        """What the step gives in NumPy. Only a reshape can copy."""
-        if isinstance(step, Reshaped):
-            return (self.contiguous() if step.is_ravel else self).reshape([*map(size_of, step.shape)])
-        view = self.viewed(lambda array: step.replay(array, size_of))
-        return replace(view, is_writable=False) if isinstance(step, ReadOnlyOp) else view
+    def after(self, view_op: ViewOp, size_of: SizeOf) -> DeviceView:
+        """What the operation gives in NumPy. Only a reshape can copy."""
+        if isinstance(view_op, Reshaped):
+            return (self.contiguous() if view_op.is_ravel else self).reshape([*map(size_of, view_op.shape)])
+        view = self.viewed(lambda array: view_op.replay(array, size_of))
+        return replace(view, is_writable=False) if isinstance(view_op, ReadOnlyOp) else view
 
     @property
     def shape(self) -> tuple[int, ...]:

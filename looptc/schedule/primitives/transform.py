@@ -26,7 +26,7 @@ def transform(draft: Draft, names: Sequence[str], items: object) -> list[str]:
     given = [draft.tree(name) for name in names]
     old = draft.span(given)
     require_movable(old, _ACTION)
-    builder = _Builder(draft, old, len(draft.around(old[0])))
+    builder = _TreeBuilder(draft, old, len(draft.around(old[0])))
     new = builder.build(items, [])
     placed = [block.name for block in blocks_in(new)]
     for block in blocks_in(old):
@@ -47,7 +47,7 @@ class _Level:
 
 
 @dataclass
-class _Builder:
+class _TreeBuilder:
     draft: Draft
     old: Nest
     depth: int

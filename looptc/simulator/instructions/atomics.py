@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from looptc.simulator.access import Access
+from looptc.simulator.access import MemoryAccess
 from looptc.simulator.instructions.bits import LOGIC
 from looptc.simulator.instructions.decoder import BITS, FLOATS, Decoder, Decoders, Operation
 from looptc.simulator.instructions.floats import flushing
 from looptc.simulator.instructions.pairs import on_each
 from looptc.simulator.instructions.transfers import SCOPES, locate, operands_before_policy, take_space
-from looptc.simulator.races import Kind
-from looptc.simulator.state import Step, Threads
+from looptc.simulator.races import AccessKind
+from looptc.simulator.state import Effect, Threads
 from looptc.simulator.syntax import DTYPES, Array, Name
 
 _WORDS = ("u32", "s32", "u64", "s64")
@@ -47,7 +47,7 @@ def _in_turn(update: Operation, data: Array, cells: Array, operands: list[Array]
     return found
 
 
-def _atomic(decoder: Decoder) -> Step:
+def _atomic(decoder: Decoder) -> Effect:
     name = decoder.need(*_UPDATES)
     update, types = _UPDATES[name]
     type, returns = decoder.need(*types), decoder.opcode == "atom"
@@ -59,8 +59,8 @@ def _atomic(decoder: Decoder) -> Step:
     target, place, *values = operands if returns else (Name("_"), *operands)
     write, readers = decoder.target(target, type), [decoder.source(value, type) for value in values]
     (address, space), dtype = locate(decoder, place, take_space(decoder)), DTYPES[type]
-    access = Access(
-        decoder.instruction.line, space, Kind.ATOMIC_WRITE, dtype.itemsize, name != "exch", releases
+    access = MemoryAccess(
+        decoder.instruction.line, space, AccessKind.ATOMIC_WRITE, dtype.itemsize, name != "exch", releases
     )
     decoder.stores = True
 

@@ -10,8 +10,8 @@ from looptc.simulator.actions import Meeting
 from looptc.simulator.instructions.decoder import Decoder, Decoders
 from looptc.simulator.instructions.transfers import SCOPES
 from looptc.simulator.instructions.warps import in_warp
-from looptc.simulator.state import Step, Threads
-from looptc.simulator.syntax import Array, InvalidPtx, Number
+from looptc.simulator.state import Effect, Threads
+from looptc.simulator.syntax import Array, Immediate, InvalidPtx
 from looptc.targets.gpu import WARP
 
 
@@ -53,7 +53,7 @@ def _barrier(decoder: Decoder) -> Meeting:
     if len(operands) not in (1, 2) or (reduction and not sources):
         raise InvalidPtx("a barrier takes its number, and perhaps a count of threads")
     counted = len(operands) == 2
-    if counted and isinstance(count := operands[1], Number) and (count.value <= 0 or count.value % WARP):
+    if counted and isinstance(count := operands[1], Immediate) and (count.value <= 0 or count.value % WARP):
         raise InvalidPtx(f"a barrier's count of threads must be a positive multiple of {WARP}")
 
     def exchange(threads: Threads, party: Array, *holds: Array) -> Sequence[Array]:
@@ -64,12 +64,12 @@ def _barrier(decoder: Decoder) -> Meeting:
         total = np.bincount(party, votes)[party].astype(np.uint32)
         return [total if reduction == "popc" else total == 0 if reduction == "and" else total > 0]
 
-    terms = tuple(decoder.source(operand, "u32") for operand in [*operands, Number(0)][:2])
+    terms = tuple(decoder.source(operand, "u32") for operand in [*operands, Immediate(0)][:2])
     name = f"barrier.{reduction or 'sync'}{'.counted' * counted}"
     return Meeting(name, False, aligned, terms, exchange, sources, targets)
 
 
-def _fence(decoder: Decoder) -> Step:
+def _fence(decoder: Decoder) -> Effect:
     decoder.operands(0)
     if decoder.opcode == "membar":
         decoder.need("cta", "gl", "sys")

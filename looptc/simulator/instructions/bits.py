@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from looptc.simulator.instructions.decoder import BITS, INTEGERS, Decoder, Decoders
-from looptc.simulator.state import Step
+from looptc.simulator.state import Effect
 from looptc.simulator.syntax import Array, unsigned
 
 LOGIC = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
@@ -24,7 +24,7 @@ _PERMUTATIONS = {
 }
 
 
-def _logic(decoder: Decoder) -> Step:
+def _logic(decoder: Decoder) -> Effect:
     type = decoder.need("pred", *BITS)
     if decoder.opcode in LOGIC:
         return decoder.compute(LOGIC[decoder.opcode], type, type, type)
@@ -33,7 +33,7 @@ def _logic(decoder: Decoder) -> Step:
     )
 
 
-def _lookup(decoder: Decoder) -> Step:
+def _lookup(decoder: Decoder) -> Effect:
     def lop3(a: Array, b: Array, c: Array, table: Array) -> Any:
         terms = (
             (a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c) & -(table >> row & 1)
@@ -44,7 +44,7 @@ def _lookup(decoder: Decoder) -> Step:
     return decoder.compute(lop3, decoder.need("b32"), *["b32"] * 4)
 
 
-def _shift(decoder: Decoder) -> Step:
+def _shift(decoder: Decoder) -> Effect:
     left = decoder.opcode == "shl"
     type = decoder.need(*BITS) if left else decoder.need(*BITS, *INTEGERS)
     shift, width = np.left_shift if left else np.right_shift, np.array([int(type[1:])], np.uint32)
@@ -61,7 +61,7 @@ def _joined(low: Array, high: Array) -> Any:
     return high.astype(np.uint64) << 32 | low
 
 
-def _funnel(decoder: Decoder) -> Step:
+def _funnel(decoder: Decoder) -> Effect:
     left, mode = decoder.need("l", "r") == "l", decoder.need("clamp", "wrap")
 
     def shf(low: Array, high: Array, count: Array) -> Any:
@@ -71,7 +71,7 @@ def _funnel(decoder: Decoder) -> Step:
     return decoder.compute(shf, decoder.need("b32"), "b32", "b32", "u32")
 
 
-def _permute(decoder: Decoder) -> Step:
+def _permute(decoder: Decoder) -> Effect:
     mode = decoder.take(*_PERMUTATIONS)
 
     def prmt(a: Array, b: Array, selectors: Array) -> Any:
@@ -117,7 +117,7 @@ def _reverse(a: Array) -> Any:
     return _REVERSED_BYTES[a.byteswap().view(np.uint8)].view(a.dtype)
 
 
-def _on_words(decoder: Decoder) -> Step:
+def _on_words(decoder: Decoder) -> Effect:
     type = decoder.need("b32", "b64")
     match decoder.opcode:
         case "popc":
@@ -129,12 +129,12 @@ def _on_words(decoder: Decoder) -> Step:
     return decoder.compute(_insert, type, type, type, "u32", "u32")
 
 
-def _field(decoder: Decoder) -> Step:
+def _field(decoder: Decoder) -> Effect:
     type = decoder.need(*_WORDS)
     return decoder.compute(_extract, type, type, "u32", "u32")
 
 
-def _find(decoder: Decoder) -> Step:
+def _find(decoder: Decoder) -> Effect:
     as_shift = decoder.take("shiftamt")
 
     def bfind(a: Array) -> Any:
@@ -144,12 +144,12 @@ def _find(decoder: Decoder) -> Step:
     return decoder.compute(bfind, "u32", decoder.need(*_WORDS))
 
 
-def _extend(decoder: Decoder) -> Step:
+def _extend(decoder: Decoder) -> Effect:
     mode, type = decoder.need("clamp", "wrap"), decoder.need("u32", "s32")
     return decoder.compute(lambda a, n: _extract(a, np.zeros_like(n), _limited(n, mode)), type, type, "u32")
 
 
-def _mask(decoder: Decoder) -> Step:
+def _mask(decoder: Decoder) -> Effect:
     mode, type = decoder.need("clamp", "wrap"), decoder.need("b32")
     return decoder.compute(
         lambda start, n: _ones(_limited(n, mode)) << _limited(start, mode), type, type, type

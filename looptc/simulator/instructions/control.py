@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from looptc.simulator.actions import Call, Jump, Leave
+from looptc.simulator.actions import FunctionCall, Goto, Return
 from looptc.simulator.instructions.decoder import Decoder, Decoders
-from looptc.simulator.state import Fault, Step, Threads
-from looptc.simulator.syntax import Group, InvalidPtx, Name, Operand, Symbol, Variable
+from looptc.simulator.state import Effect, Fault, Threads
+from looptc.simulator.syntax import InvalidPtx, Name, Operand, OperandGroup, PtxVariable, Symbol
 
 
 def _name(operand: Operand, what: str) -> str:
@@ -14,18 +14,18 @@ def _name(operand: Operand, what: str) -> str:
     return operand.text
 
 
-def _branch(decoder: Decoder) -> Jump:
+def _branch(decoder: Decoder) -> Goto:
     decoder.take("uni")
     if decoder.opcode == "bra":
-        return Jump(_name(decoder.operands(1)[0], "a label"))
+        return Goto(_name(decoder.operands(1)[0], "a label"))
     decoder.need("idx")
     index, table = decoder.operands(2)
-    return Jump(_name(table, "a table of labels"), decoder.source(index, "u32"))
+    return Goto(_name(table, "a table of labels"), decoder.source(index, "u32"))
 
 
-def _parameters(decoder: Decoder, operands: list[Operand]) -> tuple[Variable, ...]:
+def _parameters(decoder: Decoder, operands: list[Operand]) -> tuple[PtxVariable, ...]:
     """Takes a list in parentheses from the front, if there is one."""
-    if not operands or not isinstance(group := operands[0], Group):
+    if not operands or not isinstance(group := operands[0], OperandGroup):
         return ()
     del operands[0]
     variables = tuple(item.variable for item in group.items if isinstance(item, Symbol))
@@ -35,7 +35,7 @@ def _parameters(decoder: Decoder, operands: list[Operand]) -> tuple[Variable, ..
     return variables
 
 
-def _call(decoder: Decoder) -> Call:
+def _call(decoder: Decoder) -> FunctionCall:
     decoder.take("uni")
     operands = list(decoder.instruction.operands)
     results = _parameters(decoder, operands)
@@ -43,16 +43,16 @@ def _call(decoder: Decoder) -> Call:
     arguments = _parameters(decoder, operands)
     if operands or not isinstance(function, Name):
         raise InvalidPtx("only calls of a function by its name are supported")
-    return Call(function.text, results, arguments)
+    return FunctionCall(function.text, results, arguments)
 
 
-def _leave(decoder: Decoder) -> Leave:
+def _leave(decoder: Decoder) -> Return:
     decoder.take("uni")
     decoder.operands(0)
-    return Leave(kernel=decoder.opcode == "exit")
+    return Return(kernel=decoder.opcode == "exit")
 
 
-def _trap(decoder: Decoder) -> Step:
+def _trap(decoder: Decoder) -> Effect:
     decoder.operands(0)
 
     def trap(threads: Threads) -> None:
@@ -61,7 +61,7 @@ def _trap(decoder: Decoder) -> Step:
     return trap
 
 
-def _sleep(decoder: Decoder) -> Step:
+def _sleep(decoder: Decoder) -> Effect:
     decoder.source(decoder.operands(1)[0], decoder.need("u32"))
     return lambda threads: None
 

@@ -11,7 +11,7 @@ from looptc.simulator.instructions.decoder import INTEGERS, Decoder, Decoders, O
 from looptc.simulator.instructions.floats import canonical, flush, rectify, saturate, then
 from looptc.simulator.instructions.pairs import packed
 from looptc.simulator.instructions.rounding import ROUNDINGS, to_float
-from looptc.simulator.state import Step
+from looptc.simulator.state import Effect
 from looptc.simulator.syntax import DTYPES, Array
 
 _TYPES = ("u8", "s8", *INTEGERS, "f16", "f32", "f64")
@@ -47,7 +47,7 @@ def _to_float(decoder: Decoder, source: np.dtype[Any], dtype: np.dtype[Any]) -> 
     return then(operation, saturate if decoder.take("sat") else canonical)
 
 
-def _convert(decoder: Decoder) -> Step:
+def _convert(decoder: Decoder) -> Effect:
     result, type = decoder.need(*_TYPES, "f16x2"), decoder.need(*_TYPES)
     source, dtype = DTYPES[type], DTYPES[result]
     operation: Operation

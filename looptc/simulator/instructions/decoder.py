@@ -9,20 +9,20 @@ import numpy as np
 
 from looptc.simulator.actions import Action
 from looptc.simulator.instructions.special import SPECIAL_REGISTERS
-from looptc.simulator.state import Reader, Step, Threads, Writer
+from looptc.simulator.state import Effect, Reader, Threads, Writer
 from looptc.simulator.syntax import (
     DTYPES,
     Address,
     Array,
-    Group,
+    Immediate,
     Instruction,
     InvalidPtx,
     Name,
-    Number,
     Operand,
+    OperandGroup,
+    PtxVariable,
     Register,
     Symbol,
-    Variable,
     unsigned,
 )
 
@@ -37,13 +37,13 @@ Operation: TypeAlias = Callable[..., Any]
 class Decoder:
     """It notes the registers that the instruction reads and writes, and the variables that it names."""
 
-    def __init__(self, instruction: Instruction, kernel_parameters: Sequence[Variable]) -> None:
+    def __init__(self, instruction: Instruction, kernel_parameters: Sequence[PtxVariable]) -> None:
         self.kernel_parameters = kernel_parameters
         self.instruction, self.opcode = instruction, instruction.opcode
         self.modifiers = list(instruction.modifiers)
         self.reads: set[str] = set()
         self.writes: set[str] = set()
-        self.variables: set[Variable] = set()
+        self.variables: set[PtxVariable] = set()
         # Whether it writes memory that other threads may see.
         self.stores = False
 
@@ -78,7 +78,7 @@ class Decoder:
                 if negated:
                     return lambda threads: ~threads[name]
                 return lambda threads: threads[name].view(dtype)
-            case Number():
+            case Immediate():
                 constant = operand.of_type(type)
                 return lambda threads: constant
             case Symbol(variable, offset) if type in (*BITS, *INTEGERS) and dtype.itemsize >= 4:
@@ -116,7 +116,7 @@ class Decoder:
         base = self.source(operand.base, "s64")
         return (lambda threads: base(threads) + offset) if operand.offset else base
 
-    def compute(self, operation: Operation, result: str, *types: str, wider: bool = False) -> Step:
+    def compute(self, operation: Operation, result: str, *types: str, wider: bool = False) -> Effect:
         """The step that sets the first operand to a function of the others."""
         first, *others = self.operands(1 + len(types))
         write = self.target(first, result, wider)
@@ -132,7 +132,7 @@ Decoders: TypeAlias = dict[str, Callable[[Decoder], Action]]
 
 def elements(operand: Operand, count: int) -> Sequence[Operand]:
     """The parts of a vector operand."""
-    items = operand.items if isinstance(operand, Group) and operand.mark == "{" else (operand,)
+    items = operand.items if isinstance(operand, OperandGroup) and operand.mark == "{" else (operand,)
     if len(items) != count:
         raise InvalidPtx(f"expected a vector of {count} elements, not {len(items)}")
     return items
@@ -140,7 +140,7 @@ def elements(operand: Operand, count: int) -> Sequence[Operand]:
 
 def pair(operand: Operand) -> tuple[Operand, Operand]:
     """The two sides of `a|b`, where the second is optional."""
-    if isinstance(operand, Group) and operand.mark == "|" and len(operand.items) == 2:
+    if isinstance(operand, OperandGroup) and operand.mark == "|" and len(operand.items) == 2:
         return operand.items[0], operand.items[1]
     return operand, Name("_")
 

@@ -10,7 +10,7 @@ import numpy as np
 from looptc.simulator.instructions import rounding
 from looptc.simulator.instructions.decoder import FLOATS, Decoder, Decoders, Operation
 from looptc.simulator.instructions.pairs import on_each
-from looptc.simulator.state import Step
+from looptc.simulator.state import Effect
 from looptc.simulator.syntax import Array, unsigned
 
 # Each operation's arity, its function when rounding to nearest, and its function of any other `mode`.
@@ -65,13 +65,13 @@ def flushing(operation: Operation) -> Operation:
     return lambda *operands: flush(operation(*map(flush, operands)))
 
 
-def _finish(decoder: Decoder, operation: Operation, type: str, arity: int) -> Step:
+def _finish(decoder: Decoder, operation: Operation, type: str, arity: int) -> Effect:
     if type != "f64" and decoder.take("ftz"):
         operation = flushing(operation)
     return decoder.compute(on_each(then(operation, canonical), type), type, *[type] * arity)
 
 
-def _rounded(decoder: Decoder) -> Step:
+def _rounded(decoder: Decoder) -> Effect:
     opcode = decoder.opcode
     if "approx" in decoder.modifiers and opcode in _APPROXIMATE:
         return _approximate(decoder)
@@ -95,7 +95,7 @@ def _rounded(decoder: Decoder) -> Step:
     return _finish(decoder, operation, type, arity)
 
 
-def _mixed_precision(decoder: Decoder, operation: Operation, narrow: str, arity: int) -> Step:
+def _mixed_precision(decoder: Decoder, operation: Operation, narrow: str, arity: int) -> Effect:
     """All operands but the last have 16 bits, and become float32s exactly. There is no .ftz."""
 
     def widen(bits: Array) -> Any:
@@ -118,7 +118,7 @@ def _upper_word(a: Array) -> Any:
     return np.where(np.isnan(a), a, (a.view(np.uint64) >> 32 << 32).view(np.float64))
 
 
-def _approximate(decoder: Decoder) -> Step:
+def _approximate(decoder: Decoder) -> Effect:
     decoder.need("approx")
     function, types = _APPROXIMATE[decoder.opcode]
     type = decoder.need(*types)
@@ -127,7 +127,7 @@ def _approximate(decoder: Decoder) -> Step:
     return _finish(decoder, lambda a: function(a.astype(np.float64)).astype(a.dtype), type, 1)
 
 
-def _extreme(decoder: Decoder) -> Step:
+def _extreme(decoder: Decoder) -> Effect:
     """A NaN loses unless .NaN is given, and -0 is less than +0."""
     type, least = decoder.need(*FLOATS), decoder.opcode == "min"
     keeps_nan = type != "f64" and decoder.take("NaN")
@@ -142,11 +142,11 @@ def _extreme(decoder: Decoder) -> Step:
     return _finish(decoder, pick, type, 2)
 
 
-def _sign(decoder: Decoder) -> Step:
+def _sign(decoder: Decoder) -> Effect:
     return _finish(decoder, np.abs if decoder.opcode == "abs" else np.negative, decoder.need(*FLOATS), 1)
 
 
-def _copy_sign(decoder: Decoder) -> Step:
+def _copy_sign(decoder: Decoder) -> Effect:
     type = decoder.need("f32", "f64")
     return decoder.compute(lambda sign, size: np.copysign(size, sign), type, type, type)
 
@@ -155,7 +155,7 @@ def _is_subnormal(a: Array) -> Any:
     return flush(a).view(unsigned(a.dtype)) != a.view(unsigned(a.dtype))
 
 
-def _test(decoder: Decoder) -> Step:
+def _test(decoder: Decoder) -> Effect:
     tests: dict[str, Operation] = {
         "finite": np.isfinite,
         "infinite": np.isinf,

@@ -8,7 +8,7 @@ import numpy as np
 
 from looptc.simulator.instructions.decoder import INTEGERS, SIGNED, Decoder, Decoders, Operation
 from looptc.simulator.instructions.pairs import on_each
-from looptc.simulator.state import Step, Threads
+from looptc.simulator.state import Effect, Threads
 from looptc.simulator.syntax import DTYPES, Array, InvalidPtx, unsigned
 
 _CARRY = "carry.pred"
@@ -44,12 +44,12 @@ def _product(decoder: Decoder, type: str) -> tuple[Operation, str]:
     return (np.multiply if half == "lo" else _high_product), type
 
 
-def _multiply(decoder: Decoder) -> Step:
+def _multiply(decoder: Decoder) -> Effect:
     type = decoder.need(*INTEGERS)
     return decoder.compute(*_product(decoder, type), type, type)
 
 
-def _sum(decoder: Decoder) -> Step:
+def _sum(decoder: Decoder) -> Effect:
     """add, sub and mad, which may saturate, take a carry, or give one."""
     if decoder.opcode == "add" and (pair := decoder.take(*_PAIRS)):
         return decoder.compute(on_each(np.add, pair), pair, pair, pair)
@@ -73,7 +73,7 @@ def _sum(decoder: Decoder) -> Step:
 
 def _chained(
     decoder: Decoder, product: Operation | None, types: list[str], subtracts: bool, takes: bool, gives: bool
-) -> Step:
+) -> Effect:
     first, *others = decoder.operands(1 + len(types))
     write, bits = decoder.target(first, types[-1]), unsigned(DTYPES[types[-1]])
     readers = [decoder.source(operand, type) for operand, type in zip(others, types, strict=True)]
@@ -103,14 +103,14 @@ def _remainder(a: Array, b: Array) -> Any:
 
 
 def _same_type(operation: Operation, arity: int, types: tuple[str, ...] = INTEGERS) -> Any:
-    def decode(decoder: Decoder) -> Step:
+    def decode(decoder: Decoder) -> Effect:
         type = decoder.need(*types)
         return decoder.compute(operation, type, *[type] * arity)
 
     return decode
 
 
-def _extreme(decoder: Decoder) -> Step:
+def _extreme(decoder: Decoder) -> Effect:
     type = decoder.need(*INTEGERS, *_PAIRS)
     pick = np.minimum if decoder.opcode == "min" else np.maximum
     if type in ("s32", "s16x2") and decoder.take("relu"):
@@ -118,7 +118,7 @@ def _extreme(decoder: Decoder) -> Step:
     return decoder.compute(on_each(pick, type), type, type, type)
 
 
-def _dot(decoder: Decoder) -> Step:
+def _dot(decoder: Decoder) -> Effect:
     """dp4a and dp2a: the bytes of b, times the bytes or halves of a."""
     left, right = decoder.need("u32", "s32"), decoder.need("u32", "s32")
     count = int(decoder.opcode[2])

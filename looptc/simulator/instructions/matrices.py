@@ -10,14 +10,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from looptc.simulator.access import Access
+from looptc.simulator.access import MemoryAccess
 from looptc.simulator.actions import Meeting
 from looptc.simulator.instructions.decoder import Decoder, Decoders, elements
 from looptc.simulator.instructions.transfers import gather, locate
 from looptc.simulator.instructions.warps import in_warp
-from looptc.simulator.races import Kind
+from looptc.simulator.races import AccessKind
 from looptc.simulator.state import ALL_LANES, Threads
-from looptc.simulator.syntax import DTYPES, Array, Number
+from looptc.simulator.syntax import DTYPES, Array, Immediate
 from looptc.targets.gpu import WARP
 
 _SIDE = 8
@@ -65,7 +65,7 @@ def _multiply(decoder: Decoder) -> Meeting:
 
     targets = [decoder.target(item, "b32") for item in elements(d, DTYPES[result].itemsize)]
     return in_warp(
-        decoder, Number(ALL_LANES), exchange, [decoder.source(item, "b32") for item in given], targets
+        decoder, Immediate(ALL_LANES), exchange, [decoder.source(item, "b32") for item in given], targets
     )
 
 
@@ -75,7 +75,7 @@ def _load(decoder: Decoder) -> Meeting:
     count, transposes = int(decoder.need("x1", "x2", "x4")[1:]), decoder.take("trans")
     target, place = decoder.operands(2)
     address, space = locate(decoder, place, decoder.take("shared", "shared::cta") and "shared")
-    access = Access(decoder.instruction.line, space, Kind.READ, 2 * _SIDE, reads=True)
+    access = MemoryAccess(decoder.instruction.line, space, AccessKind.READ, 2 * _SIDE, reads=True)
 
     def exchange(threads: Threads, party: Array, addresses: Array) -> Sequence[Array]:
         _require_whole_warps(threads, party)
@@ -93,7 +93,7 @@ def _load(decoder: Decoder) -> Meeting:
         return [_registers(tiles[:, tile], "f16")[0] for tile in range(count)]
 
     targets = [decoder.target(item, "b32") for item in elements(target, count)]
-    return in_warp(decoder, Number(ALL_LANES), exchange, [address], targets)
+    return in_warp(decoder, Immediate(ALL_LANES), exchange, [address], targets)
 
 
 DECODERS: Decoders = {"mma": _multiply, "ldmatrix": _load}

@@ -19,8 +19,8 @@ from looptc.simulator.instructions.decoder import (
 )
 from looptc.simulator.instructions.floats import flush
 from looptc.simulator.instructions.pairs import halves, packed
-from looptc.simulator.state import Step, Threads
-from looptc.simulator.syntax import DTYPES, Array, Group, InvalidPtx
+from looptc.simulator.state import Effect, Threads
+from looptc.simulator.syntax import DTYPES, Array, InvalidPtx, OperandGroup
 
 _VALUES = (*BITS, *INTEGERS, "f32", "f64")
 _EQUALITY: dict[str, Operation] = {"eq": np.equal, "ne": np.not_equal}
@@ -45,10 +45,10 @@ _COMPARISONS: dict[str, dict[str, Operation]] = {
 }
 
 
-def _move(decoder: Decoder) -> Step:
+def _move(decoder: Decoder) -> Effect:
     type, (target, source) = decoder.need("pred", *_VALUES), decoder.operands(2)
-    vector = target if isinstance(target, Group) else source
-    if not isinstance(vector, Group):
+    vector = target if isinstance(target, OperandGroup) else source
+    if not isinstance(vector, OperandGroup):
         return decoder.compute(np.asarray, type, type)
     width = 8 * DTYPES[type].itemsize // max(len(vector.items), 1)
     part = f"b{width}"
@@ -88,9 +88,12 @@ def _comparison(decoder: Decoder, type: str) -> tuple[Operation, list[str]]:
     return both, [type, type, "pred"] if logic else [type, type]
 
 
-def _set_predicate(decoder: Decoder) -> Step:
+def _set_predicate(decoder: Decoder) -> Effect:
     type = decoder.need(*_VALUES, *FLOATS)
-    table, paired = _COMPARISONS[type[0]], any(isinstance(o, Group) for o in decoder.instruction.operands)
+    table, paired = (
+        _COMPARISONS[type[0]],
+        any(isinstance(o, OperandGroup) for o in decoder.instruction.operands),
+    )
     if len(decoder.modifiers) == 1 and not paired and type != "f16x2":
         return decoder.compute(table[decoder.need(*table)], "pred", type, type)
     both, types = _comparison(decoder, type)
@@ -100,7 +103,7 @@ def _set_predicate(decoder: Decoder) -> Step:
     return lambda threads: assign(threads, writers, both(*[read(threads) for read in readers]))
 
 
-def _set(decoder: Decoder) -> Step:
+def _set(decoder: Decoder) -> Effect:
     result, type = (
         decoder.need("u16", "s16", "u32", "s32", "f16", "f16x2", "f32"),
         decoder.need(*_VALUES, *FLOATS),
@@ -117,12 +120,12 @@ def _set(decoder: Decoder) -> Step:
     return decoder.compute(value, result, *types)
 
 
-def _select(decoder: Decoder) -> Step:
+def _select(decoder: Decoder) -> Effect:
     type = decoder.need(*_VALUES)
     return decoder.compute(lambda a, b, holds: np.where(holds, a, b), type, type, type, "pred")
 
 
-def _select_by_sign(decoder: Decoder) -> Step:
+def _select_by_sign(decoder: Decoder) -> Effect:
     type, sign = decoder.need(*_VALUES), decoder.need("s32", "f32")
     prepare: Operation = flush if sign == "f32" and decoder.take("ftz") else np.asarray
     return decoder.compute(lambda a, b, c: np.where(prepare(c) >= 0, a, b), type, type, type, sign)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from looptc.simulator.access import Access, Piece
+from looptc.simulator.access import MemoryAccess, Piece
 from looptc.simulator.instructions.decoder import Decoder, Decoders, assign, elements
 from looptc.simulator.memory import GLOBAL_SLOT, WINDOWS
-from looptc.simulator.races import Kind
-from looptc.simulator.state import Reader, Step, Threads
+from looptc.simulator.races import AccessKind
+from looptc.simulator.state import Effect, Reader, Threads
 from looptc.simulator.syntax import DTYPES, Address, Array, InvalidPtx, Operand, Symbol
 
 SCOPES = ("cta", "gpu", "sys")
@@ -56,7 +56,7 @@ def gather(threads: Threads, pieces: list[Piece], dtype: np.dtype[Any], count: i
     return results
 
 
-def _transfer(decoder: Decoder) -> Step:
+def _transfer(decoder: Decoder) -> Effect:
     loads = decoder.opcode != "st"
     type, count = decoder.need(*_TYPES), int((decoder.take("v2", "v4", "v8") or "v1")[1:])
     dtype = DTYPES[type]
@@ -69,11 +69,17 @@ def _transfer(decoder: Decoder) -> Step:
         decoder.take(*hints)
     atomic = order not in (None, "weak")
     kind = (
-        (Kind.ATOMIC_READ if atomic else Kind.READ) if loads else Kind.ATOMIC_WRITE if atomic else Kind.WRITE
+        (AccessKind.ATOMIC_READ if atomic else AccessKind.READ)
+        if loads
+        else AccessKind.ATOMIC_WRITE
+        if atomic
+        else AccessKind.WRITE
     )
     value, place = operands_before_policy(decoder, 2)[:: 1 if loads else -1]
     address, space = locate(decoder, place, take_space(decoder))
-    access = Access(decoder.instruction.line, space, kind, count * dtype.itemsize, loads, order == "release")
+    access = MemoryAccess(
+        decoder.instruction.line, space, kind, count * dtype.itemsize, loads, order == "release"
+    )
     decoder.stores = not loads and space != "local"
     if loads:
         writers = [decoder.target(item, type, wider=True) for item in elements(value, count)]
@@ -91,7 +97,7 @@ def _transfer(decoder: Decoder) -> Step:
     return store
 
 
-def _convert_address(decoder: Decoder) -> Step:
+def _convert_address(decoder: Decoder) -> Effect:
     sign, space, type = -1 if decoder.take("to") else 1, take_space(decoder), decoder.need("u64")
     if space is None:
         raise InvalidPtx("`cvta` needs a state space")
@@ -99,14 +105,14 @@ def _convert_address(decoder: Decoder) -> Step:
     return decoder.compute(lambda address: address + window, type, "s64")
 
 
-def _is_in_space(decoder: Decoder) -> Step:
+def _is_in_space(decoder: Decoder) -> Effect:
     space = decoder.need("global", *WINDOWS)
     if space == "global":
         return decoder.compute(lambda address: address >> GLOBAL_SLOT > len(WINDOWS), "pred", "u64")
     return decoder.compute(lambda address: (address ^ WINDOWS[space]) >> GLOBAL_SLOT == 0, "pred", "u64")
 
 
-def _prefetch(decoder: Decoder) -> Step:
+def _prefetch(decoder: Decoder) -> Effect:
     """It changes nothing, and no address makes it fault."""
     decoder.take("global", "local")
     decoder.need("L1", "L2", "L2::evict_last", "L2::evict_normal")

@@ -12,7 +12,7 @@ from looptc.simulator.instructions.bits import LOGIC
 from looptc.simulator.instructions.decoder import Decoder, Decoders, Operation, pair
 from looptc.simulator.memory import garbage
 from looptc.simulator.ordering import LANES
-from looptc.simulator.state import Reader, Step, Threads, Writer
+from looptc.simulator.state import Effect, Reader, Threads, Writer
 from looptc.simulator.syntax import DTYPES, Array, Operand, Register
 from looptc.targets.gpu import WARP
 
@@ -126,7 +126,7 @@ def _match(decoder: Decoder) -> Meeting:
     return in_warp(decoder, mask, exchange, [decoder.source(value, type)], targets)
 
 
-def _active_mask(decoder: Decoder) -> Step:
+def _active_mask(decoder: Decoder) -> Effect:
     write = decoder.target(decoder.operands(1)[0], decoder.need("b32"))
     return lambda threads: write(threads, threads.lanes_where(True)[threads.warps].astype(np.uint32))
 

@@ -28,10 +28,10 @@ from looptc.tools.export.signature import (
     Parameter,
     Result,
     Role,
-    Scalar,
+    ScalarParameter,
     Signature,
+    SizeParameter,
     Sizes,
-    Symbol,
 )
 from looptc.tools.export.threads import emit_pool_size
 
@@ -67,7 +67,11 @@ def _bytes(signature: Signature, dtype: DType, shape: Shape) -> Index:
 
 def _llvm_type(role: Role) -> Type:
     return (
-        memory_type(role.dtype) if isinstance(role, Scalar) else I64 if isinstance(role, Symbol) else POINTER
+        memory_type(role.dtype)
+        if isinstance(role, ScalarParameter)
+        else I64
+        if isinstance(role, SizeParameter)
+        else POINTER
     )
 
 
@@ -79,7 +83,9 @@ class _Entry:
         self._function = function = portable_function(module, cpu, name, I32, types, linkage="")
         self._signature, self._trace = signature, signature.trace
         self._given = list(zip(parameters, function.parameters, strict=False))
-        self._symbols = {p.role.symbol: value for p, value in self._given if isinstance(p.role, Symbol)}
+        self._symbols = {
+            p.role.symbol: value for p, value in self._given if isinstance(p.role, SizeParameter)
+        }
         self._report = Reporter(function.parameters[-1])
         cause = f"this processor lacks instructions of the {cpu.name} that the code was compiled for"
         self._report.fail_if(~function.call(FITS_NAME, BOOL), Status.WRONG_CPU, cause)
@@ -88,7 +94,7 @@ class _Entry:
         """Gives a frame that starts with the symbols."""
         function, fail_if = self._function, self._report.fail_if
         for parameter, value in self._given:
-            if isinstance(parameter.role, Symbol):
+            if isinstance(parameter.role, SizeParameter):
                 allowed = range(LARGEST_BYTES) if parameter.role.is_dimension else INT_ARGUMENT_RANGE
                 cause = (
                     f"`{quoted(parameter.label)}` is {NUMBER}, but must be from {allowed[0]} to {allowed[-1]}"
@@ -193,7 +199,7 @@ class _Entry:
             if isinstance(argument, FloatArgument) and argument.pinned is not None
         }
         for parameter, value in self._given:
-            if isinstance(parameter.role, Array | Scalar):
+            if isinstance(parameter.role, Array | ScalarParameter):
                 inputs[parameter.role.position] = value if value.type == POINTER else self._table([value])
         return inputs
 

@@ -15,10 +15,10 @@ from looptc.tools.export.signature import (
     Array,
     Parameter,
     Result,
-    Scalar,
+    ScalarParameter,
     Signature,
+    SizeParameter,
     Sizes,
-    Symbol,
 )
 
 # C99 and C++ share no bool, float16 or complex type. Other types are named as in <stdint.h>.
@@ -119,9 +119,9 @@ def _declaration(parameter: Parameter, signature: Signature) -> tuple[str, str]:
         return form.format(element), f"{dtype.name}{extents}{remark}"
 
     match parameter.role:
-        case Symbol(is_dimension=is_dimension):
+        case SizeParameter(is_dimension=is_dimension):
             return "int64_t ", "a dimension" if is_dimension else "an int that fits in 32 bits"
-        case Scalar(_, dtype):
+        case ScalarParameter(_, dtype):
             return typed(dtype, (), "{} ")
         case Array(_, dtype, shape, written):
             return typed(dtype, shape, "{} *" if written else "const {} *")

@@ -26,7 +26,7 @@ FLOAT_TYPE = DType("float64")
 
 
 @dataclass(frozen=True)
-class Symbol:
+class SizeParameter:
     """A dimension, or an int argument."""
 
     symbol: str
@@ -34,7 +34,7 @@ class Symbol:
 
 
 @dataclass(frozen=True)
-class Scalar:
+class ScalarParameter:
     position: int
     dtype: DType
 
@@ -71,7 +71,7 @@ class Sizes:
     dims: Shape
 
 
-Role: TypeAlias = Symbol | Scalar | Array | Result | Allocated | Sizes
+Role: TypeAlias = SizeParameter | ScalarParameter | Array | Result | Allocated | Sizes
 
 
 @dataclass(frozen=True)
@@ -93,12 +93,12 @@ class Signature:
         ints = {argument.symbol for argument in trace.arguments if isinstance(argument, IntArgument)}
         arguments = list(self._arguments())
         dimensions = [
-            self._parameter("dim", trace.graph.shapes.labels[symbol], Symbol(symbol, True))
+            self._parameter("dim", trace.graph.shapes.labels[symbol], SizeParameter(symbol, True))
             for symbol in symbols_of(trace)
             if symbol not in ints
         ]
         self.run = [*dimensions, *arguments, *self._results()]
-        self.shapes = [parameter for parameter in self.run if isinstance(parameter.role, Symbol)] + [
+        self.shapes = [parameter for parameter in self.run if isinstance(parameter.role, SizeParameter)] + [
             self._parameter("out", f"{parameter.label}.shape", Sizes(parameter.role.shape))
             for parameter in self.run
             if isinstance(parameter.role, Result) and parameter.role.shape
@@ -117,14 +117,14 @@ class Signature:
                     )
                     raise self._refusal(f"`{name}` is not C-contiguous", advice)
                 case ArrayArgument(name, dtype, is_scalar=True) if dtype.kind != "c":
-                    yield self._parameter("in", name, Scalar(position, dtype))
+                    yield self._parameter("in", name, ScalarParameter(position, dtype))
                 case ArrayArgument(name, dtype, shape, written=written):
                     role = Array(position, dtype, shape, written)
                     yield self._parameter("inout" if written else "in", name, role)
                 case IntArgument(name, symbol):
-                    yield self._parameter("in", name, Symbol(symbol, False))
+                    yield self._parameter("in", name, SizeParameter(symbol, False))
                 case FloatArgument(name, None):
-                    yield self._parameter("in", name, Scalar(position, FLOAT_TYPE))
+                    yield self._parameter("in", name, ScalarParameter(position, FLOAT_TYPE))
                 case FloatArgument(name, value) | StaticArgument(name, value):
                     self.notes.append(f"{name} is fixed at {reprlib.repr(value)}.")
                 case results.Fixed():
@@ -147,9 +147,9 @@ class Signature:
                     yield self._parameter("out", f"{label}.shape", Sizes(shape))
                 case results.FromSize(dim):
                     yield self._parameter("out", label, Sizes((dim,)))
-                case results.FromArgument(position, steps):
+                case results.FromArgument(position, view_ops):
                     name = self.trace.arguments[position].name
-                    if steps:
+                    if view_ops:
                         raise self._refusal(f"`{label}` is a view of `{name}`", "Return a `.copy()` of it.")
                     self.notes.append(f"{label} is {name}.")
                 case results.Fixed(value) if value is not None:

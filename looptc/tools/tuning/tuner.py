@@ -50,7 +50,7 @@ def find_winner(compilation: Compilation, bench: Bench, seconds: float) -> Prefe
     layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
     # With `disable=None`, the bar shows only on a terminal.
     with tqdm(desc=f"tuning {loops.name}", total=1.0, bar_format=layout, disable=None, leave=False) as bar:
-        builder = _Builder(compilation, bench)
+        builder = _CandidateBuilder(compilation, bench)
         winner = None
         if (start := builder.build(Preferences())) is not None:
             search = Search(start, builder.build)
@@ -70,7 +70,7 @@ def find_winner(compilation: Compilation, bench: Bench, seconds: float) -> Prefe
     return winner
 
 
-class _Builder:
+class _CandidateBuilder:
     def __init__(self, compilation: Compilation, bench: Bench) -> None:
         plain = compilation.lowered.loops
         self._compilation, self._bench, self._allowance = compilation, bench, rounding_allowance(plain)

@@ -14,7 +14,7 @@ from looptc.graph.nodes import Node
 from looptc.support.walk import postorder
 from looptc.symbolic.index import Index
 from looptc.tools.view.graph_text import node_name, node_options, node_type
-from looptc.tools.view.layers import Place, lay_out
+from looptc.tools.view.layers import Box, lay_out
 from looptc.tools.view.markup import Markup, shortened, svg, tag
 
 _ROW, _BOX, _MARGIN = 52, 32, 26
@@ -33,7 +33,7 @@ class _Box:
     is_stored: bool
     title: str
     detail: str
-    place: Place
+    place: Box
 
 
 class GraphPicture:
@@ -78,7 +78,7 @@ class GraphPicture:
         ]
         title = shortened(" ".join([node_name(node), *literals]), 22)
         detail = shortened(node_type(node, self._shapes), 30)
-        place = Place(row, max(len(title) * _WIDE, len(detail) * _NARROW) + 14)
+        place = Box(row, max(len(title) * _WIDE, len(detail) * _NARROW) + 14)
         self._boxes.append(_Box(node, group, is_stored, title, detail, place))
         return self._boxes[-1]
 
@@ -120,7 +120,7 @@ class GraphPicture:
         )
         return [f"group {number + 1}  ", *loops]
 
-    def _edge(self, path: Sequence[Place], through_memory: bool) -> Markup:
+    def _edge(self, path: Sequence[Box], through_memory: bool) -> Markup:
         outline = f"M{path[0].x:.0f} {self._y(path[0].row) + _BOX / 2:.0f}"
         for upper, lower in pairwise(path):
             start, end = self._y(upper.row) + _BOX / 2, self._y(lower.row) - _BOX / 2

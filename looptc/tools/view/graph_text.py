@@ -1,4 +1,4 @@
-"""A traced graph and its steps, as text that reads like Python."""
+"""A traced graph and its statements, as text that reads like Python."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import assert_never
 
 import numpy as np
 
-from looptc.graph import nodes, steps
+from looptc.graph import nodes, statements
 from looptc.graph.nodes import Node
 from looptc.graph.program import Graph
 from looptc.support.walk import postorder
@@ -50,7 +50,7 @@ def node_options(node: Node, shapes: Shapes) -> list[str]:
 
 
 def used_nodes(graph: Graph) -> set[Node]:
-    return set(nodes.ancestors([*_operands(graph.steps), *graph.checks, *graph.outputs]))
+    return set(nodes.ancestors([*_operands(graph.statements), *graph.checks, *graph.outputs]))
 
 
 class GraphListing:
@@ -61,7 +61,7 @@ class GraphListing:
         self._names = {node: node_name(node) for node in graph.inputs}
         self._used = used_nodes(graph)
         self._count = 0
-        body = [*self._steps(graph.steps), *self._define([*graph.checks, *graph.outputs])]
+        body = [*self._statements(graph.statements), *self._define([*graph.checks, *graph.outputs])]
         body.append(Line(f"return {self._listed(graph.outputs)}".strip()))
         parameters = ", ".join(f"{node_name(node)}: {node_type(node, self._shapes)}" for node in graph.inputs)
         name = graph.name if graph.name.isidentifier() else "function"
@@ -89,43 +89,43 @@ class GraphListing:
             self._count += 1
             yield Line(f"{self._names[node]}: {node_type(node, self._shapes)} = {value}", where=node.where)
 
-    def _steps(self, body: steps.Steps) -> Iterator[Line]:
+    def _statements(self, body: statements.Statements) -> Iterator[Line]:
         show = self._shapes.show
-        for step in body:
-            yield from self._define(_own_operands(step))
-            match step:
-                case steps.Made(made):
+        for statement in body:
+            yield from self._define(_own_operands(statement))
+            match statement:
+                case statements.Made(made):
                     yield from self._define([node for node in made if node in self._used])
-                case steps.Assign(targets, values):
+                case statements.Assign(targets, values):
                     left = ", ".join(self._target(node) + "[...]" * bool(node.inputs) for node in targets)
-                    yield Line(f"{left} = {self._listed(values)}", where=step.where)
-                case steps.Fail(error):
+                    yield Line(f"{left} = {self._listed(values)}", where=statement.where)
+                case statements.Fail(error):
                     yield Line(f"raise {error.__name__}")
-                case steps.Let(symbol, value):
+                case statements.Let(symbol, value):
                     yield Line(f"{self._label(symbol)} = {self._names[value]}")
-                case steps.Leave(symbol, condition):
+                case statements.Leave(symbol, condition):
                     yield Line(f"if {self._names[condition]}: break  # out of {self._label(symbol)}")
-                case steps.Repeat(symbol):
-                    yield from self._suite(f"for {self._label(symbol)} in count():", step.body)
-                case steps.ForRange(symbol, start, stop):
+                case statements.Repeat(symbol):
+                    yield from self._suite(f"for {self._label(symbol)} in count():", statement.body)
+                case statements.ForRange(symbol, start, stop):
                     head = f"for {self._label(symbol)} in range({show(start)}, {show(stop)}):"
-                    yield from self._suite(head, step.body)
-                case steps.Branch(condition, _, otherwise):
+                    yield from self._suite(head, statement.body)
+                case statements.Branch(condition, _, otherwise):
                     if isinstance(condition, Node):
                         test = self._names[condition]
                     else:
                         test = " or ".join(
                             " and ".join(f"{show(b)} >= 0" for b in case) for case in condition
                         )
-                    yield from self._suite(f"if {test}:", step.body)
+                    yield from self._suite(f"if {test}:", statement.body)
                     yield from self._suite("else:", otherwise) if otherwise else ()
-                case steps.Verify():
+                case statements.Verify():
                     pass
                 case unknown:
                     assert_never(unknown)
 
-    def _suite(self, head: str, body: steps.Steps) -> list[Line]:
-        return [Line(head), *indented(list(self._steps(body)) or [Line("pass")])]
+    def _suite(self, head: str, body: statements.Statements) -> list[Line]:
+        return [Line(head), *indented(list(self._statements(body)) or [Line("pass")])]
 
     def _label(self, symbol: str) -> str:
         return self._shapes.labels.get(symbol, symbol)
@@ -138,17 +138,26 @@ class GraphListing:
         )
 
 
-def _own_operands(step: steps.Step) -> Sequence[Node]:
-    match step:
-        case steps.Assign(_, values):
+def _own_operands(statement: statements.Statement) -> Sequence[Node]:
+    match statement:
+        case statements.Assign(_, values):
             return values
-        case steps.Verify(node) | steps.Let(_, node) | steps.Leave(_, node) | steps.Branch(Node() as node):
+        case (
+            statements.Verify(node)
+            | statements.Let(_, node)
+            | statements.Leave(_, node)
+            | statements.Branch(Node() as node)
+        ):
             return [node]
     return []
 
 
-def _operands(body: steps.Steps) -> Iterator[Node]:
-    for step in body:
-        yield from _own_operands(step)
-        if isinstance(step, steps.ForRange | steps.Repeat | steps.Branch):
-            yield from _operands(step.body + step.otherwise if isinstance(step, steps.Branch) else step.body)
+def _operands(body: statements.Statements) -> Iterator[Node]:
+    for statement in body:
+        yield from _own_operands(statement)
+        if isinstance(statement, statements.ForRange | statements.Repeat | statements.Branch):
+            yield from _operands(
+                statement.body + statement.otherwise
+                if isinstance(statement, statements.Branch)
+                else statement.body
+            )

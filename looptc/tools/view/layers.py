@@ -13,7 +13,7 @@ _SWEEPS = 6
 
 
 @dataclass(eq=False)
-class Place:
+class Box:
     """A box, or with no width a point at which an edge crosses a row. `x` is its centre."""
 
     row: int
@@ -21,21 +21,21 @@ class Place:
     x: float = 0
 
 
-def lay_out(boxes: Sequence[Place], edges: Sequence[tuple[Place, Place]]) -> list[list[Place]]:
+def lay_out(boxes: Sequence[Box], edges: Sequence[tuple[Box, Box]]) -> list[list[Box]]:
     """Sets each `x`, from 0 up, and returns each edge's path. Edges lead to later rows."""
     # A box's edges run together for as long as they can.
-    crossings: dict[tuple[Place, int], Place] = {}
+    crossings: dict[tuple[Box, int], Box] = {}
     paths = [
-        [start, *(crossings.setdefault((start, r), Place(r)) for r in range(start.row + 1, end.row)), end]
+        [start, *(crossings.setdefault((start, r), Box(r)) for r in range(start.row + 1, end.row)), end]
         for start, end in edges
     ]
-    above: dict[Place, list[Place]] = defaultdict(list)
-    below: dict[Place, list[Place]] = defaultdict(list)
+    above: dict[Box, list[Box]] = defaultdict(list)
+    below: dict[Box, list[Box]] = defaultdict(list)
     for upper, lower in dict.fromkeys(pair for path in paths for pair in pairwise(path)):
         above[lower].append(upper)
         below[upper].append(lower)
     places = [*boxes, *crossings.values()]
-    rows: dict[int, list[Place]] = defaultdict(list)
+    rows: dict[int, list[Box]] = defaultdict(list)
     for place in sorted(places, key=lambda place: place.row):
         rows[place.row].append(place)
     for sweep in range(_SWEEPS + 1):
@@ -48,7 +48,7 @@ def lay_out(boxes: Sequence[Place], edges: Sequence[tuple[Place, Place]]) -> lis
     return paths
 
 
-def _settle(row: list[Place], wanted: dict[Place, float]) -> None:
+def _settle(row: list[Box], wanted: dict[Box, float]) -> None:
     """Moves each place as near to its wanted position as its neighbours allow, by least squares."""
     row.sort(key=wanted.__getitem__)
     offsets = [0.0, *accumulate((a.width + b.width) / 2 + _GAP for a, b in pairwise(row))]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.codegen.gpu.threads import Block
+from looptc.codegen.gpu.threads import ThreadBlock
 
 rng = np.random.default_rng(0)
 
@@ -215,9 +215,9 @@ def test_groups_within_groups_have_barriers_of_their_own(target):
     squares_of_sums(x, wanted)
     np.testing.assert_array_equal(got, wanted)
     assert "bar.sync" not in compiled.source("ptx")
-    block = Block((64, 2, 2), frozenset([frozenset([0]), frozenset([0, 1])]))
+    block = ThreadBlock((64, 2, 2), frozenset([frozenset([0]), frozenset([0, 1])]))
     assert [*block.barriers_for(64), *block.barriers_for(128)] == [1, 2, 3, 4, 5, 6]
-    assert Block((64, 15, 1), block.waiting).can_combine(frozenset([0, 1]))
+    assert ThreadBlock((64, 15, 1), block.waiting).can_combine(frozenset([0, 1]))
 
 
 def test_threads_may_not_scatter_into_one_array():

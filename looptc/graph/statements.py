@@ -1,6 +1,6 @@
 """Control flow and assignment around the tensor graph: what `lt.kernel` and `lt.while_loop` record.
 
-Nodes stay pure values. A node may be used only in the list of steps that made it, or in one nested in
+Nodes stay pure values. A node may be used only in the list of statements that made it, or in one nested in
 that list, so a value leaves a loop or a branch only through a `Variable`. A loop's counter is a symbol,
 which shapes and subscripts may use like any other.
 """
@@ -44,7 +44,7 @@ class Verify:
 
 @dataclass(frozen=True, eq=False)
 class Fail:
-    """Makes the call raise `error(message)`. The steps after it still run, and must be safe."""
+    """Makes the call raise `error(message)`. The statements after it still run, and must be safe."""
 
     error: type[Exception]
     message: str
@@ -52,7 +52,7 @@ class Fail:
 
 @dataclass(frozen=True, eq=False)
 class Let:
-    """Gives a symbol the value of an int64 at rank 0, for the rest of this list of steps."""
+    """Gives a symbol the value of an int64 at rank 0, for the rest of this list of statements."""
 
     symbol: str
     value: Node
@@ -65,7 +65,7 @@ class ForRange:
     symbol: str
     start: Dim
     stop: Dim
-    body: Steps
+    body: Statements
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ class Repeat:
     """`for symbol in itertools.count()`."""
 
     symbol: str
-    body: Steps
+    body: Statements
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +93,9 @@ class Branch:
     """
 
     condition: Node | tuple[tuple[Dim, ...], ...]
-    body: Steps
-    otherwise: Steps
+    body: Statements
+    otherwise: Statements
 
 
-Step: TypeAlias = Made | Assign | Verify | Fail | Let | ForRange | Repeat | Leave | Branch
-Steps: TypeAlias = tuple[Step, ...]
+Statement: TypeAlias = Made | Assign | Verify | Fail | Let | ForRange | Repeat | Leave | Branch
+Statements: TypeAlias = tuple[Statement, ...]

@@ -175,7 +175,7 @@ def graph_to_loops(graph: Graph, policy: Policy = CPU_POLICY) -> Lowered:
 
 
 def schedule_automatically(compilation: Compilation) -> History:
-    """3. Tiles, vectors and threads. Each scheduler's `plan.py` lists its own passes."""
+    """3. Tiles, vectors and threads. `schedule/cpu/plan.py` and its GPU twin list these passes."""
     lowered = compilation.lowered
     with compiling():
         steps = Steps(History.of(lowered.loops))

@@ -25,8 +25,8 @@ KINDS = {
     "indexing": ["indexing", "gathers"],
     "writes": ["assignment", "inserting"],
     "creation": ["creation", "grids"],
-    "searching and counting": ["searching"],
-    "calculus and signals": ["mathematics"],
+    "searching and counting": ["searching", "histograms"],
+    "calculus and signals": ["mathematics", "convolution"],
 }
 NAMESPACES = {"": np, "linalg.": np.linalg, "fft.": np.fft, "lib.stride_tricks.": np.lib.stride_tricks}
 

@@ -1,5 +1,7 @@
 """Builds an array of many small parts by assigning each in turn.
 
+    out = stack([a, b, ..., z])   ->   out[0] = a; out[1] = b; ...; out[25] = z
+
 As one expression, a stack of 200 rows would test every element against every part. That suits a padding
 or a pair of halves, which then fuse with their neighbours, but not an unrolled Python loop.
 """

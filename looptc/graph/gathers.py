@@ -1,4 +1,7 @@
-"""Moves a gather from a view onto the array behind the view, so that the view is never copied."""
+"""Moves a gather from a view onto the array behind the view, so that the view is never copied.
+
+x[2:].T[at]   ->   x[2 + j, at[i]]
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Decides, once and before fusion, which multiplies and adds become one rounded operation.
+"""FMA contraction: decides, once and before fusion, which multiplies and adds round only once.
+
+    a * b + c       ->   fma(a, b, c)
+    a * d - b * c        a * d - b * c
 
 A value that is recomputed in several nests is then the same in all of them.
 """

@@ -1,8 +1,11 @@
 """Decides at which statement each pure node is computed.
 
-A node is computed inside the statement that uses it, where it can fuse with that statement's other work. It is
-instead stored where it was made if a variable that it reads is overwritten first, or if computing it
-at its uses would repeat it.
+    t = exp(x); u = x + 1   ->   t = exp(x)
+    for i: y += t                for i: y += t
+    z[:] = u                     z[:] = x + 1
+
+A node is computed inside the statement that uses it, where it can fuse with the other work. It is instead
+stored where it was made if a variable that it reads is overwritten first, or if its uses would repeat it.
 """
 
 from __future__ import annotations

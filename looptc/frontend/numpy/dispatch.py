@@ -12,8 +12,10 @@ from looptc.errors import Error, TraceError, explain
 from looptc.frontend.numpy import (  # noqa: F401 (they register themselves)
     assignment,
     complex_parts,
+    convolution,
     creation,
     grids,
+    histograms,
     inserting,
     linalg,
     logic,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from looptc.errors import explain
+from looptc.errors import ShapeError, explain
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.broadcasting import shapes_agree
 from looptc.frontend.tracer.context import current
@@ -67,3 +67,10 @@ def known(value: Any, use: str) -> Any:
         return current().evaluator.value(item.node) if isinstance(item, Tracer) else concrete_number(item)
 
     return map_nested(real, value)
+
+
+def as_vector(value: Any, name: str) -> Any:
+    array = operand(value)
+    if array.ndim != 1:
+        raise ShapeError(explain(f"`{name}` must be a vector, not an array of rank {array.ndim}"))
+    return array

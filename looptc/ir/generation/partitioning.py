@@ -1,4 +1,7 @@
-"""Cuts a block's domain where a concatenation or a padding changes from one part to the next.
+"""Loop partitioning: cuts a domain where a concatenation or a padding changes from one part to the next.
+
+    for i in range(n + m):                   ->   for i in range(n): y[i] = a[i]
+        y[i] = a[i] if i < n else b[i - n]        for i in range(n, n + m): y[i] = b[i - n]
 
 Each piece then runs without the test, in a loop of its own, instead of computing both parts under masks.
 """

@@ -1,4 +1,8 @@
-"""Removes the blocks that cannot affect a result, and the loops and branches that they leave empty."""
+"""Dead-code elimination: removes the blocks that no result needs, and the loops that they leave empty.
+
+for i: t[i] = sin(x[i])    ->   for j: out[j] = 2 * x[j]
+for j: out[j] = 2 * x[j]
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Turns a short branch on data into selects, which neither mispredict nor pin the loops around them."""
+"""If-conversion: a short branch on data becomes selects, which neither mispredict nor pin loops.
+
+if x[i] > 0:    ->   taken = x[i] > 0
+    s += x[i]        s += where(taken, x[i], -0.0)
+"""
 
 from __future__ import annotations
 

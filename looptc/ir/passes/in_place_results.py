@@ -1,4 +1,8 @@
-"""Builds a returned variable, such as a running total or a scatter's target, in the result's own memory."""
+"""Builds a returned variable, such as a running total or a scatter's target, in the result's own memory.
+
+for i: t[at[i]] += 1   ->   for i: out[at[i]] += 1
+for j: out[j] = t[j]
+"""
 
 from __future__ import annotations
 

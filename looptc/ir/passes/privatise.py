@@ -1,6 +1,10 @@
-"""Gives a local variable one copy for each iteration of the loops that carry no value in it.
+"""Scalar expansion: gives a local one copy for each iteration of the loops that carry no value in it.
 
-`s = 0; for k: s += ...; out[i] = s` then leaves the loop over `i` free of dependences.
+    for i:                    ->   for i:
+        s = 0                          s[i] = 0
+        for k: s += x[i, k]            for k: s[i] += x[i, k]
+
+The loop over `i` is then free of dependences. Storage folding shrinks the copies again after scheduling.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""Recognises `x = x + v` and its relatives as reductions, whose updates may run in any order."""
+"""Reduction recognition: finds the updates that may run in any order.
+
+for i: s = s + x[i]   ->   for i: s += x[i]
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Shrinks each temporary to the part of it that is live at one time, and says where it is allocated.
+"""Storage folding: shrinks each temporary to the part that is live at one time, and places its allocation.
+
+    t: float32[n, m]                      ->   t: float32[2, m]
+    for i:                                     for i:
+        t[i + 1, :] = f(i + 1)                     t[(i + 1) % 2, :] = f(i + 1)
+        y[i, :] = t[i, :] + t[i + 1, :]            y[i, :] = t[i % 2, :] + t[(i + 1) % 2, :]
 
 A buffer moves into the innermost loop whose iterations pass no values to each other through it. If the
 next loop slides a window over it, as a stencil's does, the buffer becomes a ring of that many rows.

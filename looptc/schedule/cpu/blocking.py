@@ -1,4 +1,4 @@
-"""The sizes of a contraction's register tile, and of the blocks that fit it to the caches and the threads.
+"""The sizes of a microkernel's register tile, and of the blocks that fit it to the caches and the threads.
 
 A task packs one block of the column operand, which then stays in L2 while the rows pass by it. A few rows
 would not repay that, so the operand streams past them instead.

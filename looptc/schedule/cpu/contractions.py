@@ -1,4 +1,4 @@
-"""Finds reductions that reuse both operands, as a matrix product does, and gives each its own rows."""
+"""Chooses a contraction's rows and columns for a microkernel, and gives each contraction its own rows."""
 
 from __future__ import annotations
 
@@ -6,14 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from looptc.fusion.policy import CPU_POLICY
-from looptc.ir.analysis.work import operations
-from looptc.ir.loops import Block, Loop, Tree, paths
-from looptc.ir.statements import Element, loads
+from looptc.ir.loops import Block, Loop, Tree
+from looptc.ir.statements import Element
+from looptc.schedule.analysis.contractions import LightReduction, light_reductions
 from looptc.schedule.analysis.survey import even_factor
 from looptc.schedule.cpu.survey import Survey
 
-# With a heavier body, arithmetic and not loads is the limit, and a tile would only spill.
-_HEAVIEST_BODY = 8
 # A fused nest is cut into strips of rows for the threads, if each can still reuse a panel a few times.
 _FEWEST_STRIPS = 8
 _FEWEST_TILES_IN_STRIP = 4
@@ -33,11 +31,7 @@ class Contraction:
 
 def contractions(survey: Survey, band: list[Loop], trees: Sequence[Tree]) -> Iterator[Contraction]:
     """Those among the trees, which are inside the band."""
-    for inner, block in paths(trees):
-        if isinstance(block, Block) and not any(loop.is_pinned for loop in inner):
-            found = _find(survey, block, [*band, *inner])
-            if found is not None:
-                yield found
+    return filter(None, (_oriented(survey, found) for found in light_reductions(trees, band)))
 
 
 def cut_into_strips(survey: Survey, band: list[Loop], outer: Loop) -> list[str]:
@@ -61,27 +55,15 @@ def cut_into_strips(survey: Survey, band: list[Loop], outer: Loop) -> list[str]:
     return survey.distribute(survey.steps.split(outer.name, size)[1], cuts)
 
 
-def _find(survey: Survey, block: Block, loops: list[Loop]) -> Contraction | None:
-    if block.reduction is None or block.target is None or operations(block) > _HEAVIEST_BODY:
-        return None
-    kept = [loop for loop in loops if loop.name in block.target.variables]
-    reduced = [loop for loop in loops if loop not in kept]
-    several = [loop for loop in kept if survey.trips(loop) > 1]
+def _oriented(survey: Survey, found: LightReduction) -> Contraction | None:
+    several = [loop for loop in found.kept if survey.trips(loop) > 1]
     few = [loop for loop in several if 0 < (loop.extent.constant or 0) < CPU_POLICY.contraction_extent]
     long = [loop for loop in several if loop not in few]
-    reads = [read for read in loads(block.statement) if any(loop.name in read.variables for loop in reduced)]
     for candidates in (long, few):
         for columns in reversed(long):
             for rows in reversed(candidates):
-                along, across = (
-                    [
-                        read
-                        for read in reads
-                        if one.name in read.variables and other.name not in read.variables
-                    ]
-                    for one, other in ((columns, rows), (rows, columns))
-                )
+                along, across = found.along(columns, rows), found.along(rows, columns)
                 # A few rows do not repay a transposed copy of the columns.
                 if along and across and (rows in long or survey.step(along[0], columns.name) == 1):
-                    return Contraction(block, rows, columns, reduced, along[0], across[0])
+                    return Contraction(found.block, rows, columns, found.reduced, along[0], across[0])
     return None

@@ -1,4 +1,10 @@
-"""Gives a contraction its blocks, its register tile and its packed operands."""
+"""Gives a matmul, or any contraction, its cache blocks, its microkernel and its packed operands.
+
+for i: for j: for k:               ->   for each block of columns and of terms:
+    c[i, j] += a[i, k] * b[k, j]            pack b
+                                            for each tile of 6 rows and a few vectors:
+                                                for k: registers += a[rows, k] * panel[k, :]
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Copies a contraction's operands into the order in which its register tile reads them."""
+"""Packing: copies a matmul's operands into the order in which its microkernel reads them.
+
+for i: for k: use(b[k, j : j + 16])   ->   for k: panel[k, :] = b[k, j : j + 16]
+                                           for i: for k: use(panel[k, :])
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Divides each nest among threads. The division never depends on how many threads there are."""
+"""Divides each nest among threads. The division never depends on how many threads there are.
+
+for i: s += x[i]   ->   parallel for io:
+                            for ii: p[io] += x[io * 4096 + ii]
+                        for io: s += p[io]
+"""
 
 from __future__ import annotations
 

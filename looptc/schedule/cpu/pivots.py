@@ -1,7 +1,10 @@
-"""Sets apart the one iteration that writes what all the others read, as a pivot's does.
+"""Index-set splitting: sets apart the one iteration that writes what all the others read, a pivot's.
 
-In `for j: d[i, j] = min(d[i, j], d[i, k] + d[k, j])` that is `j == k`. The iterations before it, and those
-after it, are independent.
+    for j in range(n):                  ->   for j in range(k): ...
+        d[j] = min(d[j], d[k] + e[j])        d[k] = min(d[k], d[k] + e[k])
+                                             for j in range(k + 1, n): ...
+
+The iterations before it, and those after it, are independent, as in Floyd-Warshall.
 """
 
 from __future__ import annotations

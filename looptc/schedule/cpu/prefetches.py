@@ -1,4 +1,7 @@
-"""Overlaps a row-by-row nest's memory traffic with its arithmetic.
+"""Software prefetching: overlaps a row-by-row nest's memory traffic with its arithmetic.
+
+    for i:                           ->   for i:
+        for j: t[j] = exp(x[i, j])            for j: prefetch(x[i + 1, j]); t[j] = exp(x[i, j])
 
 Such a nest reads a row, works on it in cache, and writes it, so memory and the vector units take
 turns. Fetching the next row during the slowest loop keeps both busy.

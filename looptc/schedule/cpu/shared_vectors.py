@@ -1,4 +1,7 @@
-"""Takes several rows through a light reduction together, as a product with a vector wants.
+"""Unroll-and-jam of a light reduction, as a matrix-vector product wants.
+
+    for i:                              ->   for i in steps of 8:
+        for k: y[i] += a[i, k] * x[k]            for k: y[i : i + 8] += a[i : i + 8, k] * x[k]
 
 The rows then share the loads of that vector, or of their accumulators, and memory serves them side by side.
 """

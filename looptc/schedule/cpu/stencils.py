@@ -1,4 +1,9 @@
-"""Makes the loop that a stencil slides along divisible among threads and vector lanes."""
+"""Overlapped tiling: makes the loop that a stencil slides along divisible among threads and lanes.
+
+for i:                       ->   for strip:
+    t[i + 1] = f(i + 1)               t[first] = f(first)
+    y[i] = t[i] + t[i + 1]            for i in strip: t[i + 1] = ...; y[i] = ...
+"""
 
 from __future__ import annotations
 

@@ -1,18 +1,19 @@
-"""Blocks long floating-point sums, so that they are as accurate as pairwise ones.
+"""Chooses which sums to block on a CPU, and how long their chains are.
 
-Terms are added in short chains. A float32 sum then adds the chains' totals in float64. Any other sum
-adds them in short chains too, level upon level.
+A float32 sum adds its chains' totals in float64. Any other adds them in short chains too.
 """
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 from looptc.ir.loops import Block, Loop
 from looptc.ir.statements import loads
-from looptc.schedule.analysis.survey import even_factor, is_sum_over, loop_names
+from looptc.schedule.analysis.survey import is_sum_over, loop_names
 from looptc.schedule.cpu.blocking import LONGEST_TILE_SUM
 from looptc.schedule.cpu.survey import Survey
 from looptc.schedule.cpu.vectorisation import use_vectors
-from looptc.schedule.legality.pinned import holds_pinned
+from looptc.schedule.passes.sums import BlockedSum, chain_length, may_block
 from looptc.schedule.primitives.widen import can_widen
 
 # Additions into one accumulator. NumPy's pairwise sum makes 16.
@@ -31,10 +32,7 @@ def block_sums(survey: Survey, name: str) -> None:
 
 def _block(survey: Survey, name: str) -> str | None:
     steps, (*outer, loop) = survey.steps, survey.draft.path(name)
-    if name in survey.rounds or not _sums_over(survey, loop) or survey.dependence(name) != "reduction":
-        return None
-    if holds_pinned(loop):
-        # Only a kernel's own accumulation can look like this, and it stays as accurate as it was written.
+    if name in survey.rounds or not _sums_over(survey, loop) or not may_block(survey, loop):
         return None
     in_lanes = any(other.marks.lanes > 1 for other in outer)
     tiled = any(other.marks.jam > 1 for other in outer) and _reuses_across_lanes(outer, loop)
@@ -46,7 +44,8 @@ def _block(survey: Survey, name: str) -> str | None:
     in_lanes |= loop.marks.lanes > 1
     extent = _SYMBOLIC_EXTENT if loop.extent.constant is None else loop.extent.offset
     inside = max(_chain(survey, block, len(outer) + 1) for block in _sums_over(survey, loop))
-    while inside * -(-extent // loop.marks.lanes) > 2 * limit:
+    blocked = BlockedSum(survey, name, extent, inside, limit)
+    while blocked.is_too_long:
         totals = [
             block for block in _sums_over(survey, loop) if can_widen(block) and block.name in survey.merges
         ]
@@ -55,17 +54,15 @@ def _block(survey: Survey, name: str) -> str | None:
             survey.accurate.add(block.name)
         if not (sums := _sums_over(survey, survey.loop(name))):
             break
-        lanes, jam = loop.marks.lanes, loop.marks.jam
-        size = even_factor(loop.extent, max(1, limit // inside) * lanes, lanes * jam)
-        if size > 1:
-            name = steps.split(name, size)[0]
+        blocked.split()
+        name = blocked.name
         known = set(loop_names(survey.loop(name).body))
         steps.rfactor(name, at_once=True)
         # The block that adds up the partial results takes over the name.
         survey.merges.update(block.name for block in sums)
         for new in [new for new in loop_names(survey.loop(name).body) if new not in known]:
             (_unroll_if_short if in_lanes else use_vectors)(survey, new)
-        loop, inside, extent = survey.loop(name), 1, -(-extent // size)
+        loop = survey.loop(name)
     return name
 
 
@@ -93,12 +90,7 @@ def _sums_over(survey: Survey, loop: Loop) -> list[Block]:
 
 
 def _chain(survey: Survey, block: Block, depth: int) -> int:
-    """How many additions the loops below `depth` make into one accumulator, one after another."""
-    length = 1
-    for loop in survey.draft.path(block.axes[-1])[depth:]:
-        if is_sum_over(block, loop):
-            if loop.marks.lanes > 1:
-                # A vector loop has accumulators of its own, and adds their total once.
-                break
-            length *= _LONGEST_CHAIN if loop.extent.constant is None else loop.extent.offset
-    return max(1, length)
+    """That of the loops below `depth`. A vector loop has its own accumulators, and adds their total once."""
+    loops = survey.draft.path(block.axes[-1])[depth:]
+    scalar = takewhile(lambda loop: loop.marks.lanes == 1 or not is_sum_over(block, loop), loops)
+    return chain_length(block, list(scalar), _LONGEST_CHAIN)

@@ -1,4 +1,8 @@
-"""Puts one loop around every block into vector lanes."""
+"""Vectorisation: puts one loop around every block into lanes. It may be an outer one.
+
+for j:                       ->   for j in steps of 16:
+    for k: y[j] += a[k, j]            for k: y[j : j + 16] += a[k, j : j + 16]
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Tiles nests whose outer loop carries dependences: time steps, factorisations, dynamic programmes.
+"""Skewing, tiling and wavefronts, for nests whose outer loop carries dependences, such as time steps.
+
+    for i:                                             ->   for diagonal:
+        for j: a[i, j] = f(a[i - 1, j], a[i, j - 1])            parallel for tile:
+                                                                    for i: for j: a[i, j] = ...
 
 isl finds the skews and shifts that make a band of loops permutable. The tiles then keep data in cache
 across the outer loop's iterations, and each diagonal of tiles runs in parallel.

@@ -1,5 +1,8 @@
 """Reductions whose neighbouring results belong to neighbouring threads: column sums, and all pairs.
 
+    for j: for i: s[j] += x[i, j]   ->   threadIdx.x for j:
+                                             threadIdx.y for io: for ii: s[j] += x[io, ii, j]
+
 The block's rows of threads each take a share of the terms, and meet in shared memory.
 """
 

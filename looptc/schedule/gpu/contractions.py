@@ -1,20 +1,16 @@
-"""Finds the reductions that reuse both of their operands, as a matrix product does, and sets them apart."""
+"""Chooses a contraction's rows and columns for a grid, and sets it apart in a nest of its own."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from looptc.ir.analysis.work import operations
-from looptc.ir.loops import Block, Loop, paths
-from looptc.ir.statements import loads
+from looptc.ir.loops import Block, Loop
+from looptc.schedule.analysis.contractions import LightReduction, light_reductions
 from looptc.schedule.gpu.bands import apart, long_loops, stage_starts
 from looptc.schedule.gpu.survey import (
     GpuSurvey,
 )
 
-# With a heavier body, arithmetic and not loads is the limit, and a tile would only spill.
-_HEAVIEST_BODY = 8
 # A smaller product is done by one thread for each result.
 _FEWEST_RESULTS = 256
 _FEWEST_TERMS = 8
@@ -31,19 +27,14 @@ class Product:
 
 
 def products_in(survey: GpuSurvey, loop: Loop) -> list[Product]:
-    found = (_find(survey, tree, around) for around, tree in paths([loop]) if isinstance(tree, Block))
-    return [product for product in found if product]
+    return [product for found in light_reductions([loop]) if (product := _oriented(survey, found))]
 
 
-def _find(survey: GpuSurvey, block: Block, loops: Sequence[Loop]) -> Product | None:
-    if not block.reduction or block.target is None or block.target.is_gather:
+def _oriented(survey: GpuSurvey, found: LightReduction) -> Product | None:
+    block, kept, reduced = found.block, found.kept, found.reduced
+    if block.target is None or block.target.is_gather:
         return None
-    if operations(block) > _HEAVIEST_BODY or any(loop.is_pinned for loop in loops):
-        return None
-    kept = [loop for loop in loops if loop.name in block.target.variables]
-    reduced = [loop for loop in loops if loop not in kept]
-    reads = [r for r in loads(block.statement) if any(loop.name in r.variables for loop in reduced)]
-    spans = list(dict.fromkeys(frozenset(k for k in kept if k.name in read.variables) for read in reads))
+    spans = list(dict.fromkeys(frozenset(k for k in kept if k.name in x.variables) for x in found.operands))
     for one in spans:
         for other in spans:
             rows, columns = ([k for k in kept if k in a - b] for a, b in ((one, other), (other, one)))

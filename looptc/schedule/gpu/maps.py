@@ -1,4 +1,8 @@
-"""Kernels in which each thread works alone, on a few neighbouring results."""
+"""Kernels in which each thread works alone, on a few neighbouring results.
+
+for i: y[i] = f(x[i])   ->   blockIdx for io:
+                                 threadIdx for t: y[4 at t] = f(x[4 at t])
+"""
 
 from __future__ import annotations
 

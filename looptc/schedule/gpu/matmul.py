@@ -1,4 +1,9 @@
-"""Matrix products: tiles of both operands in shared memory, and a tile of results in each thread."""
+"""Matmul: tiles of both operands in shared memory, and a tile of results in each thread's registers.
+
+for i: for j: for k:               ->   blockIdx for tile: for ko:
+    c[i, j] += a[i, k] * b[k, j]            copy a and b to shared memory
+                                            threadIdx for own tile: for ki: registers += ...
+"""
 
 from __future__ import annotations
 

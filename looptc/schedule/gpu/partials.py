@@ -1,4 +1,8 @@
-"""Reductions in two stages: blocks make partial results, and a second kernel combines them."""
+"""Reductions in two stages: blocks make partial results, and a second kernel combines them.
+
+for i: s += x[i]   ->   blockIdx for io: for ii: p[io] += x[io, ii]
+                        for io: s += p[io]
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,9 @@
 """Kernels in which a group of threads shares each row: part of a warp, a warp, or a whole block.
 
+    for i:                             ->   blockIdx for i:
+        for j: s += x[i, j]                     threadIdx for j: s += x[i, j]
+        for k: y[i, k] = x[i, k] / s            threadIdx for k: y[i, k] = x[i, k] / s
+
 A *sweep* is a loop along the row whose iterations are independent, or make a reduction.
 """
 

@@ -1,18 +1,15 @@
-"""Finishes the loops that one thread runs alone: short ones are written out, and long sums are blocked.
-
-A blocked sum adds its terms in short chains, level upon level, which is as accurate as adding pairwise.
-"""
+"""Finishes the loops that one thread runs alone: short ones are unrolled, and long sums are blocked."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 
 from looptc.ir.analysis.work import work
-from looptc.ir.loops import Loop, Marks, Tree, paths
-from looptc.schedule.analysis.survey import even_factor, is_sum_over
+from looptc.ir.loops import Marks, paths
+from looptc.schedule.analysis.survey import is_sum_over
 from looptc.schedule.gpu.survey import GpuSurvey, holds_bound, is_short
-from looptc.schedule.legality.pinned import holds_pinned, loops_in
+from looptc.schedule.legality.pinned import loops_in
+from looptc.schedule.passes.sums import BlockedSum, chain_length, may_block
 
 # Additions into one accumulator. NumPy's pairwise sum makes 16, and a BLAS 256 to 512.
 _LONGEST_CHAIN = 64
@@ -46,23 +43,12 @@ def _serial_loops(survey: GpuSurvey) -> list[str]:
 
 def _block_sums(survey: GpuSurvey, name: str) -> str | None:
     loop = survey.loop(name)
-    chains = [_chain(block, around) for around, block in paths(loop.body) if is_sum_over(block, loop)]
-    extent, inside = loop.extent.constant or _SYMBOLIC_EXTENT, max(chains, default=0)
-    if extent * inside <= 2 * _LONGEST_CHAIN or holds_pinned(loop) or survey.dependence(name) != "reduction":
+    sums = ((block, around) for around, block in paths(loop.body) if is_sum_over(block, loop))
+    inside = max((chain_length(*pair, _LONGEST_CHAIN) for pair in sums), default=0)
+    blocked = BlockedSum(survey, name, loop.extent.constant or _SYMBOLIC_EXTENT, inside, _LONGEST_CHAIN)
+    if not (blocked.is_too_long and may_block(survey, loop)):
         return None
-    while extent * inside > 2 * _LONGEST_CHAIN:
-        size = even_factor(survey.loop(name).extent, max(1, _LONGEST_CHAIN // inside))
-        if size > 1:
-            name = survey.steps.split(name, size)[0]
-        survey.steps.rfactor(name, at_once=True)
-        extent, inside = -(-extent // size), 1
-    return name
-
-
-def _chain(block: Tree, loops: Sequence[Loop]) -> int:
-    """How many additions the loops make into one accumulator."""
-    length = 1
-    for loop in loops:
-        if is_sum_over(block, loop):
-            length *= loop.extent.constant or _LONGEST_CHAIN
-    return length
+    while blocked.is_too_long:
+        blocked.split()
+        survey.steps.rfactor(blocked.name, at_once=True)
+    return blocked.name

@@ -1,4 +1,9 @@
-"""Decides which of a nest's inner loops stay together in one kernel, and which threads share them."""
+"""Decides which of a nest's inner loops stay together in one kernel, and which threads share them.
+
+for i:                                           ->   for i: for j: t[i, j] = ...
+    for j: t[i, j] = ...                              for i: for k: for r: y[i, k] += ...
+    for k: for r: y[i, k] += t[i, r] * w[r, k]
+"""
 
 from __future__ import annotations
 

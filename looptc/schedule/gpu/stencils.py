@@ -1,4 +1,9 @@
-"""Stencils: a block computes its producers, and copies its windows, in tiles of shared memory."""
+"""Stencils: a block computes its producers, and copies its windows, in tiles of shared memory.
+
+for i: t[i] = f(i)              ->   blockIdx for tile:
+for j: y[j] = t[j] + t[j + 1]            threadIdx for i: shared[i] = f(i)
+                                         threadIdx for j: y[j] = shared[j] + shared[j + 1]
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Transposes: an array that runs across the results is turned over in a tile of shared memory."""
+"""Transposes: an array that runs across the results is turned over in a tile of shared memory.
+
+for i: for j: y[i, j] = x[j, i]   ->   blockIdx for tile:
+                                           threadIdx for i: shared[j, i] = x[j, i]
+                                           threadIdx for j: y[i, j] = shared[j, i]
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,9 @@
 """Nests whose loops all carry dependences: relaxations, factorisations and dynamic programmes.
 
+    for i: for j: a[i, j] = ...   ->   host for diagonal:
+                                           blockIdx for tile:
+                                               for step: threadIdx for j: ...; barrier
+
 isl finds the skews that make a band permutable. The host then launches one diagonal of tiles at a time,
 and each block sweeps its tile in diagonals too, with a barrier between them.
 """

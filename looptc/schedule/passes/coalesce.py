@@ -1,4 +1,8 @@
-"""Fuses neighbouring loops that walk memory as one loop would, so that short rows still fill vectors."""
+"""Loop coalescing: fuses nested loops that walk memory as one would, so that short rows fill vectors.
+
+for i in range(n):                         ->   for ij in range(3 * n):
+    for j in range(3): y[i, j] = x[i, j]            y[ij // 3, ij % 3] = x[ij // 3, ij % 3]
+"""
 
 from __future__ import annotations
 

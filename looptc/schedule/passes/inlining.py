@@ -1,4 +1,8 @@
-"""Inlines the user's named intermediates where storing them would cost more than computing them again."""
+"""Inlines the user's named intermediates where storing them would cost more than computing them again.
+
+for i: B[i] = A[i] + 1   ->   for j: C[j] = 2 * (A[j] + 1)
+for j: C[j] = 2 * B[j]
+"""
 
 from __future__ import annotations
 

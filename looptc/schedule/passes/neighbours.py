@@ -1,4 +1,8 @@
-"""Merges neighbouring nests that were written apart but walk the same array, so that it is read once."""
+"""Loop fusion of written nests: merges neighbours that walk the same array, so that it is read once.
+
+for i: s += x[i]         ->   for i:
+for j: y[j] = 2 * x[j]            s += x[i]; y[i] = 2 * x[i]
+"""
 
 from __future__ import annotations
 

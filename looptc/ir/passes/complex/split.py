@@ -1,5 +1,8 @@
 """Turns each complex buffer and statement into real ones.
 
+    t[i] = z[i] + w   ->   t_real[i] = z[i, 0] + w_real
+                           t_imag[i] = z[i, 1] + w_imag
+
 A temporary becomes two arrays, which vectors read without shuffles. Any other buffer keeps NumPy's
 layout, and is seen as floats with a last axis of 2.
 """

@@ -3,6 +3,9 @@
 import doctest
 import importlib
 import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -42,6 +45,26 @@ def test_a_modules_docstring_examples(name):
     failed, attempted = doctest.testmod(importlib.import_module(name))
     assert attempted
     assert not failed
+
+
+def test_the_recipes_for_extending_the_compiler(tmp_path):
+    text = text_of(ROOT / "docs" / "extending.md")
+    shutil.copytree(ROOT / "looptc", tmp_path / "looptc")
+    for name, body in re.findall(r"^```diff\n# (\S+)\n(.*?)^```$", text, re.MULTILINE | re.DOTALL):
+        file, lines = tmp_path / name, body.splitlines(keepends=True)
+        old, new = ("".join(line[1:] for line in lines if line[0] != mark) for mark in "+-")
+        source = text_of(file) if old else ""
+        assert source.count(old) == 1, name
+        file.write_text(source.replace(old, new), encoding="utf-8")
+    examples = re.findall(r"^```py\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
+    assert len(examples) > 1
+    subprocess.run([sys.executable, "-c", "\n".join(examples)], cwd=tmp_path, check=True, timeout=300)
+
+
+def test_the_files_that_the_docs_name_exist():
+    named = {name for page in PAGES for name in re.findall(r"`(\w+/[\w/]*\.py)`", text_of(page))}
+    assert named
+    assert [name for name in named if not ((ROOT / name).exists() or (ROOT / "looptc" / name).exists())] == []
 
 
 def test_the_readme_links_to_every_page():

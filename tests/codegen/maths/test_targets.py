@@ -7,6 +7,7 @@ import pytest
 
 from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
+from looptc.codegen.maths.bodies import BODIES
 from looptc.graph.operations import PRIMITIVES
 from looptc.targets.cpu import Cpu
 from tests.codegen.maths.accuracy import FLOATS, FUNCTIONS
@@ -45,3 +46,7 @@ def test_ptx_needs_no_external_function(dtype):
     ptx = machine.emit_assembly(module)
     assert "map_sin" in ptx
     assert ".extern" not in ptx
+
+
+def test_every_operation_on_real_numbers_has_a_body():
+    assert set(PRIMITIVES) == {*BODIES, "real", "imag", "complex"}

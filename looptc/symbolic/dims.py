@@ -5,7 +5,7 @@ sympy takes half a second to import, so only the functions that have met a symbo
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, reduce
 from math import prod
 from typing import TYPE_CHECKING, TypeAlias
@@ -70,6 +70,19 @@ def from_index(value: Index, symbol_of: Callable[[str], Dim]) -> Dim:
         return {"%": Remainder, "min": sympy.Min, "max": sympy.Max}[atom.kind](left, right)
 
     return normalise(sum(factor * prod(map(convert, monomial)) for monomial, factor in value.terms.items()))
+
+
+def labelled(value: Index, labels: Mapping[str, str]) -> Dim:
+    """As users see it: an int, or an expression in their own names and in sympy's own functions."""
+    if value.constant is not None:
+        return value.constant
+    import sympy
+
+    from looptc.symbolic.sympy_functions import Remainder
+
+    return sympy.sympify(from_index(value, lambda name: sympy.Symbol(labels[name]))).replace(
+        Remainder, sympy.Mod
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -1,14 +1,19 @@
-"""Simplifies index arithmetic with the knowledge that each axis runs from 0 to its extent."""
+"""Range analysis: bounds on index arithmetic, and the simplifications that they allow."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from math import prod
+from typing import TypeAlias
 
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.dims import Shape, to_index
-from looptc.symbolic.index import ZERO, Atom, Index, combine, product, total
+from looptc.symbolic.index import ZERO, Atom, Index, combine, maximum, minimum, product, total
+
+# The least and the greatest value.
+Interval: TypeAlias = tuple[Index, Index]
 
 # Stands in for a symbolic size that has no example, where only its order of magnitude matters.
 TYPICAL_SIZE = 1024
@@ -101,3 +106,37 @@ class Ranges:
             return atom.right - 1
         left = self._bound(atom.left, upper=True)
         return left // atom.right if atom.kind == "//" and left is not None else None
+
+
+def interval(index: Index, ranges: Mapping[str, Interval]) -> Interval:
+    """Bounds that mention none of the variables in `ranges`, by interval arithmetic."""
+    if index.variables.isdisjoint(ranges):
+        return index, index
+    low = high = Index.of(0)
+    for monomial, factor in index.terms.items():
+        least, most = reduce(
+            _product_interval, (_atom_interval(atom, ranges) for atom in monomial), (Index.of(factor),) * 2
+        )
+        low, high = low + least, high + most
+    return low, high
+
+
+def _product_interval(left: Interval, right: Interval) -> Interval:
+    if left[0].constant is not None and left[0] == left[1]:
+        one, other = (left[0] * end for end in right)
+        return (one, other) if left[0].offset >= 0 else (other, one)
+    corners = [a * b for a in left for b in right]
+    return reduce(minimum, corners), reduce(maximum, corners)
+
+
+def _atom_interval(atom: Atom, ranges: Mapping[str, Interval]) -> Interval:
+    if Index.of(atom).variables.isdisjoint(ranges):
+        return Index.of(atom), Index.of(atom)
+    if isinstance(atom, str):
+        return ranges[atom]
+    left, right = interval(atom.left, ranges), interval(atom.right, ranges)
+    if atom.kind == "%":
+        return Index.of(0), right[1] - 1
+    if atom.kind == "//" and right[0] != right[1]:
+        return minimum(left[0], 0), maximum(left[1], 0)
+    return combine(atom.kind, left[0], right[0]), combine(atom.kind, left[1], right[1])

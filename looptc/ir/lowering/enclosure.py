@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
 
 import islpy as isl
 
@@ -12,8 +11,8 @@ from looptc.ir.loops import Loop
 from looptc.symbolic import polyhedra
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.dims import Dim, to_index
-from looptc.symbolic.index import Atom, Compound, Index, combine, maximum, minimum
-from looptc.symbolic.ranges import Ranges
+from looptc.symbolic.index import Compound, Index, maximum
+from looptc.symbolic.ranges import Ranges, interval
 
 # The extent of a `while`. isl is told of no bound at all.
 UNBOUNDED = 1 << 62
@@ -81,7 +80,7 @@ class Enclosure:
         ranges = {
             loop.name: (loop.start, loop.start + loop.extent - 1) for loop in self.loops if loop.kind == "for"
         }
-        return _span(index, ranges)
+        return interval(index, ranges)
 
     def room(self, extent: Index) -> Index:
         """An extent that is enough in every iteration."""
@@ -114,34 +113,3 @@ def _piecewise(bound: Index, axes: Sequence[str]) -> isl.Set:
         return polyhedra.where([bound], axes)
     left, right = (_piecewise(side, axes) for side in choice[1])
     return left.intersect(right) if choice[0] else left.union(right)
-
-
-def _span(index: Index, ranges: dict[str, tuple[Index, Index]]) -> tuple[Index, Index]:
-    if index.variables.isdisjoint(ranges):
-        return index, index
-    low = high = Index.of(0)
-    for monomial, factor in index.terms.items():
-        least, most = reduce(
-            _product_span, (_atom_span(atom, ranges) for atom in monomial), (Index.of(factor),) * 2
-        )
-        low, high = low + least, high + most
-    return low, high
-
-
-def _product_span(left: tuple[Index, Index], right: tuple[Index, Index]) -> tuple[Index, Index]:
-    if left[0].constant is not None and left[0] == left[1]:
-        one, other = (left[0] * end for end in right)
-        return (one, other) if left[0].offset >= 0 else (other, one)
-    corners = [a * b for a in left for b in right]
-    return reduce(minimum, corners), reduce(maximum, corners)
-
-
-def _atom_span(atom: Atom, ranges: dict[str, tuple[Index, Index]]) -> tuple[Index, Index]:
-    if isinstance(atom, str):
-        return ranges.get(atom, (Index.of(atom),) * 2)
-    left, right = _span(atom.left, ranges), _span(atom.right, ranges)
-    if atom.kind == "%":
-        return Index.of(0), right[1] - 1
-    if atom.kind == "//" and right[0] != right[1]:
-        return minimum(left[0], 0), maximum(left[1], 0)
-    return combine(atom.kind, left[0], right[0]), combine(atom.kind, left[1], right[1])

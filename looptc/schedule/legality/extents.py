@@ -10,29 +10,16 @@ from looptc.ir.analysis.dependences import runs_once
 from looptc.ir.loops import Loop
 from looptc.ir.statements import Buffer, DType, Element
 from looptc.schedule.legality.draft import Draft
-from looptc.symbolic.index import ZERO, Compound, Index, maximum, minimum
-from looptc.symbolic.ranges import Ranges
+from looptc.symbolic.index import Index, maximum, minimum
+from looptc.symbolic.ranges import Ranges, interval
 
 
 def bounds(index: Index, loops: Sequence[Loop]) -> tuple[Index, Index]:
-    """The least and the greatest value of a quasi-affine index, without the loops' variables."""
-    ranges = {loop.name: loop for loop in loops if not runs_once(loop)}
-    low = high = ZERO
-    for monomial, factor in index.terms.items():
-        least = most = Index({monomial: 1})
-        if not least.variables.isdisjoint(ranges):
-            (atom,) = monomial
-            if isinstance(atom, Compound) and atom.kind == "%":
-                least, most = ZERO, atom.right - 1
-            elif isinstance(atom, Compound):
-                least, most = (end // atom.right for end in bounds(atom.left, loops))
-            elif ranges[atom].kind == "while":
-                raise ScheduleError(explain(f"no loop can count from `{atom}`, which is a `while`"))
-            else:
-                least, most = ranges[atom].start, ranges[atom].start + ranges[atom].extent - 1
-        low += (least if factor > 0 else most) * factor
-        high += (most if factor > 0 else least) * factor
-    return low, high
+    """The least and the greatest value of the index, without the loops' variables."""
+    counting = [loop for loop in loops if loop.name in index.variables and not runs_once(loop)]
+    if endless := next((loop for loop in counting if loop.kind == "while"), None):
+        raise ScheduleError(explain(f"no loop can count from `{endless.name}`, which is a `while`"))
+    return interval(index, {loop.name: (loop.start, loop.start + loop.extent - 1) for loop in counting})
 
 
 def covering(name: str, spans: Iterable[tuple[Index, Index]]) -> Loop:

@@ -37,7 +37,7 @@ from looptc.runtime.cache.winners import Winners
 from looptc.runtime.executable import CpuExecutable, Executable
 from looptc.runtime.interrupts import compiling
 from looptc.runtime.plan import Binary, build_binary
-from looptc.runtime.signature import Trace, symbols_of
+from looptc.runtime.signature import Trace
 from looptc.runtime.targets import Target
 from looptc.schedule.cpu.plan import schedule_equal_nests_once, schedule_for_cpu
 from looptc.schedule.cpu.preferences import Preferences
@@ -218,7 +218,7 @@ def machine_code(
 ) -> Binary:
     """Storage folding and loop generation are the emitter's first steps, since they follow any schedule."""
     with compiling():
-        return build_binary(traced, emit_program(scheduled, symbols_of(traced), cpu, probe), cpu)
+        return build_binary(traced, emit_program(scheduled, tuple(traced.symbols), cpu, probe), cpu)
 
 
 def _load_for_gpu(compilation: Compilation, target: Target) -> Executable:
@@ -226,6 +226,6 @@ def _load_for_gpu(compilation: Compilation, target: Target) -> Executable:
     from looptc.runtime.gpu.executable import GpuExecutable, SimulatedExecutable
 
     gpu, kind = target.gpu(), SimulatedExecutable if target.name == "cuda-sim" else GpuExecutable
-    make_plan = partial(emit_plan, compilation.history.program, symbols_of(compilation.trace), gpu)
+    make_plan = partial(emit_plan, compilation.history.program, tuple(compilation.trace.symbols), gpu)
     with compiling():
         return kind(compilation.trace, compilation.structure, make_plan, gpu)

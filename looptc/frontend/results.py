@@ -27,7 +27,7 @@ from looptc.runtime.results import (
     FromSize,
     ResultSource,
 )
-from looptc.runtime.signature import Argument, ArrayArgument, IntArgument, StaticArgument
+from looptc.runtime.signature import Argument, StaticArgument, binders
 from looptc.support.pytrees import flatten_tree
 from looptc.support.weak import Weak, strong
 
@@ -55,7 +55,8 @@ def split_result(
     are_outputs = [recipes[slot] for slot in slots] == [FromOutput(k) for k in range(len(outputs))]
     if outputs and are_outputs and (is_tuple or structure.is_leaf()):
         return outputs.finish(), None, is_tuple
-    finish = Finish(structure, tuple(recipes), slots, written, _symbols(arguments), outputs.symbols)
+    symbols = {name: guard.read for name, guard in binders(arguments).items()}
+    finish = Finish(structure, tuple(recipes), slots, written, symbols, outputs.symbols)
     return outputs.finish(), finish, False
 
 
@@ -84,15 +85,3 @@ def _recipe(
         return Fixed(leaf)
     advice = "Return arrays and numbers, alone or in tuples, named tuples, lists and dicts."
     raise TraceError(explain(f"a compiled function cannot return a {type(leaf).__name__}", advice, where))
-
-
-def _symbols(arguments: Sequence[Argument]) -> dict[str, tuple[int, int | None]]:
-    symbols: dict[str, tuple[int, int | None]] = {}
-    for position, argument in enumerate(arguments):
-        if isinstance(argument, IntArgument):
-            symbols[argument.symbol] = position, None
-        elif isinstance(argument, ArrayArgument):
-            for axis, dim in enumerate(argument.shape):
-                if not isinstance(dim, int):
-                    symbols.setdefault(dim.name, (position, axis))
-    return symbols

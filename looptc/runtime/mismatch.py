@@ -1,4 +1,4 @@
-"""Says in words why a call does not fit a trace. It decides exactly as the native guards do."""
+"""Says in words why a call does not fit a trace. It follows the same guards as the native entry."""
 
 from __future__ import annotations
 
@@ -19,12 +19,14 @@ from looptc.runtime.signature import (
     ArrayArgument,
     FloatArgument,
     IntArgument,
+    Measure,
     Placeholder,
+    SizeGuard,
     StaticArgument,
     Trace,
 )
 from looptc.support.weak import strong
-from looptc.symbolic.dims import Dim, show_shape
+from looptc.symbolic.dims import show_shape
 
 # Deciding overlap exactly can take exponential time. Views made by slicing need far fewer steps than this.
 OVERLAP_SEARCH_STEPS = 100_000
@@ -39,12 +41,15 @@ class Mismatch:
 
 def find_mismatch(trace: Trace, leaves: Sequence[Any]) -> Mismatch | None:
     """The first difference in type, shape, layout or value. The two checks below cover the rest."""
-    symbols = _Symbols(trace)
-    for argument, leaf in zip(trace.arguments, leaves, strict=True):
-        mismatch = _compare_kind(argument, leaf) or symbols.bind(argument, leaf)
-        if mismatch:
+    for argument, guards, leaf in zip(trace.arguments, trace.size_guards, leaves, strict=True):
+        if mismatch := _compare_kind(argument, leaf) or _compare_sizes(trace, argument, guards, leaves, leaf):
             return mismatch
-    return symbols.broken_condition()
+    for condition in trace.graph.shapes.conditions:
+        if not condition.holds(condition.value.evaluate(lambda name: trace.symbols[name].read(leaves))):
+            guards = [guard for name, guard in trace.symbols.items() if name in condition.value.variables]
+            facts = " and ".join(dict.fromkeys(_fact(trace, guard, leaves) for guard in guards))
+            return Mismatch(ShapeError, f"{condition.text} does not hold: {facts}", condition.where)
+    return None
 
 
 def check_arrays(trace: Trace, leaves: Sequence[Any]) -> None:
@@ -127,69 +132,45 @@ def _describe(leaf: object) -> str:
     return f"an array of {leaf.dtype}" if type(leaf) is np.ndarray else reprlib.repr(leaf)
 
 
-class _Symbols:
-    """The values that a call gives to a trace's symbols, and where each came from."""
+def _fact(trace: Trace, guard: SizeGuard, leaves: Sequence[Any]) -> str:
+    name, leaf = trace.arguments[guard.position].name, leaves[guard.position]
+    is_int = guard.measure == "value"
+    return f"`{name}` is {leaf}" if is_int else f"`{name}` has {guard.measure} {getattr(leaf, guard.measure)}"
 
-    def __init__(self, trace: Trace) -> None:
-        self._shapes = trace.graph.shapes
-        self._values: dict[str, int] = {}
-        self._origins: dict[str, str] = {}
 
-    def bind(self, argument: Argument, leaf: Any) -> Mismatch | None:
-        if isinstance(argument, IntArgument):
-            origin = f"`{argument.name}` is {leaf}"
-            if not self._bind_symbol(argument.symbol, leaf, origin):
-                return Mismatch(ShapeError, f"{origin}, but {self._origins[argument.symbol]}")
-        if isinstance(argument, ArrayArgument) and not argument.is_scalar:
-            if argument.strides is None and argument.shape == leaf.shape and leaf.flags.c_contiguous:
-                return None
-            return self._bind_shape(argument, leaf) or self._bind_layout(argument, leaf)
+def _compare_sizes(
+    trace: Trace, argument: Argument, guards: Sequence[SizeGuard], leaves: Sequence[Any], leaf: Any
+) -> Mismatch | None:
+    def first_broken(measure: Measure) -> SizeGuard | None:
+        for guard in guards:
+            if guard.measure == measure and not guard.binds and guard.axis < getattr(leaf, "ndim", 1):
+                expected = guard.expected
+                wanted = expected if isinstance(expected, int) else trace.symbols[expected].read(leaves)
+                if guard.read(leaves) != wanted:
+                    return guard
         return None
 
-    def broken_condition(self) -> Mismatch | None:
-        for condition in self._shapes.conditions:
-            if not condition.holds(condition.value.evaluate(self._values.__getitem__)):
-                names = condition.value.variables
-                facts = dict.fromkeys(origin for name, origin in self._origins.items() if name in names)
-                cause = f"{condition.text} does not hold: {' and '.join(facts)}"
-                return Mismatch(ShapeError, cause, condition.where)
+    if isinstance(argument, IntArgument) and (broken := first_broken("value")):
+        earlier = _fact(trace, trace.symbols[argument.symbol], leaves)
+        return Mismatch(ShapeError, f"{_fact(trace, broken, leaves)}, but {earlier}")
+    if not isinstance(argument, ArrayArgument) or argument.is_scalar:
         return None
-
-    def _bind_symbol(self, name: str, value: int, origin: str) -> bool:
-        self._origins.setdefault(name, origin)
-        return self._values.setdefault(name, value) == value
-
-    def _bind_dim(self, dim: Dim, value: int, origin: str) -> bool:
-        return dim == value if isinstance(dim, int) else self._bind_symbol(dim.name, value, origin)
-
-    def _bind_shape(self, argument: ArrayArgument, array: np.ndarray[Any, Any]) -> Mismatch | None:
-        origin = f"`{argument.name}` has shape {array.shape}"
-        wrong = next(
-            (
-                dim
-                for dim, n in zip(argument.shape, array.shape, strict=False)
-                if not self._bind_dim(dim, n, origin)
-            ),
-            None,
+    if argument.strides is None and argument.shape == leaf.shape and leaf.flags.c_contiguous:
+        return None
+    show = trace.graph.shapes.show
+    if (broken := first_broken("shape")) or leaf.ndim != len(argument.shape):
+        cause = (
+            f"`{argument.name}` has shape {leaf.shape}, not {show_shape(tuple(map(show, argument.shape)))}"
         )
-        if wrong is None and array.ndim == len(argument.shape):
-            return None
-        cause = f"{origin}, not {show_shape(tuple(map(self._shapes.show, argument.shape)))}"
-        if wrong is not None and not isinstance(wrong, int):
-            cause += f", where {self._shapes.show(wrong)} is {self._values[wrong.name]}"
-            cause += f" because {self._origins[wrong.name]}"
+        if broken and isinstance(broken.expected, str):
+            binder = trace.symbols[broken.expected]
+            cause += f", where {show(argument.shape[broken.axis])} is {binder.read(leaves)}"
+            cause += f" because {_fact(trace, binder, leaves)}"
         return Mismatch(ShapeError, cause)
-
-    def _bind_layout(self, argument: ArrayArgument, array: np.ndarray[Any, Any]) -> Mismatch | None:
-        origin = f"`{argument.name}` has strides {array.strides}"
-        if argument.strides is None:
-            return (
-                None
-                if array.flags.c_contiguous
-                else Mismatch(TraceError, f"{origin}, not a C-contiguous layout")
-            )
-        pairs = zip(argument.strides, array.strides, strict=True)
-        if not array.flags.c_contiguous and all(self._bind_dim(dim, step, origin) for dim, step in pairs):
-            return None
-        wanted = show_shape(tuple(dim if isinstance(dim, int) else "any" for dim in argument.strides))
-        return Mismatch(TraceError, f"{origin}, not a non-contiguous layout with strides {wanted}")
+    if leaf.flags.c_contiguous == (argument.strides is None) and not first_broken("strides"):
+        return None
+    layout = "a C-contiguous layout"
+    if argument.strides is not None:
+        wanted = tuple(dim if isinstance(dim, int) else "any" for dim in argument.strides)
+        layout = f"a non-contiguous layout with strides {show_shape(wanted)}"
+    return Mismatch(TraceError, f"`{argument.name}` has strides {leaf.strides}, not {layout}")

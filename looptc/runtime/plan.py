@@ -28,6 +28,7 @@ from looptc.runtime.signature import (
     ArrayArgument,
     FloatArgument,
     IntArgument,
+    SizeGuard,
     StaticArgument,
     Trace,
 )
@@ -35,7 +36,7 @@ from looptc.runtime.threads import thread_pool
 from looptc.support import settings
 from looptc.support.lock import COMPILER_LOCK
 from looptc.support.weak import METHODS, Weak
-from looptc.symbolic.dims import Dim, to_index
+from looptc.symbolic.dims import to_index
 from looptc.symbolic.index import Index, product
 from looptc.targets.cpu import Cpu
 
@@ -122,15 +123,16 @@ class _Tables:
         outputs_slot = self._slots([0] * len(graph.outputs))
         symbols_slot = self._slots([0] * len(kernel.symbols))
         self._symbol_slots = {name: symbols_slot + k for k, name in enumerate(kernel.symbols)}
-        self._bound: set[str] = set()
 
         data_slots = {input_position(node): arrays_slot + k for k, node in enumerate(graph.inputs)}
         assert len(data_slots) == len(graph.inputs), "an argument is two inputs"
         guards = [
-            self._guard(argument, data_slots.get(position, self._ignored))
+            self._guard(argument, trace.size_guards[position], data_slots.get(position, self._ignored))
             for position, argument in enumerate(trace.arguments)
         ]
-        assert self._bound >= set(kernel.symbols), "no argument gives a value to one of the kernel's symbols"
+        assert trace.symbols.keys() >= set(kernel.symbols), (
+            "no argument gives a value to one of the kernel's symbols"
+        )
         outputs = [self._output(node, outputs_slot + k) for k, node in enumerate(graph.outputs)]
         self._symbol_slots[_THREADS] = self._slots([threads])
         is_static = not (kernel.shared_bytes.variables or kernel.worker_bytes.variables)
@@ -182,23 +184,17 @@ class _Tables:
         self.referents.append((table, tuple(items)))
         return ctypes.addressof(table)
 
-    def _rule(self, expected: int | str | None) -> int:
-        """The rule for a number that must be an int, or a symbol's value, or may be anything."""
-        if expected is None:
-            return binds(self._ignored)
-        if isinstance(expected, int):
-            return equals(self._slots([expected]))
-        if expected in self._bound:
-            return equals(self._symbol_slots[expected])
-        self._bound.add(expected)
-        if expected not in self._symbol_slots:
-            self._symbol_slots[expected] = self._slots([0])
-        return binds(self._symbol_slots[expected])
+    def _rule(self, size: SizeGuard) -> int:
+        if isinstance(size.expected, int):
+            return equals(self._slots([size.expected]))
+        if size.expected not in self._symbol_slots:
+            self._symbol_slots[size.expected] = self._slots([0])
+        return (binds if size.binds else equals)(self._symbol_slots[size.expected])
 
-    def _guard(self, argument: Argument, data_slot: int) -> Guard:
+    def _guard(self, argument: Argument, sizes: Sequence[SizeGuard], data_slot: int) -> Guard:
         guard = Guard(data_slot=data_slot, span_slot=self._no_span)
         types: Sequence[type]
-        expected: list[int | str | None] = []
+        rules = [self._rule(size) for size in sizes]
         match argument:
             case ArrayArgument(is_scalar=True):
                 guard.kind, types = GuardKind.SCALAR, _scalar_types(argument.dtype)
@@ -208,15 +204,16 @@ class _Tables:
                 guard.flags_mask = abi.C_CONTIGUOUS | abi.WRITEABLE * argument.written
                 guard.flags = abi.C_CONTIGUOUS * (strides is None) | abi.WRITEABLE * argument.written
                 guard.span_slot = self._slots([0, 0])
-                for axis, extent in enumerate(shape):
-                    expected += [_expected(extent), None if strides is None else _expected(strides[axis])]
-            case IntArgument(symbol=symbol):
-                guard.kind, types, expected = GuardKind.INT, [int], [symbol]
+                # The entry takes each axis's extent and stride together.
+                of_strides = rules[len(shape) :] or [binds(self._ignored)] * len(shape)
+                rules = [rule for pair in zip(rules, of_strides, strict=False) for rule in pair]
+            case IntArgument():
+                guard.kind, types = GuardKind.INT, [int]
             case FloatArgument(pinned=None):
                 guard.kind, types = GuardKind.SCALAR, [float]
             case FloatArgument(pinned=pinned):
                 guard.kind, types = GuardKind.PINNED_FLOAT, [float]
-                expected = list(struct.unpack("q", struct.pack("d", pinned)))
+                rules = [equals(self._slots(struct.unpack("q", struct.pack("d", pinned))))]
             case StaticArgument(value=Weak(kind=kind) as weak) if issubclass(kind, METHODS):
                 # A bound method is made anew at each look-up, so it has no identity.
                 guard.kind, types, guard.static_value = GuardKind.STATIC, [kind], weak
@@ -227,7 +224,7 @@ class _Tables:
             case unknown:
                 assert_never(unknown)
         guard.type, guard.twin_type = types[0], types[-1]
-        guard.rules = self._table(ctypes.c_int64, [self._rule(number) for number in expected])
+        guard.rules = self._table(ctypes.c_int64, rules)
         return guard
 
     def _output(self, node: Node, data_slot: int) -> Output:
@@ -245,10 +242,6 @@ class _Tables:
 def input_position(node: Node) -> int:
     assert isinstance(node.operation, Input)
     return node.operation.position
-
-
-def _expected(dim: Dim) -> int | str:
-    return dim if isinstance(dim, int) else str(dim.name)
 
 
 @cache

@@ -55,23 +55,19 @@ class Finish:
     """Copies written arguments back, and builds the result. It holds nothing of the example arrays.
 
     `slots` gives each leaf's recipe by its number, so that an array returned twice is made once.
-    `symbols` gives the leaf, and for a size the axis, that each symbol takes its value from, and
-    `computed` the output that holds each of the other symbols.
+    `symbols` reads the arguments' symbols from the leaves. `computed` has the output that holds each other.
     """
 
     structure: optree.PyTreeSpec
     recipes: tuple[ResultSource, ...]
     slots: tuple[int, ...]
     written: Mapping[int, int]
-    symbols: Mapping[str, tuple[int, int | None]]
+    symbols: Mapping[str, Callable[[Sequence[Any]], int]]
     computed: Mapping[str, int]
 
     def __call__(self, leaves: Sequence[Any], outputs: Sequence[Any]) -> Any:
         def symbol_value(name: str) -> int:
-            if name in self.computed:
-                return int(outputs[self.computed[name]])
-            position, axis = self.symbols[name]
-            return int(leaves[position] if axis is None else leaves[position].shape[axis])
+            return int(outputs[self.computed[name]]) if name in self.computed else self.symbols[name](leaves)
 
         def size_of(dim: Dim) -> int:
             return dim if isinstance(dim, int) else to_index(dim).evaluate(symbol_value)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
 
 from looptc.errors import Location
 from looptc.graph.nodes import DType
 from looptc.graph.program import Graph
 from looptc.runtime.results import Finish
-from looptc.symbolic.dims import Shape
+from looptc.symbolic.dims import Dim, Shape
 
 
 class Placeholder:
@@ -20,9 +22,8 @@ class Placeholder:
 class ArrayArgument:
     """An ndarray, or a NumPy scalar if `is_scalar`.
 
-    Each entry of `shape` and `strides` is an int, which the argument must match, or a bare symbol. A
-    symbol takes its value from the first place where it appears, and must match at the others.
-    `strides` is as in `nodes.Input`; a C-contiguous argument has None.
+    Each entry of `shape` and `strides` is an int or a bare symbol. `strides` is as in `nodes.Input`; a
+    C-contiguous argument has None.
     """
 
     name: str
@@ -63,6 +64,52 @@ class StaticArgument:
 Argument: TypeAlias = ArrayArgument | IntArgument | FloatArgument | StaticArgument
 
 
+Measure: TypeAlias = Literal["value", "shape", "strides"]
+
+
+@dataclass(frozen=True)
+class SizeGuard:
+    """One integer of a call: the int at `position`, or that array's extent or stride along `axis`.
+
+    It must be `expected`: an int, or a symbol. The first guard that names a symbol `binds` it instead.
+    """
+
+    position: int
+    measure: Measure
+    axis: int
+    expected: int | str
+    binds: bool
+
+    def read(self, leaves: Sequence[Any]) -> int:
+        leaf = leaves[self.position]
+        return int(leaf if self.measure == "value" else getattr(leaf, self.measure)[self.axis])
+
+
+def size_guards(arguments: Sequence[Argument]) -> list[list[SizeGuard]]:
+    """Those of each argument. The native entry, its explanation and every reader of symbols follow these."""
+    bound: set[int | str] = set()
+
+    def guard(position: int, measure: Measure, axis: int, dim: Dim | str) -> SizeGuard:
+        expected = dim if isinstance(dim, int) else str(dim)
+        binds = isinstance(expected, str) and expected not in bound
+        bound.add(expected)
+        return SizeGuard(position, measure, axis, expected, binds)
+
+    guards: list[list[SizeGuard]] = [[] for _ in arguments]
+    for position, (own, argument) in enumerate(zip(guards, arguments, strict=True)):
+        if isinstance(argument, IntArgument):
+            own.append(guard(position, "value", 0, argument.symbol))
+        elif isinstance(argument, ArrayArgument):
+            own += [guard(position, "shape", *pair) for pair in enumerate(argument.shape)]
+            own += [guard(position, "strides", *pair) for pair in enumerate(argument.strides or ())]
+    return guards
+
+
+def binders(arguments: Sequence[Argument]) -> dict[str, SizeGuard]:
+    """Where each symbol takes its value from, in the order in which a kernel takes the symbols."""
+    return {str(guard.expected): guard for own in size_guards(arguments) for guard in own if guard.binds}
+
+
 @dataclass(frozen=True)
 class Trace:
     """`arguments` describes the call's flattened leaves, which `nodes.Input.position` counts.
@@ -82,14 +129,10 @@ class Trace:
     lines: tuple[Location, ...] = ()
     tests_identity: bool = False
 
+    @cached_property
+    def size_guards(self) -> list[list[SizeGuard]]:
+        return size_guards(self.arguments)
 
-def symbols_of(trace: Trace) -> tuple[str, ...]:
-    symbols = []
-    for argument in trace.arguments:
-        if isinstance(argument, ArrayArgument):
-            symbols += [
-                str(dim) for dim in (*argument.shape, *(argument.strides or ())) if not isinstance(dim, int)
-            ]
-        elif isinstance(argument, IntArgument):
-            symbols.append(argument.symbol)
-    return tuple(dict.fromkeys(symbols))
+    @cached_property
+    def symbols(self) -> dict[str, SizeGuard]:
+        return binders(self.arguments)

@@ -23,7 +23,7 @@ from looptc.runtime.gpu.executor import Execution
 from looptc.runtime.gpu.views import Allocation, DeviceView, Queue
 from looptc.runtime.interrupts import compiling
 from looptc.runtime.plan import input_position
-from looptc.runtime.signature import ArrayArgument, IntArgument, Trace
+from looptc.runtime.signature import ArrayArgument, Trace
 from looptc.runtime.targets import Target
 from looptc.support.float_mode import default_float_mode
 from looptc.symbolic.dims import to_index
@@ -86,7 +86,10 @@ class GpuExecutable(Executable):
         """`stays` leaves the results on the device."""
         trace = self.trace
         inputs = {k: self._input(queue, k, leaves[k], stand_ins[k]) for k in self._positions}
-        outputs = self._launch(queue, list(inputs.values()), _symbols(trace, stand_ins, inputs))
+        # The strides are those on the device, which a copy from the host may have changed.
+        placed = [inputs[k].layout if k in inputs else leaf for k, leaf in enumerate(stand_ins)]
+        symbols = {name: guard.read(placed) for name, guard in trace.symbols.items()}
+        outputs = self._launch(queue, list(inputs.values()), symbols)
 
         for position, view in inputs.items():
             argument, leaf = trace.arguments[position], leaves[position]
@@ -180,21 +183,6 @@ def _constants(queue: Queue, plan: LaunchPlan) -> list[DeviceView]:
         for view in constants:
             view.owner.waits.add(queue.device.wait_for_all)
     return constants
-
-
-def _symbols(trace: Trace, stand_ins: Sequence[Any], inputs: Mapping[int, DeviceView]) -> dict[str, int]:
-    """The strides are those on the device, which a copy from the host may have changed."""
-    symbols: dict[str, int] = {}
-    for position, argument in enumerate(trace.arguments):
-        if isinstance(argument, IntArgument):
-            symbols[argument.symbol] = stand_ins[position]
-        elif isinstance(argument, ArrayArgument):
-            layout = inputs[position].layout
-            dims = zip(
-                (*argument.shape, *(argument.strides or ())), layout.shape + layout.strides, strict=False
-            )
-            symbols.update({dim.name: value for dim, value in dims if not isinstance(dim, int)})
-    return symbols
 
 
 def _delivered(queue: Queue, memory: Allocation | None, stays: bool, shape: list[int], dtype: DType) -> Any:

@@ -18,7 +18,6 @@ from looptc.runtime.signature import (
     IntArgument,
     StaticArgument,
     Trace,
-    symbols_of,
 )
 from looptc.symbolic.dims import Dim, Shape
 
@@ -90,12 +89,11 @@ class Signature:
         self.trace = trace
         self.notes: list[str] = []
         self._names = Names(separator="_")
-        ints = {argument.symbol for argument in trace.arguments if isinstance(argument, IntArgument)}
         arguments = list(self._arguments())
         dimensions = [
             self._parameter("dim", trace.graph.shapes.labels[symbol], SizeParameter(symbol, True))
-            for symbol in symbols_of(trace)
-            if symbol not in ints
+            for symbol, guard in trace.symbols.items()
+            if guard.measure != "value"
         ]
         self.run = [*dimensions, *arguments, *self._results()]
         self.shapes = [parameter for parameter in self.run if isinstance(parameter.role, SizeParameter)] + [
@@ -127,8 +125,6 @@ class Signature:
                     yield self._parameter("in", name, ScalarParameter(position, FLOAT_TYPE))
                 case FloatArgument(name, value) | StaticArgument(name, value):
                     self.notes.append(f"{name} is fixed at {reprlib.repr(value)}.")
-                case results.Fixed():
-                    pass
                 case unknown:
                     assert_never(unknown)
 

@@ -17,7 +17,7 @@ from looptc.ir.loops import LoopProgram, blocks_in
 from looptc.pipeline import machine_code
 from looptc.runtime.executable import CpuExecutable
 from looptc.runtime.interrupts import compiling
-from looptc.runtime.signature import Trace, symbols_of
+from looptc.runtime.signature import Trace
 from looptc.runtime.threads import thread_pool
 from looptc.targets.cpu import host_cpu
 from looptc.tools.profiling import roofs
@@ -63,7 +63,7 @@ def measure(
     bench = Bench(trace, args, kwargs)
     seconds = _nest_seconds(loops, trace, structure, bench)
     with compiling():
-        counting = Counting(loops, symbols_of(trace))
+        counting = Counting(loops, tuple(trace.symbols))
         binary = machine_code(trace, counting.program, host_cpu())
         bare = replace(trace, finish=None, returns_tuple=True) if counting.only_counts else trace
         counter = CpuExecutable(bare, structure, binary, host_cpu())

@@ -8,16 +8,14 @@ from __future__ import annotations
 
 import pickle
 import sys
-import traceback
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
-from importlib.abc import Loader
-from importlib.machinery import ModuleSpec
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any, TypeAlias
 
+from looptc.api import former_names  # noqa: F401 (a pickle names `load` first, so these are then in place)
 from looptc.api.compiled import Compiled
 from looptc.api.function import TWIN, BoundFunction, JitFunction
 from looptc.api.handles import record_of, reduced
@@ -178,25 +176,3 @@ def _compiled(program: Program, record: Record) -> Compiled:
             maker = program
     compiled: Compiled = maker.compile(record["target"], record["arch"])
     return Compiled(replace(record_of(compiled), reason=record["reason"]))
-
-
-class _FormerModules(Loader):
-    """Stands in for the modules that have gone since a function was sent whole.
-
-    cloudpickle has a function import each loaded `looptc.x` for which it mentions any `x`, as in `a.view`.
-    """
-
-    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
-        callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(None))
-        is_stored = name.startswith("looptc.") and "subimport" in callers
-        return ModuleSpec(name, self, is_package=True) if is_stored else None
-
-    def exec_module(self, module: ModuleType) -> None:
-        pass
-
-
-# It is asked last, and so only for what is missing.
-sys.meta_path.append(_FormerModules())
-# It also names a global such as `from looptc import jit` by the module that defined it in format 1.
-for _name in ("jit", "lower", "frontend.arguments"):
-    sys.modules[f"looptc.{_name}"] = sys.modules["looptc"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any
 
 import optree
@@ -96,9 +96,9 @@ class Compilation:
             return self.choice
         return Winners(self.trace, self.cpu).latest() or Preferences()
 
-    @cached_property
+    @property
     def history(self) -> History:
-        """The schedule, step by step."""
+        """The schedule, step by step. An automatic one is made each time, so that no variant keeps it."""
         return self.choice if isinstance(self.choice, History) else schedule_automatically(self)
 
 

@@ -1,3 +1,5 @@
+import copy
+import functools
 import inspect
 import io
 import pickle
@@ -193,6 +195,36 @@ def test_a_stored_function_may_name_any_public_object_by_its_old_module():
         for name in names.split():
             public = getattr(lt, name)
             assert pickle.loads(f"clooptc.{module}\n{name}\n.".encode()) is public is getattr(lt, name)
+
+
+def test_the_globals_that_a_stored_function_may_bring_along():
+    stored = pickle.loads((ROOT / "tests/stored/globals-format-1.pickle").read_bytes())
+    (A, B), k = stored["inputs"], stored["axis"]
+    weighted, cut = lt.lower([A, B], stored["tensors"]).compile()(X, X[:1])
+    assert_array_equal(weighted, X[::2] @ np.arange(4.0))
+    assert_array_equal(cut, np.split((X + X[:1])[1:] * 2, 2, axis=1)[0])
+    assert_array_equal(lt.jit(lambda x: lt.compute((3,), lambda i: lt.sum(x[i, k], axis=k)))(X), X.sum(1))
+    decorated = [decorate(rows.__wrapped__) for decorate in stored["decorators"]]
+    assert [repr(function) for function in decorated] == ["<jit function rows>", "<kernel function rows>"]
+
+
+def test_a_decorator_with_options_and_a_wrapper_that_has_been_called():
+    function = copied(lt.kernel(strict_fp=True))(lambda x: x * 5)
+    wrapper = functools.wraps(function)(lambda x: function(x) + 1)
+    assert_array_equal(wrapper(X), X * 5 + 1)
+    assert {name for name in names_in(cloudpickle.dumps(wrapper)) if "looptc" in name} == {
+        "looptc.pickles:load"
+    }
+    assert_array_equal(pickle.loads(cloudpickle.dumps(wrapper))(X), X * 5 + 1)
+
+
+def test_a_schedule_is_copied_but_not_pickled():
+    s = lt.jit(np.negative).lower(X).schedule()
+    for other in (copy.copy(s), copy.deepcopy(s)):
+        other.split("i", 2)
+        assert other.script() != s.script()
+    with pytest.raises(pickle.PicklingError, match="compile"):
+        pickle.dumps(s)
 
 
 def test_a_stored_function_may_import_modules_that_have_gone():

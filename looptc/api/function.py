@@ -109,15 +109,18 @@ def _decorate(
     CPU.changed(target)
     if dynamic is not None and not isinstance(dynamic, bool):
         raise ValueError(explain(f"`dynamic` is {dynamic!r}", "It must be None, True or False."))
-
-    def decorate(function: Callable[..., Any]) -> JitFunction:
-        return JitFunction(Decorated(function, is_kernel, strict_fp, dynamic, target))
-
-    return decorate if fn is None else decorate(fn)
+    if fn is None:
+        return functools.partial(
+            kernel if is_kernel else jit, target=target, dynamic=dynamic, strict_fp=strict_fp
+        )
+    return JitFunction(Decorated(fn, is_kernel, strict_fp, dynamic, target))
 
 
 class JitFunction(Handle[Decorated]):
     """A function under `lt.jit` or `lt.kernel`."""
+
+    # A decorator around this one copies its `__dict__`, with `functools.wraps`.
+    __slots__ = ("_record", "_variants")
 
     __name__: str
     __qualname__: str

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from functools import singledispatch
+from pickle import PicklingError
 from typing import Any, Generic, SupportsIndex, TypeVar
+
+from looptc.errors import explain
 
 R_co = TypeVar("R_co", covariant=True)
 
@@ -25,4 +28,5 @@ def record_of(handle: Handle[R_co]) -> R_co:
 @singledispatch
 def reduced(handle: object, protocol: int) -> str | tuple[Any, ...]:
     """What `pickle` stores. `looptc.pickles` registers each kind that it can open again."""
-    return object.__reduce_ex__(handle, protocol)
+    cause = f"a {type(handle).__name__} cannot be pickled"
+    raise PicklingError(explain(cause, "Pickle what its `compile()` gives, or its `script()`."))

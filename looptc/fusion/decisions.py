@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 from looptc.fusion.routes import Route
 from looptc.graph import nodes
@@ -23,13 +22,13 @@ class Decision:
     _find_route: Callable[[], Route | None]
     _find_reason: Callable[[], str]
 
-    @cached_property
+    @property
     def route(self) -> Route | None:
         """From the first value's loop to the second's; None if no route joins them. `()` is the identity."""
         with COMPILER_LOCK:
             return self._find_route()
 
-    @cached_property
+    @property
     def reason(self) -> str:
         """Why the two were fused, or why not."""
         with COMPILER_LOCK:

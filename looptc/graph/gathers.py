@@ -1,6 +1,6 @@
 """Moves a gather from a view onto the array behind the view, so that the view is never copied.
 
-x[2:].T[at]   ->   x[2 + j, at[i]]
+x.T[2:][at]   ->   x[j, 2 + at[i]]
 """
 
 from __future__ import annotations

@@ -55,7 +55,7 @@ class Finish:
     """Copies written arguments back, and builds the result. It holds nothing of the example arrays.
 
     `slots` gives each leaf's recipe by its number, so that an array returned twice is made once.
-    `symbols` reads the arguments' symbols from the leaves. `computed` has the output that holds each other.
+    `symbols` reads the arguments' symbols from the leaves. `computed` has the outputs that hold the rest.
     """
 
     structure: optree.PyTreeSpec

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -89,7 +88,14 @@ class Steps:
 
     def copy(self) -> Self:
         """A schedule with the same steps, which changes apart from this one."""
-        return copy.copy(self)
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.copy()
 
     def script(self) -> str:
         """Python source that defines `apply(s)`, which repeats the steps.

@@ -9,7 +9,7 @@ import numpy as np
 from looptc.simulator import counts
 from looptc.simulator.memory import GLOBAL_SLOT, WINDOWS, MemoryRegion, StateSpace
 from looptc.simulator.ordering import TIME_SHIFT
-from looptc.simulator.races import AccessKind, History, Touch
+from looptc.simulator.races import AccessHistory, AccessKind, Touch
 from looptc.simulator.state import Fault, Threads
 from looptc.simulator.syntax import Array, PtxLine
 
@@ -96,13 +96,15 @@ class MemoryAccess:
             wave.launch.tally["bank_conflicts"] += counts.bank_conflicts(threads.ids, within, self.size)
         if wave.can_race:
             if region not in histories:
-                histories[region] = History(region.data.size)
+                histories[region] = AccessHistory(region.data.size)
             self._check_races(threads, region, histories[region], offsets)
         if region.written is not None:
             self._check_written(threads, region, region.written, offsets)
         return offsets
 
-    def _check_races(self, threads: Threads, region: MemoryRegion, history: History, offsets: Array) -> None:
+    def _check_races(
+        self, threads: Threads, region: MemoryRegion, history: AccessHistory, offsets: Array
+    ) -> None:
         wave, launch = threads.wave, threads.wave.launch
         launch.accesses.append(self.line)
         stamps = threads.signatures + (len(launch.accesses) << TIME_SHIFT)

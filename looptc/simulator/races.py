@@ -58,7 +58,7 @@ class Race:
     stamp: int
 
 
-class History:
+class AccessHistory:
     """Stamps for each cell of a region. A cell is as large as the smallest access so far.
 
     Writes are ordered among themselves, so the last stands for them all. Of each other kind, it keeps the

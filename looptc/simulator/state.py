@@ -19,7 +19,7 @@ import numpy as np
 from looptc.simulator.counts import distinct
 from looptc.simulator.memory import MemoryRegion, StateSpace, garbage
 from looptc.simulator.ordering import THREAD_MASK, TIME_SHIFT, VectorClocks
-from looptc.simulator.races import History
+from looptc.simulator.races import AccessHistory
 from looptc.simulator.syntax import DTYPES, Array, PtxLine, PtxVariable
 from looptc.targets.gpu import MOST_THREADS, WARP, Dim3
 
@@ -46,7 +46,7 @@ class LaunchState:
     variables: dict[PtxVariable, MemoryRegion]
     tally: Counter[str] = field(default_factory=Counter)
     accesses: list[PtxLine] = field(default_factory=list)
-    histories: dict[MemoryRegion, History] = field(default_factory=dict)
+    histories: dict[MemoryRegion, AccessHistory] = field(default_factory=dict)
     published: dict[int, int] = field(default_factory=dict)
 
     def describe(self, stamp: int) -> str:
@@ -79,7 +79,7 @@ class Wave:
         self.can_race = threads * math.prod(launch.grid) > 1
         self.ordering = VectorClocks(first, blocks, self.warps_per_block, launch.published)
         self.spaces = {**launch.spaces, "shared": StateSpace("shared"), "local": StateSpace("local")}
-        self.shared_histories: dict[MemoryRegion, History] = {}
+        self.shared_histories: dict[MemoryRegion, AccessHistory] = {}
         self.registers: dict[tuple[int, str], Array] = {}
         self.undefined: dict[tuple[int, str], Array] = {}
         self._regions: dict[object, MemoryRegion] = {}

@@ -236,6 +236,20 @@ def centred_total(seed):
     return centre(np.arange(300_000.0).reshape(600, -1) + seed)[1]
 
 
+def test_scheduling_waits_for_the_compiler_and_holds_no_other_lock_meanwhile():
+    run_script("""
+        import threading, time, numpy as np, looptc as lt
+        from looptc.support.lock import COMPILER_LOCK
+        first, second = (lt.jit(np.negative).lower(np.ones(n)) for n in (3, 4))
+        with COMPILER_LOCK:
+            waiting = threading.Thread(target=first.auto_schedule)
+            waiting.start()
+            time.sleep(0.2)
+            second.auto_schedule()
+        waiting.join()
+    """)
+
+
 def test_spawned_processes_share_a_cache_that_starts_empty(cache):
     script = """
         import multiprocessing

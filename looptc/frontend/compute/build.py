@@ -16,7 +16,6 @@ from looptc.frontend.compute.selection import Selection
 from looptc.frontend.compute.tensors import Resolve
 from looptc.frontend.compute.values import Spread
 from looptc.frontend.numpy import (
-    dispatch,  # noqa: F401 (it registers NumPy's functions)
     reductions,
 )
 from looptc.frontend.numpy.elementwise import astype

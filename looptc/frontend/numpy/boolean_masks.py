@@ -23,7 +23,7 @@ DATA_DEPENDENT_ADVICE = (
 class Selected(Tracer):
     """The part of `values` where the vector `chosen`, which lies along `axis`, is true.
 
-    It has no node. So whatever `selections` does not know how to do with it is refused.
+    It has no node. So whatever `masked_calls` does not know how to do with it is refused.
     """
 
     def __init__(self, values: Tracer, axis: int, chosen: Node) -> None:

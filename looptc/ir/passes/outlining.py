@@ -1,7 +1,8 @@
 """Outlining: finds nests that differ only in their buffers, so that each is scheduled and emitted once.
 
     for i: b[i] = f(a[i], w[0, i])   ->   def layer(y, x, v): for i: y[i] = f(x[i], v[i])
-    for j: c[j] = f(b[j], w[1, j])        layer(b, a, w[0]); layer(c, b, w[1])
+    for j: c[j] = f(b[j], w[1, j])        layer(b, a, w[0]); layer(c, b, w[1]); ...
+    ...
 
 The program is cut into routines: one for each nest that repeats, and one for each stretch between those. A
 routine is a program of its own, to which the temporaries that it shares with others are arguments.

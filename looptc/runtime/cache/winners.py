@@ -10,7 +10,6 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -45,7 +44,7 @@ class Winners:
     """One program's winners on one processor, for each set of sizes that it was tuned at."""
 
     def __init__(self, trace: Trace, cpu: Cpu) -> None:
-        self._trace, self._cpu = trace, cpu
+        self._trace, self._cpu, self._known_key = trace, cpu, ""
         arrays = [argument for argument in trace.arguments if isinstance(argument, ArrayArgument)]
         signature = [(a.dtype.str, _fixed(a.shape), a.strides and _fixed(a.strides)) for a in arrays]
         self._file = file_in("tuning", _digest(trace.graph.name, signature))
@@ -70,10 +69,12 @@ class Winners:
         except OSError:
             _unsaved[self._file] = entries
 
-    @cached_property
+    @property
     def _key(self) -> str:
+        # Python 3.11's `cached_property` would take a lock of its own around this one, which can deadlock.
         with COMPILER_LOCK:
-            return outline_key(self._trace, self._cpu, thread_pool().size)
+            self._known_key = self._known_key or outline_key(self._trace, self._cpu, thread_pool().size)
+            return self._known_key
 
     def _read(self) -> list[_Winner]:
         """Newest first. A file that is missing or damaged has no entries."""

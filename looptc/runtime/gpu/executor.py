@@ -1,4 +1,4 @@
-"""Takes the commands of a launch plan, on a card or on the simulator."""
+"""Follows the commands of a launch plan, on a card or on the simulator."""
 
 from __future__ import annotations
 

@@ -16,10 +16,14 @@ from looptc.symbolic.ranges import Ranges, interval
 
 def bounds(index: Index, loops: Sequence[Loop]) -> tuple[Index, Index]:
     """The least and the greatest value of the index, without the loops' variables."""
-    counting = [loop for loop in loops if loop.name in index.variables and not runs_once(loop)]
-    if endless := next((loop for loop in counting if loop.kind == "while"), None):
-        raise ScheduleError(explain(f"no loop can count from `{endless.name}`, which is a `while`"))
-    return interval(index, {loop.name: (loop.start, loop.start + loop.extent - 1) for loop in counting})
+    counting = [loop for loop in loops if not runs_once(loop)]
+    # A `while` has no greatest value, so its name is left in a bound that needs one.
+    ends = {x.name: Index.of(x.name) if x.kind == "while" else x.start + x.extent - 1 for x in counting}
+    low, high = interval(index, {loop.name: (loop.start, ends[loop.name]) for loop in counting})
+    for name in (loop.name for loop in counting if loop.kind == "while"):
+        if name in low.variables | high.variables:
+            raise ScheduleError(explain(f"no loop can count from `{name}`, which is a `while`"))
+    return low, high
 
 
 def covering(name: str, spans: Iterable[tuple[Index, Index]]) -> Loop:

@@ -117,7 +117,7 @@ class Decoder:
         return (lambda threads: base(threads) + offset) if operand.offset else base
 
     def compute(self, operation: Operation, result: str, *types: str, wider: bool = False) -> Effect:
-        """The step that sets the first operand to a function of the others."""
+        """The effect that sets the first operand to a function of the others."""
         first, *others = self.operands(1 + len(types))
         write = self.target(first, result, wider)
         readers = [self.source(operand, type, wider) for operand, type in zip(others, types, strict=True)]

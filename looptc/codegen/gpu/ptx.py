@@ -8,7 +8,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from looptc.codegen.llvm.background import in_background
-from looptc.codegen.llvm.engine import prepare, run_once
+from looptc.codegen.llvm.engine import optimised, run_whole_pipeline
 from looptc.targets.gpu import Gpu
 
 _TRIPLE = "nvptx64-nvidia-cuda"
@@ -32,6 +32,4 @@ def assemble(text: str, gpu: Gpu) -> str:
 
 def _optimised(text: str, gpu: Gpu) -> Any:
     # O2 narrows the 64-bit divisions in subscripts, which are slow on a GPU.
-    module, builder = prepare(text, _machine(gpu), speed_level=2)
-    run_once(builder.getModulePassManager(), module, builder)
-    return module
+    return optimised(text, _machine(gpu), 2, run_whole_pipeline)

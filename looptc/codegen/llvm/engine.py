@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -67,16 +67,41 @@ def run_once(passes: Any, code: Any, builder: Any) -> None:
         passes.detach()
 
 
-def optimise(text: str, cpu: Cpu) -> Any:
-    module, builder = prepare(text, _machine(cpu), speed_level=1)
-    if HAS_RECURRENCE in text:
-        run_once(builder.getModulePassManager(), module, builder)
-        return module
-    # The whole O1 pipeline takes twice as long as its function passes, and gives the same vector loops.
+def optimised(text: str, machine: Any, speed_level: int, run_passes: Callable[[Any, Any], None]) -> Any:
+    """LLVM can leave a value used ahead of its definition, and its back end would then abort the process.
+
+    A module that does not verify gets only a few basic passes instead.
+    """
+    module, builder = prepare(text, machine, speed_level)
+    run_passes(module, builder)
+    try:
+        module.verify()
+    except RuntimeError:
+        module, builder = prepare(text, machine, speed_level)
+        basic = llvm.create_new_module_pass_manager()
+        basic.add_sroa_pass()
+        basic.add_instruction_combine_pass()
+        basic.add_simplify_cfg_pass()
+        run_once(basic, module, builder)
+        module.verify()
+    return module
+
+
+def run_whole_pipeline(module: Any, builder: Any) -> None:
+    run_once(builder.getModulePassManager(), module, builder)
+
+
+def _run_function_passes(module: Any, builder: Any) -> None:
+    """The whole O1 pipeline takes twice as long as these, and gives the same vector loops."""
     for function in module.functions:
         if not (function.is_declaration or any(b"optnone" in group for group in function.attributes)):
             run_once(builder.getFunctionPassManager(), function, builder)
-    return module
+
+
+def optimise(text: str, cpu: Cpu) -> Any:
+    return optimised(
+        text, _machine(cpu), 1, run_whole_pipeline if HAS_RECURRENCE in text else _run_function_passes
+    )
 
 
 def assembly(text: str, cpu: Cpu) -> str:

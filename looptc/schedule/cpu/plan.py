@@ -8,6 +8,7 @@ from functools import partial
 
 from looptc.ir.loops import LoopProgram
 from looptc.ir.passes.outlining import Routines, share_equal_nests
+from looptc.schedule.cpu.gathers import narrow_gathers
 from looptc.schedule.cpu.parallelisation import use_threads
 from looptc.schedule.cpu.pivots import isolate_pivots
 from looptc.schedule.cpu.preferences import Preferences
@@ -72,6 +73,7 @@ def _improve_nests(survey: Survey, as_written: bool) -> None:
         cut_strips: True,
         use_vectors: True,
         share_vectors: True,
+        narrow_gathers: True,
         use_threads: preferences.threads,
         block_sums: True,
         prefetch_rows: preferences.prefetch,

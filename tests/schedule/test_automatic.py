@@ -7,6 +7,9 @@ import pytest
 
 import looptc as lt
 from benchmarks.workloads import arrays, loops, variety
+from looptc.schedule.cpu.gathers import narrow_gathers
+from looptc.schedule.cpu.preferences import Preferences
+from looptc.schedule.cpu.survey import Survey
 from tests.codegen.cpu.harness import CPUS
 from tests.records import compiled_for
 
@@ -25,6 +28,22 @@ def scheduled(function, *arguments):
     schedule = lt.jit(function).lower(*arguments).auto_schedule()
     np.testing.assert_array_equal(schedule.compile()(*arguments), function(*arguments))
     return schedule
+
+
+def test_a_loop_that_moves_many_elements_one_at_a_time_has_few_lanes():
+    def lanes(count):
+        def f(x):
+            return sum(x[k : k + 90_000 : 90] * (x[k : k + 1000] + 1) for k in range(count))
+
+        x = integers(100_000, dtype=np.int8)[0]
+        schedule = lt.jit(f).lower(x).schedule()
+        (loop,) = schedule.loops("out")
+        schedule.vectorize(loop, 64)
+        narrow_gathers(Survey(schedule, CPUS["avx512"], Preferences()), loop)
+        np.testing.assert_array_equal(schedule.compile()(x), f(x))
+        return int(re.findall(r"(\d+)\)", schedule.script())[-1])
+
+    assert (lanes(2), lanes(20)) == (64, 16)
 
 
 def test_small_work_stays_on_one_thread():

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -70,21 +71,27 @@ def run_once(passes: Any, code: Any, builder: Any) -> None:
 def optimised(text: str, machine: Any, speed_level: int, run_passes: Callable[[Any, Any], None]) -> Any:
     """LLVM can leave a value used ahead of its definition, and its back end would then abort the process.
 
-    A module that does not verify gets only a few basic passes instead.
+    A module that does not verify gets a few basic passes instead. Failing those, its locals stay in memory.
     """
-    module, builder = prepare(text, machine, speed_level)
-    run_passes(module, builder)
-    try:
-        module.verify()
-    except RuntimeError:
+    for run in (run_passes, partial(_run_basic_passes, True)):
         module, builder = prepare(text, machine, speed_level)
-        basic = llvm.create_new_module_pass_manager()
-        basic.add_sroa_pass()
-        basic.add_instruction_combine_pass()
-        basic.add_simplify_cfg_pass()
-        run_once(basic, module, builder)
-        module.verify()
+        run(module, builder)
+        with suppress(RuntimeError):
+            module.verify()
+            return module
+    module, builder = prepare(text, machine, speed_level)
+    _run_basic_passes(False, module, builder)
+    module.verify()
     return module
+
+
+def _run_basic_passes(promotes_locals: bool, module: Any, builder: Any) -> None:
+    passes = llvm.create_new_module_pass_manager()
+    if promotes_locals:
+        passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    run_once(passes, module, builder)
 
 
 def run_whole_pipeline(module: Any, builder: Any) -> None:

@@ -1,0 +1,1 @@
+"""Runs other people's functions under `lt.kernel`. Run `python -m benchmarks.outside --help`."""

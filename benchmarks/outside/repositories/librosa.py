@@ -1,0 +1,55 @@
+"""Alignment, decoding and peak picking. Later commits need Python 3.12."""
+
+import numpy as np
+
+from benchmarks.outside.catalogue import Repository
+from benchmarks.outside.inputs import distributions
+
+
+def alignment(rng):
+    costs, totals = rng.random((19, 23)), np.full((20, 24), np.inf)
+    totals[1, 1] = costs[0, 0]
+    moves = np.array([[1, 1], [0, 1], [1, 0]])
+    return costs, totals, np.zeros((20, 24), np.int32), moves, np.ones(3), rng.random(3), 1, 1
+
+
+def hidden_chain(rng):
+    return tuple(np.log(distributions(rng, *shape)) for shape in ((30, 6), (6, 6), (6,)))
+
+
+def linear_prediction(rng):
+    return rng.normal(size=90), 5, np.eye(6)[0], np.eye(6)[0], np.zeros(1), np.zeros(1), 1e-30
+
+
+REPOSITORY = Repository(
+    "https://github.com/librosa/librosa",
+    "af8c839fb15317fa2712ea66e7a22da6a9267b32",
+    {
+        "librosa.sequence": {
+            "__dtw_calc_accu_cost": alignment,
+            "__rqa_dp": lambda rng: (rng.normal(size=(17, 19)).clip(0), 1.0, 0.5, True),
+            "_viterbi": hidden_chain,
+        },
+        "librosa.util.matching": {
+            "__match_events_helper": lambda rng: (np.zeros(20, np.int32), rng.random(20), rng.random(9)),
+        },
+        "librosa.util.utils": {
+            "__peak_pick": lambda rng: (rng.random(90), 3, 3, 5, 5, 0.1, 2, np.zeros(90, bool))
+        },
+        "librosa.core.audio": {"__lpc": linear_prediction},
+        "librosa.beat": {"__beat_local_score": lambda rng: (rng.random(90), np.array([8.0]), np.zeros(90))},
+    },
+    unneeded=(
+        "audioread",
+        "lazy_loader",
+        "soundfile",
+        "soxr",
+        "librosa._cache",
+        "librosa.core.convert",
+        "librosa.filters",
+        "librosa.onset",
+        "librosa.util.decorators",
+        "librosa.util.deprecation",
+        "librosa.util.files",
+    ),
+)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from looptc.ir.analysis.dependences import carried, shared_depth
 from looptc.ir.analysis.liveness import is_self_contained
@@ -12,13 +13,18 @@ from looptc.ir.statements import Buffer, Element, Expression, rewrite
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import has_fixed_range, trips
 from looptc.schedule.legality.refusals import Witness
+from looptc.symbolic import budgets
 from looptc.symbolic.index import Index
 
 
 def is_private(draft: Draft, buffer: Buffer, name: str) -> bool:
-    """Whether no value gets into or out of an iteration of the loop through the buffer."""
+    """Whether no value gets into or out of an iteration of the loop through the buffer.
+
+    Every later primitive and storage folding must prove it again, so a long proof counts as none.
+    """
     path = draft.path(name)
-    return draft.is_local(buffer, name) and is_self_contained(buffer, path[-1].body, len(path))
+    claim = partial(is_self_contained, buffer, path[-1].body, len(path))
+    return draft.is_local(buffer, name) and budgets.proves(claim)
 
 
 def private_loops(draft: Draft, buffer: Buffer, users: Sequence[Block]) -> list[Loop]:

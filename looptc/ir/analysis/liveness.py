@@ -28,7 +28,8 @@ def _sequence(buffer: Buffer, body: Sequence[Tree], depth: int) -> tuple[isl.Map
     for tree in body:
         if buffer in tree.buffers:
             reads, writes = _block(buffer, tree) if isinstance(tree, Block) else _loop(buffer, tree, depth)
-            exposed, written = exposed.union(reads.subtract(written)), written.union(writes).coalesce()
+            exposed = exposed.union(reads.subtract(written)).coalesce()
+            written = written.union(writes).coalesce()
     return exposed, written
 
 
@@ -64,7 +65,8 @@ def _loop(buffer: Buffer, loop: Loop, depth: int) -> tuple[isl.Map, isl.Map]:
         written = no.intersect(yes)
     else:
         written = written.project_out(IN, depth, 1)
-    return exposed.project_out(IN, depth, 1), written
+    # Each subtraction multiplies the pieces, so they are joined again at every level.
+    return exposed.project_out(IN, depth, 1).coalesce(), written.detect_equalities().coalesce()
 
 
 def _nothing(buffer: Buffer, depth: int) -> isl.Map:

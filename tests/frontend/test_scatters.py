@@ -111,3 +111,13 @@ def test_a_negative_size_matters_only_on_the_path_that_is_taken():
     assert function(np.array([1.0]), 3) == 3
     with pytest.raises(lt.ShapeError, match="negative dimension"):
         function(np.array([1.0]), -2)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_floats_that_are_added_to_uint32_wrap_both_ways():
+    def add(total, at, values):
+        np.add.at(total, at, values)
+        return total
+
+    arguments = np.array([0, 0, 0, 1]), np.array([-1.0, 2.0, 3.0, -2.0])
+    assert lt.jit(add)(np.zeros(2, np.uint32), *arguments).tolist() == [4, 2**32 - 2]

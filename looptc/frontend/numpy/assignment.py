@@ -143,7 +143,9 @@ def update_at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     array.check_writable()
 
     def update(old: Any, new: Any) -> Any:
-        return call(ufunc, *(old, b if stays_weak else new)[: ufunc.nin])
+        result = call(ufunc, *(old, b if stays_weak else new)[: ufunc.nin])
+        # NumPy casts these one at a time, through int64, so a float past 2**32 wraps, unlike in a vector.
+        return result.astype(np.int64) if array.dtype == np.uint32 and result.dtype.kind == "f" else result
 
     items = parse(array, indices)
     if any(isinstance(item, Tracer) for item in items):

@@ -67,7 +67,7 @@ def measure(
     if workload.is_loops:
         outcomes = _check_loops(workload, processes)
         for process in processes * rounds:
-            outcomes[process.name] = _after_round(outcomes[process.name], process, seconds)
+            outcomes[process.name] = after_round(outcomes[process.name], process, seconds)
         return Measurement(workload, list(outcomes.values()))
 
     reference = Reference(workload)
@@ -75,7 +75,7 @@ def measure(
     bandwidth = peak = 0.0
     for _ in range(rounds):
         for process in processes:
-            outcomes[process.name] = _after_round(outcomes[process.name], process, seconds)
+            outcomes[process.name] = after_round(outcomes[process.name], process, seconds)
         bandwidth, peak = map(max, (bandwidth, peak), roofs(reference, seconds))
     moved = reference.read_bytes + reference.written_bytes
     least = floor.Floor(moved, bandwidth, floor.count_operations(workload), peak)
@@ -109,7 +109,7 @@ def _first_call(
     return NoTiming(process.name, "wrong", fault) if fault else Timing(process.name, math.inf, seconds)
 
 
-def _after_round(outcome: Timing | NoTiming, process: EngineProcess, seconds: float) -> Timing | NoTiming:
+def after_round(outcome: Timing | NoTiming, process: EngineProcess, seconds: float) -> Timing | NoTiming:
     if isinstance(outcome, NoTiming):
         return outcome
     try:

@@ -13,8 +13,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-import optree
-
 from benchmarks.catalogue import BUNDLED, Workload
 from benchmarks.engines import ENGINES, Call
 from benchmarks.reference import Array, arrays_of
@@ -69,6 +67,11 @@ class EngineProcess:
         _, seconds, results = self._ask(workload)
         return seconds, results
 
+    def verdict(self) -> tuple[str | None, int]:
+        """For a call on a device, whose results are judged there and not sent."""
+        fault, size = self._ask(None)
+        return fault, size
+
     def round(self, seconds: float) -> float:
         """The time of a call of the latest workload."""
         return float(self._ask(seconds))
@@ -97,7 +100,7 @@ class EngineProcess:
             )
         self.start_up_seconds = sum(self._ask(_START_UP)[:2])
 
-    def _ask(self, request: Workload | float) -> Any:
+    def _ask(self, request: Workload | float | None) -> Any:
         try:
             self._connection.send(request)
             if not self._connection.poll(PATIENCE_SECONDS):
@@ -124,10 +127,12 @@ def serve(prepare: Callable[[Workload], Call], connection: Connection) -> None:
                 prepared = time.perf_counter()
                 result = call()
                 seconds = time.perf_counter() - prepared
-                if isinstance(call, SelfTimed):
-                    result = optree.tree_map(call.to_host, result)
-                answer: Any = (prepared - start, seconds, arrays_of(result))
-                del result
+                results = [] if isinstance(call, SelfTimed) else arrays_of(result)
+                answer: Any = (prepared - start, seconds, results)
+                del result, results
+            elif request is None:
+                assert isinstance(call, SelfTimed)
+                answer = call.verdict()
             else:
                 answer = round_seconds(call, request)
             connection.send((None, answer))

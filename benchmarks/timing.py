@@ -43,7 +43,8 @@ class SelfTimed(ABC):
     def seconds(self) -> float: ...
 
     @abstractmethod
-    def to_host(self, array: Any) -> np.ndarray[Any, Any]: ...
+    def verdict(self) -> tuple[str | None, int]:
+        """What is wrong with a call's results, if anything, and the bytes of them and of the inputs."""
 
 
 def round_seconds(call: Callable[[], object], seconds: float) -> float:

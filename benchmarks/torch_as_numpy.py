@@ -59,5 +59,9 @@ def ascontiguousarray(x: torch.Tensor) -> torch.Tensor:
     return x.contiguous()
 
 
+def histogram(x: torch.Tensor, bins: int, range: tuple[float, float]) -> tuple[torch.Tensor, None]:
+    return torch.histc(x, bins, *range).long(), None
+
+
 def pad(x: torch.Tensor, pad_width: int) -> torch.Tensor:
     return torch.nn.functional.pad(x, (pad_width,) * 2 * x.ndim)

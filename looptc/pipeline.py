@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import optree
 
@@ -26,6 +26,7 @@ from looptc.ir.passes.complex.split import split_complex
 from looptc.ir.passes.dead_code import remove_dead_blocks, remove_dead_fills
 from looptc.ir.passes.if_conversion import predicate_branches
 from looptc.ir.passes.in_place_results import build_in_results
+from looptc.ir.passes.multiples import aligning_factors, with_multiples
 from looptc.ir.passes.naming import with_final_names
 from looptc.ir.passes.outlining import Routines
 from looptc.ir.passes.privatise import privatise
@@ -41,9 +42,15 @@ from looptc.runtime.signature import Trace
 from looptc.runtime.targets import Target
 from looptc.schedule.cpu.plan import schedule_equal_nests_once, schedule_for_cpu
 from looptc.schedule.cpu.preferences import Preferences
+from looptc.schedule.gpu.preferences import GpuPreferences
+from looptc.schedule.preferences import AnyPreferences
 from looptc.schedule.steps import History, Steps, history_of
 from looptc.support.weak import weakened
 from looptc.targets.cpu import Cpu, host_cpu
+from looptc.targets.gpu import VECTOR_BYTES
+
+if TYPE_CHECKING:
+    from looptc.codegen.gpu.plan import LaunchPlan, Specialisation
 
 
 @dataclass(frozen=True)
@@ -82,7 +89,7 @@ class Compilation:
     origin: Origin | None
     target: Target
     lowering: Callable[[], Lowered]
-    choice: History | Preferences | None = None
+    choice: History | AnyPreferences | None = None
     cpu: Cpu = field(default_factory=lambda: host_cpu())
 
     @property
@@ -91,10 +98,15 @@ class Compilation:
             return self.lowering()
 
     @property
-    def preferences(self) -> Preferences:
-        if isinstance(self.choice, Preferences):
+    def winners(self) -> Winners:
+        return Winners(self.trace, self.target.gpu() if self.target.is_gpu else self.cpu)
+
+    @property
+    def preferences(self) -> AnyPreferences:
+        winners = self.winners
+        if isinstance(self.choice, AnyPreferences) and isinstance(self.choice, type(winners.defaults)):
             return self.choice
-        return Winners(self.trace, self.cpu).latest() or Preferences()
+        return winners.latest() or winners.defaults
 
     @property
     def history(self) -> History:
@@ -179,24 +191,22 @@ def schedule_automatically(compilation: Compilation) -> History:
     lowered = compilation.lowered
     with compiling():
         steps = Steps(History.of(lowered.loops))
-        if compilation.target.is_gpu:
+        if isinstance(preferences := compilation.preferences, GpuPreferences):
             # The CPU has no need of the GPU's scheduler or its back end, so they are imported where they run.
             from looptc.schedule.gpu.plan import schedule_for_gpu
 
-            schedule_for_gpu(steps, lowered.is_as_written, lowered.named)
+            schedule_for_gpu(steps, lowered.is_as_written, preferences, lowered.named)
         else:
-            schedule_for_cpu(
-                steps, compilation.cpu, lowered.is_as_written, compilation.preferences, lowered.named
-            )
+            schedule_for_cpu(steps, compilation.cpu, lowered.is_as_written, preferences, lowered.named)
     return history_of(steps)
 
 
 def load(compilation: Compilation, target: Target, arch: str | None = None) -> Variant:
     """4. Code generation, LLVM and the loader. A user's schedule may run on another target than its own."""
-    if target.is_gpu:
-        return Variant(compilation, _load_for_gpu(compilation, target), arch)
     if compilation.choice is None:
         compilation = replace(compilation, choice=compilation.preferences)
+    if target.is_gpu:
+        return Variant(compilation, _load_for_gpu(compilation, target), arch)
     choice, traced, cpu = compilation.choice, compilation.trace, compilation.cpu
     with compiling():
         key = ProgramKey(traced, cpu, choice.program if isinstance(choice, History) else choice)
@@ -207,9 +217,10 @@ def load(compilation: Compilation, target: Target, arch: str | None = None) -> V
 def _routines(compilation: Compilation) -> Routines:
     if isinstance(compilation.choice, History):
         return Routines.of(compilation.choice.program)
-    lowered = compilation.lowered
+    lowered, preferences = compilation.lowered, compilation.preferences
+    assert isinstance(preferences, Preferences)
     return schedule_equal_nests_once(
-        lowered.loops, compilation.cpu, lowered.is_as_written, compilation.preferences, lowered.named
+        lowered.loops, compilation.cpu, lowered.is_as_written, preferences, lowered.named
     )
 
 
@@ -226,6 +237,19 @@ def _load_for_gpu(compilation: Compilation, target: Target) -> Executable:
     from looptc.runtime.gpu.executable import GpuExecutable, SimulatedExecutable
 
     gpu, kind = target.gpu(), SimulatedExecutable if target.name == "cuda-sim" else GpuExecutable
-    make_plan = partial(emit_plan, compilation.history.program, tuple(compilation.trace.symbols), gpu)
+    lowered, traced = compilation.lowered, compilation.trace
+
+    @cache
+    def scheduled(multiples: tuple[tuple[str, int], ...]) -> LoopProgram:
+        """Rows that are known to be aligned get an automatic schedule of their own."""
+        if isinstance(compilation.choice, History):
+            return with_multiples(compilation.choice.program, dict(multiples))
+        aligned = replace(lowered, loops=with_multiples(lowered.loops, dict(multiples)))
+        return replace(compilation, lowering=lambda: aligned).history.program
+
+    def make_plan(call: Specialisation) -> LaunchPlan:
+        return emit_plan(scheduled(call.multiples), tuple(traced.symbols), gpu, call)
+
     with compiling():
-        return kind(compilation.trace, compilation.structure, make_plan, gpu)
+        factors = aligning_factors(lowered.loops, VECTOR_BYTES)
+        return kind(traced, compilation.structure, make_plan, factors, gpu)

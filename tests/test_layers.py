@@ -12,7 +12,7 @@ LAYERS = [
     *("errors", "support", "targets", "symbolic", "graph", "fusion"),
     *("ir", "ir.analysis", "ir.lowering", "ir.passes", "ir.generation"),
     *("schedule.legality", "schedule.primitives", "schedule", "schedule.analysis", "schedule.passes"),
-    *("schedule.cpu", "schedule.gpu"),
+    *("schedule.cpu", "schedule.gpu", "schedule.preferences"),
     *("codegen.llvm", "codegen.maths", "codegen", "codegen.cpu", "codegen.gpu", "simulator", "runtime"),
     *(
         "frontend.tracer",

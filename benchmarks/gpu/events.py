@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from benchmarks.timing import SelfTimed, round_seconds
 from looptc.runtime.gpu.driver import DEFAULT_STREAM, current_card
 from looptc.runtime.gpu.views import Allocation, Queue
@@ -23,10 +21,10 @@ class OnCard(SelfTimed):
     def __init__(
         self,
         call: Callable[[], Any],
-        to_host: Callable[[Any], np.ndarray[Any, Any]],
+        judge: Callable[[Any], tuple[str | None, int]],
         finish: Callable[[Any], object] = lambda result: None,
     ) -> None:
-        self._call, self._to_host, self._finish = call, to_host, finish
+        self._call, self._judge, self._finish = call, judge, finish
         self._card = current_card()
 
     def __call__(self) -> Any:
@@ -34,31 +32,24 @@ class OnCard(SelfTimed):
         self._card.wait(DEFAULT_STREAM)
         return result
 
-    def to_host(self, array: Any) -> np.ndarray[Any, Any]:
-        return self._to_host(array)
+    def verdict(self) -> tuple[str | None, int]:
+        return self._judge(self())
 
     def seconds(self) -> float:
-        card = self._card
-        start, end = (card.call("cuEventCreate", 0) for _ in range(2))
-        try:
-            card.call("cuEventRecord", start, DEFAULT_STREAM)
+        def batch() -> None:
             for _ in range(BATCH - 1):
                 self._call()
             self._finish(self._call())
-            card.call("cuEventRecord", end, DEFAULT_STREAM)
-            card.call("cuEventSynchronize", end)
-            return float(card.call("cuEventElapsedTime", start, end)) / 1e3 / BATCH
-        finally:
-            for event in (start, end):
-                card.call("cuEventDestroy", event)
+
+        return self._card.seconds_of(batch, DEFAULT_STREAM) / BATCH
 
 
 def copy_bandwidth(seconds: float) -> float:
     """The bytes that the driver's copy within the card reads and writes in a second."""
     card = current_card()
-    source, target = (Allocation(Queue(card, DEFAULT_STREAM), COPIED_BYTES) for _ in range(2))
+    source, target = (Allocation.of(Queue(card, DEFAULT_STREAM), COPIED_BYTES) for _ in range(2))
 
     def copy() -> None:
         card.call("cuMemcpyDtoDAsync", target.address, source.address, COPIED_BYTES, DEFAULT_STREAM)
 
-    return 2 * COPIED_BYTES / round_seconds(OnCard(copy, np.asarray), seconds)
+    return 2 * COPIED_BYTES / round_seconds(OnCard(copy, lambda _: (None, 0)), seconds)

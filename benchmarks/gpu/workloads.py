@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.catalogue import BUNDLED, SEED, Workload
+from benchmarks.catalogue import BUNDLED, Workload, workloads_in
+from benchmarks.gpu import cooperative
 from benchmarks.workloads.arrays import normal, uniform
 
 
-def _logits_and_labels(rng: np.random.Generator) -> list[Any]:
+def _logits_and_labels(rng: Any) -> list[Any]:
     return [rng.standard_normal((8192, 32000), dtype=np.float32), rng.integers(0, 32000, 8192)]
 
 
@@ -29,13 +31,32 @@ INPUTS = {
     "haversine": uniform(*[30_000_000] * 4, dtype=np.float64),
     "dense_relu": normal((8192, 768), (768, 3072), 3072),
     "attention": normal(*[(32, 12, 512, 64)] * 3),
+    "column_softmax": normal((10000, 10000)),
+    "short_softmax": normal((10_000_000, 10)),
+    "group_norm": normal((256, 256, 40, 40), 256, 256),
+    "batchnorm_nchw": normal((512, 64, 56, 56), 64),
+    "layernorm_backward": normal((131072, 768), (131072, 768), 768),
+    "swiglu": normal((32768, 5632)),
+    "max_pool": normal((256, 64, 112, 112)),
+    "saturate": uniform((4320, 7680, 3), 3),
+    "colour_blur": uniform((4320, 7680, 3)),
+    "to_planes": uniform((768, 224, 224, 3), 3),
+    "cosine_similarity": uniform(100_000_000, 100_000_000),
+    "kernel_density": normal(12000, 30000),
+    "padded_laplacian": normal((10000, 10000)),
+    "row_argmax": normal((131072, 1000)),
+    "group_norm_nhwc": normal((256, 56, 56, 128), 128),
+    "batchnorm_backward": normal((262144, 384), (262144, 384), 384),
+    "white_balance": uniform((4320, 7680, 3)),
+    "downscale": uniform((8640, 7680, 3)),
+    "upscale": uniform((2160, 7680, 3)),
+    "chamfer_distance": normal((12000, 3), (15000, 3)),
+    "matrix_vector": normal((12000, 12000), 12000),
+    "two_layers": normal((32768, 256), (256, 1024), (1024, 256)),
+    "odd_product": normal((3001, 2333), (2777, 2333), dtype=np.float64),
+} | {name: inputs for name, (_, inputs) in cooperative.WORKLOADS.items()}
+
+WORKLOADS: dict[str, Workload] = {
+    workload.name: workload
+    for workload in workloads_in([BUNDLED / "arrays.py", BUNDLED / "variety.py", Path(cooperative.__file__)])
 }
-
-
-class LargeWorkload(Workload):
-    def inputs(self) -> list[Any]:
-        return list(INPUTS[self.name](np.random.default_rng(SEED)))
-
-
-def large(name: str) -> Workload:
-    return LargeWorkload(BUNDLED / "arrays.py", name)

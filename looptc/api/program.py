@@ -100,7 +100,7 @@ class Program(_Shown):
         return Compiled(pipeline.load(compilation, compilation.target, arch))
 
     def tune(self, /, *args: Any, seconds: float = 30, **kwargs: Any) -> Schedule:
-        """The fastest schedule that a search finds on this CPU. From then on, `compile` and calls use it.
+        """The fastest schedule that a search finds on this machine. From then on, `compile` and calls use it.
 
         Args:
             args, kwargs: Arguments to time the program on. They are left as they are.

@@ -99,9 +99,7 @@ class Variants(VariantTable):
             names = " and ".join(f"`{compilation.trace.arguments[x.position].name}`" for x in aliases)
             reason = f"{names} overlap in memory" if aliases else self._reason(target, structure, leaves)
             self._seen.update(seen)
-            self.add(
-                Compiled(replace(variant, reason=reason)), None if aliases or target.is_gpu else structure
-            )
+            self.add(Compiled(replace(variant, reason=reason)), None if aliases else structure)
             count = self.made
         if count == QUIET_VARIANTS + 1:
             advice = "See `.variants` for each reason. Pass what changes as an array, or leave `dynamic` on."

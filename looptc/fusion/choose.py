@@ -132,6 +132,9 @@ class _Chooser:
             return None
         if cost.loads == 0 and cost.operations <= budget:
             return None
+        is_cast = node.operation == nodes.Elementwise("cast") and cost.operations == 1
+        if is_cast and (node.inputs[0].dtype.name, node.dtype.name) in self.policy.free_casts:
+            return None
         for (stage, _), count in uses.items():
             if count > _REPEATED * size and (stage.reduced or cost.operations > self.policy.repeat_budget):
                 return f"each element would be computed about {count / size:.0f} times"

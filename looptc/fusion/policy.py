@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from fractions import Fraction
 
+from looptc.targets.gpu import MATRIX_INSTRUCTIONS
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -15,6 +17,8 @@ class Policy:
     recompute_budget: int = 8
     # Instructions that may be repeated for every element that a value is broadcast to.
     repeat_budget: int = 2
+    # The types, by name, of the casts that a product's instruction makes at no cost.
+    free_casts: frozenset[tuple[str, str]] = frozenset()
     gather_cost: int = 8
     # An array of more bytes than this has left a core's own caches before the next nest reads it...
     cache_bytes: int = 1 << 20
@@ -60,6 +64,7 @@ CPU_POLICY = Policy()
 GPU_POLICY = Policy(
     # A block computes a stencil's producers for its own tile, and has no use for a window that slides.
     widest_stencil=0,
+    free_casts=frozenset(MATRIX_INSTRUCTIONS),
     # A row is the work of one block, so it takes this many to fill a card...
     fewest_shared_trips=128,
     # ...unless the job is so small that more kernels would cost more than the idle blocks.

@@ -115,6 +115,10 @@ class Marks:
     bound: str | None = None
     # Whether a GPU's warp takes the sum over this loop with its matrix instruction.
     tensorized: bool = False
+    # Whether the GPU's blocks hand a running total on, in the order of this loop.
+    chained: bool = False
+    # How many iterations' copies to a GPU's shared memory may be there, or on their way, at once.
+    stages: int = 1
 
     @property
     def in_step(self) -> bool:
@@ -222,6 +226,12 @@ def map_blocks(trees: Iterable[Tree], change: Callable[[Block], Iterable[Tree]])
             same = len(body) == len(tree.body) and all(a is b for a, b in zip(body, tree.body, strict=True))
             result.append(tree if same else replace(tree, body=body))
     return tuple(result)
+
+
+def box_of(loops: Iterable[Loop], axes: Sequence[str]) -> isl.Set:
+    """The values of the axes at which each of the loops is within its range."""
+    steps = [(Index.of(loop.name) - loop.start, loop.extent) for loop in loops]
+    return polyhedra.where([bound for step, extent in steps for bound in (step, extent - 1 - step)], axes)
 
 
 def wrap(loops: Sequence[Loop], body: Iterable[Tree]) -> Nest:

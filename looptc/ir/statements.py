@@ -184,6 +184,16 @@ def neutral(reduction: str, dtype: DType) -> np.generic:
     return np.negative(identity) if reduction == "sum" and dtype.kind == "f" else identity
 
 
+def factors_of(statement: Statement) -> list[Element]:
+    """`[c, a, b]` for `c += a * b`, where `a` and `b` may be cast. It is empty for any other statement."""
+    match statement:
+        case Store(target, Apply("multiply", pair), "sum"):
+            inner = (x.operands[0] if isinstance(x, Apply) and x.name == "cast" else x for x in pair)
+            factors = [x for x in inner if isinstance(x, Element)]
+            return [target, *factors] if len(factors) == len(pair) else []
+    return []
+
+
 def is_same_element(part: Expression, element: Element) -> bool:
     return (
         isinstance(part, Element) and part.buffer is element.buffer and part.subscripts == element.subscripts

@@ -18,9 +18,12 @@ from looptc.schedule.primitives.compute_at import compute_at, store_at
 from looptc.schedule.primitives.cut import cut
 from looptc.schedule.primitives.inline import inline
 from looptc.schedule.primitives.overlap import split_with_overlap
+from looptc.schedule.primitives.pad import pad
 from looptc.schedule.primitives.precompute import precompute
 from looptc.schedule.primitives.prefetch import prefetch
 from looptc.schedule.primitives.rfactor import rfactor
+from looptc.schedule.primitives.scan import scan
+from looptc.schedule.primitives.scatters import unorder
 from looptc.schedule.primitives.transform import transform
 from looptc.schedule.primitives.widen import widen
 from looptc.symbolic import budgets
@@ -264,6 +267,14 @@ class Steps:
         call = _call("cache_write", block, at=at, scope=scope)
         return self._apply(call, lambda draft: caching.cache_write(draft, block, at, scope))
 
+    def pad(self, block: str, *loops: str) -> None:
+        """Runs a reduction over the whole range of these loops, even in a ragged tile.
+
+        Its operands must be copies, which get zeros at their ends, and its results a temporary.
+        """
+        names = arguments.names(loops)
+        self._apply(_call("pad", block, *names), lambda draft: pad(draft, block, names))
+
     def rfactor(self, loop: str, *, at_once: bool = False) -> str:
         """`for r: for k: s += x` becomes `for r: p[r] = 0; for k: p[r] += x` and `for r1: s += p[r1]`.
 
@@ -272,6 +283,22 @@ class Steps:
         """
         call = _call("rfactor", loop, at_once=True if at_once else None)
         return self._apply(call, lambda draft: rfactor(draft, loop, at_once))
+
+    def scan(self, loop: str, sizes: Sequence[int]) -> str:
+        """Takes the loop's running totals in tiles, each of which is groups within groups of these sizes.
+
+        All loops over a tile's groups are independent, and only two statements carry a total from tile to
+        tile. Returns the loop over tiles.
+        """
+        factors = [arguments.positive(size, "a size") for size in arguments.listed(sizes, "the sizes")]
+        return self._apply(_call("scan", loop, factors), lambda draft: scan(draft, loop, factors))
+
+    def unorder(self, loop: str) -> None:
+        """Rewrites the loop's scatter, a store or a sum of floats, as updates of integers in any order.
+
+        A store first finds each element's last writer. A sum is taken in fixed point, and rounded at the end.
+        """
+        self._apply(_call("unorder", loop), lambda draft: unorder(draft, loop))
 
     def parallel(self, loop: str) -> None:
         """Divides the iterations among threads. Directly nested parallel loops are divided as one."""
@@ -309,19 +336,27 @@ class Steps:
         """Gives independent iterations to a GPU axis, such as "blockIdx.x".
 
         A reduction may be given to a threadIdx axis too, whose threads then combine their results.
-        On the CPU, a blockIdx loop is parallel and a threadIdx loop is a plain one.
+        Any axis may update integers atomically, and "blockIdx.x" may take the tiles of a `scan`.
+        On the CPU, a blockIdx loop of independent iterations is parallel, and any other is a plain one.
         """
         arguments.one_of(axis, running.GPU_AXES, "an axis")
-        how = Marks(parallel=axis.startswith("block"), bound=axis)
-        self._apply(_call("bind", loop, axis), lambda draft: running.run_as(draft, loop, how))
+        self._apply(_call("bind", loop, axis), lambda draft: running.bind(draft, loop, axis))
 
     def tensorize(self, loop: str) -> None:
-        """Has a GPU's warp take this loop, a sum of products of float16 elements, with `mma.sync`.
+        """Has a GPU's warp take this loop, a sum of products of float16, int8 or float64, with `mma.sync`.
 
         The loop stands inside a "threadIdx.x" loop of 32, around each thread's unrolled tile of results.
         The tile's rows depend on `thread // 4`, and its columns on `thread % 4`. On the CPU nothing changes.
         """
         self._apply(_call("tensorize", loop), lambda draft: marks.tensorize(draft, loop))
+
+    def pipeline(self, loop: str, stages: int = 3) -> None:
+        """Has a GPU start the copies that open the loop's body up to `stages - 1` iterations early.
+
+        They go to a ring of tiles in shared memory, with `cp.async`. On the CPU nothing changes.
+        """
+        stages = arguments.positive(stages, "the number of stages")
+        self._apply(_call("pipeline", loop, stages), lambda draft: marks.pipeline(draft, loop, stages))
 
 
 def history_of(steps: Steps) -> History:

@@ -14,6 +14,8 @@ from looptc.simulator.state import Fault, Threads
 from looptc.simulator.syntax import Array, PtxLine
 
 _WINDOWS_BY_SLOT = {start >> GLOBAL_SLOT: space for space, start in WINDOWS.items()}
+# In a region's `written`, the mark of a byte that an asynchronous copy has yet to fill.
+IN_FLIGHT = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,7 +137,11 @@ class MemoryAccess:
             threads.require(
                 flags[first + part] == full,
                 lambda position: (
-                    "read of uninitialised shared memory, "
-                    f"at offset {offsets[position] % region.stride:,} of {region.name}"
+                    (
+                        "read of shared memory before its asynchronous copy has been awaited, "
+                        if IN_FLIGHT in written[offsets[position] :][: self.size]
+                        else "read of uninitialised shared memory, "
+                    )
+                    + f"at offset {offsets[position] % region.stride:,} of {region.name}"
                 ),
             )

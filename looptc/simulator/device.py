@@ -17,7 +17,7 @@ from looptc.simulator.program import PtxProgram, decode_program
 from looptc.simulator.scheduler import Scheduler
 from looptc.simulator.state import LaunchState, Wave
 from looptc.simulator.syntax import PtxVariable, Symbol
-from looptc.targets.gpu import MOST_SHARED_BYTES, WARP, Bytes, Dim3
+from looptc.targets.gpu import STATIC_SHARED_BYTES, WARP, Bytes, Dim3
 
 _ALIGNMENT = 256
 # Enough threads to hide the cost of calling NumPy, and few enough for their registers to stay in the cache.
@@ -57,6 +57,9 @@ class Simulator:
         if region is None or region.base != address:
             raise DeviceError(f"cannot free {self._memory.describe(address)}")
         self._memory.remove(region)
+
+    def clear(self, address: int, size: int, stream: int = 0) -> None:
+        self._bytes(address, size)[:] = 0
 
     def copy_in(self, address: int, data: Bytes, stream: int = 0) -> None:
         self._bytes(address, data.size)[:] = data.ravel()
@@ -101,10 +104,10 @@ class Simulator:
         block: Dim3,
         arguments: Sequence[int],
         stream: int = 0,
+        shared_bytes: int = 0,
     ) -> None:
-        self.run(
-            module, entry, grid, block, [(int(value) % 2**64).to_bytes(8, "little") for value in arguments], 0
-        )
+        words = [(int(value) % 2**64).to_bytes(8, "little") for value in arguments]
+        self.run(module, entry, grid, block, words, shared_bytes)
 
     def run(
         self,
@@ -115,10 +118,12 @@ class Simulator:
         arguments: Sequence[bytes],
         dynamic_bytes: int | None,
     ) -> Counts:
-        """Launches with arguments of any size. `dynamic_bytes` of None is all that a block has left."""
+        """Launches with arguments of any size. `dynamic_bytes` of None is what is left of 48 KiB."""
         kernel = module.program.kernel(entry)
         if dynamic_bytes is None:
-            dynamic_bytes = max(MOST_SHARED_BYTES - kernel.shared_bytes, 0) if kernel.dynamic_alignment else 0
+            dynamic_bytes = (
+                max(STATIC_SHARED_BYTES - kernel.shared_bytes, 0) if kernel.dynamic_alignment else 0
+            )
         kernel.check(grid, block, dynamic_bytes)
         parameters = kernel.function.parameters
         if len(arguments) != len(parameters):

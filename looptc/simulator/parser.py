@@ -55,6 +55,8 @@ class _Parser:
     def read(self, statement: re.Match[str], line: PtxLine) -> None:
         if statement["header"]:
             self._header += statement["header"].split()
+            if target := re.search(r"\bsm_(\d+)", statement["header"]):
+                self.source.capability = int(target[1])
         elif self._header[:1] != [".version"] or ".target" not in self._header:
             raise InvalidPtx("PTX starts with .version and .target")
         elif statement["kind"] and not self.function:

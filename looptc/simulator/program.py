@@ -10,7 +10,7 @@ from looptc.errors import DeviceError
 from looptc.simulator.flow import Routine, build
 from looptc.simulator.parser import parse
 from looptc.simulator.syntax import PtxFunction, PtxVariable
-from looptc.targets.gpu import LARGEST_BLOCK, LARGEST_GRID, MOST_SHARED_BYTES, MOST_THREADS, Dim3
+from looptc.targets.gpu import LARGEST_BLOCK, LARGEST_GRID, MOST_THREADS, STATIC_SHARED_BYTES, Dim3, gpu_for
 
 # Tests run one text many times over, and decoding it takes longer than a small launch.
 _REMEMBERED_PROGRAMS = 16
@@ -24,6 +24,7 @@ class PtxKernel:
     shared_bytes: int
     dynamic_alignment: int | None
     thread_bytes: int
+    most_shared: int
 
     def check(self, grid: Dim3, block: Dim3, dynamic_bytes: int) -> None:
         """Refuses a launch that the hardware would."""
@@ -36,10 +37,9 @@ class PtxKernel:
             raise self.refusal(f"a block of {block} has {math.prod(block)} threads, and the most is {most}")
         if (required := (*bounds.get("reqntid", block), 1, 1)[:3]) != tuple(block):
             raise self.refusal(f"the block is {block}, but .reqntid asks for {required}")
-        if (shared := self.shared_bytes + dynamic_bytes) > MOST_SHARED_BYTES:
-            raise self.refusal(
-                f"it needs {shared:,} bytes of shared memory, and the most is {MOST_SHARED_BYTES:,}"
-            )
+        most = self.most_shared if dynamic_bytes else STATIC_SHARED_BYTES
+        if (shared := self.shared_bytes + dynamic_bytes) > most:
+            raise self.refusal(f"it needs {shared:,} bytes of shared memory, and the most is {most:,}")
 
     def refusal(self, cause: str) -> DeviceError:
         return DeviceError(f"cannot launch `{self.function.name}`: {cause}")
@@ -74,13 +74,14 @@ def decode_program(ptx: str) -> PtxProgram:
                 ]
                 if callee.is_entry or sizes[0] != sizes[1]:
                     raise line.refusal(f"the call does not fit the definition of `{callee.name}`")
-    kernels = {
-        name: _kernel(routine, routines) for name, routine in routines.items() if routine.function.is_entry
-    }
+    gpu = gpu_for(source.capability)
+    most_shared = gpu.shared_bytes if gpu else STATIC_SHARED_BYTES
+    entries = {name: routine for name, routine in routines.items() if routine.function.is_entry}
+    kernels = {name: _kernel(routine, routines, most_shared) for name, routine in entries.items()}
     return PtxProgram(routines, kernels, source.variables)
 
 
-def _kernel(entry: Routine, routines: dict[str, Routine]) -> PtxKernel:
+def _kernel(entry: Routine, routines: dict[str, Routine], most_shared: int) -> PtxKernel:
     reached = [entry]
     for routine in reached:
         reached += {routines[call.function] for call, _ in routine.calls if call.function in routines} - {
@@ -94,4 +95,5 @@ def _kernel(entry: Routine, routines: dict[str, Routine]) -> PtxKernel:
         sum(variable.size or 0 for variable in shared),
         max((variable.alignment for variable in shared if variable.size is None), default=None),
         local + 8 * sum(routine.registers for routine in reached),
+        most_shared,
     )

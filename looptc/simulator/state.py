@@ -61,6 +61,21 @@ def _coordinates(number: int, extents: Dim3) -> Dim3:
     return number % extents[0], number // extents[0] % extents[1], number // (extents[0] * extents[1])
 
 
+@dataclass(frozen=True)
+class AsyncCopy:
+    """What some threads have on its way to shared memory. Each thread numbers its `groups` of copies."""
+
+    line: PtxLine
+    ids: Array
+    groups: Array
+    addresses: Array
+    data: Array
+
+    def of(self, chosen: Array) -> AsyncCopy:
+        parts = self.ids, self.groups, self.addresses, self.data
+        return AsyncCopy(self.line, *(part[chosen] for part in parts))
+
+
 class Wave:
     """`blocks` blocks, from the one numbered `first`. `alive` has a mask of lanes for each warp."""
 
@@ -82,6 +97,9 @@ class Wave:
         self.shared_histories: dict[MemoryRegion, AccessHistory] = {}
         self.registers: dict[tuple[int, str], Array] = {}
         self.undefined: dict[tuple[int, str], Array] = {}
+        # The asynchronous copies that have not been awaited, and how many groups each thread has closed.
+        self.copies: list[AsyncCopy] = []
+        self.commits = np.zeros(self.size, np.int64)
         self._regions: dict[object, MemoryRegion] = {}
 
     def region(self, variable: PtxVariable, depth: int) -> MemoryRegion:

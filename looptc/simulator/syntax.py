@@ -147,3 +147,5 @@ class PtxFunction:
 class Source:
     functions: dict[str, PtxFunction]
     variables: list[PtxVariable]
+    # That of `.target`: 90 for sm_90.
+    capability: int = 0

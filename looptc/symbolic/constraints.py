@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -54,6 +55,15 @@ class Shapes:
         """All that an answer can depend on, but for the examples."""
         conditions, pairs = list(self._conditions), (self._broadcastable, self._stretching)
         return self.labels, self.sizes, conditions, self._replacements, pairs
+
+    def divided(self, factors: Mapping[str, int]) -> Shapes:
+        """What the loops need to know, once each of these symbols stands for itself over its factor."""
+        values, other = {name: Index.of(name) * factor for name, factor in factors.items()}, Shapes()
+        other.labels, other.sizes = self.labels, self.sizes
+        other.examples = {name: value // factors.get(name, 1) for name, value in self.examples.items()}
+        conditions = (replace(one, value=one.value.substitute(values)) for one in self.conditions)
+        other._conditions = {(one.value, one.relation): one for one in conditions}
+        return other
 
     def symbol(self, label: str, example: int | None, *, is_size: bool = True) -> Dim:
         """A new symbol. A size is never negative; any other symbol is an int argument.

@@ -13,18 +13,47 @@ Dim3: TypeAlias = tuple[int, int, int]
 Bytes: TypeAlias = np.ndarray[Any, np.dtype[np.uint8]]
 
 WARP = 32
+# In a matrix instruction, four neighbouring lanes hold the same rows, and share out the summed axis.
+QUAD = 4
 MOST_THREADS = 1024
 # By axis: x, y and z.
 LARGEST_BLOCK = (1024, 1024, 64)
 LARGEST_GRID = (2**31 - 1, 65535, 65535)
-MOST_SHARED_BYTES = 48 * 1024
+# A kernel may declare this much. The rest of `Gpu.shared_bytes` must be asked for when it is launched.
+STATIC_SHARED_BYTES = 48 * 1024
 SHARED_BANKS = 32
 # The widest access of one thread.
 VECTOR_BYTES = 16
 
 # Each compute capability, with the first version of PTX that knows it. An older PTX suits more drivers.
 _PTX_VERSIONS = {75: 70, 80: 70, 86: 71, 87: 74, 89: 78, 90: 78, 100: 86, 103: 88, 110: 90, 120: 87, 121: 88}
+# The KiB of shared memory that one block may have. Every other architecture has 99.
+_SHARED_KIB = {75: 64, 80: 163, 87: 163, 90: 227, 100: 227, 103: 227, 110: 227}
 DEFAULT_ARCH = "sm_80"
+
+
+@dataclass(frozen=True)
+class Mma:
+    """It multiplies `height` rows by 8 columns, over `depth` terms, of which a register holds `packed`."""
+
+    height: int
+    depth: int
+    packed: int
+    types: str
+
+    @property
+    def parts(self) -> int:
+        """The registers that a lane has of one row or column."""
+        return self.depth // (QUAD * self.packed)
+
+
+# By the operands' and the sum's types: each matrix instruction by its first capability, newest first.
+MATRIX_INSTRUCTIONS = {
+    ("float16", "float32"): {80: Mma(16, 16, 2, "f32.f16.f16.f32"), 75: Mma(16, 8, 2, "f32.f16.f16.f32")},
+    ("float64", "float64"): {90: Mma(16, 8, 1, "f64.f64.f64.f64"), 80: Mma(8, 4, 1, "f64.f64.f64.f64")},
+    ("int8", "int32"): {80: Mma(16, 32, 4, "s32.s8.s8.s32"), 75: Mma(8, 16, 4, "s32.s8.s8.s32")},
+    ("uint8", "int32"): {80: Mma(16, 32, 4, "s32.u8.u8.s32"), 75: Mma(8, 16, 4, "s32.u8.u8.s32")},
+}
 
 
 @dataclass(frozen=True)
@@ -40,6 +69,19 @@ class Gpu:
     @property
     def ptx_version(self) -> int:
         return _PTX_VERSIONS[self.capability]
+
+    @property
+    def shared_bytes(self) -> int:
+        """The most that one block may have."""
+        return _SHARED_KIB.get(self.capability, 99) << 10
+
+    @property
+    def copies_asynchronously(self) -> bool:
+        return self.capability >= 80
+
+    def mma(self, operand: np.dtype[Any], total: np.dtype[Any]) -> Mma | None:
+        known = MATRIX_INSTRUCTIONS.get((operand.name, total.name), {})
+        return next((mma for since, mma in known.items() if self.capability >= since), None)
 
 
 def gpu_named(arch: object) -> Gpu:

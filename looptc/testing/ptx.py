@@ -32,7 +32,7 @@ def run_ptx(
         block: The number of threads in a block, likewise.
         args: A contiguous NumPy array for each pointer, which is updated in place, and a NumPy scalar of the
             parameter's size for each value.
-        shared_bytes: The size of dynamic shared memory. By default, it is all that the hardware has left.
+        shared_bytes: The size of dynamic shared memory. By default, it is what is left of 48 KiB.
 
     Raises:
         DeviceError: The PTX or the launch is invalid, or the kernel has a fault. No array is changed then.

@@ -44,7 +44,7 @@ def _parse():
     add("--seed", type=int, default=0, help="the first seed")
     add("--count", type=int, default=1, help="how many seeds")
     add("--jobs", type=int, default=1, help="how many worker processes")
-    add("--target", choices=["cpu", "cuda-sim"], default="cpu", help="the simulator gets small sizes")
+    add("--target", choices=["cpu", "cuda", "cuda-sim"], default="cpu", help="a GPU gets small sizes")
     add("--compile-limit", type=float, default=10, metavar="SECONDS", help="CPU time that fails a compile")
     add("--shrink", type=float, default=60, metavar="SECONDS", help="time to shrink each failure; 0 for none")
     add("--save", type=Path, metavar="FOLDER", help="write a script for each case that is printed")

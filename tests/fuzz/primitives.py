@@ -2,6 +2,8 @@
 
 from looptc.ir.loops import Loop, paths
 from looptc.ir.statements import loads
+from looptc.schedule.legality.running_totals import running_totals
+from looptc.schedule.legality.scatters import scatters_in
 
 MARKS = ["parallel", "parallel", "vectorize", "vectorize", "unroll", "bind"]
 # isl's time grows steeply with the depth of a nest.
@@ -226,6 +228,23 @@ class Proposer:
     def propose_tensorize(self, block):
         # A GPU takes it only in the one arrangement that suits `mma.sync`.
         return _text(self.reducer(lambda one: self.target == "cpu" and one.reduction == "sum").axes[-1])
+
+    def propose_pipeline(self, block):
+        copy = self.one(b for b in self.draft.program.blocks if "_packed" in b.name and b.axes)
+        return _text(self.one(copy.axes), self.one([2, 3]))
+
+    def propose_pad(self, block):
+        block = self.reducer()
+        return _text(block.name, *block.axes[-self.one([1, 2, 3]) :])
+
+    def propose_scan(self, block):
+        loops = (tree for _, tree in paths(self.draft.program.trees) if isinstance(tree, Loop))
+        loop = self.one(loop for loop in loops if running_totals(loop) and self.with_room(loop.blocks[0]))
+        return _text(loop.name, self.one([[4], [2, 3], [2, 2, 4]]))
+
+    def propose_unorder(self, block):
+        loops = (tree for _, tree in paths(self.draft.program.trees) if isinstance(tree, Loop))
+        return _text(self.one(loop for loop in loops if scatters_in(loop)).name)
 
 
 PRIMITIVES = [name.removeprefix("propose_") for name in vars(Proposer) if name.startswith("propose_")]

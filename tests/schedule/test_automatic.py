@@ -1,6 +1,7 @@
 """What the automatic scheduler does with each kind of nest, and that the answer stays."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from benchmarks.workloads import arrays, loops, variety
 from looptc.schedule.cpu.gathers import narrow_gathers
 from looptc.schedule.cpu.preferences import Preferences
 from looptc.schedule.cpu.survey import Survey
+from looptc.targets.cpu import host_cpu
 from tests.codegen.cpu.harness import CPUS
 from tests.records import compiled_for
 
@@ -178,7 +180,9 @@ TILED_SIZES = {"heat": 523, "gauss_seidel": 331, "lu": 587, "edit_distance": 110
 
 
 @pytest.mark.parametrize("name", TILED_SIZES)
-def test_dependent_loops_are_skewed_and_tiled_and_keep_their_answer(name):
+def test_dependent_loops_are_skewed_and_tiled_and_keep_their_answer(name, monkeypatch):
+    # Arrays that stay in this processor's cache would need no tiles.
+    monkeypatch.setattr("looptc.pipeline.host_cpu", lambda: replace(host_cpu(), l2_bytes=1 << 20))
     function, inputs = loops.WORKLOADS[name]
     tiled, plain = (inputs(np.random.default_rng(0), TILED_SIZES[name]) for _ in range(2))
     program = lt.kernel(function, strict_fp=True).lower(*tiled)

@@ -5,7 +5,8 @@ from dataclasses import asdict
 
 import pytest
 
-from looptc.schedule.cpu.preferences import CHOICES, Preferences
+from looptc.schedule.cpu.preferences import Preferences
+from looptc.schedule.gpu.preferences import GpuPreferences
 from looptc.tools.tuning import search
 from looptc.tools.tuning.search import Candidate, Search
 
@@ -36,7 +37,8 @@ def bowl(preferences):
 
 
 def test_every_default_is_among_its_choices():
-    assert all(asdict(Preferences())[name] in values for name, values in CHOICES.items())
+    for kind in (Preferences, GpuPreferences):
+        assert all(value in kind.CHOICES[name] for name, value in asdict(kind()).items())
 
 
 def test_changes_add_up_and_none_is_built_twice(monkeypatch):

@@ -1,4 +1,4 @@
-"""Pads the rows of a shared array, so that a warp's accesses fall in different banks."""
+"""Pads or swizzles the rows of a shared array, so that a warp's accesses fall in different banks."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import gcd
 
+from looptc.codegen.gpu.context import NO_SWIZZLE, Swizzle
 from looptc.codegen.gpu.memory import Subscripts, address_of, runs_of
 from looptc.codegen.gpu.positions import common_factor
 from looptc.codegen.gpu.threads import THREAD, ThreadBlock
@@ -14,7 +15,8 @@ from looptc.symbolic.index import Index, product
 from looptc.targets.gpu import SHARED_BANKS, VECTOR_BYTES, WARP
 
 _BANK_BYTES = 4
-_PADDINGS = (0, 4, 8, 16, 32)
+_LINE_BYTES = SHARED_BANKS * _BANK_BYTES
+_PADDINGS = (4, 8, 16, 32)
 
 
 def padded_strides(buffer: Buffer, padding: int) -> tuple[Index, ...]:
@@ -26,17 +28,26 @@ def padded_strides(buffer: Buffer, padding: int) -> tuple[Index, ...]:
     return (*rows, Index.of(buffer.dtype.itemsize))
 
 
-def best_padding(buffer: Buffer, requests: Sequence[tuple[list[Subscripts], int]], block: ThreadBlock) -> int:
-    """`requests` are the elements that a thread moves together, each with how often it does."""
+def best_arrangement(
+    buffer: Buffer, requests: Sequence[tuple[list[Subscripts], int]], block: ThreadBlock, may_swizzle: bool
+) -> tuple[int, Swizzle]:
+    """A padding or a swizzle. `requests` are the elements that a thread moves together, with how often."""
 
-    def cost(padding: int) -> int:
-        strides = padded_strides(buffer, padding)
-        return sum(trips * _passes(buffer, strides, elements, block) for elements, trips in requests)
+    def cost(choice: tuple[int, Swizzle]) -> int:
+        strides = padded_strides(buffer, choice[0])
+        return sum(trips * _passes(buffer, strides, choice[1], each, block) for each, trips in requests)
 
-    return min((padding for padding in _PADDINGS if padding % buffer.dtype.itemsize == 0), key=cost)
+    choices = [(0, NO_SWIZZLE)]
+    pitch = buffer.shape[-1].offset * buffer.dtype.itemsize
+    if may_swizzle and pitch.bit_count() == 1 and pitch > VECTOR_BYTES:
+        choices.append((0, Swizzle(max(pitch, _LINE_BYTES), min(pitch, _LINE_BYTES) // VECTOR_BYTES)))
+    choices += [(padding, NO_SWIZZLE) for padding in _PADDINGS if padding % buffer.dtype.itemsize == 0]
+    return min(choices, key=cost)
 
 
-def _passes(buffer: Buffer, strides: Sequence[Index], elements: list[Subscripts], block: ThreadBlock) -> int:
+def _passes(
+    buffer: Buffer, strides: Sequence[Index], swizzle: Swizzle, elements: list[Subscripts], block: ThreadBlock
+) -> int:
     """The cycles that shared memory needs to serve the block's first warp."""
     rows: dict[Index, set[int]] = defaultdict(set)
     for subscripts in elements:
@@ -50,16 +61,20 @@ def _passes(buffer: Buffer, strides: Sequence[Index], elements: list[Subscripts]
     passes = 0
     for base, offsets in rows.items():
         starts = [base.evaluate(thread.__getitem__) for thread in threads]
-        runs = runs_of(offsets, gcd(VECTOR_BYTES, common_factor(base)), buffer.dtype.itemsize)
+        runs = list(runs_of(offsets, gcd(VECTOR_BYTES, common_factor(base)), buffer.dtype.itemsize))
         # Moving all lanes by one distance only turns the banks round.
         for size, count in Counter(len(run) * run.step for run in runs).items():
-            passes += count * _passes_for(starts, max(size, _BANK_BYTES))
+            first = next(run.start for run in runs if len(run) * run.step == size)
+            first -= first % _BANK_BYTES
+            passes += count * _passes_for(
+                [swizzle(start + first) for start in starts], max(size, _BANK_BYTES)
+            )
     return passes
 
 
 def _passes_for(starts: list[int], size: int) -> int:
     """A wide access is served a half or a quarter of the warp at a time."""
-    together, passes = SHARED_BANKS * _BANK_BYTES // size, 0
+    together, passes = _LINE_BYTES // size, 0
     for first in range(0, len(starts), together):
         lanes = starts[first : first + together]
         words = {(start + k) // _BANK_BYTES for start in lanes for k in range(0, size, _BANK_BYTES)}

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias, assert_never
 
 from looptc.codegen.gpu.bound_loops import is_block_loop, is_thread_loop
+from looptc.codegen.gpu.pipelines import Pipeline
 from looptc.codegen.gpu.threads import Axes, axes_in
 from looptc.errors import ScheduleError, explain
 from looptc.ir.statements import Buffer, Define, Exit, Store, loads
@@ -49,6 +50,7 @@ class Barriers:
 
     registers: Collection[Buffer]
     replicated: Collection[Buffer]
+    pipelines: Mapping[For, Pipeline]
     # The statements that a barrier precedes, and the groups that have one.
     before: set[Syntax] = field(default_factory=set)
     groups: set[Axes] = field(default_factory=set)
@@ -65,6 +67,13 @@ class Barriers:
                     pending = self._reach(node, group, pending, by_leader=False)
                 case For(loop, body=inner) if is_block_loop(loop) or loop.kind in ("let", "if"):
                     pending |= self.place(inner, group, pending)
+                case For() if node in self.pipelines:
+                    # It waits before it starts, and at the start of each trip.
+                    self.groups.add(group)
+                    pipeline = self.pipelines[node]
+                    pending = self.place(pipeline.compute, group).union(
+                        *(self._touches(part, by_leader=False) for part in pipeline.fetch)
+                    )
                 case For(loop, body=inner):
                     if loop.kind == "while":
                         cause = f"the threads of a block cannot share the `while` loop `{loop.name}`"

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar, assert_never
 
 from looptc.codegen.faults import Faults, has_failed
 from looptc.codegen.gpu.barriers import is_for_leader
 from looptc.codegen.gpu.bound_loops import is_block_loop, is_thread_loop
+from looptc.codegen.gpu.chains import Chain, look_back
 from looptc.codegen.gpu.combining import combine_partials, start_partials
 from looptc.codegen.gpu.context import KernelContext, Storage, ThreadCopy
-from looptc.codegen.gpu.grid import BLOCK, GridAxis
+from looptc.codegen.gpu.grid import BLOCK, BLOCKS, GridAxis, block_rank
 from looptc.codegen.gpu.layout import KernelLayout
 from looptc.codegen.gpu.memory import Observer, ThreadAccessor
+from looptc.codegen.gpu.pipelines import STAGE, emit_pipeline
 from looptc.codegen.gpu.positions import at, condition_at, width, written_out
 from looptc.codegen.gpu.registers import thread_position
-from looptc.codegen.gpu.statements import emit_effect, emit_store, value_of
+from looptc.codegen.gpu.statements import emit_atomic_update, emit_effect, emit_store, value_of
 from looptc.codegen.gpu.tensor_cores import warp_product
 from looptc.codegen.gpu.threads import THREAD, Axes, ThreadGroup, axes_in, axis_of, special_register
 from looptc.codegen.llvm.builder import Value
-from looptc.codegen.llvm.types import BOOL, I64
-from looptc.ir.statements import Buffer, Define, Store
+from looptc.codegen.llvm.types import BOOL, I64, register_type
+from looptc.ir.statements import Buffer, Define, Element, Store
 from looptc.ir.syntax import Allocate, Body, Condition, For, If, Leavable, Run, Syntax, definition_of
 from looptc.symbolic.index import Index, ceiling_divide, maximum
 from looptc.targets.gpu import LARGEST_GRID, WARP, Gpu
@@ -40,6 +43,8 @@ class BodyEmitter:
     gpu: Gpu
     layout: KernelLayout
     grid: Mapping[int, GridAxis]
+    chains: Mapping[Run, Chain]
+    atomic: Collection[str]
     storage: Callable[[Buffer, KernelContext, ThreadCopy], Storage]
     observe: Observer
     faults: Faults
@@ -54,11 +59,16 @@ class BodyEmitter:
             if node in self.layout.barriers and context.group:
                 self._group(context).wait()
                 accessor = self._accessor(context)
-            if context.group and is_for_leader(node, self.layout.replicated):
+            if isinstance(node, Run) and node in self.chains:
+                self._chain(node, context)
+            elif context.group and is_for_leader(node, self.layout.replicated):
                 with context.only_if(self._first_along(context.group)):
                     self.emit((node,), replace(context, group=frozenset()))
             elif isinstance(node, Run) and isinstance(node.statement, Store):
-                emit_store(node.statement, accessor, contract=not self.strict_fp)
+                if node.block.name in self.atomic:
+                    emit_atomic_update(node.statement, accessor)
+                else:
+                    emit_store(node.statement, accessor, contract=not self.strict_fp)
                 continue
             else:
                 self._statement(node, context)
@@ -79,11 +89,7 @@ class BodyEmitter:
             case Run():
                 emit_effect(node, self._accessor(context), self.faults, self.status)
             case Allocate(buffers, body):
-                copies = tuple(
-                    replace(copy, storage=copy.storage | {b: self.storage(b, context, copy) for b in buffers})
-                    for copy in context.copies
-                )
-                self.emit(body, replace(context, copies=copies))
+                self.emit(body, self._with_locals(buffers, context))
             case Leavable(name, body):
                 with context.function.loop() as leave:
                     self.emit(body, replace(context, exits={**context.exits, name: leave}, whole_warp=False))
@@ -104,6 +110,40 @@ class BodyEmitter:
                     self._loop(node, first, last, replace(context, copies=copies))
             case unknown:
                 assert_never(unknown)
+
+    def _chain(self, run: Run, context: KernelContext) -> None:
+        """The block's first warp looks back, or its first thread if it has no whole warp."""
+        chain, block, function, (copy,) = (
+            self.chains[run],
+            self.layout.block,
+            context.function,
+            context.copies,
+        )
+        lanes = ThreadGroup(WARP if block.count() >= WARP else 1, block, context.value(block.rank()))
+        term = function.variable(register_type(chain.total.dtype), 0)
+        with function.if_(lanes.rank < lanes.count):
+            with function.if_(lanes.rank.eq(0)):
+                term.set(value_of(chain.term, self._accessor(context), copy))
+            accessor = self._accessor(context)
+            own = context.value(block_rank(self.grid) * chain.record_bytes)
+            ends = (
+                accessor.pointer_to(chain.total, copy),
+                accessor.pointer_to(Element(chain.records, ()), copy).at(own),
+            )
+            before = look_back(
+                chain, term.get(), *ends, lanes, context.values[BLOCK[0]], context.values[BLOCKS[0]]
+            )
+            with function.if_(lanes.rank.eq(0)):
+                assert isinstance(run.statement, Store)
+                accessor.store(run.statement.target, copy, before)
+                accessor.flush()
+
+    def _with_locals(self, buffers: Sequence[Buffer], context: KernelContext) -> KernelContext:
+        copies = tuple(
+            replace(copy, storage=copy.storage | {b: self.storage(b, context, copy) for b in buffers})
+            for copy in context.copies
+        )
+        return replace(context, copies=copies)
 
     def _branch(
         self,
@@ -142,7 +182,7 @@ class BodyEmitter:
             leave.when(current >= context.value(trips))
             inside = replace(context.bind(f"{name}#turn", current), trips=2 * context.trips)
             self.emit(node.body, inside.at(name, start + Index.of(f"{name}#turn") * node.step))
-            if self.layout.in_space("shared") or self.layout.in_space("scratch"):
+            if self.layout.in_space("shared") or self.layout.in_space("scratch") or node.loop.marks.chained:
                 self._group(context).wait()
             turn.set(current.binary("add nuw nsw", blocks))
 
@@ -189,12 +229,15 @@ class BodyEmitter:
         context = _depending_on([start, stop], context)
         product = node.loop.marks.tensorized and warp_product(node, trips.constant, context, self.gpu)
         if product:
-            for first in range(0, trips.offset, product.depth):
+            for first in range(0, trips.offset, product.mma.depth):
                 product.emit(start + first, self._accessor(context))
             return
         context = replace(
             context, trips=context.trips * max(2, min(trips.constant or _TYPICAL_TRIPS, 1 << 20))
         )
+        if node in self.layout.pipelines:
+            self._pipeline(node, start, context.value(trips), context)
+            return
         if (count := width(node.loop)) > 1:
             with function.for_(0, context.value(trips // count)) as turn:
                 first_of_turn = start + Index.of(f"{name}#turn") * (count * node.step)
@@ -219,6 +262,20 @@ class BodyEmitter:
                 inside = context.bind(f"{name}#turn", turn)
                 self.emit(node.body, inside.at(name, start + Index.of(f"{name}#turn") * node.step))
             leave_loop.when(function.constant(BOOL, True))
+
+    def _pipeline(self, node: For, start: Index, trips: Value, context: KernelContext) -> None:
+        name, pipeline = node.loop.name, self.layout.pipelines[node]
+
+        def part(is_fetch: bool, turn: Value, place: Value) -> None:
+            inside = self._with_locals(pipeline.tiles, context.bind(STAGE, place).bind(f"{name}#turn", turn))
+            inside = inside.at(name, start + Index.of(f"{name}#turn") * node.step)
+            if is_fetch:
+                self.emit(pipeline.fetch, replace(inside, is_fetching=True))
+            else:
+                self.emit(pipeline.compute, self._with_locals(pipeline.others, inside))
+
+        stages = self.layout.homes[pipeline.tiles[0]].stages
+        emit_pipeline(trips, stages, self._group(context), partial(part, True), partial(part, False))
 
 
 def _grouped(copies: Iterable[ThreadCopy], key: Callable[[ThreadCopy], T]) -> dict[T, tuple[ThreadCopy, ...]]:

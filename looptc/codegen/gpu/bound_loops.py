@@ -16,12 +16,11 @@ import islpy as isl
 from looptc.codegen.gpu.positions import written_out
 from looptc.ir.generation.generate import generate
 from looptc.ir.generation.stand_ins import expanded, over_parameters, position_of, stand_in
-from looptc.ir.loops import Block, Loop, Marks, Tree, paths
+from looptc.ir.loops import Block, Loop, Marks, Tree, box_of, paths
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Allocate, Body, For, If, Run
 from looptc.symbolic import budgets, polyhedra
 from looptc.symbolic.constraints import Shapes
-from looptc.symbolic.index import Index
 from looptc.symbolic.polyhedra import SET, extended, onto
 
 
@@ -71,7 +70,7 @@ class _NestBuilder:
     def _bound_loop(self, loop: Loop, outer: tuple[str, ...], known: isl.Set) -> Body:
         axes = (*outer, loop.name)
         inside = extended(known, len(axes))
-        box = inside.intersect(_box([loop], axes))
+        box = inside.intersect(box_of([loop], axes))
         reached = inside.intersect(self._reach(loop.blocks, axes))
         if is_thread_loop(loop) or (loop.extent.constant is not None and box.is_subset(reached)):
             body = self._versions(loop, axes, box)
@@ -86,7 +85,7 @@ class _NestBuilder:
         """The hull of blocks whose ends are different symbols can be open, and the loops' ranges close it."""
         hull = _hull(blocks, len(axes))
         ranged = [self.loops[axis] for axis in axes if self.loops[axis].kind == "for"]
-        return hull if hull.is_bounded() else hull.intersect(_box(ranged, axes))
+        return hull if hull.is_bounded() else hull.intersect(box_of(ranged, axes))
 
     def _body(self, loop: Loop, axes: tuple[str, ...], known: isl.Set) -> Body:
         body = self.trees(loop.body, axes, known)
@@ -137,13 +136,8 @@ def _ragged(loop: Loop, unrolled: list[Loop], depth: int) -> isl.Set:
         tile = block.domain
         for side in sides:
             tile = tile.eliminate(SET, block.axes.index(side.name), 1)
-        short = onto(tile.intersect(_box(sides, block.axes)).subtract(block.domain), depth).remove_divs()
+        short = onto(tile.intersect(box_of(sides, block.axes)).subtract(block.domain), depth).remove_divs()
         # A block that never fills its tile, such as one under a halo, has no say.
         if not onto(block.domain, depth).is_subset(short):
             ragged = ragged.union(short)
     return ragged.coalesce()
-
-
-def _box(loops: Sequence[Loop], axes: Sequence[str]) -> isl.Set:
-    steps = [(Index.of(loop.name) - loop.start, loop.extent) for loop in loops]
-    return polyhedra.where([bound for step, extent in steps for bound in (step, extent - 1 - step)], axes)

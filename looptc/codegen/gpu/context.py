@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
-from typing import TypeAlias
+from typing import Literal, TypeAlias, TypeVar
 
 from looptc.codegen.expressions import holds
 from looptc.codegen.gpu.registers import Key
@@ -17,6 +17,30 @@ from looptc.codegen.llvm.builder import Function, Local, LoopExit, Value
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Condition
 from looptc.symbolic.index import Index
+from looptc.targets.gpu import VECTOR_BYTES
+
+Offset = TypeVar("Offset", int, Value)
+
+
+@dataclass(frozen=True)
+class Swizzle:
+    """Permutes the 16-byte vectors of each `line` of bytes, in runs of `vectors`, by the line's number."""
+
+    line: int
+    vectors: int
+
+    @property
+    def period(self) -> int:
+        return self.line * self.vectors
+
+    def __call__(self, offset: Offset) -> Offset:
+        if self.vectors == 1:
+            return offset
+        shift = (self.line // VECTOR_BYTES).bit_length() - 1
+        return offset ^ ((offset >> shift) & ((self.vectors - 1) * VECTOR_BYTES))
+
+
+NO_SWIZZLE = Swizzle(1, 1)
 
 
 @dataclass(frozen=True)
@@ -27,6 +51,8 @@ class InMemory:
     strides: tuple[Index, ...]
     alignment: int
     read_only: bool = False
+    space: Literal["global", "shared", "local"] = "global"
+    swizzle: Swizzle = NO_SWIZZLE
 
 
 @dataclass(frozen=True)
@@ -58,7 +84,7 @@ class KernelContext:
     """The threads that differ only along the axes of `group` come here together.
 
     `trips` estimates how often each of them does, and `whole_warp` says that a warp's lanes all run their
-    own iterations here, in step.
+    own iterations here, in step. `is_fetching` says that a pipeline will wait for what is copied here.
     """
 
     function: Function
@@ -67,6 +93,7 @@ class KernelContext:
     group: Axes
     trips: int = 1
     whole_warp: bool = False
+    is_fetching: bool = False
     exits: dict[str, LoopExit] = field(default_factory=dict)
 
     def bind(self, name: str, value: Value) -> KernelContext:

@@ -10,11 +10,13 @@ from looptc.codegen.gpu.plan import Commands, HostLoop
 from looptc.codegen.gpu.threads import axis_of
 from looptc.errors import ScheduleError, explain
 from looptc.ir.syntax import Body, For, If, walk
-from looptc.symbolic.index import ZERO, Index, ceiling_divide, minimum
+from looptc.symbolic.index import ZERO, Index, ceiling_divide, minimum, product, total
 from looptc.targets.gpu import LARGEST_GRID
 
 # The variables that hold blockIdx.
 BLOCK = ("#block.x", "#block.y", "#block.z")
+# Those that hold gridDim.
+BLOCKS = ("#blocks.x", "#blocks.y", "#blocks.z")
 
 # The host's variables that hold the iteration at which a launch starts, if one launch may not cover a loop.
 _FIRST = ("#first.x", "#first.y", "#first.z")
@@ -68,6 +70,13 @@ def grid_for(body: Body, scope: Collection[str], uses_scratch: bool) -> dict[int
             grid[axis] = GridAxis(axis, trips, Index.of(LARGEST_GRID[axis]), trips is exact)
         budget //= max(1, trips.offset) if trips is not None and is_few else share
     return grid
+
+
+def block_rank(grid: Collection[int]) -> Index:
+    """A block's place among all those of its launch, along these axes."""
+    axes = sorted(grid)
+    steps = (product(Index.of(BLOCKS[lower]) for lower in axes[:k]) for k in range(len(axes)))
+    return total(Index.of(BLOCK[axis]) * step for axis, step in zip(axes, steps, strict=True))
 
 
 def is_known(size: Index, scope: Collection[str]) -> bool:

@@ -5,27 +5,32 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from looptc.codegen.faults import Faults
-from looptc.codegen.gpu.banks import best_padding
+from looptc.codegen.gpu.banks import best_arrangement
 from looptc.codegen.gpu.bodies import BodyEmitter
+from looptc.codegen.gpu.chains import Chain, takes_turns, with_chains
 from looptc.codegen.gpu.context import InMemory, InRegisters, KernelContext, Storage, ThreadCopy
-from looptc.codegen.gpu.grid import BLOCK, GridAxis, grid_for
+from looptc.codegen.gpu.grid import BLOCK, BLOCKS, GridAxis, block_rank, grid_for
 from looptc.codegen.gpu.layout import KernelLayout, lay_out
 from looptc.codegen.gpu.memory import Observer, Subscripts
 from looptc.codegen.gpu.partials import Partial
+from looptc.codegen.gpu.pipelines import STAGE, pipelines_in
 from looptc.codegen.gpu.plan import Commands, Free, Launch, Reserve
 from looptc.codegen.gpu.threads import THREAD, axes_in, special_register
 from looptc.codegen.llvm.builder import Function, Module, Value
-from looptc.codegen.llvm.types import I64, POINTER, VOID
+from looptc.codegen.llvm.types import I64, POINTER, VOID, register_type
 from looptc.errors import LimitError, explain
 from looptc.ir.statements import Buffer, Check, Raise, Store, elements, free_indices
 from looptc.ir.syntax import Body, For, Run, control_variables, runs, walk
-from looptc.symbolic.index import ONE, Index, product, total
-from looptc.targets.gpu import LARGEST_GRID, MOST_SHARED_BYTES, VECTOR_BYTES, Gpu
+from looptc.symbolic.index import ONE, Index
+from looptc.targets.gpu import LARGEST_GRID, STATIC_SHARED_BYTES, VECTOR_BYTES, Gpu
 
 # A kernel's parameters may take 4 KiB.
 _MOST_ARGUMENTS = 512
+# A line of all the banks.
+_SHARED_ALIGNMENT = 128
 # The first stops LLVM from reading shared memory ahead of the test that guards the read, and the second
 # from widening loads past an array's end. Without the last, ptxas spills registers to fit more blocks.
 _ATTRIBUTES = 'sanitize_thread noimplicitfloat "nvvm.minctasm"="1"'
@@ -39,6 +44,7 @@ class _Kernel:
     layout: KernelLayout
     grid: dict[int, GridAxis]
     scratch: dict[Buffer, Buffer]
+    chains: Mapping[Run, Chain]
     arguments: tuple[Buffer | str, ...]
 
     @property
@@ -46,15 +52,27 @@ class _Kernel:
         x, y, z = (self.grid[axis].blocks if axis in self.grid else ONE for axis in range(3))
         return x, y, z
 
+    @property
+    def dynamic_bytes(self) -> int:
+        return self.layout.shared_bytes if self.layout.shared_bytes > STATIC_SHARED_BYTES else 0
+
 
 @dataclass(frozen=True)
 class Kernels:
-    """`unaligned` are the inputs that may not start at a multiple of 16 bytes."""
+    """`unaligned` are the inputs that may not start at a multiple of 16 bytes.
+
+    `scalars` are those that come by value. `early` has the blocks that each pipelined loop may run ahead, and
+    `atomic` the updates that threads contend for.
+    """
 
     gpu: Gpu
     strict_fp: bool
     partials: Mapping[str, list[Partial]]
+    early: Mapping[str, Collection[str]]
+    atomic: Collection[str]
+    scalars: Collection[Buffer]
     unaligned: Collection[Buffer]
+    most_shared: int
     status: Buffer
     can_fail: bool
     module: Module = field(default_factory=Module)
@@ -62,28 +80,47 @@ class Kernels:
 
     def add(self, body: Body, scope: Collection[str]) -> Commands:
         """`scope` holds the variables that the host knows."""
-        layout = lay_out(body, self.partials, scope)
-        homes = layout.in_space("scratch")
+        linked, chains = with_chains(body)
+        layout, grid = self._arranged(linked, scope)
+        if takes_turns(body) and not (chains and grid[0].is_exact):
+            # A block could wait for one that never starts, so one block takes the tiles in turn.
+            (layout, grid), linked, chains = self._arranged(body, scope), body, {}
+            grid[0] = GridAxis(0, None, ONE)
+        body, homes = linked, layout.in_space("scratch")
         scratch = {buffer: Buffer(f"{buffer.name} of each block", buffer.dtype, ()) for buffer in homes}
-        grid = grid_for(body, scope, bool(scratch))
         names = [
             *_variables(body, layout, scope),
             *(v for axis in grid.values() for v in axis.first.variables),
         ]
-        arguments: tuple[Buffer | str, ...] = (*self._buffers(body, layout), *scratch.values(), *names)
+        arguments: tuple[Buffer | str, ...] = (
+            *self._buffers(body, layout),
+            *scratch.values(),
+            *(c.records for c in chains.values()),
+            *names,
+        )
         if len(arguments) > _MOST_ARGUMENTS:
             cause = f"a GPU kernel would take {len(arguments)} arrays and sizes"
             advice = f"The limit is {_MOST_ARGUMENTS}. Stack the arrays before the call."
             raise LimitError(explain(cause, advice, next(runs(body)).block.where))
-        kernel = self._padded(_Kernel(body, layout, grid, scratch, arguments))
+        kernel = self._padded(_Kernel(body, layout, grid, scratch, chains, arguments))
         entry = self._emit(kernel, self.module, self.faults, lambda *_: None)
-        commands: Commands = (Launch(entry, kernel.blocks, layout.block.size, arguments),)
+        commands: Commands = (
+            Launch(entry, kernel.blocks, layout.block.size, arguments, kernel.dynamic_bytes),
+        )
+        for chain in chains.values():
+            records = Reserve(chain.records, (*kernel.blocks, Index.of(chain.record_bytes)), is_zeroed=True)
+            commands = (records, *commands, Free(chain.records))
         for axis in grid.values():
             commands = axis.covering(commands)
         for buffer, home in homes.items():
             reserve = Reserve(scratch[buffer], (*kernel.blocks, home.block_bytes(layout.block)))
             commands = (reserve, *commands, Free(scratch[buffer]))
         return commands
+
+    def _arranged(self, body: Body, scope: Collection[str]) -> tuple[KernelLayout, dict[int, GridAxis]]:
+        pipelines = pipelines_in(body, self.early) if self.gpu.copies_asynchronously else {}
+        layout = lay_out(body, self.partials, scope, pipelines, self.most_shared)
+        return layout, grid_for(body, scope, bool(layout.in_space("scratch")))
 
     def _buffers(self, body: Body, layout: KernelLayout) -> list[Buffer]:
         used = [element.buffer for run in runs(body) for element in elements(run.statement)]
@@ -99,10 +136,13 @@ class Kernels:
         requests: dict[Buffer, list[tuple[list[Subscripts], int]]] = defaultdict(list)
         if tiles and layout.block.count() > 1:
             self._emit(kernel, Module(), Faults(), lambda buffer, *request: requests[buffer].append(request))
+        gathered = {e.buffer for run in runs(kernel.body) for e in elements(run.statement) if e.is_gather}
         for buffer, home in tiles.items():
-            padding = best_padding(home.largest, requests[buffer], layout.block)
-            padded = layout.with_home(buffer, replace(home, padding=padding))
-            layout = padded if padded.shared_bytes <= MOST_SHARED_BYTES else layout
+            padding, swizzle = best_arrangement(
+                home.largest, requests[buffer], layout.block, may_swizzle=buffer not in gathered
+            )
+            padded = layout.with_home(buffer, replace(home, padding=padding, swizzle=swizzle))
+            layout = padded if padded.shared_bytes <= self.most_shared else layout
         return replace(kernel, layout=layout)
 
     def _emit(self, kernel: _Kernel, module: Module, faults: Faults, observe: Observer) -> str:
@@ -110,13 +150,18 @@ class Kernels:
         written = {
             run.statement.target.buffer for run in runs(kernel.body) if isinstance(run.statement, Store)
         }
+        written |= {buffer for c in kernel.chains.values() for buffer in (c.total.buffer, c.records)}
         # LLVM takes `noalias` to mean that no other thread writes, and keeps loaded values past a barrier.
         # It would also send a poll of the status through the read-only cache, and aborts in trying.
-        watched = {self.status, *kernel.scratch.values(), *(written if layout.barriers else ())}
+        watched = {
+            self.status,
+            *kernel.scratch.values(),
+            *(written if layout.barriers or kernel.chains else ()),
+        }
         function = module.function(
             f"looptc_kernel_{len(module.functions)}",
             VOID,
-            [POINTER if isinstance(argument, Buffer) else I64 for argument in kernel.arguments],
+            [I64 if isinstance(x, str) or x in self.scalars else POINTER for x in kernel.arguments],
             exported=True,
             convention="ptx_kernel",
             attributes=f'{_ATTRIBUTES} "nvvm.reqntid"="{",".join(map(str, block.size))}"',
@@ -139,49 +184,63 @@ class Kernels:
             for buffer, pointer in given.items()
             if isinstance(buffer, Buffer)
         }
+        memory |= {buffer: _from_bits(given[buffer], buffer) for buffer in memory if buffer in self.scalars}
         starts = {buffer: given[scratch] for buffer, scratch in kernel.scratch.items()}
-        for buffer, home in layout.in_space("shared").items():
-            starts[buffer] = _shared(function, home.block_bytes(block).offset)
+        sizes = {buffer: home.block_bytes(block).offset for buffer, home in layout.in_space("shared").items()}
+        for (buffer, size), end in zip(sizes.items(), accumulate(sizes.values()), strict=True):
+            is_dynamic = kernel.dynamic_bytes > 0
+            starts[buffer] = _shared(function, None).at(end - size) if is_dynamic else _shared(function, size)
 
         def storage(buffer: Buffer, context: KernelContext, copy: ThreadCopy) -> Storage:
             home = layout.homes[buffer]
             if home.space == "registers":
                 return InRegisters()
             if home.space == "local":
-                return InMemory(function.stack(home.instance_bytes.offset, VECTOR_BYTES), home.strides, 1)
-            offset = (block.rank(home.axes) * home.copies + copy.number) * home.instance_bytes
+                frame = function.stack(home.instance_bytes.offset, VECTOR_BYTES)
+                return InMemory(frame, home.strides, 1, space="local")
+            instance = (block.rank(home.axes) * home.copies + copy.number) * home.stages
+            offset = (instance + Index.of(STAGE if home.stages > 1 else 0)) * home.instance_bytes
             if home.space == "scratch":
-                offset += _block_rank(kernel) * home.block_bytes(block)
-            return InMemory(starts[buffer].at(context.value(offset)), home.strides, VECTOR_BYTES)
+                offset += block_rank(kernel.grid) * home.block_bytes(block)
+            first = InMemory(starts[buffer].at(context.value(offset)), home.strides, VECTOR_BYTES)
+            return replace(first, space="shared", swizzle=home.swizzle) if home.space == "shared" else first
 
-        for axis in range(3) if kernel.scratch else ():
-            values[_BLOCKS[axis]] = special_register(
-                function, f"nctaid.{'xyz'[axis]}", LARGEST_GRID[axis] + 1
-            )
+        for axis in range(3) if kernel.scratch or kernel.chains else ():
+            values[BLOCKS[axis]] = special_register(function, f"nctaid.{'xyz'[axis]}", LARGEST_GRID[axis] + 1)
         context = KernelContext(function, values, (ThreadCopy({}, memory),), axes_in(kernel.body))
         own = (p.buffer for partials in self.partials.values() for p in partials if p.buffer in layout.homes)
         for buffer in (*own, *layout.staging.values()):
             memory[buffer] = storage(buffer, context, context.copies[0])
         status = given.get(self.status) if self.can_fail else None
-        emitter = BodyEmitter(self.gpu, layout, kernel.grid, storage, observe, faults, status, self.strict_fp)
+        emitter = BodyEmitter(
+            self.gpu,
+            layout,
+            kernel.grid,
+            kernel.chains,
+            self.atomic,
+            storage,
+            observe,
+            faults,
+            status,
+            self.strict_fp,
+        )
         emitter.emit(kernel.body, context)
         return function.name
 
 
-# The variables that hold gridDim.
-_BLOCKS = ("#blocks.x", "#blocks.y", "#blocks.z")
+def _from_bits(word: Value, scalar: Buffer) -> InRegisters:
+    kind = register_type(scalar.dtype)
+    return InRegisters({(): word.function.variable(kind, word.convert("trunc", kind.as_int()).bitcast(kind))})
 
 
-def _block_rank(kernel: _Kernel) -> Index:
-    axes = sorted(kernel.grid)
-    steps = (product(Index.of(_BLOCKS[lower]) for lower in axes[:k]) for k in range(len(axes)))
-    return total(Index.of(BLOCK[axis]) * step for axis, step in zip(axes, steps, strict=True))
-
-
-def _shared(function: Function, size: int) -> Value:
+def _shared(function: Function, size: int | None) -> Value:
+    """With no size, it is the memory that the launch asks for."""
     symbols = function.module.globals
-    name = f"looptc_shared_{len(symbols)}"
-    symbols[name] = f"@{name} = internal addrspace(3) global [{size} x i8] poison, align {VECTOR_BYTES}"
+    name = "looptc_shared" if size is None else f"looptc_shared_{len(symbols)}"
+    array = "external addrspace(3) global [0 x i8]"
+    if size is not None:
+        array = f"internal addrspace(3) global [{size} x i8] poison"
+    symbols[name] = f"@{name} = {array}, align {_SHARED_ALIGNMENT if size is None else VECTOR_BYTES}"
     return function.pure(POINTER, f"addrspacecast ptr addrspace(3) @{name} to ptr")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Literal
@@ -10,8 +11,10 @@ from typing import Literal
 from looptc.codegen.gpu.banks import padded_strides
 from looptc.codegen.gpu.barriers import Barriers
 from looptc.codegen.gpu.bound_loops import is_thread_loop
+from looptc.codegen.gpu.context import NO_SWIZZLE, Swizzle
 from looptc.codegen.gpu.grid import is_known
 from looptc.codegen.gpu.partials import Partial
+from looptc.codegen.gpu.pipelines import Pipeline
 from looptc.codegen.gpu.positions import width
 from looptc.codegen.gpu.registers import Temporary, is_in_one_thread, is_replicated, temporaries_in
 from looptc.codegen.gpu.threads import Axes, ThreadBlock, axes_in, axis_of, block_for, thread_loops
@@ -21,7 +24,7 @@ from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Allocate, Body, For, If, Run, Syntax
 from looptc.symbolic.index import Index, ceiling_divide, maximum
 from looptc.symbolic.ranges import Ranges
-from looptc.targets.gpu import MOST_SHARED_BYTES, VECTOR_BYTES, WARP
+from looptc.targets.gpu import STATIC_SHARED_BYTES, VECTOR_BYTES, WARP
 
 # The driver sets this much aside for every thread that the card could run at once.
 _LARGEST_LOCAL = 512
@@ -31,7 +34,7 @@ _LARGEST_LOCAL = 512
 class Home:
     """There is an instance for each place along the thread `axes`, and each of `copies` in a thread.
 
-    `largest` is the buffer at the greatest shape that it can have.
+    `largest` is the buffer at the greatest shape that it can have. In a pipeline, each is a ring of `stages`.
     """
 
     space: Literal["registers", "local", "shared", "scratch"]
@@ -39,6 +42,8 @@ class Home:
     axes: Axes = frozenset()
     copies: int = 1
     padding: int = 0
+    swizzle: Swizzle = NO_SWIZZLE
+    stages: int = 1
 
     @property
     def strides(self) -> tuple[Index, ...]:
@@ -48,10 +53,11 @@ class Home:
     def instance_bytes(self) -> Index:
         shape = self.largest.shape
         size = self.strides[0] * shape[0] if len(shape) > 1 else self.largest.bytes
-        return ceiling_divide(maximum(size, 0), VECTOR_BYTES) * VECTOR_BYTES
+        unit = max(VECTOR_BYTES, self.swizzle.line)
+        return ceiling_divide(maximum(size, 0), unit) * unit
 
     def block_bytes(self, block: ThreadBlock) -> Index:
-        return self.instance_bytes * (block.count(self.axes) * self.copies)
+        return self.instance_bytes * (block.count(self.axes) * self.copies * self.stages)
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,7 @@ class KernelLayout:
     barriers: frozenset[Syntax]
     partials: Mapping[str, list[Partial]]
     staging: dict[Buffer, Buffer]
+    pipelines: Mapping[For, Pipeline]
 
     def in_space(self, space: str) -> dict[Buffer, Home]:
         return {buffer: home for buffer, home in self.homes.items() if home.space == space}
@@ -76,16 +83,38 @@ class KernelLayout:
         return replace(self, homes={**self.homes, buffer: home})
 
 
-def lay_out(body: Body, partials: Mapping[str, list[Partial]], scope: Collection[str]) -> KernelLayout:
-    """`scope` holds the variables that the host knows."""
+def lay_out(
+    body: Body,
+    partials: Mapping[str, list[Partial]],
+    scope: Collection[str],
+    pipelines: Mapping[For, Pipeline],
+    most_shared: int,
+) -> KernelLayout:
+    """`scope` holds the variables that the host knows. Pipelines get as many of their stages as fit."""
+    for most in range(max((node.loop.marks.stages for node in pipelines), default=1), 1, -1):
+        rings = {t: min(most, node.loop.marks.stages) for node, one in pipelines.items() for t in one.tiles}
+        with suppress(ScheduleError):
+            return _lay_out(body, partials, scope, pipelines, rings, most_shared)
+    return _lay_out(body, partials, scope, {}, {}, most_shared)
+
+
+def _lay_out(
+    body: Body,
+    partials: Mapping[str, list[Partial]],
+    scope: Collection[str],
+    pipelines: Mapping[For, Pipeline],
+    rings: Mapping[Buffer, int],
+    most_shared: int,
+) -> KernelLayout:
     own = tuple({p.buffer: None for loop in thread_loops(body) for p in partials.get(loop.name, ())})
     temporaries = [
         replace(temporary, of_group=False) if temporary.buffer in own else temporary
         for temporary in temporaries_in((Allocate(own, body),))
     ]
-    replicated = frozenset(t.buffer for t in temporaries if t.of_group and is_replicated(t))
-    homes = {t.buffer: home for t in temporaries if (home := _private_home(t, replicated, own))}
-    barriers = Barriers(homes.keys(), replicated)
+    free = [t for t in temporaries if t.buffer not in rings]
+    replicated = frozenset(t.buffer for t in free if t.of_group and is_replicated(t))
+    homes = {t.buffer: home for t in free if (home := _private_home(t, replicated, own))}
+    barriers = Barriers(homes.keys(), replicated, pipelines)
     barriers.place(body, axes_in(body))
     combining = dict(_combining_groups(body, axes_in(body), partials))
     block = block_for(body, barriers.groups, set(combining.values()))
@@ -96,16 +125,19 @@ def lay_out(body: Body, partials: Mapping[str, list[Partial]], scope: Collection
         if block.count(group) > WARP
     }
     homes |= {buffer: Home("shared", buffer) for buffer in staging.values()}
-    layout = KernelLayout(block, homes, replicated, frozenset(barriers.before), partials, staging)
+    layout = KernelLayout(block, homes, replicated, frozenset(barriers.before), partials, staging, pipelines)
     # What the schedule asked for comes first, and then the smallest.
     rest = [(t.buffer, _memory_home(t, scope)) for t in temporaries if t.buffer not in homes]
-    rest.sort(key=lambda item: (item[0].scope != "shared", item[1].block_bytes(block).offset))
+    asked = {buffer for buffer, _ in rest if buffer.scope == "shared" or buffer in rings}
+    rest.sort(key=lambda item: (item[0] not in asked, item[1].block_bytes(block).offset))
     for buffer, home in rest:
-        size = home.block_bytes(block)
-        fits = size.constant is not None and layout.shared_bytes + size.offset <= MOST_SHARED_BYTES
-        if buffer.scope == "shared" and not fits:
+        home = replace(home, stages=rings.get(buffer, 1))
+        # More than a kernel may declare would leave room for few blocks on a multiprocessor.
+        size, limit = home.block_bytes(block), most_shared if buffer in asked else STATIC_SHARED_BYTES
+        fits = size.constant is not None and layout.shared_bytes + size.offset <= limit
+        if buffer in asked and not fits:
             cause = f"`{buffer.name}` brings a block's shared memory to {size + layout.shared_bytes} bytes"
-            advice = f"The limit is {MOST_SHARED_BYTES}, and it must be a constant. Use smaller tiles."
+            advice = f"The limit is {most_shared}, and it must be a constant. Use smaller tiles."
             raise ScheduleError(explain(cause, advice))
         layout = layout.with_home(buffer, home if fits else replace(home, space="scratch"))
     return layout

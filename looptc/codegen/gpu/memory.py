@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from math import gcd
 from typing import TypeAlias
 
+from looptc.codegen.gpu.atomics import update_atomically
 from looptc.codegen.gpu.context import InMemory, InRegisters, KernelContext, ThreadCopy
 from looptc.codegen.gpu.positions import at, bounds_at, common_factor
 from looptc.codegen.gpu.registers import key_of
 from looptc.codegen.llvm.builder import Function, Local, Value
-from looptc.codegen.llvm.types import I8, Type, memory_type, register_type
+from looptc.codegen.llvm.types import I8, I32, POINTER, Type, memory_type, register_type
 from looptc.ir.statements import Buffer, Element
 from looptc.symbolic.index import Index, total
 from looptc.targets.gpu import VECTOR_BYTES
@@ -20,6 +21,7 @@ from looptc.targets.gpu import VECTOR_BYTES
 Subscripts: TypeAlias = tuple[Index, ...]
 # Told of the elements of a buffer that are moved together, and about how many times.
 Observer: TypeAlias = Callable[[Buffer, list[Subscripts], int], None]
+_LEAST_ASYNC_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class _Row:
     memory: InMemory
     base: Index
     guard: tuple[Index, ...]
+
+    @property
+    def alignment(self) -> int:
+        return gcd(self.memory.alignment, common_factor(self.base))
 
 
 def address_of(subscripts: Iterable[Index], strides: Iterable[Index]) -> Index:
@@ -68,7 +74,7 @@ class ThreadAccessor:
             self._observe(row.buffer, list(offsets.values()), self.context.trips)
             for run in self._runs(row, offsets):
                 kind = memory_type(row.buffer.dtype, len(run))
-                vector = self._load(row, self._pointer(row).at(run.start), kind)
+                vector = self._load(row, self._pointer(row, run.start), kind)
                 if len(run) > 1:
                     # LLVM would split a load that is only ever taken apart.
                     vector = self.function.pure(kind, f"freeze {vector}")
@@ -81,7 +87,7 @@ class ThreadAccessor:
             return self.function.constant(register_type(element.dtype), 0)
         row, offset = place
         if element.is_gather:
-            pointer = self._pointer(row).at(offset)
+            pointer = self._pointer(row, offset)
             steps = zip(element.subscripts, row.memory.strides, strict=True)
             for value, stride in zip(
                 data, (s for sub, s in steps if not isinstance(sub, Index)), strict=True
@@ -110,8 +116,60 @@ class ThreadAccessor:
             with self.context.only_if((row.guard,)):
                 for run in self._runs(row, values):
                     vector = vector_of(self.function, [values[offset][1] for offset in run])
-                    self._pointer(row).at(run.start).store(vector, len(run) * run.step)
+                    self._pointer(row, run.start).store(vector, len(run) * run.step)
         self._unwritten.clear()
+
+    def pointer_to(self, element: Element, copy: ThreadCopy) -> Value:
+        """For an element in memory that has no guard."""
+        place = _place(element, copy)
+        assert place is not None
+        return self._pointer(*place)
+
+    def update_atomically(self, element: Element, copy: ThreadCopy, reduction: str, value: Value) -> None:
+        if (place := _place(element, copy)) is not None:
+            row = place[0]
+            self._known.pop(row.buffer, None)
+            with self.context.only_if((row.guard,)):
+                update_atomically(
+                    self._pointer(*place), reduction, element.dtype, value, row.memory.space == "shared"
+                )
+
+    def shared_vector(self, elements: Sequence[Element], copy: ThreadCopy) -> list[Value]:
+        """The address of the elements, in a list, if they are one aligned vector in shared memory."""
+        places = [place for element in elements if (place := _place(element, copy))]
+        if len(places) < len(elements) or any(row != places[0][0] for row, _ in places):
+            return []
+        row, offsets = places[0][0], [offset for _, offset in places]
+        if row.memory.space != "shared" or list(next(self._runs(row, offsets))) != offsets:
+            return []
+        self._observe(row.buffer, [_subscripts(element, copy) for element in elements], self.context.trips)
+        return [self._pointer(row, offsets[0])]
+
+    def copy_later(self, target: Element, source: Element) -> bool:
+        """Starts `cp.async` for every copy, unless some part of it is not an aligned run of 4 bytes or more.
+
+        Where the source's guard fails, the target gets zeros.
+        """
+        moves: dict[tuple[_Row, _Row, int], dict[int, Subscripts]] = defaultdict(dict)
+        for copy in self.context.copies:
+            to, start = _place(target, copy), _place(source, copy)
+            if not (to and start) or (to[0].memory.space, start[0].memory.space) != ("shared", "global"):
+                return False
+            moves[to[0], start[0], start[1] - to[1]][to[1]] = _subscripts(target, copy)
+        runs = [
+            (to_row, row, run, gap)
+            for (to_row, row, gap), offsets in moves.items()
+            for run in runs_of(offsets, gcd(to_row.alignment, row.alignment, gap), source.dtype.itemsize)
+        ]
+        if target.guard or any(len(run) * run.step < _LEAST_ASYNC_BYTES for _, _, run, _ in runs):
+            return False
+        for offsets in moves.values():
+            self._observe(target.buffer, list(offsets.values()), self.context.trips)
+        for to_row, row, run, gap in runs:
+            present = self.context.test((row.guard,)) if row.guard else None
+            ends = self._pointer(to_row, run.start), self._pointer(row, run.start + gap)
+            _copy_async(*ends, len(run) * run.step, present)
+        return True
 
     def _register(self, element: Element, copy: ThreadCopy) -> Local:
         registers, key = copy.storage[element.buffer], key_of(_subscripts(element, copy))
@@ -121,11 +179,13 @@ class ThreadAccessor:
         return registers.variables[key]
 
     def _runs(self, row: _Row, offsets: Collection[int]) -> Iterator[range]:
-        alignment = gcd(row.memory.alignment, common_factor(row.base))
-        return runs_of(offsets, alignment, row.buffer.dtype.itemsize)
+        return runs_of(offsets, row.alignment, row.buffer.dtype.itemsize)
 
-    def _pointer(self, row: _Row) -> Value:
-        return row.memory.pointer.at(self.context.value(row.base))
+    def _pointer(self, row: _Row, offset: int) -> Value:
+        # A swizzle repeats, so most accesses share its work and differ by a constant.
+        swizzle = row.memory.swizzle
+        near = offset % swizzle.period
+        return row.memory.pointer.at(swizzle(self.context.value(row.base + near))).at(offset - near)
 
     def _load(self, row: _Row, pointer: Value, kind: Type) -> Value:
         text = f"load {kind}, {pointer}, align {kind.lanes * kind.bits // 8}"
@@ -135,6 +195,20 @@ class ThreadAccessor:
         with self.context.only_if((row.guard,)):
             value.set(self.function.instruction(kind, text))
         return value.get()
+
+
+def _copy_async(target: Value, source: Value, size: int, present: Value | None) -> None:
+    function = target.function
+    # A whole vector is not read again, so it passes L1 by.
+    name = f"llvm.nvvm.cp.async.{'cg' if size == VECTOR_BYTES else 'ca'}.shared.global.{size}"
+    operands = {
+        f"ptr addrspace({space})": function.pure(POINTER, f"addrspacecast {end} to ptr addrspace({space})")
+        for end, space in ((target, 3), (source, 1))
+    }
+    if present is not None:
+        name, operands[I32.text] = f"{name}.s", present.select(function.constant(I32, size), 0)
+    function.module.declarations.setdefault(name, f"declare void @{name}({', '.join(operands)})")
+    function.statement(f"call void @{name}({', '.join(f'{k} {x.name}' for k, x in operands.items())})")
 
 
 def vector_of(function: Function, lanes: Sequence[Value]) -> Value:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from looptc.codegen.gpu.bound_loops import is_thread_loop
 from looptc.errors import ScheduleError, explain
+from looptc.ir.analysis.cooperation import can_be_atomic
 from looptc.ir.analysis.dependences import carried
 from looptc.ir.loops import Block, Loop, Marks, Nest, Tree, map_blocks, paths, wrap
 from looptc.ir.statements import Buffer, Element, Store, substitute
@@ -34,6 +35,11 @@ class Partials:
     allocations: dict[str | None, list[Buffer]]
     of: dict[str, list[Partial]] = field(default_factory=dict)
 
+    def locals_of(self, loop: Loop) -> set[Buffer]:
+        """The buffers of which each iteration of the loop has its own."""
+        local = {buffer for name in loop.names for buffer in self.allocations.get(name, ())}
+        return local | {partial.buffer for name in loop.names for partial in self.of.get(name, ())}
+
     def add_to(self, trees: Sequence[Tree], depth: int = 0) -> Nest:
         result: Nest = ()
         for tree in trees:
@@ -43,8 +49,7 @@ class Partials:
         return result
 
     def _split(self, loop: Loop, depth: int) -> Nest:
-        local = {buffer for name in loop.names for buffer in self.allocations.get(name, ())}
-        local |= {partial.buffer for name in loop.names for partial in self.of.get(name, ())}
+        local = self.locals_of(loop)
         targets = {block.target.buffer for block in loop.blocks if block.target and block.reduction} - local
         shared = {buffer for buffer in targets if any(carried(loop.blocks, depth, buffer))}
         inner = {tree.name: tree for _, tree in paths(loop.body) if isinstance(tree, Loop)}
@@ -57,9 +62,12 @@ class Partials:
             if loop.name in target.variables:
                 return [block]
             sides = [inner[axis] for axis in block.axes[depth + 1 :] if axis in target.variables]
-            if any(side.is_pinned for side in sides):
+            is_scatter = any(side.is_pinned for side in sides)
+            if is_scatter and can_be_atomic(block.statement):
+                return [block]
+            if is_scatter:
                 cause = f"the threads of loop `{loop.name}` may update one element of `{target.buffer.name}`"
-                advice = "Its subscript depends on data. Bind another loop."
+                advice = "Its subscript depends on data. `unorder` the loop first, or bind another."
                 raise ScheduleError(explain(cause, advice, block.where))
             buffer = Buffer(
                 f"{target.buffer.name} of one thread", target.dtype, tuple(s.extent for s in sides)

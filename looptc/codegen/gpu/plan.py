@@ -25,24 +25,27 @@ FAULT_SLOTS = FAULT_WORDS
 class Launch:
     """Runs a kernel, unless the grid is empty. The grid is within the hardware's limits.
 
-    Each argument is 8 bytes: a buffer's device address, or the value of the variable of that name.
+    Each argument is 8 bytes: a buffer's device address, a scalar input's bits, or the named variable's value.
     """
 
     entry: str
     grid: tuple[Index, Index, Index]
     block: tuple[int, int, int]
     arguments: tuple[Buffer | str, ...]
+    # The shared memory that the kernel has not declared.
+    shared_bytes: int
 
 
 @dataclass(frozen=True)
 class Reserve:
     """Gives a buffer new memory, of the product of `factors` in bytes. A negative factor counts as 0.
 
-    Any memory that it had is released.
+    Any memory that it had is released. If it `is_zeroed`, it is whole words of 4 bytes.
     """
 
     buffer: Buffer
     factors: tuple[Index, ...]
+    is_zeroed: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,12 +106,26 @@ Commands: TypeAlias = tuple[Command, ...]
 
 
 @dataclass(frozen=True)
+class Specialisation:
+    """What a plan counts on in a call. `scalars` and `unaligned` are positions among the graph's inputs.
+
+    Each symbol in `multiples` is a multiple of its factor, and the plan takes the quotient in its place.
+    `shared_bytes` is the most that a block may have on the card.
+    """
+
+    scalars: frozenset[int]
+    unaligned: frozenset[int]
+    multiples: tuple[tuple[str, int], ...]
+    shared_bytes: int
+
+
+@dataclass(frozen=True)
 class LaunchPlan:
     """`arrays` are the graph's inputs, then `constants`, then its outputs, as for a CPU `Kernel`.
 
-    The runtime supplies them, and `status` if there is one. It zeroes `status` before the commands, and
-    reads it after them if there are `checks`. A failed check never makes a kernel leave its arrays.
-    Every buffer starts at a multiple of 16 bytes, but for the inputs that the plan was told do not.
+    The runtime supplies them. It reads `status` after the commands if there are `checks`. A failed check
+    never makes a kernel leave its arrays. Every buffer starts at a multiple of 16 bytes, but for the
+    `unaligned` inputs.
     """
 
     module: Module

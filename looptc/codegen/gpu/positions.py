@@ -72,6 +72,8 @@ def bounds_at(bounds: Iterable[Index], positions: Positions) -> tuple[Index, ...
     left: dict[Index, None] = {}
     for bound in bounds:
         for part in _conjuncts(at(bound, positions)):
+            if _is_sum_of_places(part):
+                continue
             if part.constant is None:
                 left[_divided(part, common_factor(part))] = None
             elif part.offset < 0:
@@ -83,6 +85,12 @@ def condition_at(condition: Condition, positions: Positions) -> Condition:
     """No alternative is left if it is sure to fail, and one empty one if it is sure to hold."""
     cases = [left for case in condition if (left := bounds_at(case, positions)) is not None]
     return ((),) if () in cases else tuple(cases)
+
+
+def _is_sum_of_places(bound: Index) -> bool:
+    """Whether it only adds up numbers of threads and blocks, and so is never negative."""
+    is_place = all(name.startswith(("#thread.", "#block.")) for name in bound.variables)
+    return is_place and not bound.compounds() and all(factor >= 0 for factor in bound.terms.values())
 
 
 def _conjuncts(bound: Index) -> list[Index]:

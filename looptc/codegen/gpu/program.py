@@ -9,11 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from looptc.codegen.gpu import plan
+from looptc.codegen.gpu.atomics import contended_blocks
 from looptc.codegen.gpu.bound_loops import build_nest, is_block_loop, is_thread_loop
 from looptc.codegen.gpu.kernels import Kernels
 from looptc.codegen.gpu.layout import largest_shape
 from looptc.codegen.gpu.partials import Partials
-from looptc.codegen.gpu.plan import FAULT_SLOTS, Commands, LaunchPlan
+from looptc.codegen.gpu.pipelines import early_blocks
+from looptc.codegen.gpu.plan import FAULT_SLOTS, Commands, LaunchPlan, Specialisation
 from looptc.codegen.gpu.registers import temporaries_in
 from looptc.codegen.gpu.threads import axes_in
 from looptc.ir.loops import LoopProgram, map_blocks
@@ -54,20 +56,24 @@ _INT64 = np.dtype(np.int64)
 _MOST_FETCHED = 64
 
 
-def emit_plan(
-    program: LoopProgram, symbols: tuple[str, ...], gpu: Gpu, unaligned: frozenset[int]
-) -> LaunchPlan:
+def emit_plan(program: LoopProgram, symbols: tuple[str, ...], gpu: Gpu, call: Specialisation) -> LaunchPlan:
+    """The program already has the call's multiples."""
     stored = plan_storage(program)
     partials = Partials(stored.allocations)
     nests = (
         map_blocks(n, lambda b: [b] * (not isinstance(b.statement, Prefetch))) for n in stored.program.nests
     )
-    bodies = [build_nest(partials.add_to(nest), stored.allocations, program.shapes) for nest in nests]
+    combined = [partials.add_to(nest) for nest in nests]
+    bodies = [build_nest(nest, stored.allocations, program.shapes) for nest in combined]
     kernels = Kernels(
         gpu,
         program.strict_fp,
         partials.of,
-        {program.inputs[position] for position in unaligned},
+        early_blocks(stored.program.trees, stored.allocations),
+        contended_blocks([tree for nest in combined for tree in nest], partials.locals_of),
+        {program.inputs[position] for position in call.scalars},
+        {program.inputs[position] for position in call.unaligned},
+        call.shared_bytes,
         Buffer("status", _INT64, (Index.of(FAULT_SLOTS + _MOST_FETCHED),)),
         can_fail=any(isinstance(block.statement, Check | Raise) for block in program.blocks),
     )
@@ -89,13 +95,14 @@ def emit_plan(
         commands += host.commands((Allocate(own, body),) if own else body, scope)
         left.subtract(here)
         commands += tuple(plan.Free(buffer) for buffer in here if left[buffer] == 0 and buffer not in own)
+    status = kernels.status if kernels.can_fail or host.fetches else None
     return LaunchPlan(
         kernels.module,
-        commands,
+        (plan.Reserve(status, (status.bytes,), is_zeroed=True), *commands) if status else commands,
         (*program.inputs, *program.constants, *program.outputs),
         tuple(program.constants.values()),
         symbols,
-        kernels.status if kernels.can_fail or host.fetches else None,
+        status,
         tuple(kernels.faults.sites),
     )
 

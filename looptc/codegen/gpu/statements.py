@@ -14,12 +14,15 @@ from looptc.codegen.gpu.positions import at
 from looptc.codegen.kernel import CheckSite
 from looptc.codegen.llvm.builder import Function, Value
 from looptc.ir.statements import (
+    Apply,
     Check,
     Define,
     Element,
     Exit,
     Expression,
     HandOver,
+    Holds,
+    Number,
     Prefetch,
     Raise,
     Resize,
@@ -53,6 +56,9 @@ def value_of(expression: Expression, accessor: ThreadAccessor, copy: ThreadCopy)
 
 def emit_store(store: Store, accessor: ThreadAccessor, contract: bool) -> None:
     copies = accessor.context.copies
+    source = _copied(store.value) if accessor.context.is_fetching else None
+    if source is not None and accessor.copy_later(store.target, source):
+        return
     read = elements(store) if store.reduction else loads(store)
     accessor.gather((element, copy) for element in read for copy in copies)
     for copy in copies:
@@ -63,6 +69,22 @@ def emit_store(store: Store, accessor: ThreadAccessor, contract: bool) -> None:
             value = updated(store, accessor.load(store.target, copy), factors)
         accessor.store(store.target, copy, value)
     accessor.flush()
+
+
+def emit_atomic_update(store: Store, accessor: ThreadAccessor) -> None:
+    context, target = accessor.context, store.target
+    assert store.reduction is not None
+    accessor.gather((element, copy) for element in loads(store) for copy in context.copies)
+    for copy in context.copies:
+        accessor.update_atomically(target, copy, store.reduction, value_of(store.value, accessor, copy))
+
+
+def _copied(value: Expression) -> Element | None:
+    """The element that the value is, but for zeros where its guard fails."""
+    match value:
+        case Apply("where", (Holds(guard), Element() as source, Number(other))) if guard == source.guard:
+            return None if source.is_gather or any(other.tobytes()) else source
+    return value if isinstance(value, Element) and not value.is_gather else None
 
 
 def emit_effect(run: Run, accessor: ThreadAccessor, faults: Faults, status: Value | None) -> None:

@@ -2,7 +2,8 @@
 
 The instruction gives lane `4 * g + t` two rows, which depend on `g` alone, by two columns, which depend
 on `t` alone. A loop in which each lane sums such a tile can therefore use it, whichever rows and columns
-those are. Only the operands are loaded in another way: each lane takes a quarter of the summed axis.
+those are. Only the operands are loaded in another way: lane `4 * g + t` takes a quarter of the terms of
+line `g` among eight rows, or eight columns. `ldmatrix` does that for four registers at once.
 """
 
 from __future__ import annotations
@@ -11,79 +12,103 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-import numpy as np
-
 from looptc.codegen.gpu.context import KernelContext, ThreadCopy
+from looptc.codegen.gpu.matrix_instructions import load_matrices, multiply
 from looptc.codegen.gpu.memory import Subscripts, ThreadAccessor, vector_of
 from looptc.codegen.gpu.positions import at, written_out
 from looptc.codegen.gpu.threads import THREAD
 from looptc.codegen.llvm.builder import Value
-from looptc.codegen.llvm.types import F32
-from looptc.ir.statements import Apply, Element, Store
+from looptc.codegen.llvm.types import I32
+from looptc.ir.statements import Element, factors_of
 from looptc.ir.syntax import Body, For, Run
-from looptc.symbolic.index import Index
-from looptc.targets.gpu import Gpu
+from looptc.symbolic.index import ZERO, Index
+from looptc.targets.gpu import QUAD, VECTOR_BYTES, Gpu, Mma
 
 T = TypeVar("T")
 
 _LANE = Index.of(THREAD[0])
-# Four neighbouring lanes hold the same rows.
-_QUAD = 4
+# The variable for one of a tile's lines, their number, and the most tiles that `ldmatrix` loads.
+_LINE, _LINES, _MOST_TILES = "#line", 8, 4
 
 
 @dataclass(frozen=True)
 class WarpProduct:
-    """`sums` has the accumulator for each of the lane's rows and columns, in which loop `over` is free."""
+    """Each of `rows` and `columns` stands for eight, by `_LINE`. Loop `over` is free in them.
+
+    `sums` has the lane's accumulators, by its row and its column.
+    """
 
     over: str
-    depth: int
+    mma: Mma
     rows: list[Element]
     columns: list[Element]
     sums: dict[tuple[int, int], Element]
     copy: ThreadCopy
 
     def emit(self, first: Index, accessor: ThreadAccessor) -> None:
-        """Adds the products for `depth` iterations from `first`."""
-        share = self.depth // _QUAD
-        steps = [{self.over: first + _LANE % _QUAD * share + k} for k in range(share)]
-        # A lane loads column `g` of the eight: one of the pair that the lanes with `t == g // 2` own.
-        owner = {THREAD[0]: _LANE // (2 * _QUAD)}
-        loaded = [
-            _between(_moved(even, owner), _moved(odd, owner), _LANE // _QUAD % 2)
-            for even, odd in _pairs(self.columns)
-        ]
-        lines = [[_moved(element, step) for step in steps] for element in (*self.rows, *loaded)]
-        accessor.gather((element, self.copy) for line in lines for element in line)
+        """Adds the products for the instruction's depth of iterations from `first`."""
+        mma, tall = self.mma, self.mma.height // _LINES
+        starts = [first + part * QUAD * mma.packed for part in range(mma.parts)]
+        upright = [(row, start) for rows in _runs(self.rows, tall) for start in starts for row in rows]
+        left = _runs(self._registers(upright, accessor), tall * mma.parts)
+        right = _runs(self._registers([(c, s) for c in self.columns for s in starts], accessor), mma.parts)
         accessor.gather((element, self.copy) for element in self.sums.values())
-        packed = [
-            [
-                vector_of(accessor.function, [accessor.load(e, self.copy) for e in pair])
-                for pair in _pairs(line)
-            ]
-            for line in lines
-        ]
-        rows, columns = packed[: len(self.rows)], packed[len(self.rows) :]
-        for i, (upper, lower) in enumerate(_pairs(rows)):
-            left = [part for pair in zip(upper, lower, strict=True) for part in pair]
-            for j, right in enumerate(columns):
-                sums = [self.sums[2 * i + r, 2 * j + c] for r in range(2) for c in range(2)]
-                results = _mma(self.depth, [*left, *right], [accessor.load(s, self.copy) for s in sums])
+        for i, rows in enumerate(left):
+            for j, columns in enumerate(right):
+                sums = [self.sums[tall * i + r, 2 * j + c] for r in range(tall) for c in range(2)]
+                results = multiply(mma, rows, columns, [accessor.load(s, self.copy) for s in sums])
                 for element, value in zip(sums, results, strict=True):
                     accessor.store(element, self.copy, value)
         accessor.flush()
 
+    def _registers(self, tiles: Sequence[tuple[Element, Index]], accessor: ThreadAccessor) -> list[Value]:
+        """One for each tile: eight lines, with the terms from a start."""
+        registers: list[Value] = []
+        for some in _runs(tiles, _MOST_TILES):
+            registers += self._as_matrices(some, accessor) or self._one_by_one(some, accessor)
+        return registers
+
+    def _one_by_one(self, tiles: Sequence[tuple[Element, Index]], accessor: ThreadAccessor) -> list[Value]:
+        packed = self.mma.packed
+        own = [
+            _moved(lines, {_LINE: _LANE // QUAD, self.over: start + _LANE % QUAD * packed + k})
+            for lines, start in tiles
+            for k in range(packed)
+        ]
+        accessor.gather((element, self.copy) for element in own)
+        values = [accessor.load(element, self.copy) for element in own]
+        if packed == 1:
+            return values
+        return [vector_of(accessor.function, run).bitcast(I32) for run in _runs(values, packed)]
+
+    def _as_matrices(self, tiles: Sequence[tuple[Element, Index]], accessor: ThreadAccessor) -> list[Value]:
+        """Empty unless each tile is eight aligned vectors in shared memory: its lines, or else its terms."""
+        size, which = tiles[0][0].dtype.itemsize, _LANE % _LINES
+        for transposes in {1: [False], 2: [False, True]}.get(size, []) if len(tiles) != 3 else []:
+            vectors = []
+            for k in range(VECTOR_BYTES // size):
+                line, term = (Index.of(k), which) if transposes else (which, Index.of(k))
+                each = [_moved(lines, {_LINE: line, self.over: start + term}) for lines, start in tiles]
+                vectors.append(_chosen(each, _LANE // _LINES))
+            named = [element for element in vectors if element is not None]
+            if len(named) == len(vectors) and (pointer := accessor.shared_vector(named, self.copy)):
+                return load_matrices(pointer[0], len(tiles), transposes)
+        return []
+
 
 def warp_product(node: For, trips: int | None, context: KernelContext, gpu: Gpu) -> WarpProduct | None:
     """None unless the loop is a full tile of that form, as at an edge it is not."""
-    depth = 16 if gpu.capability >= 80 else 8
-    if not context.whole_warp or trips is None or trips % depth or node.step != 1:
+    if not context.whole_warp or trips is None or node.step != 1:
         return None
     terms = [term for copy in context.copies for term in _terms(node.body, copy.positions)]
-    if any(term is None or node.loop.name in term[0].variables for term in terms):
+    if not terms or any(term is None or node.loop.name in term[0].variables for term in terms):
         return None
     if any(copy.storage is not context.copies[0].storage for copy in context.copies):
         return None
     tile = [term for term in terms if term is not None]
+    mma = gpu.mma(tile[0][1].dtype, tile[0][0].dtype)
+    if mma is None or trips % mma.depth:
+        return None
     for side in (1, 2):
         rows = {term[side].subscripts: term[side] for term in tile}
         columns = {term[3 - side].subscripts: term[3 - side] for term in tile}
@@ -92,8 +117,13 @@ def warp_product(node: For, trips: int | None, context: KernelContext, gpu: Gpu)
         counts = {len(tile), len(sums), len(rows) * len(columns), len({s.subscripts for s in sums.values()})}
         is_tile = len(counts) == 1 and len(rows) % 2 == len(columns) % 2 == 0
         if is_tile and all(map(_is_row, rows.values())) and all(map(_is_column, columns.values())):
+            line = Index.of(_LINE)
+            eight_rows = [_moved(one, {THREAD[0]: line * QUAD}) for one in rows.values()]
+            # Column `g` of the eight is one of the pair that the lanes with `t == g // 2` own.
+            pairs = _runs([_moved(one, {THREAD[0]: line // 2}) for one in columns.values()], 2)
+            eight_columns = [_between(even, odd, line % 2) for even, odd in pairs]
             copy = ThreadCopy({}, context.copies[0].storage)
-            return WarpProduct(node.loop.name, depth, [*rows.values()], [*columns.values()], sums, copy)
+            return WarpProduct(node.loop.name, mma, eight_rows, eight_columns, sums, copy)
     return None
 
 
@@ -106,11 +136,9 @@ def _terms(body: Body, positions: dict[str, Index]) -> Iterator[list[Element] | 
                 for value in range(first, last):
                     yield from _terms(inner, {**positions, loop.name: Index.of(value)})
                 return
-        case (Run(_, Store(target, Apply("multiply", (Apply("cast", (a,)), Apply("cast", (b,)))), "sum")),):
-            halves = [x for x in (a, b) if isinstance(x, Element) and x.dtype == np.float16]
-            plain = [_moved(x, positions) for x in (target, *halves) if not (x.guard or x.is_gather)]
-            if target.dtype == np.float32 and len(plain) == 3:
-                yield plain
+        case (Run(_, statement),) if parts := factors_of(statement):
+            if parts[1].dtype == parts[2].dtype and not any(x.guard or x.is_gather for x in parts):
+                yield [_moved(x, positions) for x in parts]
                 return
     yield None
 
@@ -124,9 +152,20 @@ def _between(even: Element, odd: Element, choice: Index) -> Element:
     return Element(even.buffer, tuple(a + (b - a) * choice for a, b in pairs))
 
 
+def _chosen(elements: Sequence[Element], number: Index) -> Element | None:
+    """The one of one, two or four elements that `number` picks, if they stand at even distances."""
+    if len(elements) < _MOST_TILES:
+        return _between(elements[0], elements[-1], number % 2)
+    corners = list(zip(*(element.indices for element in elements), strict=True))
+    if any(a + d - b - c != ZERO for a, b, c, d in corners):
+        return None
+    picked = (a + (b - a) * (number % 2) + (c - a) * (number // 2) for a, b, c, _ in corners)
+    return Element(elements[0].buffer, tuple(picked))
+
+
 def _over_quad(element: Element) -> list[Subscripts]:
     """The subscripts in the four lanes of any quad, whose number stays a variable."""
-    lanes = (_LANE * _QUAD + t for t in range(_QUAD))
+    lanes = (_LANE * QUAD + t for t in range(QUAD))
     return [tuple(_moved(element, {THREAD[0]: lane}).indices) for lane in lanes]
 
 
@@ -138,15 +177,5 @@ def _is_column(element: Element) -> bool:
     return not any(THREAD[0] in index.variables for lane in _over_quad(element) for index in lane)
 
 
-def _pairs(items: Sequence[T]) -> list[tuple[T, T]]:
-    return list(zip(items[::2], items[1::2], strict=True))
-
-
-def _mma(depth: int, factors: list[Value], sums: list[Value]) -> list[Value]:
-    function, name = sums[0].function, f"llvm.nvvm.mma.m16n8k{depth}.row.col.f32.f32"
-    result = f"{{{', '.join([F32.text] * len(sums))}}}"
-    operands = [*(factor.bitcast(factor.type.as_float()) for factor in factors), *sums]
-    types = ", ".join(operand.type.text for operand in operands)
-    function.module.declarations.setdefault(name, f"declare {result} @{name}({types})")
-    call = function.instruction(F32, f"call {result} @{name}({', '.join(map(str, operands))})")
-    return [function.instruction(F32, f"extractvalue {result} {call.name}, {k}") for k in range(len(sums))]
+def _runs(items: Sequence[T], length: int) -> list[Sequence[T]]:
+    return [items[first : first + length] for first in range(0, len(items), length)]

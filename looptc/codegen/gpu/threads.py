@@ -148,6 +148,9 @@ class ThreadGroup:
             value = merge(value, self._shuffle("bfly", value, 1 << step))
         return value if commutes or lanes == 1 else self._shuffle("idx", value, 0)
 
+    def from_lane(self, value: Value, lane: int) -> Value:
+        return value if self.count == 1 else self._shuffle("idx", value, lane)
+
     def _shuffle(self, mode: str, value: Value, lane: int) -> Value:
         function, bits = value.function, value.type.bits
         # The high byte cuts the warp into segments, and the low one is the last lane of each.

@@ -47,6 +47,8 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
     require_data(source.node, *(x.node for x in outputs(out)))
     values, extent = new_array(source.node), source.dims[axes[0]]
     result = new_array(current().builder.full(source.dims, running.type(0)), source)
+    # Otherwise the first store would make a new array, whose other elements are all filled in vain.
+    result.storage.prepare_write(current().builder, as_statement=True)
 
     def line(point: tuple[Any, ...]) -> None:
         def step(counter: Any, before: Any) -> Any:

@@ -24,7 +24,7 @@ def recognise_reductions(program: LoopProgram) -> LoopProgram:
         # Where every loop moves the target, no order is at stake and the plain form is as good.
         repeats = not store.target.variables.issuperset(block.axes) or store.target.buffer.role == "temporary"
         keeps_order = keeps_order or _swap_shows(block, store.target, store.value)
-        update = None if keeps_order or not repeats else _as_update(store.target, store.value)
+        update = None if keeps_order or not repeats else as_update(store.target, store.value)
         return [block if update is None else replace(block, statement=update)]
 
     return replace(program, nests=tuple(map_blocks(nest, change) for nest in program.nests))
@@ -40,7 +40,7 @@ def _swap_shows(block: Block, target: Element, value: Apply) -> bool:
     return not is_same_element(value.operands[0], target) and target.variables.issuperset(block.axes[-1:])
 
 
-def _as_update(target: Element, value: Apply) -> Store | None:
+def as_update(target: Element, value: Apply) -> Store | None:
     is_target = partial(is_same_element, element=target)
 
     def negated(term: Expression) -> Expression:

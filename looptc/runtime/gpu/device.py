@@ -17,6 +17,9 @@ class Device(Protocol):
     def free(self, address: int, stream: int) -> None:
         """Work that is already on the stream may still use the memory."""
 
+    def clear(self, address: int, size: int, stream: int) -> None:
+        """Writes zeros. `size` is a multiple of 4."""
+
     def copy_in(self, address: int, data: Bytes, stream: int) -> None:
         """`data` may be changed once this returns."""
 
@@ -27,6 +30,13 @@ class Device(Protocol):
         """A module, which is unloaded when nothing refers to it."""
 
     def launch(
-        self, module: Any, entry: str, grid: Dim3, block: Dim3, arguments: Sequence[int], stream: int
+        self,
+        module: Any,
+        entry: str,
+        grid: Dim3,
+        block: Dim3,
+        arguments: Sequence[int],
+        stream: int,
+        shared_bytes: int = 0,
     ) -> None:
         """Each of the kernel's parameters is a 64-bit integer."""

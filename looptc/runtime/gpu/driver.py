@@ -1,4 +1,4 @@
-"""NVIDIA's driver as a `Device`, through cuda-bindings. Nothing else in looptc calls the driver."""
+"""NVIDIA's driver as a `Device`, through cuda-bindings. Only `call_lists` also calls the driver."""
 
 from __future__ import annotations
 
@@ -71,8 +71,7 @@ class _Driver:
 
     def call(self, name: str, *arguments: Any) -> Any:
         """The function's result, if it has one."""
-        if os.getpid() != self.process:
-            raise DeviceError(explain("CUDA cannot be used in a fork of a process that has used it", _SPAWN))
+        self.require_same_process()
         try:
             status, *results = getattr(self.api, name)(*arguments)
         except RuntimeError as error:
@@ -82,12 +81,20 @@ class _Driver:
                 raise DeviceError(explain(cause, _TOO_OLD)) from error
             advice = f"Install NVIDIA's driver. {_SIMULATE}" if name == "cuInit" else _UPDATE
             raise DeviceError(explain(f"NVIDIA's driver cannot be used: {error}", advice)) from error
-        if status != self.api.CUresult.CUDA_SUCCESS:
-            code = status.name.removeprefix("CUDA_ERROR_")
-            failure = DeviceError(explain(f"{name} failed with {status.name}", _ADVICE.get(code, "")))
-            vars(failure)["_code"] = code
-            raise failure
+        if status:
+            raise self.failure(name, status)
         return results[0] if results else None
+
+    def failure(self, name: str, status: int) -> DeviceError:
+        text = self.api.CUresult(status).name
+        code = text.removeprefix("CUDA_ERROR_")
+        failure = DeviceError(explain(f"{name} failed with {text}", _ADVICE.get(code, "")))
+        vars(failure)["_code"] = code
+        return failure
+
+    def require_same_process(self) -> None:
+        if os.getpid() != self.process:
+            raise DeviceError(explain("CUDA cannot be used in a fork of a process that has used it", _SPAWN))
 
 
 @cache
@@ -139,7 +146,7 @@ def why_no_card() -> str | None:
 class _Module:
     def __init__(self, handle: Any) -> None:
         self.handle = handle
-        self.functions: dict[str, Any] = {}
+        self.functions: dict[str, int] = {}
 
 
 class Card:
@@ -148,6 +155,8 @@ class Card:
     def __init__(self, driver: _Driver, ordinal: int, device: Any) -> None:
         self.ordinal = ordinal
         self._driver, self._device, self._is_lost = driver, device, False
+        self._functions: dict[str, int] = {}
+        self.require_same_process = driver.require_same_process
         api = driver.api
         major, minor = (
             driver.call("cuDeviceGetAttribute", getattr(api.CUdevice_attribute, attribute), device)
@@ -158,16 +167,17 @@ class Card:
             cause = f"GPU {ordinal} has compute capability {major}.{minor}, and looptc needs 7.5 or later"
             raise DeviceError(explain(cause, _SIMULATE))
         self.gpu: Gpu = gpu
-        self._context = driver.call("cuDevicePrimaryCtxRetain", device)
+        self.context = int(driver.call("cuDevicePrimaryCtxRetain", device))
         # The driver's pool hands a freed block to another stream only once it has ordered the two.
         properties = api.CUmemPoolProps()
         properties.allocType = api.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
         properties.location.type = api.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
         properties.location.id = ordinal
-        self._pool = self.call("cuMemPoolCreate", properties)
-        kept = api.cuuint64_t(int(driver.call("cuDeviceTotalMem", device) * _POOLED_SHARE))
+        self.pool = int(self.call("cuMemPoolCreate", properties))
+        self.memory_bytes: int = driver.call("cuDeviceTotalMem", device)
+        kept = api.cuuint64_t(int(self.memory_bytes * _POOLED_SHARE))
         threshold = api.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-        self.call("cuMemPoolSetAttribute", self._pool, threshold, kept)
+        self.call("cuMemPoolSetAttribute", self.pool, threshold, kept)
 
     @property
     def name(self) -> str:
@@ -176,18 +186,59 @@ class Card:
 
     def call(self, name: str, *arguments: Any) -> Any:
         """Calls the driver in this card's context, and leaves the thread's current context as it was."""
-        self._driver.call("cuCtxPushCurrent", self._context)
+        is_current = int(self._driver.call("cuCtxGetCurrent")) == self.context
+        if not is_current:
+            self._driver.call("cuCtxPushCurrent", self.context)
         try:
             return self._driver.call(name, *arguments)
         except DeviceError as failure:
             self._is_lost |= _ADVICE.get(_code(failure)) == _RESTART
             raise
         finally:
+            if not is_current:
+                self._driver.call("cuCtxPopCurrent")
+
+    def function(self, name: str) -> int:
+        """The address of one of the driver's functions, for native code to call."""
+        if name not in self._functions:
+            self._functions[name] = int(
+                self._driver.call("cuGetProcAddress", name.encode(), _OLDEST_DRIVER, 0)
+            )
+        return self._functions[name]
+
+    def failure_in_list(self, name: str, status: int, is_pushed: bool) -> DeviceError:
+        """The error for native code's call, after which it has not put the thread's context back."""
+        if is_pushed:
             self._driver.call("cuCtxPopCurrent")
+        failure = self._driver.failure(name, status)
+        self._is_lost |= _ADVICE.get(_code(failure)) == _RESTART
+        return failure
+
+    def capture(self, queue: Callable[[int], None]) -> int:
+        """A graph of the work that `queue` puts on the stream that it is given. None of it runs now."""
+        api = self._driver.api
+        stream = int(self.call("cuStreamCreate", api.CUstream_flags.CU_STREAM_NON_BLOCKING))
+        try:
+            # In this mode, a finaliser that the collector runs meanwhile may still free memory.
+            self.call("cuStreamBeginCapture", stream, api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+            try:
+                queue(stream)
+            finally:
+                graph = self.call("cuStreamEndCapture", stream)
+        finally:
+            self.call("cuStreamDestroy", stream)
+        try:
+            return int(self.call("cuGraphInstantiate", graph, 0))
+        finally:
+            self.call("cuGraphDestroy", graph)
+
+    def destroy_graph(self, handle: int) -> None:
+        """Launches that are queued still run."""
+        self._clean_up("cuGraphExecDestroy", handle)
 
     def allocate(self, size: int, stream: int) -> int:
         try:
-            return int(self.call("cuMemAllocFromPoolAsync", max(size, 1), self._pool, stream))
+            return int(self.call("cuMemAllocFromPoolAsync", max(size, 1), self.pool, stream))
         except DeviceError as failure:
             if _code(failure) != "OUT_OF_MEMORY":
                 raise
@@ -201,14 +252,12 @@ class Card:
         """Where this context's kernels find another library's memory, if they can reach it."""
         return _pointer_attribute(self.call, "DEVICE_POINTER", address)
 
+    def clear(self, address: int, size: int, stream: int) -> None:
+        self.call("cuMemsetD32Async", address, 0, size // 4, stream)
+
     def copy_in(self, address: int, data: Bytes, stream: int) -> None:
-        if data.size in (4, 8):
-            # A scalar travels inside the command, so the host need not wait.
-            for position, word in enumerate(data.view("u4").tolist()):
-                self.call("cuMemsetD32Async", address + 4 * position, word, 1, stream)
-        else:
-            self.call("cuMemcpyHtoDAsync", address, data.ctypes.data, data.size, stream)
-            self.wait(stream)
+        self.call("cuMemcpyHtoDAsync", address, data.ctypes.data, data.size, stream)
+        self.wait(stream)
 
     def copy_out(self, data: Bytes, address: int, stream: int) -> None:
         self.call("cuMemcpyDtoHAsync", data.ctypes.data, address, data.size, stream)
@@ -228,13 +277,29 @@ class Card:
         weakref.finalize(module, self._unload, module.handle).atexit = False
         return module
 
-    def launch(
-        self, module: _Module, entry: str, grid: Dim3, block: Dim3, arguments: Sequence[int], stream: int
-    ) -> None:
+    def kernel(self, module: _Module, entry: str, shared_bytes: int) -> int:
+        """The handle of a kernel that may be launched with this much shared memory."""
         if entry not in module.functions:
-            module.functions[entry] = self.call("cuModuleGetFunction", module.handle, entry.encode())
-        parameters = tuple(arguments), (ctypes.c_int64,) * len(arguments)
-        self.call("cuLaunchKernel", module.functions[entry], *grid, *block, 0, stream, parameters, 0)
+            function = self.call("cuModuleGetFunction", module.handle, entry.encode())
+            if shared_bytes:
+                most = self._driver.api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                self.call("cuFuncSetAttribute", function, most, shared_bytes)
+            module.functions[entry] = int(function)
+        return module.functions[entry]
+
+    def launch(
+        self,
+        module: _Module,
+        entry: str,
+        grid: Dim3,
+        block: Dim3,
+        arguments: Sequence[int],
+        stream: int,
+        shared_bytes: int = 0,
+    ) -> None:
+        kernel = self.kernel(module, entry, shared_bytes)
+        parameters = tuple(value % 2**64 for value in arguments), (ctypes.c_uint64,) * len(arguments)
+        self.call("cuLaunchKernel", kernel, *grid, *block, shared_bytes, stream, parameters, 0)
 
     def wait(self, stream: int) -> None:
         self.call("cuStreamSynchronize", stream)
@@ -250,6 +315,19 @@ class Card:
             self.call("cuStreamWaitEvent", then, event, 0)
         finally:
             self.call("cuEventDestroy", event)
+
+    def seconds_of(self, work: Callable[[], object], stream: int) -> float:
+        """The time between two events, round what `work` puts on the stream."""
+        start, end = (self.call("cuEventCreate", 0) for _ in range(2))
+        try:
+            self.call("cuEventRecord", start, stream)
+            work()
+            self.call("cuEventRecord", end, stream)
+            self.call("cuEventSynchronize", end)
+            return float(self.call("cuEventElapsedTime", start, end)) / 1e3
+        finally:
+            for event in (start, end):
+                self.call("cuEventDestroy", event)
 
     def _unload(self, handle: Any) -> None:
         self.wait_for_all()

@@ -3,62 +3,89 @@
 from __future__ import annotations
 
 import threading
+import weakref
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from looptc.codegen.gpu import ptx
-from looptc.codegen.gpu.plan import LaunchPlan
+from looptc.codegen.gpu.plan import LaunchPlan, Specialisation
 from looptc.errors import DeviceError, explain
 from looptc.graph import nodes
-from looptc.graph.nodes import DType
+from looptc.graph.nodes import DType, NDArray
 from looptc.runtime.cache.store import remembered
-from looptc.runtime.executable import Executable
+from looptc.runtime.executable import Executable, native_array
 from looptc.runtime.gpu.device import Device
 from looptc.runtime.gpu.driver import DEFAULT_STREAM, Card, current_card
 from looptc.runtime.gpu.executor import Execution
-from looptc.runtime.gpu.views import Allocation, DeviceView, Queue
+from looptc.runtime.gpu.replay import CannotReplay, Replay
+from looptc.runtime.gpu.shortcuts import Shortcut, Shortcuts
+from looptc.runtime.gpu.views import Allocation, DeviceView, Queue, dense_layout
 from looptc.runtime.interrupts import compiling
+from looptc.runtime.mismatch import find_mismatch
 from looptc.runtime.plan import input_position
-from looptc.runtime.signature import ArrayArgument, Trace
+from looptc.runtime.signature import Argument, ArrayArgument, FloatArgument, Trace
 from looptc.runtime.targets import Target
+from looptc.runtime.tensors import with_tensors
 from looptc.support.float_mode import default_float_mode
+from looptc.support.recent import Recent
 from looptc.symbolic.dims import to_index
 from looptc.targets.gpu import VECTOR_BYTES, Gpu
 
-# The positions among the graph's inputs of those whose addresses do not suit the widest access.
-Unaligned = frozenset[int]
+# The sizes whose calls are kept written out, for each plan.
+_MOST_REPLAYS = 64
+# An input is an array on the device, or a scalar's bits.
+_Input: TypeAlias = DeviceView | int
 
 
 @dataclass
 class _LoadedPlan:
-    """One plan on one device."""
+    """One plan on one device. `replays` go by the values of its symbols."""
 
     plan: LaunchPlan
     module: Any
-    constants: list[DeviceView] = field(default_factory=list)
+    constants: list[DeviceView]
+    replays: Recent[tuple[int, ...], Replay | None] = field(default_factory=lambda: Recent(_MOST_REPLAYS))
 
 
 class GpuExecutable(Executable):
-    """Kernels for one kind of call. A card is needed only to call it."""
+    """Kernels for one kind of call. A card is needed only to call it.
+
+    `factors` says what each symbol should be a multiple of. There is a plan for each set of them that are.
+    """
 
     _target_name = "cuda"
 
     def __init__(
-        self, trace: Trace, structure: Hashable, make_plan: Callable[[Unaligned], LaunchPlan], gpu: Gpu
+        self,
+        trace: Trace,
+        structure: Hashable,
+        make_plan: Callable[[Specialisation], LaunchPlan],
+        factors: Mapping[str, int],
+        gpu: Gpu,
     ) -> None:
         super().__init__(trace, structure, Target(self._target_name, gpu.arch))
-        self._make_plan, self._gpu = make_plan, gpu
-        self._plan = make_plan(frozenset())
-        self._loaded: dict[tuple[Device, Unaligned], _LoadedPlan] = {}
+        self._make_plan, self._factors, self._gpu = make_plan, factors, gpu
         graph = trace.graph
         self._positions = [input_position(node) for node in graph.inputs]
+        self._scalars = frozenset(
+            k for k, position in enumerate(self._positions) if _is_scalar(trace.arguments[position])
+        )
+        self._usual = self._specialisation((), defaultdict(int, graph.shapes.examples), gpu)
+        self._plan = make_plan(self._usual)
+        self._loaded: dict[tuple[Device, Specialisation], _LoadedPlan] = {}
         self._shapes = [[to_index(graph.shapes.simplify(dim)) for dim in x.shape] for x in graph.outputs]
         # The outputs that hold written arguments' new values. Kernels write to the other such in place.
         self._new_values = trace.finish.written if trace.finish else {}
+        if self._target_name == "cuda" and not (trace.finish or self.written or trace.tests_identity):
+            # A cycle would keep the kernels loaded until the collector runs.
+            prepare = weakref.WeakMethod(self._prepare)
+            self.entry = Shortcuts(trace, lambda leaves: (method := prepare()) and method(leaves))
 
     def source(self, kind: str) -> str:
         """The PTX (`"ptx"`, or `"asm"`) or the optimised LLVM IR (`"llvm"`)."""
@@ -85,16 +112,12 @@ class GpuExecutable(Executable):
     def _compute_on(self, queue: Queue, leaves: Sequence[Any], stand_ins: Sequence[Any], stays: bool) -> Any:
         """`stays` leaves the results on the device."""
         trace = self.trace
-        inputs = {k: self._input(queue, k, leaves[k], stand_ins[k]) for k in self._positions}
-        # The strides are those on the device, which a copy from the host may have changed.
-        placed = [inputs[k].layout if k in inputs else leaf for k, leaf in enumerate(stand_ins)]
-        symbols = {name: guard.read(placed) for name, guard in trace.symbols.items()}
-        outputs = self._launch(queue, list(inputs.values()), symbols)
+        inputs = self._inputs(queue, leaves, stand_ins)
+        outputs = self._launch(queue, list(inputs.values()), self._symbols(inputs, stand_ins))
 
         for position, view in inputs.items():
-            argument, leaf = trace.arguments[position], leaves[position]
-            in_place = isinstance(argument, ArrayArgument) and position not in self._new_values
-            if in_place and getattr(argument, "written", False) and view is not leaf:
+            leaf, in_place = leaves[position], position not in self._new_values
+            if in_place and position in self.written and isinstance(view, DeviceView) and view is not leaf:
                 leaf[...] = view if isinstance(leaf, DeviceView) else view.downloaded()
         to_host = {k for position, k in self._new_values.items() if isinstance(leaves[position], np.ndarray)}
         results: list[Any] = []
@@ -109,46 +132,112 @@ class GpuExecutable(Executable):
             return trace.finish(leaves, results)
         return tuple(results) if trace.returns_tuple else results[0]
 
-    def _input(self, queue: Queue, position: int, leaf: Any, stand_in: Any) -> DeviceView:
-        if not isinstance(leaf, DeviceView):
-            return DeviceView.uploaded(queue, np.asarray(stand_in))
-        argument = self.trace.arguments[position]
-        return leaf.contiguous() if isinstance(argument, ArrayArgument) and not argument.strides else leaf
+    def _inputs(self, queue: Queue, leaves: Sequence[Any], stand_ins: Sequence[Any]) -> dict[int, _Input]:
+        inputs: dict[int, _Input] = {}
+        for number, position in enumerate(self._positions):
+            argument, leaf = self.trace.arguments[position], leaves[position]
+            if number in self._scalars:
+                inputs[position] = int.from_bytes(np.asarray(stand_ins[position]).tobytes(), "little")
+            elif not isinstance(leaf, DeviceView):
+                inputs[position] = DeviceView.uploaded(queue, np.asarray(stand_ins[position]))
+            else:
+                is_dense = isinstance(argument, ArrayArgument) and not argument.strides
+                inputs[position] = leaf.contiguous() if is_dense else leaf
+        return inputs
+
+    def _symbols(self, inputs: Mapping[int, _Input], stand_ins: Sequence[Any]) -> dict[str, int]:
+        # The strides are those on the device, which a copy from the host may have changed.
+        placed = [getattr(inputs.get(k), "layout", leaf) for k, leaf in enumerate(stand_ins)]
+        return {name: guard.read(placed) for name, guard in self.trace.symbols.items()}
+
+    def _layouts(self, symbols: Mapping[str, int]) -> list[NDArray]:
+        return [
+            dense_layout([max(extent.evaluate(symbols.__getitem__), 0) for extent in shape], node.dtype)
+            for node, shape in zip(self.trace.graph.outputs, self._shapes, strict=True)
+        ]
 
     def _launch(
-        self, queue: Queue, inputs: Sequence[DeviceView], symbols: Mapping[str, int]
-    ) -> list[DeviceView | Allocation | None]:
+        self, queue: Queue, inputs: Sequence[_Input], symbols: Mapping[str, int]
+    ) -> Sequence[DeviceView | Allocation | None]:
         """The outputs. For one whose size depends on data, its memory if it has any."""
-        unaligned = frozenset(k for k, view in enumerate(inputs) if view.address % VECTOR_BYTES)
-        loaded = self._loaded.get((queue.device, unaligned)) or self._load(queue, unaligned)
-        nodes_out = self.trace.graph.outputs
-        outputs = [
-            DeviceView.empty(
-                queue, [max(extent.evaluate(symbols.__getitem__), 0) for extent in shape], x.dtype
-            )
-            for x, shape in zip(nodes_out, self._shapes, strict=True)
-        ]
+        loaded, sizes = self._load(queue, inputs, symbols)
+        words = [x if isinstance(x, int) else x.address for x in inputs]
+        layouts = self._layouts(symbols)
+        record = partial(_replay, loaded, queue.device, sizes, layouts)
+        if replay := loaded.replays.at_second_sight(tuple(sizes.values()), record):
+            memory = [Allocation(queue, address) for address in replay(queue.stream, words)]
+            return [
+                DeviceView(queue, x.address, layout, x) for x, layout in zip(memory, layouts, strict=True)
+            ]
+        outputs = [DeviceView.empty(queue, layout.shape, layout.dtype) for layout in layouts]
         arrays = loaded.plan.arrays
-        views = zip(arrays, (*inputs, *loaded.constants, *outputs), strict=True)
-        addresses = {buffer: view.address for buffer, view in views}
-        delivered = Execution(loaded.plan, loaded.module, queue, addresses, symbols).run()
+        addresses = dict(
+            zip(arrays, [*words, *(x.address for x in (*loaded.constants, *outputs))], strict=True)
+        )
+        delivered = Execution(loaded.plan, loaded.module, queue, addresses, sizes).run()
         return [
             delivered.get(buffer) if isinstance(node.operation, nodes.Release) else output
             for node, buffer, output in zip(
-                nodes_out, arrays[len(arrays) - len(outputs) :], outputs, strict=True
+                self.trace.graph.outputs, arrays[len(arrays) - len(outputs) :], outputs, strict=True
             )
         ]
 
-    def _load(self, queue: Queue, unaligned: Unaligned) -> _LoadedPlan:
+    def _prepare(self, leaves: Sequence[Any]) -> Shortcut | None:
+        def prepare(views: Sequence[Any], written: set[int]) -> list[Shortcut]:
+            queue = next((view.queue for view in views if isinstance(view, DeviceView)), None)
+            stand_ins = list(map(native_array, views))
+            if (
+                queue is None
+                or not isinstance(card := queue.device, Card)
+                or find_mismatch(self.trace, stand_ins)
+            ):
+                return []
+            if card.gpu.capability != self._gpu.capability:
+                return []
+            inputs = self._inputs(queue, views, stand_ins)
+            if any(isinstance(view, DeviceView) and view is not views[k] for k, view in inputs.items()):
+                return []
+            symbols = self._symbols(inputs, stand_ins)
+            (loaded, sizes), layouts = (
+                self._load(queue, list(inputs.values()), symbols),
+                self._layouts(symbols),
+            )
+            replay = _replay(loaded, card, sizes, layouts)
+            return [Shortcut(card, replay, self._positions, layouts)] if replay else []
+
+        found: list[Shortcut] = with_tensors(prepare, leaves, lambda: [x.name for x in self.trace.arguments])
+        return found[0] if found else None
+
+    def _specialisation(
+        self, inputs: Sequence[_Input], symbols: Mapping[str, int], card: Gpu
+    ) -> Specialisation:
+        return Specialisation(
+            self._scalars,
+            frozenset(
+                k for k, x in enumerate(inputs) if isinstance(x, DeviceView) and x.address % VECTOR_BYTES
+            ),
+            tuple((name, factor) for name, factor in self._factors.items() if not symbols[name] % factor),
+            min(self._gpu.shared_bytes, card.shared_bytes),
+        )
+
+    def _load(
+        self, queue: Queue, inputs: Sequence[_Input], symbols: Mapping[str, int]
+    ) -> tuple[_LoadedPlan, dict[str, int]]:
+        """The plan for a call, and the symbols as that plan takes them."""
         device = queue.device
-        with compiling():
-            if (device, unaligned) not in self._loaded:
-                plan = self._make_plan(unaligned) if unaligned else self._plan
-                twin = next((other for key, other in self._loaded.items() if key[0] is device), None)
-                constants = twin.constants if twin else _constants(queue, plan)
-                module = device.load(self._translated(plan, "ptx")) if plan.module.functions else None
-                self._loaded[device, unaligned] = _LoadedPlan(plan, module, constants)
-            return self._loaded[device, unaligned]
+        call = self._specialisation(inputs, symbols, device.gpu if isinstance(device, Card) else self._gpu)
+        if (device, call) not in self._loaded:
+            with compiling():
+                if (device, call) not in self._loaded:
+                    plan = self._plan if call == self._usual else self._make_plan(call)
+                    twin = next((other for key, other in self._loaded.items() if key[0] is device), None)
+                    constants = twin.constants if twin else _constants(queue, plan)
+                    module = device.load(self._translated(plan, "ptx")) if plan.module.functions else None
+                    self._loaded[device, call] = _LoadedPlan(plan, module, constants)
+        return self._loaded[device, call], {
+            **symbols,
+            **{name: symbols[name] // k for name, k in call.multiples},
+        }
 
 
 class SimulatedExecutable(GpuExecutable):
@@ -156,12 +245,10 @@ class SimulatedExecutable(GpuExecutable):
 
     _target_name = "cuda-sim"
 
-    def __init__(
-        self, trace: Trace, structure: Hashable, make_plan: Callable[[Unaligned], LaunchPlan], gpu: Gpu
-    ) -> None:
+    def __init__(self, *arguments: Any) -> None:
         from looptc.simulator.device import Simulator
 
-        super().__init__(trace, structure, make_plan, gpu)
+        super().__init__(*arguments)
         self._simulator = Simulator()
         self._lock = threading.Lock()
         self.counts = self._simulator.counts
@@ -173,6 +260,22 @@ class SimulatedExecutable(GpuExecutable):
                 return self._compute_on(Queue(self._simulator, 0), leaves, stand_ins, stays=False)
             finally:
                 self.counts = self._simulator.counts - before
+
+
+def _is_scalar(argument: Argument) -> bool:
+    """Whether it is on the host, and fits in a kernel's parameter."""
+    is_real = isinstance(argument, ArrayArgument) and argument.is_scalar and argument.dtype.kind != "c"
+    return is_real or isinstance(argument, FloatArgument)
+
+
+def _replay(
+    loaded: _LoadedPlan, device: Device, sizes: Mapping[str, int], layouts: Sequence[NDArray]
+) -> Replay | None:
+    if isinstance(device, Card):
+        constants, results = [view.address for view in loaded.constants], [x.nbytes for x in layouts]
+        with suppress(CannotReplay):
+            return Replay(loaded.plan, device, loaded.module, sizes, constants, results)
+    return None
 
 
 def _constants(queue: Queue, plan: LaunchPlan) -> list[DeviceView]:

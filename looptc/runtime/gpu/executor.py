@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from math import prod
 from typing import Any, assert_never
@@ -14,40 +15,36 @@ from looptc.ir.statements import Buffer
 from looptc.runtime.gpu.views import Allocation, DeviceView, Queue
 from looptc.runtime.plan import raise_fault
 from looptc.symbolic.index import Index
+from looptc.targets.gpu import Dim3
 
 
-class Execution:
-    """One call. `addresses` covers the plan's `arrays`, and `symbols` its symbols."""
+class PlanWalk(ABC):
+    """The host's loops and branches. `symbols` covers the plan's symbols."""
 
-    def __init__(
-        self,
-        plan: LaunchPlan,
-        module: Any,
-        queue: Queue,
-        addresses: Mapping[Buffer, int],
-        symbols: Mapping[str, int],
-    ) -> None:
-        self._plan, self._module, self._queue = plan, module, queue
-        self._addresses = dict(addresses)
-        self._variables = dict(symbols)
-        self._reserved: dict[Buffer, Allocation] = {}
-        self._delivered: dict[Buffer, Allocation] = {}
+    def __init__(self, plan: LaunchPlan, symbols: Mapping[str, int]) -> None:
+        self.plan, self.variables = plan, dict(symbols)
 
-    def run(self) -> dict[Buffer, Allocation]:
-        """Gives the memory that was delivered, by its output. Kernels may still be running."""
-        status = self._plan.status
-        try:
-            if status is not None:
-                zeros = np.zeros([self._value(extent) for extent in status.shape], status.dtype)
-                self._status = DeviceView.uploaded(self._queue, zeros)
-                self._addresses[status] = self._status.address
-            self._follow(self._plan.commands)
-            if self._plan.checks:
-                self._fetch()
-        finally:
-            for buffer in list(self._reserved):
-                self._release(buffer)
-        return self._delivered
+    @abstractmethod
+    def reserve(self, buffer: Buffer, size: int) -> None: ...
+
+    @abstractmethod
+    def release(self, buffer: Buffer) -> None:
+        """For a buffer that may have no memory."""
+
+    @abstractmethod
+    def clear(self, buffer: Buffer, size: int) -> None: ...
+
+    @abstractmethod
+    def launch(self, launch: commands.Launch, grid: Dim3) -> None: ...
+
+    @abstractmethod
+    def fetch(self) -> list[int]: ...
+
+    @abstractmethod
+    def deliver(self, buffer: Buffer, output: Buffer) -> None: ...
+
+    def follow_all(self) -> None:
+        self._follow(self.plan.commands)
 
     def _follow(self, body: commands.Commands) -> str | None:
         """Gives the name of the section that is being left, if one is."""
@@ -59,21 +56,24 @@ class Execution:
     def _take(self, command: commands.Command) -> str | None:
         match command:
             case commands.Launch():
-                self._launch(command)
-            case commands.Reserve(buffer, factors):
-                self._release(buffer)
-                memory = Allocation(self._queue, prod(max(self._value(factor), 0) for factor in factors))
-                self._reserved[buffer], self._addresses[buffer] = memory, memory.address
+                x, y, z = map(self._value, command.grid)
+                if min(x, y, z) > 0:
+                    self.launch(command, (x, y, z))
+            case commands.Reserve(buffer, factors, is_zeroed):
+                size = prod(max(self._value(factor), 0) for factor in factors)
+                self.release(buffer)
+                self.reserve(buffer, size)
+                if is_zeroed and size:
+                    self.clear(buffer, size)
             case commands.Free(buffer):
-                self._release(buffer)
+                self.release(buffer)
             case commands.Deliver(buffer, output):
-                if buffer in self._reserved:
-                    self._delivered[output] = self._reserved.pop(buffer)
+                self.deliver(buffer, output)
             case commands.Fetch(names):
-                self._variables.update(zip(names, self._fetch(), strict=False))
+                self.variables.update(zip(names, self.fetch(), strict=False))
             case commands.HostLoop(name, start, stop, stride, body):
                 for value in range(self._value(start), self._value(stop), stride):
-                    self._variables[name] = value
+                    self.variables[name] = value
                     if (left := self._follow(body)) is not None:
                         return left
             case commands.HostBranch(condition, body, otherwise):
@@ -88,29 +88,69 @@ class Execution:
                 assert_never(command)
         return None
 
-    def _launch(self, launch: commands.Launch) -> None:
-        x, y, z = map(self._value, launch.grid)
-        if min(x, y, z) <= 0:
-            return
-        # A kernel may name a growable buffer that has no memory yet, on a path that it does not take.
-        arguments = [
-            self._variables[argument] if isinstance(argument, str) else self._addresses.get(argument, 0)
-            for argument in launch.arguments
-        ]
-        queue = self._queue
-        queue.device.launch(self._module, launch.entry, (x, y, z), launch.block, arguments, queue.stream)
+    def _value(self, index: Index) -> int:
+        return index.evaluate(self.variables.__getitem__)
 
-    def _fetch(self) -> list[int]:
-        status = self._status.downloaded().reshape(-1).view(np.int64)
-        if status[0]:
-            raise_fault(self._plan.checks, status[:FAULT_SLOTS].tobytes())
-        values: list[int] = status[FAULT_SLOTS:].tolist()
-        return values
 
-    def _release(self, buffer: Buffer) -> None:
+class Execution(PlanWalk):
+    """One call, which takes each command as it comes. `addresses` covers the plan's `arrays`."""
+
+    def __init__(
+        self,
+        plan: LaunchPlan,
+        module: Any,
+        queue: Queue,
+        addresses: Mapping[Buffer, int],
+        symbols: Mapping[str, int],
+    ) -> None:
+        super().__init__(plan, symbols)
+        self._module, self._queue = module, queue
+        self._addresses = dict(addresses)
+        self._reserved: dict[Buffer, Allocation] = {}
+        self._delivered: dict[Buffer, Allocation] = {}
+
+    def run(self) -> dict[Buffer, Allocation]:
+        """Gives the memory that was delivered, by its output. Kernels may still be running."""
+        try:
+            self.follow_all()
+            if self.plan.checks:
+                self.fetch()
+        finally:
+            for buffer in list(self._reserved):
+                self.release(buffer)
+        return self._delivered
+
+    def reserve(self, buffer: Buffer, size: int) -> None:
+        memory = Allocation.of(self._queue, size)
+        self._reserved[buffer], self._addresses[buffer] = memory, memory.address
+
+    def release(self, buffer: Buffer) -> None:
         if buffer in self._reserved:
             del self._addresses[buffer]
             self._reserved.pop(buffer).release()
 
-    def _value(self, index: Index) -> int:
-        return index.evaluate(self._variables.__getitem__)
+    def clear(self, buffer: Buffer, size: int) -> None:
+        self._queue.device.clear(self._addresses[buffer], size, self._queue.stream)
+
+    def launch(self, launch: commands.Launch, grid: Dim3) -> None:
+        # A kernel may name a growable buffer that has no memory yet, on a path that it does not take.
+        arguments = [
+            self.variables[argument] if isinstance(argument, str) else self._addresses.get(argument, 0)
+            for argument in launch.arguments
+        ]
+        device, stream = self._queue.device, self._queue.stream
+        device.launch(self._module, launch.entry, grid, launch.block, arguments, stream, launch.shared_bytes)
+
+    def fetch(self) -> list[int]:
+        buffer = self.plan.status
+        assert buffer is not None
+        shape = [extent.offset for extent in buffer.shape]
+        status = DeviceView.of(self._reserved[buffer], shape, np.dtype(np.int64)).downloaded()
+        if status[0]:
+            raise_fault(self.plan.checks, status[:FAULT_SLOTS].tobytes())
+        values: list[int] = status[FAULT_SLOTS:].tolist()
+        return values
+
+    def deliver(self, buffer: Buffer, output: Buffer) -> None:
+        if buffer in self._reserved:
+            self._delivered[output] = self._reserved.pop(buffer)

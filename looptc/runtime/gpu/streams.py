@@ -11,7 +11,7 @@ from looptc.runtime.gpu.driver import DEFAULT_STREAM, Card
 from looptc.runtime.gpu.views import DeviceMemory, Loan, Queue
 
 # This handle means another stream on each thread, and memory may be freed on any thread.
-_PER_THREAD_STREAM = 2
+PER_THREAD_STREAM = 2
 
 
 @contextmanager
@@ -23,7 +23,7 @@ def working_on(card: Card, arrays: Sequence[Any]) -> Iterator[Queue]:
     memories = [array for array in arrays if isinstance(array, DeviceMemory)]
     theirs = [home_queue(card, array) for array in arrays if not isinstance(array, DeviceMemory)]
     ours = [queue for memory in memories for queue in _queues_of(card, memory)]
-    known = (queue for queue in theirs + ours if queue is not None and queue.stream != _PER_THREAD_STREAM)
+    known = (queue for queue in theirs + ours if queue is not None and queue.stream != PER_THREAD_STREAM)
     chosen = next(known, Queue(card, DEFAULT_STREAM))
     _follow(card, ours, chosen)
     try:
@@ -83,7 +83,8 @@ def is_current(card: Card, stream: int) -> bool:
 
 
 def _torch_queue(card: Card, torch: Any) -> Queue:
-    return Queue(card, torch.cuda.current_stream(card.ordinal).cuda_stream or DEFAULT_STREAM)
+    # It is what Triton and Inductor call. `torch.cuda.current_stream` takes longer than a launch.
+    return Queue(card, torch._C._cuda_getCurrentRawStream(card.ordinal) or DEFAULT_STREAM)
 
 
 def _cupy_queue(card: Card, cupy: Any) -> Queue:

@@ -59,13 +59,14 @@ class Allocation(DeviceMemory):
 
     queue: Queue
 
-    def __init__(self, queue: Queue, size: int) -> None:
-        if size > _LARGEST_BYTES:
-            cause = f"there is not enough device memory for {size:,} bytes"
-            raise DeviceError(explain(cause, "Use smaller arrays."))
-        self.queue = queue
-        self.address = queue.device.allocate(size, queue.stream)
-        super().__init__(partial(queue.device.free, self.address, queue.stream))
+    def __init__(self, queue: Queue, address: int) -> None:
+        self.queue, self.address = queue, address
+        super().__init__(partial(queue.device.free, address, queue.stream))
+
+    @staticmethod
+    def of(queue: Queue, size: int) -> Allocation:
+        _require_possible(size)
+        return Allocation(queue, queue.device.allocate(size, queue.stream))
 
 
 class Loan(DeviceMemory):
@@ -92,7 +93,7 @@ class DeviceView:
 
     @staticmethod
     def empty(queue: Queue, shape: Sequence[int], dtype: DType) -> DeviceView:
-        return DeviceView.of(Allocation(queue, prod(shape) * dtype.itemsize), shape, dtype)
+        return DeviceView.of(Allocation.of(queue, prod(shape) * dtype.itemsize), shape, dtype)
 
     @staticmethod
     def of(memory: Allocation, shape: Sequence[int], dtype: DType) -> DeviceView:
@@ -107,7 +108,7 @@ class DeviceView:
             strides = _packed_strides(array)
             data = np.empty(reach(array.shape, strides, array.itemsize)[1], np.uint8)
             np.ndarray(array.shape, array.dtype, data, 0, strides)[...] = array
-        memory = Allocation(queue, data.size)
+        memory = Allocation.of(queue, data.size)
         if data.size:
             queue.device.copy_in(memory.address, data, queue.stream)
         return DeviceView(queue, memory.address, blank(array.shape, array.dtype, strides), memory)
@@ -194,6 +195,18 @@ class DeviceView:
         if function is not np.broadcast_to:
             return NotImplemented
         return replace(self.viewed(lambda array: function(array, *args[1:], **kwargs)), is_writable=False)
+
+
+def dense_layout(shape: Sequence[int], dtype: DType) -> NDArray:
+    """That of a new array."""
+    _require_possible(prod(shape) * dtype.itemsize)
+    return blank(shape, dtype)
+
+
+def _require_possible(size: int) -> None:
+    if size > _LARGEST_BYTES:
+        cause = f"there is not enough device memory for {size:,} bytes"
+        raise DeviceError(explain(cause, "Use smaller arrays."))
 
 
 def side_by_side(views: Sequence[DeviceView]) -> list[NDArray]:

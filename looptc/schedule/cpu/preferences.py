@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 
 @dataclass(frozen=True)
@@ -35,20 +36,19 @@ class Preferences:
     # Rows of a recurrence that advance together, each a step behind the last, to overlap their latencies.
     staggered_rows: int = 16
 
-
-CHOICES: dict[str, tuple[object, ...]] = {
-    "threads": (True, False),
-    "registers": (0, 1, 2, 4, 8),
-    "prefetch": (True, False),
-    "tile_rows": (3, 4, 6, 12),
-    "fused_tiles": (4, 8, 16, 32),
-    "column_block_bytes": (0, 1 << 15, 1 << 16, 1 << 17, 1 << 19),
-    "block_tiles": (24, 48, 96, 384),
-    "transposed_tile_bytes": (128, 256, 512, 1024, 4096),
-    "strip_windows": (8, 24, 64),
-    "stencil_rows": (1, 2, 4, 6),
-    "skewed_tiles": (True, False),
-    "skewed_row_bytes": (512, 1024, 2048, 4096, 8192),
-    "skewed_side": (8, 16, 32, 64),
-    "staggered_rows": (1, 2, 4, 8, 16),
-}
+    CHOICES: ClassVar[dict[str, tuple[object, ...]]] = {
+        "threads": (True, False),
+        "registers": (0, 1, 2, 4, 8),
+        "prefetch": (True, False),
+        "tile_rows": (3, 4, 6, 12),
+        "fused_tiles": (4, 8, 16, 32),
+        "column_block_bytes": (0, 1 << 15, 1 << 16, 1 << 17, 1 << 19),
+        "block_tiles": (24, 48, 96, 384),
+        "transposed_tile_bytes": (128, 256, 512, 1024, 4096),
+        "strip_windows": (8, 24, 64),
+        "stencil_rows": (1, 2, 4, 6),
+        "skewed_tiles": (True, False),
+        "skewed_row_bytes": (512, 1024, 2048, 4096, 8192),
+        "skewed_side": (8, 16, 32, 64),
+        "staggered_rows": (1, 2, 4, 8, 16),
+    }

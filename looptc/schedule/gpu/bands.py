@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from looptc.ir.loops import Loop, Tree, blocks_in
-from looptc.schedule.gpu.survey import GpuSurvey, is_short, names_of
+from looptc.schedule.gpu.survey import GpuSurvey, is_flat, is_short, names_of
 from looptc.schedule.passes.coalesce import fuse_runs, walk_as_one
 
 
@@ -53,6 +53,26 @@ def _merge(survey: GpuSurvey, first: str, second: str) -> str | None:
     kinds = {survey.dependence(first), survey.dependence(second)} - {"other"}
     merged = survey.steps.merge(first, second)
     return merged if survey.dependence(merged) in kinds else None
+
+
+def with_producers(survey: GpuSurvey, name: str) -> str:
+    """Merges into the loop the earlier ones that only fill temporaries for it. Returns its new name."""
+    siblings = survey.siblings(name)
+    for tree in reversed(siblings[: siblings.index(survey.loop(name))]):
+        if isinstance(tree, Loop) and is_flat(tree) and not tree.marks.bound:
+            name = survey.attempt(partial(_absorb, survey, tree.name, name)) or name
+    return name
+
+
+def _absorb(survey: GpuSurvey, first: str, second: str) -> str | None:
+    one, other = survey.loop(first), survey.loop(second)
+    made = [block.target for block in one.blocks]
+    if (one.start, one.extent) != (other.start, other.extent) or survey.dependence(first) != "none":
+        return None
+    if not all(target and target.buffer.role == "temporary" for target in made):
+        return None
+    merged = survey.steps.merge(first, second)
+    return merged if all(x and survey.draft.is_local(x.buffer, merged) for x in made) else None
 
 
 def stage_starts(body: Sequence[Tree], stages: Sequence[Loop]) -> list[int]:

@@ -80,7 +80,7 @@ def spread(survey: GpuSurvey, name: str, shape: Sequence[int], lanes: int = 1) -
     return threads
 
 
-def spread_tile(survey: GpuSurvey, name: str, shape: Sequence[int]) -> None:
+def spread_tile(survey: GpuSurvey, name: str, shape: Sequence[int], is_fetch: bool = False) -> None:
     """Deals a nest of independent loops to all of a block's threads, in the order of global memory."""
     loop = survey.loop(name)
     band = [inner for inner in loop.band if inner.extent != 1] or [loop]
@@ -90,6 +90,10 @@ def spread_tile(survey: GpuSurvey, name: str, shape: Sequence[int]) -> None:
     streams = streams or survey.streams(loop)
     band = survey.by_contiguity(band, streams)
     lanes = lanes_along(band[-1], streams)
+    # A copy that transposes goes word by word, since an asynchronous one cannot take a vector apart.
+    stores = [block.target for block in loop.blocks if is_fetch and block.target]
+    if any(x.dtype.itemsize >= 4 and x.address.slope(band[-1].name) != x.dtype.itemsize for x in stores):
+        lanes = 1
     while lanes > 1 and (survey.trips(band[-1]) % lanes or survey.trips(*band) < lanes * prod(shape) // 2):
         lanes //= 2
     order = [*(inner.name for inner in loop.band if inner not in band), *names_of(band)]

@@ -54,8 +54,7 @@ def reduce_columns(survey: GpuSurvey, name: str) -> str | None:
     )
     terms = fused(survey, names_of(reduced))[0]
     length, results = survey.trips(survey.loop(terms)), survey.trips(*band)
-    # A cache line of each row is enough, which leaves more threads to share the terms.
-    across = power_of_two(-(-survey.trips(column) // lanes), most=WARP // lanes)
+    across = power_of_two(-(-survey.trips(column) // lanes), most=survey.preferences.column_words // lanes)
     down = min(BLOCK_THREADS // across, power_of_two(length // _TERMS_IN_FLIGHT, 2))
     each = max(
         ELEMENTS_PER_THREAD // lanes, power_of_two(results * length // lanes // (2 * PLENTY_OF_THREADS))

@@ -16,7 +16,6 @@ from looptc.ir.statements import Holds, subexpressions
 from looptc.schedule.gpu.bands import long_loops
 from looptc.schedule.gpu.binding import bind_grid, fused, peel, write_out
 from looptc.schedule.gpu.survey import (
-    BLOCK_THREADS,
     PLENTY_OF_BLOCKS,
     PLENTY_OF_THREADS,
     SECTOR_BYTES,
@@ -38,8 +37,7 @@ _LARGEST_LOCAL = 32
 # Rows share a broadcast operand until it is this small a part of the traffic, or they are this many.
 _STREAMED_PER_BROADCAST = 8
 _MOST_ROWS = 8
-# What each thread should have on its way from memory, in at most this many accesses to one array.
-_BYTES_IN_FLIGHT = 32
+# A thread has at most this many accesses to one array on their way from memory.
 _MOST_PASSES = 4
 # A row that leaves more than this part of its blocks' threads idle is fused with the loop around it.
 _MOST_IDLE = 1 / 16
@@ -87,7 +85,7 @@ def _map(survey: GpuSurvey, name: str, together: bool) -> str:
     wanted = min(
         _MOST_PASSES,
         room,
-        _BYTES_IN_FLIGHT // max(1, loaded),
+        survey.preferences.bytes_in_flight // max(1, loaded),
         survey.trips(*band) // lanes // PLENTY_OF_THREADS,
     )
     passes = 1 if copies or is_serial else max(1, wanted)
@@ -103,7 +101,7 @@ def _bind(survey: GpuSurvey, grid: list[str], along: str, passes: int) -> str:
     """Cuts blocks from the innermost loops. A thread takes `passes` iterations, a row of threads apart."""
     steps = survey.steps
     total = survey.trips(*map(survey.loop, [*grid, along]))
-    threads = power_of_two(total // (2 * PLENTY_OF_BLOCKS), 2 * WARP, BLOCK_THREADS)
+    threads = power_of_two(total // (2 * PLENTY_OF_BLOCKS), 2 * WARP, survey.preferences.block_threads)
     while grid and (length := survey.loop(along).extent.constant):
         if -length % (threads * passes) <= length * _MOST_IDLE:
             break

@@ -65,27 +65,38 @@ def tile_product(survey: GpuSurvey, name: str) -> str | None:
         survey.arrange([chunks, *batch, rows, columns])
         return chunks
 
+    sizes = {rows: tiling.height, columns: tiling.width}
+    is_ragged = any(survey.loop(side).extent % size != 0 for side, size in sizes.items())
     *grid, rows, columns = steps.tile([rows, columns], [tiling.height, tiling.width])
     target = survey.draft.block(block.name).target
     assert target is not None
     # A temporary that is subscripted by the quotients of a fused loop would not shrink to a tile.
-    if not survey.draft.is_local(target.buffer, columns) or any(at.compounds() for at in target.indices):
+    is_tile = survey.draft.is_local(target.buffer, columns) and not any(
+        at.compounds() for at in target.indices
+    )
+    if is_ragged or not is_tile:
         _accumulate_in_registers(survey, block, columns)
     slabs, terms = steps.split(terms, tiling.depth)
     survey.arrange([*slower, slabs, rows, columns, terms])
     for read in operands_of(survey.draft.block(block.name), rows, columns, terms):
         side = rows if rows in read.variables else columns
         # Tensor cores take their operands as they lie. Other threads load a vector of rows or columns.
-        keeps_rows = tiling.uses_mma and read.address.slope(side) != read.dtype.itemsize
+        size = read.dtype.itemsize
+        keeps_rows = tiling.uses_mma and (size == 1 or read.address.slope(side) != size)
         layout = [side, terms] if keeps_rows else [terms, side]
         survey.tries(steps.cache_read, block.name, read.buffer.name, slabs, layout)
     copies = loop_names(survey.loop(slabs).body)[:-1]
+    if not survey.tries(steps.pad, block.name, rows, columns, terms):
+        survey.tries(steps.pad, block.name, rows, columns)
     if needs_chains(survey, block, product.reduced):
-        steps.rfactor(slower[-1] if slower else steps.split(slabs, chain // tiling.depth)[0], at_once=True)
+        chains, slabs = (slower[-1], slabs) if slower else steps.split(slabs, chain // tiling.depth)
+        steps.rfactor(chains, at_once=True)
     for copy in copies:
-        spread_tile(survey, copy, tiling.threads)
+        spread_tile(survey, copy, tiling.threads, is_fetch=True)
     for nest in _result_nests(survey.loop(grid[-1])):
         deal_results(survey, nest, tiling, terms if nest.name == rows else None)
+    if survey.loop(slabs).extent != 1:
+        survey.tries(steps.pipeline, slabs, survey.preferences.stages)
     survey.tiled.update(inner.name for inner in survey.loop(grid[-1]).blocks)
     return bind_grid(survey, [*batch, *grid])
 

@@ -11,6 +11,9 @@ from looptc.schedule.gpu.bands import hoist_independent
 from looptc.schedule.gpu.maps import map_to_threads
 from looptc.schedule.gpu.matmul import tile_product
 from looptc.schedule.gpu.partials import reduce_in_chunks
+from looptc.schedule.gpu.preferences import GpuPreferences
+from looptc.schedule.gpu.scans import scan_in_tiles
+from looptc.schedule.gpu.scatters import host_scatters, scatter_atomically
 from looptc.schedule.gpu.serial import finish_serial_loops
 from looptc.schedule.gpu.stencils import stencil_in_tiles
 from looptc.schedule.gpu.survey import GpuSurvey, holds_bound
@@ -26,6 +29,8 @@ Rule = Callable[[GpuSurvey, str], object]
 # The first rule that applies either makes a kernel, or leaves simpler nests to which the rules apply again.
 _FOR_INDEPENDENT: list[Rule] = [
     stages.join_one_block,
+    scan_in_tiles,
+    host_scatters,
     stages.leave_to_host,
     stages.separate_products,
     tile_product,
@@ -37,6 +42,8 @@ _FOR_INDEPENDENT: list[Rule] = [
     map_to_threads,
 ]
 _FOR_DEPENDENT: list[Rule] = [
+    scan_in_tiles,
+    scatter_atomically,
     stages.separate_stages,
     reduce_in_chunks,
     run_wavefronts,
@@ -44,12 +51,14 @@ _FOR_DEPENDENT: list[Rule] = [
 ]
 
 
-def schedule_for_gpu(steps: Steps, as_written: bool, named: Sequence[str] = ()) -> None:
+def schedule_for_gpu(
+    steps: Steps, as_written: bool, preferences: GpuPreferences, named: Sequence[str] = ()
+) -> None:
     """`as_written` says that some loops are the user's own, which fusion has not arranged.
 
     `named` lists the blocks of named tensor expressions.
     """
-    survey = GpuSurvey(steps)
+    survey = GpuSurvey(steps, preferences)
     if as_written:
         inline_cheap_blocks(survey, list(named))
         merge_neighbours(survey, survey.draft.program.trees)

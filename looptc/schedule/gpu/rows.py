@@ -32,7 +32,7 @@ from looptc.schedule.gpu.survey import (
 from looptc.schedule.legality.pinned import holds_pinned, loops_in
 from looptc.targets.gpu import WARP
 
-# Of one row, in each thread.
+# Of a long reduction, in each thread.
 ELEMENTS_PER_THREAD = 32
 # A thread may then have 128 registers, of which rows may take this many.
 _WIDEST_GROUP = 512
@@ -84,7 +84,9 @@ def share_rows(survey: GpuSurvey, name: str) -> str | None:
     reread, broadcast = _operands(survey, rows[0], row, home)
     kept = [*reread, *row_temporaries(survey, rows[0], sweeps)]
     words = sum(max(1, buffer.dtype.itemsize // 4) for buffer in kept)
-    each = min(ELEMENTS_PER_THREAD, MOST_PASSES // 2 * lanes, max(lanes, _KEPT_WORDS // max(1, words)))
+    each = min(
+        survey.preferences.row_elements, MOST_PASSES // 2 * lanes, max(lanes, _KEPT_WORDS // max(1, words))
+    )
     is_static = all(loop.extent.constant is not None for loop in loops)
     count = survey.trips(*map(survey.loop, rows))
     group = _group_size(-(-length // lanes), each // lanes, count, lanes, bool(broadcast))
@@ -99,7 +101,7 @@ def share_rows(survey: GpuSurvey, name: str) -> str | None:
     if home != row:
         _accumulate_apart(survey, row, home)
 
-    together = min(BLOCK_THREADS // group, power_of_two(count)) if home == row else 1
+    together = min(survey.preferences.block_threads // group, power_of_two(count)) if home == row else 1
     if together > 1:
         rows[-1], row = steps.split(row, together)
         _share_operands(survey, rows[-1], broadcast if is_static else [], [together, group])

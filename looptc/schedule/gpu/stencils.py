@@ -35,8 +35,6 @@ _FEWEST_TAPS = 5
 _MOST_TAPS = 1024
 # A producer joins its consumer's tile while the halo makes it at most this many times the tile's size.
 _MOST_GROWTH = 2
-# A thread takes this many rows of a stencil, which share their loads.
-_ROWS_TOGETHER = 4
 
 
 def stencil_in_tiles(survey: GpuSurvey, name: str) -> str | None:
@@ -59,7 +57,7 @@ def stencil_in_tiles(survey: GpuSurvey, name: str) -> str | None:
     down = (
         max(1, power_of_two(BLOCK_THREADS // across // survey.trips(*channels) + 1) // 2) if tiled[1:] else 1
     )
-    height = [down * (2 * _ROWS_TOGETHER if down < 4 else _ROWS_TOGETHER)] * (len(tiled) - 1)
+    height = [down * survey.preferences.stencil_rows * (2 if down < 4 else 1)] * (len(tiled) - 1)
     # A first try shows how wide the halo is. The tile is then narrowed so that the halo has threads too.
     widths: list[int] = []
     survey.attempt(lambda: widths.extend(_stage_widths(survey, tiled, [*height, across], channels)))

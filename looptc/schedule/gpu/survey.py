@@ -12,6 +12,7 @@ from looptc.ir.analysis.dependences import runs_once
 from looptc.ir.loops import Block, Loop, Tree, paths
 from looptc.ir.statements import Buffer, Element, HandOver, Resize, subexpressions
 from looptc.schedule.analysis.survey import Dependence, LoopSurvey
+from looptc.schedule.gpu.preferences import GpuPreferences
 from looptc.schedule.legality.pinned import loops_in
 from looptc.schedule.primitives.marks import is_reduction_over, obstacles
 from looptc.schedule.steps import Steps
@@ -49,8 +50,9 @@ class Stream:
 
 
 class GpuSurvey(LoopSurvey):
-    def __init__(self, steps: Steps) -> None:
+    def __init__(self, steps: Steps, preferences: GpuPreferences) -> None:
         super().__init__(steps)
+        self.preferences = preferences
         # The blocks that add up partial results, which get no further stage.
         self.merges: set[str] = set()
         # The loops that the host runs, and the blocks of tiled products.

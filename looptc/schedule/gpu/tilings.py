@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from looptc.ir.loops import Block, Loop
-from looptc.ir.statements import Apply, Element, loads
+from looptc.ir.statements import Element, factors_of, loads
 from looptc.schedule.gpu.binding import peel, write_out
 from looptc.schedule.gpu.survey import (
     PLENTY_OF_BLOCKS,
@@ -18,18 +16,19 @@ from looptc.schedule.gpu.survey import (
     names_of,
     power_of_two,
 )
-from looptc.targets.gpu import VECTOR_BYTES, WARP
+from looptc.targets.gpu import MATRIX_INSTRUCTIONS, QUAD, VECTOR_BYTES, WARP
 
-# The threads along each side of a block, and the most registers that one's results may take.
+# The threads along each side of a block.
 _THREADS_ALONG = 16
-_RESULT_WORDS = 64
-# The bytes of each row of an operand's tile, and the terms of it that are written out together.
-_SLAB_BYTES = 64
-_TERMS_TOGETHER = 4
+# Without tensor cores, a slab's terms are written out.
+_DEEPEST_SLAB = 16
 # Additions into one accumulator, as in a BLAS.
 LONGEST_CHAIN = 512
-# `mma.sync` deals a warp's results out in squares of 8, to 8 rows of 4 threads.
-_FRAGMENT, _THREADS_IN_ROW = 8, 4
+# `mma.sync` deals a warp's results out in squares of 8.
+_FRAGMENT = 8
+# The largest tile of a block on tensor cores, and the warps that share a full one.
+_LARGEST_MMA_TILE = (128, 256)
+_MMA_WARPS = 8
 
 
 @dataclass(frozen=True)
@@ -62,39 +61,67 @@ def choose_tiling(
     """The largest tile that leaves a block for every multiprocessor."""
     assert block.target is not None
     operands = operands_of(block, rows, columns, terms)
+    if uses_tensor_cores(block) and len(operands) == 2:
+        return _for_tensor_cores(survey, block, batch, rows, columns, terms)
     itemsize = max(4, block.target.dtype.itemsize, *(read.dtype.itemsize for read in operands))
-    uses_mma = _is_half_product(block) and len(operands) == 2
-    least = 2 * _FRAGMENT if uses_mma else _FRAGMENT
-    sides = [survey.loop(name) for name in (rows, columns)]
-    # Symbolic sizes may be far above the first call's.
-    is_static = all(side.extent.constant for side in sides)
-    smallest = (2 if is_static else 4) * _THREADS_ALONG
-    height, width = (
-        power_of_two(survey.trips(side), least if side.extent.constant else smallest, 8 * _THREADS_ALONG)
-        for side in sides
+    words = (
+        survey.preferences.result_words
+        * 4
+        // itemsize
+        // (1 + needs_chains(survey, block, [survey.loop(terms)]))
     )
-    words = _RESULT_WORDS * 4 // itemsize // (1 + needs_chains(survey, block, [survey.loop(terms)]))
-    while height * width > words * _THREADS_ALONG**2 or (
-        height * width > smallest**2 * (1 + uses_mma)
-        and count_blocks(survey, batch, rows, columns, height, width) < PLENTY_OF_BLOCKS
-    ):
-        height, width = (height // 2, width) if height >= width else (height, width // 2)
-    if uses_mma:
-        depth = _SLAB_BYTES // 2 if survey.trips(survey.loop(terms)) > 16 else 16
-        return Tiling(
-            height,
-            width,
-            depth,
-            min(2, height // least),
-            max(1, width // WARP),
-            _FRAGMENT // _THREADS_IN_ROW,
-            True,
-        )
-    depth = power_of_two(survey.trips(survey.loop(terms)), _TERMS_TOGETHER, _SLAB_BYTES // itemsize)
-    while depth > _TERMS_TOGETHER and len(operands) * max(height, width) * depth * itemsize > SHARED_BUDGET:
+    largest = (8 * _THREADS_ALONG,) * 2
+    height, width = _block_tile(survey, batch, rows, columns, _FRAGMENT, largest, words * _THREADS_ALONG**2)
+    depth = power_of_two(
+        survey.trips(survey.loop(terms)), 4, min(_DEEPEST_SLAB, survey.preferences.slab_bytes // itemsize)
+    )
+    while depth > 4 and len(operands) * max(height, width) * depth * itemsize > SHARED_BUDGET:
         depth //= 2
     down, across = (min(_THREADS_ALONG, max(_FRAGMENT, side // 2)) for side in (height, width))
     return Tiling(height, width, depth, down, across, VECTOR_BYTES // 4 if itemsize == 4 else 1, False)
+
+
+def _for_tensor_cores(
+    survey: GpuSurvey, block: Block, batch: list[str], rows: str, columns: str, terms: str
+) -> Tiling:
+    total, operand, _ = (part.dtype.itemsize for part in factors_of(block.statement))
+    # Two words of a float64, and its chain's total, leave room for a quarter as many.
+    of_warp = 2 * survey.preferences.result_words * WARP // (total // 4) ** 2
+    height, width = _block_tile(
+        survey, batch, rows, columns, 2 * _FRAGMENT, _LARGEST_MMA_TILE, of_warp * _MMA_WARPS
+    )
+    terms_loop, deepest = survey.loop(terms), 2 * survey.preferences.slab_bytes // operand
+    least = max(_FRAGMENT, 2 * VECTOR_BYTES // operand)
+    depth = power_of_two(survey.trips(terms_loop), least, deepest) if terms_loop.extent.constant else deepest
+    # A block has four warps at least, one for each tensor core, if each can have a whole instruction's tile.
+    tall, wide = height, width
+    while tall * wide > min(of_warp, height * width // 4) and max(tall, wide) > 2 * _FRAGMENT:
+        tall, wide = (tall // 2, wide) if tall >= wide else (tall, wide // 2)
+    return Tiling(height, width, depth, height // tall, width // wide, _FRAGMENT // QUAD, True)
+
+
+def _block_tile(
+    survey: GpuSurvey,
+    batch: list[str],
+    rows: str,
+    columns: str,
+    least: int,
+    largest: Sequence[int],
+    most_results: int,
+) -> tuple[int, int]:
+    sides = [survey.loop(name) for name in (rows, columns)]
+    # Symbolic sizes may be far above the first call's.
+    smallest = (2 if all(side.extent.constant for side in sides) else 4) * _THREADS_ALONG
+    height, width = (
+        power_of_two(survey.trips(side), least if side.extent.constant else smallest, most)
+        for side, most in zip(sides, largest, strict=True)
+    )
+    while height * width > most_results or (
+        height * width > smallest**2 * least // _FRAGMENT
+        and count_blocks(survey, batch, rows, columns, height, width) < PLENTY_OF_BLOCKS
+    ):
+        height, width = (height // 2, width) if height >= width else (height, width // 2)
+    return height, width
 
 
 def operands_of(block: Block, rows: str, columns: str, terms: str) -> list[Element]:
@@ -106,12 +133,10 @@ def operands_of(block: Block, rows: str, columns: str, terms: str) -> list[Eleme
     ]
 
 
-def _is_half_product(block: Block) -> bool:
-    match block.statement.value:
-        case Apply(
-            "multiply", (Apply("cast", (Element() as one,)), Apply("cast", (Element() as other,))), dtype
-        ):
-            return block.reduction == "sum" and dtype == np.float32 and one.dtype == other.dtype == np.float16
+def uses_tensor_cores(block: Block) -> bool:
+    match [part.dtype.name for part in factors_of(block.statement)]:
+        case [total, one, other]:
+            return one == other and (one, total) in MATRIX_INSTRUCTIONS
     return False
 
 
@@ -122,7 +147,8 @@ def needs_chains(survey: GpuSurvey, block: Block, reduced: Sequence[Loop]) -> bo
         not all(is_short(loop, 2 * LONGEST_CHAIN) for loop in reduced)
         or survey.trips(*reduced) > 2 * LONGEST_CHAIN
     )
-    return is_float_sum and is_long and not _is_half_product(block)
+    is_half = {part.dtype.name for part in factors_of(block.statement)[1:]} == {"float16"}
+    return is_float_sum and is_long and not is_half
 
 
 def deal_results(survey: GpuSurvey, nest: Loop, tiling: Tiling, terms: str | None) -> None:
@@ -156,6 +182,6 @@ def deal_results(survey: GpuSurvey, nest: Loop, tiling: Tiling, terms: str | Non
     if terms and tiling.uses_mma:
         steps.tensorize(terms)
     elif terms:
-        steps.unroll(steps.split(terms, _TERMS_TOGETHER)[1])
+        steps.unroll(terms)
     for name, axis in zip(reversed(threads), "xyz", strict=False):
         steps.bind(name, f"threadIdx.{axis}")

@@ -51,6 +51,13 @@ def expanded(draft: Draft, witness: Witness) -> Draft | None:
     ]
     if not loops:
         return None
+    result = draft.copy()
+    give_dimensions(result, buffer, loops)
+    return result
+
+
+def give_dimensions(draft: Draft, buffer: Buffer, loops: Sequence[Loop]) -> None:
+    """Gives a temporary a dimension for each of the loops, to whose iterations it is private."""
     wide = replace(buffer, shape=(*(trips(draft, loop) for loop in loops), *buffer.shape))
     leading = tuple(Index.of(loop.name) - loop.start for loop in loops)
 
@@ -59,8 +66,7 @@ def expanded(draft: Draft, witness: Witness) -> Draft | None:
             return Element(wide, (*leading, *part.subscripts), part.guard)
         return part
 
-    result = draft.copy()
-    result.change_blocks({user: [replace(user, statement=rewrite(user.statement, widen))] for user in users})
-    if buffer in result.privatised:
-        result.privatised |= {wide}
-    return result
+    users = draft.users(buffer)
+    draft.change_blocks({user: [replace(user, statement=rewrite(user.statement, widen))] for user in users})
+    if buffer in draft.privatised:
+        draft.privatised |= {wide}

@@ -7,7 +7,9 @@ from dataclasses import replace
 from functools import cache
 
 from looptc.errors import ScheduleError, explain
+from looptc.ir.analysis.cooperation import can_be_atomic, totals_handed_on
 from looptc.ir.analysis.dependences import Conflict, carried
+from looptc.ir.analysis.fetches import fetches
 from looptc.ir.loops import Loop, Marks, Tree
 from looptc.ir.statements import Buffer
 from looptc.schedule.legality.draft import Draft
@@ -21,6 +23,8 @@ MOST_LANES = 256
 MOST_COPIES = 256
 # The fewest terms of a sum that a GPU's matrix instruction takes.
 MMA_DEPTH = 8
+# Each stage of a pipeline is a tile in shared memory. A few hide all of the latency.
+MOST_STAGES = 16
 
 
 def mark(draft: Draft, name: str, marks: Marks) -> None:
@@ -36,6 +40,13 @@ def tensorize(draft: Draft, name: str) -> None:
     if [block.reduction for block in loop.blocks] != ["sum"]:
         raise ScheduleError(explain(f"cannot {action}: it must hold one statement, a sum in any order"))
     mark(draft, name, Marks(tensorized=True))
+
+
+def pipeline(draft: Draft, name: str, stages: int) -> None:
+    require_unmarked([draft.loop(name)], f"pipeline loop `{name}`")
+    if not 2 <= stages <= MOST_STAGES:
+        raise ScheduleError(explain(f"a pipeline has from 2 to {MOST_STAGES} stages, not {stages}"))
+    mark(draft, name, Marks(stages=stages))
 
 
 def require_unmarked(loops: Iterable[Loop], action: str) -> None:
@@ -76,6 +87,9 @@ def check_marks(draft: Draft, name: str) -> None:
     if marks.tensorized and (loop.extent.constant is None or loop.extent.offset % MMA_DEPTH):
         cause = f"cannot {action}: its extent is not a constant multiple of {MMA_DEPTH}"
         raise ScheduleError(explain(cause, "Split it first."))
+    if marks.stages > 1 and not fetches(loop, lambda buffer: is_private(draft, buffer, name)):
+        cause = f"cannot {action}: it does not start with a copy from arrays that it leaves as they are"
+        raise ScheduleError(explain(cause, f"Make one with `cache_read(..., at={name!r})`."))
     if marks.lanes > MOST_LANES or _copies(loop, outer) > MOST_COPIES:
         cause = f"loop `{name}` would need more than {MOST_LANES} lanes or {MOST_COPIES} copies of its body"
         raise ScheduleError(explain(cause, "Split it, and mark the inner loop."))
@@ -83,10 +97,14 @@ def check_marks(draft: Draft, name: str) -> None:
         require_ordinary((other for other in inner if other.kind != "if"), action)
     if marks.parallel or marks.bound or marks.in_step:
         require_no_allocation([loop], action)
+        handed = totals_handed_on(loop) if marks.chained else ()
         for conflict in obstacles(draft, name):
             reduces = is_reduction_over(name, conflict)
+            is_atomic = conflict.is_reduction and can_be_atomic(conflict.first.statement)
+            is_kept = is_atomic or conflict.first_access.element.buffer in handed
             # A block's threads combine their partial results, as the lanes of a vector do.
-            if marks.parallel or not reduces:
+            combines = reduces and not (marks.bound or "").startswith("block")
+            if marks.parallel or not (combines or (marks.bound and is_kept)):
                 action = f"run loop `{name}` of block `{conflict.second.name}` {_manner(marks)}"
                 advice = f"`rfactor` gives each iteration of `{name}` a partial result of its own."
                 forbid(draft, conflict, action, advice if reduces else "")
@@ -141,6 +159,8 @@ def _manner(marks: Marks) -> str:
         return f"as {marks.bound}"
     if marks.tensorized:
         return "on tensor cores"
+    if marks.stages > 1:
+        return "as a pipeline"
     if marks.parallel:
         return "in parallel"
     return "in vector lanes" if marks.lanes > 1 else "jammed" if marks.jam > 1 else "unrolled"

@@ -41,8 +41,16 @@ def split_loops(draft: Draft, loop: Loop, factor: int) -> tuple[Loop, Loop]:
     lead = loop.start - _origin(loop)
     extent = ceiling_divide(lead + loop.extent, factor) - lead // factor
     return (
-        Loop(outer, extent, (), lead // factor, Marks(parallel=loop.marks.parallel, bound=loop.marks.bound)),
-        Loop(inner, Index.of(factor), (), marks=replace(loop.marks, parallel=False, bound=None)),
+        Loop(
+            outer,
+            extent,
+            (),
+            lead // factor,
+            Marks(loop.marks.parallel, bound=loop.marks.bound, chained=loop.marks.chained),
+        ),
+        Loop(
+            inner, Index.of(factor), (), marks=replace(loop.marks, parallel=False, bound=None, chained=False)
+        ),
     )
 
 

@@ -6,13 +6,16 @@ from dataclasses import replace
 
 from looptc.errors import ScheduleError, explain
 from looptc.ir.analysis.dependences import carried, conflicts
-from looptc.ir.loops import Block, Loop, Tree, map_blocks
+from looptc.ir.loops import Block, Loop, Nest, Tree, map_blocks
 from looptc.ir.statements import Number, Store, neutral
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import element_per_iteration
+from looptc.schedule.legality.footprints import Footprint
 from looptc.schedule.legality.order import precedes
 from looptc.schedule.legality.pinned import require_no_allocation, require_ordinary
 from looptc.schedule.legality.refusals import forbid
+from looptc.schedule.legality.scatters import scatters_in
+from looptc.schedule.primitives.marks import check_marks_near
 from looptc.symbolic import polyhedra
 
 
@@ -28,6 +31,10 @@ def rfactor(draft: Draft, name: str, at_once: bool) -> str:
         assert isinstance(block.statement, Store)
         target, reduction = block.statement.target, block.statement.reduction
         assert reduction is not None
+        if at_once and block in scatters_in(loop):
+            before, partials[block], after = _own_bins(draft, [*outer, loop], block, action)
+            starts, merges = [*starts, *before], [*merges, *after]
+            continue
         inside = draft.around(block)[len(outer) + 1 :]
         inner = [other for other in inside if other.name in target.variables]
         # A local's update under an `if` is fine: where it does not run, the partial result is the identity.
@@ -51,7 +58,28 @@ def rfactor(draft: Draft, name: str, at_once: bool) -> str:
     draft.replace(
         name, [replace(loop, body=(*body, *merges))] if at_once else [replace(loop, body=body), *merges]
     )
+    if any(block in partials for block in scatters_in(loop)):
+        check_marks_near(draft, [draft.loop(name)])
     return next(iter(partials.values())).name
+
+
+def _own_bins(draft: Draft, outer: list[Loop], block: Block, action: str) -> tuple[Nest, Block, Nest]:
+    """A scatter's partial results cover all that it could update. Gives their start, update and merge."""
+    loop, reduction = outer[-1], block.reduction
+    footprint = Footprint.of(draft, block, outer, loop.names - {loop.name}, action)
+    target = footprint.target
+    assert reduction is not None
+    uses = (
+        access for other in loop.blocks for access in other.accesses if access.element.buffer is target.buffer
+    )
+    if any(access.reduction != reduction for access in uses) or loop.exits:
+        raise ScheduleError(explain(f"cannot {action}: it uses `{target.buffer.name}` in other ways too"))
+    bins, nothing = footprint.table("part", target.dtype), Number(neutral(reduction, target.dtype))
+    return (
+        footprint.sweep(f"{bins.buffer.name}.init", lambda at: [Store(at(bins), nothing)]),
+        replace(block, name=bins.buffer.name, statement=Store(bins, block.statement.value, reduction)),
+        footprint.sweep(block.name, lambda at: [Store(at(target), at(bins), reduction)]),
+    )
 
 
 def _reducers(draft: Draft, loop: Loop, depth: int, action: str) -> list[Block]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from looptc.errors import ScheduleError
+from looptc.ir.analysis.cooperation import can_be_atomic, totals_handed_on
 from looptc.ir.loops import Loop, Marks
 from looptc.schedule.legality.draft import Draft, rename_axes
 from looptc.schedule.legality.refusals import witness_of
@@ -27,6 +28,18 @@ def default_lanes(loop: Loop) -> int:
     if extent is None or extent > _WIDEST_DEFAULT:
         return _DEFAULT_LANES
     return 1 << max(1, extent - 1).bit_length()
+
+
+def bind(draft: Draft, name: str, axis: str) -> None:
+    """Blocks that must cooperate are not marked as parallel, which the CPU would take at its word."""
+    how = Marks(parallel=axis.startswith("block"), bound=axis)
+    loop = draft.loop(name)
+    if how.parallel and not loop.is_pinned:
+        if axis == "blockIdx.x" and totals_handed_on(loop):
+            how = Marks(bound=axis, chained=True)
+        elif any(can_be_atomic(block.statement) for block in loop.blocks):
+            how = replace(how, parallel=not any(marks.obstacles(draft.copy(), name)))
+    run_as(draft, name, how)
 
 
 def run_as(draft: Draft, name: str, wanted: Marks) -> None:

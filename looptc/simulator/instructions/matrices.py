@@ -1,11 +1,12 @@
 """mma and ldmatrix, on matrices that are spread over a warp's registers.
 
-Both deal in 8 x 8 tiles of one register (or two float32s) for each lane. Lane l holds the elements
-2 (l % 4) and 2 (l % 4) + 1 of row l // 4, so the lanes in order hold the tile in row-major order.
+Both deal in tiles of eight rows. Lane l holds a quarter of row l // 4, so the lanes in order hold the tile
+in row-major order. That quarter is one register of an operand, or two elements of a sum.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,56 +18,65 @@ from looptc.simulator.instructions.transfers import gather, locate
 from looptc.simulator.instructions.warps import in_warp
 from looptc.simulator.races import AccessKind
 from looptc.simulator.state import ALL_LANES, Threads
-from looptc.simulator.syntax import DTYPES, Array, Immediate
+from looptc.simulator.syntax import DTYPES, Array, Immediate, InvalidPtx, Operand
 from looptc.targets.gpu import WARP
 
 _SIDE = 8
+# The shapes, and the types of the sums, for each type of operand.
+_BYTES = ("m8n8k16", "m16n8k16", "m16n8k32"), ("s32",)
+_OPERANDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "f16": (("m16n8k8", "m16n8k16"), ("f16", "f32")),
+    "f64": (("m8n8k4", "m16n8k4", "m16n8k8", "m16n8k16"), ("f64",)),
+    "s8": _BYTES,
+    "u8": _BYTES,
+}
 
 
 def _require_whole_warps(threads: Threads, party: Array) -> None:
     threads.require(party == ALL_LANES, lambda _: "a matrix instruction needs all 32 threads of the warp")
 
 
-def _tiles(registers: Sequence[Array], type: str) -> list[Array]:
-    """Each has a tile for each warp, in float64."""
-    if type == "f16":
-        pairs = [np.ascontiguousarray(register).view(np.float16) for register in registers]
-    else:
-        pairs = [np.stack(registers[i : i + 2], axis=1).view(np.float32) for i in range(0, len(registers), 2)]
-    return [values.reshape(-1, _SIDE, _SIDE).astype(np.float64) for values in pairs]
-
-
-def _registers(tile: Array, type: str) -> list[Array]:
-    pairs = np.ascontiguousarray(tile, DTYPES[type]).reshape(-1, 2)
-    return [pairs.view(np.uint32).ravel()] if type == "f16" else [pairs[:, 0], pairs[:, 1]]
+def _tiles(registers: Sequence[Array], type: str, count: int) -> Array:
+    """By warp, `count` tiles of eight rows. A lane's registers hold neighbours in one row of each."""
+    values = (
+        np.stack(registers, axis=1).view(DTYPES[type]).reshape(registers[0].size // WARP, _SIDE, 4, count, -1)
+    )
+    wide = values.astype(np.float64 if type.startswith("f") else np.int64)
+    return wide.transpose(0, 3, 1, 2, 4).reshape(len(wide), count, _SIDE, -1)
 
 
 def _multiply(decoder: Decoder) -> Meeting:
     """PTX leaves the order and rounding of the sum open. Here it is taken in float64 and rounded once."""
-    depth = 2 if decoder.need("m16n8k16", "m16n8k8") == "m16n8k16" else 1
+    shape = decoder.need(*{shape: None for shapes, _ in _OPERANDS.values() for shape in shapes})
+    height, _, depth = map(int, re.findall(r"\d+", shape))
     decoder.need("row")
     decoder.need("col")
-    result, _, _, addend = (
-        decoder.need(*types) for types in (["f16", "f32"], ["f16"], ["f16"], ["f16", "f32"])
-    )
+    result, left, right, addend = (decoder.need(*_OPERANDS, "f32", "s32") for _ in range(4))
+    shapes, sums = _OPERANDS.get(left, ((), ()))
+    if shape not in shapes or _OPERANDS.get(right) != _OPERANDS[left] or not {result, addend} <= {*sums}:
+        raise InvalidPtx(f"there is no `mma.{shape}` for these types")
+    word = "b64" if left == "f64" else "b32"
+    tall, parts = height // _SIDE, depth * DTYPES[left].itemsize // (4 * DTYPES[word].itemsize)
     d, a, b, c = decoder.operands(4)
-    given = [*elements(a, 2 * depth), *elements(b, depth), *elements(c, DTYPES[addend].itemsize)]
+
+    def pairs(operand: Operand, type: str) -> Sequence[Operand]:
+        return elements(operand, tall * 2 * DTYPES[type].itemsize // DTYPES[word].itemsize)
+
+    given = [*elements(a, tall * parts), *elements(b, parts), *pairs(c, addend)]
 
     def exchange(threads: Threads, party: Array, *registers: Array) -> Sequence[Array]:
         _require_whole_warps(threads, party)
-        registers = tuple(map(threads.each, registers))
-        left, right = _tiles(registers[: 2 * depth], "f16"), _tiles(registers[2 * depth : 3 * depth], "f16")
-        results = []
-        for half, total in enumerate(_tiles(registers[3 * depth :], addend)):
-            for k in range(depth):
-                total = total + np.einsum("wik,wjk->wij", left[2 * k + half], right[k])
-            results += _registers(total, result)
-        return results
+        registers, end = tuple(map(threads.each, registers)), (tall + 1) * parts
+        rows = _tiles(registers[: tall * parts], left, tall * parts)
+        columns = _tiles(registers[tall * parts : end], right, parts)
+        rows = rows.reshape(len(rows), parts, tall, _SIDE, -1)
+        total = _tiles(registers[end:], addend, tall) + np.einsum("wptik,wpjk->wtij", rows, columns)
+        by_lane = total.reshape(-1, tall, WARP, 2).swapaxes(1, 2).reshape(-1, 2 * tall)
+        return list(np.ascontiguousarray(by_lane.astype(DTYPES[result])).view(DTYPES[word]).T)
 
-    targets = [decoder.target(item, "b32") for item in elements(d, DTYPES[result].itemsize)]
-    return in_warp(
-        decoder, Immediate(ALL_LANES), exchange, [decoder.source(item, "b32") for item in given], targets
-    )
+    sources = [decoder.source(item, word) for item in given]
+    targets = [decoder.target(item, word) for item in pairs(d, result)]
+    return in_warp(decoder, Immediate(ALL_LANES), exchange, sources, targets)
 
 
 def _load(decoder: Decoder) -> Meeting:
@@ -90,7 +100,7 @@ def _load(decoder: Decoder) -> Meeting:
         rows = np.stack(gather(readers, pieces, DTYPES["u64"], 2), axis=1).view(np.float16)
         tiles = rows.reshape(threads.ids.size // WARP, count, _SIDE, _SIDE)
         tiles = tiles.swapaxes(2, 3) if transposes else tiles
-        return [_registers(tiles[:, tile], "f16")[0] for tile in range(count)]
+        return [np.ascontiguousarray(tiles[:, tile]).view(np.uint32).ravel() for tile in range(count)]
 
     targets = [decoder.target(item, "b32") for item in elements(target, count)]
     return in_warp(decoder, Immediate(ALL_LANES), exchange, [address], targets)

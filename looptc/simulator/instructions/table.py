@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from looptc.simulator.actions import Action
 from looptc.simulator.instructions import (
+    async_copies,
     atomics,
     barriers,
     bits,
@@ -26,6 +27,7 @@ _FAMILIES = (
     conversions,
     selection,
     transfers,
+    async_copies,
     atomics,
     warps,
     matrices,

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
 
-from looptc.schedule.cpu.preferences import CHOICES, Preferences
+from looptc.schedule.preferences import AnyPreferences
 
 # The rest of the budget is kept for the final.
 _SEARCH_SHARE = 0.85
@@ -26,7 +26,7 @@ _HOPELESS = 2.0
 class Candidate:
     """`consulted` names the preferences that shaped it. `time` gives a call's seconds, measured afresh."""
 
-    preferences: Preferences
+    preferences: AnyPreferences
     consulted: Collection[str]
     time: Callable[[], float]
 
@@ -37,7 +37,7 @@ class Search:
     `build` gives None for preferences that lead to a wrong schedule, or to one that was tried already.
     """
 
-    def __init__(self, start: Candidate, build: Callable[[Preferences], Candidate | None]) -> None:
+    def __init__(self, start: Candidate, build: Callable[[AnyPreferences], Candidate | None]) -> None:
         self._start = self._leader = start
         self._build = build
         self._tried = {start.preferences}
@@ -48,7 +48,7 @@ class Search:
     def speedup(self) -> float:
         return 1 / self._shares[self._leader]
 
-    def run(self, deadline: float, report: Callable[[], object]) -> Preferences | None:
+    def run(self, deadline: float, report: Callable[[], object]) -> AnyPreferences | None:
         """The winner, or None if time ran out before there was anything to compare."""
         now = perf_counter()
         search_deadline, longest_step = now + (deadline - now) * _SEARCH_SHARE, 0.0
@@ -63,7 +63,7 @@ class Search:
             report()
         return self._final(deadline)
 
-    def _next(self) -> Preferences | None:
+    def _next(self) -> AnyPreferences | None:
         # Two changes may pay only together, so the runner-up's neighbours follow the leader's.
         origins = [self._leader, *self._ranking()[:2]]
         return next((p for origin in origins for p in _neighbours(origin) if p not in self._tried), None)
@@ -80,7 +80,7 @@ class Search:
         kept = [self._start, self._leader, *self._ranking()[:_FINALISTS]]
         self._shares = {each: self._shares[each] for each in kept}
 
-    def _final(self, deadline: float) -> Preferences:
+    def _final(self, deadline: float) -> AnyPreferences:
         """The best of many is partly the luckiest, so the finalists are timed again from nothing."""
         finalists = list(self._shares)
         if len(finalists) > 1:
@@ -90,10 +90,10 @@ class Search:
         return self._leader.preferences
 
 
-def _neighbours(candidate: Candidate) -> Iterator[Preferences]:
+def _neighbours(candidate: Candidate) -> Iterator[AnyPreferences]:
     """The preferences that differ in one choice, with every small change before any large one."""
     changes: list[tuple[int, dict[str, Any]]] = []
-    for name, values in CHOICES.items():
+    for name, values in candidate.preferences.CHOICES.items():
         if name in candidate.consulted:
             here = values.index(getattr(candidate.preferences, name))
             changes += [(abs(at - here), {name: value}) for at, value in enumerate(values) if at != here]

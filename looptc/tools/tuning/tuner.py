@@ -15,13 +15,13 @@ from tqdm import tqdm
 
 from looptc.errors import LimitError, ScheduleError, explain
 from looptc.pipeline import Compilation, load
-from looptc.runtime.cache.winners import Winners
 from looptc.runtime.executable import Executable
-from looptc.schedule.cpu.preferences import Preferences
+from looptc.schedule.preferences import AnyPreferences
 from looptc.schedule.steps import History
 from looptc.tools.scales import Scale
 from looptc.tools.tuning.agreement import agrees, rounding_allowance
 from looptc.tools.tuning.bench import Bench
+from looptc.tools.tuning.card_bench import CardBench
 from looptc.tools.tuning.search import Candidate, Search
 
 
@@ -31,19 +31,19 @@ def tuned(
     """With the winner for these sizes as its choice, which is remembered as the latest."""
     if isinstance(seconds, bool) or not (isinstance(seconds, Real) and 0 < float(seconds) < math.inf):
         raise ValueError(explain(f"`seconds` is {seconds!r}", "It must be a finite number above 0."))
-    if compilation.target.is_gpu:
-        cause = f"only the CPU's schedules can be tuned, and this program is for {compilation.target.name!r}"
-        raise ValueError(explain(cause, "Edit its `auto_schedule()` by hand."))
-    winners = Winners(compilation.trace, compilation.cpu)
+    if compilation.target.name == "cuda-sim":
+        cause = "the simulator keeps no time, so its schedules cannot be tuned"
+        raise ValueError(explain(cause, 'Use the target "cuda", or edit its `auto_schedule()` by hand.'))
+    winners, bench = compilation.winners, CardBench if compilation.target.is_gpu else Bench
     winner = winners.at((args, kwargs)) or find_winner(
-        compilation, Bench(compilation.trace, args, kwargs), float(seconds)
+        compilation, bench(compilation.trace, args, kwargs), float(seconds)
     )
     if winner is not None:
         winners.remember((args, kwargs), winner)
     return replace(compilation, choice=winner)
 
 
-def find_winner(compilation: Compilation, bench: Bench, seconds: float) -> Preferences | None:
+def find_winner(compilation: Compilation, bench: Bench, seconds: float) -> AnyPreferences | None:
     """The fastest preferences that give the answer of the plain loops. None if nothing could be compared."""
     loops = compilation.lowered.loops
     began = perf_counter()
@@ -52,7 +52,7 @@ def find_winner(compilation: Compilation, bench: Bench, seconds: float) -> Prefe
     with tqdm(desc=f"tuning {loops.name}", total=1.0, bar_format=layout, disable=None, leave=False) as bar:
         builder = _CandidateBuilder(compilation, bench)
         winner = None
-        if (start := builder.build(Preferences())) is not None:
+        if (start := builder.build(builder.defaults)) is not None:
             search = Search(start, builder.build)
 
             def report() -> None:
@@ -74,23 +74,27 @@ class _CandidateBuilder:
     def __init__(self, compilation: Compilation, bench: Bench) -> None:
         plain = compilation.lowered.loops
         self._compilation, self._bench, self._allowance = compilation, bench, rounding_allowance(plain)
-        self._references = [bench.answer(self._load(History.of(plain)))]
+        self.defaults = compilation.winners.defaults
+        # One thread of a GPU would take hours over the plain loops, so the automatic schedule stands in.
+        reference = self.defaults if compilation.target.is_gpu else History.of(plain)
+        self._references = [bench.answer(self._load(reference))]
         self._scales: list[Scale] = [0.0] * len(self._references[0])
         self.scripts: set[str] = set()
-        self.wrong: list[Preferences] = []
+        self.wrong: list[AnyPreferences] = []
 
-    def _load(self, history: History) -> Executable:
-        return load(replace(self._compilation, choice=history), self._compilation.target).executable
+    def _load(self, choice: History | AnyPreferences) -> Executable:
+        return load(replace(self._compilation, choice=choice), self._compilation.target).executable
 
-    def build(self, preferences: Preferences) -> Candidate | None:
-        is_automatic = preferences == Preferences()
+    def build(self, preferences: AnyPreferences) -> Candidate | None:
+        is_automatic = preferences == self.defaults
         consulted: set[str] = set()
         try:
             history = replace(self._compilation, choice=_watched(preferences, consulted)).history
             if history.script in self.scripts:
                 return None
             self.scripts.add(history.script)
-            compiled = self._load(history)
+            # A GPU schedules again for sizes that are aligned.
+            compiled = self._load(preferences if self._compilation.target.is_gpu else history)
         except (ScheduleError, LimitError):
             if is_automatic:
                 raise
@@ -109,12 +113,14 @@ class _CandidateBuilder:
         return Candidate(preferences, consulted, partial(self._bench.seconds, compiled))
 
 
-def _watched(preferences: Preferences, consulted: set[str]) -> Preferences:
+def _watched(preferences: AnyPreferences, consulted: set[str]) -> AnyPreferences:
     """A copy that notes which fields are read. Changing any other would give the same schedule again."""
 
-    class Watched(Preferences):
-        def __getattribute__(self, name: str) -> Any:
-            consulted.add(name)
-            return super().__getattribute__(name)
+    def note(self: object, name: str) -> Any:
+        consulted.add(name)
+        return object.__getattribute__(self, name)
 
-    return Watched(**asdict(preferences))
+    watched: AnyPreferences = type("Watched", (type(preferences),), {"__getattribute__": note})(
+        **asdict(preferences)
+    )
+    return watched

@@ -219,6 +219,7 @@ def _notes(marks: Marks) -> tuple[str, ...]:
         f"vector of {marks.lanes}": marks.lanes > 1,
         f"{marks.jam} at a time": marks.jam > 1,
         "unrolled": marks.unrolled,
+        f"{marks.stages} stages": marks.stages > 1,
         str(marks.bound): marks.bound is not None,
     }
     return tuple(note for note, applies in notes.items() if applies)

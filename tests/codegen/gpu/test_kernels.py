@@ -112,8 +112,8 @@ def test_shared_tiles_are_padded(dtype):
 
 
 def test_too_much_shared_memory_is_refused():
-    with pytest.raises(lt.ScheduleError, match=r"shared memory to 65536 bytes[\s\S]*49152"):
-        transpose_schedule(np.ones((256, 256), np.float32), side=128).compile("cuda")
+    with pytest.raises(lt.ScheduleError, match=r"shared memory to 131072 bytes[\s\S]*101376"):
+        transpose_schedule(np.ones((256, 256)), side=128).compile("cuda", arch="sm_86")
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,8 @@ FIRST_CONTEXT, POOL = 0x1000, 0x2000
 
 LIBRARY = """
 int (*lookup)(const char *, void **);
-int cuGetProcAddress_v2(const char *name, void **found, int version, unsigned long flags, void *status) {
+int cuGetProcAddress_v2(const char *name, void **found, int version, unsigned long flags, int *status) {
+    if (status) *status = 0;
     return lookup(name, found);
 }
 """
@@ -61,6 +62,7 @@ class FakeDriver:
         self.pending, self.done = defaultdict(deque), Counter()
         # The card of each range of addresses that another library has allocated.
         self.foreign = {}
+        self.allowed_shared, self.captures = {}, {}
         self.reset()
         self.cards = 0
         self.callbacks = {name: self._callback(name, *details) for name, details in SIGNATURES.items()}
@@ -74,13 +76,15 @@ class FakeDriver:
     def reset(self):
         self.cards, self.version, self.capability, self.memory = 2, 13000, (9, 0), 1 << 30
         self.refusals, self.calls, self.launches, self.surprises = {}, Counter(), [], []
+        # A real pool does so. Without it, a use after a free is a fault.
+        self.reuses_memory, self.pooled = False, defaultdict(list)
 
     @property
     def contexts(self):
         return vars(self.local).setdefault("stack", [])
 
     def put(self, stream, work):
-        self.pending[stream or 1].append(work)
+        self.captures.get(stream, self.pending[stream or 1]).append(work)
 
     def mark(self, stream):
         """A function that waits for what is now on the stream."""
@@ -189,13 +193,17 @@ class FakeDriver:
         assert pool == POOL and size
         if sum(self.sizes.values()) + size > self.memory:
             raise Refusal(OUT_OF_MEMORY)
-        out[0] = self.simulator.allocate(size, 0)
+        kept = self.pooled[stream, size]
+        out[0] = kept.pop() if kept else self.simulator.allocate(size, 0)
         self.sizes[out[0]] = size
 
     @entry(c_uint64, c_uint64)
     def cuMemFreeAsync(self, address, stream):
-        del self.sizes[address]
-        self.put(stream, lambda: self.simulator.free(address, 0))
+        size = self.sizes.pop(address)
+        if self.reuses_memory:
+            self.pooled[stream, size].insert(0, address)
+        else:
+            self.put(stream, lambda: self.simulator.free(address, 0))
 
     @entry(c_void_p, c_int, c_uint64, needs_context=False)
     def cuPointerGetAttribute(self, out, attribute, address):
@@ -250,13 +258,52 @@ class FakeDriver:
     @entry(c_uint64, *[c_uint] * 7, c_uint64, POINTER(POINTER(ctypes.c_int64)), c_void_p)
     def cuLaunchKernel(self, function, *rest):
         grid, block, (shared, stream, parameters, extra) = rest[:3], rest[3:6], rest[6:]
-        assert not shared and not extra
+        assert shared <= self.allowed_shared.get(function, 0) and not extra
         module, name, number = self.objects[function]
         arguments = [parameters[k][0] for k in range(number)]
         self.launches.append((self.contexts[-1] - FIRST_CONTEXT, stream))
-        self.put(
-            stream, lambda: self.simulator.launch(self.objects[module][0], name, grid, block, arguments, 0)
-        )
+        run, self.last_block = self.simulator.launch, block
+        self.put(stream, lambda: run(self.objects[module][0], name, grid, block, arguments, 0, shared))
+
+    @entry(c_uint64, c_int, c_int)
+    def cuFuncSetAttribute(self, function, attribute, value):
+        max_dynamic_shared_size = 8
+        assert attribute == max_dynamic_shared_size
+        self.allowed_shared[function] = value
+
+    @entry(WordOut, c_uint)
+    def cuStreamCreate(self, out, flags):
+        self._new(out, None)
+
+    @entry(c_uint64)
+    def cuStreamDestroy(self, stream):
+        del self.objects[stream]
+
+    @entry(c_uint64, c_int)
+    def cuStreamBeginCapture(self, stream, mode):
+        assert stream in self.objects
+        self.captures[stream] = []
+
+    @entry(c_uint64, WordOut)
+    def cuStreamEndCapture(self, stream, out):
+        self._new(out, self.captures.pop(stream))
+
+    @entry(WordOut, c_uint64, c_uint64)
+    def cuGraphInstantiateWithFlags(self, out, graph, flags):
+        self._new(out, self.objects[graph])
+
+    @entry(c_uint64, c_uint64)
+    def cuGraphLaunch(self, graph, stream):
+        for work in self.objects[graph]:
+            self.put(stream, work)
+
+    @entry(c_uint64)
+    def cuGraphDestroy(self, graph):
+        del self.objects[graph]
+
+    @entry(c_uint64)
+    def cuGraphExecDestroy(self, graph):
+        del self.objects[graph]
 
     @entry(WordOut, c_uint)
     def cuEventCreate(self, out, flags):

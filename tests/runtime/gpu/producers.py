@@ -59,6 +59,10 @@ class Array:
         self.versioned, self.flags, self.device, self.major = versioned, flags, device, major
         self.type_code = TYPE_CODES[host.dtype.kind] if type_code is None else type_code
 
+    @property
+    def address(self):
+        return self.memory.address + self.view.ctypes.data - self.memory.host.ctypes.data
+
     def viewed(self, take):
         other = object.__new__(type(self))
         vars(other).update(vars(self), view=take(self.view))
@@ -128,12 +132,30 @@ class OnCurrentDevice(Array):
 
 class Tensor(OnCurrentDevice):
     stream = 11
+    is_cuda, is_nested, requires_grad, layout = True, False, False, "strided"
+    shape = property(lambda self: self.view.shape)
+
+    def stride(self):
+        return tuple(step // self.view.itemsize for step in self.view.strides)
+
+    def data_ptr(self):
+        return self.address
+
+    def get_device(self):
+        return self.device[1]
+
+    def is_neg(self):
+        return False
+
+    is_conj = is_neg
 
 
 TORCH = SimpleNamespace(
     Tensor=Tensor,
+    strided=Tensor.layout,
+    nn=SimpleNamespace(Parameter=None),
+    _C=SimpleNamespace(_cuda_getCurrentRawStream=lambda device: Tensor.stream),
     cuda=SimpleNamespace(
-        current_stream=lambda device: SimpleNamespace(cuda_stream=Tensor.stream),
         device=Tensor.select,
         is_initialized=lambda: True,
     ),
@@ -142,6 +164,9 @@ TORCH = SimpleNamespace(
 
 class CupyArray(OnCurrentDevice):
     stream = 13
+    shape = property(lambda self: self.view.shape)
+    strides = property(lambda self: self.view.strides)
+    data = property(lambda self: SimpleNamespace(ptr=self.address, device_id=self.device[1]))
 
 
 CUPY = SimpleNamespace(

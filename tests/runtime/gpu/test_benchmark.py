@@ -1,15 +1,16 @@
 """The GPU benchmark, on the fake driver, whose events are always 2 ms apart."""
 
 import threading
+from functools import partial
 from multiprocessing import Pipe
 from types import SimpleNamespace
 
 import numpy as np
 
-from benchmarks.catalogue import BUNDLED, workloads_in
 from benchmarks.gpu import __main__ as command
-from benchmarks.gpu import engines, events, workloads
+from benchmarks.gpu import engines, events, reference, workloads
 from benchmarks.process import serve
+from tests.runtime.gpu.producers import Tensor
 
 
 class EngineThread(engines.GpuProcess):
@@ -17,7 +18,7 @@ class EngineThread(engines.GpuProcess):
 
     def _start(self):
         self._connection, theirs = Pipe()
-        self._child = threading.Thread(target=serve, args=(engines.PREPARERS[self.name], theirs))
+        self._child = threading.Thread(target=serve, args=(partial(engines.prepare, self.name), theirs))
         self._child.start()
 
     def close(self):
@@ -34,7 +35,10 @@ def test_the_command_runs_the_tests_checks_the_results_and_reports(fake, monkeyp
     )
     monkeypatch.setattr(events, "BATCH", 2)
     monkeypatch.setattr(events, "COPIED_BYTES", 1_000_000)
-    monkeypatch.setitem(workloads.INPUTS, "adam_step", workloads.uniform(*[1000] * 4))
+    # The real inputs and their judge are PyTorch's.
+    faults = [None, "result 0 has other values"]
+    monkeypatch.setattr(reference, "inputs_of", lambda workload: [Tensor(fake, np.ones(1000, "f4"))] * 4)
+    monkeypatch.setattr(reference, "judge", lambda workload, inputs, result: (faults.pop(0), 28_000))
     arguments = ["adam_step", "--rounds", "1", "--seconds", "0"]
     assert command.main(arguments) == 0
     output = " ".join(capsys.readouterr().out.split())
@@ -42,7 +46,6 @@ def test_the_command_runs_the_tests_checks_the_results_and_reports(fake, monkeyp
     assert "Simulated card (sm_90), 2 GB/s in a copy." in output
     assert "| adam_step | 1.000 | missing | missing | - | 0.014 | 2 GB/s | 71.43x |" in output
 
-    monkeypatch.setattr(engines.DeviceArray, "numpy", lambda array: np.zeros(array.shape, array.dtype))
     assert command.main([*arguments, "--no-tests"]) == 1
     assert "adam_step, looptc, wrong" in capsys.readouterr().out and len(ran) == 1
 
@@ -54,4 +57,4 @@ def test_without_a_card_it_says_so(fake, capsys):
 
 
 def test_every_array_workload_has_a_large_size():
-    assert list(workloads.INPUTS) == [workload.name for workload in workloads_in([BUNDLED / "arrays.py"])]
+    assert workloads.INPUTS.keys() == workloads.WORKLOADS.keys()

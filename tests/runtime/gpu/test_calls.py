@@ -128,7 +128,7 @@ def test_another_target_fuses_again_and_an_architecture_is_checked_at_once():
         (lambda: program.compile(arch="sm_90"), "takes no `arch`"),
         (lambda: schedule.compile(["cuda"]), "not a target"),
         (lambda: compiled.source("sass"), "no 'sass' source"),
-        (lambda: lt.jit(function, target="cuda").lower(X).tune(X), "only the CPU's schedules"),
+        (lambda: lt.jit(function, target="cuda-sim").lower(X).tune(X), "keeps no time"),
     ]:
         with pytest.raises(ValueError, match=message):
             refused()

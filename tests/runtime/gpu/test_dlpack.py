@@ -164,7 +164,7 @@ def test_an_array_that_is_read_only_or_a_copy_or_may_be_immutable_is_not_written
 )
 def test_an_unusable_array_is_named(fake, options, message):
     with pytest.raises(lt.TraceError, match=f"argument `x` .*{message}"):
-        double(Tensor(fake, X, **options))
+        double(Array(fake, X, **options))
 
 
 def test_arrays_on_the_wrong_device(fake):

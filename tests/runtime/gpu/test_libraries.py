@@ -49,3 +49,29 @@ def test_jax():
     assert_array_equal(jax.numpy.from_dlpack(step(x + 1, np.zeros(3))) - 2, X.T * 2)
     with pytest.raises(ValueError, match="read-only"):
         step(x, jax.numpy.zeros(3))
+
+
+@pytest.mark.parametrize("name", ["torch", "cupy"])
+def test_replays_and_graphs_on_a_side_stream(name):
+    library = pytest.importorskip(name)
+    if name == "torch" and not library.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+
+    def mix(x, weight):
+        x = x.copy()
+        for _ in range(12):
+            x[1:-1] = (x[:-2] + x[2:]) % 11 * weight
+        return x
+
+    compiled, stream = lt.kernel(mix), library.cuda.Stream()
+    with library.cuda.stream(stream) if name == "torch" else stream:
+        x = library.asarray(X, **({"device": "cuda"} if name == "torch" else {}))
+        for trip in range(8):
+            x += 1
+            weight = 1.0 + trip // 6
+            assert_array_equal(compiled(x, weight).numpy(), mix(X + trip + 1, weight))
+
+
+def test_tuning_on_the_card():
+    function = lt.jit(lambda x: x - x.max(axis=1, keepdims=True), target="cuda")
+    assert_array_equal(function.lower(X).tune(X, seconds=3).compile()(X), X - X[:, -1:])

@@ -1,0 +1,117 @@
+"""Pads a ragged tile of a reduction to a full one, so that its inner loops need no tests.
+
+for i in range(min(8, n)): p[i] = x[i]   ->   for i in range(8): p[i] = where(i < n, x[i], 0)
+for i in range(min(8, n)): t[i] += p[i]       for i in range(8): t[i] += p[i]
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+import islpy as isl
+
+from looptc.errors import ScheduleError, explain
+from looptc.ir.analysis.dependences import conflicts, is_exact, shared_depth
+from looptc.ir.loops import Access, Block, box_of
+from looptc.ir.statements import Apply, Buffer, Element, Holds, Number, Store, factors_of
+from looptc.schedule.legality.draft import Draft
+from looptc.schedule.legality.pinned import require_ordinary
+from looptc.schedule.primitives.marks import check_marks_near, require_unmarked
+from looptc.symbolic import polyhedra
+from looptc.symbolic.index import Index
+from looptc.symbolic.polyhedra import SET
+
+_ADVICE = "`cache_read` its operands and `cache_write` its results first."
+
+
+def pad(draft: Draft, name: str, loop_names: Sequence[str]) -> None:
+    block, action = draft.block(name), f"pad block `{name}`"
+    around = {loop.name: loop for loop in draft.around(block)}
+    if not set(loop_names) <= set(around):
+        raise ScheduleError(explain(f"cannot {action}: its loops are {', '.join(around) or 'none'}"))
+    loops = [around[loop] for loop in loop_names]
+    require_ordinary(loops, action)
+    require_unmarked(loops, action)
+    if not block.reduction or not all(is_exact(a) and not a.element.guard for a in block.accesses):
+        raise ScheduleError(explain(f"cannot {action}: it is not a reduction with plain subscripts"))
+    domain = block.domain
+    for loop in loops:
+        domain = domain.eliminate(SET, block.axes.index(loop.name), 1)
+    padded = replace(block, domain=domain.intersect(box_of(loops, block.axes)).coalesce())
+    extra = replace(block, domain=padded.domain.subtract(block.domain))
+    if extra.domain.is_empty():
+        return
+    changes = {block: [padded]}
+    # The further iterations that update a result which is not padding itself.
+    result = extra.accesses[-1]
+    others = [user for user in draft.users(result.element.buffer) if user is not block]
+    visible = _elements([block.accesses[-1], *(a for user in others for a in user.accesses)], result.element)
+    terms = result.relation.intersect_range(visible).domain()
+    if not (terms.is_empty() or factors_of(block.statement)):
+        cause = f"cannot {action}: only a sum of products takes further terms, which are zeros"
+        raise ScheduleError(explain(cause, where=block.where))
+    for buffer in padded.buffers:
+        first = _only_writer(draft, buffer, block, action)
+        filled = _elements(first.accesses[-1:], first.accesses[-1].element)
+        for read in (a for a in extra.accesses[:-1] if a.element.buffer is buffer):
+            if buffer is result.element.buffer or not terms.apply(read.relation).is_disjoint(filled):
+                raise ScheduleError(explain(f"cannot {action}: a further term would not be zero"))
+        if (longer := _extended(draft, first, _elements(extra.accesses, first.accesses[-1].element))) is None:
+            raise ScheduleError(explain(f"cannot {action}: `{buffer.name}` has no room for it", _ADVICE))
+        if not _comes_first(draft, first, longer, block, padded):
+            raise ScheduleError(explain(f"cannot {action}: `{buffer.name}` is not filled before its loops"))
+        changes[first] = [longer]
+    draft.change_blocks(changes)
+    for changed in changes.values():
+        check_marks_near(draft, changed)
+
+
+def _comes_first(draft: Draft, writer: Block, longer: Block, block: Block, padded: Block) -> bool:
+    """Whether the writer fills what the block uses earlier in the same iteration of the loops around both."""
+    blocks, depth = draft.program.blocks, shared_depth(writer, block)
+    assert writer.target is not None
+    uses = conflicts([longer], [padded], writer.target.buffer)
+    is_tied = all(use.pairs.is_subset(use.within(depth).pairs) for use in uses)
+    return is_tied and blocks.index(writer) < blocks.index(block)
+
+
+def _elements(accesses: Sequence[Access], like: Element) -> isl.Set:
+    return reduce(isl.Set.union, (a.relation.range() for a in accesses if a.element.buffer is like.buffer))
+
+
+def _only_writer(draft: Draft, buffer: Buffer, block: Block, action: str) -> Block:
+    """The copy of an operand, or the start of the results."""
+    writers = [b for b in draft.users(buffer) if b is not block and b.target and b.target.buffer is buffer]
+    if buffer.role != "temporary" or len(writers) != 1 or writers[0].reduction:
+        cause = f"cannot {action}: `{buffer.name}` is not a temporary that one block fills"
+        raise ScheduleError(explain(cause, _ADVICE, block.where))
+    return writers[0]
+
+
+def _extended(draft: Draft, writer: Block, needed: isl.Set) -> Block | None:
+    """The writer with iterations that put zeros in the needed elements which it has left out."""
+    write, store, axes = writer.accesses[-1], writer.statement, writer.axes
+    assert isinstance(store, Store)
+    missing, target = needed.subtract(write.relation.range()), store.target
+    if missing.is_empty():
+        return writer
+    loops = [loop for loop in draft.around(writer) if loop.name in target.variables or loop.extent == 1]
+    if len(loops) < len(axes) or any(loop.is_pinned for loop in loops) or not is_exact(write):
+        return None
+    limits = zip(target.indices, target.buffer.shape, strict=True)
+    room = polyhedra.where([end for at, size in limits for end in (at, size - 1 - at)], axes)
+    places = polyhedra.relation(target.indices, axes)
+    added = places.intersect_range(missing).domain().intersect(room).intersect(box_of(loops, axes))
+    if not missing.is_subset(added.apply(places)):
+        return None
+    domain = writer.domain.union(added).coalesce()
+    if isinstance(store.value, Number):
+        return replace(writer, domain=domain)
+    cases = polyhedra.cases_of(writer.domain.gist(domain), axes)
+    if len(cases) != 1 or not isinstance(store.value, Element) or store.value.guard or store.value.is_gather:
+        return None
+    guard: tuple[Index, ...] = cases[0]
+    choices = Holds(guard), replace(store.value, guard=guard), Number(target.dtype.type(0))
+    return replace(writer, domain=domain, statement=Store(target, Apply("where", choices, target.dtype)))

@@ -1,0 +1,256 @@
+"""Rewrites a scatter as updates of integers, which threads may make atomically and in any order.
+
+A store, of which the last wins:
+
+    for i: y[k[i]] = x[i]    ->   for i: last[k[i]] = max(last[k[i]], i)
+                                  for e: if last[e] >= 0: y[e] = x[last[e]]
+
+A sum of floats, in fixed point with a scale for each element:
+
+    for i: y[k[i]] += x[i]   ->   for i: top[k[i]] = max(top[k[i]], exponent(x[i]))
+                                  for i: units[k[i]] += round(x[i] * 2 ** (bits - top[k[i]]))
+                                  for e: y[e] += units[e] * 2 ** (top[e] - bits)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from looptc.errors import ScheduleError, explain
+from looptc.ir.analysis.dependences import runs_once
+from looptc.ir.loops import Block, Loop, Nest, Tree, map_blocks, wrap
+from looptc.ir.passes.dead_code import remove_dead_blocks
+from looptc.ir.statements import (
+    Apply,
+    Buffer,
+    Check,
+    Define,
+    DType,
+    Element,
+    Expression,
+    IndexValue,
+    Number,
+    Raise,
+    Store,
+    loads,
+    rewrite,
+)
+from looptc.schedule.legality.draft import Draft
+from looptc.schedule.legality.extents import bounds
+from looptc.schedule.legality.footprints import Footprint, Lookup
+from looptc.schedule.legality.pinned import loops_in, require_movable, require_ordinary
+from looptc.schedule.legality.privacy import is_private
+from looptc.schedule.legality.scatters import scatters_in
+from looptc.schedule.primitives.marks import check_marks_near, require_unmarked
+from looptc.symbolic import polyhedra
+from looptc.symbolic.index import ONE, Index, product
+
+_BOOL, _INT32, _INT64, _FLOAT64 = map(np.dtype, (np.bool_, np.int32, np.int64, np.float64))
+# Past the exponents of all finite numbers: for an element with no terms, and with one that is not finite.
+_NO_TERMS, _NOT_FINITE = np.int32(-2000), np.int32(2000)
+# An element with terms that are not finite counts the infinities of each sign in one half of its units.
+_HALF = 1 << 32
+
+
+def unorder(draft: Draft, name: str) -> None:
+    (*outer, loop), action = draft.path(name), f"free the scatter in loop `{name}` of its order"
+    require_ordinary([loop, *(inner for inner in loops_in(loop.body) if not runs_once(inner))], action)
+    require_unmarked(loops_in([loop]), action)
+    require_movable([loop], action)
+    lasting = [b for b in loop.blocks if b.target and not is_private(draft, b.target.buffer, name)]
+    if len(lasting) != 1 or lasting[0] not in scatters_in(loop):
+        raise ScheduleError(explain(f"cannot {action}: it must write one array, at subscripts that are data"))
+    (block,) = lasting
+    assert block.target is not None
+    if any(read.buffer is block.target.buffer for one in loop.blocks for read in loads(one.statement)):
+        raise ScheduleError(explain(f"cannot {action}: it reads `{block.target.buffer.name}` too"))
+    if block.reduction is None:
+        trees = _by_last_writer(draft, outer, loop, block, action)
+    elif block.reduction == "sum" and block.target.dtype.kind == "f":
+        trees = _in_fixed_point(Footprint.of(draft, block, outer, loop.names, action), loop, action)
+    else:
+        raise ScheduleError(explain(f"cannot {action}: it is neither a plain store nor a sum of floats"))
+    draft.replace(name, trees)
+    check_marks_near(draft, trees)
+    draft.program = replace(remove_dead_blocks(draft.program), dead=draft.program.dead)
+
+
+def _by_last_writer(draft: Draft, outer: list[Loop], loop: Loop, block: Block, action: str) -> Nest:
+    inside = draft.around(block)[len(outer) + 1 :]
+    lets = [inner.name for inner in inside if runs_once(inner)]
+    footprint = Footprint.of(draft, block, outer, frozenset(lets), action)
+    target, counted = footprint.target, loop.names - set(lets)
+    # Every writer of one place must write all of it: the same row, say.
+    rows = block.domain
+    for axis in (loop.name, *lets):
+        rows = rows.eliminate(polyhedra.SET, block.axes.index(axis), 1)
+    depth = max(map(block.axes.index, lets)) + 1
+    reached = polyhedra.extended(polyhedra.onto(block.domain, depth), len(block.axes))
+    if (
+        not all(map(runs_once, inside[: len(lets)]))
+        or loop.name in target.variables
+        or any(target.indices[k].variables & counted for k in footprint.free)
+        or not block.domain.is_equal(rows.intersect(reached))
+    ):
+        raise ScheduleError(explain(f"cannot {action}: its stores may overlap in part", where=block.where))
+    last = footprint.table("last", _INT64)
+    claim = Store(last, IndexValue(Index.of(loop.name)), "max")
+    claimer = Block(
+        last.buffer.name, block.axes[:depth], polyhedra.onto(block.domain, depth), claim, block.where
+    )
+    second = _again(draft, loop, block)
+    first = _beside(loop, lets[-1], claimer)
+    start = footprint.sweep(
+        f"{last.buffer.name}.init", lambda at: [Store(at(last), IndexValue(loop.start - 1))]
+    )
+
+    loops, lookup = footprint.loops()
+    names = [one.name for one in loops]
+    # Without a writer the variable is outside its blocks' domains, so they do not run.
+    winner = replace(second, extent=ONE, start=Index.of(0), kind="let")
+    define = footprint.block_in([*loops, winner], f"{winner.name}.value", Define(lookup(last)))
+
+    def at_winner(one: Block) -> list[Block]:
+        axes = (*one.axes[: len(outer)], *names, *one.axes[len(outer) :])
+        one = one.over(
+            axes, {}, [end for e in loops for end in (Index.of(e.name), e.extent - 1 - Index.of(e.name))]
+        )
+        if one.target and one.target.buffer is target.buffer:
+            moved = [
+                lookup(target).subscripts[k] if k in footprint.free else at
+                for k, at in enumerate(one.target.subscripts)
+            ]
+            one = replace(one, statement=Store(Element(target.buffer, tuple(moved)), one.statement.value))
+        return [one]
+
+    gather = wrap([*loops, winner], [define, *map_blocks(second.body, at_winner)])
+    return (*start, *map_blocks([first], lambda one: [one] * (one is not block)), *gather)
+
+
+def _beside(loop: Loop, name: str, block: Block) -> Loop:
+    """The loop with a block at the end of the named loop inside it."""
+    if loop.name == name:
+        return replace(loop, body=(*loop.body, block))
+    return replace(loop, body=tuple(_beside(t, name, block) if isinstance(t, Loop) else t for t in loop.body))
+
+
+def _again(draft: Draft, loop: Loop, scatter: Block, stores: Sequence[Store] = ()) -> Loop:
+    """A copy of the loop with its own names and temporaries, and no checks. `stores` replace the scatter."""
+    own = dict.fromkeys(block.target.buffer for block in loop.blocks if block.target and block is not scatter)
+    copies: dict[Buffer, Buffer] = {b: replace(b, name=draft.block_names.fresh(b.name)) for b in own}
+
+    def move(part: Expression) -> Expression:
+        return (
+            replace(part, buffer=copies.get(part.buffer, part.buffer)) if isinstance(part, Element) else part
+        )
+
+    def copy(block: Block) -> list[Block]:
+        statements = stores if block is scatter and stores else [block.statement]
+        return [
+            replace(block, name=draft.block_names.fresh(block.name), statement=rewrite(statement, move))
+            for statement in statements
+            if not isinstance(statement, Check | Raise)
+        ]
+
+    def renamed(trees: Iterable[Tree]) -> Nest:
+        return tuple(
+            draft.renamed(replace(t, body=renamed(t.body))) if isinstance(t, Loop) else t for t in trees
+        )
+
+    (result,) = renamed(map_blocks([loop], copy))
+    assert isinstance(result, Loop)
+    return result
+
+
+def _in_fixed_point(footprint: Footprint, loop: Loop, action: str) -> Nest:
+    """A word holds as many bits of each term as leave room for their number. A float64 gets two words."""
+    draft, block, dtype = footprint.draft, footprint.block, footprint.target.dtype
+    inside = [inner for inner in draft.around(block)[len(footprint.outer) :] if not runs_once(inner)]
+    if any(not loop.names.isdisjoint(inner.extent.variables) for inner in inside):
+        raise ScheduleError(explain(f"cannot {action}: the number of its terms depends on data"))
+    alone = {at.atom for at in footprint.target.indices}
+    count = product(bounds(inner.extent, [])[1] for inner in inside if inner.name not in alone)
+    bits = _op("subtract", Number(np.int32(62)), _exponent(_cast(IndexValue(count), _FLOAT64)))
+    top = footprint.table("top", _INT32)
+    words = [footprint.table("units", _INT64) for _ in range(1 + (dtype == _FLOAT64))]
+    term = block.statement.value if dtype.itemsize > 2 else _cast(block.statement.value, np.dtype(np.float32))
+
+    def start(at: Lookup) -> list[Store]:
+        return [Store(at(top), Number(_NO_TERMS)), *(Store(at(word), Number(np.int64(0))) for word in words)]
+
+    def finish(at: Lookup) -> list[Store]:
+        total = _from_units([at(word) for word in words], at(top), bits)
+        return [Store(at(footprint.target), _cast(total, dtype), "sum")]
+
+    units = _to_units(term, top, bits, len(words))
+    second = _again(draft, loop, block, [Store(word, x, "sum") for word, x in zip(words, units, strict=True)])
+    measure = replace(block, name=top.buffer.name, statement=Store(replace(top), _magnitude(term), "max"))
+    first = map_blocks([loop], lambda one: [measure if one is block else one])
+    return (
+        *footprint.sweep(f"{top.buffer.name}.init", start),
+        *first,
+        second,
+        *footprint.sweep(block.name, finish),
+    )
+
+
+def _magnitude(term: Expression) -> Expression:
+    """A -0.0 changes no sum, while a 0.0 changes the sign of a zero."""
+    zero = _where(_op("signbit", term, to=_BOOL), Number(_NO_TERMS), Number(_NO_TERMS + 1))
+    finite = _where(_op("equal", term, _like(term, 0), to=_BOOL), zero, _exponent(term))
+    return _where(_op("isfinite", term, to=_BOOL), finite, Number(_NOT_FINITE))
+
+
+def _to_units(term: Expression, top: Element, bits: Expression, count: int) -> list[Expression]:
+    rest, words = _op("ldexp", term, _op("subtract", bits, replace(top))), []
+    for _ in range(count):
+        whole = _op("rint", rest)
+        words.append(_cast(whole, _INT64))
+        rest = _op("ldexp", _op("subtract", rest, whole), bits)
+    # A NaN counts as both infinities.
+    rises, falls = (
+        _where(_op(test, term, _like(term, limit), to=_BOOL), _like(words[0], 0), _like(words[0], unit))
+        for test, limit, unit in (("less", np.inf, 1), ("greater", -np.inf, _HALF))
+    )
+    is_finite = _op("less", replace(top), Number(_NOT_FINITE), to=_BOOL)
+    return [_where(is_finite, words[0], _op("add", rises, falls)), *words[1:]]
+
+
+def _from_units(words: Sequence[Element], top: Element, bits: Expression) -> Expression:
+    total = _cast(words[-1], _FLOAT64)
+    for word in words[-2::-1]:
+        total = _op("add", _cast(word, _FLOAT64), _op("ldexp", total, _op("negative", bits)))
+    finite = _op("ldexp", total, _op("subtract", top, bits))
+    rises, falls = (
+        _where(
+            _op("equal", _op("bitwise_and", words[0], _like(words[0], mask)), _like(words[0], 0), to=_BOOL),
+            _like(total, 0),
+            _like(total, limit),
+        )
+        for mask, limit in ((_HALF - 1, np.inf), (-_HALF, -np.inf))
+    )
+    known = _where(_op("less", top, Number(_NOT_FINITE), to=_BOOL), finite, _op("add", rises, falls))
+    return _where(_op("equal", top, Number(_NO_TERMS), to=_BOOL), _like(total, -0.0), known)
+
+
+def _op(name: str, *operands: Expression, to: DType | None = None) -> Expression:
+    return Apply(name, operands, operands[0].dtype if to is None else to)
+
+
+def _like(other: Expression, number: float) -> Number:
+    return Number(other.dtype.type(number))
+
+
+def _cast(value: Expression, dtype: DType) -> Expression:
+    return value if value.dtype == dtype else Apply("cast", (value,), dtype)
+
+
+def _where(condition: Expression, chosen: Expression, other: Expression) -> Expression:
+    return Apply("where", (condition, chosen, other), chosen.dtype)
+
+
+def _exponent(value: Expression) -> Expression:
+    return Apply("exponent", (value,), _INT32)

@@ -1,0 +1,130 @@
+"""Products: tensor cores, pipelined copies and padded tiles."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import looptc as lt
+
+
+def whole_numbers(*shape, dtype):
+    """Their sums are exact in any order."""
+    return np.random.default_rng(sum(shape)).integers(-3, 4, shape).astype(dtype)
+
+
+def product(a, b):
+    return a.astype(np.int32) @ b.astype(np.int32) if a.dtype.itemsize == 1 else a @ b
+
+
+LAYOUTS = {
+    "as they lie": lambda a, b: product(a, b),
+    "right transposed": lambda a, b: product(a, b.reshape(b.shape[::-1]).T),
+    "left transposed": lambda a, b: product(a.reshape(a.shape[::-1]).T, b),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int8])
+@pytest.mark.parametrize(
+    ("layout", "rows", "terms", "columns"),
+    [("as they lie", 64, 320, 128), ("right transposed", 100, 208, 72), ("left transposed", 37, 131, 45)],
+)
+def test_full_and_ragged_tiles(target, layout, rows, terms, columns, dtype):
+    a, b = whole_numbers(rows, terms, dtype=dtype), whole_numbers(terms, columns, dtype=dtype)
+    compiled = lt.jit(LAYOUTS[layout], target=target).lower(a, b).compile()
+    assert_array_equal(compiled(a, b), LAYOUTS[layout](a, b), strict=True)
+    ptx = compiled.source("ptx")
+    assert ("mma.sync" in ptx) == (dtype != np.float32)
+    # Even at an edge, nothing is multiplied one term at a time.
+    assert dtype == np.float32 or "fma.rn" not in ptx
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90"])
+@pytest.mark.parametrize("dtype", [np.float16, np.float64, np.uint8])
+def test_each_architectures_instructions(target, arch, dtype):
+    a, b = (
+        abs(whole_numbers(64, 256, dtype=int)).astype(dtype),
+        abs(whole_numbers(256, 64, dtype=int)).astype(dtype),
+    )
+    function = LAYOUTS["right transposed"]
+    compiled = lt.jit(function, target=target).lower(a, b).compile(arch=arch)
+    try:
+        assert_array_equal(compiled(a, b), function(a, b), strict=True)
+    except lt.DeviceError as error:
+        if "cannot run on this" not in str(error):
+            raise
+    assert ("cp.async" in compiled.source("ptx")) == (arch != "sm_75")
+    assert ("ldmatrix" in compiled.source("ptx")) == (dtype != np.float64)
+    if target == "cuda-sim" and "mma.sync" in compiled.source("ptx"):
+        assert compiled.counts.bank_conflicts == 0
+
+
+def test_padding_adds_nothing_to_infinities_and_nans(target):
+    a, b = whole_numbers(40, 100, dtype=np.float32), whole_numbers(100, 50, dtype=np.float32)
+    a[-1, -1], b[-1, -1], b[0, 0] = np.inf, -np.inf, np.nan
+    with np.errstate(invalid="ignore"):
+        assert_array_equal(lt.jit(product, target=target)(a, b), (a[:, :, None] * b).sum(axis=1))
+
+
+def test_symbolic_sizes_get_wide_copies_when_their_rows_are_aligned(target):
+    compiled = lt.jit(product, target=target, dynamic=True)
+    for terms, columns in ((64, 72), (61, 72), (72, 35)):
+        a, b = whole_numbers(50, terms, dtype=np.float16), whole_numbers(terms, columns, dtype=np.float16)
+        assert_array_equal(compiled(a, b), a @ b)
+    (variant,) = compiled.variants
+    assert "cp.async.cg" in variant.source("ptx") and "ld.global" not in variant.source("ptx")
+
+
+def test_a_large_product_takes_shared_memory_past_48_kib():
+    a = lt.tensor((4096, 4096), np.float16)
+    ptx = lt.jit(product, target="cuda").lower(a, a).compile(arch="sm_90").source("ptx")
+    assert ".extern .shared" in ptx
+
+
+def staged_row_sums(x, stages):
+    s = lt.jit(lambda x: x.sum(axis=0)).lower(x).schedule()
+    (block,) = (name for name in s.blocks if len(s.loops(name)) == 2)
+    column, row = s.loops(block)
+    slabs, row = s.split(row, 8)
+    s.reorder(slabs, column, row)
+    copy = s.cache_read(block, "x", at=slabs, layout=[row, column])
+    for name in s.blocks:
+        s.bind(column if name == block else s.loops(name)[-1], "threadIdx.x")
+    s.pipeline(slabs, stages)
+    return s, copy
+
+
+@pytest.mark.parametrize("stages", [2, 3, 5])
+def test_a_pipeline_of_any_length(target, stages):
+    s, _ = staged_row_sums(lt.tensor(("n", 64), np.float32), stages)
+    compiled = s.compile(target)
+    assert f"{stages} stages" in str(s) and f"cp.async.wait_group \t{stages - 2}" in compiled.source("ptx")
+    for rows in (0, 1, 8, 17, 100):
+        x = whole_numbers(rows, 64, dtype=np.float32)
+        assert_array_equal(compiled(x), x.sum(axis=0))
+    assert_array_equal(s.compile("cpu")(x), x.sum(axis=0))
+
+
+def test_a_loop_cannot_fetch_ahead_what_it_changes():
+    @lt.kernel
+    def smooth(x):
+        for t in range(1, 10):
+            for j in range(64):
+                x[t, j] = x[t - 1, j] / 2
+
+    s = smooth.lower(np.ones((10, 64))).schedule()
+    (block,) = s.blocks
+    s.cache_read(block, "x", at="t")
+    with pytest.raises(lt.ScheduleError, match="does not start with a copy from arrays that it leaves"):
+        s.pipeline("t")
+    with pytest.raises(lt.ScheduleError, match="from 2 to 16 stages"):
+        s.pipeline("t", 1)
+
+
+def test_only_a_sum_of_products_is_padded_with_terms():
+    a = np.ones((8, 10), np.float32)
+    s = lt.jit(lambda a, b: (a[:, None] + b).min(axis=2)).lower(a, a).schedule()
+    (block,) = (name for name in s.blocks if len(s.loops(name)) == 3)
+    *_, k = s.loops(block)
+    _, k = s.split(k, 4)
+    with pytest.raises(lt.ScheduleError, match="only a sum of products"):
+        s.pad(block, k)

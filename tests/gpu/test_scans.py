@@ -1,0 +1,131 @@
+"""Running totals: within a group of threads, along the tiles of a row, and from block to block."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import looptc as lt
+from tests.gpu.harness import moved_bytes
+
+
+def whole_numbers(*shape, dtype=np.float32):
+    return np.random.default_rng(sum(shape)).integers(-3, 4, shape).astype(dtype)
+
+
+def is_shared_out(function, *arguments):
+    """Whether no thread walks a whole axis."""
+    return ".scan(" in function.lower(*arguments).auto_schedule().script()
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "dtype"),
+    [
+        ((20_000,), 0, np.float32),
+        ((9000,), 0, np.int8),
+        ((300,), 0, np.float64),
+        ((3, 9001), 1, np.float32),
+        ((2050, 40), 1, np.int32),
+        ((9000, 2), 0, np.float32),
+    ],
+)
+def test_cumsum(target, shape, axis, dtype):
+    x, function = whole_numbers(*shape, dtype=dtype), lt.jit(lambda x: np.cumsum(x, axis), target=target)
+    assert is_shared_out(function, x)
+    assert_array_equal(function(x), np.cumsum(x, axis), strict=True)
+
+
+def test_symbolic_lengths_around_a_tiles_end(target):
+    function = lt.jit(np.cumsum, target=target, dynamic=True)
+    for length in (100, 0, 1, 2, 8191, 8192, 8193, 16385):
+        x = whole_numbers(length)
+        assert_array_equal(function(x), np.cumsum(x))
+
+
+def test_a_running_maximum_keeps_a_nan(target):
+    x = np.random.default_rng(0).standard_normal(20_000).astype(np.float32)
+    x[12_345] = np.nan
+    assert_array_equal(lt.jit(lambda x: np.maximum.accumulate(x), target=target)(x), np.maximum.accumulate(x))
+
+
+def test_terms_that_are_not_negative_never_make_a_sum_fall(target):
+    """On a card there are far more blocks than a look-back's window, and more than can run at once."""
+    rng, length = np.random.default_rng(0), 30_000_000 if target == "cuda" else 40_000
+    x = (rng.random(length, np.float32) ** 40 * (rng.random(length) < 0.3)).astype(np.float32)
+    function = lt.jit(np.cumsum, target=target)
+    found = function(x)
+    assert np.all(np.diff(found) >= 0)
+    assert_allclose(found, np.cumsum(x, dtype=np.float64), rtol=1e-5, atol=1e-30)
+    # The bits are those of the same schedule on one thread, whenever the blocks happen to run.
+    assert_array_equal(function.lower(x).auto_schedule().compile("cpu")(x), found)
+    assert_array_equal(function(x), found)
+
+
+def test_a_long_scan_reads_and_writes_each_element_once():
+    x, function = whole_numbers(1 << 19), lt.jit(np.cumsum, target="cuda-sim")
+    assert_array_equal(function(x), np.cumsum(x))
+    assert moved_bytes(function.variants[0].counts) <= 1.15 * 2 * x.nbytes
+
+
+def moments(x, means):
+    total = squares = 0.0
+    for i in range(len(x)):
+        means[i] = total
+        total += x[i]
+        squares += x[i] * x[i]
+        means[i] += total + squares
+    return total, squares
+
+
+def in_place(x, unused):
+    for i in range(1, len(x)):
+        x[i] += x[i - 1]
+
+
+def compact(x, kept):
+    count = 0
+    for i in range(len(x)):
+        if x[i] > 0:
+            kept[count] = x[i]
+            count += 1
+    return count
+
+
+def masked(x, unused):
+    return x[x > 0]
+
+
+@pytest.mark.parametrize("function", [moments, in_place, compact, masked])
+def test_loops_as_people_write_them(target, function):
+    found, expected = ([whole_numbers(5000, dtype=float), np.full(5000, 9.0)] for _ in range(2))
+    kernel = lt.kernel(function, target=target)
+    assert is_shared_out(kernel, *found)
+    assert_array_equal(kernel(*found), function(*expected))
+    assert_array_equal(found, expected)
+
+
+def test_a_term_that_depends_on_the_total_is_no_scan():
+    @lt.kernel
+    def grow(x):
+        total = 1.0
+        for i in range(len(x)):
+            total += np.minimum(total, x[i])
+            x[i] = total
+
+    with pytest.raises(lt.ScheduleError, match="a term depends on a running total"):
+        grow.lower(np.ones(100)).schedule().scan("i", [4, 4])
+
+
+def test_strict_fp_keeps_numpys_order(target):
+    x = np.random.default_rng(0).random(3000, np.float32)
+    assert_array_equal(lt.jit(np.cumsum, target=target, strict_fp=True)(x), np.cumsum(x))
+
+
+def test_blocks_that_could_wait_for_ever_take_turns_instead(target):
+    """A split leaves the hand-over inside a loop, where no look-back can take it."""
+    x = whole_numbers(1000)
+    s = lt.jit(np.cumsum).lower(x).schedule()
+    tiles = s.scan("item", [8, 4])
+    s.bind(tiles, "blockIdx.x")
+    assert_array_equal(s.compile(target)(x), np.cumsum(x))
+    s.split(tiles, 3)
+    assert_array_equal(s.compile(target)(x), np.cumsum(x))

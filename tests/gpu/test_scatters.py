@@ -1,0 +1,149 @@
+"""Stores and updates at subscripts that are data."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import looptc as lt
+
+RNG = np.random.default_rng(0)
+PLACES = RNG.integers(-50, 50, 3000)
+
+
+def assert_as_numpy(function, target, *arguments, dynamic=False):
+    """The function writes to its first argument, with atomic instructions."""
+    compiled = lt.kernel(function, target=target, dynamic=dynamic)
+    found, expected = arguments[0].copy(), arguments[0].copy()
+    compiled(found, *arguments[1:])
+    function(expected, *arguments[1:])
+    assert_array_equal(found, expected, strict=True)
+    assert "atom." in compiled.variants[0].source("ptx")
+    return compiled
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("ufunc", "dtype"),
+    [
+        (np.add, np.int64),
+        (np.add, np.uint32),
+        (np.maximum, np.int32),
+        (np.minimum, np.uint64),
+        (np.bitwise_xor, np.int64),
+    ],
+)
+def test_updates_of_integers(target, ufunc, dtype, dynamic):
+    """The values use all their bits, so the halves of a 64-bit bin carry into each other."""
+    limits = np.iinfo(dtype)
+    start, values = (RNG.integers(limits.min, limits.max, size, dtype) for size in (70, len(PLACES)))
+    compiled = assert_as_numpy(
+        lambda y, at, x: ufunc.at(y, at, x), target, start, PLACES, values, dynamic=dynamic
+    )
+    assert ("shared" in compiled.variants[0].source("ptx")) != dynamic
+
+
+def test_a_histogram_is_one_pass_over_its_samples(target):
+    x = RNG.standard_normal(20_000).astype(np.float32)
+
+    def histogram(x):
+        return np.histogram(x, bins=100, range=(-2.0, 2.0))[0]
+
+    compiled = lt.jit(histogram, target=target)
+    assert_array_equal(compiled(x), histogram(x))
+    assert target == "cuda" or compiled.variants[0].counts.store_sectors * 32 < x.nbytes / 2
+
+
+def put(y, at, x):
+    y[at] = x
+
+
+def put_where_positive(y, at, x):
+    for i in range(len(at)):
+        if x[i] > 0:
+            y[at[i]] = x[i] * i
+
+
+def put_in_plane(y, at, x):
+    y[at, at // 13] = x
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("function", "shape", "row"),
+    [(put, (70,), ()), (put, (70, 24), (24,)), (put_where_positive, (70,), ()), (put_in_plane, (70, 5), ())],
+)
+def test_the_last_store_wins(target, function, shape, row, dynamic):
+    at = PLACES[:400]
+    compiled = assert_as_numpy(
+        function, target, RNG.random(shape), at, RNG.standard_normal((len(at), *row)), dynamic=dynamic
+    )
+    if dynamic:
+        compiled(y := np.ones(shape), at[:0], np.ones((0, *row)))
+        assert_array_equal(y, 1)
+
+
+def add_at(y, at, x):
+    np.add.at(y, at, x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_sum_of_floats_is_accurate_at_each_elements_own_scale_and_ignores_the_order(target, dtype):
+    scales = np.geomspace(np.finfo(dtype).smallest_subnormal * 1e3, np.finfo(dtype).max / 1e3, 50)
+    x = (RNG.random(len(PLACES)) * scales[PLACES]).astype(dtype)
+    compiled, found, shuffled = lt.jit(add_at, target=target), np.zeros(50, dtype), np.zeros(50, dtype)
+    compiled(found, PLACES, x)
+    compiled(shuffled, PLACES[::-1].copy(), x[::-1].copy())
+    exact = [math.fsum(x[k == PLACES % 50]) for k in range(50)]
+    assert_allclose(found, exact, rtol=2 * np.finfo(dtype).eps)
+    assert_array_equal(found, shuffled)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_infinities_nans_and_signed_zeros_in_a_sum(target, dtype):
+    inf, nan = np.inf, np.nan
+    terms = [[inf, 1], [-inf, 1], [inf, -inf], [nan, 1], [-0.0, -0.0], [0.0, -0.0], [1, -1], [inf, inf]]
+    x, at = np.array(terms * 10, dtype).ravel(), np.tile(np.repeat(np.arange(8), 2), 10)
+    found, expected = np.full(9, -0.0, dtype), np.full(9, -0.0, dtype)
+    lt.jit(add_at, target=target)(found, at, x)
+    with np.errstate(invalid="ignore"):
+        add_at(expected, at, x)
+    assert_array_equal(found, expected)
+    assert_array_equal(np.signbit(found[4:]), np.signbit(expected[4:]))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_an_embeddings_gradient(target, dynamic):
+    table, rows = np.ones((70, 48), np.float32), RNG.integers(-9, 9, (200, 48)).astype(np.float32)
+    assert_as_numpy(add_at, target, table, PLACES[:200], rows, dynamic=dynamic)
+
+
+def test_a_bad_subscript_still_raises(target):
+    for values in (np.ones(len(PLACES)), np.ones(len(PLACES), int)):
+        with pytest.raises(IndexError):
+            lt.jit(add_at, target=target)(np.zeros(40, values.dtype), PLACES, values)
+
+
+def test_strict_fp_adds_in_numpys_order(target):
+    x, found, expected = RNG.random(500, np.float32), np.zeros(50, np.float32), np.zeros(50, np.float32)
+    lt.jit(add_at, target=target, strict_fp=True)(found, PLACES[:500], x)
+    add_at(expected, PLACES[:500], x)
+    assert_array_equal(found, expected)
+
+
+def test_blocks_that_update_atomically_are_not_threads_on_the_cpu():
+    y, x = np.zeros(50, int), np.ones(len(PLACES), int)
+    s = lt.jit(add_at).lower(y, PLACES, x).schedule()
+    s.bind("item", "blockIdx.x")
+    assert "parallel" not in str(s)
+
+
+def test_a_scatter_that_reads_its_target_keeps_its_order():
+    @lt.kernel
+    def follow(y, at):
+        for i in range(len(at)):
+            y[at[i]] = y[0] + 1
+
+    with pytest.raises(lt.ScheduleError, match="reads `y` too"):
+        follow.lower(np.zeros(50), PLACES).schedule().unorder("i")

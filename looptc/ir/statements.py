@@ -184,6 +184,14 @@ def neutral(reduction: str, dtype: DType) -> np.generic:
     return np.negative(identity) if reduction == "sum" and dtype.kind == "f" else identity
 
 
+def cast_to(value: Expression, dtype: DType) -> Expression:
+    return value if value.dtype == dtype else Apply("cast", (value,), dtype)
+
+
+def choice(condition: Expression, chosen: Expression, other: Expression) -> Expression:
+    return Apply("where", (condition, chosen, other), chosen.dtype)
+
+
 def factors_of(statement: Statement) -> list[Element]:
     """`[c, a, b]` for `c += a * b`, where `a` and `b` may be cast. It is empty for any other statement."""
     match statement:

@@ -17,6 +17,7 @@ from looptc.schedule.primitives import caching, marks, renumber, restructure, ru
 from looptc.schedule.primitives.compute_at import compute_at, store_at
 from looptc.schedule.primitives.cut import cut
 from looptc.schedule.primitives.inline import inline
+from looptc.schedule.primitives.online import online
 from looptc.schedule.primitives.overlap import split_with_overlap
 from looptc.schedule.primitives.pad import pad
 from looptc.schedule.primitives.precompute import precompute
@@ -292,6 +293,15 @@ class Steps:
         """
         factors = [arguments.positive(size, "a size") for size in arguments.listed(sizes, "the sizes")]
         return self._apply(_call("scan", loop, factors), lambda draft: scan(draft, loop, factors))
+
+    def online(self, loops: Sequence[str], size: int) -> str:
+        """Merges sibling loops over a row into one over tiles, although later ones need its maximum.
+
+        Sums of `exp(x - maximum)` are rescaled as it grows, and a factor that needs a finished sum is applied
+        at the end. Returns the loop over tiles.
+        """
+        names, size = arguments.names(loops), arguments.positive(size, "a size")
+        return self._apply(_call("online", names, size), lambda draft: online(draft, names, size))
 
     def unorder(self, loop: str) -> None:
         """Rewrites the loop's scatter, a store or a sum of floats, as updates of integers in any order.

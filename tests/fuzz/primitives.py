@@ -242,6 +242,10 @@ class Proposer:
         loop = self.one(loop for loop in loops if running_totals(loop) and self.with_room(loop.blocks[0]))
         return _text(loop.name, self.one([[4], [2, 3], [2, 2, 4]]))
 
+    def propose_online(self, block):
+        loops = [tree.name for tree in self.one(self.families()) if isinstance(tree, Loop)]
+        return _text(self.several(loops), self.one([2, 4]))
+
     def propose_unorder(self, block):
         loops = (tree for _, tree in paths(self.draft.program.trees) if isinstance(tree, Loop))
         return _text(self.one(loop for loop in loops if scatters_in(loop)).name)

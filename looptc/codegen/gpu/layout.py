@@ -132,8 +132,8 @@ def _lay_out(
     rest.sort(key=lambda item: (item[0] not in asked, item[1].block_bytes(block).offset))
     for buffer, home in rest:
         home = replace(home, stages=rings.get(buffer, 1))
-        # More than a kernel may declare would leave room for few blocks on a multiprocessor.
-        size, limit = home.block_bytes(block), most_shared if buffer in asked else STATIC_SHARED_BYTES
+        # Unless the schedule counts on it, more would leave room for too few blocks on a multiprocessor.
+        size, limit = home.block_bytes(block), most_shared if asked else STATIC_SHARED_BYTES
         fits = size.constant is not None and layout.shared_bytes + size.offset <= limit
         if buffer in asked and not fits:
             cause = f"`{buffer.name}` brings a block's shared memory to {size + layout.shared_bytes} bytes"

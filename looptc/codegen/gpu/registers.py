@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import TypeAlias
 
-from looptc.codegen.gpu.bound_loops import is_thread_loop
+from looptc.codegen.gpu.bound_loops import is_block_loop, is_thread_loop
 from looptc.codegen.gpu.positions import assignments, at
 from looptc.codegen.gpu.threads import THREAD, axes_in, axis_of
 from looptc.ir.loops import Loop
@@ -136,6 +136,10 @@ def _owner_and_keys(uses: Collection[Use]) -> tuple[tuple[Index, ...], set[Key]]
         if use.element.is_gather:
             return None
         threads = {node.loop.name: thread_position(node) for node in use.loops if is_thread_loop(node.loop)}
+        # A grid may be one block wide, and its variable then moves nothing.
+        threads |= {
+            x.loop.name: ZERO for x in use.loops if is_block_loop(x.loop) and (x.start, x.stop) == (0, 1)
+        }
         for values in assignments((node.loop for node in use.loops), use.element.variables):
             subscripts = [at(subscript, threads | values) for subscript in use.element.indices]
             owners.add(tuple(subscript - subscript.offset for subscript in subscripts))

@@ -8,8 +8,10 @@ for i: for j: for k:               ->   blockIdx for tile: for ko:
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from looptc.ir.loops import Block, Loop
+from looptc.ir.statements import Element
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.binding import bind_grid, fused, spread_tile
 from looptc.schedule.gpu.contractions import products_in
@@ -23,6 +25,7 @@ from looptc.schedule.gpu.survey import (
 )
 from looptc.schedule.gpu.tilings import (
     LONGEST_CHAIN,
+    Tiling,
     choose_tiling,
     count_blocks,
     deal_results,
@@ -65,29 +68,19 @@ def tile_product(survey: GpuSurvey, name: str) -> str | None:
         survey.arrange([chunks, *batch, rows, columns])
         return chunks
 
-    sizes = {rows: tiling.height, columns: tiling.width}
-    is_ragged = any(survey.loop(side).extent % size != 0 for side, size in sizes.items())
     *grid, rows, columns = steps.tile([rows, columns], [tiling.height, tiling.width])
     target = survey.draft.block(block.name).target
     assert target is not None
     # A temporary that is subscripted by the quotients of a fused loop would not shrink to a tile.
-    is_tile = survey.draft.is_local(target.buffer, columns) and not any(
-        at.compounds() for at in target.indices
-    )
-    if is_ragged or not is_tile:
-        _accumulate_in_registers(survey, block, columns)
+    if not survey.draft.is_local(target.buffer, columns) or any(at.compounds() for at in target.indices):
+        accumulate_in_registers(survey, block, columns)
     slabs, terms = steps.split(terms, tiling.depth)
     survey.arrange([*slower, slabs, rows, columns, terms])
     for read in operands_of(survey.draft.block(block.name), rows, columns, terms):
         side = rows if rows in read.variables else columns
-        # Tensor cores take their operands as they lie. Other threads load a vector of rows or columns.
-        size = read.dtype.itemsize
-        keeps_rows = tiling.uses_mma and (size == 1 or read.address.slope(side) != size)
-        layout = [side, terms] if keeps_rows else [terms, side]
-        survey.tries(steps.cache_read, block.name, read.buffer.name, slabs, layout)
+        survey.attempt(partial(cache_operand, survey, block.name, read, slabs, side, terms, tiling))
     copies = loop_names(survey.loop(slabs).body)[:-1]
-    if not survey.tries(steps.pad, block.name, rows, columns, terms):
-        survey.tries(steps.pad, block.name, rows, columns)
+    pad_tile(survey, block.name, rows, columns, terms)
     if needs_chains(survey, block, product.reduced):
         chains, slabs = (slower[-1], slabs) if slower else steps.split(slabs, chain // tiling.depth)
         steps.rfactor(chains, at_once=True)
@@ -110,7 +103,22 @@ def _as_one(survey: GpuSurvey, loops: Sequence[Loop]) -> list[str]:
     return order
 
 
-def _accumulate_in_registers(survey: GpuSurvey, block: Block, columns: str) -> None:
+def cache_operand(
+    survey: GpuSurvey, block: str, read: Element, at: str, side: str, terms: str, tiling: Tiling
+) -> str:
+    """Tensor cores take operands as they lie, and bytes along the terms. Threads load along a side."""
+    size = read.dtype.itemsize
+    keeps_rows = tiling.uses_mma and (size == 1 or read.address.slope(side) != size)
+    layout = [side, terms] if keeps_rows else [terms, side]
+    return survey.steps.cache_read(block, read.buffer.name, at, layout)
+
+
+def pad_tile(survey: GpuSurvey, block: str, rows: str, columns: str, terms: str) -> None:
+    if not survey.tries(survey.steps.pad, block, rows, columns, terms):
+        survey.tries(survey.steps.pad, block, rows, columns)
+
+
+def accumulate_in_registers(survey: GpuSurvey, block: Block, columns: str) -> None:
     """The target's start then comes right before its one update, so that the two become one store."""
     back = survey.steps.cache_write(block.name, at=columns)
     for tree in survey.loop(columns).body:

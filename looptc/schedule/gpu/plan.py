@@ -8,6 +8,7 @@ from functools import partial
 from looptc.ir.loops import Loop, Tree
 from looptc.schedule.gpu import stages
 from looptc.schedule.gpu.bands import hoist_independent
+from looptc.schedule.gpu.chained_products import chain_products
 from looptc.schedule.gpu.maps import map_to_threads
 from looptc.schedule.gpu.matmul import tile_product
 from looptc.schedule.gpu.partials import reduce_in_chunks
@@ -32,6 +33,7 @@ _FOR_INDEPENDENT: list[Rule] = [
     scan_in_tiles,
     host_scatters,
     stages.leave_to_host,
+    chain_products,
     stages.separate_products,
     tile_product,
     stages.separate_sweeps,

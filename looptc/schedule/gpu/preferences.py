@@ -28,6 +28,8 @@ class GpuPreferences:
     slab_bytes: int = 64
     # How many such tiles are in shared memory, or on their way.
     stages: int = 3
+    # Whether two products with a softmax between them are one kernel.
+    chains_products: bool = True
 
     CHOICES: ClassVar[dict[str, tuple[object, ...]]] = {
         "block_threads": (128, 256, 512),
@@ -39,4 +41,5 @@ class GpuPreferences:
         "result_words": (16, 32, 64),
         "slab_bytes": (32, 64, 128),
         "stages": (2, 3, 4),
+        "chains_products": (True, False),
     }

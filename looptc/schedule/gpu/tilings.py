@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from looptc.ir.loops import Block, Loop
 from looptc.ir.statements import Element, factors_of, loads
-from looptc.schedule.gpu.binding import peel, write_out
+from looptc.schedule.gpu.binding import cut, peel, write_out
 from looptc.schedule.gpu.survey import (
     PLENTY_OF_BLOCKS,
     SHARED_BUDGET,
@@ -182,6 +182,6 @@ def deal_results(survey: GpuSurvey, nest: Loop, tiling: Tiling, terms: str | Non
     if terms and tiling.uses_mma:
         steps.tensorize(terms)
     elif terms:
-        steps.unroll(terms)
+        steps.unroll(cut(survey, terms, min(tiling.depth, _DEEPEST_SLAB))[1])
     for name, axis in zip(reversed(threads), "xyz", strict=False):
         steps.bind(name, f"threadIdx.{axis}")

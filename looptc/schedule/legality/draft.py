@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from looptc.errors import ScheduleError, explain
 from looptc.ir.analysis.dependences import runs_once
 from looptc.ir.loops import Block, Loop, LoopProgram, Names, Nest, Tree, map_blocks, paths
-from looptc.ir.statements import Buffer, Define
+from looptc.ir.statements import Buffer, Define, Element, Expression, rewrite
 from looptc.symbolic.index import Index
 
 
@@ -124,6 +124,18 @@ class Draft:
     def change_blocks(self, changes: Mapping[Block, Sequence[Tree]]) -> None:
         nests = (map_blocks(nest, lambda block: changes.get(block, [block])) for nest in self.program.nests)
         self.program = replace(self.program, nests=tuple(nest for nest in nests if nest))
+
+    def replace_buffer(self, old: Buffer, new: Buffer, leading: Sequence[Index] = ()) -> None:
+        """Every access goes to the new buffer, with these subscripts before its own."""
+
+        def move(part: Expression) -> Expression:
+            if isinstance(part, Element) and part.buffer is old:
+                return Element(new, (*leading, *part.subscripts), part.guard)
+            return part
+
+        self.change_blocks({b: [replace(b, statement=rewrite(b.statement, move))] for b in self.users(old)})
+        if old in self.privatised:
+            self.privatised |= {new}
 
     def users(self, buffer: Buffer) -> list[Block]:
         return [block for block in self.program.blocks if buffer in block.buffers]

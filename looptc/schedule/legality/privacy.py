@@ -9,7 +9,7 @@ from functools import partial
 from looptc.ir.analysis.dependences import carried, shared_depth
 from looptc.ir.analysis.liveness import is_self_contained
 from looptc.ir.loops import Block, Loop
-from looptc.ir.statements import Buffer, Element, Expression, rewrite
+from looptc.ir.statements import Buffer
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import has_fixed_range, trips
 from looptc.schedule.legality.refusals import Witness
@@ -59,14 +59,4 @@ def expanded(draft: Draft, witness: Witness) -> Draft | None:
 def give_dimensions(draft: Draft, buffer: Buffer, loops: Sequence[Loop]) -> None:
     """Gives a temporary a dimension for each of the loops, to whose iterations it is private."""
     wide = replace(buffer, shape=(*(trips(draft, loop) for loop in loops), *buffer.shape))
-    leading = tuple(Index.of(loop.name) - loop.start for loop in loops)
-
-    def widen(part: Expression) -> Expression:
-        if isinstance(part, Element) and part.buffer is buffer:
-            return Element(wide, (*leading, *part.subscripts), part.guard)
-        return part
-
-    users = draft.users(buffer)
-    draft.change_blocks({user: [replace(user, statement=rewrite(user.statement, widen))] for user in users})
-    if buffer in draft.privatised:
-        draft.privatised |= {wide}
+    draft.replace_buffer(buffer, wide, [Index.of(loop.name) - loop.start for loop in loops])

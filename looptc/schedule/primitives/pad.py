@@ -14,13 +14,25 @@ import islpy as isl
 
 from looptc.errors import ScheduleError, explain
 from looptc.ir.analysis.dependences import conflicts, is_exact, shared_depth
-from looptc.ir.loops import Access, Block, box_of
-from looptc.ir.statements import Apply, Buffer, Element, Holds, Number, Store, factors_of
+from looptc.ir.loops import Access, Block, Loop, box_of
+from looptc.ir.statements import (
+    Buffer,
+    Element,
+    Expression,
+    Holds,
+    Number,
+    Store,
+    choice,
+    factors_of,
+    loads,
+    rewrite,
+)
 from looptc.schedule.legality.draft import Draft
+from looptc.schedule.legality.extents import bounds
 from looptc.schedule.legality.pinned import require_ordinary
 from looptc.schedule.primitives.marks import check_marks_near, require_unmarked
 from looptc.symbolic import polyhedra
-from looptc.symbolic.index import Index
+from looptc.symbolic.index import maximum
 from looptc.symbolic.polyhedra import SET
 
 _ADVICE = "`cache_read` its operands and `cache_write` its results first."
@@ -39,10 +51,13 @@ def pad(draft: Draft, name: str, loop_names: Sequence[str]) -> None:
     domain = block.domain
     for loop in loops:
         domain = domain.eliminate(SET, block.axes.index(loop.name), 1)
-    padded = replace(block, domain=domain.intersect(box_of(loops, block.axes)).coalesce())
-    extra = replace(block, domain=padded.domain.subtract(block.domain))
-    if extra.domain.is_empty():
+    domain = domain.intersect(box_of(loops, block.axes)).coalesce()
+    if domain.is_subset(block.domain):
         return
+    for access in block.accesses:
+        _make_room(draft, access.element, list(around.values()), set(loop_names))
+    block = draft.block(name)
+    padded, extra = (replace(block, domain=part) for part in (domain, domain.subtract(block.domain)))
     changes = {block: [padded]}
     # The further iterations that update a result which is not padding itself.
     result = extra.accesses[-1]
@@ -53,7 +68,7 @@ def pad(draft: Draft, name: str, loop_names: Sequence[str]) -> None:
         cause = f"cannot {action}: only a sum of products takes further terms, which are zeros"
         raise ScheduleError(explain(cause, where=block.where))
     for buffer in padded.buffers:
-        first = _only_writer(draft, buffer, block, action)
+        first = _filler(draft, buffer, block, action)
         filled = _elements(first.accesses[-1:], first.accesses[-1].element)
         for read in (a for a in extra.accesses[:-1] if a.element.buffer is buffer):
             if buffer is result.element.buffer or not terms.apply(read.relation).is_disjoint(filled):
@@ -66,6 +81,18 @@ def pad(draft: Draft, name: str, loop_names: Sequence[str]) -> None:
     draft.change_blocks(changes)
     for changed in changes.values():
         check_marks_near(draft, changed)
+
+
+def _make_room(draft: Draft, element: Element, loops: Sequence[Loop], padded: set[str]) -> None:
+    """Lengthens a temporary's dimensions to what the subscripts reach over the loops' whole ranges."""
+    buffer, names = element.buffer, {loop.name for loop in loops}
+    ends = (bounds(at, loops)[1] + 1 if at.variables & padded else None for at in element.indices)
+    shape = tuple(
+        maximum(size, end) if end is not None and names.isdisjoint(end.variables) else size
+        for size, end in zip(buffer.shape, ends, strict=True)
+    )
+    if buffer.role == "temporary" and shape != buffer.shape:
+        draft.replace_buffer(buffer, replace(buffer, shape=shape))
 
 
 def _comes_first(draft: Draft, writer: Block, longer: Block, block: Block, padded: Block) -> bool:
@@ -81,9 +108,10 @@ def _elements(accesses: Sequence[Access], like: Element) -> isl.Set:
     return reduce(isl.Set.union, (a.relation.range() for a in accesses if a.element.buffer is like.buffer))
 
 
-def _only_writer(draft: Draft, buffer: Buffer, block: Block, action: str) -> Block:
-    """The copy of an operand, or the start of the results."""
+def _filler(draft: Draft, buffer: Buffer, block: Block, action: str) -> Block:
+    """The one writer of an operand, or the first of the results."""
     writers = [b for b in draft.users(buffer) if b is not block and b.target and b.target.buffer is buffer]
+    writers = writers[:1] if block.target and block.target.buffer is buffer else writers
     if buffer.role != "temporary" or len(writers) != 1 or writers[0].reduction:
         cause = f"cannot {action}: `{buffer.name}` is not a temporary that one block fills"
         raise ScheduleError(explain(cause, _ADVICE, block.where))
@@ -110,8 +138,12 @@ def _extended(draft: Draft, writer: Block, needed: isl.Set) -> Block | None:
     if isinstance(store.value, Number):
         return replace(writer, domain=domain)
     cases = polyhedra.cases_of(writer.domain.gist(domain), axes)
-    if len(cases) != 1 or not isinstance(store.value, Element) or store.value.guard or store.value.is_gather:
+    if len(cases) != 1 or any(read.is_gather for read in loads(store)):
         return None
-    guard: tuple[Index, ...] = cases[0]
-    choices = Holds(guard), replace(store.value, guard=guard), Number(target.dtype.type(0))
-    return replace(writer, domain=domain, statement=Store(target, Apply("where", choices, target.dtype)))
+    (guard,) = cases
+
+    def guarded(part: Expression) -> Expression:
+        return replace(part, guard=(*part.guard, *guard)) if isinstance(part, Element) else part
+
+    value = choice(Holds(guard), rewrite(store, guarded).value, Number(target.dtype.type(0)))
+    return replace(writer, domain=domain, statement=Store(target, value))

@@ -35,6 +35,8 @@ from looptc.ir.statements import (
     Number,
     Raise,
     Store,
+    cast_to,
+    choice,
     loads,
     rewrite,
 )
@@ -173,17 +175,19 @@ def _in_fixed_point(footprint: Footprint, loop: Loop, action: str) -> Nest:
         raise ScheduleError(explain(f"cannot {action}: the number of its terms depends on data"))
     alone = {at.atom for at in footprint.target.indices}
     count = product(bounds(inner.extent, [])[1] for inner in inside if inner.name not in alone)
-    bits = _op("subtract", Number(np.int32(62)), _exponent(_cast(IndexValue(count), _FLOAT64)))
+    bits = _op("subtract", Number(np.int32(62)), _exponent(cast_to(IndexValue(count), _FLOAT64)))
     top = footprint.table("top", _INT32)
     words = [footprint.table("units", _INT64) for _ in range(1 + (dtype == _FLOAT64))]
-    term = block.statement.value if dtype.itemsize > 2 else _cast(block.statement.value, np.dtype(np.float32))
+    term = (
+        block.statement.value if dtype.itemsize > 2 else cast_to(block.statement.value, np.dtype(np.float32))
+    )
 
     def start(at: Lookup) -> list[Store]:
         return [Store(at(top), Number(_NO_TERMS)), *(Store(at(word), Number(np.int64(0))) for word in words)]
 
     def finish(at: Lookup) -> list[Store]:
         total = _from_units([at(word) for word in words], at(top), bits)
-        return [Store(at(footprint.target), _cast(total, dtype), "sum")]
+        return [Store(at(footprint.target), cast_to(total, dtype), "sum")]
 
     units = _to_units(term, top, bits, len(words))
     second = _again(draft, loop, block, [Store(word, x, "sum") for word, x in zip(words, units, strict=True)])
@@ -199,41 +203,41 @@ def _in_fixed_point(footprint: Footprint, loop: Loop, action: str) -> Nest:
 
 def _magnitude(term: Expression) -> Expression:
     """A -0.0 changes no sum, while a 0.0 changes the sign of a zero."""
-    zero = _where(_op("signbit", term, to=_BOOL), Number(_NO_TERMS), Number(_NO_TERMS + 1))
-    finite = _where(_op("equal", term, _like(term, 0), to=_BOOL), zero, _exponent(term))
-    return _where(_op("isfinite", term, to=_BOOL), finite, Number(_NOT_FINITE))
+    zero = choice(_op("signbit", term, to=_BOOL), Number(_NO_TERMS), Number(_NO_TERMS + 1))
+    finite = choice(_op("equal", term, _like(term, 0), to=_BOOL), zero, _exponent(term))
+    return choice(_op("isfinite", term, to=_BOOL), finite, Number(_NOT_FINITE))
 
 
 def _to_units(term: Expression, top: Element, bits: Expression, count: int) -> list[Expression]:
     rest, words = _op("ldexp", term, _op("subtract", bits, replace(top))), []
     for _ in range(count):
         whole = _op("rint", rest)
-        words.append(_cast(whole, _INT64))
+        words.append(cast_to(whole, _INT64))
         rest = _op("ldexp", _op("subtract", rest, whole), bits)
     # A NaN counts as both infinities.
     rises, falls = (
-        _where(_op(test, term, _like(term, limit), to=_BOOL), _like(words[0], 0), _like(words[0], unit))
+        choice(_op(test, term, _like(term, limit), to=_BOOL), _like(words[0], 0), _like(words[0], unit))
         for test, limit, unit in (("less", np.inf, 1), ("greater", -np.inf, _HALF))
     )
     is_finite = _op("less", replace(top), Number(_NOT_FINITE), to=_BOOL)
-    return [_where(is_finite, words[0], _op("add", rises, falls)), *words[1:]]
+    return [choice(is_finite, words[0], _op("add", rises, falls)), *words[1:]]
 
 
 def _from_units(words: Sequence[Element], top: Element, bits: Expression) -> Expression:
-    total = _cast(words[-1], _FLOAT64)
+    total = cast_to(words[-1], _FLOAT64)
     for word in words[-2::-1]:
-        total = _op("add", _cast(word, _FLOAT64), _op("ldexp", total, _op("negative", bits)))
+        total = _op("add", cast_to(word, _FLOAT64), _op("ldexp", total, _op("negative", bits)))
     finite = _op("ldexp", total, _op("subtract", top, bits))
     rises, falls = (
-        _where(
+        choice(
             _op("equal", _op("bitwise_and", words[0], _like(words[0], mask)), _like(words[0], 0), to=_BOOL),
             _like(total, 0),
             _like(total, limit),
         )
         for mask, limit in ((_HALF - 1, np.inf), (-_HALF, -np.inf))
     )
-    known = _where(_op("less", top, Number(_NOT_FINITE), to=_BOOL), finite, _op("add", rises, falls))
-    return _where(_op("equal", top, Number(_NO_TERMS), to=_BOOL), _like(total, -0.0), known)
+    known = choice(_op("less", top, Number(_NOT_FINITE), to=_BOOL), finite, _op("add", rises, falls))
+    return choice(_op("equal", top, Number(_NO_TERMS), to=_BOOL), _like(total, -0.0), known)
 
 
 def _op(name: str, *operands: Expression, to: DType | None = None) -> Expression:
@@ -242,14 +246,6 @@ def _op(name: str, *operands: Expression, to: DType | None = None) -> Expression
 
 def _like(other: Expression, number: float) -> Number:
     return Number(other.dtype.type(number))
-
-
-def _cast(value: Expression, dtype: DType) -> Expression:
-    return value if value.dtype == dtype else Apply("cast", (value,), dtype)
-
-
-def _where(condition: Expression, chosen: Expression, other: Expression) -> Expression:
-    return Apply("where", (condition, chosen, other), chosen.dtype)
 
 
 def _exponent(value: Expression) -> Expression:

@@ -1,0 +1,93 @@
+"""Sums that depend on a row's maximum, taken in one pass with it, and attention in one kernel."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import looptc as lt
+from benchmarks.workloads.arrays import attention
+from tests.gpu.harness import assert_in_registers, needs_ptxas, ptxas
+
+
+def causal(q, k, v):
+    scores = np.where(
+        np.arange(q.shape[1])[:, None] >= np.arange(k.shape[1]), q @ np.swapaxes(k, 1, 2) / 4, -np.inf
+    )
+    e = np.exp(scores - scores.max(-1, keepdims=True))
+    return e * (1 / e.sum(-1, keepdims=True)) @ v
+
+
+def divided_last(q, k, v):
+    scores = np.einsum("bqd,bkd->bqk", q, k)
+    e = np.exp(scores - scores.max(-1, keepdims=True))
+    return np.einsum("bqk,bkd->bqd", e, v) / e.sum(-1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype", "queries", "keys", "depth"),
+    [
+        (attention, np.float16, 100, 200, 64),
+        (causal, np.float32, 140, 140, 32),
+        (divided_last, np.float16, 64, 192, 80),
+    ],
+)
+def test_attention_is_one_kernel_that_stores_no_scores(target, function, dtype, queries, keys, depth):
+    rng = np.random.default_rng(0)
+    q, k, v = (
+        (rng.standard_normal((32, length, depth)) / 2).astype(dtype) for length in (queries, keys, keys)
+    )
+    compiled = lt.jit(function, target=target).lower(q, k, v).compile()
+    found = compiled(q, k, v)
+    assert_allclose(found, function(*(x.astype(float) for x in (q, k, v))), atol=16 * np.finfo(dtype).eps)
+    assert compiled.source("ptx").count(".entry") == 1
+    assert ("mma.sync" in compiled.source("ptx")) == (dtype == np.float16)
+    assert target == "cuda" or compiled.counts.store_sectors * 32 <= 2 * found.nbytes
+
+
+@needs_ptxas
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_100"])
+def test_the_fused_kernel_does_not_spill(arch, tmp_path):
+    x = lt.tensor((8, 16, 2048, 64), np.float16)
+    ptx = lt.jit(attention, target="cuda").lower(x, x, x).compile(arch=arch).source("ptx")
+    assert_in_registers(ptxas(ptx, arch, tmp_path))
+
+
+def weighted_mean(x, values):
+    top = x.max(axis=1, keepdims=True)
+    total = np.exp(x - top).sum(axis=1, keepdims=True)
+    return (np.exp(x - top) / total * values).sum(axis=1), np.log(total) + top
+
+
+def in_one_pass(function, *arguments):
+    s = lt.jit(function).lower(*arguments).schedule()
+    s.online(list(dict.fromkeys(s.loops(name)[1] for name in s.blocks if len(s.loops(name)) == 2)), 4)
+    return s
+
+
+def test_masked_huge_and_undefined_rows():
+    x = np.random.default_rng(0).standard_normal((7, 14))
+    x[0, :9], x[1], x[2, 6], x[3, 6], x[4] = -np.inf, -np.inf, np.nan, np.inf, np.arange(14) * 1000.0
+    x[5] = -x[4] - 1e4
+    values = np.arange(14.0)
+    with np.errstate(invalid="ignore"):
+        expected = weighted_mean(x, values)
+    for found, wanted in zip(
+        in_one_pass(weighted_mean, x, values).compile()(x, values), expected, strict=True
+    ):
+        assert_allclose(found, wanted, rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        lambda x, top: (x - top) ** 2,
+        lambda x, top: np.exp(x - top) + 1,
+        lambda x, top: np.exp(2 * x - top),
+        lambda x, top: np.exp(x - top) * (x - top),
+        lambda x, top: 1 / np.exp(x - top),
+        lambda x, top: np.exp(x - top) * np.exp(x - top),
+    ],
+)
+def test_any_other_use_of_the_maximum_is_refused(term):
+    with pytest.raises(lt.ScheduleError, match="in one pass"):
+        in_one_pass(lambda x: term(x, x.max(axis=1, keepdims=True)).sum(axis=1), np.ones((3, 14)))

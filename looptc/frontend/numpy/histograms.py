@@ -11,6 +11,7 @@ from looptc.frontend.numpy.boolean_masks import Selected, are_selected_vectors
 from looptc.frontend.numpy.failures import fail_where
 from looptc.frontend.numpy.namespace import as_vector, known, operand, xp
 from looptc.frontend.numpy.registry import implements
+from looptc.frontend.numpy.searching import element_at
 from looptc.frontend.numpy.sequential import require_data
 from looptc.frontend.tracer.broadcasting import shapes_agree
 from looptc.frontend.tracer.context import current
@@ -19,6 +20,9 @@ from looptc.frontend.tracer.positions import FAR
 from looptc.frontend.tracer.scalars import python_int
 from looptc.frontend.tracer.traced import NoGraphForm, call
 from looptc.graph.dtypes import FLOAT64, INT64
+
+# A float32 quotient finds the place among this many equal bins, to within one.
+_MOST_ESTIMATED = 1 << 20
 
 
 def _require_weights(samples: Any, weights: Any) -> None:
@@ -68,6 +72,17 @@ def _edges_around(samples: Any, count: int) -> Any:
     return edges
 
 
+def _slots_among_equal(samples: Any, edges: Any) -> Any:
+    """One more than each sample's bin, or 0. A division is right to within one bin, and edges settle it."""
+    samples, last = samples.astype(np.result_type(samples.dtype, edges.dtype)), edges.shape[0] - 2
+    low, high = edges[0], edges[-1]
+    is_inside = (samples >= low) & (samples <= high)
+    guess = xp.where(is_inside, (samples - low) / (high - low) * (last + 1), 0).astype(np.int32)
+    guess = xp.clip(guess, 0, last).astype(INT64)
+    is_past = (samples >= element_at(edges, guess + 1)) & (guess != last)
+    return xp.where(is_inside, guess + 1 - (samples < element_at(edges, guess)) + is_past, 0)
+
+
 @implements(np.histogram)
 def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     samples = operand(a).flatten()
@@ -86,7 +101,10 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
         edges = operand(np.histogram_bin_edges(np.zeros(0, samples.dtype), *known((bins, range), "bins")))
     last = edges.shape[0] - 1
     # The two ends collect what is out of range. The last bin has both of its edges.
-    slots = xp.where(samples == edges[-1], last, xp.searchsorted(edges, samples, "right"))
+    if not xp.ndim(bins) and edges.dtype.itemsize > 2 and last <= _MOST_ESTIMATED:
+        slots = _slots_among_equal(samples, edges)
+    else:
+        slots = xp.where(samples == edges[-1], last, xp.searchsorted(edges, samples, "right"))
     added = operand(1) if weights is None else operand(weights).flatten()
     counts = xp.zeros(last + 2, np.result_type(added.dtype, INT64))
     call(np.add.at, counts, slots, added)

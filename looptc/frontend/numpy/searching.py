@@ -31,7 +31,7 @@ def _search_steps(extent: Dim) -> int:
     return next((count for count in counts if shapes.require(2**count - 1, ">=", extent)), _MOST_STEPS)
 
 
-def _at(table: Any, subscripts: Any) -> Any:
+def element_at(table: Any, subscripts: Any) -> Any:
     """For subscripts that are sure to be in range."""
     return xp.take(table, known_below(as_array(subscripts), table.dims[0]))
 
@@ -52,7 +52,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     table = xp.pad(table, (0, 1)) if may_be_empty else table
     for bit in reversed(range(steps)):
         trial = xp.minimum(count + 2**bit, size)
-        entry = _at(table, xp.maximum(trial - 1, 0) if may_be_empty else trial - 1).astype(dtype)
+        entry = element_at(table, xp.maximum(trial - 1, 0) if may_be_empty else trial - 1).astype(dtype)
         count = xp.where(
             _sorts_before(entry, keys) if side == "left" else ~_sorts_before(keys, entry), trial, count
         )
@@ -89,7 +89,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
 def _interpolated(points: Any, knots: Any, values: Any, left: Any, right: Any) -> Any:
     passed, last = searchsorted(knots, points, "right"), knots.shape[0] - 1
     low, high = xp.maximum(passed - 1, 0), xp.minimum(passed, last)
-    (x0, y0), (x1, y1) = ((_at(knots, k), _at(values, k)) for k in (low, high))
+    (x0, y0), (x1, y1) = ((element_at(knots, k), element_at(values, k)) for k in (low, high))
     slope = (y1 - y0) / (x1 - x0)
     # Beside an infinite value, the line from one end may be NaN while that from the other is not.
     from_low, from_high = slope * (points - x0) + y0, slope * (points - x1) + y1

@@ -61,7 +61,7 @@ def with_tensors(
             return function([arrays.get(id(leaf), leaf) for leaf in leaves], written)
         finally:
             for position in written:
-                _report_write(leaves[position])
+                report_write(leaves[position])
 
     # One object that is passed twice stays one object.
     arrays: dict[int, Any] = {}
@@ -87,7 +87,7 @@ def with_tensors(
         )
 
 
-def _report_write(leaf: Any) -> None:
+def report_write(leaf: Any) -> None:
     """Lets autograd notice that a tensor which it saved for a gradient has changed."""
     if isinstance(leaf, DeviceArray) and isinstance(loan := view_of(leaf).owner, Loan):
         leaf = loan.lender

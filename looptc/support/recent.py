@@ -16,8 +16,8 @@ class Recent(Generic[K, V]):
         self._most = most
         self._values: dict[K, list[V]] = {}
 
-    def at_second_sight(self, key: K, make: Callable[[], V]) -> V | None:
-        """None when the key is new, and from then on what `make` gave."""
+    def at_second_sight(self, key: K, make: Callable[..., V], *arguments: object) -> V | None:
+        """None when the key is new, and from then on what `make(*arguments)` gave."""
         made = self._values.get(key)
         if made is None:
             if len(self._values) >= self._most:
@@ -25,5 +25,5 @@ class Recent(Generic[K, V]):
             self._values[key] = []
             return None
         if not made:
-            made.append(make())
+            made.append(make(*arguments))
         return made[0]

@@ -128,3 +128,21 @@ def test_only_a_sum_of_products_is_padded_with_terms():
     _, k = s.split(k, 4)
     with pytest.raises(lt.ScheduleError, match="only a sum of products"):
         s.pad(block, k)
+
+
+def test_an_operand_that_is_a_constant_is_padded_with_zeros_too():
+    @lt.kernel
+    def squares():
+        twos, total = np.empty(8), 0.0
+        for i in range(5):
+            twos[i] = 2.0
+        for k in range(5):
+            total += twos[k] * twos[k]
+        return total
+
+    s = squares.lower().schedule()
+    (block,) = (name for name in s.blocks if "k" in s.loops(name))
+    strips, terms = s.split("k", 4)
+    s.compute_at(s.blocks[0], strips)
+    s.pad(block, terms)
+    assert s.compile()() == 20

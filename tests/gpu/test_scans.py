@@ -129,3 +129,59 @@ def test_blocks_that_could_wait_for_ever_take_turns_instead(target):
     assert_array_equal(s.compile(target)(x), np.cumsum(x))
     s.split(tiles, 3)
     assert_array_equal(s.compile(target)(x), np.cumsum(x))
+
+
+def test_a_running_product_stays_finite_after_a_zero(target):
+    x = np.arange(1000.0)
+    assert_array_equal(lt.jit(np.cumprod, target=target)(x), 0)
+
+
+def test_a_term_that_is_used_again_stays_in_registers(target):
+    def weighted(x, y):
+        for row in range(len(x)):
+            total = np.float32(0)
+            for i in range(x.shape[1]):
+                term = x[row, i] * 2
+                total += term
+                y[row, i] = total * term
+
+    x, found, expected = whole_numbers(2, 9000), np.zeros((2, 9000)), np.zeros((2, 9000))
+    kernel = lt.kernel(weighted, target=target)
+    kernel(x, found)
+    weighted(x, expected)
+    assert_array_equal(found, expected)
+    assert target == "cuda" or kernel.variants[0].counts.store_sectors * 32 < 1.1 * found.nbytes
+
+
+def test_a_block_that_takes_several_rows_does_not_look_back_at_an_earlier_one(target):
+    """A tile of 258 KiB goes to scratch memory, which bounds the grid to 32 blocks along each axis."""
+    x = whole_numbers(34, 32800, dtype=float)
+
+    def running(x, totals):
+        for row in range(len(x)):
+            for i in range(x.shape[1]):
+                totals[row] += x[row, i]
+                x[row, i] = totals[row]
+
+    expected, totals = np.cumsum(x, axis=1), np.zeros(len(x))
+    s = lt.kernel(running).lower(x, totals).schedule()
+    tiles = s.scan("i", [256, 128])
+    for threads in (s.split("ii", 256)[1], "g", s.split("ii1", 256)[1]):
+        s.bind(threads, "threadIdx.x")
+    s.bind(tiles, "blockIdx.x")
+    s.bind("row", "blockIdx.y")
+    s.compile(target)(x, totals)
+    assert_array_equal(x, expected)
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        (lambda x: np.cumsum(x * x, axis=1) / np.sum(x * x + 1, axis=1, keepdims=True), (2048, 200)),
+        (lambda x: np.cumsum(abs(x)) * 2 + 1, (40_000,)),
+    ],
+)
+def test_the_work_around_a_scan_stores_only_its_result(target, function, shape):
+    x, compiled = whole_numbers(*shape), lt.jit(function, target=target)
+    assert_array_equal(compiled(x), function(x))
+    assert target == "cuda" or compiled.variants[0].counts.store_sectors * 32 < 1.1 * x.nbytes

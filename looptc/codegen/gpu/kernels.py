@@ -82,8 +82,9 @@ class Kernels:
         """`scope` holds the variables that the host knows."""
         linked, chains = with_chains(body)
         layout, grid = self._arranged(linked, scope)
-        if takes_turns(body) and not (chains and grid[0].is_exact):
-            # A block could wait for one that never starts, so one block takes the tiles in turn.
+        has_one_turn = all(axis.trips is not None for axis in grid.values())
+        if takes_turns(body) and not (chains and has_one_turn and grid[0].is_exact):
+            # A block could wait for one that never starts, or find the records of its last turn.
             (layout, grid), linked, chains = self._arranged(body, scope), body, {}
             grid[0] = GridAxis(0, None, ONE)
         body, homes = linked, layout.in_space("scratch")

@@ -14,7 +14,7 @@ from looptc.codegen.gpu.threads import THREAD, axes_in, axis_of
 from looptc.ir.loops import Loop
 from looptc.ir.statements import Buffer, Element, Store, elements
 from looptc.ir.syntax import Allocate, Body, For, If, Run
-from looptc.symbolic.index import ZERO, Index
+from looptc.symbolic.index import ONE, ZERO, Index
 
 Key: TypeAlias = tuple[int, ...]
 
@@ -138,7 +138,7 @@ def _owner_and_keys(uses: Collection[Use]) -> tuple[tuple[Index, ...], set[Key]]
         threads = {node.loop.name: thread_position(node) for node in use.loops if is_thread_loop(node.loop)}
         # A grid may be one block wide, and its variable then moves nothing.
         threads |= {
-            x.loop.name: ZERO for x in use.loops if is_block_loop(x.loop) and (x.start, x.stop) == (0, 1)
+            x.loop.name: ZERO for x in use.loops if is_block_loop(x.loop) and (x.start, x.stop) == (ZERO, ONE)
         }
         for values in assignments((node.loop for node in use.loops), use.element.variables):
             subscripts = [at(subscript, threads | values) for subscript in use.element.indices]

@@ -25,9 +25,12 @@ from looptc.frontend.tracer.scalars import python_int
 from looptc.frontend.tracer.traced import call
 from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.nodes import DType, Node
+from looptc.ir.statements import neutral
 from looptc.symbolic.dims import element_count
 
 _MISSING: Any = object()
+# For these, a neutral value and the first element give exactly that element.
+_NEUTRAL_FIRST = (np.add, np.multiply, np.maximum, np.minimum)
 
 
 def _require_one_type(ufunc: np.ufunc, running: DType, element: DType) -> None:
@@ -58,6 +61,10 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
         def step_from_memory(counter: Any) -> None:
             step(counter, result[*point, counter - 1])
 
+        if len(point) == source.ndim - 1 and ufunc in _NEUTRAL_FIRST and running.kind in "iuf":
+            # A loop over the whole row keeps its alignment, and can merge with its neighbours.
+            carry(0, extent, neutral(reductions.REDUCTION_OF[ufunc], running), step)
+            return
         result[*point, 0] = first = astype(values[*point, 0], running)
         if first.ndim:
             for_each(1, extent, step_from_memory)

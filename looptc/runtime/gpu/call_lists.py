@@ -52,7 +52,7 @@ class CallList:
     def __call__(self) -> None:
         if failure := self._run(*self._arguments):
             position, status = divmod(failure, 1 << 32)
-            raise self._card.failure_in_list(self._calls[position][0], status, is_pushed=position > 0)
+            raise self._card.failure(self._calls[position][0], status, is_pushed=position > 0)
 
 
 @cache

@@ -206,8 +206,8 @@ class Card:
             )
         return self._functions[name]
 
-    def failure_in_list(self, name: str, status: int, is_pushed: bool) -> DeviceError:
-        """The error for native code's call, after which it has not put the thread's context back."""
+    def failure(self, name: str, status: int, is_pushed: bool = False) -> DeviceError:
+        """The error for a call that was made directly. `is_pushed` has it put the thread's context back."""
         if is_pushed:
             self._driver.call("cuCtxPopCurrent")
         failure = self._driver.failure(name, status)
@@ -246,7 +246,13 @@ class Card:
             raise DeviceError(explain(cause, _ADVICE[_code(failure)])) from None
 
     def free(self, address: int, stream: int) -> None:
-        self._clean_up("cuMemFreeAsync", address, stream)
+        api = self._driver.api
+        # Every result comes here, so in the usual state it skips the layers of `call`.
+        is_usual = os.getpid() == self._driver.process and not self._is_lost
+        if not (is_usual and int(api.cuCtxGetCurrent()[1]) == self.context):
+            self._clean_up("cuMemFreeAsync", address, stream)
+        elif status := api.cuMemFreeAsync(address, stream)[0]:
+            raise self.failure("cuMemFreeAsync", status)
 
     def address_for_kernels(self, address: int) -> int | None:
         """Where this context's kernels find another library's memory, if they can reach it."""

@@ -24,10 +24,11 @@ from looptc.runtime.gpu.device import Device
 from looptc.runtime.gpu.driver import DEFAULT_STREAM, Card, current_card
 from looptc.runtime.gpu.executor import Execution
 from looptc.runtime.gpu.replay import CannotReplay, Replay
-from looptc.runtime.gpu.shortcuts import Shortcut, Shortcuts
+from looptc.runtime.gpu.shortcuts import Shortcut, Shortcuts, has_shortcuts
 from looptc.runtime.gpu.views import Allocation, DeviceView, Queue, dense_layout
 from looptc.runtime.interrupts import compiling
-from looptc.runtime.mismatch import find_mismatch
+from looptc.runtime.layouts import reach
+from looptc.runtime.mismatch import check_arrays, find_mismatch
 from looptc.runtime.plan import input_position
 from looptc.runtime.signature import Argument, ArrayArgument, FloatArgument, Trace
 from looptc.runtime.targets import Target
@@ -82,10 +83,12 @@ class GpuExecutable(Executable):
         self._shapes = [[to_index(graph.shapes.simplify(dim)) for dim in x.shape] for x in graph.outputs]
         # The outputs that hold written arguments' new values. Kernels write to the other such in place.
         self._new_values = trace.finish.written if trace.finish else {}
-        if self._target_name == "cuda" and not (trace.finish or self.written or trace.tests_identity):
+        if self._target_name == "cuda" and has_shortcuts(trace):
             # A cycle would keep the kernels loaded until the collector runs.
             prepare = weakref.WeakMethod(self._prepare)
-            self.entry = Shortcuts(trace, lambda leaves: (method := prepare()) and method(leaves))
+            self.entry = Shortcuts(
+                trace, self.written, lambda leaves: (method := prepare()) and method(leaves)
+            )
 
     def source(self, kind: str) -> str:
         """The PTX (`"ptx"`, or `"asm"`) or the optimised LLVM IR (`"llvm"`)."""
@@ -163,8 +166,8 @@ class GpuExecutable(Executable):
         loaded, sizes = self._load(queue, inputs, symbols)
         words = [x if isinstance(x, int) else x.address for x in inputs]
         layouts = self._layouts(symbols)
-        record = partial(_replay, loaded, queue.device, sizes, layouts)
-        if replay := loaded.replays.at_second_sight(tuple(sizes.values()), record):
+        key = tuple(sizes.values())
+        if replay := loaded.replays.at_second_sight(key, _replay, loaded, queue.device, sizes, layouts):
             memory = [Allocation(queue, address) for address in replay(queue.stream, words)]
             return [
                 DeviceView(queue, x.address, layout, x) for x, layout in zip(memory, layouts, strict=True)
@@ -194,6 +197,7 @@ class GpuExecutable(Executable):
                 return []
             if card.gpu.capability != self._gpu.capability:
                 return []
+            check_arrays(self.trace, views)
             inputs = self._inputs(queue, views, stand_ins)
             if any(isinstance(view, DeviceView) and view is not views[k] for k, view in inputs.items()):
                 return []
@@ -203,7 +207,9 @@ class GpuExecutable(Executable):
                 self._layouts(symbols),
             )
             replay = _replay(loaded, card, sizes, layouts)
-            return [Shortcut(card, replay, self._positions, layouts)] if replay else []
+            arrays = {k: view.layout for k, view in enumerate(views) if isinstance(view, DeviceView)}
+            spans = {k: reach(x.shape, x.strides, x.itemsize) for k, x in arrays.items()}
+            return [Shortcut(card, replay, self._positions, layouts, spans)] if replay else []
 
         found: list[Shortcut] = with_tensors(prepare, leaves, lambda: [x.name for x in self.trace.arguments])
         return found[0] if found else None

@@ -134,6 +134,7 @@ class Replay:
 
     def __call__(self, stream: int, inputs: Sequence[int]) -> list[int]:
         """Queues the work on `inputs`, which are addresses or scalars. The caller owns the outputs."""
+        self._card.require_same_process()
         with self._lock:
             self._stream.value = stream
             for word, value in zip(self._inputs, inputs, strict=True):
@@ -165,7 +166,7 @@ class Replay:
 
     def _launch_all(self, stream: int) -> None:
         key = tuple(word.value for word in (*self._inputs, *self._memory))
-        graph = self._graphs.at_second_sight(key, lambda: _Graph(self._card, self._stream, self._parts[1]))
+        graph = self._graphs.at_second_sight(key, _Graph, self._card, self._stream, self._parts[1])
         if graph is None:
             self._parts[1]()
         else:

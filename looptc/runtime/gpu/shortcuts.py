@@ -17,30 +17,49 @@ from looptc.runtime.gpu.array import DeviceArray, view_of
 from looptc.runtime.gpu.driver import Card
 from looptc.runtime.gpu.replay import Replay
 from looptc.runtime.gpu.streams import PER_THREAD_STREAM, home_queue
-from looptc.runtime.gpu.views import Allocation, DeviceView
+from looptc.runtime.gpu.views import Allocation, DeviceView, Queue
+from looptc.runtime.results import Fixed, FromOutput
 from looptc.runtime.signature import FloatArgument, Trace
+from looptc.runtime.tensors import report_write
 from looptc.support.recent import Recent
 from looptc.targets.gpu import VECTOR_BYTES
 
 _MOST_KINDS = 256
 _FLOAT, _BITS = struct.Struct("d"), struct.Struct("Q")
+_PLAIN = frozenset([type(None), int, bool, str])
 
 
 @dataclass(frozen=True)
 class Shortcut:
-    """`positions` are those of the replay's inputs among the leaves, and `layouts` describe its outputs."""
+    """`positions` are those of the replay's inputs among the leaves, and `layouts` describe its outputs.
+
+    `spans` has the bytes that each array reaches from its address, by its position.
+    """
 
     card: Card
     replay: Replay
     positions: Sequence[int]
     layouts: Sequence[NDArray]
+    spans: dict[int, tuple[int, int]]
+
+
+def has_shortcuts(trace: Trace) -> bool:
+    """Whether the kernels do all the work, with no view to take, number to read or array to copy back."""
+    finish = trace.finish
+    recipes = finish.recipes if finish else ()
+    is_plain = all(
+        isinstance(x, Fixed) or (isinstance(x, FromOutput) and not x.is_python_number) for x in recipes
+    )
+    return is_plain and not (trace.tests_identity or (finish and finish.written))
 
 
 class Shortcuts:
     """`prepare` takes the general path's checks. It gives None for leaves that must go that way."""
 
-    def __init__(self, trace: Trace, prepare: Callable[[Sequence[Any]], Shortcut | None]) -> None:
-        self._returns_tuple, self._prepare = trace.returns_tuple, prepare
+    def __init__(
+        self, trace: Trace, written: set[int], prepare: Callable[[Sequence[Any]], Shortcut | None]
+    ) -> None:
+        self._trace, self._written, self._prepare = trace, written, prepare
         self._is_free = [isinstance(x, FloatArgument) and x.pinned is None for x in trace.arguments]
         self._known: Recent[object, Shortcut | None] = Recent(_MOST_KINDS)
 
@@ -48,61 +67,81 @@ class Shortcuts:
         if len(leaves) != len(self._is_free):
             return NotImplemented
         kinds: list[object] = []
-        words, arrays = [], []
-        for leaf, is_free in zip(leaves, self._is_free, strict=True):
+        words: list[int] = []
+        for leaf in leaves:
             kind = type(leaf)
             if kind is float:
                 word = _BITS.unpack(_FLOAT.pack(leaf))[0]
-                kinds.append((kind, None if is_free else word))
-            elif leaf is None or kind in (int, bool, str):
+                kinds += kind, None if self._is_free[len(words)] else word
+            elif kind in _PLAIN:
                 word = 0
-                kinds.append((kind, leaf))
-            elif described := _described(leaf):
-                word = described[0]
-                kinds.append((kind, word % VECTOR_BYTES, described[1]))
-                arrays.append(leaf)
+                kinds += kind, leaf
+            elif described := _described(leaf, kind):
+                word, details = described
+                kinds += kind, word % VECTOR_BYTES, details
             else:
                 return NotImplemented
             words.append(word)
-        shortcut = arrays and self._known.at_second_sight(tuple(kinds), lambda: self._prepare(leaves))
-        return self._take(shortcut, arrays, words) if shortcut else NotImplemented
-
-    def _take(self, shortcut: Shortcut, arrays: Sequence[Any], words: Sequence[int]) -> Any:
-        """With arrays on several streams, the general path orders them."""
-        card = shortcut.card
-        one_of_each = {id(x) if type(x) is DeviceArray else type(x): x for x in arrays}.values()
-        queue, *others = [
-            view_of(x).owner.queue if type(x) is DeviceArray else home_queue(card, x) for x in one_of_each
-        ]
-        if queue is None or queue.stream == PER_THREAD_STREAM or any(other != queue for other in others):
+        shortcut = self._known.at_second_sight(tuple(kinds), self._prepare, leaves)
+        if shortcut is None or (queue := _only_queue(shortcut, leaves)) is None:
             return NotImplemented
-        card.require_same_process()
-        addresses = shortcut.replay(queue.stream, [words[k] for k in shortcut.positions])
-        results = [
-            DeviceArray(DeviceView(queue, address, layout, Allocation(queue, address)))
-            for address, layout in zip(addresses, shortcut.layouts, strict=True)
-        ]
-        return tuple(results) if self._returns_tuple else results[0]
+        if self._written and _may_overlap(shortcut, self._written, words):
+            return NotImplemented
+        try:
+            addresses = shortcut.replay(queue.stream, [words[k] for k in shortcut.positions])
+        finally:
+            for position in self._written:
+                report_write(leaves[position])
+        results = []
+        for address, layout in zip(addresses, shortcut.layouts, strict=True):
+            results.append(DeviceArray(DeviceView(queue, address, layout, Allocation(queue, address))))
+        trace = self._trace
+        if trace.finish is not None:
+            return trace.finish(leaves, results)
+        return tuple(results) if trace.returns_tuple else results[0]
 
 
-def _described(leaf: Any) -> tuple[int, object] | None:
+def _described(leaf: Any, kind: type) -> tuple[int, object] | None:
     """The address of an array on a GPU, and all else about it that the general path looks at."""
-    kind = type(leaf)
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    if torch and kind in (torch.Tensor, torch.nn.Parameter):
+    if kind is DeviceArray:
+        view = view_of(leaf)
+        if type(view.owner) is not Allocation or view.owner.is_shared:
+            return None
+        layout = view.layout
+        return view.address, (layout.shape, layout.strides, layout.dtype, view.is_writable, view.queue.device)
+    torch = sys.modules.get("torch")
+    if torch and (kind is torch.Tensor or kind is torch.nn.Parameter):
         if not leaf.is_cuda or leaf.layout is not torch.strided or leaf.is_nested:
             return None
         flags = leaf.requires_grad, leaf.is_neg(), leaf.is_conj()
         return leaf.data_ptr(), (leaf.shape, leaf.stride(), leaf.dtype, leaf.get_device(), flags)
+    cupy = sys.modules.get("cupy")
     if cupy and kind is cupy.ndarray:
         return leaf.data.ptr, (leaf.shape, leaf.strides, leaf.dtype, leaf.data.device_id)
-    if kind is DeviceArray:
-        view = view_of(leaf)
-        if type(view.owner) is Allocation and not view.owner.is_shared:
-            return view.address, (
-                view.layout.shape,
-                view.layout.strides,
-                view.layout.dtype,
-                view.queue.device,
-            )
     return None
+
+
+def _only_queue(shortcut: Shortcut, leaves: Sequence[Any]) -> Queue | None:
+    """None if the arrays are on several streams, which the general path then orders."""
+    only = asked = None
+    for position in shortcut.spans:
+        array = leaves[position]
+        if type(array) is asked:
+            continue
+        if type(array) is DeviceArray:
+            queue = view_of(array).owner.queue
+        else:
+            queue, asked = home_queue(shortcut.card, array), type(array)
+        if queue is None or queue.stream == PER_THREAD_STREAM or (only and queue.stream != only.stream):
+            return None
+        only = only or queue
+    return only
+
+
+def _may_overlap(shortcut: Shortcut, written: set[int], words: Sequence[int]) -> bool:
+    for one in written:
+        low, high = shortcut.spans[one]
+        for other, (other_low, other_high) in shortcut.spans.items():
+            if other != one and other_low - high < words[one] - words[other] < other_high - low:
+                return True
+    return False

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from math import gcd, prod
 from typing import Any
 
@@ -32,26 +32,22 @@ class Queue:
 
 
 class DeviceMemory:
-    """What a view points into. It is let go by `release`, or when nothing refers to it.
+    """What a view points into. It is let go when nothing refers to it.
 
     Between calls, any work of looptc's on it is on `queue`, or is done if that is None.
     """
 
     queue: Queue | None
 
-    def __init__(self, let_go: Callable[[], None]) -> None:
-        # Whether another library may have work on it, on a stream that looptc does not know.
-        self.is_shared = False
-        # What must be waited for first, because queued work may still be using the memory.
-        self.waits: set[Callable[[], None]] = set()
-        self.release = weakref.finalize(self, _release, self.waits, let_go)
-        self.release.atexit = False
+    # Whether another library may have work on it, on a stream that looptc does not know.
+    is_shared = False
+    # What must be waited for first, because queued work may still be using the memory.
+    waits: set[Callable[[], None]]
 
 
-def _release(waits: set[Callable[[], None]], let_go: Callable[[], None]) -> None:
+def _wait_for(waits: set[Callable[[], None]]) -> None:
     for wait in waits:
         wait()
-    let_go()
 
 
 class Allocation(DeviceMemory):
@@ -60,8 +56,18 @@ class Allocation(DeviceMemory):
     queue: Queue
 
     def __init__(self, queue: Queue, address: int) -> None:
-        self.queue, self.address = queue, address
-        super().__init__(partial(queue.device.free, address, queue.stream))
+        self.queue, self.address, self.waits, self._is_held = queue, address, set(), True
+
+    def release(self) -> None:
+        if self._is_held:
+            self._is_held = False
+            _wait_for(self.waits)
+            self.queue.device.free(self.address, self.queue.stream)
+
+    # `weakref.finalize` would take as long as a launch.
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing():
+            self.release()
 
     @staticmethod
     def of(queue: Queue, size: int) -> Allocation:
@@ -73,9 +79,9 @@ class Loan(DeviceMemory):
     """The memory of `lender`, another library's array. `queue` is where that library worked, if it said."""
 
     def __init__(self, lender: object, queue: Queue | None, capsule: object = None) -> None:
-        self.lender, self.queue, self._capsule = lender, queue, capsule
+        self.lender, self.queue, self.waits, self._capsule = lender, queue, set(), capsule
         # A finaliser runs before the attributes are dropped, which is all that letting go takes.
-        super().__init__(lambda: None)
+        weakref.finalize(self, _wait_for, self.waits).atexit = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)

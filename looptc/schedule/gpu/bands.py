@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from looptc.ir.analysis.dependences import carried
 from looptc.ir.loops import Loop, Tree, blocks_in
 from looptc.schedule.gpu.survey import GpuSurvey, is_flat, is_short, names_of
+from looptc.schedule.legality.pinned import loops_in
 from looptc.schedule.passes.coalesce import fuse_runs, walk_as_one
 
 
@@ -59,20 +61,43 @@ def with_producers(survey: GpuSurvey, name: str) -> str:
     """Merges into the loop the earlier ones that only fill temporaries for it. Returns its new name."""
     siblings = survey.siblings(name)
     for tree in reversed(siblings[: siblings.index(survey.loop(name))]):
-        if isinstance(tree, Loop) and is_flat(tree) and not tree.marks.bound:
+        if _is_plain(survey, tree, name):
             name = survey.attempt(partial(_absorb, survey, tree.name, name)) or name
     return name
 
 
+def with_consumers(survey: GpuSurvey, name: str) -> str:
+    """Merges into the loop a later one, if the array that passes between them then need not be stored."""
+    siblings = survey.siblings(name)
+    for tree in siblings[siblings.index(survey.loop(name)) + 1 :]:
+        if _is_plain(survey, tree, name):
+            name = survey.attempt(partial(_absorb, survey, name, tree.name)) or name
+    return name
+
+
+def _is_plain(survey: GpuSurvey, tree: Tree, beside: str) -> bool:
+    """Whether it is an independent loop like the other: over the same elements, or over the same rows."""
+    other = survey.loop(beside)
+    if not isinstance(tree, Loop) or (tree.start, tree.extent) != (other.start, other.extent):
+        return False
+    if any(inner.marks.bound or inner.is_pinned for inner in loops_in([tree])):
+        return False
+    sweeps = long_loops(tree.body)
+    are_rows = survey.dependence(beside) == "none" and not any(long_loops(sweep.body) for sweep in sweeps)
+    return (is_flat(tree) or are_rows) and survey.dependence(tree.name) == "none"
+
+
 def _absorb(survey: GpuSurvey, first: str, second: str) -> str | None:
-    one, other = survey.loop(first), survey.loop(second)
-    made = [block.target for block in one.blocks]
-    if (one.start, one.extent) != (other.start, other.extent) or survey.dependence(first) != "none":
+    made = {block.target.buffer for block in survey.loop(first).blocks if block.target}
+    passed = made & survey.loop(second).buffers
+    was_independent = survey.dependence(first) == survey.dependence(second) == "none"
+    merged = survey.steps.merge(first, second) if passed else None
+    if merged is None or (was_independent and survey.dependence(merged) != "none"):
         return None
-    if not all(target and target.buffer.role == "temporary" for target in made):
-        return None
-    merged = survey.steps.merge(first, second)
-    return merged if all(x and survey.draft.is_local(x.buffer, merged) for x in made) else None
+    # Each element must pass within one iteration.
+    loop, depth = survey.loop(merged), len(survey.draft.path(merged)) - 1
+    is_kept = (survey.draft.is_local(x, merged) and not any(carried(loop.blocks, depth, x)) for x in passed)
+    return merged if all(is_kept) else None
 
 
 def stage_starts(body: Sequence[Tree], stages: Sequence[Loop]) -> list[int]:

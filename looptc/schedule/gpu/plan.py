@@ -13,7 +13,7 @@ from looptc.schedule.gpu.maps import map_to_threads
 from looptc.schedule.gpu.matmul import tile_product
 from looptc.schedule.gpu.partials import reduce_in_chunks
 from looptc.schedule.gpu.preferences import GpuPreferences
-from looptc.schedule.gpu.scans import scan_in_tiles
+from looptc.schedule.gpu.scans import scan_in, scan_in_tiles
 from looptc.schedule.gpu.scatters import host_scatters, scatter_atomically
 from looptc.schedule.gpu.serial import finish_serial_loops
 from looptc.schedule.gpu.stencils import stencil_in_tiles
@@ -65,9 +65,10 @@ def schedule_for_gpu(
         inline_cheap_blocks(survey, list(named))
         merge_neighbours(survey, survey.draft.program.trees)
     while loops := list(_unplaced(survey, survey.draft.program.trees)):
-        # A kernel can take in loops that are not placed yet: a stencil its producers, and the last stage
-        # of a reduction its consumers.
-        loop = next((loop for loop in loops if survey.carried_by(loop) == "reduction"), loops[-1])
+        # A kernel can take in loops that are not placed yet: a stencil its producers, the last stage of a
+        # reduction its consumers, and a scan both.
+        takers = (x for x in loops if survey.carried_by(x) == "reduction" or scan_in(survey, x))
+        loop = next(takers, loops[-1])
         name = hoist_independent(survey, loop.name)
         rules = _FOR_INDEPENDENT if survey.dependence(name) == "none" else _FOR_DEPENDENT
         if not any(_applies(rule, survey, name) for rule in rules):

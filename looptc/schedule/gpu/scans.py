@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from looptc.ir.loops import Loop
-from looptc.schedule.gpu.bands import apart, long_loops, with_producers
+from looptc.schedule.gpu.bands import apart, long_loops, with_consumers, with_producers
 from looptc.schedule.gpu.binding import bind_grid, fused, peel, spread
+from looptc.schedule.gpu.rows import sweeps_in
 from looptc.schedule.gpu.survey import BLOCK_THREADS, GpuSurvey, is_short, lanes_along, names_of, power_of_two
 from looptc.schedule.legality.pinned import holds_pinned, loops_in
-from looptc.schedule.legality.running_totals import running_totals
-from looptc.targets.gpu import WARP
+from looptc.schedule.legality.running_totals import RunningTotal, running_totals
+from looptc.targets.gpu import VECTOR_BYTES, WARP
 
 # One thread is through fewer terms before a group has met at its barriers.
 _FEWEST_TERMS = 32
@@ -26,11 +27,17 @@ _FAN_IN = 16
 
 
 def scan_in_tiles(survey: GpuSurvey, name: str) -> str | None:
-    band = survey.independent(name)
-    loops = long_loops(band[-1].body) if band else [survey.loop(name)]
-    if len(loops) != 1 or not _is_long_scan(survey, loops[0]):
+    if scan_in(survey, survey.loop(name)) is None:
         return None
-    (loop,), count = loops, survey.trips(*band)
+    if len(survey.independent(name)) == 1:
+        name = with_producers(survey, with_consumers(survey, name))
+    band, loop = survey.independent(name), scan_in(survey, survey.loop(name))
+    if loop is None:
+        return None
+    count, others = (
+        survey.trips(*band),
+        [x for x in long_loops(band[-1].body) if x is not loop] if band else [],
+    )
     streams = survey.streams(survey.loop(name))
     if count >= _MANY_COLUMNS and min(survey.traffic(streams, a) for a in band) < survey.traffic(
         streams, loop
@@ -43,8 +50,11 @@ def scan_in_tiles(survey: GpuSurvey, name: str) -> str | None:
     threads = power_of_two(length // 4, 4, WARP if count >= _MANY_ROWS else BLOCK_THREADS)
     each = power_of_two(-(-length // threads), most=most_each)
     groups = [threads // _FAN_IN, _FAN_IN] if threads > _FAN_IN else [threads]
+    if others and is_chained:
+        return survey.distribute(name, apart(band[-1].body, [loop]))[0]
     rows = fused(survey, names_of(band))
-    tiles = survey.steps.scan(with_producers(survey, loop.name), [*groups, each])
+    scan = with_producers(survey, with_consumers(survey, loop.name))
+    tiles = survey.steps.scan(scan, [*groups, each])
     if not _set_consumers_apart(survey, tiles, rows):
         return None
     if rows and is_chained and len(body := survey.loop(rows[-1]).body) > 1:
@@ -55,9 +65,22 @@ def scan_in_tiles(survey: GpuSurvey, name: str) -> str | None:
     if rows:
         rows[-1], down = peel(survey, rows[-1], together)
     _share_tile(survey, tiles, threads)
+    beside = [tree for tree in survey.siblings(tiles) if tree.name != tiles] if others else []
+    for sweep in sweeps_in(survey, beside):
+        spread(survey, sweep.name, [threads], _lanes(survey, tiles, sweep, threads))
     for inner in down:
         survey.steps.bind(inner, "threadIdx.y")
     return bind_grid(survey, [*rows, tiles] if is_chained else rows) if rows or is_chained else tiles
+
+
+def scan_in(survey: GpuSurvey, loop: Loop) -> Loop | None:
+    """The loop if it is a long scan, or else the only one in the rows that it goes through."""
+    candidates = [x for x in [loop, *long_loops(loop.band[-1].body), *loop.band[1:]] if running_totals(x)]
+    if not any(_is_long_scan(survey, x) for x in candidates):
+        return None
+    band = survey.independent(loop.name)
+    found = [x for x in (long_loops(band[-1].body) if band else [loop]) if _is_long_scan(survey, x)]
+    return found[0] if len(found) == 1 else None
 
 
 def _is_long_scan(survey: GpuSurvey, loop: Loop) -> bool:
@@ -66,9 +89,13 @@ def _is_long_scan(survey: GpuSurvey, loop: Loop) -> bool:
     if any(not (inner.kind in ("let", "if") or is_short(inner)) for inner in loops_in(loop.body)):
         return False
     totals = running_totals(loop)
-    # NumPy's running float16 is rounded so coarsely that another order gives another answer.
-    is_fine = all(one.total.dtype.itemsize > 2 or one.total.dtype.kind in "iu" for one in totals)
-    return bool(totals) and is_fine and survey.dependence(loop.name) == "other"
+    return bool(totals) and all(map(_may_regroup, totals)) and survey.dependence(loop.name) == "other"
+
+
+def _may_regroup(one: RunningTotal) -> bool:
+    """A float16 rounds too coarsely, and a group's product can overflow where the running one does not."""
+    dtype = one.total.dtype
+    return dtype.kind in "iu" or (dtype.itemsize > 2 and one.reduction != "prod")
 
 
 def _set_consumers_apart(survey: GpuSurvey, tiles: str, rows: Sequence[str]) -> bool:
@@ -83,12 +110,20 @@ def _set_consumers_apart(survey: GpuSurvey, tiles: str, rows: Sequence[str]) -> 
 
 
 def _share_tile(survey: GpuSurvey, tiles: str, threads: int) -> None:
-    for loop in [tree for tree in survey.loop(tiles).body if isinstance(tree, Loop)]:
-        if loop.extent.offset <= threads:
-            for inner in loops_in(loop.body):
-                survey.tries(survey.steps.unroll, inner.name)
-            survey.steps.bind(loop.name, "threadIdx.x")
-        else:
-            streams = [s for s in survey.streams(loop) if not survey.draft.is_local(s.element.buffer, tiles)]
-            lanes = 1 if holds_pinned(loop) else lanes_along(loop, streams)
-            spread(survey, loop.name, [threads], min(lanes, loop.extent.offset // threads))
+    """Loops over the whole tile are dealt out alike, so what one leaves for another stays in registers."""
+    loops = [tree for tree in survey.loop(tiles).body if isinstance(tree, Loop)]
+    long = [loop for loop in loops if loop.extent.offset > threads]
+    lanes = min((_lanes(survey, tiles, loop, threads) for loop in long), default=1)
+    for loop in loops:
+        if loop in long:
+            spread(survey, loop.name, [threads], lanes)
+            continue
+        for inner in loops_in(loop.body):
+            survey.tries(survey.steps.unroll, inner.name)
+        survey.steps.bind(loop.name, "threadIdx.x")
+
+
+def _lanes(survey: GpuSurvey, tiles: str, loop: Loop, threads: int) -> int:
+    streams = [s for s in survey.streams(loop) if not survey.draft.is_local(s.element.buffer, tiles)]
+    most = 1 if holds_pinned(loop) or long_loops(loop.body) else power_of_two(survey.trips(loop) // threads)
+    return min(most, lanes_along(loop, streams) if streams else VECTOR_BYTES // 4)

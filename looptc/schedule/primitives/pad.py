@@ -135,7 +135,7 @@ def _extended(draft: Draft, writer: Block, needed: isl.Set) -> Block | None:
     if not missing.is_subset(added.apply(places)):
         return None
     domain = writer.domain.union(added).coalesce()
-    if isinstance(store.value, Number):
+    if isinstance(store.value, Number) and store.value.value == 0:
         return replace(writer, domain=domain)
     cases = polyhedra.cases_of(writer.domain.gist(domain), axes)
     if len(cases) != 1 or any(read.is_gather for read in loads(store)):

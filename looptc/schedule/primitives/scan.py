@@ -22,6 +22,7 @@ import islpy as isl
 
 from looptc.errors import ScheduleError, explain
 from looptc.graph.operations import REDUCTIONS
+from looptc.ir.analysis.dependences import carried
 from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in, box_of, map_blocks, wrap
 from looptc.ir.statements import Apply, Element, Expression, Number, Statement, Store, neutral, rewrite
 from looptc.schedule.legality.draft import Draft
@@ -91,7 +92,8 @@ def _scan_tile(draft: Draft, tiles: str, name: str, sizes: Sequence[int], action
         b for t in body if t not in first for b in t.buffers
     }
     for buffer in sorted(passed, key=lambda buffer: buffer.name):
-        if is_private(draft, buffer, name):
+        is_reused = draft.is_local(buffer, name) and any(carried(draft.users(buffer), len(outer), buffer))
+        if is_reused and is_private(draft, buffer, name):
             give_dimensions(draft, buffer, [outer[-1], loop])
     loop = draft.loop(name)
     parts = [

@@ -105,3 +105,28 @@ def test_a_time_loop_becomes_a_graph_once_its_addresses_repeat(fake):
     kernel.clear_cache()
     gc.collect()
     assert fake.calls["cuGraphExecDestroy"] == 1
+
+
+def test_writes_in_place_take_the_shortcut_unless_the_arrays_overlap(fake, monkeypatch):
+    @lt.kernel
+    def shift_into(y, x):
+        for i in range(len(x)):
+            y[i] += x[i]
+        return {"doubled": x * 2}
+
+    expected = np.arange(32)
+    memory = Tensor(fake, expected)
+
+    def call(start, other):
+        found = shift_into(*(memory.viewed(lambda a, k=k: a[k : k + 8]) for k in (start, other)))
+        assert_array_equal(
+            found["doubled"].numpy(),
+            shift_into.__wrapped__(expected[start:][:8], expected[other:][:8])["doubled"],
+        )
+        assert_array_equal(memory.get(), expected)
+
+    for start, other in [(0, 16)] * WARM + [(6, 0), (0, 6), (0, 0)]:
+        call(start, other)
+    monkeypatch.setattr(Tensor, "__dlpack__", None)
+    call(8, 0)
+    call(0, 8)

@@ -101,7 +101,8 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
         edges = operand(np.histogram_bin_edges(np.zeros(0, samples.dtype), *known((bins, range), "bins")))
     last = edges.shape[0] - 1
     # The two ends collect what is out of range. The last bin has both of its edges.
-    if not xp.ndim(bins) and edges.dtype.itemsize > 2 and last <= _MOST_ESTIMATED:
+    can_estimate = not xp.ndim(bins) and edges.dtype.itemsize > 2 and last <= _MOST_ESTIMATED
+    if can_estimate and not isinstance(samples, Selected):
         slots = _slots_among_equal(samples, edges)
     else:
         slots = xp.where(samples == edges[-1], last, xp.searchsorted(edges, samples, "right"))

@@ -82,6 +82,8 @@ def updated(store: Store, old: Value, factors: Sequence[Value]) -> Value:
 
 def combine(reduction: str, dtype: DType, left: Value, right: Value) -> Value:
     if reduction in ("max", "min") and dtype.kind == "f":
+        if left.function.module.has_nan_max and dtype == np.float32:
+            return left.intrinsic(f"{reduction}imum", right)
         # A total's NaN may have any bits, and setting them all takes fewer instructions than a select.
         extreme = (right > left if reduction == "max" else right < left).select(right, left)
         bits = extreme.type.as_int()

@@ -79,6 +79,10 @@ class Gpu:
     def copies_asynchronously(self) -> bool:
         return self.capability >= 80
 
+    @property
+    def has_nan_max(self) -> bool:
+        return self.capability >= 80
+
     def mma(self, operand: np.dtype[Any], total: np.dtype[Any]) -> Mma | None:
         known = MATRIX_INSTRUCTIONS.get((operand.name, total.name), {})
         return next((mma for since, mma in known.items() if self.capability >= since), None)

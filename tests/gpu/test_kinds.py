@@ -160,3 +160,42 @@ def test_a_dependent_nest_has_one_loop_on_the_host(name):
     (wave,) = (tree for tree in schedule._loops.trees if len(tree.names) > 2)
     assert wave.marks.bound is None
     assert wave.body[0].marks.bound.startswith("blockIdx")
+
+
+def test_partial_results_are_taken_in_their_own_kernel_under_any_test_of_the_host(target):
+    def mixed(c, d):
+        total = c[0, 0]
+        for i in range(1, len(c)):
+            if i + 3 < len(c):
+                for j in range(i, len(c)):
+                    c[i, j] = j
+            elif i % 3 == 0 or i % 2 >= 1:
+                for j in range(1, len(c) - 1):
+                    total += c[i, j]
+            else:
+                for j in range(1 + i % 2, len(c) - 1, 2):
+                    total ^= d[i, j]
+        return total
+
+    kernel = lt.kernel(mixed, target=target, dynamic=True)
+    for side in (5, 9):
+        x = np.arange(side * side).reshape(side, side)
+        assert kernel(x.copy(), x * 3) == mixed(x.copy(), x * 3)
+
+
+def test_a_while_loop_beside_threads_keeps_its_values_in_registers(target):
+    def walk(b, c, d, v):
+        for t in range(3):
+            b[:-1, ::-1] = c.T[:-1, ::-1]
+            for row in range(t, len(b), 2):
+                at = 0
+                while at < len(b) - 3:
+                    at += 1 + int(d[row, at]) % 2
+                    d[row, at] = b[row, at] if t >= 1 or v[at] != v[at - 1] else v[0]
+
+    found, expected = ([*np.arange(75).reshape(3, 5, 5) % 7, np.arange(5) // 2] for _ in range(2))
+    kernel = lt.kernel(walk, target=target)
+    kernel(*found)
+    walk(*expected)
+    np.testing.assert_array_equal(found[2], expected[2])
+    assert ".shared" not in kernel.variants[0].source("ptx")

@@ -91,3 +91,52 @@ def test_masked_huge_and_undefined_rows():
 def test_any_other_use_of_the_maximum_is_refused(term):
     with pytest.raises(lt.ScheduleError, match="in one pass"):
         in_one_pass(lambda x: term(x, x.max(axis=1, keepdims=True)).sum(axis=1), np.ones((3, 14)))
+
+
+def shifted_weights(x):
+    top, total, weights = -np.inf, 0.0, np.empty(len(x))
+    for i in range(len(x)):
+        top = np.maximum(top, x[i])
+    for j in range(len(x)):
+        weights[j] = np.exp(x[j] - top)
+    for k in range(len(x)):
+        total += weights[k // 2]
+    return total
+
+
+def late_maximum(x):
+    top, total = -np.inf, 0.0
+    for i in range(len(x)):
+        if i >= 6:
+            top = np.maximum(top, x[i])
+    for j in range(len(x)):
+        total += np.exp(x[j] - top)
+    return total
+
+
+def growing_divisor(x):
+    top, total, share = -np.inf, 0.0, 0.0
+    for i in range(len(x)):
+        top = np.maximum(top, x[i])
+    for j in range(len(x)):
+        total += np.exp(x[j] - top)
+    for k in range(len(x)):
+        share += np.exp(x[k] - top) / total
+        total += 1
+    return share
+
+
+@pytest.mark.parametrize(
+    ("function", "loops", "reason"),
+    [
+        (shifted_weights, "ijk", "of another iteration"),
+        (late_maximum, "ij", "a term needs a finished result"),
+        (growing_divisor, "ijk", "changes a result"),
+    ],
+)
+def test_a_term_must_have_its_own_tiles_shift_and_the_final_factor(function, loops, reason):
+    s = lt.kernel(function).lower(np.ones(14)).schedule()
+    names = [name for block in s.blocks for name in s.loops(block)]
+    sweeps = [next(name for name in reversed(names) if name.startswith(letter)) for letter in loops]
+    with pytest.raises(lt.ScheduleError, match=reason):
+        s.online(sweeps, 4)

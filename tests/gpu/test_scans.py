@@ -185,3 +185,11 @@ def test_the_work_around_a_scan_stores_only_its_result(target, function, shape):
     x, compiled = whole_numbers(*shape), lt.jit(function, target=target)
     assert_array_equal(compiled(x), function(x))
     assert target == "cuda" or compiled.variants[0].counts.store_sectors * 32 < 1.1 * x.nbytes
+
+
+def test_a_few_long_rows_with_other_work_along_them(target):
+    def centred(x):
+        return np.cumsum(x - x.max(axis=1, keepdims=True), axis=1) - x.min(axis=1, keepdims=True)
+
+    x = whole_numbers(3, 50)
+    assert_array_equal(lt.jit(centred, target=target, dynamic=True)(x), centred(x))

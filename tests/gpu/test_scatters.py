@@ -147,3 +147,9 @@ def test_a_scatter_that_reads_its_target_keeps_its_order():
 
     with pytest.raises(lt.ScheduleError, match="reads `y` too"):
         follow.lower(np.zeros(50), PLACES).schedule().unorder("i")
+
+
+def test_a_histograms_range_may_be_wider_than_its_type():
+    x = np.array([-2.9e38, -1e38, 1e38, 2.9e38], np.float32)
+    counts = lt.jit(lambda x: np.histogram(x, 10, (-3e38, 3e38))[0])(x)
+    assert_array_equal(counts, [1, 0, 0, 1, 0, 0, 1, 0, 0, 1])

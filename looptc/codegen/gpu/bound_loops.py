@@ -32,10 +32,19 @@ def is_block_loop(loop: Loop) -> bool:
     return (loop.marks.bound or "").startswith("block")
 
 
-def build_nest(nest: Sequence[Tree], allocations: Mapping[str | None, list[Buffer]], shapes: Shapes) -> Body:
-    """Each threadIdx loop is one `For` over its whole extent. Each blockIdx loop is a `For` too."""
+def build_nest(
+    nest: Sequence[Tree],
+    allocations: Mapping[str | None, list[Buffer]],
+    shapes: Shapes,
+    finals: Mapping[str, Sequence[str]],
+) -> Body:
+    """Each threadIdx loop is one `For` over its whole extent. Each blockIdx loop is a `For` too.
+
+    `finals` names the statements that take a loop's partial results. They stay right behind it, under the
+    same tests, or the host could put them in another kernel.
+    """
     loops = {tree.name: tree for _, tree in paths(nest) if isinstance(tree, Loop)}
-    return _NestBuilder(loops, allocations, shapes).trees(nest, (), polyhedra.universe(0))
+    return _NestBuilder(loops, allocations, shapes, finals).trees(nest, (), polyhedra.universe(0))
 
 
 @dataclass(frozen=True)
@@ -45,9 +54,17 @@ class _NestBuilder:
     loops: dict[str, Loop]
     allocations: Mapping[str | None, list[Buffer]]
     shapes: Shapes
+    finals: Mapping[str, Sequence[str]]
 
     def trees(self, trees: Sequence[Tree], outer: tuple[str, ...], known: isl.Set) -> Body:
         apart: dict[str, Block] = {}
+        behind: dict[str, list[Tree]] = {}
+
+        def detach_all(siblings: Sequence[Tree], axes: tuple[str, ...]) -> tuple[Tree, ...]:
+            for loop in (tree for tree in siblings if isinstance(tree, Loop) and tree.name in self.finals):
+                behind[loop.name] = [tree for tree in siblings if tree.name in self.finals[loop.name]]
+            taken = [tree for trees in behind.values() for tree in trees]
+            return tuple(detach(tree, axes) for tree in siblings if tree not in taken)
 
         def detach(tree: Tree, axes: tuple[str, ...]) -> Tree:
             if isinstance(tree, Block):
@@ -57,14 +74,15 @@ class _NestBuilder:
                 apart[tree.name] = stand_in(tree.name, axes, reached)
                 return over_parameters(apart[tree.name], outer, known)
             # Without marks isl keeps each loop in one piece.
-            body = tuple(detach(part, (*axes, tree.name)) for part in tree.body)
-            return replace(tree, body=body, marks=Marks())
+            return replace(tree, body=detach_all(tree.body, (*axes, tree.name)), marks=Marks())
 
         def expand(name: str) -> Body:
-            build = partial(self._bound_loop, self.loops[name], apart[name].axes, apart[name].domain)
-            return budgets.within_limit(build, f"build the loop `{name}`", self.loops[name].blocks[0].where)
+            place = apart[name].axes, apart[name].domain
+            build = partial(self._bound_loop, self.loops[name], *place)
+            body = budgets.within_limit(build, f"build the loop `{name}`", self.loops[name].blocks[0].where)
+            return body + (self.trees(behind[name], *place) if behind.get(name) else ())
 
-        detached = tuple(detach(tree, outer) for tree in trees)
+        detached = detach_all(trees, outer)
         return expanded(generate(detached, self.allocations, self.shapes, cut=False), expand, self.loops)
 
     def _bound_loop(self, loop: Loop, outer: tuple[str, ...], known: isl.Set) -> Body:

@@ -75,7 +75,7 @@ class Kernels:
     most_shared: int
     status: Buffer
     can_fail: bool
-    module: Module = field(default_factory=Module)
+    module: Module
     faults: Faults = field(default_factory=Faults)
 
     def add(self, body: Body, scope: Collection[str]) -> Commands:

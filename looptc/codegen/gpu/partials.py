@@ -30,10 +30,11 @@ class Partial:
 
 @dataclass
 class Partials:
-    """`of` lists the partial results by the name of their thread loop."""
+    """By a thread loop's name, `of` lists its partial results, and `finals` what takes them after it."""
 
     allocations: dict[str | None, list[Buffer]]
     of: dict[str, list[Partial]] = field(default_factory=dict)
+    finals: dict[str, list[str]] = field(default_factory=dict)
 
     def locals_of(self, loop: Loop) -> set[Buffer]:
         """The buffers of which each iteration of the loop has its own."""
@@ -83,7 +84,9 @@ class Partials:
             finals.extend(_final(block, Store(target, partial, reduction), depth, sides))
             return [replace(block, statement=Store(partial, block.statement.value, reduction))]
 
-        return (*map_blocks([loop], redirect), *finals)
+        redirected = map_blocks([loop], redirect)
+        self.finals[loop.name] = [tree.name for tree in finals]
+        return (*redirected, *finals)
 
 
 def _final(block: Block, update: Store, depth: int, sides: list[Loop]) -> Nest:

@@ -18,6 +18,7 @@ from looptc.codegen.gpu.pipelines import early_blocks
 from looptc.codegen.gpu.plan import FAULT_SLOTS, Commands, LaunchPlan, Specialisation
 from looptc.codegen.gpu.registers import temporaries_in
 from looptc.codegen.gpu.threads import axes_in
+from looptc.codegen.llvm.builder import Module
 from looptc.ir.loops import LoopProgram, map_blocks
 from looptc.ir.passes.storage_folding import plan_storage
 from looptc.ir.statements import (
@@ -64,7 +65,7 @@ def emit_plan(program: LoopProgram, symbols: tuple[str, ...], gpu: Gpu, call: Sp
         map_blocks(n, lambda b: [b] * (not isinstance(b.statement, Prefetch))) for n in stored.program.nests
     )
     combined = [partials.add_to(nest) for nest in nests]
-    bodies = [build_nest(nest, stored.allocations, program.shapes) for nest in combined]
+    bodies = [build_nest(nest, stored.allocations, program.shapes, partials.finals) for nest in combined]
     kernels = Kernels(
         gpu,
         program.strict_fp,
@@ -76,6 +77,7 @@ def emit_plan(program: LoopProgram, symbols: tuple[str, ...], gpu: Gpu, call: Sp
         call.shared_bytes,
         Buffer("status", _INT64, (Index.of(FAULT_SLOTS + _MOST_FETCHED),)),
         can_fail=any(isinstance(block.statement, Check | Raise) for block in program.blocks),
+        module=Module(has_nan_max=gpu.has_nan_max),
     )
     users = [touched(body) for body in bodies]
     growable = sorted({b for buffers in users for b in buffers if b.role == "growable"}, key=lambda b: b.name)

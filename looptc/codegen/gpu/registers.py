@@ -71,9 +71,9 @@ def temporaries_in(body: Body) -> list[Temporary]:
                         homes[buffer] = tuple(around), of_group or by_group
                     visit(inner, loops, depths | dict.fromkeys(buffers, len(loops)), by_group)
                 case For(loop, body=inner):
-                    visit(
-                        inner, (*loops, node), depths, bool(axes_in(inner)) if loop.marks.bound else by_group
-                    )
+                    # A group's first thread runs a `while` alone.
+                    is_own = loop.marks.bound or loop.kind == "while"
+                    visit(inner, (*loops, node), depths, bool(axes_in(inner)) if is_own else by_group)
                 case _:
                     inner = node.body + node.otherwise if isinstance(node, If) else node.body
                     visit(inner, loops, depths, by_group)

@@ -208,9 +208,13 @@ def unify(*operands: Operand) -> list[Value]:
 class Module:
     """Functions and globals. Names come from the compiler, never from the user."""
 
-    def __init__(self, *, has_fma: bool = True, converts_half: bool = True) -> None:
+    def __init__(
+        self, *, has_fma: bool = True, converts_half: bool = True, has_nan_max: bool = False
+    ) -> None:
         self.has_fma = has_fma
         self.converts_half = converts_half
+        # Whether one instruction takes the maximum of two float32s, and keeps a NaN.
+        self.has_nan_max = has_nan_max
         self.functions: dict[str, Function] = {}
         self.declarations: dict[str, str] = {}
         self.globals: dict[str, str] = {}

@@ -76,8 +76,11 @@ def _slots_among_equal(samples: Any, edges: Any) -> Any:
     """One more than each sample's bin, or 0. A division is right to within one bin, and edges settle it."""
     samples, last = samples.astype(np.result_type(samples.dtype, edges.dtype)), edges.shape[0] - 2
     low, high = edges[0], edges[-1]
+    # Halves keep a span that is wider than the type's range finite.
+    scale = xp.where(high / 2 - low / 2 < np.finfo(samples.dtype).max / 4, 1, 0.5).astype(samples.dtype)
+    share = (samples * scale - low * scale) / (high * scale - low * scale)
     is_inside = (samples >= low) & (samples <= high)
-    guess = xp.where(is_inside, (samples - low) / (high - low) * (last + 1), 0).astype(np.int32)
+    guess = xp.where(is_inside, share * (last + 1), 0).astype(np.int32)
     guess = xp.clip(guess, 0, last).astype(INT64)
     is_past = (samples >= element_at(edges, guess + 1)) & (guess != last)
     return xp.where(is_inside, guess + 1 - (samples < element_at(edges, guess)) + is_past, 0)

@@ -7,6 +7,7 @@ hand the total on.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from looptc.ir.loops import Loop
 from looptc.schedule.gpu.bands import apart, long_loops, with_consumers, with_producers
@@ -30,31 +31,21 @@ def scan_in_tiles(survey: GpuSurvey, name: str) -> str | None:
     if scan_in(survey, survey.loop(name)) is None:
         return None
     if len(survey.independent(name)) == 1:
-        name = with_producers(survey, with_consumers(survey, name))
+        name = survey.attempt(partial(_with_other_rows, survey, name)) or name
     band, loop = survey.independent(name), scan_in(survey, survey.loop(name))
     if loop is None:
         return None
-    count, others = (
-        survey.trips(*band),
-        [x for x in long_loops(band[-1].body) if x is not loop] if band else [],
-    )
-    streams = survey.streams(survey.loop(name))
-    if count >= _MANY_COLUMNS and min(survey.traffic(streams, a) for a in band) < survey.traffic(
-        streams, loop
-    ):
+    count, streams = survey.trips(*band), survey.streams(survey.loop(name))
+    along = survey.traffic(streams, loop)
+    if count >= _MANY_COLUMNS and min(survey.traffic(streams, row) for row in band) < along:
         return None
-    size = sum(max(4, one.total.dtype.itemsize) for one in running_totals(loop))
-    most_each = max(1, power_of_two(survey.preferences.scan_bytes // size + 1) // 2)
-    length = loop.extent.constant or max(survey.trips(loop), most_each * WARP if band else 1 << 30)
-    is_chained = count < _MANY_ROWS and (not loop.extent.constant or length > most_each * BLOCK_THREADS)
-    threads = power_of_two(length // 4, 4, WARP if count >= _MANY_ROWS else BLOCK_THREADS)
-    each = power_of_two(-(-length // threads), most=most_each)
-    groups = [threads // _FAN_IN, _FAN_IN] if threads > _FAN_IN else [threads]
+    threads, each, is_chained = _tile_of(survey, loop, band)
+    others = [x for x in long_loops(band[-1].body) if x is not loop] if band else []
     if others and is_chained:
         return survey.distribute(name, apart(band[-1].body, [loop]))[0]
     rows = fused(survey, names_of(band))
-    scan = with_producers(survey, with_consumers(survey, loop.name))
-    tiles = survey.steps.scan(scan, [*groups, each])
+    groups = [threads // _FAN_IN, _FAN_IN] if threads > _FAN_IN else [threads]
+    tiles = survey.steps.scan(_with_neighbours(survey, loop.name), [*groups, each])
     if not _set_consumers_apart(survey, tiles, rows):
         return None
     if rows and is_chained and len(body := survey.loop(rows[-1]).body) > 1:
@@ -71,6 +62,30 @@ def scan_in_tiles(survey: GpuSurvey, name: str) -> str | None:
     for inner in down:
         survey.steps.bind(inner, "threadIdx.y")
     return bind_grid(survey, [*rows, tiles] if is_chained else rows) if rows or is_chained else tiles
+
+
+def _tile_of(survey: GpuSurvey, loop: Loop, band: Sequence[Loop]) -> tuple[int, int, bool]:
+    """A tile's threads, the terms of each, and whether the tiles are blocks that hand the total on."""
+    size = sum(max(4, one.total.dtype.itemsize) for one in running_totals(loop))
+    most_each = max(1, power_of_two(survey.preferences.scan_bytes // size + 1) // 2)
+    length = loop.extent.constant or max(survey.trips(loop), most_each * WARP if band else 1 << 30)
+    has_many_rows = survey.trips(*band) >= _MANY_ROWS
+    threads = power_of_two(length // 4, 4, WARP if has_many_rows else BLOCK_THREADS)
+    is_one_tile = bool(loop.extent.constant) and length <= most_each * BLOCK_THREADS
+    return threads, power_of_two(-(-length // threads), most=most_each), not (has_many_rows or is_one_tile)
+
+
+def _with_neighbours(survey: GpuSurvey, name: str) -> str:
+    return with_producers(survey, with_consumers(survey, name))
+
+
+def _with_other_rows(survey: GpuSurvey, name: str) -> str | None:
+    """Merges the nests over the same rows, unless blocks would share a row that has other work along it."""
+    name = _with_neighbours(survey, name)
+    if (loop := scan_in(survey, survey.loop(name))) is None:
+        return None
+    loop, band = survey.loop(_with_neighbours(survey, loop.name)), survey.independent(name)
+    return None if _tile_of(survey, loop, band)[2] and len(long_loops(band[-1].body)) > 1 else name
 
 
 def scan_in(survey: GpuSurvey, loop: Loop) -> Loop | None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from looptc.ir.analysis.work import work
-from looptc.ir.loops import Marks, paths
+from looptc.ir.loops import Loop, Marks, paths
 from looptc.schedule.analysis.survey import is_sum_over
-from looptc.schedule.gpu.survey import GpuSurvey, holds_bound, is_short
+from looptc.schedule.gpu.survey import GpuSurvey, holds_bound, is_flat, is_short
 from looptc.schedule.legality.pinned import loops_in
 from looptc.schedule.passes.sums import BlockedSum, chain_length, may_block
 
@@ -25,9 +25,19 @@ def finish_serial_loops(survey: GpuSurvey) -> None:
         survey.attempt(partial(_block_sums, survey, name))
     for name in reversed(_serial_loops(survey)):
         loop = survey.loop(name)
-        is_plain = all(inner.marks.unrolled for inner in loops_in(loop.body))
+        is_plain = all(
+            inner.marks.unrolled or inner.marks.jam == inner.extent for inner in loops_in(loop.body)
+        )
         if is_plain and is_short(loop, _LONGEST_UNROLLED) and survey.estimate(work(loop)) <= _UNROLLED_WORK:
-            survey.tries(survey.steps.unroll, name)
+            _write_out(survey, loop)
+
+
+def _write_out(survey: GpuSurvey, loop: Loop) -> None:
+    """Iterations that go through the body together load their neighbouring elements as vectors."""
+    count, reads = loop.extent.offset, (s for s in survey.streams(loop) if not s.writes)
+    is_along = count > 1 and is_flat(loop) and any(survey.step(s.element, loop.name) == 1 for s in reads)
+    if not (is_along and survey.tries(survey.steps.unroll, loop.name, jam=count)):
+        survey.tries(survey.steps.unroll, loop.name)
 
 
 def _serial_loops(survey: GpuSurvey) -> list[str]:

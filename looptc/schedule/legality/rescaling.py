@@ -30,6 +30,7 @@ from looptc.ir.statements import (
     substitute,
 )
 from looptc.schedule.legality.draft import Draft
+from looptc.symbolic import polyhedra
 from looptc.symbolic.index import Index
 
 # What was left out of a value, besides the shift's correction: each a "multiply" or a "divide", and by what.
@@ -54,7 +55,7 @@ class Rescaling:
     later: list[Tree] = field(default_factory=list)
     _finished: set[Buffer] = field(default_factory=set)
     _derived: dict[Buffer, Store] = field(default_factory=dict)
-    _scaled: dict[Buffer, Factors] = field(default_factory=dict)
+    _scaled: dict[Buffer, tuple[Block, Factors]] = field(default_factory=dict)
 
     def follow(self, trees: Sequence[Tree], shift: Element) -> None:
         """`shift` gives the place for the shift, whose type is then that of the exponents."""
@@ -88,8 +89,11 @@ class Rescaling:
     def _take(self, block: Block, loop: Loop) -> bool:
         """Returns whether the block makes a result, which is whole only when its loop ends."""
         store, scales = self._read_through(block), dict[Expression, Factors]()
-        value = rewrite(Define(store.value), lambda part: self._without_factors(part, scales, loop)).value
+        value = rewrite(Define(store.value), lambda part: self._without_factors(part, scales, block)).value
         self.changes[block], target = [replace(block, statement=replace(store, value=value))], store.target
+        is_maximum = self.maximum.target is not None and target.buffer is self.maximum.target.buffer
+        if target.buffer in self._finished or (is_maximum and block is not self.maximum):
+            raise self._refusal(f"`{block.name}` changes a result")
         is_result = block.reduction is not None and loop.name not in target.variables
         if any(
             child in scales and part not in scales
@@ -103,17 +107,28 @@ class Rescaling:
             users = self.draft.users(target.buffer)
             writers = [user for user in users if user.target and user.target.buffer is target.buffer]
             is_own = target.buffer.role == "temporary" and set(users) <= set(blocks_in(self.loops))
-            if block.reduction or not is_own or len(writers) > 1 or loop.name not in target.variables:
+            is_new = users[0] is block and all(x.buffer is not target.buffer for x in loads(block.statement))
+            if (
+                block.reduction
+                or not (is_own and is_new)
+                or len(writers) > 1
+                or loop.name not in target.variables
+            ):
                 raise self._refusal(f"`{target.buffer.name}` would keep values that are not final")
-            self._scaled[target.buffer] = scales[value]
+            self._scaled[target.buffer] = block, scales[value]
         return is_result
 
-    def _without_factors(self, part: Expression, scales: dict[Expression, Factors], loop: Loop) -> Expression:
+    def _without_factors(
+        self, part: Expression, scales: dict[Expression, Factors], block: Block
+    ) -> Expression:
         """Notes in `scales` what has been left out of the part that it returns, if that is an exponential."""
         match part:
             case Element(buffer) if buffer in self._scaled:
-                scales[part] = self._scaled[buffer]
-            case Apply("exp", (power,)) if (shifted := self._shifted(power, loop)) is not None:
+                writer, scales[part] = self._scaled[buffer]
+                # An element from another tile would have that tile's shift.
+                if not ((same := self._alike(writer, block)) and is_same_element(part, same.target)):
+                    raise self._refusal(f"`{block.name}` reads `{buffer.name}` of another iteration")
+            case Apply("exp", (power,)) if (shifted := self._shifted(power, block)) is not None:
                 part = replace(part, operands=(shifted,))
                 scales[part] = ()
             case Apply("cast", (one,), dtype) if one in scales and dtype.kind == "f":
@@ -126,25 +141,32 @@ class Rescaling:
                     scales[part] = (*scales[one], *factors)
         return part
 
-    def _shifted(self, power: Expression, loop: Loop) -> Expression | None:
+    def _shifted(self, power: Expression, block: Block) -> Expression | None:
         """`u - shift` for `u - maximum`, within any casts."""
         maximum, target = self.maximum, self.maximum.target
         match power:
             case Apply("cast", (inner,)) if inner.dtype.kind == "f":
-                shifted = self._shifted(inner, loop)
+                shifted = self._shifted(inner, block)
                 return shifted and replace(power, operands=(shifted,))
             case Apply("subtract", (term, top)) if target and target.buffer in self._finished:
-                axis = next(one.name for one in self.loops if one.name in maximum.axes)
-                own = substitute(self._read_through(maximum), {axis: Index.of(loop.name)}).value
-                is_maximum = _form(_uncast(top)) == _form(target) and _form(_uncast(term)) == _form(
-                    _uncast(own)
-                )
+                own = self._alike(maximum, block)
+                is_term = own is not None and _form(_uncast(term)) == _form(_uncast(own.value))
+                is_maximum = is_term and _form(_uncast(top)) == _form(target)
                 if is_maximum and _form(top) == _form(self.subtracted or top) and self.shift:
                     if self.subtracted is None:
                         self.shift = replace(self.shift, buffer=replace(self.shift.buffer, dtype=top.dtype))
                     self.subtracted = top
                     return replace(power, operands=(term, replace(self.shift)))
         return None
+
+    def _alike(self, earlier: Block, block: Block) -> Store | None:
+        """The earlier block's statement at this one's place in the row, if it runs wherever this one does."""
+        depth = len(self.draft.around(self.loops[0])) + 1
+        if len(earlier.axes) != depth or not polyhedra.onto(block.domain, depth).is_subset(earlier.domain):
+            return None
+        moved = substitute(self._read_through(earlier), {earlier.axes[-1]: Index.of(block.axes[depth - 1])})
+        assert isinstance(moved, Store)
+        return moved
 
     def _is_final(self, value: Expression) -> bool:
         """Whether it is made of finished results and numbers, and is the same in all iterations."""

@@ -153,3 +153,15 @@ def test_a_histograms_range_may_be_wider_than_its_type():
     x = np.array([-2.9e38, -1e38, 1e38, 2.9e38], np.float32)
     counts = lt.jit(lambda x: np.histogram(x, 10, (-3e38, 3e38))[0])(x)
     assert_array_equal(counts, [1, 0, 0, 1, 0, 0, 1, 0, 0, 1])
+
+
+def test_a_scatter_inside_a_while_loop(target):
+    def drain(y, x, steps):
+        for _ in range(steps):
+            at = 0
+            while y[0] > at:
+                at += 1
+                for k in range(len(x)):
+                    y[at] -= x[k]
+
+    assert_as_numpy(drain, target, np.full(6, 3), PLACES[:18], 2)

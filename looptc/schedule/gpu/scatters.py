@@ -13,10 +13,12 @@ from itertools import takewhile
 from math import prod
 
 from looptc.ir.analysis.cooperation import can_be_atomic
+from looptc.ir.analysis.dependences import runs_once
 from looptc.ir.loops import Block, Loop
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.bands import long_loops, with_producers
 from looptc.schedule.gpu.binding import bind_grid, fused, peel, spread, spread_tile
+from looptc.schedule.gpu.rows import can_share
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,
     PLENTY_OF_BLOCKS,
@@ -59,7 +61,9 @@ def scatter_atomically(survey: GpuSurvey, name: str) -> str | None:
         survey.steps.unorder((outer or [name])[0])
         return name
     rows = [inner for inner in loops_in(loop.body) if not inner.is_pinned and inner in long_loops([inner])]
-    if len(rows) == 1 and survey.trips(rows[0]) >= WARP // 2:
+    # Threads cannot wait for each other inside a loop that data ends.
+    is_counted = all(runs_once(inner) or not inner.is_pinned for inner in loops_in(loop.body))
+    if is_counted and len(rows) == 1 and survey.trips(rows[0]) >= WARP // 2 and can_share(survey, rows[0]):
         return _share_rows(survey, outer, name, rows[0])
     return survey.attempt(lambda: _with_bins(survey, outer, name, scatters)) or _one_each(survey, outer, name)
 

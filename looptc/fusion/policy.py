@@ -1,10 +1,15 @@
-"""What fusion is worth on a target. Nothing here affects legality."""
+"""What fusion is worth on a target. Nothing here affects legality.
+
+The sizes are those of a typical processor and not of this one, so that a program has the same loops on every
+machine, and a schedule's script replays on any of them.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from fractions import Fraction
 
+from looptc.targets.cpu import PREFETCHED_STREAMS
 from looptc.targets.gpu import MATRIX_INSTRUCTIONS
 
 
@@ -31,8 +36,7 @@ class Policy:
     cached_slab: int = 1 << 15
     # A run of fewer contiguous elements than this wastes part of its cache lines and of its vectors.
     shortest_run: int = 32
-    # The hardware prefetches about this many arrays, or rows of one, that are walked side by side.
-    most_streams: int = 16
+    most_streams: int = PREFETCHED_STREAMS
     # A nest with this much work is worth threads, and needs this many shared iterations to feed them.
     threaded_work: int = 1 << 16
     fewest_shared_trips: int = 8

@@ -12,6 +12,8 @@ import llvmlite.binding as llvm
 CACHE_LINE = 64
 # Elements up to this far apart are loaded as whole vectors and shuffled.
 SHUFFLED_STEP = 4
+# The hardware prefetches about this many arrays, or rows of one, that are walked side by side.
+PREFETCHED_STREAMS = 16
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Cpu:
     l2_bytes: int = 512 * 1024
     # Too small a guess at this one would do harm, so it is a common size.
     l3_bytes: int = 32 * 1024 * 1024
+    l1_ways: int = 8
 
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
@@ -39,6 +42,11 @@ class Cpu:
     @property
     def vector_registers(self) -> int:
         return 16 if self.is_x86 and not self.has("avx512f") else 32
+
+    @property
+    def l1_way_bytes(self) -> int:
+        """Addresses that are a multiple of this far apart fall in one set of L1."""
+        return self.l1_bytes // self.l1_ways
 
     @property
     def streamed_bytes(self) -> int | None:
@@ -57,12 +65,12 @@ class Cpu:
 
 @cache
 def host_cpu() -> Cpu:
-    sizes = {}
+    sizes, ways = {}, {}
     for folder in map(Path, glob.glob("/sys/devices/system/cpu/cpu0/cache/index*")):
         if (folder / "size").exists() and (folder / "type").read_text().strip() != "Instruction":
-            sizes[int((folder / "level").read_text())] = 1024 * int(
-                (folder / "size").read_text().strip("K\n")
-            )
+            level, listed = int((folder / "level").read_text()), folder / "ways_of_associativity"
+            sizes[level] = 1024 * int((folder / "size").read_text().strip("K\n"))
+            ways[level] = int(listed.read_text()) if listed.exists() else 0
     features = llvm.get_host_cpu_features().flatten()
     return Cpu(
         llvm.get_process_triple(),
@@ -71,4 +79,5 @@ def host_cpu() -> Cpu:
         sizes.get(1, Cpu.l1_bytes),
         sizes.get(2, Cpu.l2_bytes),
         sizes.get(3, Cpu.l3_bytes),
+        ways.get(1) or Cpu.l1_ways,
     )

@@ -114,7 +114,9 @@ def test_attention_never_stores_all_its_scores(shape):
     program = lt.jit(arrays.attention).lower(*[lt.tensor(shape, "float32")] * 3)
     assert program.scratch_bytes == 0
     length = shape[-2]
-    assert sum(temporaries(str(program.auto_schedule())).values()) < length * length / 2
+    sizes = temporaries(str(program.auto_schedule()))
+    # How much of the operands is packed at once goes by the size of the cache.
+    assert sum(size for name, size in sizes.items() if "_packed" not in name) < length * length / 2
 
 
 def test_layers_with_large_weights_get_nests_of_their_own():

@@ -19,7 +19,6 @@ from looptc.targets.cpu import CACHE_LINE
 LONGEST_TILE_SUM = 512
 # Rows that all fall in one set of L1 fit its ways, and the hardware prefetches twice as many side by side.
 _STREAMED_TERMS = 8
-_L1_WAY_BYTES = 4096
 _MOST_STREAMED_TILES = 3
 # Rows that are a multiple of this far apart use only some of L1's sets.
 _CROWDING_STRIDE = 2 * CACHE_LINE
@@ -72,7 +71,7 @@ def choose_blocking(survey: Survey, product: Contraction, batches: list[Loop], m
     depth = _SHORTEST_RUN // max(4, along.dtype.itemsize) if packs_rows else LONGEST_TILE_SUM
     if streams:
         stride = _term_stride(product, along)
-        depth = _STREAMED_TERMS * (2 if stride and stride % (_L1_WAY_BYTES // 4) else 1)
+        depth = _STREAMED_TERMS * (2 if stride and stride % (cpu.l1_way_bytes // 4) else 1)
     # A sum that stays whole has its epilogue in registers, which is worth a longer one.
     cuts_sum = may_cut_sum and terms > depth * (2 if _is_fixed(*product.reduced) and not streams else 1)
     if _is_fixed(*product.reduced) and not cuts_sum:

@@ -14,14 +14,12 @@ from looptc.schedule.cpu.microkernel import tile_contraction
 from looptc.schedule.cpu.shared_vectors import FEWEST_GROUPS, STRIP_VECTORS
 from looptc.schedule.cpu.survey import Survey
 from looptc.symbolic.index import Index
-from looptc.targets.cpu import CACHE_LINE, SHUFFLED_STEP
+from looptc.targets.cpu import CACHE_LINE, PREFETCHED_STREAMS, SHUFFLED_STEP
 
 # Registers' worth of lanes by the body's size: enough independent chains to hide latency, without spills.
 _REGISTERS_BY_OPERATIONS = ((32, 4), (160, 2))
 # With more loads than this the body has independent work enough, and a wider one would only spill.
 _MOST_ACCESSES_WHEN_WIDE = 12
-# The hardware prefetches about this many rows that are read side by side.
-_MOST_STREAMS = 16
 # A row of accumulators this long stays in L1.
 _ACCUMULATOR_ROW = 2048
 _MOST_TRANSPOSED_ROWS = 16
@@ -165,7 +163,7 @@ def _walks_columns(survey: Survey, band: list[Loop], loop: Loop) -> bool:
         for access in block.accesses if isinstance(block, Block) else ():
             rows = [other for other in inner if other.name in access.element.variables]
             if (
-                survey.trips(*rows) > _MOST_STREAMS
+                survey.trips(*rows) > PREFETCHED_STREAMS
                 and survey.step(access.element, loop.name) in (1, -1)
                 and not survey.draft.is_local(access.element.buffer, band[0].name)
             ):

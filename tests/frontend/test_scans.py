@@ -108,7 +108,7 @@ def test_the_other_axes_of_a_scan_get_threads_and_lanes():
     def marks(axis):
         program = lt.jit(lambda x: x.cumsum(axis)).lower(lt.tensor((1000, 1000), "float32"))
         lines = str(program.auto_schedule()).splitlines()
-        scan = next(k for k, line in enumerate(lines) if re.search(r"item\w* in range\(1, 1000\)", line))
+        scan = max(k for k, line in enumerate(lines) if re.search(r"item\w* in range\((1, )?1000\)", line))
         return "\n".join(lines[:scan]), lines[scan + 1]
 
     assert "parallel" in marks(1)[0]

@@ -9,7 +9,7 @@ from looptc.graph import nodes, statements
 from looptc.graph.operations import PRIMITIVES, REDUCTIONS
 from looptc.runtime.signature import ArrayArgument, FloatArgument, IntArgument, StaticArgument
 from looptc.support.weak import strong
-from looptc.symbolic.dims import to_index
+from looptc.symbolic.index import Index
 
 
 def bind(trace, leaves):
@@ -18,7 +18,7 @@ def bind(trace, leaves):
 
     def matches(dims, values):
         return len(dims) == len(values) and all(
-            value == (dim if isinstance(dim, int) else symbols.setdefault(dim.name, value))
+            value == (dim if isinstance(dim, int) else symbols.setdefault(str(dim), value))
             for dim, value in zip(dims, values, strict=True)
         )
 
@@ -70,7 +70,7 @@ class _Interpreter:
         return [np.array(value, order="C") if value.shape else value[()] for value in results]
 
     def size_of(self, dim, axes=None):
-        return to_index(self.graph.shapes.simplify(dim)).evaluate((self.symbols | (axes or {})).__getitem__)
+        return Index.of(self.graph.shapes.simplify(dim)).evaluate((self.symbols | (axes or {})).__getitem__)
 
     def run(self, body, **counter):
         outer = self.values, self.symbols

@@ -15,7 +15,6 @@ from looptc.ir.passes.storage_folding import plan_storage
 from looptc.pipeline import Compilation
 from looptc.runtime.interrupts import compiling
 from looptc.schedule.steps import History, Steps
-from looptc.symbolic.dims import Dim
 from looptc.symbolic.known import ShapeFacts
 
 if TYPE_CHECKING:
@@ -63,9 +62,13 @@ class Program(_Shown):
         return [NestView(printer, nest) for nest in printer.stored.program.nests]
 
     @property
-    def scratch_bytes(self) -> Dim:
+    def scratch_bytes(self) -> Any:
         """The bytes that nests pass to each other through memory: an int, or a sympy expression."""
-        return bytes_between_nests(self._loops)
+        if (size := bytes_between_nests(self._loops)).constant is not None:
+            return size.constant
+        from looptc.symbolic.sympy_functions import labelled
+
+        return labelled(size, self._loops.shapes.labels)
 
     @property
     def shapes(self) -> ShapeFacts:

@@ -30,6 +30,8 @@ def _emit_atom(function: Function, atom: Atom, values: Mapping[str, Value]) -> V
     left, right = emit_index(function, atom.left, values), emit_index(function, atom.right, values)
     if atom.kind in ("min", "max"):
         return left.intrinsic(f"s{atom.kind}", right)
+    if atom.kind == "broadcast":
+        return left.eq(1).select(right, left)
     divisor = atom.right.constant
     if divisor is not None and divisor.bit_count() == 1:
         return left >> (divisor.bit_length() - 1) if atom.kind == "//" else left & (divisor - 1)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from looptc.frontend.tracer.context import current
 from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import Node, Release, Variable
-from looptc.symbolic.dims import Dim, to_index
+from looptc.symbolic.dims import Dim
 from looptc.symbolic.index import Index
 
 
@@ -37,8 +37,8 @@ class Outputs:
         """Makes outputs of the scoped symbols in them."""
         builder, shapes = current().builder, current().shapes
         for dim in dims:
-            for name in sorted(to_index(dim).variables.intersection(shapes.spans).difference(self.symbols)):
-                self.symbols[name] = self.add(builder.size_value(shapes.as_dim(Index.of(name))))
+            for name in sorted(Index.of(dim).variables.intersection(shapes.spans).difference(self.symbols)):
+                self.symbols[name] = self.add(builder.size_value(shapes.simplify(Index.of(name))))
 
     def finish(self) -> tuple[Node, ...]:
         builder = current().builder

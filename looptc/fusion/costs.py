@@ -15,7 +15,6 @@ from looptc.graph.nodes import Node
 from looptc.graph.operations import PRIMITIVES
 from looptc.graph.program import Graph
 from looptc.symbolic.dims import Shape
-from looptc.symbolic.ranges import estimate_size
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Costs:
 
     def size(self, node: Node) -> int:
         if node.shape not in self._sizes:
-            self._sizes[node.shape] = max(1, estimate_size(node.shape, self.shapes))
+            self._sizes[node.shape] = max(1, self.shapes.estimate(*node.shape))
         return self._sizes[node.shape]
 
     def own(self, node: Node) -> int:

@@ -10,7 +10,7 @@ from typing import TypeAlias, assert_never
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
 from looptc.symbolic.constraints import Shapes
-from looptc.symbolic.dims import Shape, to_index
+from looptc.symbolic.dims import Shape
 from looptc.symbolic.index import ZERO, Index, product
 from looptc.symbolic.ranges import Ranges
 
@@ -40,7 +40,7 @@ class NodeElement:
 
 
 def extents_of(shape: Shape, shapes: Shapes) -> tuple[Index, ...]:
-    return tuple(to_index(shapes.simplify(dim)) for dim in shape)
+    return tuple(Index.of(shapes.simplify(dim)) for dim in shape)
 
 
 def flatten(index: Sequence[Index], extents: Sequence[Index]) -> Index:

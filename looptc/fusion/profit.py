@@ -14,7 +14,6 @@ from looptc.fusion.siblings import Siblings
 from looptc.fusion.stages import Stage
 from looptc.fusion.traits import Traits
 from looptc.symbolic.constraints import Shapes
-from looptc.symbolic.ranges import estimate
 
 # Work or data that is less than one part in this many of a nest's does not get to shape its loops.
 _MINOR = 4
@@ -144,11 +143,7 @@ class Profit:
         return axes[position] if rows > self.policy.most_streams and is_short else None
 
     def _size(self, link: Link) -> int:
-        shape = (
-            (0,)
-            if link.shared is None
-            else (estimate(e, self.shapes) for e in shape_of(link.shared, self.shapes))
-        )
+        shape = (0,) if link.shared is None else map(self.shapes.estimate, shape_of(link.shared, self.shapes))
         return prod(shape)
 
 

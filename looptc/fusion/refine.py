@@ -18,7 +18,6 @@ from looptc.graph import nodes
 from looptc.graph.nodes import Node
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.index import Index, product
-from looptc.symbolic.ranges import estimate
 
 
 @dataclass(frozen=True)
@@ -182,12 +181,12 @@ class _Refiner:
                 at.slope(name) for reader, at in column for name in reader.extents if name in at.variables
             )
             steps = [slope for slope in slopes if slope is not None and slope.variables <= self.shapes.sizes]
-            inner = max(steps, key=lambda slope: estimate(slope, self.shapes), default=None)
+            inner = max(steps, key=self.shapes.estimate, default=None)
             if inner is None or (outer := self._outer_extent(stage, axis, inner)) is None:
                 continue
             # The last two kept axes of a reduction may be a register tile's, which needs them long.
             in_tile = bool(stage.reduced) and len(kept) > 1 and axis in kept[-2:]
-            if in_tile and (axis == kept[-1] or estimate(inner, self.shapes) < self.policy.shortest_run):
+            if in_tile and (axis == kept[-1] or self.shapes.estimate(inner) < self.policy.shortest_run):
                 continue
             if all(self._can_follow(reader, at, stage.extents[axis], inner) for reader, at in column):
                 yield axis, outer, inner

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from math import prod
 
 from looptc.fusion.elements import NodeElement
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.index import Index
-from looptc.symbolic.ranges import Ranges, estimate
+from looptc.symbolic.ranges import Ranges
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ class Stage:
         return Ranges(self.extents, shapes.sizes)
 
     def trips(self, shapes: Shapes, axes: Iterable[str] | None = None) -> int:
-        return prod(estimate(self.extents[axis], shapes) for axis in (self.extents if axes is None else axes))
+        return shapes.estimate(*(self.extents[axis] for axis in (self.extents if axes is None else axes)))
 
 
 def is_array(node: Node) -> bool:

@@ -11,7 +11,6 @@ from looptc.fusion.stages import Stage
 from looptc.fusion.two_stage import needs_two_stages
 from looptc.graph import nodes
 from looptc.symbolic.constraints import Shapes
-from looptc.symbolic.ranges import estimate
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ def _memory_order(stage: Stage, read: BufferRead, shapes: Shapes) -> tuple[str, 
             if len(axes) > 1:
                 steps = {axis: at.slope(axis) for axis in axes}
                 sizes = {
-                    axis: estimate(step, shapes) if step is not None else 0 for axis, step in steps.items()
+                    axis: shapes.estimate(step) if step is not None else 0 for axis, step in steps.items()
                 }
                 axes.sort(key=sizes.__getitem__, reverse=True)
             order += axes

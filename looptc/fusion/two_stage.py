@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from math import prod
 
-from looptc.fusion.elements import extents_of
 from looptc.fusion.policy import Policy
 from looptc.fusion.refine import Refinement
 from looptc.fusion.stages import Stage
@@ -13,7 +12,6 @@ from looptc.graph import nodes
 from looptc.graph.nodes import Node
 from looptc.graph.program import Graph
 from looptc.symbolic.constraints import Shapes
-from looptc.symbolic.ranges import estimate
 
 
 def needs_two_stages(stage: Stage, refinement: Refinement, shapes: Shapes, policy: Policy) -> bool:
@@ -51,7 +49,7 @@ def split_interleaved_reductions(graph: Graph, policy: Policy) -> Graph:
 
 def _split(node: Node, reduce: nodes.Reduce, shapes: Shapes, policy: Policy) -> Node:
     shape = node.inputs[0].shape
-    sizes = [estimate(extent, shapes) for extent in extents_of(shape, shapes)]
+    sizes = list(map(shapes.estimate, shape))
     last_kept = max(
         (axis for axis, size in enumerate(sizes) if axis not in reduce.axes and size > 1), default=0
     )

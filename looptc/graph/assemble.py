@@ -17,7 +17,6 @@ from looptc.graph.nodes import Node, Variable
 from looptc.graph.program import Graph
 from looptc.graph.statements import Assign, Made, Statement
 from looptc.symbolic.dims import Dim
-from looptc.symbolic.ranges import estimate_size
 
 _MOST_INLINE_PARTS = 8
 
@@ -52,7 +51,7 @@ def _variables(order: list[Node], graph: Graph) -> dict[Node, Variable]:
     """The variable for each wide concatenation, and for each link of a long chain of small updates."""
 
     def size(node: Node) -> int:
-        return estimate_size(node.shape, graph.shapes)
+        return graph.shapes.estimate(*node.shape)
 
     chains: dict[Node, list[Node]] = {}
     variables = {}

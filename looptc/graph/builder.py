@@ -16,7 +16,7 @@ from looptc.graph import nodes
 from looptc.graph.nodes import DType, Node, Operation
 from looptc.graph.operations import REDUCTIONS, part_type
 from looptc.symbolic.constraints import Shapes
-from looptc.symbolic.dims import Dim, Shape, element_count, to_index
+from looptc.symbolic.dims import Dim, Shape, element_count
 from looptc.symbolic.index import Index
 
 INT64 = np.dtype(np.int64)
@@ -162,7 +162,7 @@ class GraphBuilder:
         inner = axes.pop() if isinstance(row, int) and row < LONG_ROW else None
         names = [f"i{k}" for k in range(len(shape))]
         if axes:
-            at = [Index.of(x) % to_index(have[k]) if k in axes else Index.of(x) for k, x in enumerate(names)]
+            at = [Index.of(x) % Index.of(have[k]) if k in axes else Index.of(x) for k, x in enumerate(names)]
             extents = [have[k] if k == inner else dim for k, dim in enumerate(shape)]
             source = self.reindex(source, dict(zip(names, extents, strict=True)), at)
         if inner is None:
@@ -224,7 +224,7 @@ class GraphBuilder:
 
     def reindex(self, source: Node, extents: Mapping[str, Dim], subscripts: Sequence[Index]) -> Node:
         """See `nodes.Reindex`. `extents` names the node's axes, in order."""
-        operation = nodes.Reindex(tuple(extents), tuple(map(self.shapes.as_dim, subscripts)))
+        operation = nodes.Reindex(tuple(extents), tuple(map(self.shapes.simplify, subscripts)))
         return self.node(operation, [source], tuple(extents.values()), source.dtype)
 
     def named(self, source: Node, name: str) -> Node:

@@ -12,7 +12,6 @@ from looptc.graph.builder import INT64, GraphBuilder
 from looptc.graph.nodes import Node
 from looptc.graph.program import Graph
 from looptc.symbolic.dims import Dim
-from looptc.symbolic.ranges import estimate_size
 
 # Undoing a reshape takes a division for each element fetched, which costs as much as copying this many.
 _DIVISION_COST = 8
@@ -45,7 +44,7 @@ def _through_view(builder: GraphBuilder, gather: Node) -> Node | None:
         return builder.elementwise(name, [left, right], INT64)
 
     def size(node: Node) -> int:
-        return estimate_size(node.shape, builder.shapes)
+        return builder.shapes.estimate(*node.shape)
 
     match view.operation:
         case nodes.Transpose(order) if all(isinstance(pick, Node) for pick in picks) or size(view) > size(

@@ -11,7 +11,8 @@ from typing import assert_never
 from looptc.graph import nodes, statements
 from looptc.graph.nodes import Node
 from looptc.support.walk import postorder
-from looptc.symbolic.dims import Dim, to_index
+from looptc.symbolic.dims import Dim
+from looptc.symbolic.index import Index
 
 
 class SymbolUses:
@@ -89,4 +90,4 @@ def _dims(node: Node) -> tuple[Dim, ...]:
 
 
 def _symbols(dims: Iterable[Dim]) -> frozenset[str]:
-    return frozenset().union(*(to_index(dim).variables for dim in dims if not isinstance(dim, int)))
+    return frozenset().union(*(Index.of(dim).variables for dim in dims if not isinstance(dim, int)))

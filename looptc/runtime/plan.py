@@ -36,7 +36,6 @@ from looptc.runtime.threads import thread_pool
 from looptc.support import settings
 from looptc.support.lock import COMPILER_LOCK
 from looptc.support.weak import METHODS, Weak
-from looptc.symbolic.dims import to_index
 from looptc.symbolic.index import Index, product
 from looptc.targets.cpu import Cpu
 
@@ -228,7 +227,7 @@ class _Tables:
         return guard
 
     def _output(self, node: Node, data_slot: int) -> Output:
-        shape = [to_index(self._shapes.simplify(dim)) for dim in node.shape]
+        shape = [Index.of(self._shapes.simplify(dim)) for dim in node.shape]
         return Output(
             dtype=node.dtype,
             rank=len(shape),

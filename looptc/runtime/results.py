@@ -13,7 +13,8 @@ import optree
 
 from looptc.graph.nodes import DType, NDArray
 from looptc.graph.views import ViewOp
-from looptc.symbolic.dims import Dim, Shape, to_index
+from looptc.symbolic.dims import Dim, Shape
+from looptc.symbolic.index import Index
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Finish:
             return int(outputs[self.computed[name]]) if name in self.computed else self.symbols[name](leaves)
 
         def size_of(dim: Dim) -> int:
-            return dim if isinstance(dim, int) else to_index(dim).evaluate(symbol_value)
+            return dim if isinstance(dim, int) else Index.of(dim).evaluate(symbol_value)
 
         for position, index in self.written.items():
             leaves[position][...] = outputs[index]

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from math import gcd, prod
+from typing import Literal
 
 from looptc.errors import Location, TraceError, explain, user_location
-from looptc.symbolic.dims import Dim, Shape, from_index, normalise, to_index
-from looptc.symbolic.index import Index
+from looptc.symbolic.dims import Dim, Shape, normalise, show_shape
+from looptc.symbolic.index import Atom, Compound, Index, broadcast, combine, maximum, members_of, minimum
+from looptc.symbolic.ranges import Ranges
 
-if TYPE_CHECKING:
-    import sympy
+# Stands in for a symbolic size that has no example, where only its order of magnitude matters.
+TYPICAL_SIZE = 1024
 
 Relation = Literal["==", "!=", ">="]
 
@@ -41,7 +43,7 @@ class Shapes:
         self.labels: dict[str, str] = {}
         self.sizes: set[str] = set()
         self._conditions: dict[tuple[Index, Relation], Condition] = {}
-        self._replacements: dict[sympy.Symbol, sympy.Expr] = {}
+        self._replacements: dict[str, Index] = {}
         self._simplified: dict[Dim, Dim] = {}
         # Pairs that are equal or have a 1 on either side, and pairs that are equal or have a 1 first.
         self._broadcastable: list[tuple[Dim, Dim]] = []
@@ -65,7 +67,7 @@ class Shapes:
         other._conditions = {(one.value, one.relation): one for one in conditions}
         return other
 
-    def symbol(self, label: str, example: int | None, *, is_size: bool = True) -> Dim:
+    def symbol(self, label: str, example: int | None, *, is_size: bool = True) -> Index:
         """A new symbol. A size is never negative; any other symbol is an int argument.
 
         The symbol's name is safe in isl and LLVM text, whatever the label is.
@@ -76,21 +78,11 @@ class Shapes:
             self.examples[name] = example
         if is_size:
             self.sizes.add(name)
-        return self._symbol_named(name)
+        return Index.of(name)
 
-    def _symbol_named(self, name: str) -> Dim:
-        import sympy
-
-        if name in self.sizes:
-            return sympy.Symbol(name, integer=True, nonnegative=True)
-        return sympy.Symbol(name, integer=True)
-
-    def labelled(self, label: str) -> Dim | None:
+    def labelled(self, label: str) -> Index | None:
         """The symbol that the user knows by this name."""
-        return next((self._symbol_named(name) for name, known in self.labels.items() if known == label), None)
-
-    def as_dim(self, value: Index) -> Dim:
-        return self.simplify(from_index(value, self._symbol_named))
+        return next((Index.of(name) for name, known in self.labels.items() if known == label), None)
 
     def implies(self, left: Dim, relation: Relation, right: Dim) -> bool:
         """Whether the relation is known to hold. Adds no condition."""
@@ -101,25 +93,20 @@ class Shapes:
         if isinstance(dim, int):
             return dim
         if dim not in self._simplified:
-            simple = dim.xreplace(self._replacements)
-            if self._broadcastable:
-                from looptc.symbolic.sympy_functions import CommonExtent
-
-                simple = simple.replace(CommonExtent, self._without_stretched)
+            simple = dim.substitute(self._replacements)
+            if simple.compounds():
+                simple = Ranges({}, self.sizes).simplify(simple.map_atoms(self._without_stretched))
             self._simplified[dim] = normalise(simple)
         return self._simplified[dim]
 
+    def estimate(self, *extents: Dim) -> int:
+        """A likely value of their product, for choices that affect speed alone."""
+        values = (Index.of(self.simplify(extent)) for extent in extents)
+        return prod(max(0, x.evaluate(lambda name: self.examples.get(name, TYPICAL_SIZE))) for x in values)
+
     def show(self, dim: Dim) -> str:
         """The dimension in the user's names."""
-        names = {name: Index.of(label) for name, label in self.labels.items()}
-        if self._broadcastable and not isinstance(dim, int):
-            import sympy
-
-            from looptc.symbolic.sympy_functions import CommonExtent
-
-            words = {x: f"broadcast({', '.join(map(self.show, x.args))})" for x in dim.atoms(CommonExtent)}
-            dim = dim.xreplace({x: sympy.Symbol(word, integer=True) for x, word in words.items()})
-        return str(to_index(dim).substitute(names))
+        return str(Index.of(dim).substitute({name: Index.of(label) for name, label in self.labels.items()}))
 
     def show_value(self, dim: Dim) -> str:
         """The dimension as the user knows it: a number if there are examples, else in names."""
@@ -127,12 +114,12 @@ class Shapes:
         return self.show(dim) if value is None else str(value)
 
     def show_shape(self, shape: Shape) -> str:
-        return f"({', '.join(map(self.show_value, shape))}{',' * (len(shape) == 1)})"
+        return show_shape(map(self.show_value, shape))
 
     def example(self, dim: Dim) -> int | None:
         if isinstance(dim, int):
             return dim
-        value = to_index(self.simplify(dim))
+        value = Index.of(self.simplify(dim))
         known = value.variables <= self.examples.keys()
         return value.evaluate(self.examples.__getitem__) if known else None
 
@@ -166,8 +153,6 @@ class Shapes:
 
     def common_extent(self, left: Dim, right: Dim) -> Dim | None:
         """What the two broadcast to. That they do becomes a condition; None if they cannot."""
-        from looptc.symbolic.sympy_functions import BroadcastGap, CommonExtent
-
         for a in self._members(left):
             for b in self._members(right):
                 if self.broadcastable(a, b):
@@ -176,15 +161,14 @@ class Shapes:
                     if not self.require(a, "==", b):
                         return None
                 else:
-                    self._add_condition(BroadcastGap(a, b), f"broadcastable({self.show(a)}, {self.show(b)})")
+                    gap = minimum(_stretch_gap(a, b), _stretch_gap(b, a))
+                    self._add_condition(gap, f"broadcastable({self.show(a)}, {self.show(b)})")
                     self._broadcastable.append((self.simplify(a), self.simplify(b)))
                     self._simplified.clear()
-        return self.simplify(CommonExtent(left, right))
+        return self.simplify(broadcast(left, right))
 
     def require_stretch(self, source: Dim, target: Dim) -> bool:
         """Makes it a condition that the source is 1 or equal to the target. False if it cannot be."""
-        from looptc.symbolic.sympy_functions import StretchGap
-
         for member in self._members(source):
             if self.stretches(member, target):
                 continue
@@ -193,7 +177,7 @@ class Shapes:
                     return False
             else:
                 text = f"{self.show(member)} in (1, {self.show(target)})"
-                self._add_condition(StretchGap(member, target), text)
+                self._add_condition(_stretch_gap(member, target), text)
                 self._record_stretch(member, target)
         return True
 
@@ -232,48 +216,47 @@ class Shapes:
         return value
 
     def maximum(self, left: Dim, right: Dim) -> Dim:
-        """The larger of the two. With examples it is decided now, which keeps extents affine."""
-        if self._verdict(right, ">=", left):
-            return self.simplify(right)
-        if self._verdict(left, ">=", right) is None and self.example(left - right) is None:
-            import sympy
-
-            return normalise(sympy.Max(left, right))
-        return self.simplify(left if self.decide(left, ">=", right) else right)
+        is_larger = self._is_larger(left, right)
+        return self.simplify(maximum(left, right) if is_larger is None else left if is_larger else right)
 
     def minimum(self, left: Dim, right: Dim) -> Dim:
-        return self.simplify(-self.maximum(-left, -right))
+        is_smaller = self._is_larger(right, left)
+        return self.simplify(minimum(left, right) if is_smaller is None else left if is_smaller else right)
+
+    def _is_larger(self, left: Dim, right: Dim) -> bool | None:
+        """With examples it is decided now, which keeps extents affine."""
+        if self._verdict(right, ">=", left):
+            return False
+        is_open = self._verdict(left, ">=", right) is None and self.example(left - right) is None
+        return None if is_open else self.decide(left, ">=", right)
 
     def _members(self, dim: Dim) -> list[Dim]:
-        """The extents that were broadcast together to give it."""
-        dim = self.simplify(dim)
-        if isinstance(dim, int):
-            return [dim]
-        from looptc.symbolic.sympy_functions import members_of
-
-        return list(map(normalise, members_of(dim)))
+        return list(map(normalise, members_of(self.simplify(dim))))
 
     def _always_stretches(self, source: Dim, target: Dim) -> bool:
         pair = source, target
         is_paired = pair in self._broadcastable or pair[::-1] in self._broadcastable
         return pair in self._stretching or (is_paired and self.implies(target, "!=", 1))
 
-    def _without_stretched(self, *members: Dim) -> Dim:
-        """A common extent, less the members that never decide it."""
-        from looptc.symbolic.sympy_functions import CommonExtent
-
-        kept = list(members)
-        for member in members:
+    def _without_stretched(self, atom: Atom) -> Index:
+        """With each broadcast rid of the members that never decide it."""
+        if not isinstance(atom, Compound):
+            return Index.of(atom)
+        if atom.kind != "broadcast":
+            return combine(
+                atom.kind, *(side.map_atoms(self._without_stretched) for side in (atom.left, atom.right))
+            )
+        kept = members_of(Index.of(atom))
+        for member in list(kept):
             others = [other for other in kept if other != member]
             if any(self._always_stretches(member, other) for other in others) or (
-                others and (member, CommonExtent(*others)) in self._stretching
+                others and (member, broadcast(*others)) in self._stretching
             ):
                 kept = others
-        return CommonExtent(*kept)
+        return broadcast(*kept)
 
-    def _add_condition(self, zero: Dim, text: str) -> None:
-        condition = Condition(to_index(zero), "==", text, user_location())
-        self._conditions.setdefault((condition.value, "=="), condition)
+    def _add_condition(self, zero: Index, text: str) -> None:
+        self._conditions.setdefault((zero, "=="), Condition(zero, "==", text, user_location()))
 
     def _record_stretch(self, source: Dim, target: Dim) -> None:
         self._stretching.append((self.simplify(source), self.simplify(target)))
@@ -298,33 +281,34 @@ class Shapes:
 
     def _condition(self, left: Dim, relation: Relation, right: Dim) -> Condition:
         text = f"{self.show(left)} {relation} {self.show(right)}"
-        return Condition(to_index(self.simplify(left - right)), relation, text, user_location())
+        return Condition(Index.of(self.simplify(left - right)), relation, text, user_location())
 
     def _verdict(self, left: Dim, relation: Relation, right: Dim) -> bool | None:
-        difference = self.simplify(left - right)
-        if isinstance(difference, int):
-            return difference >= 0 if relation == ">=" else (difference == 0) == (relation == "==")
-        value = to_index(difference)
-        if relation == ">=":
-            if self._at_least(value, 0) or self._recorded(value, "=="):
-                return True
-            known: bool | None = False if self._at_least(-value, 1) else difference.is_nonnegative
-            return known
+        value = self.simplify(left - right)
+        if isinstance(value, int):
+            return value >= 0 if relation == ">=" else (value == 0) == (relation == "==")
         if self._recorded(value, "=="):
-            known = True
-        elif self._recorded(value, "!=") or self._at_least(value, 1) or self._at_least(-value, 1):
-            known = False
-        else:
-            known = difference.is_zero
-        return known if known is None or relation == "==" else not known
+            return relation != "!="
+        if relation == ">=":
+            return self._at_least(value, 0) or (False if self._at_least(-value, 1) else None)
+        is_indivisible = value.offset % gcd(*(value - value.offset).terms.values())
+        differs = (
+            is_indivisible
+            or self._recorded(value, "!=")
+            or self._at_least(value, 1)
+            or self._at_least(-value, 1)
+        )
+        return relation == "!=" if differs else None
 
     def _recorded(self, value: Index, relation: Relation) -> bool:
         return (value, relation) in self._conditions or (-value, relation) in self._conditions
 
     def _at_least(self, value: Index, bound: int) -> bool:
-        """Whether a condition on the same terms, with another constant, implies `value >= bound`."""
+        """Whether `value >= bound`, by its signs, or by a condition that differs in its constant."""
         condition = self._conditions.get((value - value.offset, ">="))
-        return condition is not None and value.offset - condition.value.offset >= bound
+        if condition is not None and value.offset - condition.value.offset >= bound:
+            return True
+        return Ranges({}, self.sizes).is_nonnegative(value - bound)
 
     def _assume(self, left: Dim, relation: Relation, right: Dim) -> None:
         condition = self._condition(left, relation, right)
@@ -353,29 +337,29 @@ class Shapes:
         """
         if isinstance(zero, int):
             return
-        _, zero = zero.primitive()
-        for symbol in sorted(zero.free_symbols, key=lambda s: (s.name in self.examples, -int(s.name[1:]))):
-            slope = zero.coeff(symbol)
-            rest = normalise(zero - slope * symbol)
-            if slope in (1, -1) and symbol.name not in to_index(rest).variables:
-                import sympy
-
-                solution = {symbol: sympy.sympify(-slope * rest)}
-                self._replacements = {old: new.xreplace(solution) for old, new in self._replacements.items()}
-                self._replacements.update(solution)
-                self._simplified.clear()
-                self._carry_over(symbol, solution[symbol])
+        zero //= gcd(*zero.terms.values())
+        for name in sorted(zero.variables, key=lambda name: (name in self.examples, -int(name[1:]))):
+            if (slope := zero.slope(name)) in (1, -1):
+                self._replace({name: Index.of(name) - zero * slope})
                 return
 
-    def _carry_over(self, symbol: sympy.Symbol, solution: sympy.Expr) -> None:
+    def _replace(self, solution: dict[str, Index]) -> None:
         """What was known of an eliminated symbol is known of what replaces it."""
 
         def replaced(dim: Dim) -> Dim:
-            return dim if isinstance(dim, int) else normalise(dim.xreplace({symbol: solution}))
+            return normalise(Index.of(dim).substitute(solution))
 
+        self._replacements = {old: new.substitute(solution) for old, new in self._replacements.items()}
+        self._replacements.update(solution)
+        self._simplified.clear()
         self._broadcastable = [(replaced(a), replaced(b)) for a, b in self._broadcastable]
         self._stretching = [(replaced(a), replaced(b)) for a, b in self._stretching]
         for condition in self.conditions:
-            value = condition.value.substitute({symbol.name: to_index(solution)})
+            value = condition.value.substitute(solution)
             if condition.relation != "==" and value.variables and value != condition.value:
                 self._keep(replace(condition, value=value))
+
+
+def _stretch_gap(source: Dim, target: Dim) -> Index:
+    """0 where the source is the target, or 1. It takes distances, since a product could overflow."""
+    return minimum(*(maximum(source - end, end - source) for end in (target, 1)))

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import islpy as isl
 
 from looptc.symbolic import budgets, polyhedra
-from looptc.symbolic.dims import Dim, to_index
+from looptc.symbolic.dims import Dim
 from looptc.symbolic.index import Compound, Index, total
 from looptc.symbolic.polyhedra import PARAMETER
 
@@ -48,7 +48,7 @@ class Facts:
         known = self.symbols.union(symbols) if symbols else self.symbols
         if test == ALWAYS:
             return Facts(self.held, known)
-        compounds = (part for dims in test for dim in dims for part in to_index(dim).compounds())
+        compounds = (part for dims in test for dim in dims for part in Index.of(dim).compounds())
         divisions = frozenset(part for part in compounds if part.kind in ("//", "%"))
         return Facts((*self.held, Fact(test, variables_of(test) & known, divisions, bool(symbols))), known)
 
@@ -75,12 +75,12 @@ class Facts:
 
 
 def variables_of(test: Test) -> frozenset[str]:
-    return frozenset().union(*(to_index(dim).variables for alternative in test for dim in alternative))
+    return frozenset().union(*(Index.of(dim).variables for alternative in test for dim in alternative))
 
 
 def passing(test: Test) -> isl.Set:
     nothing = isl.Set.empty(polyhedra.universe(0).get_space())
-    return reduce(isl.Set.union, (all_nonnegative(map(to_index, dims)) for dims in test), nothing)
+    return reduce(isl.Set.union, (all_nonnegative(map(Index.of, dims)) for dims in test), nothing)
 
 
 @lru_cache(maxsize=4096)
@@ -114,6 +114,8 @@ def _meaning(compound: Compound) -> isl.Set:
         gaps = [(term - side) * sign for side in (left, right)]
         first, second = (polyhedra.where([*gaps, -gap], ()) for gap in gaps)
         return first.union(second)
+    if compound.kind == "broadcast":
+        return polyhedra.where([term], ())
     if right.constant is not None:
         return polyhedra.universe(0)
     remainder = term if compound.kind == "%" else left - right * term

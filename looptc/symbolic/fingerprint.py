@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from looptc.symbolic.dims import to_index
 from looptc.symbolic.index import Index
 
 Rules = Mapping[type, Callable[[Any], object]]
@@ -73,8 +72,6 @@ class Fingerprint:
                 return f"class {self.classes.setdefault(value, len(self.classes))}"
             case _ if dataclasses.is_dataclass(kind):
                 return self._fields(value)
-            case _ if hasattr(value, "free_symbols"):
-                return self._text(to_index(value))
         raise AssertionError(f"internal error in looptc: a {kind.__name__} has no fingerprint")
 
     def _fields(self, value: object) -> str:

@@ -1,14 +1,14 @@
-"""Integer expressions for subscripts, extents and addresses: polynomials in a canonical form.
+"""Integer expressions for dimensions, subscripts and addresses: polynomials in a canonical form.
 
 The canonical form makes equal subscripts compare equal, and lets the quotient and the remainder of a
-reshape cancel when an address is formed. sympy could do neither quickly enough.
+reshape cancel when an address is formed.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from math import prod
 from typing import Literal, TypeAlias
 
@@ -18,20 +18,25 @@ _REMEMBERED = 4096
 # multiply, and a dividend must still fit in 64 bits when its variables are as large as an array.
 _MOST_REACH = 1 << 24
 
+CompoundKind: TypeAlias = Literal["//", "%", "min", "max", "broadcast"]
+
 
 @dataclass(frozen=True)
 class Compound:
-    """A factor that is not a plain variable. Divisors are positive; division rounds down."""
+    """A factor that is not a plain variable. Divisors are positive; division rounds down.
 
-    kind: Literal["//", "%", "min", "max"]
+    A "broadcast" is of two extents that are equal unless one is 1, and is then the other.
+    """
+
+    kind: CompoundKind
     left: Index
     right: Index
 
     @cached_property
     def text(self) -> str:
-        if self.kind in ("min", "max"):
-            return f"{self.kind}({self.left}, {self.right})"
-        return f"({self.left.as_operand()} {self.kind} {self.right.as_operand()})"
+        if self.kind in ("//", "%"):
+            return f"({self.left.as_operand()} {self.kind} {self.right.as_operand()})"
+        return f"{self.kind}({self.left}, {self.right})"
 
     def __str__(self) -> str:
         return self.text
@@ -69,7 +74,7 @@ class Index:
 
     def __hash__(self) -> int:
         if self._hash is None:
-            self._hash = hash(frozenset(self.terms.items()))
+            self._hash = hash(frozenset(self.terms.items()) if self.variables else self.offset)
         return self._hash
 
     def __eq__(self, other: object) -> bool:
@@ -272,13 +277,30 @@ def maximum(left: Index | int, right: Index | int) -> Index:
     return combine("max", Index.of(left), Index.of(right))
 
 
+def broadcast(*extents: Index | int) -> Index:
+    """The extent that these stretch to."""
+    members = sorted({member for extent in extents for member in members_of(extent)} - {ONE}, key=str)
+    fixed = [member for member in members if member.constant is not None]
+    return reduce(lambda a, b: Index.of(Compound("broadcast", a, b)), fixed[:1] or members or [ONE])
+
+
+def members_of(extent: Index | int) -> list[Index]:
+    """The extents that were broadcast together to give it."""
+    match Index.of(extent).atom:
+        case Compound("broadcast", left, right):
+            return [*members_of(left), right]
+    return [Index.of(extent)]
+
+
 def ceiling_divide(value: Index, divisor: int) -> Index:
     return (value + (divisor - 1)) // divisor
 
 
 @lru_cache(_REMEMBERED)
-def combine(kind: Literal["//", "%", "min", "max"], left: Index, right: Index) -> Index:
+def combine(kind: CompoundKind, left: Index, right: Index) -> Index:
     """`left kind right`, with the simplifications that hold for all values of the variables."""
+    if kind == "broadcast":
+        return broadcast(left, right)
     if left.constant is not None and right.constant is not None:
         return Index.of(_fold(kind, left.offset, right.offset))
     if kind in ("min", "max"):
@@ -321,7 +343,9 @@ def _quotient_terms(index: Index) -> Iterator[Compound]:
             yield atom
 
 
-def _fold(kind: str, left: int, right: int) -> int:
+def _fold(kind: CompoundKind, left: int, right: int) -> int:
+    if kind == "broadcast":
+        return right if left == 1 else left
     if kind in ("min", "max"):
         return min(left, right) if kind == "min" else max(left, right)
     # A divisor is 0 only in the subscripts of an empty array, where the value is never used.

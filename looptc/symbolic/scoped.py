@@ -15,7 +15,7 @@ import islpy as isl
 from looptc.errors import ShapeError, TraceError, explain
 from looptc.symbolic import budgets
 from looptc.symbolic.constraints import Condition, Relation, Shapes
-from looptc.symbolic.dims import Dim, normalise, to_index
+from looptc.symbolic.dims import Dim, normalise
 from looptc.symbolic.facts import (
     Facts,
     Test,
@@ -70,18 +70,18 @@ class ScopedShapes(Shapes):
     def scoped_symbol(self, label: str, least: Dim, most: Dim) -> tuple[Dim, Test]:
         """A new scoped symbol, and the test that says its range."""
         symbol = self.symbol(label, None, is_size=self.proves(least))
-        self.spans[str(symbol)] = to_index(least), to_index(most)
+        self.spans[str(symbol)] = Index.of(least), Index.of(most)
         return symbol, ((symbol - least, most - symbol),)
 
     def is_scoped(self, dim: Dim) -> bool:
         return bool(self.spans and self.scoped_names(dim))
 
     def scoped_names(self, dim: Dim) -> frozenset[str]:
-        return to_index(self.simplify(dim)).variables.intersection(self.spans)
+        return Index.of(self.simplify(dim)).variables.intersection(self.spans)
 
     def is_affine(self, dim: Dim) -> bool:
         """Whether isl can describe exactly how it depends on the scoped symbols."""
-        return affine(to_index(self.simplify(dim)), sorted(self.scoped_names(dim))) is not None
+        return affine(Index.of(self.simplify(dim)), sorted(self.scoped_names(dim))) is not None
 
     def is_possible(self, test: Test) -> bool:
         return not self._ask(variables_of(test), lambda points: points.intersect(passing(test)).is_empty())
@@ -94,7 +94,7 @@ class ScopedShapes(Shapes):
     def ensure(self, dim: Dim) -> bool:
         """Whether it is at least 0 here, if need be under new conditions that the examples satisfy."""
         dim = self.simplify(dim)
-        return dim >= 0 if isinstance(dim, int) else self._ensure(to_index(dim))
+        return dim >= 0 if isinstance(dim, int) else self._ensure(Index.of(dim))
 
     def demand(self, dim: Dim, error: type[Exception], message: str) -> None:
         """Makes it at least 0 for the statements that follow. Otherwise the call raises `error(message)`."""
@@ -120,16 +120,13 @@ class ScopedShapes(Shapes):
         verdict = self._settled(left, relation, right) if self.facts.held else None
         return super().decide(left, relation, right) if verdict is None else verdict
 
-    def maximum(self, left: Dim, right: Dim) -> Dim:
+    def _is_larger(self, left: Dim, right: Dim) -> bool | None:
         if not self.is_scoped(left - right):
-            return super().maximum(left, right)
+            return super()._is_larger(left, right)
         for holds in (self.proves, self.ensure):
-            for larger, smaller in ((left, right), (right, left)):
-                if holds(larger - smaller):
-                    return self.simplify(larger)
-        import sympy
-
-        return normalise(sympy.Max(self.simplify(left), self.simplify(right), evaluate=False))
+            if (is_larger := holds(left - right)) or holds(right - left):
+                return is_larger
+        return None
 
     def _need_example(self, dim: Dim) -> int:
         if self.is_scoped(dim):
@@ -179,7 +176,7 @@ class ScopedShapes(Shapes):
         if bounds is None:
             lowest = self._without_product(value)
             return lowest is not None and self._ensure(lowest)
-        return all(Shapes.require(self, self.as_dim(bound), ">=", 0) for bound in bounds)
+        return all(Shapes.require(self, self.simplify(bound), ">=", 0) for bound in bounds)
 
     def _conditions_for(self, value: Index, points: isl.Set) -> list[Index] | None:
         """Bounds on the arguments, which the examples meet, under which the value is at least 0 here."""

@@ -56,7 +56,7 @@ def test_inputs_and_names():
 def test_symbolic_shapes_and_strides():
     traced = trace(np.add, (X.T, sample(1, 3)), {}, dynamic=True)
     first, second = traced.arguments
-    assert first.strides[0] == 4 and traced.graph.shapes.examples[first.strides[1].name] == 16
+    assert first.strides[0] == 4 and traced.graph.shapes.examples[str(first.strides[1])] == 16
     assert second.strides is None and second.shape[0] == 1
     assert first.shape[1] != second.shape[1] and traced.graph.shapes.equal(first.shape[1], second.shape[1])
 
@@ -121,10 +121,11 @@ def test_deep_graphs():
     assert len(trace(function, (X,), {}).graph.nodes()) > 5000
 
 
-def test_a_static_program_does_not_import_sympy():
+def test_tracing_does_not_import_sympy():
     script = (
         "import sys, numpy as np; from looptc.frontend.tracing import trace;"
-        "trace(lambda x, s: (x[1:].reshape(-1) * (1 - s)).var(), (np.ones((3, 4)), 0.5), {});"
+        "trace(lambda x, s: (x[1:].reshape(-1) * (1 - s)).var(), (np.ones((3, 4)), 0.5), {}, "
+        "dynamic=True);"
         "assert 'sympy' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

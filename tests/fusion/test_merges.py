@@ -6,7 +6,6 @@ import pytest
 from benchmarks.workloads import arrays as workloads
 from looptc.fusion.routes import Concat, Reshape, Slice, Transpose
 from looptc.ir.passes.storage_folding import plan_storage
-from looptc.symbolic.ranges import estimate
 from tests.fusion.harness import arrays, decisions, fused, lowered, refused, stored
 
 
@@ -171,4 +170,4 @@ def test_large_intermediates_shrink_to_a_few_rows(function, shapes, dynamic):
     program, _ = lowered(function, arrays(*shapes), dynamic=dynamic)
     buffers = [buffer for local in plan_storage(program._loops).allocations.values() for buffer in local]
     assert program.scratch_bytes == 0
-    assert max(estimate(buffer.bytes, program._loops.shapes) for buffer in buffers) <= 4 * 400 * 4
+    assert max(program._loops.shapes.estimate(buffer.bytes) for buffer in buffers) <= 4 * 400 * 4

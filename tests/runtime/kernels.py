@@ -15,7 +15,7 @@ from looptc.runtime.records import word
 from looptc.runtime.signature import Trace
 from looptc.support.pytrees import flatten
 from looptc.symbolic.constraints import Shapes
-from looptc.symbolic.dims import to_index
+from looptc.symbolic.index import Index
 from looptc.targets.cpu import host_cpu
 
 INT64 = np.dtype("int64")
@@ -36,7 +36,7 @@ def build(arguments, outputs=((),), body=None, *, inputs=(), shapes=None, scratc
     arrays = [word(table, k).load(POINTER) for k in range(len(inputs) + len(constants) + len(outputs))]
     if body:
         body(
-            function, arrays, lambda dim: emit_index(function, to_index(dim), symbols), scratch_pointer, fault
+            function, arrays, lambda dim: emit_index(function, Index.of(dim), symbols), scratch_pointer, fault
         )
     graph = Graph(
         "sample",
@@ -46,8 +46,8 @@ def build(arguments, outputs=((),), body=None, *, inputs=(), shapes=None, scratc
         shapes,
     )
     checks = (CheckSite(0, None), CheckSite(2, user_location()))
-    work = to_index(options.pop("work", 1))
-    kernel = Kernel(module, constants, names, to_index(scratch), to_index(0), checks, work)
+    work = Index.of(options.pop("work", 1))
+    kernel = Kernel(module, constants, names, Index.of(scratch), Index.of(0), checks, work)
     trace = Trace(graph, tuple(arguments), options.pop("finish", None), **options)
     cpu = cpu or host_cpu()
     return CpuExecutable(

@@ -62,7 +62,7 @@ def test_scalar_guards():
     shapes = Shapes()
     count = shapes.symbol("count", None, is_size=False)
     integer = build(
-        [IntArgument("count", count.name)],
+        [IntArgument("count", str(count))],
         body=lambda f, a, value, *_: a[0].store(value(count)),
         shapes=shapes,
     )
@@ -222,8 +222,8 @@ def test_calls_leak_nothing(faulting):
 def test_impossible_sizes_are_memory_errors(as_scratch):
     shapes = Shapes()
     n = shapes.symbol("n", None, is_size=False)
-    size = {"scratch": 8 * n**3} if as_scratch else {"outputs": [(n, n, n)]}
-    compiled = build([IntArgument("n", n.name)], shapes=shapes, **size)
+    size = {"scratch": 8 * n * n * n} if as_scratch else {"outputs": [(n, n, n)]}
+    compiled = build([IntArgument("n", str(n))], shapes=shapes, **size)
     # The first is more than any address space; the others wrap to 0 and to a negative number in int64.
     for huge in (2**19, 2**22, 2**20):
         with pytest.raises(MemoryError):
@@ -248,7 +248,7 @@ def test_long_kernels_release_the_gil(is_symbolic):
 
     shapes = Shapes()
     n = shapes.symbol("n", None)
-    work = n**70 if is_symbolic else 10**9
+    work = product([n] * 70) if is_symbolic else 10**9
     compiled = build([ArrayArgument("flags", INT64, (n,))], body=body, inputs=[0], shapes=shapes, work=work)
     flags = np.zeros(2, int)
     caller = threading.Thread(target=compiled, args=(flags,))

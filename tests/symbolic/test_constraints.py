@@ -5,7 +5,8 @@ import pytest
 
 from looptc.errors import TraceError
 from looptc.symbolic.constraints import Shapes
-from looptc.symbolic.dims import floor_divide, to_index
+from looptc.symbolic.dims import floor_divide
+from looptc.symbolic.index import Index
 
 
 def holds(shapes, *values):
@@ -40,7 +41,7 @@ def test_a_symbol_with_no_example():
     n, m = shapes.symbol("n", None), shapes.symbol("m", 6)
     with pytest.raises(TraceError, match="value of n"):
         shapes.decide(n, ">=", 2)
-    assert [to_index(shapes.minimum(n, 2)).evaluate(lambda _, k=k: k) for k in (1, 5)] == [1, 2]
+    assert [Index.of(shapes.minimum(n, 2)).evaluate(lambda _, k=k: k) for k in (1, 5)] == [1, 2]
     assert shapes.presume(n, ">=", 2) and not shapes.decide(n, "==", 0)
     assert shapes.require(n, "==", m) and shapes.concrete(n) == 6
 
@@ -49,7 +50,7 @@ def test_floor_division():
     shapes = Shapes()
     n, m = shapes.symbol("n", 4), shapes.symbol("m", 3)
     assert floor_divide(n * m + n, m + 1) == n
-    quotient = to_index(floor_divide(floor_divide(n - 5, 2) + 1, m))
+    quotient = Index.of(floor_divide(floor_divide(n - 5, 2) + 1, m))
     for a, b in itertools.product(range(9), range(1, 4)):
         assert quotient.evaluate({"n0": a, "n1": b}.get) == ((a - 5) // 2 + 1) // b
 
@@ -66,7 +67,7 @@ def test_decisions_hold_wherever_the_conditions_do(seed):
     for values in itertools.product(range(6), range(-3, 6)):
         if holds(shapes, *values):
             for (left, relation, right), answer in zip(questions, answers, strict=True):
-                difference = to_index(left - right).evaluate(
+                difference = Index.of(left - right).evaluate(
                     dict(zip(shapes.labels, values, strict=True)).get
                 )
                 assert {"==": difference == 0, "!=": difference != 0, ">=": difference >= 0}[
@@ -102,4 +103,4 @@ def test_broadcasts_admit_exactly_the_sizes_that_numpy_does(seed):
         assert holds(shapes, *sizes) == valid
         if valid:
             named = dict(zip(shapes.labels, sizes, strict=True))
-            assert [to_index(shapes.simplify(dim)).evaluate(named.get) for dim in dims] == values
+            assert [Index.of(shapes.simplify(dim)).evaluate(named.get) for dim in dims] == values

@@ -150,9 +150,8 @@ def largest_shape(buffer: Buffer, loops: Collection[Loop], scope: Collection[str
         for loop in loops
         if not loop.is_pinned and loop.start.constant is not None and loop.start.offset >= 0
     }
-    shape = [Ranges(counted, scope).upper_bound(extent) for extent in buffer.shape]
-    known = tuple(extent for extent in shape if extent is not None and is_known(extent, scope))
-    return replace(buffer, shape=known) if len(known) == len(shape) else None
+    shape = tuple(Ranges(counted).bound(extent, upper=True) for extent in buffer.shape)
+    return replace(buffer, shape=shape) if all(is_known(extent, scope) for extent in shape) else None
 
 
 def _count(buffer: Buffer) -> int:

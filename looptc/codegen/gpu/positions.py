@@ -56,7 +56,7 @@ def _factored(index: Index) -> Index:
             return Index.of(atom)
         left, right = _factored(atom.left), _factored(atom.right)
         unit = gcd(common_factor(left), common_factor(right), right.offset)
-        if atom.kind in ("min", "max") or unit < 2:
+        if atom.kind not in ("//", "%") or unit < 2:
             return combine(atom.kind, left, right)
         coarse = combine(atom.kind, _divided(left, unit), _divided(right, unit))
         return coarse if atom.kind == "//" else coarse * unit + left.offset % unit

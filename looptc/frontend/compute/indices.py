@@ -15,7 +15,7 @@ from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_shape
 from looptc.frontend.tracer.scalars import SymbolicInt
 from looptc.symbolic import budgets, index, regions
-from looptc.symbolic.dims import Dim, to_index
+from looptc.symbolic.dims import Dim
 from looptc.symbolic.index import Index
 from looptc.symbolic.ranges import Ranges
 
@@ -53,7 +53,7 @@ class Indices:
         return tuple(axis for axis in self.extents if axis in axes)
 
     def extent(self, axis: Axis) -> Index:
-        return to_index(current().shapes.simplify(self.extents[axis]))
+        return Index.of(current().shapes.simplify(self.extents[axis]))
 
     def box(self, axes: Iterable[Axis]) -> isl.Set:
         """Every point of the axes, at every size that the program allows."""
@@ -84,7 +84,7 @@ class Indices:
         if isinstance(expression, Scalar):
             value = self._resolve(expression.value)
             if isinstance(value, SymbolicInt):
-                return to_index(value.dim)
+                return Index.of(value.dim)
             return Index.of(int(value)) if type(value) in (int, np.int64) else None
         if (
             not isinstance(expression, UfuncCall)
@@ -110,7 +110,7 @@ class Indices:
         divides_extent = is_size and any(self.extent(axis).divide(form)[1] == 0 for axis in axes)
         if divides_extent or self.proves(form - 1, axes):
             return True
-        return shapes.presume(shapes.as_dim(form), ">=", 1)
+        return shapes.presume(shapes.simplify(form), ">=", 1)
 
 
 def _is_small(form: Index) -> bool:

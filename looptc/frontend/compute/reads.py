@@ -22,7 +22,7 @@ from looptc.frontend.tracer.operands import as_array, size_as
 from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import Node
 from looptc.symbolic import index, regions
-from looptc.symbolic.dims import Dim, to_index
+from looptc.symbolic.dims import Dim
 from looptc.symbolic.index import Index
 
 
@@ -48,7 +48,7 @@ class Reads:
     def _judge(self, read: Subscripted, position: int, extent: Dim) -> tuple[Index | None, bool]:
         """The subscript as index arithmetic, and whether it may still count from the end where selected."""
         subscript = read.operands[position]
-        form, size = self._indices.form(subscript), to_index(extent)
+        form, size = self._indices.form(subscript), Index.of(extent)
         if form is None:
             dtype = as_array(self._value(subscript).operand).dtype
             if dtype.kind not in "iu":
@@ -81,13 +81,13 @@ class Reads:
             if slope is None or slope.constant is None:
                 return False
             last[name] = self._indices.extent(axis) - 1 if slope.offset > 0 else index.ZERO
-        highest = self._shapes.as_dim(form.substitute(last))
+        highest = self._shapes.simplify(form.substitute(last))
         has_example = self._shapes.example(extent - highest) is not None
         return has_example and self._shapes.require(extent, ">=", highest + 1)
 
     def _refuse_if_sure(self, read: Subscripted, position: int, form: Index, extent: Dim) -> None:
         """Raises if a selected subscript is out of range at every size that leaves anything to compute."""
-        size, names = to_index(extent), self._indices.names.values()
+        size, names = Index.of(extent), self._indices.names.values()
         outside = regions.nonnegative(form - size).union(regions.nonnegative(-1 - size - form))
         for loops, condition in self._selection.uses[read].items():
             region, box = self._selection.region(condition), self._indices.box(loops)
@@ -114,10 +114,10 @@ class Reads:
             slope = form.slope(indices.names[moving[0]]) if moving else index.ONE
             if len(moving) > 1 or slope is None or slope.constant is None:
                 return None
-            if not all(indices.proves(bound, everything) for bound in (form, to_index(extent) - 1 - form)):
+            if not all(indices.proves(bound, everything) for bound in (form, Index.of(extent) - 1 - form)):
                 return None
             starts.append(
-                self._shapes.as_dim(form.substitute({indices.names[x]: index.ZERO for x in moving}))
+                self._shapes.simplify(form.substitute({indices.names[x]: index.ZERO for x in moving}))
             )
             steps.append(slope.offset)
             lengths.append(indices.extents[moving[0]] if moving else 1)
@@ -136,7 +136,7 @@ class Reads:
             if may_wrap[position]:
                 # Two copies end to end keep the subscript affine, so each part gets a contiguous loop.
                 source = self._builder.concatenate([source, source], position)
-                subscripts[position] += to_index(extent)
+                subscripts[position] += Index.of(extent)
         extents = {self._indices.names[axis]: self._indices.extents[axis] for axis in axes}
         return self._builder.reindex(source, extents, subscripts)
 
@@ -160,7 +160,7 @@ class Reads:
 
     def _has_elements(self, extent: Dim, read: Subscripted) -> bool:
         """A gather reads some element even for a bad subscript, so there must be one."""
-        return self._indices.proves(to_index(extent) - 1, read.axes) or self._shapes.presume(extent, ">=", 1)
+        return self._indices.proves(Index.of(extent) - 1, read.axes) or self._shapes.presume(extent, ">=", 1)
 
     def add_checks(self) -> None:
         """Comes last, since the condition of one read may need the value of another."""
@@ -178,7 +178,7 @@ class Reads:
         extents = {axis: self._indices.extents[axis] for axis in varying}
         for axis in loops - varying:
             # Such a loop matters only if it is empty.
-            once = self._shapes.as_dim(index.minimum(self._indices.extent(axis), 1))
+            once = self._shapes.simplify(index.minimum(self._indices.extent(axis), 1))
             if once != 1:
                 extents[axis] = once
         axes = self._indices.ordered(frozenset(extents))
@@ -189,7 +189,7 @@ class Reads:
             # No subscript is harmless for an empty axis. It is checked as one of extent 1, which 1 fails.
             fails = apply(np.equal, size_as(extent, INT64), 0)
             values = where(fails, apply(np.maximum, values, 1), values)
-            extent = self._shapes.as_dim(index.maximum(to_index(extent), 1))
+            extent = self._shapes.simplify(index.maximum(Index.of(extent), 1))
         return where(self._value(condition).spread(axes, extents), values, 0).node, extent
 
 

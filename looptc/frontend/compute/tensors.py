@@ -31,6 +31,7 @@ from looptc.runtime.interrupts import compiling
 from looptc.runtime.signature import Placeholder
 from looptc.support.walk import nested_values, postorder
 from looptc.symbolic.dims import Dim
+from looptc.symbolic.index import Index
 
 Resolve: TypeAlias = Callable[[Any], Any]
 
@@ -71,10 +72,10 @@ class Size(_Symbolic, str):
     """A named dimension, or arithmetic on such. It is equal to its text."""
 
     # The arithmetic, in symbols that bear the user's names.
-    _expression: Dim | None = None
+    _expression: Any = None
 
 
-def named_dimension(name: str) -> Dim:
+def named_dimension(name: str) -> Any:
     import sympy
 
     return sympy.Symbol(name, integer=True, nonnegative=True)
@@ -215,7 +216,7 @@ class Replay:
             self._values[tensor] = at_line(tensor._recipe.where, partial(tensor._recipe.run, self.resolve))
         return self._values[root]
 
-    def _symbol(self, name: str) -> Dim:
+    def _symbol(self, name: str) -> Index:
         symbol = current().shapes.labelled(name)
         if symbol is None:
             advice = "Use the name in the shape of an `lt.tensor` that is an input, or give an int."
@@ -223,20 +224,19 @@ class Replay:
         return symbol
 
     def _size(self, size: Size) -> Dim:
-        import sympy
+        if size._expression is None:
+            return self._symbol(str(size))
+        from sympy import Pow
 
-        from looptc.symbolic.sympy_functions import CommonExtent
+        from looptc.symbolic.sympy_functions import CommonExtent, from_sympy
 
-        shapes = current().shapes
-        named = sympy.sympify(named_dimension(str(size)) if size._expression is None else size._expression)
-        dim = named.xreplace({symbol: self._symbol(symbol.name) for symbol in named.free_symbols})
         # The conditions under which the size was worked out are not part of it.
-        for power in dim.atoms(sympy.Pow):
+        for power in size._expression.atoms(Pow):
             if power.exp < 0:
-                shapes.presume(power.base, ">=", 1)
-        for common in dim.atoms(CommonExtent):
-            broadcast_shape(*((member,) for member in common.args))
-        return dim
+                current().shapes.presume(from_sympy(power.base, self._symbol), ">=", 1)
+        for common in size._expression.atoms(CommonExtent):
+            broadcast_shape(*((from_sympy(member, self._symbol),) for member in common.args))
+        return from_sympy(size._expression, self._symbol)
 
 
 class _Rehearsal(Replay):
@@ -251,7 +251,7 @@ class _Rehearsal(Replay):
             self._values[root] = Tracer(Storage(node, contiguous=True, write_refusal=WRITE_REFUSAL))
         return self._values[root]
 
-    def _symbol(self, name: str) -> Dim:
+    def _symbol(self, name: str) -> Index:
         shapes = current().shapes
         symbol = shapes.labelled(name)
         return shapes.symbol(name, None) if symbol is None else symbol
@@ -304,12 +304,13 @@ def run_part(recipe: Recipe, position: int, resolve: Resolve) -> Any:
 def _named_size(dim: Dim) -> int | Size:
     if isinstance(dim, int):
         return dim
-    labels = current().shapes.labels
-    named = dim.xreplace({symbol: named_dimension(labels[symbol.name]) for symbol in dim.free_symbols})
-    return size_of(current().shapes.show(dim), named)
+    from looptc.symbolic.sympy_functions import to_sympy
+
+    shapes = current().shapes
+    return size_of(shapes.show(dim), to_sympy(dim, lambda name: named_dimension(shapes.labels[name])))
 
 
-def size_of(text: str, expression: Dim | None) -> Size:
+def size_of(text: str, expression: Any) -> Size:
     size = Size(text)
     size._expression = expression
     return size

@@ -38,7 +38,8 @@ class Carriers:
                 self._extents.setdefault(dim, Variable(f"{label}.shape[{slot.dims.index(dim)}]", INT64, ()))
             variable = None if changing else self._reusable(label, slot, donors, by_name)
             if variable is None:
-                variable = Variable(label, slot.kind.dtype, None if changing else slot.dims)
+                fixed = tuple(dim for dim in slot.dims if not isinstance(dim, Changing))
+                variable = Variable(label, slot.kind.dtype, None if changing else fixed)
                 context.carriers[variable] = context.builder.scope
                 self._new.append(label)
             self._variables[label] = variable

@@ -30,9 +30,8 @@ from looptc.frontend.tracer.operands import (
 from looptc.frontend.tracer.storage import Storage
 from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import DType, Node
-from looptc.symbolic.dims import Dim, Shape, element_count, to_index
+from looptc.symbolic.dims import Dim, Shape, element_count
 from looptc.symbolic.index import Index
-from looptc.symbolic.ranges import estimate
 
 
 def _placed(array: Tracer, dtype: DType, shape: Shape, axes: Sequence[int]) -> Node:
@@ -167,7 +166,7 @@ def einsum(
                 explain(f"np.einsum cannot cast {array.dtype} to {dtype} with casting {casting!r}")
             )
     extents = _label_extents(terms)
-    sizes = {label: estimate(to_index(dim), current().shapes) for label, dim in extents.items()}
+    sizes = {label: current().shapes.estimate(dim) for label, dim in extents.items()}
 
     def contracted(chosen: Sequence[int]) -> _Term:
         needed = set(output).union(*(term.labels for k, term in enumerate(terms) if k not in chosen))

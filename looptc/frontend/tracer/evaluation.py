@@ -13,7 +13,7 @@ from looptc.graph.nodes import NDArray, Node
 from looptc.graph.operations import PRIMITIVES, REDUCTIONS
 from looptc.graph.views import region
 from looptc.support.walk import postorder
-from looptc.symbolic.dims import Shape, to_index
+from looptc.symbolic.dims import Shape
 from looptc.symbolic.index import Index
 from looptc.symbolic.scoped import ScopedShapes
 
@@ -140,11 +140,11 @@ class Evaluator:
         def positions(subscript: Index, extent: int) -> NDArray:
             names = sorted(subscript.variables)
             values = [
-                grid[name] if name in grid else self.shapes.concrete(self.shapes.as_dim(Index.of(name)))
+                grid[name] if name in grid else self.shapes.concrete(self.shapes.simplify(Index.of(name)))
                 for name in names
             ]
             at = np.vectorize(lambda *point: subscript.evaluate(lambda name: point[names.index(name)]))
             clipped: NDArray = np.clip(at(*values), 0, extent - 1)
             return clipped
 
-        return np.broadcast_to(source[tuple(map(positions, map(to_index, subscripts), source.shape))], shape)
+        return np.broadcast_to(source[tuple(map(positions, map(Index.of, subscripts), source.shape))], shape)

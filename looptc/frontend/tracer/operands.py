@@ -27,7 +27,8 @@ from looptc.graph import nodes
 from looptc.graph.dtypes import BOOL, FLOAT64, INT64, is_supported, supported
 from looptc.graph.nodes import DType, NDArray, Node
 from looptc.support.walk import nested_values
-from looptc.symbolic.dims import Dim, Shape, to_index
+from looptc.symbolic.dims import Dim, Shape
+from looptc.symbolic.index import Index
 
 _LARGEST_FLOAT16 = float(np.finfo(np.float16).max)
 
@@ -173,7 +174,7 @@ def int_fits(value: int | SymbolicInt, dtype: DType) -> bool:
     shapes, dim = current().shapes, value.dim
     if shapes.is_scoped(dim):
         return dtype == INT64 or (shapes.ensure(dim - limits.min) and shapes.ensure(limits.max - dim))
-    atom = to_index(dim).atom
+    atom = Index.of(dim).atom
     is_int_argument = isinstance(atom, str) and atom not in shapes.sizes
     low, high = (-(2**31), 2**31 - 1) if is_int_argument else (-(2**63), 2**63 - 1)
     return (limits.min <= low or shapes.presume(dim, ">=", limits.min)) and (

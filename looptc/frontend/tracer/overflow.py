@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from math import prod
 
 from looptc.support.walk import postorder
-from looptc.symbolic.dims import Dim, to_index
+from looptc.symbolic.dims import Dim
 from looptc.symbolic.index import Atom, Index
 from looptc.symbolic.scoped import ScopedShapes
 
@@ -20,7 +20,7 @@ def fits_int64(shapes: ScopedShapes, dim: Dim) -> bool:
     """Whether no step of computing `dim` overflows. It may add generous bounds on the symbols to be sure."""
     if isinstance(dim, int):
         return abs(dim) < _LIMIT
-    value = to_index(dim)
+    value = Index.of(dim)
 
     def ends(name: str) -> list[str]:
         return [other for end in shapes.spans.get(name, ()) for other in sorted(end.variables)]
@@ -49,7 +49,7 @@ def fits_int64(shapes: ScopedShapes, dim: Dim) -> bool:
         if fits(limits):
             for name in sorted(largest):
                 if limits[name] < largest[name]:
-                    symbol = shapes.as_dim(Index.of(name))
+                    symbol = shapes.simplify(Index.of(name))
                     shapes.require(limits[name], ">=", symbol)
                     shapes.require(symbol, ">=", -limits[name])
             return True

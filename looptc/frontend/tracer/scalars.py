@@ -21,7 +21,8 @@ from looptc.frontend.tracer.truth import Truth
 from looptc.graph.dtypes import BOOL, COMPLEX128, FLOAT64, INT64
 from looptc.graph.nodes import Node
 from looptc.symbolic.constraints import Relation
-from looptc.symbolic.dims import Dim, floor_divide, normalise, to_index
+from looptc.symbolic.dims import Dim, element_count, floor_divide, normalise
+from looptc.symbolic.index import Index
 from looptc.symbolic.scoped import comparison_test, opposite_test
 
 # A higher power of a symbol overflows for all but the smallest values.
@@ -367,7 +368,7 @@ def _on_ints(name: str, left: Dim, right: Dim) -> int | SymbolicNumber | None:
         quotient = floor_divide(left, right)
         result = quotient if name == "floordiv" else left - right * quotient
     elif name == "pow" and isinstance(right, int) and 0 <= right <= _MAX_SYMBOLIC_POWER:
-        result = left**right
+        result = element_count([left] * right)
     else:
         return None
     return python_int(result) if fits_int64(shapes, normalise(result)) else None
@@ -376,7 +377,7 @@ def _on_ints(name: str, left: Dim, right: Dim) -> int | SymbolicNumber | None:
 def _is_divisor(dim: Dim) -> bool:
     """Index arithmetic divides by positive numbers only, so no negative factor may cancel out."""
     shapes = current().shapes
-    value = to_index(dim)
+    value = Index.of(dim)
     plain = value.atom is not None or value.variables <= shapes.sizes
     if not plain or not fits_int64(shapes, dim):
         return False

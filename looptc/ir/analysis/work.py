@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 from looptc.graph.operations import PRIMITIVES
 from looptc.ir.loops import Block, Tree
 from looptc.ir.statements import Apply, subexpressions
+from looptc.symbolic.constraints import TYPICAL_SIZE
 from looptc.symbolic.index import Index, total
-from looptc.symbolic.ranges import TYPICAL_SIZE
 
 # Work that takes about as long as handing some to a spinning thread and waiting for it.
 THREADED_WORK = 1 << 17

@@ -77,8 +77,8 @@ class _Body:
         match element.node.operation:
             case nodes.Literal(data):
                 return Number(np.frombuffer(data, dtype)[0])
-            case nodes.SizeValue(value):
-                return IndexValue(elements.extents_of((value,), self.shapes)[0])
+            case nodes.SizeValue(size):
+                return IndexValue(Index.of(self.shapes.simplify(size)))
             case nodes.Iota():
                 return IndexValue(self._refined(element.subscripts[0]))
             case nodes.Elementwise(name):

@@ -10,9 +10,9 @@ import islpy as isl
 from looptc.ir.loops import Loop
 from looptc.symbolic import polyhedra
 from looptc.symbolic.constraints import Shapes
-from looptc.symbolic.dims import Dim, to_index
+from looptc.symbolic.dims import Dim
 from looptc.symbolic.index import Compound, Index, maximum
-from looptc.symbolic.ranges import Ranges, interval
+from looptc.symbolic.ranges import Ranges
 
 # The extent of a `while`. isl is told of no bound at all.
 UNBOUNDED = 1 << 62
@@ -34,7 +34,7 @@ class Enclosure:
         return tuple(loop.name for loop in self.loops)
 
     def index(self, dim: Dim) -> Index:
-        return to_index(self.shapes.simplify(dim)).substitute(self.names)
+        return Index.of(self.shapes.simplify(dim)).substitute(self.names)
 
     def inside(self, loop: Loop, bounds: Iterable[Index], symbol: str | None = None) -> Enclosure:
         names = self.names if symbol is None else {**self.names, symbol: Index.of(loop.name)}
@@ -77,10 +77,9 @@ class Enclosure:
 
     def span(self, index: Index) -> tuple[Index, Index]:
         """The least and the greatest value, in terms that no primitive can change: no "for" variables."""
-        ranges = {
-            loop.name: (loop.start, loop.start + loop.extent - 1) for loop in self.loops if loop.kind == "for"
-        }
-        return interval(index, ranges)
+        starts = {loop.name: loop.start for loop in self.loops if loop.kind == "for"}
+        stops = {loop.name: loop.start + loop.extent for loop in self.loops if loop.kind == "for"}
+        return Ranges(stops, starts=starts).interval(index)
 
     def room(self, extent: Index) -> Index:
         """An extent that is enough in every iteration."""

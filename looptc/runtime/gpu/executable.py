@@ -35,7 +35,7 @@ from looptc.runtime.targets import Target
 from looptc.runtime.tensors import with_tensors
 from looptc.support.float_mode import default_float_mode
 from looptc.support.recent import Recent
-from looptc.symbolic.dims import to_index
+from looptc.symbolic.index import Index
 from looptc.targets.gpu import VECTOR_BYTES, Gpu
 
 # The sizes whose calls are kept written out, for each plan.
@@ -80,7 +80,7 @@ class GpuExecutable(Executable):
         self._usual = self._specialisation((), defaultdict(int, graph.shapes.examples), gpu)
         self._plan = make_plan(self._usual)
         self._loaded: dict[tuple[Device, Specialisation], _LoadedPlan] = {}
-        self._shapes = [[to_index(graph.shapes.simplify(dim)) for dim in x.shape] for x in graph.outputs]
+        self._shapes = [[Index.of(graph.shapes.simplify(dim)) for dim in x.shape] for x in graph.outputs]
         # The outputs that hold written arguments' new values. Kernels write to the other such in place.
         self._new_values = trace.finish.written if trace.finish else {}
         if self._target_name == "cuda" and has_shortcuts(trace):

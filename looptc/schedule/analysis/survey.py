@@ -15,8 +15,8 @@ from looptc.schedule.legality.draft import Draft
 from looptc.schedule.primitives.marks import is_reduction_over
 from looptc.schedule.steps import Steps, add_note, history_of
 from looptc.symbolic import budgets
+from looptc.symbolic.constraints import TYPICAL_SIZE
 from looptc.symbolic.index import Index
-from looptc.symbolic.ranges import TYPICAL_SIZE, estimate
 
 T = TypeVar("T")
 Dependence = Literal["none", "reduction", "other"]
@@ -46,7 +46,7 @@ class LoopSurvey:
         return loop_names(self.draft.program.trees)
 
     def estimate(self, extent: Index) -> int:
-        return estimate(extent, self.draft.program.shapes)
+        return self.draft.program.shapes.estimate(extent)
 
     def trips(self, *loops: Loop) -> int:
         return prod(

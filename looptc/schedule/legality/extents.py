@@ -11,15 +11,15 @@ from looptc.ir.loops import Loop
 from looptc.ir.statements import Buffer, DType, Element
 from looptc.schedule.legality.draft import Draft
 from looptc.symbolic.index import Index, maximum, minimum
-from looptc.symbolic.ranges import Ranges, interval
+from looptc.symbolic.ranges import Ranges
 
 
 def bounds(index: Index, loops: Sequence[Loop]) -> tuple[Index, Index]:
     """The least and the greatest value of the index, without the loops' variables."""
     counting = [loop for loop in loops if not runs_once(loop)]
     # A `while` has no greatest value, so its name is left in a bound that needs one.
-    ends = {x.name: Index.of(x.name) if x.kind == "while" else x.start + x.extent - 1 for x in counting}
-    low, high = interval(index, {loop.name: (loop.start, ends[loop.name]) for loop in counting})
+    stops = {x.name: Index.of(x.name) + 1 if x.kind == "while" else x.start + x.extent for x in counting}
+    low, high = Ranges(stops, starts={loop.name: loop.start for loop in counting}).interval(index)
     for name in (loop.name for loop in counting if loop.kind == "while"):
         if name in low.variables | high.variables:
             raise ScheduleError(explain(f"no loop can count from `{name}`, which is a `while`"))

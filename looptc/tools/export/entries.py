@@ -16,7 +16,7 @@ from looptc.runtime.plan import Binary, input_position
 from looptc.runtime.records import WORD_BYTES, word
 from looptc.runtime.signature import FloatArgument
 from looptc.support.settings import MAX_THREADS
-from looptc.symbolic.dims import Shape, to_index
+from looptc.symbolic.dims import Shape
 from looptc.symbolic.index import Index, product, total
 from looptc.targets.cpu import Cpu
 from looptc.tools.export.abi import Status
@@ -62,7 +62,7 @@ def define_entries(module: Module, name: str, signature: Signature, binary: Bina
 
 
 def _bytes(signature: Signature, dtype: DType, shape: Shape) -> Index:
-    return product([to_index(signature.trace.graph.shapes.simplify(dim)) for dim in shape]) * dtype.itemsize
+    return product([Index.of(signature.trace.graph.shapes.simplify(dim)) for dim in shape]) * dtype.itemsize
 
 
 def _llvm_type(role: Role) -> Type:
@@ -188,7 +188,7 @@ class _Entry:
                     pointer.store(outputs[output].load(POINTER))
                 case Sizes(dims):
                     for axis, dim in enumerate(map(self._trace.graph.shapes.simplify, dims)):
-                        word(pointer, axis).store(self._value(to_index(dim)))
+                        word(pointer, axis).store(self._value(Index.of(dim)))
         self._function.return_(Status.OK)
 
     def _inputs(self) -> dict[int, Value]:
@@ -215,7 +215,7 @@ class _Entry:
     def _length(self, role: Role) -> Index:
         if isinstance(role, Array | Result):
             return _bytes(self._signature, role.dtype, role.shape)
-        return to_index(WORD_BYTES * (len(role.dims) if isinstance(role, Sizes) else 1))
+        return Index.of(WORD_BYTES * (len(role.dims) if isinstance(role, Sizes) else 1))
 
     def _value(self, index: Index) -> Value:
         return emit_index(self._function, index, self._symbols)

@@ -13,6 +13,7 @@ from looptc.graph.nodes import Node
 from looptc.graph.program import Graph
 from looptc.support.walk import postorder
 from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.index import Index
 from looptc.tools.view.text import Line, indented
 
 
@@ -39,7 +40,7 @@ def node_options(node: Node, shapes: Shapes) -> list[str]:
     def show(value: object) -> str:
         if isinstance(value, tuple):
             return f"({', '.join(map(show, value))}{',' * (len(value) == 1)})"
-        return str(value) if value is None or isinstance(value, str) else shapes.show(value)
+        return shapes.show(value) if isinstance(value, Index) else str(value)
 
     if isinstance(node.operation, nodes.Input | nodes.Literal):
         return []

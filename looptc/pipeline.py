@@ -18,7 +18,8 @@ from looptc.fusion.policy import CPU_POLICY, GPU_POLICY, Policy
 from looptc.graph.assemble import assemble_in_place
 from looptc.graph.gathers import gather_through_views
 from looptc.graph.multiply_adds import contract_multiply_adds
-from looptc.graph.program import Graph
+from looptc.graph.program import Graph, refuse_library_calls
+from looptc.graph.standalone import write_out_standalone
 from looptc.ir.analysis.verify import verify
 from looptc.ir.loops import LoopProgram
 from looptc.ir.lowering.program import lower
@@ -157,6 +158,8 @@ def for_target(compilation: Compilation, target: Target) -> Compilation:
 
 
 def _lowering(traced: Trace, target: Target) -> Callable[[], Lowered]:
+    if target.is_gpu:
+        refuse_library_calls(traced.graph, "on a GPU")
     return cache(partial(graph_to_loops, traced.graph, GPU_POLICY if target.is_gpu else CPU_POLICY))
 
 
@@ -172,6 +175,8 @@ def graph_to_loops(graph: Graph, policy: Policy = CPU_POLICY) -> Lowered:
 
     has_control_flow = bool(graph.statements)
     graph = assemble_in_place(graph)
+    assembled, graph = graph, write_out_standalone(graph)
+    has_control_flow |= graph is not assembled
     loops, variables = lower(graph, fuse_segment)
     loops, variables = split_complex(loops, variables)
     loops = remove_dead_fills(loops, variables)
@@ -210,11 +215,11 @@ def load(compilation: Compilation, target: Target, arch: str | None = None) -> V
     choice, traced, cpu = compilation.choice, compilation.trace, compilation.cpu
     with compiling():
         key = ProgramKey(traced, cpu, choice.program if isinstance(choice, History) else choice)
-        binary = cached_binary(key, lambda: machine_code(traced, _routines(compilation), cpu))
+        binary = cached_binary(key, lambda: machine_code(traced, scheduled_routines(compilation), cpu))
         return Variant(compilation, CpuExecutable(traced, compilation.structure, binary, cpu))
 
 
-def _routines(compilation: Compilation) -> Routines:
+def scheduled_routines(compilation: Compilation) -> Routines:
     if isinstance(compilation.choice, History):
         return Routines.of(compilation.choice.program)
     lowered, preferences = compilation.lowered, compilation.preferences
@@ -238,6 +243,7 @@ def _load_for_gpu(compilation: Compilation, target: Target) -> Executable:
 
     gpu, kind = target.gpu(), SimulatedExecutable if target.name == "cuda-sim" else GpuExecutable
     lowered, traced = compilation.lowered, compilation.trace
+    refuse_library_calls(traced.graph, "on a GPU")
 
     @cache
     def scheduled(multiples: tuple[tuple[str, int], ...]) -> LoopProgram:

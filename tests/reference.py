@@ -4,6 +4,7 @@ import ctypes
 from itertools import count, takewhile
 
 import numpy as np
+import scipy.special
 
 from looptc.graph import nodes, statements
 from looptc.graph.operations import PRIMITIVES, REDUCTIONS
@@ -59,7 +60,7 @@ class _Interpreter:
     def __init__(self, graph, leaves, symbols):
         self.graph, self.leaves, self.symbols = graph, leaves, symbols
         self.values, self.memory, self.failure = {}, {}, None
-        self.needed = set(nodes.ancestors([*graph.checks, *graph.outputs, *_uses(graph.statements)]))
+        self.needed = set(graph.nodes())
 
     def outputs(self):
         for step in self.graph.statements or [statements.Made(tuple(self.graph.nodes()))]:
@@ -126,7 +127,7 @@ class _Interpreter:
         operands = [self.values[source] for source in node.inputs]
         match node.operation:
             case nodes.Read(variable):
-                value = self.array(variable).copy()
+                value = np.zeros(shape, node.dtype) if self.failure else self.array(variable).copy()
             case nodes.Release(variable):
                 value = _allocated(self.memory.get(variable, np.zeros(0)))
             case nodes.CheckSubscripts(extent, axis):
@@ -153,13 +154,6 @@ class _Interpreter:
             assert isinstance(view.operation, nodes.Slice | nodes.Transpose | nodes.Reshape)
             places = _compute(view, [places], tuple(map(self.size_of, view.shape)), (), self.size_of)
         array.flat[places.ravel()] = value.ravel()
-
-
-def _uses(body):
-    for step in body:
-        yield from getattr(step, "values", ())
-        yield from (part for part in vars(step).values() if isinstance(part, nodes.Node))
-        yield from _uses((*getattr(step, "body", ()), *getattr(step, "otherwise", ())))
 
 
 def _allocated(array):
@@ -231,6 +225,47 @@ def _compute(node, operands, shape, leaves, size_of):
             reduction = REDUCTIONS[name]
             start = reduction.identity(node.dtype)
             return getattr(np, reduction.combine).reduce(operands[0], axes, node.dtype, initial=start)
+        case nodes.Scan(name, axis):
+            return _scan(name, axis, node, *operands)
+        case nodes.Scatter() as scatter:
+            return _scatter(scatter, operands[0].copy(), operands[1], operands[2:])
+        case nodes.Compress(axis):
+            return np.take(operands[0], np.argsort(~operands[1], kind="stable"), axis)
+        case nodes.Call("det", (count, side)):
+            return np.linalg.det(operands[1].reshape(*map(size_of, (count, side, side))))
+        case nodes.Call(name):
+            return getattr(scipy.special, name)(*operands[1:])
+
+
+def _scan(name, axis, node, terms, start=None, flags=None):
+    terms = np.moveaxis(terms, axis, 0)
+    totals = [] if start is None else [np.broadcast_to(start, terms.shape[1:])]
+    for k, term in enumerate(terms):
+        total = _primitive(name, [totals[-1], term], node.dtype) if totals else term.astype(node.dtype)
+        totals.append(total if flags is None else np.where(np.take(flags, k, axis), total, totals[-1]))
+    if len(node.shape) < terms.ndim:
+        return totals[-1]
+    return np.moveaxis(np.array(totals, node.dtype).reshape(terms.shape), 0, axis)
+
+
+def _scatter(scatter, result, values, data):
+    for point in np.ndindex(values.shape[: scatter.place + data[0].ndim]):
+        picked = [subscripts[point[scatter.place :]] for subscripts in data]
+        if not all(picked[len(scatter.axes) :]):
+            continue
+        key = [*point[: scatter.place], *[slice(None)] * (result.ndim - scatter.place)]
+        for axis, number, at in zip(scatter.axes, scatter.checked, picked, strict=False):
+            key[axis], size = at, result.shape[axis]
+            assert 0 <= at < size or number is not None, "a kernel would write out of bounds"
+            if not -size <= at < size:
+                raise IndexError(f"index {at} is out of bounds for axis {number} with size {size}")
+        value = values[point]
+        if scatter.name is not None:
+            operands = [result[tuple(key)].astype(scatter.types[0]), value][: 2 - scatter.is_unary]
+            value = _primitive(scatter.name, operands, scatter.types[1])
+            value = value.astype(np.int64) if result.dtype == np.uint32 else value
+        result[tuple(key)] = value.astype(result.dtype)
+    return result
 
 
 def _primitive(name, operands, dtype):

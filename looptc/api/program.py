@@ -85,10 +85,7 @@ class Program(_Shown):
         return Schedule(self._record, History.of(self._loops))
 
     def auto_schedule(self, target: str | None = None, arch: str | None = None) -> Schedule:
-        """The latest winner of `tune`, or the compiler's own choice.
-
-        `compile` uses it too, unless many nests are equal. It then schedules each once, apart from the rest.
-        """
+        """The schedule that `compile` uses: the latest winner of `tune`, or the compiler's own choice."""
         compilation = self._for(target, arch)
         return Schedule(compilation, compilation.history)
 

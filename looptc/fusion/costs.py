@@ -69,6 +69,7 @@ class Costs:
                 | nodes.Iota()
                 | nodes.Read()
                 | nodes.Release()
+                | nodes.Standalone()
             ):
                 return 0
             case (

@@ -43,7 +43,7 @@ def kind_of(node: Node, shapes: Shapes) -> PatternKind:
             return PatternKind.GATHER
         case nodes.Reduce():
             return PatternKind.GATHER if is_unrolled(node, shapes) else PatternKind.REDUCTION
-        case nodes.Input() | nodes.Constant() | nodes.Named() | nodes.CheckSubscripts():
+        case nodes.Input() | nodes.Constant() | nodes.Named() | nodes.CheckSubscripts() | nodes.Standalone():
             return PatternKind.OPAQUE
         case (
             nodes.Transpose()

@@ -48,9 +48,11 @@ class Policy:
     # Below this extent an axis cannot fill a register tile, so a reduction is not treated as a contraction.
     contraction_extent: int = 5
     # A contraction with weights of this many bytes shares all its kept loops or none, so that threads can
-    # divide its columns too. Beyond this ratio of their sides, the rows on one side are worth not storing.
+    # divide its columns too.
     large_weights: int = 1 << 19
-    most_weight_aspect: int = 4
+    # Its rows are then stored, so those on one side may be at most this many times as long as the others.
+    # That lies between the usual dense layers, at up to 4, and the scores of attention, from 8.
+    most_weight_aspect: int = 6
     # isl's time grows faster than the number of blocks in a nest.
     most_stages: int = 24
     # So does LLVM's than the instructions in a loop's body. Beside this many, a store and a load are free.

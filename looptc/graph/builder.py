@@ -291,6 +291,20 @@ class GraphBuilder:
         multiply, add = ("bitwise_and", "max") if dtype.kind == "b" else ("multiply", "sum")
         return self.cast(self.reduce(add, self.elementwise(multiply, [left, right], left.dtype), axes), dtype)
 
+    def clamp(self, value: Node, least: Dim, most: Dim) -> Node:
+        raised = self.elementwise("maximum", [value, self._spread(least, value)], INT64)
+        return self.elementwise("minimum", [raised, self._spread(most, value)], INT64)
+
+    def from_start(self, subscript: Node, extent: Dim, least: int = 0, spare: int = 0) -> Node:
+        """A negative int64 counts from the end. The result is clamped to `[least, extent + spare)`."""
+        is_negative = self.elementwise("less", [subscript, self._spread(0, subscript)], np.dtype(bool))
+        from_end = self.elementwise("add", [subscript, self._spread(extent, subscript)], INT64)
+        counted = self.elementwise("where", [is_negative, from_end, subscript], INT64)
+        return self.clamp(counted, least, extent - 1 + spare)
+
+    def _spread(self, value: Dim, like: Node) -> Node:
+        return self.broadcast(self.size_value(value), like.shape, ())
+
     def check_subscripts(self, subscripts: Node, extent: Dim, axis: int) -> Node:
         """A node for `Graph.checks`."""
         check = nodes.CheckSubscripts(self.shapes.simplify(extent), axis)

@@ -171,6 +171,66 @@ class Reduce:
 
 
 @dataclass(frozen=True)
+class Standalone:
+    """An operation that no fused loop computes. `graph/standalone.py` gives it statements of its own."""
+
+
+@dataclass(frozen=True)
+class Scan(Standalone):
+    """Combines the first input's elements along `axis`, in order, by the primitive `name`.
+
+    It has every partial result if it has that axis, and otherwise the last. Then a second input may give the
+    value to start from, and a third a bool for each element, which leaves it out if false.
+    """
+
+    name: str
+    axis: int
+
+
+@dataclass(frozen=True)
+class Scatter(Standalone):
+    """The first input, with the second's elements stored in order at subscripts that are data.
+
+    An int64 input follows for each of `axes`, and perhaps one of bools, which leaves elements out if false.
+    Those have one shape, which the second input has after its first `place` axes. A negative subscript counts
+    from the end. `checked` has each axis's number for an IndexError, or None if its subscripts are in range.
+
+    With a `name`, what is stored is that primitive of the old element and the new. It takes the old element,
+    and gives its result, in `types`. If `is_unary` it takes no other.
+    """
+
+    axes: tuple[int, ...]
+    place: int
+    checked: tuple[int | None, ...]
+    name: str | None = None
+    types: tuple[DType, ...] = ()
+    is_unary: bool = False
+
+
+@dataclass(frozen=True)
+class Compress(Standalone):
+    """Moves the input's parts along `axis` to its start, where the second input, a vector of bools, is true.
+
+    The rest is unspecified.
+    """
+
+    axis: int
+
+
+@dataclass(frozen=True)
+class Call(Standalone):
+    """An opaque call of a C routine that has the form of a ufunc's strided loop.
+
+    The first input has the addresses that it is called with. The others, and the node, are vectors. The
+    routine finds its arrays in them by `dims` and `strides`, which are those of NumPy's C interface.
+    """
+
+    name: str
+    dims: Shape
+    strides: Shape
+
+
+@dataclass(frozen=True)
 class CheckSubscripts:
     """Raises IndexError unless every element of the int64 input lies in `[-extent, extent)`."""
 
@@ -197,6 +257,7 @@ Operation: TypeAlias = (
     | Concatenate
     | Gather
     | Reduce
+    | Standalone
     | CheckSubscripts
 )
 
@@ -214,7 +275,7 @@ class Node:
     @property
     def computes(self) -> bool:
         """Whether it works out new values, where other nodes name or rearrange them."""
-        return isinstance(self.operation, Elementwise | Reduce | Gather)
+        return isinstance(self.operation, Elementwise | Reduce | Gather | Standalone)
 
     def with_inputs(self, inputs: tuple[Node, ...]) -> Node:
         """The node itself if these are its inputs already, since nodes compare by identity."""

@@ -185,3 +185,9 @@ REDUCTIONS = {
     "bitwise_or": Reduction("bitwise_or", lambda dtype: dtype.type(0)),
     "bitwise_xor": Reduction("bitwise_xor", lambda dtype: dtype.type(0)),
 }
+
+
+def neutral(reduction: str, dtype: np.dtype[Any]) -> np.generic:
+    """The update that changes nothing. For a sum of floats that is -0.0, as adding +0.0 turns -0.0 to it."""
+    identity = REDUCTIONS[reduction].identity(dtype)
+    return np.negative(identity) if reduction == "sum" and dtype.kind == "f" else identity

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from looptc.graph.nodes import Node, ancestors
-from looptc.graph.statements import Statement
+from looptc.errors import TraceError, explain
+from looptc.graph.nodes import Call, Node, ancestors
+from looptc.graph.statements import Statement, operands, walk
 from looptc.symbolic.constraints import Shapes
 
 
@@ -28,5 +29,13 @@ class Graph:
         return replace(self, outputs=outputs, checks=checks)
 
     def nodes(self) -> list[Node]:
-        """Every node that an output or a check needs, inputs before their users."""
-        return ancestors((*self.checks, *self.outputs))
+        """Every node that a statement, an output or a check needs, inputs before their users."""
+        used = (node for statement in walk(self.statements) for node in operands(statement))
+        return ancestors((*used, *self.checks, *self.outputs))
+
+
+def refuse_library_calls(graph: Graph, place: str) -> None:
+    for node in graph.nodes():
+        if isinstance(node.operation, Call):
+            cause = f"`{node.operation.name}` is a routine in a library, which cannot be called {place}"
+            raise TraceError(explain(cause, "Call it outside the compiled function.", node.where))

@@ -7,8 +7,9 @@ which shapes and subscripts may use like any other.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeAlias, assert_never
 
 from looptc.errors import Location
 from looptc.graph.nodes import Node
@@ -99,3 +100,47 @@ class Branch:
 
 Statement: TypeAlias = Made | Assign | Verify | Fail | Let | ForRange | Repeat | Leave | Branch
 Statements: TypeAlias = tuple[Statement, ...]
+
+
+def operands(statement: Statement) -> tuple[Node, ...]:
+    """The values that the statement itself uses."""
+    match statement:
+        case Assign(_, values):
+            return values
+        case Verify(node) | Let(_, node) | Leave(_, node) | Branch(Node() as node):
+            return (node,)
+        case Made() | Fail() | ForRange() | Repeat() | Branch():
+            return ()
+        case unknown:
+            assert_never(unknown)
+
+
+def walk(body: Statements) -> Iterator[Statement]:
+    for statement in body:
+        yield statement
+        if isinstance(statement, ForRange | Repeat | Branch):
+            yield from walk(statement.body + (statement.otherwise if isinstance(statement, Branch) else ()))
+
+
+def rebuilt(
+    statement: Statement, node_for: Callable[[Node], Node], body_for: Callable[[Statements], Statements]
+) -> Statement:
+    match statement:
+        case Made(made):
+            return Made(tuple(map(node_for, made)))
+        case Assign(targets, values, where):
+            return Assign(targets, tuple(map(node_for, values)), where)
+        case Verify(check):
+            return Verify(node_for(check))
+        case Let(symbol, value) | Leave(symbol, value):
+            return type(statement)(symbol, node_for(value))
+        case ForRange() | Repeat():
+            return replace(statement, body=body_for(statement.body))
+        case Branch(test, body, otherwise):
+            return Branch(
+                node_for(test) if isinstance(test, Node) else test, body_for(body), body_for(otherwise)
+            )
+        case Fail():
+            return statement
+        case unknown:
+            assert_never(unknown)

@@ -70,6 +70,8 @@ def _dims(node: Node) -> tuple[Dim, ...]:
             return (*node.shape, dim)
         case nodes.Slice(dims) | nodes.Update(dims) | nodes.Reindex(_, dims):
             return (*node.shape, *dims)
+        case nodes.Call(_, dims, strides):
+            return (*node.shape, *dims, *strides)
         case nodes.Read(variable):
             return (*node.shape, *(variable.shape or ()))
         case (
@@ -81,6 +83,7 @@ def _dims(node: Node) -> tuple[Dim, ...]:
             | nodes.Elementwise()
             | nodes.Named()
             | nodes.Reduce()
+            | nodes.Standalone()
         ):
             return node.shape
         case nodes.Broadcast() | nodes.Transpose() | nodes.Reshape() | nodes.Concatenate() | nodes.Gather():

@@ -17,7 +17,7 @@ import islpy as isl
 import numpy as np
 
 from looptc.errors import Location
-from looptc.ir.statements import Buffer, Element, Exit, Statement, Store, elements, substitute
+from looptc.ir.statements import Buffer, Element, Exit, Invoke, Statement, Store, elements, substitute
 from looptc.symbolic import budgets, polyhedra
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.index import ZERO, Index
@@ -68,14 +68,12 @@ class Block:
 
     @cached_property
     def accesses(self) -> list[Access]:
-        store = self.statement if isinstance(self.statement, Store) else None
         found = []
         touched = elements(self.statement)
         for place, element in enumerate(touched, 1):
             # The target comes last. The value may read the very same object.
-            writes = store is not None and place == len(touched)
-            reduction = store.reduction if store is not None and writes else None
-            found.append(Access(element, self.axes, self.domain, writes, reduction))
+            writes = isinstance(self.statement, Store | Invoke) and place == len(touched)
+            found.append(Access(element, self.axes, self.domain, writes, self.reduction if writes else None))
         return found
 
     @cached_property

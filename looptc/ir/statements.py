@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, Literal, TypeAlias, assert_never
 
 import numpy as np
 
-from looptc.graph.operations import REDUCTIONS
 from looptc.support.walk import postorder
 from looptc.symbolic.index import Index, product, total
 
@@ -84,6 +84,12 @@ class Element:
     @property
     def is_gather(self) -> bool:
         return len(self.indices) < len(self.subscripts)
+
+    @property
+    def moving_shape(self) -> tuple[Index, ...]:
+        """Without the leading axes at which it is fixed, as that of the layer in `weights[3, i, j]`."""
+        fixed = list(takewhile(lambda at: isinstance(at, Index) and not at.variables, self.subscripts))
+        return self.buffer.shape[len(fixed) :]
 
     @cached_property
     def variables(self) -> frozenset[str]:
@@ -175,13 +181,21 @@ class Prefetch:
     buffer: Buffer
 
 
-Statement: TypeAlias = Store | Check | Raise | Define | Exit | Resize | HandOver | Prefetch
+@dataclass(frozen=True, eq=False)
+class Invoke:
+    """Calls the routine of a `nodes.Call`. `value` is its first dimension, and `sizes` are all that follow.
+
+    It writes the last of `operands`. Each has a data subscript, so that it may be any element of its vector.
+    """
+
+    value: Expression
+    name: str
+    sizes: tuple[Expression, ...]
+    dimension_count: int
+    operands: tuple[Element, ...]
 
 
-def neutral(reduction: str, dtype: DType) -> np.generic:
-    """The update that changes nothing. For a sum of floats that is -0.0, as adding +0.0 turns -0.0 to it."""
-    identity = REDUCTIONS[reduction].identity(dtype)
-    return np.negative(identity) if reduction == "sum" and dtype.kind == "f" else identity
+Statement: TypeAlias = Store | Check | Raise | Define | Exit | Resize | HandOver | Prefetch | Invoke
 
 
 def cast_to(value: Expression, dtype: DType) -> Expression:
@@ -230,7 +244,9 @@ def loads(statement: Statement) -> list[Element]:
 
 
 def elements(statement: Statement) -> list[Element]:
-    """Everything that the statement reads or writes."""
+    """Everything that the statement reads, and then what it writes."""
+    if isinstance(statement, Invoke):
+        return list(statement.operands)
     return [*loads(statement), *([statement.target] if isinstance(statement, Store) else [])]
 
 
@@ -255,6 +271,11 @@ def rewrite(statement: Statement, rule: Callable[[Expression], Expression]) -> S
                 assert_never(unknown)
     if isinstance(statement, Resize):
         return Resize(new[statement.value], statement.buffer, tuple(map(rule, statement.shape)))
+    if isinstance(statement, Invoke):
+        arrays = tuple(x for x in map(rule, statement.operands) if isinstance(x, Element))
+        return replace(
+            statement, value=new[statement.value], sizes=tuple(map(rule, statement.sizes)), operands=arrays
+        )
     if isinstance(statement, Check):
         return Check(
             new[statement.value], _index_value(rule(IndexValue(statement.extent))).index, statement.axis
@@ -298,7 +319,10 @@ def substitute(statement: Statement, values: Mapping[str, Index]) -> Statement:
 def free_indices(statement: Statement) -> list[Index]:
     """The index expressions that are not subscripts: values, guards and a check's extent."""
     found = [statement.extent] if isinstance(statement, Check) else []
-    for part in subexpressions(statement.value):
+    for part in (
+        *subexpressions(statement.value),
+        *(statement.sizes if isinstance(statement, Invoke) else ()),
+    ):
         if isinstance(part, IndexValue):
             found.append(part.index)
         elif isinstance(part, Holds | Element):

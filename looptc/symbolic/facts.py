@@ -78,6 +78,14 @@ def variables_of(test: Test) -> frozenset[str]:
     return frozenset().union(*(Index.of(dim).variables for alternative in test for dim in alternative))
 
 
+def both(left: Test, right: Test) -> Test:
+    return tuple((*first, *second) for first in left for second in right)
+
+
+def either(left: Test, right: Test) -> Test:
+    return ALWAYS if () in left or () in right else (*left, *right)
+
+
 def passing(test: Test) -> isl.Set:
     nothing = isl.Set.empty(polyhedra.universe(0).get_space())
     return reduce(isl.Set.union, (all_nonnegative(map(Index.of, dims)) for dims in test), nothing)
@@ -123,12 +131,12 @@ def _meaning(compound: Compound) -> isl.Set:
 
 
 def project_out(points: isl.Set, symbols: Collection[str]) -> isl.Set:
-    """The values of the other symbols for which there is a point, and perhaps more."""
+    """The values of the other symbols for which there is a point."""
     for position in reversed(range(points.dim(PARAMETER))):
         name = points.get_dim_name(PARAMETER, position) or ""
         if not polyhedra.parameter_value(name).variables.isdisjoint(symbols):
             points = points.project_out(PARAMETER, position, 1)
-    return points.remove_divs().coalesce()
+    return points
 
 
 def separating_bounds(avoided: isl.Set, likely: isl.Set, examples: Mapping[str, int]) -> list[Index] | None:

@@ -15,6 +15,13 @@ from looptc.symbolic.index import Index
 Rules = Mapping[type, Callable[[Any], object]]
 
 
+class Addresses(np.ndarray[Any, Any]):
+    """Pointers into this process, which the code reads as it runs. Their values are no part of a digest."""
+
+    # What keeps them valid.
+    owner: object
+
+
 class Fingerprint:
     """Follows every field of every dataclass, so a new field or kind of node is never left out.
 
@@ -35,7 +42,8 @@ class Fingerprint:
             if isinstance(item, np.ndarray):
                 self.arrays.append(item)
                 self._hash.update(f"\n{item.dtype.str}{item.shape}".encode())
-                self._hash.update(np.ascontiguousarray(item).reshape(-1).view(np.uint8).data)
+                if not isinstance(item, Addresses):
+                    self._hash.update(np.ascontiguousarray(item).reshape(-1).view(np.uint8).data)
             else:
                 self._hash.update(f"\n{self._fields(item)}".encode(errors="backslashreplace"))
         self.digest = self._hash.hexdigest()

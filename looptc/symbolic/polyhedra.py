@@ -262,6 +262,15 @@ def is_affine(indices: Iterable[Index], axes: Sequence[str]) -> bool:
     return not is_tangled(indices) and all(affine(index, axes) is not None for index in indices)
 
 
+def is_exact(value: Index) -> bool:
+    """Whether sets can describe it as it is, with no parameter in place of a term."""
+    parts = [value, *(side for compound in value.compounds() for side in (compound.left, compound.right))]
+    return all(len(monomial) < 2 for part in parts for monomial in part.terms) and all(
+        compound.kind in ("min", "max") or compound.right.constant is not None
+        for compound in value.compounds()
+    )
+
+
 def is_tangled(indices: Iterable[Index]) -> bool:
     """Whether isl must treat them as it does what is not affine. A budget would not stop it in time."""
     return any(_divisions(index) > _MOST_DIVISIONS for index in indices if index.compounds())

@@ -6,7 +6,8 @@ answered by proof, by a condition on the arguments that makes it provable, or by
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from copy import copy
 from functools import partial
 from typing import TypeVar
 
@@ -27,7 +28,7 @@ from looptc.symbolic.facts import (
     variables_of,
 )
 from looptc.symbolic.index import Index
-from looptc.symbolic.polyhedra import affine
+from looptc.symbolic.polyhedra import affine, sample
 
 T = TypeVar("T")
 
@@ -36,6 +37,14 @@ _BUDGET = 100_000
 _SECONDS = 0.25
 # Each division in a condition is one more dimension in every question, and each minimum doubles its pieces.
 _MOST_TANGLED_CONDITIONS = 12
+
+
+def as_relation(name: str, left: Dim, right: Dim) -> tuple[Dim, Relation, Dim]:
+    """For the stem of a comparison's special method, such as "lt"."""
+    if name in ("eq", "ne"):
+        return left, "==" if name == "eq" else "!=", right
+    larger, smaller = (left, right) if name[0] == "g" else (right, left)
+    return larger, ">=", smaller + (name[1] == "t")
 
 
 def comparison_test(left: Dim, relation: Relation, right: Dim) -> Test:
@@ -64,6 +73,12 @@ class ScopedShapes(Shapes):
         self._known_for: tuple[tuple[Condition, ...], int] | None = None
         self._known: isl.Set
 
+    def copy(self) -> ScopedShapes:
+        """For a pass that adds symbols, which must leave the trace as it is."""
+        other = ScopedShapes()
+        vars(other).update({name: x if isinstance(x, isl.Set) else copy(x) for name, x in vars(self).items()})
+        return other
+
     def knowledge(self) -> object:
         return super().knowledge(), self.facts, self.spans
 
@@ -85,6 +100,18 @@ class ScopedShapes(Shapes):
 
     def is_possible(self, test: Test) -> bool:
         return not self._ask(variables_of(test), lambda points: points.intersect(passing(test)).is_empty())
+
+    def point_at_all_sizes(self, where: Test, among: Test, axes: Collection[str]) -> dict[str, int] | None:
+        """A point that passes both tests, if there is one at all sizes at which `among` has any."""
+
+        def find(known: isl.Set) -> dict[str, int] | None:
+            every = known.intersect(passing(among))
+            points = every.intersect(passing(where))
+            if points.is_empty() or not project_out(every, axes).is_subset(project_out(points, axes)):
+                return None
+            return sample(isl.Map.from_domain(points))[2]
+
+        return self._ask(variables_of(where), find)
 
     def proves(self, dim: Dim) -> bool:
         """Whether it is sure to be at least 0 here. Adds no condition."""
@@ -183,7 +210,7 @@ class ScopedShapes(Shapes):
         broken = points.intersect(nonnegative(-value - 1))
         if broken.is_empty():
             return []
-        avoided, likely = project_out(broken, self.spans), project_out(points, self.spans)
+        avoided, likely = (project_out(x, self.spans).remove_divs().coalesce() for x in (broken, points))
         return separating_bounds(avoided, likely, self.examples)
 
     def _without_product(self, value: Index) -> Index | None:

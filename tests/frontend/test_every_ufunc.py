@@ -82,8 +82,6 @@ def test_scipys_special_functions():
         ]
 
     check_compiled(lt.jit, f, sample(37), sample(37, dtype="i4"), modes=[False])
-    with pytest.raises(lt.TraceError, match="gamma"):
-        interpret(lambda x: scipy.special.gamma(x), sample(3))
 
 
 def test_maths_functions_in_a_kernel():

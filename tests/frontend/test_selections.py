@@ -1,4 +1,4 @@
-"""`x[mask]` where its size never shows."""
+"""`x[mask]`, fused where its size never shows, and compacted where it does."""
 
 import numpy as np
 import pytest
@@ -6,9 +6,9 @@ import pytest
 import looptc as lt
 from tests.frontend.harness import from_source, sample
 from tests.frontend.snippets import (
+    check_error,
     check_native,
     check_other_sizes,
-    check_refused,
     check_traced,
     lines,
 )
@@ -36,26 +36,23 @@ np.ptp(x[b]), np.average(x[b].ravel()), np.average(n[b], weights=y[b] ** 2), np.
 np.bincount(n[n > 2]), np.bincount(n[n > 99]), np.histogram(g[np.isfinite(g)], 4)
 x[b] = np.interp(x[b], [0, 1], [2, 3]) + np.isin(n[b], [1, 2]); x
 """)
-REFUSED = lines("""
-x[b]
-np.linalg.norm(x[b], -1)
-x[b][0]
-x[b][1:].sum()
-x[b].argmax()
-x[b].cumsum().sum()
-(x[b] + x[~b]).sum()
+COMPACTED = lines("""
+x[b], x[b][0], x[b][1:].sum(), x[b].argmax(), x[b].cumsum(), x[b].T.sum(), x[b[:, 0]], t[:, t[0] > 0]
+np.linalg.norm(x[b], -1), np.where(x[b])[0], np.nonzero(b), np.argwhere(n > 0), np.argwhere(s)
+(x[b][:, None] + x[b]).sum(), np.zeros_like(x[b], float, 'K', True, 20)
+np.searchsorted(np.arange(37)[v > 0], 9)
+x[b[::-1]] = x[b]; x[b[:, 0], 0] = np.arange(5)[b[:, 0]][::-1]; x
+z = x[b]; total = z.sum(); z[0] = 7; z += 1; z, z.sum(), total, x
+z = x[b[:, 0]]; column = z[:, 1]; column[0] = 7; z *= 2; z, column.sum()
+z = x[b[:, 0]]; column = z[:, 1]; z[0] = 7; column.sum(), z.ravel()[:3]
+z = v[v > 0]; first = z[:2]; z += 1; flat = z.ravel(); flat[1] = 9; first, z.max()
+z = x[b]; x[...] = 0; np.add(z, 1, z); np.add.at(z, [0, 0], 1); z
+""")
+MISFITS = lines("""
 (x[b] + np.arange(20)).sum()
-(x[b][:, None] + x[b]).sum()
-x[~b] = x[b]; x
 x[0] = x[b]; x
 np.add(x[b], 1, out=v).sum()
-np.where(x[b])[0].sum()
-x[b].T.sum()
-(x[b] + range(20)).sum()
-np.zeros_like(x[b], float, 'K', True, 20).sum()
-np.nonzero(b)[0][0]
 np.bincount(u[u > 2], u)
-np.searchsorted(x[b], 1)
 """)
 
 
@@ -70,9 +67,36 @@ def test_in_native_code(snippet):
     check_native(snippet)
 
 
-@pytest.mark.parametrize("snippet", REFUSED)
-def test_a_size_that_shows_is_refused(snippet):
-    check_refused(snippet, r"depends on the data(?s:.*)np\.where")
+@pytest.mark.parametrize("snippet", COMPACTED)
+def test_a_selection_whose_size_shows(snippet):
+    check_traced(snippet)
+    check_native(snippet)
+
+
+@pytest.mark.parametrize("snippet", MISFITS)
+def test_a_size_that_does_not_fit_is_an_error(snippet):
+    check_error(snippet)
+
+
+def test_a_loop_does_not_repeat_a_compaction():
+    def zigzag(x):
+        kept, total = x[x > 0], 0.0
+        for k in range(len(kept) - 1):
+            total += abs(kept[k + 1] - kept[k])
+            kept[k + 1] += 1
+        return total, kept.sum()
+
+    x = sample(50, dtype=np.float64)
+    program = lt.kernel(zigzag).lower(x)
+    assert program.compile()(x) == pytest.approx(zigzag(x))
+    assert "check_subscript" not in str(program)
+    assert max(sum(name.startswith(("item", "k")) for name in b.axes) for b in program._loops.blocks) == 1
+
+
+def test_a_reduction_of_a_selection_is_one_nest_under_both_decorators():
+    function = from_source("x", "return x[x > 0].sum()")
+    for decorator in (lt.jit, lt.kernel):
+        assert len(decorator(function).lower(sample(30, 40)).nests) == 1
 
 
 def test_a_masked_update_is_one_nest():

@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 
+import looptc as lt
 from looptc.fusion.access import route_of_read
 from looptc.fusion.elements import unflatten
 from looptc.fusion.routes import (
@@ -174,3 +175,21 @@ def test_reductions_move_only_to_equal_reductions():
     assert "does not" in validate((), square, 1, 0)
     assert "differ" in validate((), square, 1, 2)
     assert "mix" in validate((Transpose((1, 0)),), square, 1, 1)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x[1:].T,
+        lambda x: x[::2, ::-1].reshape(3, 2, 4),
+        lambda x: x.T[2:5].T[None],
+        lambda x: x.reshape(2, 24)[1],
+    ],
+)
+def test_the_route_of_an_inlined_value_is_where_the_compiled_code_puts_its_elements(view):
+    x = numbered((6, 8))
+    program = lt.jit(lambda x: view(x + 100) * 2).lower(x)
+    decision = program.decisions[0]
+    assert decision.fused and len(program.nests) == 1
+    result = program.compile()(x)
+    np.testing.assert_array_equal(follow(decision.route, x + 100) * 2, result.squeeze(), strict=True)

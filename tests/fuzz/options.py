@@ -1,8 +1,11 @@
 """The options that a random program is compiled with."""
 
+import copy
+
 # Symbolic sizes cost several times as much as static ones.
 DYNAMIC_SHARE = 0.2
 PATCH_SHARES = {"low thresholds": 0.3, "reversed tasks": 0.4, "plain loops": 0.1}
+VECTORS = [(), (), (), (), ("narrow vectors",), ("wide vectors",)]
 
 
 def draw_options(choose, target):
@@ -19,4 +22,6 @@ def draw_exact_options(choose, target):
 
 
 def draw_patches(choose, target):
-    return tuple(name for name, share in PATCH_SHARES.items() if choose.random() < share and target == "cpu")
+    names = [name for name, share in PATCH_SHARES.items() if choose.random() < share]
+    # Drawn from a copy, so that a seed's program does not depend on it.
+    return (*names, *copy.copy(choose).choice(VECTORS)) if target == "cpu" else ()

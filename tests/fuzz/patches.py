@@ -54,4 +54,15 @@ def _plain_loops():
     return {"ir.generation.generate._BUDGET": 1}
 
 
-PATCHES = {"low thresholds": _low_thresholds, "reversed tasks": _reversed_tasks, "plain loops": _plain_loops}
+def _vectors(size, registers):
+    """Another processor's vectors, which LLVM splits or pads to fit this one's."""
+    return lambda: {"targets.cpu.Cpu.vector_bytes": size, "targets.cpu.Cpu.vector_registers": registers}
+
+
+PATCHES = {
+    "low thresholds": _low_thresholds,
+    "reversed tasks": _reversed_tasks,
+    "plain loops": _plain_loops,
+    "narrow vectors": _vectors(16, 16),
+    "wide vectors": _vectors(64, 32),
+}

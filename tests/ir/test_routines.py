@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 import looptc as lt
+from looptc import pipeline
+from looptc.api.handles import record_of
+from looptc.ir.loops import Loop, paths
 from looptc.ir.passes.outlining import share_equal_nests
 
 RNG = np.random.default_rng(0)
@@ -94,3 +97,37 @@ def test_a_shared_check_names_the_line_that_failed():
     for arguments, line in (((good, bad), r"x\[second"), ((bad, good), r"x\[first")):
         with pytest.raises(IndexError, match=line):
             compiled(np.arange(4.0), *arguments)
+
+
+def outline_of(nest):
+    """The loops and the kinds of statement, without their names."""
+    return [
+        (len(outer), tree.extent.constant, tree.marks) if isinstance(tree, Loop) else type(tree.statement)
+        for outer, tree in paths(nest)
+    ]
+
+
+def softmax_layers(x, weights):
+    for number in range(LAYERS):
+        scaled = np.exp(x - x.max(axis=1, keepdims=True)) * weights[number]
+        x = (scaled / scaled.sum(axis=1, keepdims=True))[::-1]
+        x = x - x.mean(axis=0)
+    return x
+
+
+def sweeps(x, weights):
+    for layer in (weights[number] for number in (0, 1, 2, 3, 4, 5, 6)):
+        for i in range(1, len(layer)):
+            for j in range(1, len(layer)):
+                layer[i, j] += layer[i - 1, j] * layer[i, j - 1]
+        layer += layer.sum()
+
+
+@pytest.mark.parametrize("side", [24, 200, 1000])
+@pytest.mark.parametrize("function", [lt.jit(through), lt.jit(softmax_layers), lt.kernel(sweeps)])
+def test_the_schedule_that_is_shown_is_the_one_of_the_routines(function, side):
+    program = function.lower(lt.tensor((side, side), "float32"), lt.tensor((LAYERS, side, side), "float32"))
+    routines = pipeline.scheduled_routines(record_of(program))
+    assert len(routines.programs) < len(routines.calls)
+    ran = [nest for call in routines.calls for nest in routines.programs[call.routine].nests]
+    assert list(map(outline_of, program.auto_schedule()._loops.nests)) == list(map(outline_of, ran))

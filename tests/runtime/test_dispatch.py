@@ -1,6 +1,7 @@
 import contextlib
 import dataclasses
 import gc
+import math
 import pickle
 import sys
 import threading
@@ -248,7 +249,7 @@ def test_long_kernels_release_the_gil(is_symbolic):
 
     shapes = Shapes()
     n = shapes.symbol("n", None)
-    work = product([n] * 70) if is_symbolic else 10**9
+    work = math.prod([n] * 70) if is_symbolic else 10**9
     compiled = build([ArrayArgument("flags", INT64, (n,))], body=body, inputs=[0], shapes=shapes, work=work)
     flags = np.zeros(2, int)
     caller = threading.Thread(target=compiled, args=(flags,))

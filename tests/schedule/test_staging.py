@@ -139,3 +139,20 @@ def test_a_shared_copy_must_not_miss_a_write_between_its_readers():
 
     s = Case(between, (4,), (4, 2)).s
     refused(s, lambda: s.cache_read(["o", "o.1"], "a", at="i"), "out of date")
+
+
+def test_prefetch_of_a_temporary_that_an_earlier_nest_fills():
+    def doubled_and_added(x, o):
+        t = np.empty_like(x)
+        for a in range(x.shape[0]):
+            for b in range(x.shape[1]):
+                t[a, b] = 2 * x[a, b]
+        for i in range(x.shape[0]):
+            for j in range(x.shape[1]):
+                o[i, j] = t[i, j] + t[0, j]
+
+    case = Case(doubled_and_added, (5, 32), (5, 32))
+    rows, row = case.s.loops("o")
+    case.s.prefetch("t", at=row, ahead=rows)
+    case.check()
+    assert "llvm.prefetch" in case.s.compile().source("llvm")

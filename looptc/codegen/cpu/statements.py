@@ -17,6 +17,7 @@ from looptc.codegen.faults import Faults, has_failed
 from looptc.codegen.kernel import CheckSite
 from looptc.codegen.llvm.builder import Function, Value
 from looptc.codegen.llvm.types import I32, I64, POINTER, VOID
+from looptc.graph.operations import neutral
 from looptc.ir.statements import (
     Apply,
     Check,
@@ -26,12 +27,12 @@ from looptc.ir.statements import (
     Expression,
     HandOver,
     IndexValue,
+    Invoke,
     Number,
     Prefetch,
     Raise,
     Resize,
     Store,
-    neutral,
 )
 from looptc.ir.syntax import Run
 from looptc.symbolic.index import Index
@@ -198,9 +199,31 @@ def emit_effect(run: Run, context: Context, faults: Faults) -> None:
                 with function.if_(~has_failed(context.fault)):
                     copy.memory[result].pointer.store(header.load(POINTER))
                     header.store(function.constant(POINTER, 0))
+            case Invoke() as call:
+                with function.if_(_invoke(call, Accessor(context), copy).ne(0), rare=True):
+                    failure = RuntimeError, f"`{call.name}` has failed"
+                    faults.record(CheckSite(0, run.block.where, failure), context.fault)
             case Define():
                 pass  # The "let" or the "if" around it has evaluated it.
             case Store() | HandOver():
                 raise AssertionError(f"{run.statement} is not emitted as an effect")
             case unknown:
                 assert_never(unknown)
+
+
+def _invoke(call: Invoke, accessor: Accessor, copy: Copy) -> Value:
+    """`loop(context, data, dimensions, strides, auxiliary)`."""
+    context, function = accessor.context, accessor.function
+
+    def array(values: Sequence[Value]) -> Value:
+        memory = function.stack(8 * len(values))
+        for slot, value in enumerate(values):
+            memory.at(8 * slot).store(value)
+        return memory
+
+    table, *data = (accessor.first_of(operand, copy) for operand in call.operands)
+    sizes = array([value_of(size, context, copy) for size in (call.value, *call.sizes)])
+    loop, loop_context, auxiliary = (table.at(8 * slot).load(POINTER) for slot in range(3))
+    return function.call(
+        loop, I32, loop_context, array(data), sizes, sizes.at(8 * call.dimension_count), auxiliary
+    )

@@ -13,7 +13,8 @@ from looptc.codegen.cpu.statements import fold_into
 from looptc.codegen.expressions import constant
 from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import BOOL, I32, I64, register_type
-from looptc.ir.statements import Store, elements, neutral
+from looptc.graph.operations import neutral
+from looptc.ir.statements import Store, elements
 from looptc.ir.syntax import Allocate, For, Run, control_variables, runs, walk
 from looptc.symbolic.index import Index
 from looptc.targets.cpu import Cpu

@@ -16,9 +16,9 @@ from looptc.codegen.expressions import combine, constant
 from looptc.codegen.gpu.threads import ThreadGroup
 from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import I32, I64, Type
-from looptc.graph.operations import REDUCTIONS
+from looptc.graph.operations import REDUCTIONS, neutral
 from looptc.ir.analysis.cooperation import handed_on, totals_handed_on
-from looptc.ir.statements import Apply, Buffer, Element, Expression, Store, buffers_of, neutral
+from looptc.ir.statements import Apply, Buffer, Element, Expression, Store, buffers_of
 from looptc.ir.syntax import Allocate, Body, For, Run, Syntax, map_bodies, runs, walk
 
 # Each word of a block's record has one of these above 32 bits of a value, so it needs no fence.

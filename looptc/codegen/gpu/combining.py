@@ -13,7 +13,8 @@ from looptc.codegen.gpu.memory import ThreadAccessor
 from looptc.codegen.gpu.partials import Partial
 from looptc.codegen.gpu.threads import ThreadGroup
 from looptc.codegen.llvm.builder import Value
-from looptc.ir.statements import Element, neutral
+from looptc.graph.operations import neutral
+from looptc.ir.statements import Element
 from looptc.symbolic.index import Index
 from looptc.targets.gpu import WARP
 

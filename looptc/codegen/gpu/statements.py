@@ -22,6 +22,7 @@ from looptc.ir.statements import (
     Expression,
     HandOver,
     Holds,
+    Invoke,
     Number,
     Prefetch,
     Raise,
@@ -107,7 +108,7 @@ def emit_effect(run: Run, accessor: ThreadAccessor, faults: Faults, status: Valu
                     faults.record(CheckSite(0, run.block.where, (error, message)), status)
             case Exit(value, loop):
                 context.exits[loop].when(value_of(value, accessor, copy))
-            case Store() | Define() | Resize() | HandOver() | Prefetch():
+            case Store() | Define() | Resize() | HandOver() | Prefetch() | Invoke():
                 pass  # A store and a definition are emitted elsewhere, and the host does the rest.
             case unknown:
                 assert_never(unknown)

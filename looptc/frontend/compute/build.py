@@ -10,7 +10,6 @@ import numpy as np
 
 from looptc.frontend.compute.expressions import Axis, Expression, Reduced, Scalar, Subscripted, UfuncCall
 from looptc.frontend.compute.indices import Indices
-from looptc.frontend.compute.lines import at_line
 from looptc.frontend.compute.reads import Reads
 from looptc.frontend.compute.selection import Selection
 from looptc.frontend.compute.tensors import Resolve
@@ -25,6 +24,7 @@ from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_array, is_weak, result_type
 from looptc.graph.dtypes import UINT64
+from looptc.support.lines import at_line
 from looptc.support.walk import postorder
 
 

@@ -6,7 +6,6 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import islpy as isl
 import numpy as np
 
 from looptc.frontend.compute.expressions import Axis, Expression, Scalar, UfuncCall
@@ -14,8 +13,9 @@ from looptc.frontend.compute.tensors import Resolve
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_shape
 from looptc.frontend.tracer.scalars import SymbolicInt
-from looptc.symbolic import budgets, index, regions
+from looptc.symbolic import index
 from looptc.symbolic.dims import Dim
+from looptc.symbolic.facts import ALWAYS, Test, both
 from looptc.symbolic.index import Index
 from looptc.symbolic.ranges import Ranges
 
@@ -55,21 +55,16 @@ class Indices:
     def extent(self, axis: Axis) -> Index:
         return Index.of(current().shapes.simplify(self.extents[axis]))
 
-    def box(self, axes: Iterable[Axis]) -> isl.Set:
-        """Every point of the axes, at every size that the program allows."""
-        points = regions.allowed(current().shapes)
-        for axis in axes:
-            at = Index.of(self.names[axis])
-            points = points.intersect(regions.nonnegative(at, self.extent(axis) - 1 - at))
-        return points
+    def box(self, axes: Iterable[Axis]) -> Test:
+        points = [(Index.of(self.names[axis]), self.extent(axis)) for axis in self.ordered(frozenset(axes))]
+        return (tuple(bound for at, extent in points for bound in (at, extent - 1 - at)),)
 
-    def proves(self, bound: Index, axes: frozenset[Axis], where: isl.Set | None = None) -> bool:
-        """Whether `bound >= 0` at every point of the axes, or at those that lie in `where`."""
-        ranges = Ranges({self.names[axis]: self.extent(axis) for axis in axes}, current().shapes.sizes)
-        if ranges.is_nonnegative(bound):
-            return True
-        points = self.box(axes) if where is None else self.box(axes).intersect(where)
-        return budgets.proves(lambda: points.intersect(regions.nonnegative(-1 - bound)).is_empty())
+    def proves(self, bound: Index, axes: frozenset[Axis], where: Test = ALWAYS) -> bool:
+        """Whether `bound >= 0` at every point of the axes that passes the test."""
+        shapes = current().shapes
+        ranges = Ranges({self.names[axis]: self.extent(axis) for axis in axes}, shapes.sizes)
+        broken = both(both(self.box(axes), ((-1 - bound,),)), where)
+        return ranges.is_nonnegative(bound) or not shapes.is_possible(broken)
 
     def form(self, expression: Expression) -> Index | None:
         """The expression as index arithmetic, if it is that. Its operands must have been asked about."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -10,7 +11,6 @@ import numpy as np
 from looptc.errors import explain
 from looptc.frontend.compute.expressions import Axis, Expression, Subscripted
 from looptc.frontend.compute.indices import Indices
-from looptc.frontend.compute.lines import at_line
 from looptc.frontend.compute.selection import Selection
 from looptc.frontend.compute.values import Spread
 from looptc.frontend.numpy.elementwise import astype, where
@@ -21,9 +21,12 @@ from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.operands import as_array, size_as
 from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import Node
-from looptc.symbolic import index, regions
+from looptc.support.lines import at_line
+from looptc.symbolic import index
 from looptc.symbolic.dims import Dim
+from looptc.symbolic.facts import both
 from looptc.symbolic.index import Index
+from looptc.symbolic.polyhedra import is_exact
 
 
 class Reads:
@@ -88,17 +91,13 @@ class Reads:
     def _refuse_if_sure(self, read: Subscripted, position: int, form: Index, extent: Dim) -> None:
         """Raises if a selected subscript is out of range at every size that leaves anything to compute."""
         size, names = Index.of(extent), self._indices.names.values()
-        outside = regions.nonnegative(form - size).union(regions.nonnegative(-1 - size - form))
+        outside = (form - size,), (-1 - size - form,)
         for loops, condition in self._selection.uses[read].items():
             region, box = self._selection.region(condition), self._indices.box(loops)
-            values = [form, size, *map(self._indices.extent, loops)]
-            if not (region.is_exact and all(map(regions.is_exact, values))):
+            if not (region.is_exact and all(map(is_exact, [form, size, *map(self._indices.extent, loops)]))):
                 continue
-            faults = box.intersect(region.true).intersect(outside)
-            always = regions.for_some(box, names).is_subset(regions.for_some(faults, names))
-            if always and not faults.is_empty():
-                point = regions.sample(faults, form.variables | size.variables)
-                at, length = (value.evaluate(point.__getitem__) for value in (form, size))
+            if (point := self._shapes.point_at_all_sizes(both(region.true, outside), box, names)) is not None:
+                at, length = (value.evaluate(defaultdict(int, point).__getitem__) for value in (form, size))
                 cause = f"index {at} is out of bounds for axis {position} with size {length}"
                 if size.variables:
                     cause += f"; one is out of bounds for every value of {self._shapes.show(extent)}"
@@ -153,7 +152,9 @@ class Reads:
             place = axes.index(subscript) if isinstance(subscript, Axis) and is_whole else None
             if place is None or place in followed:
                 value = self._value(subscript)
-                safe = Spread(_clamped(astype(value.operand, INT64), extent), value.axes)
+                safe = Spread.of(
+                    self._builder.from_start(astype(value.operand, INT64).node, extent), value.axes
+                )
                 data.append(safe.spread(axes, extents).node)
             followed.append(None if place in followed else place)
         return self._builder.gather(array.node, followed, data)
@@ -191,10 +192,3 @@ class Reads:
             values = where(fails, apply(np.maximum, values, 1), values)
             extent = self._shapes.simplify(index.maximum(Index.of(extent), 1))
         return where(self._value(condition).spread(axes, extents), values, 0).node, extent
-
-
-def _clamped(subscript: Tracer, extent: Dim) -> Tracer:
-    """Counted from the start, and kept in range whatever the check will say."""
-    size = size_as(extent, INT64)
-    counted = where(apply(np.less, subscript, 0), apply(np.add, subscript, size), subscript)
-    return apply(np.minimum, apply(np.maximum, counted, 0), size_as(extent - 1, INT64))

@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import islpy as isl
 import numpy as np
 
 from looptc.frontend.compute.expressions import Axis, Expression, Reduced, UfuncCall
 from looptc.frontend.compute.indices import Indices
+from looptc.frontend.tracer.operators import COMPARISONS
 from looptc.support.walk import postorder
-from looptc.symbolic import regions
-from looptc.symbolic.index import Index
+from looptc.symbolic.facts import ALWAYS, NEVER, Test, both, either
+from looptc.symbolic.polyhedra import is_exact
+from looptc.symbolic.scoped import as_relation, comparison_test, opposite_test
 
 # For each set of loops that an expression is used under, the condition of that use. None is always true.
 Uses: TypeAlias = dict[frozenset[Axis], Expression | None]
@@ -24,35 +25,24 @@ _MOST_PIECES = 64
 
 _AND, _OR = (np.bitwise_and, np.logical_and), (np.bitwise_or, np.logical_or)
 _NOT = (np.invert, np.logical_not)
-# The values that are at least 0 where `left - right` makes the comparison true.
-_COMPARISONS: dict[Callable[..., Any], Callable[[Index], tuple[Index, ...]]] = {
-    np.less: lambda difference: (-1 - difference,),
-    np.less_equal: lambda difference: (-difference,),
-    np.greater: lambda difference: (difference - 1,),
-    np.greater_equal: lambda difference: (difference,),
-    np.equal: lambda difference: (difference, -difference),
-    np.not_equal: lambda difference: (difference, -difference),
-}
+_COMPARISONS: dict[Callable[..., Any], str] = {ufunc: name for name, ufunc in COMPARISONS.items()}
 
 
 @dataclass(frozen=True)
 class Region:
     """Where a condition may be true, and where it may be false. They overlap where that is not known."""
 
-    true: isl.Set
-    false: isl.Set
-    is_exact: bool
+    true: Test = ALWAYS
+    false: Test = ALWAYS
+    is_exact: bool = False
 
-    def negated(self) -> Region:
+    def __invert__(self) -> Region:
         return Region(self.false, self.true, self.is_exact)
 
-    def both(self, other: Region) -> Region:
-        true, false = self.true.intersect(other.true).coalesce(), self.false.union(other.false).coalesce()
-        return Region(true, false, self.is_exact and other.is_exact)
-
-
-def _unknown() -> Region:
-    return Region(regions.everywhere(), regions.everywhere(), is_exact=False)
+    def __and__(self, other: Region) -> Region:
+        return Region(
+            both(self.true, other.true), either(self.false, other.false), self.is_exact and other.is_exact
+        )
 
 
 class Selection:
@@ -96,10 +86,10 @@ class Selection:
         for operand, test in self._choices(expression):
             needed = condition if test is None else test
             if test is not None and condition is not None:
-                needed = self._logic(np.logical_and, condition, test)
+                needed = _logic(np.logical_and, condition, test)
             earlier = self.uses[operand].get(loops, needed)
             if earlier is not needed:
-                needed = self._logic(np.logical_or, earlier, needed) if earlier and needed else None
+                needed = _logic(np.logical_or, earlier, needed) if earlier and needed else None
             self.uses[operand][loops] = needed
 
     def _choices(self, expression: Expression) -> Iterator[tuple[Expression, Expression | None]]:
@@ -108,45 +98,45 @@ class Selection:
         operands = expression.operands
         if function is np.where:
             test, if_true, if_false = operands
-            yield from ((test, None), (if_true, test), (if_false, self._logic(np.logical_not, test)))
+            yield from ((test, None), (if_true, test), (if_false, _logic(np.logical_not, test)))
         elif function in (*_AND, *_OR) and expression in self._tests:
             for operand, other in (operands, operands[::-1]):
                 if other not in self._index_tests:
                     yield operand, None
                 else:
-                    yield operand, other if function in _AND else self._logic(np.logical_not, other)
+                    yield operand, other if function in _AND else _logic(np.logical_not, other)
         else:
             yield from ((operand, None) for operand in operands)
 
-    def _logic(self, ufunc: np.ufunc, *operands: Expression) -> Expression:
-        return UfuncCall(ufunc, operands=operands)
-
     def region(self, condition: Expression | None) -> Region:
         if condition is None:
-            return Region(regions.everywhere(), regions.everywhere().complement(), is_exact=True)
+            return Region(ALWAYS, NEVER, is_exact=True)
         for part in postorder([condition], lambda x: () if x in self._regions else x.operands):
             if part not in self._regions:
                 region = self._new_region(part)
-                is_small = region.true.n_basic_set() + region.false.n_basic_set() <= _MOST_PIECES
-                self._regions[part] = region if is_small else _unknown()
+                is_small = len(region.true) + len(region.false) <= _MOST_PIECES
+                self._regions[part] = region if is_small else Region()
         return self._regions[condition]
 
     def _new_region(self, expression: Expression) -> Region:
         if not isinstance(expression, UfuncCall):
-            return _unknown()
+            return Region()
         function, operands = expression.function, [self._regions[x] for x in expression.operands]
         if function in _COMPARISONS and expression in self._index_tests:
             left, right = (self._indices.form(operand) for operand in expression.operands)
             assert left is not None and right is not None
-            true = regions.nonnegative(*_COMPARISONS[function](left - right))
-            region = Region(true, true.complement(), regions.is_exact(left - right))
-            return region.negated() if function is np.not_equal else region
+            relation = as_relation(_COMPARISONS[function], left, right)
+            return Region(comparison_test(*relation), opposite_test(*relation), is_exact(left - right))
         # On integers, the bitwise operations are not the logical ones.
         if expression in self._tests or function in (np.logical_and, np.logical_or, np.logical_not):
             if function in _NOT:
-                return operands[0].negated()
+                return ~operands[0]
             if function in _AND:
-                return operands[0].both(operands[1])
+                return operands[0] & operands[1]
             if function in _OR:
-                return operands[0].negated().both(operands[1].negated()).negated()
-        return _unknown()
+                return ~(~operands[0] & ~operands[1])
+        return Region()
+
+
+def _logic(ufunc: np.ufunc, *operands: Expression) -> Expression:
+    return UfuncCall(ufunc, operands=operands)

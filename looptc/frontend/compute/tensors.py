@@ -15,7 +15,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from looptc.errors import Location, ShapeError, TraceError, explain, user_location
-from looptc.frontend.compute.lines import at_line
 from looptc.frontend.numpy.dispatch import dispatch
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.broadcasting import broadcast_shape
@@ -29,6 +28,7 @@ from looptc.graph.dtypes import FLOAT64, supported
 from looptc.graph.nodes import DType
 from looptc.runtime.interrupts import compiling
 from looptc.runtime.signature import Placeholder
+from looptc.support.lines import at_line
 from looptc.support.walk import nested_values, postorder
 from looptc.symbolic.dims import Dim
 from looptc.symbolic.index import Index

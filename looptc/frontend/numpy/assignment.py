@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from looptc.errors import TraceError, explain
-from looptc.frontend.numpy.boolean_masks import Selected
-from looptc.frontend.numpy.gathers import common_shape, gather
+from looptc.frontend.numpy.boolean_masks import Selected, zero_unless
+from looptc.frontend.numpy.gathers import checked_subscript, common_shape
 from looptc.frontend.numpy.indexing import (
     Masked,
+    axis_labels,
     is_one_mask,
     masks_as_positions,
     parse,
@@ -20,9 +20,10 @@ from looptc.frontend.numpy.indexing import (
     read,
     split_items,
 )
+from looptc.frontend.numpy.powers import refuse_negative_exponents
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.reshaping import moveaxis, reshaped_copy
-from looptc.frontend.numpy.sequential import scatter
+from looptc.frontend.numpy.ufuncs import loop_for, require_primitive
 from looptc.frontend.tracer.array import Tracer, new_array
 from looptc.frontend.tracer.broadcasting import stretch
 from looptc.frontend.tracer.context import current
@@ -34,11 +35,13 @@ from looptc.frontend.tracer.operands import (
     has_traced,
     is_weak,
     node_of_type,
+    require_data,
     result_type,
 )
 from looptc.frontend.tracer.positions import data_integer
 from looptc.frontend.tracer.scalars import DataInt, is_run_time, number_node, python_int
-from looptc.frontend.tracer.traced import call
+from looptc.frontend.tracer.traced import NoGraphForm, call
+from looptc.graph import nodes
 from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import DType, Node
 from looptc.support.numpy_changes import AT_KEEPS_NUMBERS_WEAK
@@ -98,9 +101,8 @@ def _with_fixed_steps(array: Tracer, items: list[Any]) -> list[Any]:
     return [covered[call(np.arange, python_int(as_dim(count))) * step], *items[1:]]
 
 
-def _scatter(
-    array: Tracer, items: list[Any], value: Tracer, update: Callable[[Any, Any], Any] | None = None
-) -> None:
+def _scatter(array: Tracer, items: list[Any], value: Tracer, **update: Any) -> None:
+    """`update` has the last fields of a `nodes.Scatter`."""
     chosen = _common_selection(items, value)
     items = masks_as_positions(array, [item.values if isinstance(item, Selected) else item for item in items])
     view, subscripts = split_items(array, items)
@@ -113,11 +115,28 @@ def _scatter(
             value = value.values
         elif value.ndim >= from_end and not current().shapes.equal(value.dims[-from_end], 1):
             chosen.refuse()
-    if place and chosen is None:
-        gather(view, subscripts, place)  # The loops would check no subscript if an outer one had no trips.
-    spread = {axis: new_array(stretch(subscript.node, common)) for axis, subscript in subscripts.items()}
+    builder, flags = current().builder, [] if chosen is None else [chosen.chosen]
+    if chosen is not None:
+        if not all(builder.shapes.ensure(view.dims[axis] - 1) for axis in subscripts):
+            chosen.refuse()
+        # The subscripts that are left out may be out of range.
+        subscripts = {axis: zero_unless(chosen.chosen, subscript) for axis, subscript in subscripts.items()}
     values = fitted(value.node, (*kept[:place], *common, *kept[place:]))
-    scatter(view, spread, place, values, update, None if chosen is None else chosen.chosen)
+    require_data(view.node, values, *(subscript.node for subscript in subscripts.values()), *flags)
+    view.storage.prepare_write(builder, as_statement=True)
+    labels = axis_labels(items, subscripts)
+    # A check of its own would be a second pass over the subscripts, so the scatter makes it.
+    checked = [
+        checked_subscript(x, view.dims[axis], labels[axis], common, verifies=0 in values.shape)
+        for axis, x in subscripts.items()
+    ]
+    data = [stretch(node, common) for node, _ in checked if node is not None]
+    if len(data) == len(checked) and 0 not in values.shape:
+        numbers = [
+            None if is_safe else labels[k] for k, (_, is_safe) in zip(subscripts, checked, strict=True)
+        ]
+        scatter = nodes.Scatter(tuple(subscripts), place, tuple(numbers), **update)
+        view.write(builder.node(scatter, [view.node, values, *data, *flags], view.dims, view.dtype))
 
 
 def _common_selection(items: list[Any], value: Tracer) -> Selected | None:
@@ -139,19 +158,25 @@ def update_at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     if not isinstance(a, np.ndarray):
         raise TraceError(explain(f"np.{ufunc.__name__}.at writes to an array, not a {a.__class__.__name__}"))
     stays_weak = AT_KEEPS_NUMBERS_WEAK and is_weak(b)
-    array, operand = as_array(a), as_array(0 if b is None or stays_weak else b)
+    array, operands = as_array(a), [] if b is None else [b if stays_weak else as_array(b)]
     array.check_writable()
-
-    def update(old: Any, new: Any) -> Any:
-        result = call(ufunc, *(old, b if stays_weak else new)[: ufunc.nin])
-        # NumPy casts these one at a time, through int64, so a float past 2**32 wraps, unlike in a vector.
-        return result.astype(np.int64) if array.dtype == np.uint32 and result.dtype.kind == "f" else result
-
     items = parse(array, indices)
-    if any(isinstance(item, Tracer) for item in items):
-        _scatter(array, items, operand, update)
-    else:
-        write(array, indices, update(read(array, indices), operand))
+    if not any(isinstance(item, Tracer) for item in items):
+        return write(array, indices, call(ufunc, read(array, indices), *operands))
+    require_primitive(ufunc)
+    old, *new, result = loop_for(ufunc, [array, *operands])
+    if new and new[0] != old and result == BOOL:
+        raise NoGraphForm(explain(f"np.{ufunc.__name__}.at cannot compare {old} with {new[0]}"))
+    value = as_array(0)
+    if operands:
+        value = (
+            operands[0].astype(new[0])
+            if isinstance(b, Selected)
+            else new_array(node_of_type(operands[0], new[0]))
+        )
+    if ufunc is np.power and old.kind == "i":
+        refuse_negative_exponents(value.node, value.node, None)
+    return _scatter(array, items, value, name=ufunc.__name__, types=(old, result), is_unary=b is None)
 
 
 def assigned_node(value: Any, dtype: DType) -> Node:

@@ -30,7 +30,7 @@ from looptc.frontend.numpy import (  # noqa: F401 (they register themselves)
     stride_tricks,
     ufuncs,
 )
-from looptc.frontend.numpy.boolean_masks import DATA_DEPENDENT_ADVICE, Selected
+from looptc.frontend.numpy.boolean_masks import Selected
 from looptc.frontend.numpy.folding import run_in_numpy
 from looptc.frontend.numpy.masked_calls import call_on_selections
 from looptc.frontend.numpy.registry import IMPLEMENTATIONS, Implementation
@@ -47,7 +47,6 @@ UFUNC_METHODS: dict[str, Callable[..., Any]] = {
     "outer": ufuncs.outer,
     "at": assignment.update_at,
 }
-_DATA_DEPENDENT = {"argwhere", "unique", "extract", "compress", "trim_zeros"}
 _LEAVING_THE_GRAPH = {"item", "tolist", "tobytes"}
 
 
@@ -116,8 +115,6 @@ def _name(function: Any) -> str:
 
 def _refusal(function: Any) -> str:
     name = _name(function)
-    if function.__name__ in _DATA_DEPENDENT or function.__name__.startswith("unique_"):
-        return explain(f"{name} gives a result whose size depends on the data", DATA_DEPENDENT_ADVICE)
     if function.__name__ in _LEAVING_THE_GRAPH:
         advice = "Keep the value an array, and convert the result after the call."
         return explain(f"{name} needs array data, which is not known while tracing", advice)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import ShapeError, explain
-from looptc.frontend.numpy.elementwise import astype, where
+from looptc.frontend.numpy.elementwise import astype
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.reshaping import flatten
 from looptc.frontend.numpy.slicing import position
@@ -63,11 +63,21 @@ class SubscriptShapeError(ShapeError, IndexError):
 
 
 def _in_range(subscript: Tracer, extent: Dim, axis: int, common: Shape) -> Node | None:
-    """The subscript as int64 in `[0, extent)`. None if nothing is read, so that nothing is checked."""
+    """The subscript as int64 in `[0, extent)`. None if nothing is read."""
+    node, is_safe = checked_subscript(subscript, extent, axis, common)
+    if node is None or is_safe:
+        return node
+    return known_below(new_array(current().builder.from_start(node, extent)), extent).node
+
+
+def checked_subscript(
+    subscript: Tracer, extent: Dim, axis: int, common: Shape, verifies: bool = True
+) -> tuple[Node | None, bool]:
+    """The subscript as int64, and whether it is sure to lie in `[0, extent)`. None if it selects nothing."""
     context = current()
     shapes, count = context.shapes, element_count(common)
     if shapes.equal(count, 0):
-        return None
+        return None, True
     # As in NumPy, a uint64 of 2**63 or more wraps to a negative subscript.
     subscript = astype(subscript, INT64)
     root = subscript.node
@@ -78,11 +88,11 @@ def _in_range(subscript: Tracer, extent: Dim, axis: int, common: Shape) -> Node 
     if bound is not None and (
         shapes.ensure(extent - bound) if is_open else shapes.require(extent, ">=", bound)
     ):
-        return subscript.node
+        return subscript.node, True
     if is_open:
         if shapes.equal(extent, 0):
             shapes.demand(-count, IndexError, explain(f"axis {axis} is indexed, but has size 0"))
-            return None
+            return None, True
         if shapes.proves(count - 1) or shapes.ensure(extent - 1):
             require_elements(extent, axis)
         else:
@@ -91,22 +101,17 @@ def _in_range(subscript: Tracer, extent: Dim, axis: int, common: Shape) -> Node 
             context.builder.guard(((extent - 1,), (-count,)), IndexError, message)
     elif not shapes.presume(extent, ">=", 1):
         if shapes.presume(count, "==", 0):
-            return None
+            return None, True
         raise IndexError(explain(f"every index is out of bounds for axis {axis} with size 0"))
     if subscript.origin in (Provenance.INDEX, Provenance.CAPTURED):
         values = context.evaluator.value(subscript.node)
         lowest, highest = int(values.min()), int(values.max())
         counted = position(lowest, extent, axis), position(highest, extent, axis)
         if counted == (lowest, highest) and isinstance(root.operation, nodes.Constant | nodes.Literal):
-            return subscript.node
-    else:
+            return subscript.node, True
+    elif verifies:
         context.verify(context.builder.check_subscripts(subscript.node, extent, axis))
-    wrapped = where(apply(np.less, subscript, 0), apply(np.add, subscript, size_as(extent, INT64)), subscript)
-    return _clamped(wrapped, extent).node
-
-
-def _clamped(subscript: Tracer, extent: Dim) -> Tracer:
-    return known_below(apply(np.minimum, apply(np.maximum, subscript, 0), size_as(extent - 1, INT64)), extent)
+    return subscript.node, False
 
 
 def known_below(subscript: Tracer, extent: Dim) -> Tracer:
@@ -135,7 +140,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
     if mode not in ("raise", "clip", "wrap"):
         raise NoGraphForm(explain(f"np.take has no mode {mode!r}", "The modes are raise, clip and wrap."))
     if mode == "clip" and current().shapes.presume(extent, ">=", 1):
-        subscript = _clamped(subscript, extent)
+        subscript = known_below(new_array(current().builder.clamp(subscript.node, 0, extent - 1)), extent)
     elif mode == "wrap" and current().shapes.presume(extent, ">=", 1):
         subscript = known_below(apply(np.remainder, subscript, size_as(extent, INT64)), extent)
     return deliver(new_result(gather(array, {axis: subscript}, axis)), out)

@@ -12,10 +12,9 @@ from looptc.frontend.numpy.failures import fail_where
 from looptc.frontend.numpy.namespace import as_vector, known, operand, xp
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.searching import element_at
-from looptc.frontend.numpy.sequential import require_data
 from looptc.frontend.tracer.broadcasting import shapes_agree
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.operands import as_array, as_int, as_shape, float_type
+from looptc.frontend.tracer.operands import as_array, as_int, as_shape, float_type, require_data
 from looptc.frontend.tracer.positions import FAR
 from looptc.frontend.tracer.scalars import python_int
 from looptc.frontend.tracer.traced import NoGraphForm, call

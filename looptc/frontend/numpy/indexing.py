@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import explain
-from looptc.frontend.numpy.boolean_masks import DATA_DEPENDENT_ADVICE, Selected
+from looptc.frontend.numpy.boolean_masks import Selected, dense
 from looptc.frontend.numpy.elementwise import doubt_sharing
-from looptc.frontend.numpy.gathers import as_subscript, gather
+from looptc.frontend.numpy.gathers import as_subscript, gather, known_below
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.reshaping import broadcast_to, moveaxis, reshaped_copy
-from looptc.frontend.numpy.sequential import true_subscripts
 from looptc.frontend.numpy.slicing import basic_view
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.broadcasting import shapes_agree
@@ -24,7 +23,7 @@ from looptc.frontend.tracer.operands import as_array, as_axes, as_dim, positions
 from looptc.frontend.tracer.positions import data_integer
 from looptc.frontend.tracer.scalars import python_int
 from looptc.frontend.tracer.storage import Storage
-from looptc.frontend.tracer.traced import NoGraphForm
+from looptc.frontend.tracer.traced import NoGraphForm, call
 from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import Node
 from looptc.symbolic.dims import Shape, element_count
@@ -40,14 +39,9 @@ def _as_item(item: Any) -> Any:
     if item is None or item is Ellipsis or isinstance(item, slice):
         return item
     if isinstance(item, Tracer) and item.is_scalar and item.dtype.kind in "iu":
-        node = data_integer(item)
-        if node is not None:
-            return node
-        return (
-            item
-            if Provenance.DATA in item.origin and not current().is_imperative
-            else python_int(as_dim(item))
-        )
+        if Provenance.DATA in item.origin and not current().is_imperative:
+            return item
+        return data_integer(item) or python_int(as_dim(item))
     if isinstance(item, int | np.integer) and not isinstance(item, bool):
         return item
     if isinstance(item, np.ndarray | np.bool_ | bool | list | tuple | range):
@@ -99,8 +93,9 @@ def split_items(array: Tracer, items: list[Any]) -> tuple[Tracer, dict[int, Trac
 @implements(operator.getitem, folds=False)
 def read(array: Tracer, key: Any) -> Any:
     items = parse(array, key)
-    if is_one_mask(items) and _is_selected_lazily(items):
-        return _select(array, items)
+    if is_one_mask(items) and any(is_mask(x) and x.ndim and Provenance.DATA in x.origin for x in items):
+        masked = Masked.of(array, items)
+        return Selected(masked.values, masked.place, masked.chosen)
     if any(isinstance(item, Tracer) for item in items):
         result = _advanced_read(array, items)
     else:
@@ -118,10 +113,6 @@ def read(array: Tracer, key: Any) -> Any:
 def is_one_mask(items: list[Any]) -> bool:
     arrays = [item for item in items if isinstance(item, Tracer)]
     return len(arrays) == 1 and is_mask(arrays[0])
-
-
-def _is_selected_lazily(items: list[Any]) -> bool:
-    return not current().in_kernel and any(is_mask(item) and Provenance.DATA in item.origin for item in items)
 
 
 @dataclass(frozen=True)
@@ -153,11 +144,6 @@ class Masked:
         return moveaxis(merged, self.axis, self.place)
 
 
-def _select(array: Tracer, items: list[Any]) -> Selected:
-    masked = Masked.of(array, items)
-    return Selected(masked.values, masked.place, masked.chosen)
-
-
 def whole_axis_after(selection: Selected, key: Any) -> int:
     """Where a key without arrays leaves the selected axis, which it must take whole."""
     before = after = 0
@@ -179,15 +165,10 @@ def subscript_place(array: Tracer, key: Any) -> int:
 
 
 def _advanced_read(array: Tracer, items: list[Any]) -> Tracer:
-    if _is_selected_lazily(items):
-        cause = "a boolean index gives a result whose size depends on the data"
-        raise NoGraphForm(explain(cause, DATA_DEPENDENT_ADVICE))
     items = masks_as_positions(array, items)
     view, subscripts = split_items(array, items)
     place = place_of(items, subscripts)
-    indexed = [item for item in items if _axes_used(item)]
-    labels = dict(zip(subscripts, (k for k, x in enumerate(indexed) if isinstance(x, Tracer)), strict=True))
-    node = gather(view, subscripts, place, labels)
+    node = gather(view, subscripts, place, axis_labels(items, subscripts))
     if not node.shape:
         return new_result(node)
     result = Tracer(Storage(node, contiguous=len(node.shape) < 2))
@@ -196,6 +177,12 @@ def _advanced_read(array: Tracer, items: list[Any]) -> Tracer:
         advice = "Read with `np.take(x, i, axis=...)`, which always copies."
         doubt_sharing("indexing with an integer that is array data", array, result, advice=advice)
     return result
+
+
+def axis_labels(items: list[Any], subscripts: dict[int, Tracer]) -> dict[int, int]:
+    """The number by which the user knows each axis that an array indexes."""
+    indexed = [item for item in items if _axes_used(item)]
+    return dict(zip(subscripts, (k for k, x in enumerate(indexed) if isinstance(x, Tracer)), strict=True))
 
 
 def place_of(items: list[Any], subscripts: dict[int, Tracer]) -> int:
@@ -215,7 +202,8 @@ def masks_as_positions(array: Tracer, items: list[Any]) -> list[Any]:
                     explain("a single bool as an index cannot be compiled", "Use an int or None.")
                 )
             require_mask_fits(item, array.dims[axis : axis + item.ndim])
-            replaced += true_subscripts(item) if Provenance.DATA in item.origin else nonzero(item)
+            for axis_at, line in enumerate(nonzero(item), axis):
+                replaced.append(known_below(dense(line), array.dims[axis_at]))
         else:
             replaced.append(item)
         axis += _axes_used(item)
@@ -230,8 +218,6 @@ def nonzero(a: Any) -> tuple[Any, ...]:
     if not array.ndim:
         raise ValueError(explain("an array of rank 0 has no positions", "Use `np.atleast_1d`."))
     mask = array.astype(BOOL)
-    if current().in_kernel:
-        return tuple(true_subscripts(mask))
     lines = (positions(dim, axis, mask.ndim) for axis, dim in enumerate(mask.dims))
     return tuple(read(broadcast_to(line, mask.shape), mask) for line in lines)
 
@@ -239,6 +225,15 @@ def nonzero(a: Any) -> tuple[Any, ...]:
 @implements(np.flatnonzero)
 def flat_nonzero(a: Any) -> Any:
     return nonzero(as_array(a).ravel())[0]
+
+
+@implements(np.argwhere)
+def where_nonzero(a: Any) -> Any:
+    return (
+        call(np.stack, nonzero(a), axis=1)
+        if as_array(a).ndim
+        else call(np.argwhere, as_array(a)[None])[:, :0]
+    )
 
 
 def require_mask_fits(mask: Tracer, dims: Shape) -> None:

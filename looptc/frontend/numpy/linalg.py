@@ -7,17 +7,34 @@ from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
+from numpy.linalg import _umath_linalg
 
-from looptc.errors import ShapeError, explain
+from looptc.errors import ShapeError, TraceError, explain
+from looptc.frontend.numpy.library_calls import library_call
 from looptc.frontend.numpy.namespace import conjugated, inexact, operand, squared_magnitude, xp
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.ufuncs import deliver
 from looptc.frontend.tracer.array import new_result
+from looptc.frontend.tracer.broadcasting import shapes_agree
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.operands import as_array, as_axes, as_int
+from looptc.frontend.tracer.operands import as_array, as_axes, as_int, require_data
 from looptc.frontend.tracer.scalars import concrete_number
 from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.symbolic.dims import element_count
+
+
+@implements(np.linalg.det)
+def determinant(a: Any) -> Any:
+    array = inexact(a)
+    if array.ndim < 2 or not shapes_agree(array.dims[-1:], array.dims[-2:-1]):
+        raise np.linalg.LinAlgError(explain("a determinant needs square matrices in the last two axes"))
+    if array.dtype == np.float16:
+        raise TraceError(explain("np.linalg takes no float16", "Convert it with `.astype`."))
+    require_data(array.node)
+    # As in NumPy, LAPACK works in double precision.
+    wide = array.astype(np.result_type(array.dtype, np.float64)).node
+    node = library_call(_umath_linalg.det, [wide], array.dims[:-2], array.dims[-1:], wide.dtype)
+    return new_result(current().builder.cast(node, array.dtype))
 
 
 @implements(np.linalg.norm)

@@ -1,19 +1,27 @@
-"""What can be done with `x[mask]` without knowing its size: each call is made on the whole array instead."""
+"""Calls with `x[mask]`. Those that need not know its size are made on the whole array instead."""
 
 from __future__ import annotations
 
 import inspect
 import operator
 from collections.abc import Callable, Mapping, Sequence, Sized
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from looptc.errors import ShapeError, explain
 from looptc.frontend.numpy import assignment, indexing
-from looptc.frontend.numpy.boolean_masks import Selected, are_selected_vectors
+from looptc.frontend.numpy.boolean_masks import (
+    NeedsCompaction,
+    Selected,
+    are_selected_vectors,
+    dense,
+    zero_unless,
+)
 from looptc.frontend.numpy.failures import fail_where
 from looptc.frontend.numpy.registry import IMPLEMENTATIONS
+from looptc.frontend.numpy.ufuncs import has_primitive
 from looptc.frontend.tracer.array import Tracer, new_array
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_array, as_axes, map_nested
@@ -37,18 +45,45 @@ _IGNORING_ZEROS = {np.linalg.norm, np.count_nonzero, np.dot, np.ndarray.dot, np.
 
 def call_on_selections(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """A call with at least one `Selected` among its arguments."""
-    first, *others = (x for x in nested_values([*args, *kwargs.values()]) if isinstance(x, Selected))
+    selections = [x for x in nested_values([*args, *kwargs.values()]) if isinstance(x, Selected)]
+
+    def call_with(convert: Callable[[Any], Any]) -> Any:
+        positional, keywords = map_nested(convert, (tuple(args), dict(kwargs)))
+        return call(function, *positional, **keywords)
+
+    result = NotImplemented
+    with suppress(NeedsCompaction):
+        result = _call_on_whole(function, args, kwargs, *selections)
+    if result is NotImplemented:
+        return call_with(dense)
+    for base in selections if isinstance(result, Selected) and result.base is result else ():
+        if result is not base and result.values.storage is base.values.storage:
+            result.become_view(base, lambda array, base=base: call_with(lambda x: array if x is base else x))
+    return result
+
+
+def _call_on_whole(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    first: Selected,
+    *others: Selected,
+) -> Any:
     implementation = IMPLEMENTATIONS.get(function)
-    if not all(other.has_mask(first.chosen) for other in others):
+    if not all(x.is_whole and x.has_mask(first.chosen) for x in (first, *others)):
         first.refuse()
     name, owner = function.__name__, getattr(function, "__self__", None)
     if function is operator.getitem:
         return _read(first, *args)
-    if function is operator.setitem:
-        return assignment.write(*args)
-    if isinstance(owner, np.ufunc):
-        return assignment.update_at(owner, *args, **kwargs) if name == "at" else first.refuse()
-    if isinstance(function, type) or (isinstance(function, np.ufunc) and function.signature is None):
+    if function is operator.setitem or isinstance(owner, np.ufunc):
+        if isinstance(args[0], Selected) or name not in ("setitem", "at"):
+            first.refuse()
+        return (
+            assignment.update_at(owner, *args, **kwargs)
+            if isinstance(owner, np.ufunc)
+            else assignment.write(*args)
+        )
+    if isinstance(function, type) or (isinstance(function, np.ufunc) and has_primitive(function)):
         return _elementwise(first, function, args, kwargs)
     if implementation is None or implementation.mismatch(args, kwargs):
         first.refuse()
@@ -95,7 +130,9 @@ def _elementwise(
         args = [args[0], _zero_elsewhere(args[1]), *args[2:]]  # A negative integer exponent is an error.
     outs = nested_values(kwargs.get("out"))
     is_reshaped = "shape" in kwargs or (function.__name__.endswith("_like") and len(args) > 3)
-    if is_reshaped or not all(out is None or isinstance(out, Selected) for out in outs):
+    is_out_positional = isinstance(function, np.ufunc) and len(args) > function.nin
+    can_write = all(out is None or (isinstance(out, Selected) and out.takes_whole_writes) for out in outs)
+    if is_reshaped or is_out_positional or not can_write:
         model.refuse()
     keywords = {name: map_nested(whole, x) if name == "out" else whole(x) for name, x in kwargs.items()}
     return map_nested(selected, call(function, *map(whole, args), **keywords))
@@ -109,8 +146,7 @@ def _spread_flags(selection: Selected) -> Tracer:
 def _zero_elsewhere(value: Any) -> Any:
     if not isinstance(value, Selected):
         return value
-    values = call(np.where, _spread_flags(value), value.values, value.dtype.type(0))
-    return Selected(values, value.axis, value.chosen)
+    return Selected(zero_unless(value.chosen, value.values, value.axis), value.axis, value.chosen)
 
 
 def _reduce(

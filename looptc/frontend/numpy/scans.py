@@ -7,30 +7,31 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import ShapeError, TraceError, explain
+from looptc.frontend.flow.loops import Trip, loop
+from looptc.frontend.flow.paths import Values
+from looptc.frontend.flow.state import Rules
 from looptc.frontend.numpy import reductions
 from looptc.frontend.numpy.assignment import assigned_node
 from looptc.frontend.numpy.elementwise import astype
 from looptc.frontend.numpy.failures import fail_where
 from looptc.frontend.numpy.gathers import as_subscript
+from looptc.frontend.numpy.powers import refuse_negative_exponents
 from looptc.frontend.numpy.reductions import loop_types, outputs
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.reshaping import at_least, flatten
-from looptc.frontend.numpy.sequential import carry, for_each, for_points, only_if, require_data
-from looptc.frontend.numpy.ufuncs import deliver
+from looptc.frontend.numpy.slicing import along
+from looptc.frontend.numpy.ufuncs import deliver, require_primitive
 from looptc.frontend.tracer.array import Tracer, new_array, new_result
 from looptc.frontend.tracer.broadcasting import stretch
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.operands import as_array, as_axes, as_axis, node_of_type
-from looptc.frontend.tracer.scalars import python_int
+from looptc.frontend.tracer.operands import as_array, as_axes, as_axis, node_of_type, require_data
 from looptc.frontend.tracer.traced import call
+from looptc.graph import nodes
 from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.nodes import DType, Node
-from looptc.ir.statements import neutral
-from looptc.symbolic.dims import element_count
+from looptc.symbolic.dims import Shape, element_count
 
 _MISSING: Any = object()
-# For these, a neutral value and the first element give exactly that element.
-_NEUTRAL_FIRST = (np.add, np.multiply, np.maximum, np.minimum)
 
 
 def _require_one_type(ufunc: np.ufunc, running: DType, element: DType) -> None:
@@ -48,31 +49,20 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
     running, element = loop_types(ufunc, source, dtype, out)
     _require_one_type(ufunc, running, element)
     require_data(source.node, *(x.node for x in outputs(out)))
-    values, extent = new_array(source.node), source.dims[axes[0]]
-    result = new_array(current().builder.full(source.dims, running.type(0)), source)
-    # Otherwise the first store would make a new array, whose other elements are all filled in vain.
-    result.storage.prepare_write(current().builder, as_statement=True)
+    node = _scan(ufunc, astype(source, element), axes[0], running, source.dims)
+    return deliver(new_array(node, source), out, "unsafe")
 
-    def line(point: tuple[Any, ...]) -> None:
-        def step(counter: Any, before: Any) -> Any:
-            result[*point, counter] = after = call(ufunc, before, astype(values[*point, counter], element))
-            return after
 
-        def step_from_memory(counter: Any) -> None:
-            step(counter, result[*point, counter - 1])
-
-        if len(point) == source.ndim - 1 and ufunc in _NEUTRAL_FIRST and running.kind in "iuf":
-            # A loop over the whole row keeps its alignment, and can merge with its neighbours.
-            carry(0, extent, neutral(reductions.REDUCTION_OF[ufunc], running), step)
-            return
-        result[*point, 0] = first = astype(values[*point, 0], running)
-        if first.ndim:
-            for_each(1, extent, step_from_memory)
-        else:
-            carry(1, extent, first, step)
-
-    only_if(python_int(extent), lambda: for_points(source.dims[: axes[0]], line))
-    return deliver(new_array(result.node, source), out, "unsafe")
+def _scan(ufunc: np.ufunc, terms: Tracer, axis: int, dtype: DType, shape: Shape, *others: Node) -> Node:
+    """See `nodes.Scan`."""
+    require_primitive(ufunc)
+    builder = current().builder
+    if ufunc is np.power and dtype.kind == "i":
+        exponents = terms if others else terms[along(axis, slice(1, None))]
+        refuse_negative_exponents(exponents.node, exponents.node, others[1] if others[1:] else None)
+    if 0 in shape:
+        return builder.full(shape, dtype.type(0))
+    return builder.node(nodes.Scan(ufunc.__name__, axis), [terms.node, *others], shape, dtype)
 
 
 def reduce(
@@ -114,7 +104,8 @@ def reduce(
     if start is None and not builder.shapes.presume(values.dims[place], ">=", 1):
         cause = f"zero-size array to reduction operation {ufunc.__name__}, which has no identity"
         raise ShapeError(explain(cause, "Test the size first, or give `initial=`."))
-    node = _fold(ufunc, values, place, (running, element), start, None if mask is None else merged(mask))
+    others = filter(None, (start, mask and merged(mask).node))
+    node = _scan(ufunc, astype(values, element), place, running, shape, *others)
     result = new_result(reductions.with_kept_axes(node, source, tuple(axes), keepdims), source)
     return deliver(result, out, "unsafe")
 
@@ -125,38 +116,6 @@ def _is_reorderable(ufunc: np.ufunc, dtype: DType) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _fold(
-    ufunc: np.ufunc,
-    values: Tracer,
-    axis: int,
-    types: tuple[DType, DType],
-    start: Node | None,
-    mask: Tracer | None,
-) -> Node:
-    """Combines along one axis, from `start` or else from the first element."""
-    running, element = types
-    shape, extent = (*values.dims[:axis], *values.dims[axis + 1 :]), values.dims[axis]
-    result = new_array(current().builder.full(shape, running.type(0)))
-
-    def line(point: tuple[Any, ...]) -> None:
-        def step(counter: Any, before: Any) -> Any:
-            after = call(ufunc, before, astype(values[*point, counter], element))
-            return after if mask is None else call(np.where, mask[*point, counter], after, before)[()]
-
-        def step_in_memory(counter: Any) -> None:
-            result[point] = step(counter, result[point])
-
-        first = astype(values[*point, 0], running) if start is None else new_result(start)
-        if axis < len(shape):
-            result[point] = first
-            for_each(int(start is None), extent, step_in_memory)
-        else:
-            result[point] = carry(int(start is None), extent, first, step)
-
-    for_points(shape[:axis], line)
-    return result.node
 
 
 def reduce_segments(
@@ -179,15 +138,14 @@ def reduce_segments(
     shape = (*source.dims[:axis], starts.dims[0], *source.dims[axis + 1 :])
     result = new_array(builder.full(shape, running.type(0)), source)
 
-    def segment(point: tuple[Any, ...]) -> None:
-        *outer, number = point
-        start, stop = (call(np.clip, bounds[k], 0, size) for k in (number, number + 1))
-        first, rest = values[*outer, start], values[*outer, start + 1 : stop]
-        result[point] = new_result(
-            _fold(ufunc, rest, 0, (running, element), node_of_type(first, running), None)
-        )
+    def segment(trip: Trip, _: Values) -> Values:
+        start, stop = call(np.clip, bounds[trip.counter], 0, size - 1), bounds[trip.counter + 1]
+        terms = astype(values[along(axis, slice(start, call(np.maximum, stop, start + 1)))], element)
+        total = _scan(ufunc, terms, axis, running, (*shape[:axis], *shape[axis + 1 :]))
+        result[along(axis, trip.counter)] = new_result(total)
+        return {}
 
-    for_points(shape[: axis + 1], segment)
+    loop("segment", (0, shape[axis]), {}, segment, Rules("", "", promotes=False))
     return deliver(new_array(result.node, source), out, "unsafe")
 
 

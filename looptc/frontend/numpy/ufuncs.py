@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import ShapeError, TraceError, explain
+from looptc.frontend.numpy.library_calls import library_call
 from looptc.frontend.numpy.powers import constant_power, refuse_negative_exponents
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.broadcasting import broadcast_shape, elementwise_operands, shapes_agree, stretch
@@ -21,6 +22,7 @@ from looptc.frontend.tracer.operands import (
     int_fits,
     is_weak,
     node_of_type,
+    require_data,
     result_type,
 )
 from looptc.frontend.tracer.scalars import SymbolicNumber
@@ -43,6 +45,12 @@ def has_primitive(ufunc: np.ufunc) -> bool:
     return ufunc in _PAIRS or (ufunc.__name__ in PRIMITIVES and PRIMITIVES[ufunc.__name__].ufunc is ufunc)
 
 
+def require_primitive(ufunc: np.ufunc) -> None:
+    if not has_primitive(ufunc):
+        advice = "Write it in terms of the functions that docs/numpy.md lists."
+        raise NoGraphForm(explain(f"the ufunc {ufunc.__name__} cannot be compiled", advice))
+
+
 def apply(ufunc: np.ufunc, *inputs: Any, dtype: Any = None, casting: str = "same_kind") -> Tracer:
     (result,) = _results(ufunc, inputs, dtype, casting)
     return result
@@ -52,17 +60,19 @@ def _results(
     ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any, casting: str, mask: Node | None = None
 ) -> list[Tracer]:
     """Where `mask` is false, the results are not wanted."""
-    if not has_primitive(ufunc):
-        advice = "Write it in terms of the functions that docs/numpy.md lists."
-        raise NoGraphForm(explain(f"the ufunc {ufunc.__name__} cannot be compiled", advice))
+    if ufunc.signature is not None:
+        require_primitive(ufunc)
     operands = [as_operand(value) for value in inputs]
     if ufunc in _COMPARISONS and dtype is None and all(_kind(x) in "iu" for x in operands):
         return [new_result(_compare_integers(ufunc, *operands), *operands)]
-    given = tuple(x.__class__ if is_weak(x) else x.dtype for x in operands)
-    loop = _loop_types(ufunc, given, None if dtype is None else np.dtype(dtype), casting)
+    loop = loop_for(ufunc, operands, dtype, casting)
     if casting == "unsafe":
         operands = list(map(for_unsafe_cast, operands))
     nodes = [node_of_type(operand, kind) for operand, kind in zip(operands, loop, strict=False)]
+    if not has_primitive(ufunc):
+        require_data(*nodes)
+        nodes = elementwise_operands(nodes)
+        return [new_result(library_call(ufunc, nodes, nodes[0].shape, (), loop[-1]), *operands)]
     if ufunc in (np.power, np.float_power):
         if loop[0].kind == "i":
             refuse_negative_exponents(nodes[0], nodes[1], mask)
@@ -74,6 +84,14 @@ def _results(
 
 def primitive(name: str, operands: Sequence[Node], dtype: DType) -> Node:
     return current().builder.elementwise(name, elementwise_operands(operands), dtype)
+
+
+def loop_for(
+    ufunc: np.ufunc, operands: Sequence[Any], dtype: Any = None, casting: str = "same_kind"
+) -> list[DType]:
+    """The types of the operands and the results in the loop that NumPy would choose."""
+    given = tuple(x.__class__ if is_weak(x) else x.dtype for x in operands)
+    return _loop_types(ufunc, given, None if dtype is None else np.dtype(dtype), casting)
 
 
 @cache

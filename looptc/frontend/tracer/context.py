@@ -33,8 +33,6 @@ class TraceContext:
         self.checks: dict[Node, None] = {}
         # Integer nodes that are known to lie in [0, bound), and so need no check as subscripts.
         self.bounds: dict[Node, Dim] = {}
-        # For a mask, where it is true, and the scope in which that was found.
-        self.true_positions: dict[Node, tuple[Node, Scope]] = {}
         # The node of each argument that is an array or a float, by its position.
         self.inputs: dict[int, Node] = {}
         # Whether the running code is part of an `lt.kernel`, whose writes stay assignments.
@@ -58,7 +56,7 @@ class TraceContext:
 
     @property
     def is_imperative(self) -> bool:
-        """Whether the function has statements, or is about to. Only then can data be a size or a position."""
+        """Whether the function has statements, or is about to. Until then, one graph is fused as a whole."""
         return self.in_kernel or self.builder.has_statements or self.builder.scope is not self.builder.root
 
     def verify(self, check: Node) -> None:

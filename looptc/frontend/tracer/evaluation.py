@@ -53,7 +53,7 @@ class Evaluator:
         match node.operation:
             case nodes.Input():
                 return Provenance.SCALARS if node in self.float_arguments else Provenance.DATA
-            case nodes.Read():
+            case nodes.Read() | nodes.Standalone():
                 return Provenance.DATA
             case nodes.Constant():
                 return Provenance.CAPTURED
@@ -125,7 +125,7 @@ class Evaluator:
                 reduction = REDUCTIONS[name]
                 combine = getattr(np, reduction.combine)
                 return combine.reduce(operands[0], axes, node.dtype, initial=reduction.identity(node.dtype))
-            case nodes.Read() | nodes.Release() | nodes.CheckSubscripts():
+            case nodes.Read() | nodes.Release() | nodes.CheckSubscripts() | nodes.Standalone():
                 raise AssertionError(f"{node.operation} has no value")
             case unknown:
                 assert_never(unknown)

@@ -12,6 +12,7 @@ import numpy as np
 from looptc.errors import ShapeError, TraceError, explain
 from looptc.frontend.tracer.array import Tracer, new_array, new_result
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.positions import data_integer, data_size
 from looptc.frontend.tracer.scalars import (
     DataInt,
@@ -265,3 +266,14 @@ def positions(extent: Dim, axis: int, rank: int) -> Tracer:
 def require_c_order(order: Any, allowed: str = "C") -> None:
     if order is not None and order not in allowed:
         raise NoGraphForm(explain(f"order={order!r} cannot be compiled", "Use C order, and transposes."))
+
+
+def require_data(*operands: Node) -> None:
+    """A standalone node is data, which Python cannot use. So what the tracer can know is left to NumPy."""
+    context = current()
+    if not context.in_kernel and not any(
+        Provenance.DATA in context.evaluator.origin(node) or None in map(context.shapes.example, node.shape)
+        for node in operands
+    ):
+        advice = "Make the call first, and then copy its result."
+        raise NoGraphForm(explain("this loop over constants cannot write to array data", advice))

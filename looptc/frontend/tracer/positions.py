@@ -24,15 +24,10 @@ FAR = 2**60
 
 
 def data_integer(value: Any) -> Node | None:
-    """The node of an integer that is data, where the function has the statements to make a symbol of it."""
+    """The node of an integer that is data."""
     if isinstance(value, Node | DataInt):
         return value if isinstance(value, Node) else value.node
-    if (
-        not isinstance(value, Tracer)
-        or not current().is_imperative
-        or value.ndim
-        or value.dtype.kind not in "iu"
-    ):
+    if not isinstance(value, Tracer) or value.ndim or value.dtype.kind not in "iu":
         return None
     is_data = Provenance.DATA in value.origin and not isinstance(value.node.operation, nodes.SizeValue)
     return value.node if is_data else None
@@ -40,12 +35,14 @@ def data_integer(value: Any) -> Node | None:
 
 def data_size(node: Node) -> Dim:
     """The integer as a symbol."""
-    builder = current().builder
+    builder, bound = current().builder, current().bounds.get(node)
+    if bound is not None:
+        return builder.let(node, "size", 0, bound - 1)
     if node.dtype.itemsize < INT64.itemsize:
         limits = np.iinfo(node.dtype)
         return builder.let(builder.cast(node, INT64), "size", limits.min, limits.max)
     wide = _as_int64(node)
-    near = _clamped(wide, -FAR, FAR)
+    near = builder.clamp(wide, -FAR, FAR)
     if near not in builder.scope.lets:
         message = explain("a size or a loop bound is beyond 2**60")
         builder.fail_if(builder.elementwise("not_equal", [wide, near], BOOL), LimitError, message)
@@ -72,7 +69,7 @@ def checked_position(subscript: Dim | Node, extent: Dim, axis: int) -> Dim:
             return subscript - extent * floor_divide(subscript, extent)
         node = builder.size_value(subscript)
     require_elements(extent, axis)
-    safe = _clamped(_wrapped(node, extent), 0, extent - 1)
+    safe = builder.from_start(node, extent)
     if not is_in_range and safe not in builder.scope.lets:
         context.verify(builder.check_subscripts(node, extent, axis))
     return builder.let(safe, "position", 0, extent - 1)
@@ -98,8 +95,7 @@ def clamped_bound(bound: Dim | Node, extent: Dim, least: int) -> Dim:
     """A slice's bound of either sign, counted from the start, in `[least, extent + least]`."""
     builder = current().builder
     node = _as_int64(bound) if isinstance(bound, Node) else builder.size_value(bound)
-    most = extent + least
-    return builder.let(_clamped(_wrapped(node, extent), least, most), "bound", least, most)
+    return builder.let(builder.from_start(node, extent, least, least + 1), "bound", least, extent + least)
 
 
 def _as_int64(node: Node) -> Node:
@@ -108,16 +104,3 @@ def _as_int64(node: Node) -> Node:
     if node.dtype == np.uint64:
         node = builder.elementwise("minimum", [node, builder.literal(np.uint64(2 * FAR))], node.dtype)
     return builder.cast(node, INT64)
-
-
-def _wrapped(node: Node, extent: Dim) -> Node:
-    builder = current().builder
-    is_negative = builder.elementwise("less", [node, builder.size_value(0)], BOOL)
-    from_end = builder.elementwise("add", [node, builder.size_value(extent)], INT64)
-    return builder.elementwise("where", [is_negative, from_end, node], INT64)
-
-
-def _clamped(node: Node, least: Dim, most: Dim) -> Node:
-    builder = current().builder
-    raised = builder.elementwise("maximum", [node, builder.size_value(least)], INT64)
-    return builder.elementwise("minimum", [raised, builder.size_value(most)], INT64)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import numbers
 import operator
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -20,10 +19,9 @@ from looptc.frontend.tracer.traced import Traced, call
 from looptc.frontend.tracer.truth import Truth
 from looptc.graph.dtypes import BOOL, COMPLEX128, FLOAT64, INT64
 from looptc.graph.nodes import Node
-from looptc.symbolic.constraints import Relation
 from looptc.symbolic.dims import Dim, element_count, floor_divide, normalise
 from looptc.symbolic.index import Index
-from looptc.symbolic.scoped import comparison_test, opposite_test
+from looptc.symbolic.scoped import as_relation, comparison_test, opposite_test
 
 # A higher power of a symbol overflows for all but the smallest values.
 _MAX_SYMBOLIC_POWER = 4
@@ -280,14 +278,6 @@ def number_node(value: SymbolicNumber) -> Node:
 _UFUNCS = operators.ARITHMETIC | operators.COMPARISONS
 _FLOAT_ARITHMETIC = {"add", "sub", "mul", "truediv", "floordiv", "mod", "pow"}
 _COMPLEX_OPERATORS = {"add", "sub", "mul", "truediv", "pow", "eq", "ne"}
-_COMPARISONS: dict[str, Callable[[Dim, Dim], tuple[Dim, Relation, Dim]]] = {
-    "lt": lambda left, right: (right, ">=", left + 1),
-    "le": lambda left, right: (right, ">=", left),
-    "gt": lambda left, right: (left, ">=", right + 1),
-    "ge": lambda left, right: (left, ">=", right),
-    "eq": lambda left, right: (left, "==", right),
-    "ne": lambda left, right: (left, "!=", right),
-}
 
 
 def _binary(name: str, left: Any, right: Any) -> Any:
@@ -314,7 +304,7 @@ def _binary(name: str, left: Any, right: Any) -> Any:
     elif all(isinstance(operand, int | float) for operand in operands):
         if name in _FLOAT_ARITHMETIC:
             return SymbolicFloat(call(_UFUNCS[name], left, right, dtype=FLOAT64).node)
-        if name in _COMPARISONS and (_floats_are_exact(operands) or any(map(is_run_time, operands))):
+        if name in operators.COMPARISONS and (_floats_are_exact(operands) or any(map(is_run_time, operands))):
             return python_number(call(_UFUNCS[name], *(call(np.float64, x) for x in operands)).node)
     elif all(isinstance(operand, int | float | complex) for operand in operands):
         if name not in _COMPLEX_OPERATORS:
@@ -348,11 +338,11 @@ def _power(base: Any, exponent: Any) -> SymbolicNumber:
 def _on_ints(name: str, left: Dim, right: Dim) -> int | SymbolicNumber | None:
     """None where the result cannot safely stay symbolic."""
     shapes = current().shapes
-    if name in _COMPARISONS:
+    if name in operators.COMPARISONS:
         difference = normalise(left - right)
         if not fits_int64(shapes, difference):
             return None
-        comparison = _COMPARISONS[name](left, right)
+        comparison = as_relation(name, left, right)
         if shapes.example(difference) is not None:
             known = len(shapes.conditions)
             verdict = shapes.decide(*comparison)
@@ -387,7 +377,7 @@ def _is_divisor(dim: Dim) -> bool:
 def _define_operators() -> None:
     for name in _UFUNCS:
         setattr(SymbolicNumber, f"__{name}__", lambda a, b, name=name: _binary(name, a, b))
-        if name not in _COMPARISONS:
+        if name not in operators.COMPARISONS:
             setattr(SymbolicNumber, f"__r{name}__", lambda b, a, name=name: _binary(name, a, b))
     for name, method in (("divmod", lambda a, b: (a // b, a % b)), ("rdivmod", lambda b, a: (a // b, a % b))):
         setattr(SymbolicNumber, f"__{name}__", method)

@@ -11,7 +11,7 @@ from looptc.frontend.tracer.context import current
 from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import Node
 from looptc.graph.statements import Branch, Statements
-from looptc.symbolic.facts import ALWAYS, NEVER, Test
+from looptc.symbolic.facts import ALWAYS, NEVER, Test, both, either
 
 # `and` multiplies the alternatives of its sides. Past this many, isl would gain little from them.
 _MAX_ALTERNATIVES = 16
@@ -80,14 +80,6 @@ class Truth:
             for test, statements in ((self.if_true, if_true), (self.if_false, if_false))
         ]
         return (Branch(self.data, *sides),)
-
-
-def both(left: Test, right: Test) -> Test:
-    return tuple((*first, *second) for first in left for second in right)
-
-
-def either(left: Test, right: Test) -> Test:
-    return ALWAYS if () in left or () in right else (*left, *right)
 
 
 def _combined(name: str, parts: list[Node]) -> Node:

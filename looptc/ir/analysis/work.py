@@ -6,12 +6,14 @@ from weakref import WeakKeyDictionary
 
 from looptc.graph.operations import PRIMITIVES
 from looptc.ir.loops import Block, Tree
-from looptc.ir.statements import Apply, subexpressions
+from looptc.ir.statements import Apply, Invoke, free_indices, subexpressions
 from looptc.symbolic.constraints import TYPICAL_SIZE
-from looptc.symbolic.index import Index, total
+from looptc.symbolic.index import Index, product, total
 
 # Work that takes about as long as handing some to a spinning thread and waiting for it.
 THREADED_WORK = 1 << 17
+# A guess for each element of an opaque call.
+_CALL_WORK = 64
 
 _counts: WeakKeyDictionary[Block, int] = WeakKeyDictionary()
 
@@ -27,6 +29,9 @@ def operations(block: Block) -> int:
 
 def work(tree: Tree) -> Index:
     if isinstance(tree, Block):
+        if isinstance(call := tree.statement, Invoke):
+            count = product(free_indices(call)[: call.dimension_count])
+            return count.substitute(dict.fromkeys(tree.axes, Index.of(TYPICAL_SIZE))) * _CALL_WORK
         return Index.of(operations(tree) + len(tree.accesses))
     once = total(map(work, tree.body))
     if tree.kind == "for":

@@ -110,5 +110,7 @@ class _Body:
                 return self.values[operands[0]] if operands else Number(dtype.type(0))
             case nodes.Input() | nodes.Constant() | nodes.Read() | nodes.Release():
                 raise AssertionError(f"{element.node.operation} is loaded, and never computed")
+            case nodes.Standalone():
+                raise AssertionError(f"{element.node.operation} has statements of its own")
             case unknown:
                 assert_never(unknown)

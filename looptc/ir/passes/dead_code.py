@@ -15,7 +15,19 @@ from typing import assert_never
 from looptc.ir.analysis.dependences import conflicts, in_order, shared_depth
 from looptc.ir.analysis.liveness import is_self_contained
 from looptc.ir.loops import Block, Loop, LoopProgram, Tree, blocks_in, map_blocks
-from looptc.ir.statements import Buffer, Check, Define, Exit, HandOver, Number, Prefetch, Raise, Resize, Store
+from looptc.ir.statements import (
+    Buffer,
+    Check,
+    Define,
+    Exit,
+    HandOver,
+    Invoke,
+    Number,
+    Prefetch,
+    Raise,
+    Resize,
+    Store,
+)
 from looptc.support.walk import postorder
 from looptc.symbolic import budgets
 
@@ -79,6 +91,8 @@ def remove_dead_blocks(program: LoopProgram) -> LoopProgram:
                 providers[target.buffer].append(block)
             case Resize(_, buffer):
                 providers[buffer].append(block)
+            case Invoke(operands=operands):
+                providers[operands[-1].buffer].append(block)
             case Define():
                 providers[block.axes[-1]].append(block)
             case Exit(_, loop):

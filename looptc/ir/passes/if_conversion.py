@@ -8,20 +8,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from looptc.graph.operations import neutral
 from looptc.ir.analysis.work import work
 from looptc.ir.loops import Block, Loop, LoopProgram, Tree
 from looptc.ir.lowering.segments import per_iteration
-from looptc.ir.statements import (
-    Apply,
-    Buffer,
-    Element,
-    Expression,
-    Holds,
-    Number,
-    Store,
-    neutral,
-    subexpressions,
-)
+from looptc.ir.statements import Apply, Buffer, Element, Expression, Holds, Number, Store, subexpressions
 from looptc.symbolic import polyhedra
 from looptc.symbolic.index import Index
 

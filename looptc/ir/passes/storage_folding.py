@@ -19,7 +19,7 @@ from functools import partial
 from looptc.ir.analysis.dependences import carried, runs_once
 from looptc.ir.analysis.liveness import is_self_contained
 from looptc.ir.loops import Access, Block, Loop, LoopProgram, map_blocks, paths
-from looptc.ir.statements import Buffer, Element, Expression, rewrite
+from looptc.ir.statements import Buffer, Element, Expression, Prefetch, rewrite
 from looptc.symbolic import budgets, polyhedra
 from looptc.symbolic.index import ZERO, Index
 
@@ -73,10 +73,16 @@ def plan_storage(program: LoopProgram) -> StoredProgram:
             subscripts += [at] * (dimension.extent != 1)
         return Element(buffer, tuple(subscripts), part.guard)
 
-    nests = tuple(
-        map_blocks(nest, lambda block: [replace(block, statement=rewrite(block.statement, move))])
-        for nest in program.nests
-    )
+    def moved(block: Block) -> list[Block]:
+        statement = block.statement
+        if not isinstance(statement, Prefetch) or statement.buffer.role != "temporary":
+            return [replace(block, statement=rewrite(statement, move))]
+        # The hint counts bytes, so it is of no use once the buffer is laid out otherwise.
+        kept = [plans[statement.buffer][0]] if statement.buffer in plans else []
+        kept = [buffer for buffer in kept if buffer.shape == statement.buffer.shape]
+        return [replace(block, statement=replace(statement, buffer=buffer)) for buffer in kept]
+
+    nests = tuple(map_blocks(nest, moved) for nest in program.nests)
     return StoredProgram(replace(program, nests=nests), dict(allocations))
 
 

@@ -48,6 +48,10 @@ class LoopSurvey:
     def estimate(self, extent: Index) -> int:
         return self.draft.program.shapes.estimate(extent)
 
+    def reach(self, element: Element) -> int:
+        """The bytes that the access ranges over. Unlike the buffer's, outlining leaves them as they are."""
+        return self.draft.program.shapes.estimate(*element.moving_shape) * element.dtype.itemsize
+
     def trips(self, *loops: Loop) -> int:
         return prod(
             TYPICAL_SIZE if loop.kind == "while" else max(1, self.estimate(loop.extent)) for loop in loops

@@ -91,9 +91,7 @@ def _reduce_in_two_stages(survey: Survey, loop: Loop) -> str | None:
     rows = min(_LONG_PARTIAL, max(_SHORTEST_PARTIAL, survey.trips(loop) // _SOME_TASKS))
     shortest = survey.trips(loop) // _PLENTY_OF_TASKS
     if keeps_rows:
-        row_bytes = sum(
-            survey.estimate(target.buffer.bytes) for target in targets if loop.name not in target.variables
-        )
+        row_bytes = sum(survey.reach(target) for target in targets if loop.name not in target.variables)
         row_bytes //= survey.trips(*survey.draft.around(loop))
         most = max(_SOME_TASKS, _PARTIAL_BYTES // max(1, row_bytes))
         shortest = max(shortest, rows, survey.trips(loop) // most)

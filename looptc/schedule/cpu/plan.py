@@ -38,6 +38,8 @@ def schedule_for_cpu(
     survey = Survey(steps, cpu, preferences)
     if as_written:
         _join_nests(survey, named)
+    calls = share_equal_nests(survey.draft.program).calls
+    survey.passed = {part.buffer for call in calls for part in call.arguments.values()}
     _improve_nests(survey, as_written)
 
 

@@ -47,8 +47,12 @@ def prefetch_rows(survey: Survey, name: str) -> None:
     streamed_bytes = survey.cpu.streamed_bytes or inf
     for buffer, element in walked.items():
         row_bytes = survey.estimate(element.address.slope(rows.name) or buffer.bytes)
-        if is_light and buffer.role == "output" and survey.estimate(buffer.bytes) >= streamed_bytes:
+        if is_light and buffer.role == "output" and survey.reach(element) >= streamed_bytes:
             continue
-        is_large = survey.estimate(buffer.bytes) > 2 * survey.cpu.l2_bytes
-        if buffer.role != "temporary" and is_large and row_bytes <= survey.cpu.l2_bytes // 4:
+        is_large = survey.reach(element) > 2 * survey.cpu.l2_bytes
+        if (
+            not survey.draft.is_local(buffer, survey.draft.path(name)[0].name)
+            and is_large
+            and row_bytes <= survey.cpu.l2_bytes // 4
+        ):
             survey.attempt(partial(survey.steps.prefetch, buffer.name, vectors[0].name, rows.name))

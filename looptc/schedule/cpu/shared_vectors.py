@@ -104,7 +104,7 @@ def _pack_small_operands(survey: Survey, rows: list[Loop], columns: Loop, vector
     outer, others = survey.draft.around(rows[0]), [loop.name for loop in rows if loop is not columns]
     for block in vector.blocks:
         for read in loads(block.statement):
-            is_small = survey.estimate(read.buffer.bytes) <= survey.cpu.l2_bytes // 2
+            is_small = survey.reach(read) <= survey.cpu.l2_bytes // 2
             if (
                 is_small
                 and read.variables.isdisjoint(others)

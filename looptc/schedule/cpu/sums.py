@@ -14,7 +14,6 @@ from looptc.schedule.cpu.blocking import LONGEST_TILE_SUM
 from looptc.schedule.cpu.survey import Survey
 from looptc.schedule.cpu.vectorisation import use_vectors
 from looptc.schedule.passes.sums import BlockedSum, chain_length, may_block
-from looptc.schedule.primitives.widen import can_widen
 
 # Additions into one accumulator. NumPy's pairwise sum makes 16.
 _LONGEST_CHAIN = 32
@@ -38,7 +37,7 @@ def _block(survey: Survey, name: str) -> str | None:
     tiled = any(other.marks.jam > 1 for other in outer) and _reuses_across_lanes(outer, loop)
     limit = LONGEST_TILE_SUM if tiled else _LONGEST_CHAIN
     if not tiled and all(
-        can_widen(block) and _adds_totals(survey, block, loop) for block in _sums_over(survey, loop)
+        survey.can_widen(block) and _adds_totals(survey, block, loop) for block in _sums_over(survey, loop)
     ):
         limit = _LONGEST_CHAIN_OF_TOTALS
     in_lanes |= loop.marks.lanes > 1
@@ -47,7 +46,9 @@ def _block(survey: Survey, name: str) -> str | None:
     blocked = BlockedSum(survey, name, extent, inside, limit)
     while blocked.is_too_long:
         totals = [
-            block for block in _sums_over(survey, loop) if can_widen(block) and block.name in survey.merges
+            block
+            for block in _sums_over(survey, loop)
+            if survey.can_widen(block) and block.name in survey.merges
         ]
         for block in () if tiled else totals:
             steps.widen(block.name)

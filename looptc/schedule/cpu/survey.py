@@ -6,8 +6,10 @@ from collections.abc import Iterable
 
 from looptc.graph.builder import working_type
 from looptc.ir.loops import Block
+from looptc.ir.statements import Buffer
 from looptc.schedule.analysis.survey import LoopSurvey
 from looptc.schedule.cpu.preferences import Preferences
+from looptc.schedule.primitives.widen import can_widen
 from looptc.schedule.steps import Steps
 from looptc.targets.cpu import Cpu
 
@@ -25,9 +27,14 @@ class Survey(LoopSurvey):
         self.accurate: set[str] = set()
         # The loops over rounds of tasks. They are few, so their sums need no blocks either.
         self.rounds: set[str] = set()
+        # The temporaries that outlining passes from routine to routine, whose type no routine can change.
+        self.passed: set[Buffer] = set()
 
     def is_settled(self, name: str) -> bool:
         return bool(self.settled) and all(block.name in self.settled for block in self.loop(name).blocks)
+
+    def can_widen(self, block: Block) -> bool:
+        return can_widen(block) and block.target is not None and block.target.buffer not in self.passed
 
     def register_lanes(self, blocks: Iterable[Block]) -> int:
         """The lanes of one register, for the narrowest data that is not a mere mask."""

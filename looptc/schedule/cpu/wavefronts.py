@@ -16,6 +16,7 @@ from looptc.ir.analysis.work import operations, work
 from looptc.ir.generation.generate import builds_within
 from looptc.ir.loops import Block, Loop, LoopProgram, map_blocks, paths
 from looptc.ir.passes.storage_folding import plan_storage
+from looptc.ir.statements import Element
 from looptc.schedule.analysis.affine import Band, as_items, find_bands
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.cpu.pivots import has_only_a_pivot
@@ -54,13 +55,13 @@ def _is_candidate(survey: Survey, loop: Loop) -> bool:
         return False
     if (work(loop).constant or _LEAST_WORK) < _LEAST_WORK or survey.dependence(loop.name) == "none":
         return False
-    arrays = [buffer for buffer in loop.buffers if not survey.draft.is_local(buffer, loop.name)]
     innermost = [tree for _, tree in inside if isinstance(tree, Loop) and len(tree.names) == 1]
     if any(survey.dependence(inner.name) == "other" for inner in innermost):
         return survey.dependence(loop.name) == "other"
     # With independent inner loops, tiles pay only for data that is used again and is not in cache.
-    reused = depth > max((len(buffer.shape) for buffer in arrays), default=depth)
-    large = sum(survey.estimate(buffer.bytes) for buffer in arrays) > 4 * survey.cpu.l2_bytes
+    arrays = _arrays(survey, loop)
+    reused = depth > max((len(element.moving_shape) for element in arrays), default=depth)
+    large = sum(map(survey.reach, arrays)) > 4 * survey.cpu.l2_bytes
     return reused and large and survey.dependence(loop.name) == "other"
 
 
@@ -74,9 +75,7 @@ def _restructure(survey: Survey, loop: Loop) -> list[str] | None:
     bands = [item for item in items if isinstance(item, Band) and item.permutable and item.depth > 1]
     if not bands:
         return None
-    allowance = _temporary_bytes(survey) + sum(
-        survey.estimate(b.bytes) for b in loop.buffers if b.role != "temporary"
-    )
+    allowance = _temporary_bytes(survey) + sum(map(survey.reach, _arrays(survey, loop)))
     survey.steps.transform(loop.name, as_items(items))
     settled = set(survey.settled)
     weights = {
@@ -173,3 +172,10 @@ def _hoist(survey: Survey, name: str, rest: list[str]) -> str:
     survey.arrange([name, *rest])
     survey.steps.parallel(name)
     return name
+
+
+def _arrays(survey: Survey, loop: Loop) -> list[Element]:
+    """The widest access of each buffer that outlives the loop."""
+    touched = sorted((access.element for block in loop.blocks for access in block.accesses), key=survey.reach)
+    widest = {element.buffer: element for element in touched}
+    return [element for buffer, element in widest.items() if not survey.draft.is_local(buffer, loop.name)]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from looptc.errors import ScheduleError, explain
 from looptc.ir.loops import Loop, Tree, blocks_in, paths
-from looptc.ir.statements import Check, Define, Exit, HandOver, Raise, Resize
+from looptc.ir.statements import Check, Define, Exit, HandOver, Invoke, Raise, Resize
 
 
 def require_ordinary(loops: Iterable[Loop], action: str) -> None:
@@ -36,6 +36,9 @@ def require_no_allocation(trees: Iterable[Tree], action: str) -> None:
     for block in blocks_in(trees):
         if isinstance(block.statement, Resize | HandOver):
             cause = f"cannot {action}: block `{block.name}` manages an array whose size depends on data"
+            raise ScheduleError(explain(cause, where=block.where))
+        if isinstance(block.statement, Invoke):
+            cause = f"cannot {action}: block `{block.name}` calls `{block.statement.name}` in a library"
             raise ScheduleError(explain(cause, where=block.where))
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import islpy as isl
 
+from looptc.graph.operations import neutral
 from looptc.ir.loops import Block, Loop, Tree, blocks_in
 from looptc.ir.passes.reductions import as_update
 from looptc.ir.statements import (
@@ -18,7 +19,6 @@ from looptc.ir.statements import (
     Store,
     is_same_element,
     loads,
-    neutral,
     subexpressions,
 )
 from looptc.symbolic import polyhedra

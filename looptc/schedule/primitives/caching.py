@@ -9,6 +9,7 @@ from functools import reduce
 import islpy as isl
 
 from looptc.errors import ScheduleError, explain
+from looptc.graph.operations import neutral
 from looptc.ir.analysis.dependences import Conflict, conflicts, is_exact
 from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in, map_blocks
 from looptc.ir.statements import (
@@ -20,7 +21,6 @@ from looptc.ir.statements import (
     Store,
     is_same_element,
     loads,
-    neutral,
     rewrite,
 )
 from looptc.schedule.legality.draft import Draft

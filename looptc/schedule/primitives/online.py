@@ -18,8 +18,9 @@ import islpy as isl
 import numpy as np
 
 from looptc.errors import ScheduleError, explain
+from looptc.graph.operations import neutral
 from looptc.ir.loops import Block, Loop, Nest, box_of, map_blocks
-from looptc.ir.statements import Apply, Element, Expression, Number, Store, cast_to, choice, neutral
+from looptc.ir.statements import Apply, Element, Expression, Number, Store, cast_to, choice
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import element_per_iteration
 from looptc.schedule.legality.pinned import loops_in, require_ordinary

@@ -17,16 +17,11 @@ def prefetch(draft: Draft, array: str, at: str, ahead: str) -> str:
     if ahead not in names[:-1] or any(loop.is_pinned for loop in path[names.index(ahead) :]):
         raise ScheduleError(explain(f"`ahead` must be an ordinary loop around loop `{at}`"))
     rows, loop = path[names.index(ahead)], path[-1]
-    wanted = next(
-        (
-            e
-            for e in _elements(rows)
-            if e.buffer.name == array and e.buffer.role in ("input", "output", "constant")
-        ),
-        None,
-    )
+    # Storage folding would change the addresses in a nest's own temporary.
+    walked = (e for e in _elements(rows) if e.buffer.name == array and e.buffer.role != "growable")
+    wanted = next((e for e in walked if not draft.is_local(e.buffer, names[0])), None)
     if wanted is None:
-        raise ScheduleError(explain(f"loop `{ahead}` does not walk an argument or a result named {array!r}"))
+        raise ScheduleError(explain(f"loop `{ahead}` walks no array named {array!r} that outlives its nest"))
     direct = [block for block in loop.body if isinstance(block, Block)]
     pace = next((e for b in direct for e in _elements(b) if e.address.slope(at) == e.dtype.itemsize), None)
     if pace is None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from looptc.errors import ScheduleError, explain
+from looptc.graph.operations import neutral
 from looptc.ir.analysis.dependences import carried, conflicts
 from looptc.ir.loops import Block, Loop, Nest, Tree, map_blocks
-from looptc.ir.statements import Number, Store, neutral
+from looptc.ir.statements import Number, Store
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import element_per_iteration
 from looptc.schedule.legality.footprints import Footprint

@@ -21,10 +21,10 @@ from math import prod
 import islpy as isl
 
 from looptc.errors import ScheduleError, explain
-from looptc.graph.operations import REDUCTIONS
+from looptc.graph.operations import REDUCTIONS, neutral
 from looptc.ir.analysis.dependences import carried
 from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in, box_of, map_blocks, wrap
-from looptc.ir.statements import Apply, Element, Expression, Number, Statement, Store, neutral, rewrite
+from looptc.ir.statements import Apply, Element, Expression, Number, Statement, Store, rewrite
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import element_per_iteration
 from looptc.schedule.legality.order import check_order

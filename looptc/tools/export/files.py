@@ -12,6 +12,7 @@ from looptc.codegen.kernel import KERNEL_NAME, PARALLEL_NAME
 from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.errors import Error, explain
+from looptc.graph.program import refuse_library_calls
 from looptc.pipeline import Variant
 from looptc.runtime.executable import CpuExecutable
 from looptc.runtime.measure import MEASURE_NAME
@@ -37,6 +38,7 @@ def export(variant: Variant, directory: str | os.PathLike[str], name: str | None
         cause = f"only code for the CPU can be exported, and this is for {loaded.target.name!r}"
         raise Error(explain(cause, 'For a GPU, `source("ptx")` gives the kernels.'))
     trace, binary, cpu = loaded.trace, loaded.binary, loaded.cpu
+    refuse_library_calls(trace.graph, "from exported code")
     if variant.compilation.origin is None:
         cause = f"this variant of `{trace.graph.name}` cannot be exported: {variant.reason}"
         raise Error(explain(cause, "Pass one array, and slice it inside the function."))

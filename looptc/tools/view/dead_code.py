@@ -8,7 +8,6 @@ from looptc.errors import Location
 from looptc.ir.loops import Block, LoopProgram
 from looptc.ir.passes.storage_folding import StoredProgram
 from looptc.runtime.signature import Trace
-from looptc.tools.view.graph_text import used_nodes
 from looptc.tools.view.highlight import LONGEST_LINE, highlighted
 from looptc.tools.view.markup import Markup, joined, left_out, shortened, source_line, tag
 from looptc.tools.view.text import Printer
@@ -25,7 +24,7 @@ class Removal:
 
 
 def removals(trace: Trace, loops: LoopProgram) -> list[Removal]:
-    used = {node.where for node in used_nodes(trace.graph) if node.computes}
+    used = {node.where for node in trace.graph.nodes() if node.computes}
     found = [Removal(line) for line in trace.lines if line not in used]
     found += [Removal(block.where, block) for block in loops.dead]
     return sorted(found, key=lambda x: (x.where is None, x.where and (x.where.file, x.where.line)))

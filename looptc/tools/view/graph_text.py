@@ -21,6 +21,10 @@ def node_name(node: Node) -> str:
     match node.operation:
         case nodes.Elementwise(name) | nodes.Reduce(name) | nodes.Named(name) | nodes.Input(_, name):
             return {"multiply_add": "fma"}.get(name, name)
+        case nodes.Scan(name) | nodes.Scatter(name=str(name)):
+            return f"{type(node.operation).__name__.lower()}_{name}"
+        case nodes.Call(name):
+            return name
         case nodes.Read(variable):
             return variable.name
         case nodes.Literal(data):
@@ -50,17 +54,13 @@ def node_options(node: Node, shapes: Shapes) -> list[str]:
     return [f"{name}={show(getattr(node.operation, name))}" for name in names]
 
 
-def used_nodes(graph: Graph) -> set[Node]:
-    return set(nodes.ancestors([*_operands(graph.statements), *graph.checks, *graph.outputs]))
-
-
 class GraphListing:
     """`lines` define each node before its first use."""
 
     def __init__(self, graph: Graph) -> None:
         self._shapes = graph.shapes
         self._names = {node: node_name(node) for node in graph.inputs}
-        self._used = used_nodes(graph)
+        self._used = set(graph.nodes())
         self._count = 0
         body = [*self._statements(graph.statements), *self._define([*graph.checks, *graph.outputs])]
         body.append(Line(f"return {self._listed(graph.outputs)}".strip()))
@@ -93,7 +93,7 @@ class GraphListing:
     def _statements(self, body: statements.Statements) -> Iterator[Line]:
         show = self._shapes.show
         for statement in body:
-            yield from self._define(_own_operands(statement))
+            yield from self._define(statements.operands(statement))
             match statement:
                 case statements.Made(made):
                     yield from self._define([node for node in made if node in self._used])
@@ -137,28 +137,3 @@ class GraphListing:
         return (
             f"{self._target(node.inputs[0])}.{node_name(node)}({', '.join(node_options(node, self._shapes))})"
         )
-
-
-def _own_operands(statement: statements.Statement) -> Sequence[Node]:
-    match statement:
-        case statements.Assign(_, values):
-            return values
-        case (
-            statements.Verify(node)
-            | statements.Let(_, node)
-            | statements.Leave(_, node)
-            | statements.Branch(Node() as node)
-        ):
-            return [node]
-    return []
-
-
-def _operands(body: statements.Statements) -> Iterator[Node]:
-    for statement in body:
-        yield from _own_operands(statement)
-        if isinstance(statement, statements.ForRange | statements.Repeat | statements.Branch):
-            yield from _operands(
-                statement.body + statement.otherwise
-                if isinstance(statement, statements.Branch)
-                else statement.body
-            )

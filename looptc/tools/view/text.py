@@ -24,6 +24,7 @@ from looptc.ir.statements import (
     HandOver,
     Holds,
     IndexValue,
+    Invoke,
     Number,
     Prefetch,
     Raise,
@@ -178,6 +179,9 @@ class Printer:
                 yield f"{buffer.name} = empty([{', '.join(self._expression(e, texts)[0] for e in shape)}])"
             case Prefetch(_, buffer):
                 yield f"prefetch({buffer.name}, bytes_in={value})"
+            case Invoke(_, name, operands=operands):
+                *sources, result = (operand.buffer.name for operand in operands[1:])
+                yield f"{result} = {name}({', '.join(sources)})  # in a library"
             case HandOver(_, buffer):
                 yield f"{value} = {buffer.name}"
             case unknown:

@@ -1,0 +1,216 @@
+"""Gives scans, scatters, compactions and opaque calls the statements that compute them.
+
+y = scan_add(x)   ->   value = -0.0
+                       for item: value += x[item]; y[item] = value
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from looptc.graph import nodes
+from looptc.graph.builder import INT64
+from looptc.graph.nodes import UNNAMED, Node, Variable
+from looptc.graph.operations import REDUCTIONS, neutral
+from looptc.graph.program import Graph
+from looptc.graph.recorder import Recorder
+from looptc.graph.statements import (
+    Assign,
+    Branch,
+    ForRange,
+    Made,
+    Statement,
+    Statements,
+    Verify,
+    rebuilt,
+    walk,
+)
+from looptc.support.lines import at_line
+from looptc.symbolic.dims import Dim, Shape
+from looptc.symbolic.facts import Test
+from looptc.symbolic.scoped import ScopedShapes
+
+# For these, a neutral value and the first element give exactly that element.
+_NEUTRAL_FIRST = {REDUCTIONS[name].combine: name for name in ("sum", "prod", "max", "min")}
+
+Point = Sequence[Dim | None]
+
+
+def write_out_standalone(graph: Graph) -> Graph:
+    order = graph.nodes()
+    wanted = {node for node in order if isinstance(node.operation, nodes.Standalone)}
+    if not wanted:
+        return graph
+    assert isinstance(graph.shapes, ScopedShapes)
+    shapes, body = graph.shapes.copy(), graph.statements or (Made(tuple(order)),)
+    # A scatter that is assigned to what it started from needs no copy.
+    in_place = {
+        value
+        for statement in walk(body)
+        if isinstance(statement, Assign)
+        for target, value in zip(statement.targets, statement.values, strict=True)
+        if isinstance(value.operation, nodes.Scatter) and value.inputs[0] is target
+    }
+    new: dict[Node, Node] = {}
+
+    def written(node: Node) -> Iterator[Statement]:
+        new[node] = node.with_inputs(tuple(new[source] for source in node.inputs))
+        if node in wanted:
+            loops = _Loops(shapes)
+            new[node] = at_line(node.where, partial(loops.compute, new[node], node in in_place))
+            yield from loops.finish()
+
+    def expanded(statements: Statements) -> Iterator[Statement]:
+        for statement in statements:
+            if isinstance(statement, Made):
+                made: list[Node] = []
+                for node in statement.nodes:
+                    if own := list(written(node)):
+                        yield from (Made(tuple(made)), *own)
+                        made = []
+                    else:
+                        made.append(new[node])
+                yield Made(tuple(made))
+            elif not (isinstance(statement, Assign) and in_place.issuperset(statement.values)):
+                yield rebuilt(statement, new.__getitem__, lambda inner: tuple(expanded(inner)))
+
+    body = tuple(expanded(body))
+    return replace(graph.with_roots(new), shapes=shapes, statements=body)
+
+
+class _Loops(Recorder):
+    def compute(self, node: Node, in_place: bool) -> Node:
+        result = Variable(UNNAMED, node.dtype, node.shape)
+        whole = node.inputs[0] if in_place else self.target(result)
+        match node.operation:
+            case nodes.Scan() as scan:
+                self._scan(scan, result, *node.inputs)
+            case nodes.Compress(axis):
+                self._compress(axis, whole, *node.inputs)
+            case nodes.Scatter() as scatter:
+                self.assign([] if in_place else [(whole, node.inputs[0])])
+                self._scatter(scatter, whole, node.inputs[1], node.inputs[2:])
+            case _:
+                # The routine is given memory of its own, which no other array shares.
+                copies = [Variable("operand", source.dtype, source.shape) for source in node.inputs[1:]]
+                self.assign([*zip(map(self.target, copies), node.inputs[1:], strict=True)])
+                operands = node.inputs[0], *map(self.read, copies)
+                self.assign([(whole, self.node(node.operation, operands, node.shape, node.dtype))])
+        return whole if in_place else self._now(whole)
+
+    def _scan(
+        self,
+        scan: nodes.Scan,
+        result: Variable,
+        terms: Node,
+        start: Node | None = None,
+        flags: Node | None = None,
+    ) -> None:
+        whole, extent = self.target(result), terms.shape[scan.axis]
+        keeps_all, is_last = len(whole.shape) == len(terms.shape), scan.axis == len(terms.shape) - 1
+        if keeps_all and is_last and scan.name in _NEUTRAL_FIRST and whole.dtype.kind in "iuf":
+            # A loop over the whole row keeps its alignment, and can merge with its neighbours.
+            start = self.literal(neutral(_NEUTRAL_FIRST[scan.name], whole.dtype))
+        running = self.target(Variable("value", whole.dtype, ()))
+        with (
+            self._only_if(None if start else ((extent - 1,),)),
+            self._points(terms.shape[: scan.axis]) as row,
+        ):
+
+            def kept(counter: Dim) -> Node:
+                return self._at(whole, [*row, counter] if keeps_all else row)
+
+            def store(counter: Dim, value: Node) -> None:
+                self.assign(
+                    [(running, value)] * is_last + [(kept(counter), value)] * (keeps_all or not is_last)
+                )
+
+            if start is None:
+                store(0, self.cast(self._at(terms, [*row, 0]), whole.dtype))
+            else:
+                first = running if is_last else kept(0)
+                self.assign([(first, self.broadcast(start, first.shape, ()))])
+            with self._loop(int(start is None), extent) as item:
+                before = self._now(running if is_last else kept(item - 1))
+                after = self.elementwise(scan.name, [before, self._at(terms, [*row, item])], whole.dtype)
+                if flags is not None:
+                    after = self.elementwise(
+                        "where", [self._at(flags, [*row, item]), after, before], whole.dtype
+                    )
+                store(item, after)
+            self.assign([(kept(0), self._now(running))] * (is_last and not keeps_all))
+
+    def _compress(self, axis: int, whole: Node, values: Node, flags: Node) -> None:
+        extent, count = flags.shape[0], self.target(Variable("count", INT64, ()))
+        with self._points(values.shape[:axis]) as row:
+            self.assign([(count, self.size_value(0))])
+            with self._loop(0, extent) as item:
+                flag, before = self._at(flags, [item]), self._now(count)
+                # To store one number and overwrite it later costs less than a branch that is hard to predict.
+                with self._only_if(None if axis == len(values.shape) - 1 else flag):
+                    place = self.let(before, "position", 0, extent - 1)
+                    self.assign([(self._at(whole, [*row, place]), self._at(values, [*row, item]))])
+                self.assign([(count, self.elementwise("add", [before, self.cast(flag, INT64)], INT64))])
+
+    def _scatter(self, scatter: nodes.Scatter, whole: Node, values: Node, data: Sequence[Node]) -> None:
+        # The axes before the subscripts get the outer loops, where they can run in parallel.
+        with self._points(values.shape[: scatter.place + len(data[0].shape)]) as point:
+            picked = [self._at(node, point[scatter.place :]) for node in data]
+            with self._only_if(picked[-1] if len(data) > len(scatter.axes) else None):
+                at: list[Dim | None] = [*point[: scatter.place], *[None] * (len(whole.shape) - scatter.place)]
+                for axis, number, subscript in zip(scatter.axes, scatter.checked, picked, strict=False):
+                    safe = subscript
+                    if number is not None:
+                        self.add(Verify(self.check_subscripts(subscript, whole.shape[axis], number)))
+                        safe = self.from_start(subscript, whole.shape[axis])
+                    at[axis] = self.let(safe, "position", 0, whole.shape[axis] - 1)
+                target, value = self._at(whole, at), self._at(values, point)
+                if scatter.name is not None:
+                    operands = [self.cast(self._now(target), scatter.types[0]), value][: 2 - scatter.is_unary]
+                    value = self.elementwise(scatter.name, operands, scatter.types[1])
+                    # NumPy casts these one at a time, through int64, so a float past 2**32 wraps.
+                    value = (
+                        self.cast(value, INT64)
+                        if whole.dtype == np.uint32 and value.dtype.kind == "f"
+                        else value
+                    )
+                self.assign([(target, self.cast(value, whole.dtype))])
+
+    def _at(self, node: Node, point: Point) -> Node:
+        """`node[point]`, where None takes a whole axis."""
+        point = [*point, *[None] * (len(node.shape) - len(point))]
+        starts = tuple(0 if at is None else at for at in point)
+        shape = tuple(dim if at is None else 1 for at, dim in zip(point, node.shape, strict=True))
+        rest = tuple(dim for at, dim in zip(point, node.shape, strict=True) if at is None)
+        return self.reshape(self.slice(node, starts, [1] * len(shape), shape), rest)
+
+    def _now(self, target: Node) -> Node:
+        """What a part of a variable holds at this place."""
+        if isinstance(target.operation, nodes.Read):
+            return self.read(target.operation.variable, target.shape)
+        return self.node(target.operation, [self._now(target.inputs[0])], target.shape, target.dtype)
+
+    @contextmanager
+    def _loop(self, start: int, stop: Dim) -> Iterator[Dim]:
+        counter, _ = self.shapes.scoped_symbol("item", start, stop - 1)
+        with self.nested(counter=str(counter)) as body:
+            yield counter
+        self.attach(lambda: (ForRange(body.counter, start, stop, body.statements()),), body)
+
+    @contextmanager
+    def _points(self, shape: Shape) -> Iterator[list[Dim]]:
+        """One loop for each axis, in C order."""
+        with ExitStack() as loops:
+            yield [loops.enter_context(self._loop(0, extent)) for extent in shape]
+
+    @contextmanager
+    def _only_if(self, condition: Node | Test | None) -> Iterator[None]:
+        with nullcontext() if condition is None else self.nested() as side:
+            yield
+        if condition is not None and side is not None:
+            self.attach(lambda: (Branch(condition, side.statements(), ()),), side)

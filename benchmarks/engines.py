@@ -41,8 +41,8 @@ def _numpy(workload: Workload) -> Call:
 def _looptc(workload: Workload, dynamic: bool = False) -> Call:
     import looptc as lt
 
-    compiler = lt.kernel if workload.is_loops else lt.jit
-    return _bind(compiler(workload.function(), dynamic=dynamic), workload)
+    # It is `lt.jit`'s code, and Python cannot stand in for it.
+    return _bind(lt.kernel(workload.function(), dynamic=dynamic), workload)
 
 
 def _numba(workload: Workload, parallel: bool = False) -> Call:

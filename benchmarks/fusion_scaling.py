@@ -12,7 +12,6 @@ import numpy as np
 from looptc.frontend.tracing import trace
 from looptc.fusion.fuse import fuse
 from looptc.fusion.policy import CPU_POLICY
-from looptc.graph.multiply_adds import contract_multiply_adds
 
 SIZES = (1_000, 10_000)
 
@@ -55,7 +54,7 @@ def seconds(family: Callable[[Any, int], Any], operations: int) -> float:
     gc.disable()
     try:
         start = time.process_time()
-        fuse(contract_multiply_adds(graph), CPU_POLICY)
+        fuse(graph, CPU_POLICY)
         return time.process_time() - start
     finally:
         gc.enable()

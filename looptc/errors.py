@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 import sys
+from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FrameType
 
@@ -52,7 +53,7 @@ def user_location() -> Location | None:
     # Outside the `looptc` command there is only what launched it.
     while frame is not None and not (file := frame.f_code.co_filename).startswith(_COMMAND_FOLDER):
         if not file.startswith(_LIBRARY_FOLDERS):
-            if is_traced(frame) or (in_library is None and not _is_installed(file)):
+            if not _is_installed(file) and (in_library is None or is_traced(frame)):
                 return Location(file, frame.f_lineno)
             in_library = in_library or Location(file, frame.f_lineno)
         frame = frame.f_back
@@ -68,14 +69,31 @@ def _is_installed(file: str) -> bool:
     return "site-packages" in file or file.startswith((_STANDARD_FOLDER, "<frozen "))
 
 
+class Explained(str):
+    """A text of looptc's own, of which only the first line is what Python would say."""
+
+
 def explain(cause: str, advice: str = "", where: Location | None = None) -> str:
     """An error's text: the cause, the user's line (by default the one now running), and what to do."""
     where = where or user_location()
-    return "\n  ".join(part for part in (cause, str(where or ""), advice) if part)
+    return Explained("\n  ".join(part for part in (cause, str(where or ""), advice) if part))
+
+
+# While a function is traced, the errors that it must not catch: Python would not have raised them there.
+tracers_errors: ContextVar[list[BaseException] | None] = ContextVar("looptc_errors", default=None)
+
+
+def watch(error: BaseException) -> None:
+    if (watched := tracers_errors.get()) is not None:
+        watched.append(error)
 
 
 class Error(Exception):
     """The base of looptc's own errors."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        watch(self)
 
 
 class TraceError(Error, TypeError):
@@ -96,3 +114,23 @@ class LimitError(Error):
 
 class DeviceError(Error):
     """A GPU is missing or has failed, or the simulator has found a fault in a kernel."""
+
+
+class EffectError(TraceError):
+    """The function has an effect, or calls what may have one. No other way of tracing it would help."""
+
+
+class UnusableArgument(TraceError):
+    """An argument cannot even be looked at, as a tensor that needs gradients cannot."""
+
+
+class NeedsPython(LimitError):
+    """The compiled code has met a case that it leaves to Python, such as an int to a negative power."""
+
+
+class IntOverflow(OverflowError):
+    """A Python int has outgrown the 64 bits of compiled code."""
+
+
+class PerformanceWarning(RuntimeWarning):
+    """A line keeps a loop in Python, or a function is compiled again and again."""

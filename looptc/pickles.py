@@ -101,8 +101,7 @@ def _reduced(kind: str, decorated: Decorated, details: Record) -> tuple[Any, ...
     record: Record = {
         "format": FORMAT,
         "kind": kind,
-        # A `jit` function's helpers need no source, and a kernel among them brings its own.
-        "sources": sources_for(function, _is_sent_whole) if is_kernel else [],
+        "sources": sources_for(function, _is_sent_whole),
         "is_kernel": is_kernel,
         "strict_fp": decorated.strict_fp,
     }

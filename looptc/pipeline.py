@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Any
 import optree
 
 from looptc.codegen.cpu.program import Probe, emit_program
-from looptc.frontend.origin import Decorated, Origin, described
-from looptc.frontend.tracing import trace
+from looptc.frontend.origin import Decorated, Origin, described, example
+from looptc.frontend.tracing import Calls, trace
 from looptc.fusion.decisions import Decisions
 from looptc.fusion.fuse import Fused, fuse
 from looptc.fusion.policy import CPU_POLICY, GPU_POLICY, Policy
 from looptc.graph.assemble import assemble_in_place
 from looptc.graph.gathers import gather_through_views
-from looptc.graph.multiply_adds import contract_multiply_adds
 from looptc.graph.program import Graph, refuse_library_calls
 from looptc.graph.standalone import write_out_standalone
 from looptc.ir.analysis.verify import verify
@@ -31,7 +30,7 @@ from looptc.ir.passes.multiples import aligning_factors, with_multiples
 from looptc.ir.passes.naming import with_final_names
 from looptc.ir.passes.outlining import Routines
 from looptc.ir.passes.privatise import privatise
-from looptc.ir.passes.reductions import recognise_reductions
+from looptc.ir.passes.reductions import keep_products_in_order, recognise_reductions
 from looptc.runtime.aliases import Alias, call_key
 from looptc.runtime.cache.binaries import cached_binary
 from looptc.runtime.cache.keys import ProgramKey
@@ -46,7 +45,7 @@ from looptc.schedule.cpu.preferences import Preferences
 from looptc.schedule.gpu.preferences import GpuPreferences
 from looptc.schedule.preferences import AnyPreferences
 from looptc.schedule.steps import History, Steps, history_of
-from looptc.support.weak import weakened
+from looptc.support.weak import strong, weakened
 from looptc.targets.cpu import Cpu, host_cpu
 from looptc.targets.gpu import VECTOR_BYTES
 
@@ -132,9 +131,9 @@ def trace_call(
     leaves: Sequence[Any],
     symbolic: bool | set[tuple[int, int]],
     aliases: tuple[Alias, ...] = (),
-    keeps_examples: bool = True,
+    calls: Calls | None = None,
 ) -> Compilation:
-    """1. The front end: Python to a graph. A program that keeps its examples alive can always be pickled."""
+    """1. The front end: Python to a graph. A snapshot keeps its examples, so it can always be pickled."""
     call: Any = structure.unflatten(leaves)
     with compiling():
         traced = trace(
@@ -142,12 +141,21 @@ def trace_call(
             *call,
             dynamic=symbolic,
             strict_fp=decorated.strict_fp,
-            is_kernel=decorated.is_kernel,
             aliases=aliases,
+            calls=calls,
         )
-    examples = tuple(described(leaf if keeps_examples else weakened(leaf)) for leaf in leaves)
+    examples = tuple(described(weakened(leaf) if calls else leaf) for leaf in leaves)
     origin = None if aliases else Origin(decorated, structure, examples, symbolic)
     return Compilation(traced, call_key(structure, aliases), origin, target, _lowering(traced, target))
+
+
+def snapshot_of(variant: Variant) -> Variant:
+    """A decorated function's variant, with what it reads from outside compiled in as it now is."""
+    origin, target = variant.compilation.origin, variant.compilation.target
+    if origin is None or not variant.reason:
+        return variant
+    leaves = [example(tuple(map(strong, description))) for description in origin.examples]
+    return load(trace_call(origin.decorated, target, origin.structure, leaves, origin.symbolic), target)
 
 
 def for_target(compilation: Compilation, target: Target) -> Compilation:
@@ -169,7 +177,6 @@ def graph_to_loops(graph: Graph, policy: Policy = CPU_POLICY) -> Lowered:
 
     def fuse_segment(segment: Graph) -> Fused:
         segment = gather_through_views(segment)
-        segment = contract_multiply_adds(segment)
         fusions.append(fuse(segment, policy))
         return fusions[-1]
 
@@ -186,6 +193,7 @@ def graph_to_loops(graph: Graph, policy: Policy = CPU_POLICY) -> Lowered:
         loops = recognise_reductions(loops)
         loops = predicate_branches(loops)
         loops = build_in_results(loops, variables)
+    loops = keep_products_in_order(loops)
     loops = with_final_names(loops)
     verify(loops)
     return Lowered(loops, tuple(fusions), has_control_flow)

@@ -15,7 +15,7 @@ TILE = [20, 64, 256]
 ROWS_TOGETHER = 16
 
 
-@lt.kernel
+@lt.jit
 def gauss_seidel(steps: int, a: Any) -> None:
     n, m = a.shape
     for _ in range(steps):

@@ -14,7 +14,7 @@ TILE = [20, 16, 512]
 ROWS_TOGETHER = 4
 
 
-@lt.kernel
+@lt.jit
 def heat(steps: int, a: Any, b: Any) -> None:
     n, m = a.shape
     for _ in range(steps):

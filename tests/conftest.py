@@ -5,10 +5,12 @@ import tempfile
 
 import pytest
 
+from looptc.api import function
+
 # Imported, so that the fixture is there whether or not looptc is installed.
 from looptc_pytest import looptc_target  # noqa: F401
 
-pytest.register_assert_rewrite("tests.codegen.cpu.harness")
+pytest.register_assert_rewrite("tests.codegen.cpu.harness", "tests.python.harness")
 
 # With this set, every comparison with NumPy would pass without compiling anything.
 os.environ.pop("LOOPTC_DISABLE", None)
@@ -17,6 +19,9 @@ os.environ.setdefault("LOOPTC_NUM_THREADS", "2")
 # The user's cache must not change a test, nor a test fill it.
 os.environ["LOOPTC_CACHE_DIR"] = tempfile.mkdtemp(prefix="looptc-tests-")
 atexit.register(shutil.rmtree, os.environ["LOOPTC_CACHE_DIR"], ignore_errors=True)
+
+# Python would pass any comparison with itself. So `lt.jit` refuses, but in a test that is marked `python`.
+_falls_back, function.falls_back = function.falls_back, lambda decorated: False
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -40,6 +45,12 @@ def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache") / "looptc"
     monkeypatch.setenv("LOOPTC_CACHE_DIR", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _python_if_marked(request, monkeypatch):
+    if request.node.get_closest_marker("python"):
+        monkeypatch.setattr(function, "falls_back", _falls_back)
 
 
 @pytest.fixture(params=["cuda-sim", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -130,6 +130,9 @@ class _Interpreter:
                 value = np.zeros(shape, node.dtype) if self.failure else self.array(variable).copy()
             case nodes.Release(variable):
                 value = _allocated(self.memory.get(variable, np.zeros(0)))
+            case nodes.CheckSubscripts(failure=(error, message)):
+                value = operands[0]
+                self.failure = self.failure or (error(message) if value else None)
             case nodes.CheckSubscripts(extent, axis):
                 value, size = operands[0], self.size_of(extent)
                 for subscript in value[(value < -size) | (value >= size)]:
@@ -274,8 +277,6 @@ def _primitive(name, operands, dtype):
         return operands[0].astype(dtype)
     if name == "bit_cast":
         return np.array(operands[0]).view(dtype)
-    if name == "multiply_add":
-        return operands[0] * operands[1] + operands[2]
     same = operands[1:] if name == "where" else operands[:1] if name == "ldexp" else operands
     assert len({operand.dtype for operand in same}) == 1, f"{name} has operands of mixed types"
     # Full arrays keep NumPy from its shortcuts for a constant exponent, which a kernel does not have.

@@ -26,6 +26,7 @@ def text_of(page):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if "```python" in text_of(p)], ids=lambda page: page.name)
+@pytest.mark.python
 def test_a_pages_examples(page, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, namespace = text_of(page), {"__name__": "__main__"}

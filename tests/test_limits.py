@@ -16,7 +16,7 @@ from tests.runtime.processes import run_script
 
 def repeat(step, times):
     def repeated(x):
-        for _ in range(times):
+        for _ in list(range(times)):
             x = step(x)
         return x
 
@@ -64,7 +64,7 @@ def test_the_deepest_programs_compile_under_a_cap_on_memory_and_time():
 def test_a_long_chain_is_cut_into_loops_of_bounded_size():
     def swing(x):
         speed = x
-        for _ in range(200):
+        for _ in list(range(200)):
             speed = speed - np.sin(x)
             x = x + speed
         return x
@@ -79,7 +79,9 @@ def test_a_long_chain_is_cut_into_loops_of_bounded_size():
 
 def test_too_many_intermediate_arrays(monkeypatch):
     monkeypatch.setattr(choose, "MOST_STAGES", 50)
-    with pytest.raises(lt.LimitError, match=r"(?s)50 intermediate arrays.*test_limits\.py.*lt\.fori_loop"):
+    with pytest.raises(
+        lt.LimitError, match=r"(?s)50 intermediate arrays.*test_limits\.py.*Loop over a `range`"
+    ):
         lt.jit(repeat(lambda x: x - x.mean(), 60))(np.ones(9))
 
 

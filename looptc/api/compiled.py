@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from looptc.api.handles import Handle
-from looptc.pipeline import Variant
+from looptc.pipeline import Variant, snapshot_of
 
 if TYPE_CHECKING:
     from looptc.simulator.counts import Counts
@@ -46,7 +46,7 @@ class Compiled(Handle[Variant]):
         """
         from looptc.tools.export.files import export
 
-        return export(self._record, directory, name)
+        return export(snapshot_of(self._record), directory, name)
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """The time, bytes and operations of each nest, in a call. The arguments are left as they are."""

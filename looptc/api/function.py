@@ -6,25 +6,31 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import FunctionType, MethodType
-from typing import Any, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 from looptc.api.compiled import Compiled
+from looptc.api.fallback import Fallback, kind_of_call
 from looptc.api.handles import Handle, record_of, reduced
 from looptc.api.program import Program
-from looptc.api.variants import Variants
-from looptc.errors import TraceError, explain
+from looptc.api.variants import Refused, Variants
+from looptc.errors import TraceError, UnusableArgument, explain
 from looptc.frontend.inputs import leaf_names
 from looptc.frontend.origin import Decorated
-from looptc.frontend.tracer.context import is_tracing
-from looptc.frontend.tracing import call_inline
+from looptc.frontend.python.state import Sightings
+from looptc.frontend.tracer.context import running_trace
+from looptc.frontend.tracing import Calls, call_inline
 from looptc.pipeline import trace_call
 from looptc.runtime.executable import native_array
+from looptc.runtime.float_errors import are_acted_on, harmless, present_settings
+from looptc.runtime.plan import Restart
 from looptc.runtime.targets import CPU, target_for
 from looptc.runtime.tensors import has_tensors, with_tensors
 from looptc.support import settings
-from looptc.support.lock import COMPILER_LOCK
 from looptc.support.pytrees import flatten
 from looptc.support.weak import BoundMethod
+
+if TYPE_CHECKING:
+    from looptc.tools.view.explanation import Explanation
 
 # The attribute through which `pickle` finds a decorated function's undecorated twin. Pickles name it.
 TWIN = "_looptc_twin"
@@ -45,14 +51,14 @@ def jit(
     dynamic: bool | None = None,
     strict_fp: bool = False,
 ) -> JitFunction | Callable[[Callable[..., Any]], JitFunction]:
-    """Compiles a NumPy function into fused native code when it is called.
+    """Makes a function faster, and leaves its meaning as it is. What cannot be compiled runs in Python.
 
     Args:
-        fn: The function. Its arguments and results may nest in tuples, lists and dicts.
+        fn: Any function. It is compiled when it is called.
         target: `"cpu"`, `"cuda"`, `"cuda-sim"` (the GPU's code, simulated), or None to follow the arguments.
         dynamic: None specialises on the first call's shapes, and makes a dimension symbolic once it has
             changed. True starts with symbolic dimensions. False always specialises.
-        strict_fp: Whether elementwise arithmetic must give NumPy's exact bits.
+        strict_fp: Whether a loop's sums must keep their order, and powers must be exact.
 
     >>> import numpy as np
     >>> @jit
@@ -79,13 +85,13 @@ def kernel(
     dynamic: bool | None = None,
     strict_fp: bool = False,
 ) -> JitFunction | Callable[[Callable[..., Any]], JitFunction]:
-    """Like `jit`, but `for`, `while` and `if` stay loops and branches in the compiled code.
+    """`jit` with a guarantee: the whole function is native, or it is refused with the line and the cause.
 
     Args:
-        fn: The function. Its source must be in a file or a notebook cell.
+        fn: The function.
         target: As for `jit`.
         dynamic: As for `jit`.
-        strict_fp: Whether arithmetic must give NumPy's exact bits, and accumulate in the order written.
+        strict_fp: As for `jit`.
 
     >>> import numpy as np
     >>> @kernel
@@ -116,11 +122,15 @@ def _decorate(
     return JitFunction(Decorated(fn, is_kernel, strict_fp, dynamic, target))
 
 
+def falls_back(decorated: Decorated) -> bool:
+    return not decorated.is_kernel and decorated.target in (None, "cpu")
+
+
 class JitFunction(Handle[Decorated]):
     """A function under `lt.jit` or `lt.kernel`."""
 
     # A decorator around this one copies its `__dict__`, with `functools.wraps`.
-    __slots__ = ("_record", "_variants")
+    __slots__ = ("_fallback", "_record", "_variants")
 
     __name__: str
     __qualname__: str
@@ -142,32 +152,74 @@ class JitFunction(Handle[Decorated]):
             if not name.startswith("__"):
                 del vars(self)[name]
         super().__init__(decorated)
-        self._variants = Variants(decorated, self.__name__)
+        self.clear_cache()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if is_tracing():
-            return call_inline(self.__wrapped__, args, kwargs, self._record.is_kernel)
-        variants = self._variants
+        if running_trace() is not None:
+            return call_inline(self.__wrapped__, args, kwargs)
+        if present_settings() is not harmless[0] and self._record.target in (None, "cpu") and are_acted_on():
+            return self.__wrapped__(*args, **kwargs)
         # Arguments without nesting are the leaves already. A container fails the guards, and goes on below.
         if kwargs:
-            entries, flat = variants.by_route.get(tuple(kwargs), ()), (*args, *kwargs.values())
+            entries, flat = self._variants.by_route.get(tuple(kwargs), ()), (*args, *kwargs.values())
         else:
-            entries, flat = variants.positional, args
-        for entry in entries:
-            result = entry(*flat)
-            if result is not NotImplemented:
-                return result
-        leaves, structure = flatten(args, kwargs)
-        for entry in variants.by_route.get(structure, ()):
-            result = entry(*leaves)
-            if result is not NotImplemented:
-                return result
-        if settings.is_disabled():
-            return self.__wrapped__(*args, **kwargs)
-        if has_tensors(leaves):
-            names = functools.partial(leaf_names, self.__wrapped__, structure)
-            return with_tensors(functools.partial(variants.call, structure), leaves, names)
-        return variants.call(structure, leaves, set())
+            entries, flat = self._variants.positional, args
+        fallback = self._fallback
+        try:
+            for entry in entries:
+                result = entry(*flat)
+                if result is not NotImplemented:
+                    return result
+            route = fallback.routes.get(kind_of_call(flat)) if fallback.routes else None
+            if route is None:
+                return self._call_natively(args, kwargs)
+        except (Refused, Restart) as failure:
+            resume = self._after(failure)
+        else:
+            resume = fallback.function(route)
+        # Outside the handler, so that the function's own errors have no context of looptc's.
+        return resume(*args, **kwargs)
+
+    def _call_natively(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        variants = self._variants
+        try:
+            leaves, structure = flatten(args, kwargs)
+            for entry in variants.by_route.get(structure, ()):
+                result = entry(*leaves)
+                if result is not NotImplemented:
+                    return result
+            if has_tensors(leaves) and not settings.is_disabled():
+                names = functools.partial(leaf_names, self.__wrapped__, structure)
+                return with_tensors(functools.partial(variants.call, structure), leaves, names)
+        except UnusableArgument as error:
+            if variants.has_fallback:
+                raise Refused from error
+            raise
+        return (
+            self.__wrapped__(*args, **kwargs)
+            if settings.is_disabled()
+            else variants.call(structure, leaves, set())
+        )
+
+    def _after(self, failure: Refused | Restart) -> Callable[..., Any]:
+        """What makes a call that the compiled code has not."""
+        error = failure.__cause__
+        assert error is not None
+        if isinstance(failure, Restart) and isinstance(error, OverflowError):
+            self._fallback.shared.warn_of_restart(error)
+        if isinstance(failure, Restart) and not falls_back(self._record):
+            return self.__wrapped__
+        return functools.partial(self._fallback.first_call, [error], isinstance(failure, Refused))
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """The source, with each line marked native, library or Python for such a call, and why.
+
+        A function that compiles whole is not run. Any other is called once, on copies of the arguments,
+        unless it has had such a call: only real values show which of its parts compile.
+        """
+        from looptc.api.explaining import explanation_of
+
+        return explanation_of(self, self._variants, self._fallback, args, kwargs)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Program:
         """The program for example arguments, in which an `lt.tensor` may stand for an array."""
@@ -190,9 +242,10 @@ class JitFunction(Handle[Decorated]):
         return list(self._variants.alive)
 
     def clear_cache(self) -> None:
-        """Forgets every variant, so that the next call reads globals and closures afresh."""
-        with COMPILER_LOCK:
-            self._variants = Variants(self._record, self.__name__)
+        """Forgets every variant and every region, which frees their code."""
+        decorated = self._record
+        calls = Calls(Sightings(decorated.dynamic), has_fallback=falls_back(decorated))
+        self._variants, self._fallback = Variants(decorated, self.__name__, calls), Fallback(decorated, self)
 
     def __get__(self, instance: object, owner: type | None = None) -> JitFunction | BoundFunction:
         return self if instance is None else BoundFunction(self, instance)
@@ -223,16 +276,19 @@ class JitFunction(Handle[Decorated]):
 
 
 class BoundFunction(BoundMethod):
-    """A `jit` method with its instance, which is a static argument."""
+    """A `jit` method with its instance."""
 
     __func__: JitFunction
 
     def __init__(self, function: JitFunction, instance: object) -> None:
-        super().__init__(function, instance)
+        self.__func__, self.__self__ = function, instance
         self.__doc__, self.__module__ = function.__doc__, function.__module__
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.__func__(self.__self__, *args, **kwargs)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        return self.__func__.explain(self.__self__, *args, **kwargs)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Program:
         return self.__func__.lower(self.__self__, *args, **kwargs)

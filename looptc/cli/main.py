@@ -116,7 +116,7 @@ def _parser() -> ArgumentParser:
     for inner in (shower, bencher):
         inner.add_argument("function", metavar="FILE:FUNCTION", help="a plain, lt.jit or lt.kernel function")
         inner.add_argument("arguments", metavar="ARGUMENT", nargs="*", default=[], help="see below")
-        inner.add_argument("--kernel", action="store_true", help="keep loops and branches, as lt.kernel does")
+        inner.add_argument("--kernel", action="store_true", help="refuse what would run in Python")
     stages = f"one of {', '.join(STAGES)} (default: loops)"
     shower.add_argument("--stage", choices=STAGES, metavar="STAGE", help=stages)
     shower.add_argument("--target", choices=TARGETS, help="default: the function's own, or cpu")

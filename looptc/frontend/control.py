@@ -69,7 +69,6 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, T], T], init: T) -> T:
     def trip(this: Trip, values: Values) -> Values:
         return {"state": body(this.counter, values["state"])}
 
-    current().builder.has_statements = True  # So that the bounds can be data.
     result: T = loop(name, (as_dim(lo), as_dim(hi)), {"state": init}, trip, _LOOP_RULES)["state"]
     return result
 

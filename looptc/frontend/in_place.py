@@ -22,7 +22,7 @@ def write_in_place(storages: Mapping[int, Storage]) -> None:
     # A check may read an argument, and comes after every statement.
     if (
         builder.has_statements
-        or context.checks
+        or builder.checks
         or not all(storage.contiguous for storage in written.values())
     ):
         return

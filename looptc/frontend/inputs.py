@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,33 +13,102 @@ import optree
 from looptc.errors import TraceError, explain
 from looptc.frontend.compute.tensors import Tensor
 from looptc.frontend.python.capture import Capture
+from looptc.frontend.python.state import Place
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import TraceContext
-from looptc.frontend.tracer.operands import refuse_subclass
+from looptc.frontend.tracer.operands import can_capture, refuse_subclass
 from looptc.frontend.tracer.scalars import SymbolicFloat, SymbolicInt
 from looptc.frontend.tracer.storage import Storage
 from looptc.frontend.tracer.traced import Traced
 from looptc.graph import nodes
-from looptc.graph.dtypes import FLOAT64, supported
+from looptc.graph.dtypes import FLOAT64, is_supported, supported
 from looptc.graph.nodes import NDArray, Node
-from looptc.runtime.signature import Argument, ArrayArgument, FloatArgument, IntArgument, StaticArgument
+from looptc.runtime.aliases import Alias
+from looptc.runtime.executable import native_array
+from looptc.runtime.signature import (
+    Argument,
+    ArrayArgument,
+    FloatArgument,
+    IntArgument,
+    ObjectArgument,
+    Placeholder,
+    StaticArgument,
+)
 from looptc.support.weak import weakened
 from looptc.symbolic.dims import Dim, Shape
 
 _INT_ARGUMENTS = range(-(2**31), 2**31)
 
 
+# These are compared. Any other object is known by what the function reads from it.
+_STATIC = (type(None), bool, int, str, bytes, range, type(...))
+
+
 class Inputs:
-    def __init__(self, context: TraceContext, dynamic: bool | Collection[tuple[int, int]]) -> None:
+    """`aliases` replace leaves with views of others. `later` replaces the values that are read as state."""
+
+    def __init__(
+        self,
+        context: TraceContext,
+        dynamic: bool | Collection[tuple[int, int]],
+        aliases: Sequence[Alias] = (),
+        later: Mapping[str, Any] | None = None,
+    ) -> None:
         self.nodes = context.inputs
         self.storages: dict[int, Storage] = {}
         self._context = context
         self._dynamic = dynamic
+        self._aliases, self.later = {alias.position: alias for alias in aliases}, later or {}
         self._arguments: list[Argument] = []
+        self._values: list[Any] = []
         self._named_dims: dict[str, Dim] = {}
 
-    def add(self, leaf: Any, name: str) -> Any:
-        """What the function receives for the next leaf."""
+    def add(self, leaf: Any, name: str, takes_any: bool = False) -> Any:
+        """What the function receives for the call's next leaf. If it `takes_any`, only a use is refused."""
+        capture, position = self._context.part(Capture), len(self._arguments)
+        place = Place(f"a{position}", name)
+        is_number = type(leaf) in (int, float) or isinstance(
+            leaf, np.generic | np.ndarray | Placeholder | Traced
+        )
+        if takes_any and isinstance(leaf, np.generic | np.ndarray):
+            is_number = (can_capture(leaf) or isinstance(leaf, np.generic)) and is_supported(leaf.dtype)
+        if not (is_number or capture.reads.is_snapshot or type(leaf) in _STATIC):
+            self.add_object(leaf, name)
+            return capture.wrap(leaf, place)
+        symbolic = {
+            axis
+            for axis in range(leaf.ndim if isinstance(leaf, np.ndarray) else 0)
+            if self._is_symbolic(leaf, axis)
+        }
+        value = self._aliased(leaf, name, symbolic)
+        if type(leaf) is np.ndarray:
+            capture.adopt(leaf, value, place)
+        return value
+
+    def add_state(self, value: Any, name: str, symbolic: set[int]) -> Any:
+        """An argument that no caller passes, and that may be found deep inside a loop."""
+        builder = self._context.builder
+        with builder.visit(builder.root):
+            if not isinstance(value, np.ndarray | np.generic | int | float):
+                return self.add_object(value, name)
+            return self._aliased(native_array(self.later.get(name, value)), name, symbolic)
+
+    def add_object(self, value: Any, name: str) -> int:
+        self._arguments.append(ObjectArgument(name, type(value)))
+        self._values.append(None)
+        return len(self._arguments) - 1
+
+    def _aliased(self, leaf: Any, name: str, symbolic: set[int]) -> Any:
+        alias = self._aliases.get(len(self._arguments))
+        self._values.append(self._traced(leaf, name, symbolic))
+        return self._values[-1] if alias is None else alias.of(self._values[alias.source])
+
+    def _is_symbolic(self, array: Any, axis: int) -> bool:
+        if isinstance(self._dynamic, bool):
+            return self._dynamic and array.shape[axis] != 1
+        return (len(self._arguments), axis) in self._dynamic
+
+    def _traced(self, leaf: Any, name: str, symbolic: set[int]) -> Any:
         if isinstance(leaf, Traced):
             leaf.check_alive()
         if isinstance(leaf, Tensor):
@@ -48,7 +117,9 @@ class Inputs:
         if isinstance(leaf, np.ndarray):
             refuse_subclass(leaf, f"argument `{name}`")
             dtype = supported(leaf.dtype, f"argument `{name}`")
-            return self._array(ArrayArgument(name, dtype, self._shape(leaf, name), self._strides(leaf, name)))
+            return self._array(
+                ArrayArgument(name, dtype, self._shape(leaf, name, symbolic), self._strides(leaf, name))
+            )
         if isinstance(leaf, np.generic):
             dtype = supported(leaf.dtype, f"argument `{name}`")
             return self._array(ArrayArgument(name, dtype, (), is_scalar=True))
@@ -68,7 +139,8 @@ class Inputs:
             advice = "Pass arrays, numbers and hashable values, alone or in tuples, lists and dicts."
             raise TraceError(explain(cause, advice)) from None
         self._arguments.append(StaticArgument(name, weakened(leaf)))
-        return self._context.part(Capture).wrap(leaf)
+        capture = self._context.part(Capture)
+        return capture.wrap(leaf, capture.reads.known(leaf, name))
 
     def arguments(self) -> tuple[Argument, ...]:
         """The descriptions, with what the trace has since written or pinned."""
@@ -99,14 +171,9 @@ class Inputs:
             self._named_dims[dim] = self._context.shapes.symbol(dim, None)
         return self._named_dims[dim] if isinstance(dim, str) else dim
 
-    def _shape(self, array: NDArray, name: str) -> Shape:
-        def is_symbolic(axis: int) -> bool:
-            if isinstance(self._dynamic, bool):
-                return self._dynamic and array.shape[axis] != 1
-            return (len(self._arguments), axis) in self._dynamic
-
+    def _shape(self, array: NDArray, name: str, symbolic: set[int]) -> Shape:
         return tuple(
-            self._context.shapes.symbol(f"{name}.shape[{axis}]", extent) if is_symbolic(axis) else extent
+            self._context.shapes.symbol(f"{name}.shape[{axis}]", extent) if axis in symbolic else extent
             for axis, extent in enumerate(array.shape)
         )
 

@@ -2,48 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Mapping
 from enum import Enum
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from looptc.errors import Location, TraceError, explain
+from looptc.errors import Location, NeedsPython, TraceError, explain
 from looptc.frontend.in_place import write_in_place
+from looptc.frontend.inputs import Inputs
 from looptc.frontend.outputs import Outputs, has_scoped_shape
+from looptc.frontend.python.capture import Capture
+from looptc.frontend.python.changes import Ownership, refuse_effect
 from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.scalars import SymbolicInt, SymbolicNumber, number_node
-from looptc.frontend.tracer.stand_ins import real_object
+from looptc.frontend.tracer.stand_ins import StandIn, real_object
 from looptc.frontend.tracer.storage import Storage
+from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import Node
 from looptc.runtime.results import (
+    VIEW_OF_ARGUMENT,
     Finish,
     Fixed,
     FromArgument,
     FromBlock,
+    FromMixed,
     FromOutput,
+    FromRecipe,
     FromSize,
     ResultSource,
 )
-from looptc.runtime.signature import Argument, StaticArgument, binders
+from looptc.runtime.signature import StaticArgument, binders
 from looptc.support.pytrees import flatten_tree
+from looptc.support.walk import nested_values
 from looptc.support.weak import Weak, strong
 
 _IMMUTABLE = (type(None), Number, str, bytes, np.generic, np.dtype, type, Enum, range)
 
 
 def split_result(
-    result: Any, arguments: Sequence[Argument], storages: Mapping[int, Storage], where: Location | None
+    result: Any, inputs: Inputs, where: Location | None
 ) -> tuple[tuple[Node, ...], Finish | None, bool]:
     """The graph's outputs, and the `finish` and `returns_tuple` of a `Trace`."""
-    leaves, structure = flatten_tree(result)
-    outputs = Outputs()
-    distinct = {id(leaf): leaf for leaf in leaves}
-    recipes = [_recipe(leaf, outputs, arguments, where) for leaf in distinct.values()]
-    numbers = {identity: number for number, identity in enumerate(distinct)}
-    slots = tuple(numbers[id(leaf)] for leaf in leaves)
+    leaves, structure = flatten_tree(result, is_leaf=_containers_kept(where))
+    outputs, recipes, numbers = Outputs(), list[ResultSource](), dict[int, int]()
+    distinct = list({id(leaf): leaf for leaf in leaves}.values())
+    owners = Counter(x.storage for x in distinct if isinstance(x, Tracer) and x.storage.position is None)
+    bases: dict[Storage, tuple[int, int | None]] = {}
+    # A snapshot may be exported, and a C caller gives each result memory of its own.
+    is_live = not current().part(Capture).reads.is_snapshot
+    for leaf in distinct:
+        is_array = isinstance(leaf, Tracer) and not leaf.is_scalar and is_live
+        if is_array and (owners[leaf.storage] > 1 or leaf.storage.origin):
+            # Results that share memory are views of one output.
+            if leaf.storage not in bases:
+                bases[leaf.storage] = len(recipes), _origin_output(leaf.storage, outputs)
+                recipes.append(_recipe(Tracer(leaf.storage), outputs, inputs, where))
+            _export_views(leaf, outputs)
+            number, origin = bases[leaf.storage]
+            recipes.append(FromRecipe(number, leaf.view_ops, origin))
+        else:
+            recipes.append(_recipe(leaf, outputs, inputs, where))
+        numbers[id(leaf)] = len(recipes) - 1
+    slots, storages = tuple(numbers[id(leaf)] for leaf in leaves), inputs.storages
     if not outputs:
         write_in_place(storages)
     written = {}
@@ -55,33 +81,91 @@ def split_result(
     are_outputs = [recipes[slot] for slot in slots] == [FromOutput(k) for k in range(len(outputs))]
     if outputs and are_outputs and (is_tuple or structure.is_leaf()):
         return outputs.finish(), None, is_tuple
-    symbols = {name: guard.read for name, guard in binders(arguments).items()}
+    symbols = {name: guard.read for name, guard in binders(inputs.arguments()).items()}
     finish = Finish(structure, tuple(recipes), slots, written, symbols, outputs.symbols)
     return outputs.finish(), finish, False
 
 
-def _recipe(
-    leaf: Any, outputs: Outputs, arguments: Sequence[Argument], where: Location | None
-) -> ResultSource:
+def _containers_kept(where: Location | None) -> Callable[[Any], bool]:
+    """The user's own containers are results as they are. Others are built anew, so none may come twice."""
+    capture, seen = current().part(Capture), set[int]()
+
+    def is_kept(value: Any) -> bool:
+        if type(value) not in (list, dict, OrderedDict, defaultdict, deque) or capture.reads.is_snapshot:
+            return False
+        if capture.source_of(value) is not None:
+            return True
+        if current().has_fallback and (id(value) in seen or current().part(Ownership).is_borrowed(value)):
+            refuse_effect(
+                f"a result that shares a {type(value).__name__} with another or with an argument", where
+            )
+        seen.add(id(value))
+        return False
+
+    return is_kept
+
+
+def _origin_output(storage: Storage, outputs: Outputs) -> int | None:
+    if storage.origin is None:
+        return None
+    builder = current().builder
+    is_view = builder.elementwise(
+        "equal", [storage.origin, builder.literal(np.int64(VIEW_OF_ARGUMENT))], BOOL
+    )
+    if any(rival.lends_views for rival in storage.rivals):
+        builder.fail_if(
+            is_view, NeedsPython, explain("a result is a view of an argument that a path has chosen")
+        )
+    return outputs.add(storage.origin)
+
+
+def refuse_unsure_sharing(outputs: Mapping[str, Any]) -> None:
+    """Python may go on to write to one of a region's outputs, and then read another."""
+    named = [value for name, value in outputs.items() if name.isidentifier()]
+    storages = {
+        x.storage for x in nested_values(named) if isinstance(x, Tracer) and x.storage.position is None
+    }
+    if any(not storage.rivals.isdisjoint(storages) for storage in storages):
+        raise TraceError(explain("two of these statements' arrays share memory on only some paths"))
+
+
+def _export_views(array: Tracer, outputs: Outputs) -> None:
+    for view_op in array.view_ops:
+        outputs.export((*getattr(view_op, "starts", ()), *getattr(view_op, "shape", ())))
+
+
+def _recipe(leaf: Any, outputs: Outputs, inputs: Inputs, where: Location | None) -> ResultSource:
     if isinstance(leaf, SymbolicInt):
         outputs.export([leaf.dim])
         return FromSize(leaf.dim)
     if isinstance(leaf, SymbolicNumber):
         return FromOutput(outputs.add(number_node(leaf)), is_python_number=True)
-    if isinstance(leaf, Tracer | np.ndarray):
+    if isinstance(leaf, Mixed):
+        if current().can_restart:
+            return FromMixed(*map(outputs.add, (leaf.node, leaf.tag, as_array(leaf.python_side).node)))
+        leaf = leaf.widest()
+    capture = current().part(Capture)
+    if issubclass(type(leaf), Tracer | np.ndarray):
         array = as_array(leaf)
         node = array.node
         if array.storage.position is not None:
-            for view_op in array.view_ops:
-                outputs.export((*getattr(view_op, "starts", ()), *getattr(view_op, "shape", ())))
+            _export_views(array, outputs)
             return FromArgument(array.storage.position, array.view_ops)
+        if array.storage.is_frozen:
+            raise TraceError(
+                explain("a captured array whose values are compiled in cannot be a result", where=where)
+            )
         index = outputs.add(node)
-        return FromBlock(index, node.shape, node.dtype) if has_scoped_shape(node) else FromOutput(index)
-    leaf = real_object(leaf)
-    for position, argument in enumerate(arguments):
-        if isinstance(argument, StaticArgument) and strong(argument.value) is leaf:
-            return FromArgument(position, ()) if isinstance(argument.value, Weak) else Fixed(leaf)
-    if isinstance(leaf, _IMMUTABLE):
-        return Fixed(leaf)
+        if has_scoped_shape(node):
+            return FromBlock(index, node.shape, node.dtype)
+        return FromOutput(index, is_array_of_rank_0=not (node.shape or array.is_scalar))
+    real, place = capture.source_of(leaf) or (real_object(leaf), None)
+    if isinstance(real, _IMMUTABLE) and not issubclass(type(real), StandIn):
+        return Fixed(real)
+    for position, argument in enumerate(inputs.arguments()):
+        if isinstance(argument, StaticArgument) and strong(argument.value) is real:
+            return FromArgument(position, ()) if isinstance(argument.value, Weak) else Fixed(real)
+    if place is not None and not capture.reads.is_snapshot:
+        return FromArgument(capture.reads.input(place, real), ())
     advice = "Return arrays and numbers, alone or in tuples, named tuples, lists and dicts."
-    raise TraceError(explain(f"a compiled function cannot return a {type(leaf).__name__}", advice, where))
+    raise TraceError(explain(f"a compiled function cannot return a {leaf.__class__.__name__}", advice, where))

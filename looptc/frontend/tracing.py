@@ -3,23 +3,62 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
-from looptc.errors import Location, TraceError
+import optree
+
+from looptc.errors import (
+    EffectError,
+    Error,
+    IntOverflow,
+    LimitError,
+    Location,
+    NeedsPython,
+    TraceError,
+    explain,
+    is_traced,
+    tracers_errors,
+)
 from looptc.frontend.inputs import Inputs, leaf_names
 from looptc.frontend.numpy.dispatch import dispatch
-from looptc.frontend.python.capture import Capture
-from looptc.frontend.python.support import as_kernel
-from looptc.frontend.results import split_result
+from looptc.frontend.python import support
+from looptc.frontend.python.capture import MAX_ITEMS, Capture
+from looptc.frontend.python.changes import CONTAINERS, Ownership
+from looptc.frontend.python.frames import JUMP
+from looptc.frontend.python.state import Reads, Sightings
+from looptc.frontend.python.unrolling import LoopForms
+from looptc.frontend.results import refuse_unsure_sharing, split_result
 from looptc.frontend.tracer.context import TraceContext, current, running
 from looptc.frontend.tracer.recursion import blaming_recursion
-from looptc.frontend.tracer.stand_ins import refusing_random_draws
+from looptc.graph import nodes
 from looptc.graph.program import Graph
 from looptc.graph.recorder import DeadEnd
-from looptc.runtime.aliases import Alias, with_aliases
+from looptc.graph.statements import Fail, walk
+from looptc.runtime.aliases import Alias
 from looptc.runtime.signature import Trace
-from looptc.support.pytrees import flatten
+from looptc.support.pytrees import flatten, flatten_tree
+
+# Each number in a list is an argument of its own, and code that takes hundreds is slow to compile.
+_MOST_NUMBERS = 128
+
+
+@dataclass(frozen=True)
+class Calls:
+    """How the code will be called, if by a decorated function. Any other trace is a snapshot of the state.
+
+    Python runs the function if it `has_fallback` and is refused. A region is a part of a function that may
+    `catch` its errors. `state` has, by name, what overlapping arrays from outside are replaced with.
+    """
+
+    sightings: Sightings
+    is_on_cpu: bool = True
+    has_fallback: bool = False
+    is_region: bool = False
+    catch: bool = False
+    state: Mapping[str, Any] = field(default_factory=dict)
 
 
 def trace(
@@ -29,73 +68,198 @@ def trace(
     *,
     dynamic: bool | Collection[tuple[int, int]] = False,
     strict_fp: bool = False,
-    is_kernel: bool = False,
     aliases: Sequence[Alias] = (),
+    calls: Calls | None = None,
 ) -> Trace:
     """Runs `function` on stand-ins for the example arguments, and records what it computes.
 
     `dynamic` makes dimensions symbolic: True for all but those whose example is 1, or a collection of
-    (leaf position, axis). The examples are never written to. `is_kernel` keeps loops and branches.
-    `aliases` replace leaves with views of others.
+    (leaf position, axis). The examples are never written to. `aliases` replace leaves with views of others.
+
+    A trace has no effect, so one that is refused is tried again with more left to Python's own evaluation:
+    first the loop to blame, then the captured arrays' values, and last all that the numbers decide.
 
     >>> import numpy as np
     >>> trace(lambda x: x.sum(axis=0), (np.ones((2, 3)),), {}).graph.outputs[0].shape
     (3,)
     """
     leaves, structure = flatten(args, kwargs)
-    context = TraceContext(dispatch, strict_fp)
-    where = _definition(function)
-    with running(context), refusing_random_draws(where), blaming_recursion(where):
-        copy = _entry(function, is_kernel)
-        inputs = Inputs(context, dynamic)
-        values = [inputs.add(*leaf) for leaf in zip(leaves, leaf_names(function, structure), strict=True)]
-        traced_call: Any = structure.unflatten(with_aliases(values, aliases))
+    forms = LoopForms(is_hasty=bool(calls and calls.has_fallback))
+    attempt = _Attempt(function, leaves, structure, dynamic, strict_fp, aliases, calls, forms)
+    # A card would have to be sent a captured array at each call.
+    is_frozen = calls is None or not calls.is_on_cpu
+    try:
+        return attempt.until_settled(is_frozen)
+    except (TraceError, TypeError, ValueError, LookupError) as error:
+        if isinstance(error, EffectError) or (calls and calls.is_region):
+            raise
+        refusal = error
+    can_freeze = attempt.has_arrays and not is_frozen
+    for forms.is_eager, freezes in (
+        [(False, True)] * can_freeze + [(True, is_frozen)] + [(True, True)] * can_freeze
+    ):
         try:
-            result = copy(*traced_call[0], **traced_call[1])
+            return attempt.until_settled(freezes)
+        except Exception:
+            continue
+    raise refusal
+
+
+@dataclass
+class _Attempt:
+    function: Callable[..., Any]
+    leaves: Sequence[Any]
+    structure: optree.PyTreeSpec
+    dynamic: bool | Collection[tuple[int, int]]
+    strict_fp: bool
+    aliases: Sequence[Alias]
+    calls: Calls | None
+    forms: LoopForms
+    has_arrays: bool = False
+
+    def until_settled(self, freezes: bool) -> Trace:
+        """Each round changes a loop's form for good, so there are few."""
+        found = None
+        while True:
+            self.forms.begin_attempt()
+            try:
+                found = self._once(freezes)
+            except Exception:
+                if not self.forms.has_changed:
+                    if found is None:
+                        raise
+                    return found  # It was only to be faster that more was unrolled.
+            else:
+                if not self.forms.has_changed:
+                    return found
+
+    def _once(self, freezes: bool) -> Trace:
+        calls, context = self.calls, TraceContext(dispatch, self.strict_fp)
+        inputs = Inputs(context, self.dynamic, self.aliases, calls.state if calls else {})
+        reads = Reads(inputs.add_state, calls.sightings if calls else None, freezes, inputs.later)
+        capture, where = Capture(reads, support, self.function), _definition(self.function)
+        context.provide(capture, self.forms)
+        if calls:
+            context.is_variant = True
+            context.can_restart, context.has_fallback, context.catches = (
+                calls.is_on_cpu,
+                calls.has_fallback,
+                calls.catch,
+            )
+        try:
+            with running(context), _never_caught(), blaming_recursion(where):
+                result = self._run(inputs, where)
+                outputs, finish, returns_tuple = split_result(result, inputs, where)
+                capture.finish()
+        finally:
+            self.has_arrays |= reads.has_arrays
+            capture.let_go()
+        name, builder = getattr(self.function, "__name__", "function"), context.builder
+        arguments, checks = (
+            tuple(inputs.nodes.values()),
+            () if builder.has_statements else tuple(builder.checks),
+        )
+        graph = Graph(name, arguments, outputs, checks, context.shapes, self.strict_fp, builder.finish())
+        in_place = tuple(position for position, storage in inputs.storages.items() if storage.variable)
+        return Trace(
+            graph,
+            inputs.arguments(),
+            finish,
+            returns_tuple,
+            tuple(context.byte_views),
+            tuple(builder.lines),
+            capture.tests_identity,
+            reads.finish(len(self.leaves)),
+            *_restarts(graph, context, in_place, where),
+        )
+
+    def _run(self, inputs: Inputs, where: Location | None) -> Any:
+        capture, calls, leaves = current().part(Capture), self.calls, self.leaves
+        numbers = sum(type(leaf) in (int, float) for leaf in leaves)
+        if calls and calls.has_fallback and (numbers > _MOST_NUMBERS or len(leaves) > 4 * MAX_ITEMS):
+            raise LimitError(explain(f"the arguments hold {len(leaves):,} values", "Pass an array.", where))
+        names = leaf_names(self.function, self.structure)
+        values = [
+            inputs.add(*leaf, bool(calls and calls.is_region)) for leaf in zip(leaves, names, strict=True)
+        ]
+        call: Any = self.structure.unflatten(values)
+        flatten_tree((call[0], tuple(call[1].values())), is_leaf=_borrow)
+        result = None
+        try:
+            result = capture.wrap(self.function)(*call[0], **call[1])
         except DeadEnd:
-            result = None  # Every call fails, or never ends.
+            pass  # Every call fails, or never ends.
         except ValueError as error:
             # NumPy hides our refusal when it is asked to store a traced value in a real array.
             if isinstance(error.__cause__, TraceError):
                 raise error.__cause__ from None
             raise
-        finally:
-            context.part(Capture).publish_assignments()
-        arguments = inputs.arguments()
-        outputs, finish, returns_tuple = split_result(result, arguments, inputs.storages, where)
-    context.part(Capture).let_go()
-    name = getattr(function, "__name__", "function")
-    statements = context.builder.finish()
-    graph = Graph(
-        name,
-        tuple(inputs.nodes.values()),
-        outputs,
-        tuple(context.checks),
-        context.shapes,
-        strict_fp,
-        statements,
-    )
-    return Trace(
-        graph,
-        arguments,
-        finish,
-        returns_tuple,
-        tuple(context.byte_views),
-        tuple(context.builder.lines),
-        context.part(Capture).tests_identity,
-    )
+        capture.refuse_assignments(where)
+        if calls and calls.is_region and type(result) is dict and JUMP in result:
+            refuse_unsure_sharing(result)
+        return result
 
 
-def call_inline(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], is_kernel: bool = False
-) -> Any:
+def _borrow(value: Any) -> bool:
+    """The function gets copies of the containers among its arguments."""
+    if issubclass(type(value), CONTAINERS):
+        current().part(Ownership).borrow(value, None)
+    return False
+
+
+@contextmanager
+def _never_caught() -> Iterator[None]:
+    """Refuses a trace in which the user's code has caught an error that only tracing gave."""
+    watched: list[BaseException] = []
+    token = tracers_errors.set(watched)
+    try:
+        yield
+    except Exception:
+        _raise_caught(watched)
+        raise
+    else:
+        _raise_caught(watched)
+    finally:
+        tracers_errors.reset(token)
+        watched.clear()
+
+
+def _raise_caught(errors: Sequence[BaseException]) -> None:
+    for error in errors:
+        # A traceback starts at the frame that caught the error.
+        if (start := error.__traceback__) and is_traced(start.tb_frame):
+            if isinstance(error, Error):
+                raise error from None
+            where = Location(start.tb_frame.f_code.co_filename, start.tb_lineno)
+            raise TraceError(explain("an error that only some calls raise is caught", where=where)) from None
+
+
+def _restarts(
+    graph: Graph, context: TraceContext, in_place: tuple[int, ...], where: Location | None
+) -> tuple[tuple[type[Exception], ...], tuple[int, ...]]:
+    """The `restarts_on` and the `backed_up` of a `Trace`."""
+    failures: set[type[Exception]] = {x.error for x in walk(graph.statements) if isinstance(x, Fail)}
+    for node in graph.nodes():
+        if isinstance(node.operation, nodes.CheckSubscripts | nodes.Scatter):
+            failures.add((getattr(node.operation, "failure", None) or [IndexError])[0])
+    if context.catches and failures:
+        if not context.can_restart:
+            cause = (
+                "a `try` or a `with` may catch an error of the compiled code, which only Python can handle"
+            )
+            raise EffectError(explain(cause, "Put it around the call.", where))
+        return (Exception,), in_place
+    if not context.can_restart or (in_place and NeedsPython not in failures):
+        return (), ()
+    if len(failures) > 1:
+        # Loops are reordered, and go on after an error, so the one that is reported may not be the first.
+        return (Exception,), in_place
+    return (IntOverflow, Error if context.has_fallback else NeedsPython), in_place
+
+
+def call_inline(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Makes a call of another compiled function part of the trace that is running."""
-    return _entry(function, is_kernel)(*args, **kwargs)
-
-
-def _entry(function: Callable[..., Any], is_kernel: bool) -> Any:
-    copy = current().part(Capture).entry(function)
-    return as_kernel(copy) if is_kernel else copy
+    return current().part(Capture).wrap(function)(*args, **kwargs)
 
 
 def _definition(function: Callable[..., Any]) -> Location | None:

@@ -232,10 +232,14 @@ class Call(Standalone):
 
 @dataclass(frozen=True)
 class CheckSubscripts:
-    """Raises IndexError unless every element of the int64 input lies in `[-extent, extent)`."""
+    """Raises IndexError unless every element of the int64 input lies in `[-extent, extent)`.
+
+    With a `failure`, the input is a bool instead. If it is true, the call raises that error and text.
+    """
 
     extent: Dim
     axis: int
+    failure: tuple[type[Exception], str] | None = None
 
 
 Operation: TypeAlias = (

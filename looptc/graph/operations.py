@@ -64,7 +64,6 @@ PRIMITIVES = {
         Primitive("imag", 0),
         Primitive("complex", 0, in_numpy=_joined),
         Primitive("where", 1),
-        Primitive("multiply_add", 1),
         Primitive("add", 1, "+"),
         Primitive("subtract", 1, "-"),
         Primitive("multiply", 1, "*"),

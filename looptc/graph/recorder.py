@@ -8,11 +8,22 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from looptc.errors import LimitError, Location, explain, user_location
+from looptc.errors import LimitError, Location, explain, user_location, watch
 from looptc.graph import nodes
 from looptc.graph.builder import GraphBuilder
 from looptc.graph.nodes import DType, Node, Operation, Variable
-from looptc.graph.statements import Assign, Branch, Fail, ForRange, Leave, Let, Made, Statement, Statements
+from looptc.graph.statements import (
+    Assign,
+    Branch,
+    Fail,
+    ForRange,
+    Leave,
+    Let,
+    Made,
+    Statement,
+    Statements,
+    Verify,
+)
 from looptc.symbolic.dims import Dim, Shape
 from looptc.symbolic.facts import ALWAYS, Facts, Test
 from looptc.symbolic.scoped import ScopedShapes
@@ -30,8 +41,8 @@ _MOST_NESTED_SEQUELS = 12
 Placer: TypeAlias = Callable[[Statements], Statements]
 
 UNROLLING_ADVICE = (
-    "Under `lt.jit`, Python loops unroll. Keep the loop with `lt.kernel`, `lt.fori_loop` or "
-    "`lt.while_loop`, or write it as whole-array operations."
+    "Comprehensions and loops over Python's own objects unroll. Loop over a `range` or an array, or write "
+    "whole-array operations."
 )
 
 
@@ -82,11 +93,12 @@ class Scope:
             scopes.append(scopes[-1].sequel[0])
         return scopes
 
-    def statements(self) -> Statements:
+    def statements(self, first: int = 0) -> Statements:
+        """Those from an entry on."""
         rest: Statements = ()
         for scope in reversed(self.chain()):
             own: list[Statement] = []
-            for entry in scope.entries:
+            for entry in scope.entries[first if scope is self else 0 :]:
                 if isinstance(entry, list):
                     own.append(Made(tuple(entry)))
                 else:
@@ -103,7 +115,9 @@ class Recorder(GraphBuilder):
         shapes.guard = self.guard
         self.root = self.scope = Scope(None, Facts(), is_conditional=False)
         self.has_statements = False
-        self._traced = 0
+        # An ordered set, so that the first failure in the source is the one reported.
+        self.checks: dict[Node, None] = {}
+        self.traced = 0
         # The number of places so far after which a failing call skips statements.
         self.failures = 0
         # The user's lines that compute something, in order.
@@ -182,9 +196,20 @@ class Recorder(GraphBuilder):
             self.scope.facts = self.shapes.facts = self.scope.facts.given(in_range, [str(symbol)])
         return self.scope.lets[value]
 
+    def verify(self, check: Node) -> None:
+        """Until there is another statement, a check is one of the graph's, which is fused with the rest."""
+        if self.has_statements or self.scope.is_conditional:
+            self.add(Verify(check))
+        elif check not in self.checks:
+            self.checks[check] = None
+            self.scope.entries.append(Verify(check))
+
     def fail_if(self, condition: Node, error: type[Exception], message: str) -> None:
         """For a failure after which the statements that follow are still safe."""
-        self.add(Branch(condition, (Fail(error, message),), ()))
+        known = len(self._made)
+        check = self.node(nodes.CheckSubscripts(0, 0, (error, message)), [condition], (), condition.dtype)
+        if len(self._made) > known:
+            self.verify(check)
 
     def fail(self, error: type[Exception], message: str) -> BaseException:
         """What to raise at a failure that is certain once this place is reached."""
@@ -192,7 +217,8 @@ class Recorder(GraphBuilder):
             return error(message)
         self.failures += 1
         self.add(Fail(error, message))
-        return DeadEnd()
+        watch(end := DeadEnd())
+        return end
 
     def guard(self, test: Test, error: type[Exception], message: str) -> None:
         """The rest of this scope runs if the test holds. Otherwise the call fails."""
@@ -218,6 +244,10 @@ class Recorder(GraphBuilder):
         self._move_to(scope)
         try:
             yield scope
+        except Exception as error:
+            # Only some calls would raise it, and the scope is left half made.
+            watch(error)
+            raise
         finally:
             self._close(scope, outer)
 
@@ -297,8 +327,8 @@ class Recorder(GraphBuilder):
 
     def count_operation(self) -> None:
         """For a node, or for other work that takes as long to trace."""
-        self._traced += 1
-        if self._traced > MAX_TRACED_NODES:
+        self.traced += 1
+        if self.traced > MAX_TRACED_NODES:
             cause = f"the function has more than {MAX_TRACED_NODES:,} operations"
             raise LimitError(explain(cause, UNROLLING_ADVICE))
 

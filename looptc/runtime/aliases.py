@@ -72,18 +72,13 @@ class Alias:
     source: int
     window: VectorView | None
 
+    def of(self, source: Any) -> Any:
+        return source if self.window is None else self.window.of(source)
+
 
 def call_key(structure: Hashable, aliases: tuple[Alias, ...]) -> Hashable:
     """What tells one way of passing the arguments from another."""
     return (structure, aliases) if aliases else structure
-
-
-def with_aliases(values: Sequence[Any], aliases: Sequence[Alias]) -> list[Any]:
-    result = list(values)
-    for alias in aliases:
-        source = values[alias.source]
-        result[alias.position] = source if alias.window is None else alias.window.of(source)
-    return result
 
 
 def windows_of(arrays: Sequence[NDArray]) -> list[VectorView] | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from looptc.runtime.gpu.views import DeviceView
 from looptc.runtime.layouts import blank
 from looptc.runtime.mismatch import check_arrays, check_overlap, find_mismatch
 from looptc.runtime.overlap import repeated_arrays
-from looptc.runtime.plan import Binary, load_entry
+from looptc.runtime.plan import Binary, Restart, load_entry
 from looptc.runtime.signature import ArrayArgument, Trace
 from looptc.runtime.targets import CPU, Target
 from looptc.runtime.tensors import has_tensors, with_tensors
@@ -34,8 +34,13 @@ class Executable(ABC):
         self.written = {
             k for k, x in enumerate(trace.arguments) if isinstance(x, ArrayArgument) and x.written
         }
-        # Takes the leaves, and gives the function's result, or `NotImplemented` if `run` is needed.
-        self.entry: Callable[..., Any] = lambda *leaves: NotImplemented
+        # Takes a value for each of the trace's arguments, and gives the result or `NotImplemented`.
+        self.direct: Callable[..., Any] = lambda *leaves: NotImplemented
+
+    @cached_property
+    def entry(self) -> Callable[..., Any]:
+        """`direct`, for the leaves of a call."""
+        return self.direct if self.trace.state is None else self.trace.state.before(self.direct)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.call(args, kwargs)
@@ -51,12 +56,17 @@ class Executable(ABC):
                 "Use the same number of arguments, the same keywords in the same order, and the same nesting."
             )
             raise TraceError(explain(cause, advice))
-        result = self.entry(*leaves)
-        if result is not NotImplemented:
-            return result
-        if has_tensors(leaves):
-            return with_tensors(self._call, leaves, lambda: [x.name for x in self.trace.arguments])
-        return self._call(leaves, set())
+        try:
+            result = self.entry(*leaves)
+            if result is not NotImplemented:
+                return result
+            if has_tensors(leaves):
+                return with_tensors(self._call, leaves, lambda: [x.name for x in self.trace.arguments])
+            return self._call(leaves, set())
+        except Restart as restart:
+            failure = restart.__cause__
+        assert failure is not None
+        raise failure
 
     @abstractmethod
     def source(self, kind: str) -> str:
@@ -64,6 +74,11 @@ class Executable(ABC):
 
     def _call(self, leaves: Sequence[Any], written: set[int]) -> Any:
         """Any call without tensors. `written` gets the positions of the leaves that it may have changed."""
+        if isinstance(found := self.trace.with_state(leaves), str):
+            raise TraceError(
+                explain(f"`{found}` has changed since `{self.trace.graph.name}` was compiled", _ADVICE)
+            )
+        leaves = found
         result = self.attempt(leaves, written)
         if result is not NotImplemented:
             return result
@@ -87,10 +102,10 @@ class Executable(ABC):
         return self.run(leaves, stand_ins, written)
 
     def attempt(self, leaves: Sequence[Any], written: set[int]) -> Any:
-        """`entry`, which has begun to write unless it refuses the leaves."""
+        """`direct`, which has begun to write unless it refuses the leaves."""
         result = None
         try:
-            result = self.entry(*leaves)
+            result = self.direct(*leaves)
             return result
         finally:
             if result is not NotImplemented:
@@ -115,9 +130,11 @@ class CpuExecutable(Executable):
         super().__init__(trace, structure, CPU)
         self.binary, self.cpu = binary, cpu
         self._native = load_entry(trace, binary) if _runs_here(cpu) else partial(_refuse, cpu)
-        self.entry = self._native if trace.finish is None else _with_finish(self._native, trace.finish)
+        if trace.backed_up:
+            self._native = _with_backup(self._native, trace.backed_up)
+        self.direct = self._native if trace.finish is None else _with_finish(self._native, trace.finish)
         if trace.tests_identity:
-            self.entry = _for_distinct_arrays(self.entry)
+            self.direct = _for_distinct_arrays(self.direct)
 
     def source(self, kind: str) -> str:
         """The optimised LLVM IR (`"llvm"`) or the assembly (`"asm"`)."""
@@ -157,6 +174,20 @@ def _with_finish(
     def entry(*leaves: Any) -> Any:
         outputs = native(*leaves)
         return outputs if outputs is NotImplemented else finish(leaves, outputs)
+
+    return entry
+
+
+def _with_backup(native: Callable[..., Any], positions: Sequence[int]) -> Callable[..., Any]:
+    def entry(*leaves: Any) -> Any:
+        arrays = [leaves[k] for k in positions if k < len(leaves) and type(leaves[k]) is np.ndarray]
+        copies = [array.copy(order="K") for array in arrays]
+        try:
+            return native(*leaves)
+        except Restart:
+            for array, copy in zip(arrays, copies, strict=True):
+                array[...] = copy
+            raise
 
     return entry
 

@@ -20,6 +20,7 @@ from looptc.runtime.signature import (
     FloatArgument,
     IntArgument,
     Measure,
+    ObjectArgument,
     Placeholder,
     SizeGuard,
     StaticArgument,
@@ -117,6 +118,8 @@ def _compare_kind(argument: Argument, leaf: Any) -> Mismatch | None:
         case FloatArgument(pinned=pinned):
             fits = type(leaf) is float and struct.pack("d", leaf) == struct.pack("d", pinned)
             wanted = repr(pinned)
+        case ObjectArgument(kind=kind):
+            fits, wanted = type(leaf) is kind, f"a {kind.__name__}"
         case StaticArgument(value=held):
             value = strong(held)
             fits = type(leaf) is type(value) and bool(leaf is value or leaf == value)

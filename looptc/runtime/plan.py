@@ -14,7 +14,7 @@ import numpy as np
 from looptc.codegen.kernel import FAULT_WORDS, KERNEL_NAME, PARALLEL_NAME, CheckSite, Kernel
 from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
-from looptc.errors import explain
+from looptc.errors import Error, Explained, IntOverflow, explain
 from looptc.graph.nodes import DType, Input, Node
 from looptc.runtime import abi
 from looptc.runtime.dispatch import Guard, GuardKind, Output, Plan, binds, equals, make_entry
@@ -28,6 +28,7 @@ from looptc.runtime.signature import (
     ArrayArgument,
     FloatArgument,
     IntArgument,
+    ObjectArgument,
     SizeGuard,
     StaticArgument,
     Trace,
@@ -149,7 +150,7 @@ class _Tables:
             work_slot=self._computed([kernel.work], self._estimates),
             share_memory=share_memory,
             overlaps_itself=overlaps_itself,
-            raise_fault=partial(raise_fault, kernel.checks),
+            raise_fault=partial(raise_fault, kernel.checks, restarts_on=trace.restarts_on),
         )
         self.plan.frame = self._table(ctypes.c_int64, self._frame)
         self.plan.frame_bytes = ctypes.sizeof(ctypes.c_int64) * len(self._frame)
@@ -213,6 +214,8 @@ class _Tables:
             case FloatArgument(pinned=pinned):
                 guard.kind, types = GuardKind.PINNED_FLOAT, [float]
                 rules = [equals(self._slots(struct.unpack("q", struct.pack("d", pinned))))]
+            case ObjectArgument(kind=kind):
+                guard.kind, types = GuardKind.SCALAR, [kind]
             case StaticArgument(value=Weak(kind=kind) as weak) if issubclass(kind, METHODS):
                 # A bound method is made anew at each look-up, so it has no identity.
                 guard.kind, types, guard.static_value = GuardKind.STATIC, [kind], weak
@@ -249,11 +252,27 @@ def _scalar_types(dtype: DType) -> list[type]:
     return list(dict.fromkeys(np.dtype(code).type for code in np.typecodes["All"] if np.dtype(code) == dtype))
 
 
-def raise_fault(checks: Sequence[CheckSite], fault: bytes) -> NoReturn:
+class Restart(Exception):
+    """Compiled code has failed without an effect, and Python may know better. Its cause is the failure."""
+
+
+def raise_fault(
+    checks: Sequence[CheckSite], fault: bytes, restarts_on: tuple[type[Exception], ...] = ()
+) -> NoReturn:
     number, subscript, extent, _ = struct.unpack(f"{FAULT_WORDS}q", fault)
     site = checks[number - 1]
-    if site.failure is not None:
-        error, message = site.failure
-        raise error(message)
     cause = f"index {subscript} is out of bounds for axis {site.axis} with size {extent}"
-    raise IndexError(explain(cause, where=site.where))
+    kind, message = site.failure or (IndexError, explain(cause, where=site.where))
+    if issubclass(kind, restarts_on):
+        raise Restart from _error(kind, message)
+    raise _error(kind, message)
+
+
+def _error(kind: type[Exception], message: str) -> Exception:
+    if not isinstance(message, Explained) or issubclass(kind, Error):
+        return kind(message) if message else kind()
+    # The text is Python's own, and a traceback shows the note under it.
+    text, _, place = message.partition("\n  ")
+    error = (OverflowError if kind is IntOverflow else kind)(text)
+    error.add_note(f"  {place}")
+    return error

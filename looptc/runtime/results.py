@@ -6,7 +6,7 @@ import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, TypeAlias, assert_never
+from typing import Any, TypeAlias
 
 import numpy as np
 import optree
@@ -14,13 +14,50 @@ import optree
 from looptc.graph.nodes import DType, NDArray
 from looptc.graph.views import ViewOp
 from looptc.symbolic.dims import Dim, Shape
-from looptc.symbolic.index import Index
+
+# What an output says of an array that paths have met in: it is fresh, or a view of an argument. Any other
+# number is the position of the argument that it is.
+FRESH, VIEW_OF_ARGUMENT = -1, -2
+
+
+class _Call:
+    """What a result is made from. `made` has the values of the earlier recipes."""
+
+    __slots__ = ("finish", "leaves", "made", "outputs")
+
+    def __init__(self, finish: Finish, leaves: Sequence[Any], outputs: Sequence[Any]) -> None:
+        self.finish, self.leaves, self.outputs = finish, leaves, outputs
+        self.made: list[Any] = []
+
+    def size_of(self, dim: Dim) -> int:
+        return dim if isinstance(dim, int) else dim.evaluate(self._symbol_value)
+
+    def _symbol_value(self, name: str) -> int:
+        computed = self.finish.computed
+        return (
+            int(self.outputs[computed[name]]) if name in computed else self.finish.symbols[name](self.leaves)
+        )
+
+    def view(self, array: Any, view_ops: Sequence[ViewOp]) -> Any:
+        for view_op in view_ops:
+            is_on_gpu = hasattr(array, "after")
+            array = array.after(view_op, self.size_of) if is_on_gpu else view_op.replay(array, self.size_of)
+        return array
 
 
 @dataclass(frozen=True)
 class FromOutput:
+    """The native entry gives a NumPy scalar at rank 0."""
+
     index: int
     is_python_number: bool = False
+    is_array_of_rank_0: bool = False
+
+    def make(self, call: _Call) -> Any:
+        output = call.outputs[self.index]
+        if self.is_python_number:
+            return output.item()
+        return np.array(output) if self.is_array_of_rank_0 and isinstance(output, np.generic) else output
 
 
 @dataclass(frozen=True)
@@ -31,24 +68,63 @@ class FromBlock:
     shape: Shape
     dtype: DType
 
+    def make(self, call: _Call) -> Any:
+        output = call.outputs[self.index]
+        take = output if callable(output) else partial(take_block, int(output))
+        return take([*map(call.size_of, self.shape)], self.dtype)
+
 
 @dataclass(frozen=True)
 class FromArgument:
     position: int
     view_ops: tuple[ViewOp, ...]
 
+    def make(self, call: _Call) -> Any:
+        return call.view(call.leaves[self.position], self.view_ops)
+
+
+@dataclass(frozen=True)
+class FromRecipe:
+    """A view of what an earlier recipe has made, or of the argument that the output `origin` names."""
+
+    number: int
+    view_ops: tuple[ViewOp, ...]
+    origin: int | None = None
+
+    def make(self, call: _Call) -> Any:
+        position = FRESH if self.origin is None else call.outputs[self.origin]
+        return call.view(call.made[self.number] if position < 0 else call.leaves[position], self.view_ops)
+
+
+@dataclass(frozen=True)
+class FromMixed:
+    """If the output `tag` is true, the output `exact` as a Python number. Otherwise the output `index`."""
+
+    index: int
+    tag: int
+    exact: int
+
+    def make(self, call: _Call) -> Any:
+        return call.outputs[self.exact].item() if call.outputs[self.tag] else call.outputs[self.index]
+
 
 @dataclass(frozen=True)
 class FromSize:
     dim: Dim
+
+    def make(self, call: _Call) -> int:
+        return call.size_of(self.dim)
 
 
 @dataclass(frozen=True)
 class Fixed:
     value: object
 
+    def make(self, call: _Call) -> object:
+        return self.value
 
-ResultSource: TypeAlias = FromOutput | FromBlock | FromArgument | FromSize | Fixed
+
+ResultSource: TypeAlias = FromOutput | FromBlock | FromArgument | FromRecipe | FromMixed | FromSize | Fixed
 
 
 @dataclass(frozen=True)
@@ -67,39 +143,13 @@ class Finish:
     computed: Mapping[str, int]
 
     def __call__(self, leaves: Sequence[Any], outputs: Sequence[Any]) -> Any:
-        def symbol_value(name: str) -> int:
-            return int(outputs[self.computed[name]]) if name in self.computed else self.symbols[name](leaves)
-
-        def size_of(dim: Dim) -> int:
-            return dim if isinstance(dim, int) else Index.of(dim).evaluate(symbol_value)
-
         for position, index in self.written.items():
             leaves[position][...] = outputs[index]
-        values = [_make(recipe, leaves, outputs, size_of) for recipe in self.recipes]
-        return self.structure.unflatten([values[slot] for slot in self.slots])
-
-
-def _make(
-    recipe: ResultSource, leaves: Sequence[Any], outputs: Sequence[Any], size_of: Callable[[Dim], int]
-) -> Any:
-    match recipe:
-        case FromOutput(index, is_python_number):
-            return outputs[index].item() if is_python_number else outputs[index]
-        case FromBlock(index, shape, dtype):
-            take = outputs[index] if callable(outputs[index]) else partial(take_block, int(outputs[index]))
-            return take([*map(size_of, shape)], dtype)
-        case FromArgument(position, view_ops):
-            array = leaves[position]
-            for view_op in view_ops:
-                is_on_gpu = hasattr(array, "after")
-                array = array.after(view_op, size_of) if is_on_gpu else view_op.replay(array, size_of)
-            return array
-        case FromSize(dim):
-            return size_of(dim)
-        case Fixed(value):
-            return value
-        case unknown:
-            assert_never(unknown)
+        call = _Call(self, leaves, outputs)
+        made = call.made
+        for recipe in self.recipes:
+            made.append(recipe.make(call))
+        return self.structure.unflatten([made[slot] for slot in self.slots])
 
 
 def take_block(address: int, shape: list[int], dtype: DType) -> NDArray:

@@ -11,6 +11,7 @@ from looptc.errors import Location
 from looptc.graph.nodes import DType
 from looptc.graph.program import Graph
 from looptc.runtime.results import Finish
+from looptc.runtime.state import StateReads
 from looptc.symbolic.dims import Dim, Shape
 
 
@@ -61,7 +62,15 @@ class StaticArgument:
     value: object
 
 
-Argument: TypeAlias = ArrayArgument | IntArgument | FloatArgument | StaticArgument
+@dataclass(frozen=True)
+class ObjectArgument:
+    """Any object of this class. The trace's `state` guards what was read from it."""
+
+    name: str
+    kind: type
+
+
+Argument: TypeAlias = ArrayArgument | IntArgument | FloatArgument | StaticArgument | ObjectArgument
 
 
 Measure: TypeAlias = Literal["value", "shape", "strides"]
@@ -119,6 +128,9 @@ class Trace:
     or, if `returns_tuple`, the tuple of them. `byte_views` are the places that show an array's bytes.
     `lines` are the user's lines that computed something, whether or not a result needs it.
     If `tests_identity`, the code has an `a is b`, and so can tell when one array is passed twice.
+
+    `state` guards what was read from outside the leaves, and finds the arguments that follow those.
+    After a failure in `restarts_on`, the `backed_up` arguments are put back and Python makes the call again.
     """
 
     graph: Graph
@@ -128,6 +140,13 @@ class Trace:
     byte_views: tuple[Location | None, ...] = ()
     lines: tuple[Location, ...] = ()
     tests_identity: bool = False
+    state: StateReads | None = None
+    restarts_on: tuple[type[Exception], ...] = ()
+    backed_up: tuple[int, ...] = ()
+
+    def with_state(self, leaves: Sequence[Any]) -> Sequence[Any] | str:
+        """A value for each of `arguments`, or else the name of what has changed since the trace."""
+        return leaves if self.state is None else self.state.extended(leaves)
 
     @cached_property
     def size_guards(self) -> list[list[SizeGuard]]:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from looptc.errors import DeviceError, TraceError, explain
+from looptc.errors import DeviceError, UnusableArgument, explain
 from looptc.runtime.gpu import array_interface, dlpack
 from looptc.runtime.gpu.array import DeviceArray, view_of
 from looptc.runtime.gpu.driver import Card, card, current_card
@@ -51,7 +51,7 @@ def with_tensors(
         except (BufferError, RuntimeError, TypeError, ValueError) as error:
             name = next(name for name, other in zip(names(), leaves, strict=True) if other is leaf)
             kind = f"{type(leaf).__name__} of {leaf.dtype}" if hasattr(leaf, "dtype") else type(leaf).__name__
-            raise TraceError(
+            raise UnusableArgument(
                 explain(f"argument `{name}` ({kind}) cannot be used: {error}", _ADVICE)
             ) from error
 
@@ -60,7 +60,8 @@ def with_tensors(
         try:
             return function([arrays.get(id(leaf), leaf) for leaf in leaves], written)
         finally:
-            for position in written:
+            # Those that follow are the function's state.
+            for position in written.intersection(range(len(leaves))):
                 report_write(leaves[position])
 
     # One object that is passed twice stays one object.

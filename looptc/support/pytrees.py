@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 import optree
+
+from looptc.errors import UnusableArgument, explain
 
 _NAMESPACE = "looptc"
 _CALLS = "looptc.calls"
@@ -35,12 +37,17 @@ optree.register_pytree_node(
 )
 
 
-def flatten_tree(tree: Any) -> tuple[list[Any], optree.PyTreeSpec]:
+def flatten_tree(
+    tree: Any, is_leaf: Callable[[Any], bool] | None = None
+) -> tuple[list[Any], optree.PyTreeSpec]:
     """The leaves of nested tuples, lists and dicts, and the hashable structure that holds them."""
-    return optree.tree_flatten(tree, none_is_leaf=True, namespace=_NAMESPACE)
+    return optree.tree_flatten(tree, is_leaf, none_is_leaf=True, namespace=_NAMESPACE)
 
 
 def flatten(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], optree.PyTreeSpec]:
     """A call's leaves, positional ones first. `structure.unflatten(leaves)` is `(args, kwargs)` again."""
     call: Any = tuple(args), dict(kwargs)
-    return optree.tree_flatten(call, none_is_leaf=True, namespace=_CALLS)
+    try:
+        return optree.tree_flatten(call, none_is_leaf=True, namespace=_CALLS)
+    except RecursionError:
+        raise UnusableArgument(explain("an argument holds itself, or is nested too deeply")) from None

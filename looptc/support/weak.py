@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
 from contextlib import suppress
 from types import MethodType
 from typing import Any
+
+import numpy as np
 
 
 class BoundMethod:
@@ -32,11 +33,9 @@ class Weak:
 
     def __init__(self, value: Any) -> None:
         self.kind = type(value)
-        self.reference = _reference(value)
-
-    def when_freed(self, callback: Callable[[Any], None]) -> object:
-        """The callback may run on any thread, at any time, but only while the result is kept."""
-        return _reference(self.reference(), callback)
+        self.reference: weakref.ref[Any] = (
+            weakref.WeakMethod if issubclass(self.kind, METHODS) else weakref.ref
+        )(value)
 
     def __eq__(self, other: object) -> bool:
         value = self.reference()
@@ -48,9 +47,13 @@ class Weak:
 
 
 def weakened(value: Any) -> Any:
-    """The value itself if another could equal it, or if Python allows no weak reference to it."""
+    """The value itself if it is an array, if it is hashable and another could equal it, or if it must be."""
     kind: Any = type(value)
-    if issubclass(kind, METHODS) or kind.__eq__ is object.__eq__:
+    if (
+        issubclass(kind, METHODS)
+        or kind.__eq__ is object.__eq__
+        or (kind.__hash__ is None and kind is not np.ndarray)
+    ):
         with suppress(TypeError):
             return Weak(value)
     return value
@@ -60,7 +63,3 @@ def strong(held: Any) -> Any:
     """Undoes `weakened`, unless the object has been freed."""
     value = held.reference() if type(held) is Weak else None
     return held if value is None else value
-
-
-def _reference(value: Any, callback: Callable[[Any], None] | None = None) -> weakref.ref[Any]:
-    return (weakref.WeakMethod if issubclass(type(value), METHODS) else weakref.ref)(value, callback)

@@ -70,6 +70,8 @@ class ScopedShapes(Shapes):
         self.facts = Facts()
         # The least and the greatest value of each scoped symbol.
         self.spans: dict[str, tuple[Index, Index]] = {}
+        # The scoped symbols whose values were last asked for in vain.
+        self.needed: frozenset[str] = frozenset()
         self._known_for: tuple[tuple[Condition, ...], int] | None = None
         self._known: isl.Set
 
@@ -158,9 +160,8 @@ class ScopedShapes(Shapes):
     def _need_example(self, dim: Dim) -> int:
         if self.is_scoped(dim):
             cause = f"the value of {self.show(dim)} is needed while tracing, but changes as the function runs"
-            advice = (
-                "Index arrays, not lists or tuples, with it. Branch on it with `lt.cond` or in `lt.kernel`."
-            )
+            advice = "Index arrays with it, and not lists or tuples."
+            self.needed = self.scoped_names(dim)
             raise TraceError(explain(cause, advice))
         return super()._need_example(dim)
 

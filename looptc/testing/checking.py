@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from looptc.api.compiled import Compiled
-from looptc.api.function import BoundFunction, decorated_afresh
+from looptc.api.function import BoundFunction, JitFunction, decorated_afresh
 from looptc.api.handles import record_of
 from looptc.api.program import Program, Schedule
 from looptc.errors import TraceError, explain
@@ -66,8 +66,8 @@ def check(
         advice = "Pass the function that it was made from, or `program.auto_schedule()`."
         raise TraceError(explain("`check` takes a function or a schedule", advice))
     else:
-        # With no variants, it reads its globals now, as the plain Python does.
-        tested = decorated_afresh(fn, target)
+        # A plain function must compile whole, or Python might only be compared with itself.
+        tested = decorated_afresh(fn, target, as_kernel=not isinstance(fn, JitFunction))
         reference, names = tested.__wrapped__, leaf_names(tested.__wrapped__, structure)
         title = f"compiled `{tested.__name__}` differs from the plain Python"
 

@@ -23,7 +23,8 @@ def smallest(x):
 
 
 def two_faced(x):
-    return x + (type(x) is np.ndarray)
+    from looptc.frontend.tracer.context import is_tracing
+    return x + is_tracing()
 """
 LISTING = """
 from benchmarks.outside.catalogue import Repository

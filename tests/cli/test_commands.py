@@ -35,7 +35,7 @@ def nested(pair, shift, *, axis):
     return (pair["table"][pair["where"]] + shift).sum(axis=axis)
 
 def drifting(x):
-    return x + type(x).__name__.count("ndarray")
+    return x + __import__("looptc").frontend.tracer.context.is_tracing()
 
 def interrupted(x):
     raise KeyboardInterrupt
@@ -114,7 +114,6 @@ def test_bench_checks_and_times(looptc, line):
         ("show imports.py:f", 1, "'no_such_module'\n  imports.py:1    import no_such_module"),
         ("show exits.py:f", 1, "exits when it is imported"),
         ("show model.py:sofmax", 1, "are: softmax, total, nested, drifting, interrupted."),
-        ("show model.py:total float32[4]", 1, "model.py:14    if x[i] > 0:"),
         ("show model.py:softmax float32[4] --html missing/page.html", 1, "missing/page.html"),
         ("bench model.py:drifting float32[4]", 1, "differs from the plain Python\n  result["),
         ("show model.py", 2, "FILE:FUNCTION"),

@@ -35,7 +35,7 @@ def test_a_negative_size_takes_no_room_from_the_others():
 
 def test_a_chain_of_nests_needs_two_arrays():
     def f(x):
-        for _ in range(6):
+        for _ in list(range(6)):
             x = (x @ x) % 5
         return x
 

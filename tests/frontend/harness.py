@@ -19,9 +19,9 @@ from tests.reference import evaluate
 NATIVE_EVERY = int(os.environ.get("LOOPTC_TEST_NATIVE_EVERY", "10"))
 
 
-def interpret(function, *args, dynamic=False, is_kernel=False, **kwargs):
+def interpret(function, *args, dynamic=False, **kwargs):
     """The result of the function's graph, with every node checked against the graph's contract."""
-    traced = trace(function, args, kwargs, dynamic=dynamic, is_kernel=is_kernel)
+    traced = trace(function, args, kwargs, dynamic=dynamic)
     return evaluate(traced, flatten(args, kwargs)[0])
 
 

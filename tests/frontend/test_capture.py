@@ -2,7 +2,6 @@ import dataclasses
 import functools
 import math
 import sys
-import threading
 import types
 
 import numpy as np
@@ -11,7 +10,6 @@ from numpy import exp, float32, zeros
 from numpy.random import normal
 
 import looptc as lt
-from looptc.frontend.tracer.context import is_tracing
 from tests.frontend.harness import cases, check, run, sample
 
 X, ROWS = sample(3, 4), np.array([2, 0])
@@ -113,43 +111,20 @@ def test_functions_and_types_as_arguments():
     lambda x: x + normal(size=4),
 )
 def test_random_numbers_are_refused(function):
-    with pytest.raises(lt.TraceError, match="pass them as an argument"):
+    with pytest.raises(lt.TraceError, match="cannot be compiled"):
         run(function, X)
 
 
-def test_random_numbers_are_refused_in_untraced_code(monkeypatch):
+def test_random_numbers_are_refused_behind_a_class():
     class Noise:
         draw = staticmethod(lambda: np.random.rand())
 
-    monkeypatch.setattr(threading, "active_count", lambda: 1)
-    with pytest.raises(lt.TraceError, match="pass them as an argument"):
+    with pytest.raises(lt.TraceError, match="cannot be compiled"):
         run(lambda x: x + Noise.draw(), X)
 
 
-def test_side_effects_happen_once_while_tracing():
-    seen, count = [], 0
-
-    def function(x):
-        global calls, table
-        nonlocal count
-        calls, count, table = calls + 1, count + 1, np.arange(4)
-        other = threading.Thread(target=lambda: seen.append(is_tracing()))
-        other.start()
-        other.join()
-        seen.append(is_tracing())
-        return x + table
-
-    run(function, X)
-    assert (calls, count, seen, is_tracing()) == (1, 1, [False, True], False)
-    assert type(table) is np.ndarray
-
-
-def test_a_leaked_tracer_is_a_clear_error():
+def test_a_trace_leaves_nothing_behind():
     leaked = []
-    run(lambda x, n, s: leaked.extend([x, n, s]), X, 2, 0.5)
-    for value in leaked:
-        assert repr(value)
-        with pytest.raises(lt.TraceError, match="outside the trace"):
-            value + 1
-        with pytest.raises(lt.TraceError, match="outside the trace"):
-            run(lambda x, value=value: x + value, X)
+    with pytest.raises(lt.TraceError, match="a change to `leaked`"):
+        run(lambda x, n, s: leaked.extend([x, n, s]), X, 2, 0.5)
+    assert leaked == []

@@ -63,7 +63,7 @@ def test_a_python_complex_is_a_weak_run_time_value():
     for c in (1 + 2j, complex(-4, 0.0), complex(-4, -0.0)):
         assert_same(f(sample(5), c), f.__wrapped__(sample(5), c))
     assert len(f.variants) == 1
-    check(lambda x, c: x if c == 1j and cmath.exp(c).real > 0 else -x, sample(3), 1j)
+    check(lambda x, c: +x if c == 1j and cmath.exp(c).real > 0 else -x, sample(3), 1j)
 
 
 def test_parts_that_depend_on_each_other_in_place():

@@ -7,6 +7,7 @@ import looptc as lt
 from looptc import cond, fori_loop, while_loop
 from looptc.frontend.tracing import trace
 from looptc.graph import statements
+from looptc.runtime.results import Fixed
 from tests.frontend.harness import cases, check_compiled, sample, steps_of
 
 X = sample(9, dtype=np.float64)
@@ -89,15 +90,10 @@ def test_an_extent_that_the_body_keeps_is_the_initial_one():
 
 @pytest.mark.parametrize(("body", "is_kept"), [(lambda y: np.append(y, 1), True), (lambda y: y[1:], False)])
 def test_greater_than_one_survives_only_if_the_body_preserves_it(body, is_kept):
-    seen = []
-
     def function(x):
-        result = while_loop(lambda y: y.sum() < 5, body, x)
-        seen.append((len(result) > 1) is True)
-        return result
+        return len(while_loop(lambda y: y.sum() < 5, body, x)) > 1
 
-    trace(function, (X,), {})
-    assert seen == [is_kept]
+    assert (trace(function, (X,), {}).finish.recipes == (Fixed(True),)) == is_kept
 
 
 def test_extents_that_stop_fitting_are_an_error_of_the_call():
@@ -144,5 +140,5 @@ def test_a_value_cannot_leak_from_a_body():
         fori_loop(0, 3, lambda i, s: kept.append(x[i]) or s, 0)
         return kept[-1] + 1
 
-    with pytest.raises(lt.TraceError, match="outside the compiled loop"):
+    with pytest.raises(lt.TraceError, match="a change to a list in a compiled loop"):
         lt.jit(function)(X)

@@ -9,6 +9,8 @@ import pytest
 
 import looptc as lt
 from looptc import kernel
+from looptc.frontend.python.source import find_definition
+from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracing import trace
 from looptc.graph.recorder import MAX_LOOP_DEPTH
 from tests.frontend.harness import from_source
@@ -19,14 +21,13 @@ X = np.array([1.0, -2.0, 3.0, 4.0])
 @pytest.mark.parametrize(
     ("body", "cause", "line"),
     [
-        ("x += 1\ntry: pass\nexcept KeyError: pass", "`try` cannot", "try: pass"),
-        ("if (y := x[0]): pass", "`:=`", "if (y"),
-        ("yield x", "`yield`", "yield x"),
-        ("found = []\nfor v in x:\n found.append(1)", "a change to a list", "found.append"),
-        ("count = [0]\nfor v in x:\n count[0] += 1", "a change to a list", "count[0] += 1"),
+        ("while (y := x[0]): pass", "`:=`", "while (y"),
+        ("yield x", "a generator", "def f"),
+        ("found = []\nfor v in x:\n if v: found.append(1)", "a change to a list", "found.append"),
+        ("count = [0]\nfor v in x:\n if v: count[0] += 1", "a change to a list", "count[0] += 1"),
         ("for v in x:\n print(v)", "`print`", "print(v)"),
-        ("for i in range(2):\n x[i] = [x, x][i][0]", "changes as the function runs", "[x, x][i]"),
-        ("s = 0\nfor v in x:\n s = s + x\nreturn s", "`s` is of rank 0 before the loop", "for v in x"),
+        ("for i in range(9999):\n x[0] = [x, x][i % 2][0]", "changes as the function runs", "[x, x][i"),
+        ("s = 0\nfor v in x:\n if v: s = s + x\nreturn s", "`s` is of rank 1 on one path", "if v"),
         ("if x[0] > 0: return 1", "a Python int at one `return`, but None", "def f"),
         (
             "y = x + 1\nfor i in range(3):\n y[0] = i\n if y[1]: x, y = y, x",
@@ -53,7 +54,7 @@ def test_refusals_name_the_line(body, cause, line):
         ("if x[0] < 0: x[:0][0] = 1", IndexError, "with size 0"),
         ("for v in x:\n if v == -1: raise KeyError('minus one')", KeyError, "minus one"),
         ("assert x[0] > 0, 'not positive'", AssertionError, "not positive"),
-        ("if x[0] > 0: y = 1\nreturn y", UnboundLocalError, "`y` is read before"),
+        ("if x[0] > 0: y = 1\nreturn y", UnboundLocalError, "local variable 'y'"),
         ("return np.zeros(int(x[0]))", ValueError, "does not hold"),
         ("y = np.zeros(1, np.uint8)\ny[0] = int(x[0])\nreturn y", OverflowError, "out of bounds for uint8"),
         ("for i in range(0, 3, int(x[0]) + 1): x[i] = 1", ValueError, "must not be zero"),
@@ -80,11 +81,10 @@ def test_a_traceback_shows_the_users_line():
     assert traceback.extract_tb(caught.tb)[-1].line == "x[0] = misspelt"
 
 
-def test_missing_source_is_refused():
+def test_a_function_without_source_is_traced_as_it_is():
     namespace = {}
-    exec("def f(x): return x", namespace)
-    with pytest.raises(lt.TraceError, match="needs the source of `f`"):
-        kernel(namespace["f"])(X)
+    exec("def f(x):\n for _ in range(3): x = x + 1\n return x", namespace)
+    assert (kernel(namespace["f"])(X) == X + 1 + 1 + 1).all()
 
 
 def edited(function, old, new):
@@ -114,8 +114,9 @@ def edited(function, old, new):
     ],
 )
 def test_any_edit_of_the_source_is_noticed(body, old, new):
-    with pytest.raises(lt.TraceError, match="has been edited"):
-        kernel(edited(from_source("x, y", body), old, new))(X.copy(), X.copy())
+    function = from_source("x, y", body)
+    assert find_definition(function.__code__, function.__globals__)
+    assert find_definition(edited(function, old, new).__code__, function.__globals__) is None
 
 
 def test_an_edit_of_a_comment_or_a_docstring_does_no_harm():
@@ -137,8 +138,7 @@ def test_an_edit_is_noticed_in_code_that_pytest_has_rewritten(monkeypatch):
     assert (kernel(checked)(X) == X + 12345).all()
     lines = [line.replace("+ 12345", "+ 54321") for line in linecache.getlines(__file__)]
     monkeypatch.setitem(linecache.cache, __file__, (0, None, lines, __file__))
-    with pytest.raises(lt.TraceError, match="has been edited"):
-        kernel(checked)(X)
+    assert find_definition(checked.__code__, checked.__globals__) is None
 
 
 @pytest.mark.parametrize("is_one_unit", [False, True])
@@ -168,13 +168,11 @@ def nest(depth, innermost):
     return "\n".join([*lines, "return s0"])
 
 
-def test_tracing_does_not_double_with_each_level():
-    visits = []
-    function = from_source(
-        "x", nest(MAX_LOOP_DEPTH, "visit(x)"), visit=lt.jit(lambda x: visits.append(0) or x[0])
-    )
-    trace(function, (X,), {}, is_kernel=True)
-    assert len(visits) <= 2 * MAX_LOOP_DEPTH
+def test_tracing_does_not_double_with_each_level(monkeypatch):
+    visits, call = [], Tracer.__getitem__
+    monkeypatch.setattr(Tracer, "__getitem__", lambda *args: visits.append(0) or call(*args))
+    trace(from_source("x", nest(MAX_LOOP_DEPTH, "x[0]")), (X,), {})
+    assert 0 < len(visits) <= 2 * MAX_LOOP_DEPTH
 
 
 def test_deeper_loops_and_endless_recursion_are_limit_errors():

@@ -321,7 +321,7 @@ def test_workloads_agree_with_python(name):
 
 
 def traced_steps(function, *args):
-    return trace(function, args, {}, dynamic=True, is_kernel=True).graph.statements
+    return trace(function, args, {}, dynamic=True).graph.statements
 
 
 @pytest.mark.parametrize(

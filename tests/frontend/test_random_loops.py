@@ -14,5 +14,5 @@ SEEDS = int(os.environ.get("LOOPTC_TEST_SEEDS", "12"))
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_the_steps_mean_what_python_does(seed):
     source, function, arguments = random_loops(seed)
-    interpreted = partial(interpret, function, dynamic=seed % 2 == 1, is_kernel=True)
+    interpreted = partial(interpret, function, dynamic=seed % 2 == 1)
     assert outcome(interpreted, arguments) == outcome(function, arguments), source

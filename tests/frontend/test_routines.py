@@ -229,7 +229,6 @@ def test_an_operand_with_arithmetic_of_its_own_is_refused():
     column = Labelled()
     with pytest.raises(lt.TraceError, match=r"np\.asarray"):
         lt.jit(lambda x: x * column)(np.ones(3))
-    assert lt.jit(lambda x: x @ np.asarray(column))(np.ones(3)) == 3
 
 
 @pytest.mark.parametrize("snippet", ["np.linalg.multi_dot([n, n.T, x])", "np.polyval(w, np.poly1d([1, 2]))"])

@@ -64,10 +64,15 @@ def test_floats_stay_run_time_values(function):
 @cases(
     lambda x, s, t: x * t if s > 0 else x,
     lambda x, s, t: x * math.sqrt(1 - s) * t,
-    lambda x, s, t: x[: round(s * 4)] * t,
-    lambda x, s, t: np.arange(0, 1, s) * t,
+    lambda x, s, t: x[: round(s * 4)] * min(s, t),
     lambda x, s, t: x * t if np.sqrt(s) < 1 else x,
 )
+def test_a_float_that_is_tested_stays_a_run_time_value(function):
+    assert [argument.pinned for argument in trace(function, (X, 0.5, 2.0), {}).arguments[1:]] == [None, None]
+    check(function, X, 0.5, 2.0)
+
+
+@cases(lambda x, s, t: np.arange(0, 1, s) * t, lambda x, s, t: x * t if s > 0 else None)
 def test_a_float_is_pinned_when_python_needs_it(function):
     assert [argument.pinned for argument in trace(function, (X, 0.5, 2.0), {}).arguments[1:]] == [0.5, None]
     check(function, X, 0.5, 2.0)

@@ -221,8 +221,10 @@ def test_the_bytes_of_a_swapped_array_are_refused(function):
     assert_same(compiled(x), function(x))
     with pytest.raises(lt.TraceError, match="`x` is byte-swapped"):
         compiled(swapped)
-    with pytest.raises(lt.TraceError, match="a captured array is byte-swapped"):
+    with pytest.raises(lt.TraceError, match="`swapped` is byte-swapped"):
         lt.jit(lambda y: function(swapped)[0] + y)(x)
+    with pytest.raises(lt.TraceError, match="a captured array is byte-swapped"):
+        lt.jit(lambda y: function(swapped)[0] + y).lower(x)
 
 
 def test_the_bits_of_a_float_argument_need_no_new_variant():

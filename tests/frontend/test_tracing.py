@@ -112,9 +112,9 @@ def test_what_the_index_gives_is_not_stored(function):
 
 def test_deep_graphs():
     def function(x):
-        for _ in range(60):
+        for _ in list(range(60)):
             x = np.minimum(x + 1, x * 2)
-        for _ in range(2500):
+        for _ in list(range(2500)):
             x = (x + 1).T
         return x[(x[0] > 0) * 1]
 

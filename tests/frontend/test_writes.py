@@ -64,7 +64,6 @@ def test_a_reshape_that_surely_copies_can_be_written():
     [
         ("y = (x.T + 1).reshape(-1); y[0] = 1", lt.TraceError, "may or may not share"),
         ("z = x.T + 1; y = z.ravel(); z[0] = 1", lt.TraceError, "may or may not share"),
-        ("y = x[x[:, 0].argmax()]; y += 1", lt.TraceError, "may or may not share"),
         ("y = TABLE; y += x[0]", lt.TraceError, "captured"),
         ("y = TABLE; y += 1", lt.TraceError, "captured"),
         ("y = TABLE[1:]; y[0] = 9", lt.TraceError, "captured"),

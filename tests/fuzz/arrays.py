@@ -39,11 +39,6 @@ class ArrayCase:
     # For each call, an expression for each argument.
     calls: list
     options: dict
-    is_kernel: bool = False
-
-    @property
-    def decorator(self):
-        return "kernel" if self.is_kernel else "jit"
 
     @property
     def body(self):
@@ -51,7 +46,7 @@ class ArrayCase:
 
     def text(self):
         parameters = ", ".join(self.calls[0])
-        lines = [f"@lt.{self.decorator}(**{self.options})", f"def f({parameters}):"]
+        lines = [f"@lt.kernel(**{self.options})", f"def f({parameters}):"]
         lines += ["    " + line for line in self.body.splitlines()]
         for call in self.calls:
             lines += [*(f"{name} = {text}" for name, text in call.items()), f"f({parameters})"]
@@ -76,7 +71,7 @@ class ArrayCase:
         yield from (replace(self, calls=calls) for calls in edits.with_plainer_arguments(self.calls))
 
     def check(self, observer=None):
-        function = getattr(lt, self.decorator)(
+        function = lt.kernel(
             from_source(", ".join(self.calls[0]), self.body, special=special), **self.options
         )
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
@@ -142,10 +137,12 @@ class ArrayCase:
             is_copy = not actual and _DATA_SUBSCRIPT.search(self.body)
             assert actual == expected or is_copy, f"{name} overlaps {actual}, not {expected}"
             if isinstance(value, np.ndarray) and value.size and not actual:
-                assert value.flags.c_contiguous, f"{name} is fresh but not C-ordered"
                 fresh[name] = value
         for (name, value), (other_name, other) in combinations(fresh.items(), 2):
-            assert value is other or not np.shares_memory(value, other), f"{name} overlaps {other_name}"
+            overlap = np.shares_memory(theirs.values[name], theirs.values[other_name])
+            assert np.shares_memory(value, other) == overlap, f"{name} overlaps {other_name} unlike NumPy's"
+        for name, value in fresh.items():
+            assert value.base is not None or value.flags.c_contiguous, f"{name} is not C-ordered"
         arrays = [name for name in call if isinstance(ours.values[name], np.ndarray)]
         for name in arrays:
             if ours.values[name].flags.writeable:

@@ -33,7 +33,6 @@ class Case:
     source: str
     # For each call, the texts that `Call` takes.
     calls: tuple
-    decorator: str
     options: dict
     # Calls of primitives, such as "split('i', 4)". With None, the function is compiled by calling it.
     steps: tuple | None = None
@@ -62,12 +61,12 @@ class Case:
 
     def first_schedule(self, function):
         example = Call(function, self.calls[0]).arguments.values()
-        program = getattr(lt, self.decorator)(function, **self.options).lower(*example)
+        program = lt.kernel(function, **self.options).lower(*example)
         return program.auto_schedule() if self.starts_automatic else program.schedule()
 
     def _compiled(self, function, observer):
         if self.steps is None:
-            return getattr(lt, self.decorator)(function, **self.options)
+            return lt.kernel(function, **self.options)
         with observer.compiling():
             schedule = self.first_schedule(function)
             if not all(accepts(schedule, step) for step in self.steps):
@@ -113,7 +112,7 @@ class Case:
 
     def text(self):
         """The part of the script that is about this case."""
-        function = f"lt.{self.decorator}(f, **{self.options})"
+        function = f"lt.kernel(f, **{self.options})"
         body = [f"return {function}"]
         if self.steps is not None:
             start = "auto_schedule" if self.starts_automatic else "schedule"

@@ -97,7 +97,7 @@ class ChainWriter(ArrayWriter):
         self.unwritable = set()
 
     def chain(self, length):
-        """The source, the calls and the decorator."""
+        """The source and the calls."""
         self.dtype, rank = self.one(self.dtypes), self.one([1, 2, 2, 2, 2, 3, 3, 4])
         weights = [self.one([1, 2, 3, 3, 3]) for _ in range(rank)]
         sizes = self.choose.sample([self.elements, self.elements // self.one([2, 30])], 2)
@@ -112,7 +112,7 @@ class ChainWriter(ArrayWriter):
         calls = tuple(self.argument_texts())
         body = textwrap.indent("\n".join([*lines, f"return [{', '.join(results)}]"]), "    ")
         source = f"{TABLE}\n\n\n" * ("TABLE" in body) + f"def f({', '.join(calls[0])}):\n{body}\n"
-        return source, calls, "kernel" if self.is_kernel else "jit"
+        return source, calls
 
     def shape(self, elements, weights):
         rounded = self.one([prime_near, prime_near, int, lambda extent: extent // 8 * 8 or extent])

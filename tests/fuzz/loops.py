@@ -34,7 +34,7 @@ def random_loops(choose, target):
         for n in _sizes(choose, options, writer.deepest + 1)
     ]
     source = f"def f({', '.join(arrays)}):\n{textwrap.indent(body, ' ')}\n"
-    yield Case(source, tuple(calls), "kernel", options, may_raise=True)
+    yield Case(source, tuple(calls), options, may_raise=True)
 
 
 def _sizes(choose, options, depth):

@@ -30,7 +30,7 @@ def random_nests(choose, target):
     budget = choose.choice([SMALL, MEDIUM / 3] if is_lowered else budgets[style])
     program = NestProgram(choose, style, LINES)
     calls = program.calls(budget if target == "cpu" else SIMULATED, options, may_alias=True)
-    yield Case(program.source, calls, "kernel", options, patches=patches)
+    yield Case(program.source, calls, options, patches=patches)
 
 
 class NestProgram:

@@ -17,7 +17,7 @@ WEIGHTS = "WEIGHTS = np.array([3, -1, 2])"
 
 
 def random_pipeline(choose, options, side):
-    """The source, the calls and the decorator."""
+    """The source and the calls."""
     lines, count = ["def f(s0):", "k = lt.reduce_axis(3)"], choose.randint(2, 4)
     for stage in range(1, count + 1):
         shape, body = choose.choice(STAGES)
@@ -28,4 +28,4 @@ def random_pipeline(choose, options, side):
     source = "\n    ".join([*lines, f"return s{count}\n"])
     shapes = [tuple(choose.randint(19, side) for _ in "nm") for _ in range(2 if options["dynamic"] else 1)]
     calls = tuple({"s0": f"array({shape}, 'int64', 'any')"} for shape in shapes)
-    return f"{WEIGHTS}\n\n\n" * ("WEIGHTS" in source) + source, calls, "jit"
+    return f"{WEIGHTS}\n\n\n" * ("WEIGHTS" in source) + source, calls

@@ -53,7 +53,7 @@ def _program(choose, target):
     else:
         program = nests.NestProgram(choose, style, range(7, 22))
         budget = nests.SIMULATED if is_simulated else nests.MEDIUM if is_large else nests.SMALL
-        parts = program.source, program.calls(budget, options, may_alias=False), "kernel"
+        parts = program.source, program.calls(budget, options, may_alias=False)
         favoured = [
             "transform",
             "transform",

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +19,13 @@ from tests.fuzz.shrinking import shrink
 from tests.fuzz.verdicts import Verdict, judge
 from tests.fuzz.workers import Worker
 
+# It differs when compiled, as if the compiler had a fault.
+TRACING = "__import__('looptc').frontend.tracer.context.is_tracing()"
+
 
 def case_of(body, **fields):
     calls = ({"a": "array((40,), 'int64', 'small', 'sliced')"},)
-    return Case(f"def f(a):\n    {body}\n", calls, "kernel", {"target": "cpu"}, **fields)
+    return Case(f"def f(a):\n    {body}\n", calls, {"target": "cpu"}, **fields)
 
 
 def _raising(error):
@@ -58,7 +60,7 @@ def test_a_verdict(monkeypatch, compiled, label):
 
 def test_a_worker_outlives_a_stray_read_and_a_slow_compile():
     past_the_end = "return np.lib.stride_tricks.as_strided(a, (41,)).sum()"
-    endless_trace = replace(case_of("while type(a) is not np.ndarray: pass"), decorator="jit")
+    endless_trace = case_of(f"return a + sum(range(10**12 * {TRACING}))")
     with Worker(compile_limit=0.2) as worker:
         assert worker.judge(case_of(past_the_end)).label == "crash: SIGSEGV"
         assert worker.judge(endless_trace).label == "slow compile: in frontend"
@@ -84,7 +86,7 @@ def test_a_failure_shrinks():
 
 
 def test_a_saved_script_fails_without_the_tests(tmp_path):
-    body = "for i in range(40): a[i] += int(type(a) is np.ndarray)\n    return ()"
+    body = f"for i in range(40): a[i] += {TRACING}\n    return ()"
     case = case_of(body, steps=("split('i', 3)",), patches=tuple(PATCHES))
     (script := tmp_path / "saved.py").write_text(case.script())
     assert "tests." not in case.script()
@@ -119,7 +121,7 @@ def _write_to_gap(x):
     ],
 )
 def test_a_small_fault_is_noticed(monkeypatch, text, rule, values, wrong):
-    monkeypatch.setattr(lt, "jit", lambda *_, **__: lambda x: [wrong(x)])
+    monkeypatch.setattr(lt, "kernel", lambda *_, **__: lambda x: [wrong(x)])
     calls = [{"a1": f"array(9, 'float32', '{values}', 'sliced')"}]
     case = ArrayCase((Step("v2", f"v2 = {text}", rule, text),), ("v2",), ("v2",), calls, {"strict_fp": False})
     with pytest.raises(AssertionError):

@@ -69,7 +69,7 @@ class ArrayWriter:
         self.calls = [Reference(self.options["strict_fp"]) for _ in range(count)]
         # An argument has an expression for each call.
         self.arguments, self.steps, self.results, self.rounded = {}, [], [], []
-        self.is_kernel = choose.random() < 0.15
+        self.has_loops = choose.random() < 0.15
         self.has_failed = False
         self.names = 0
 
@@ -78,7 +78,7 @@ class ArrayWriter:
             if not self.has_failed:
                 self.strand(self.one(lengths))
         results, calls = tuple(dict.fromkeys(self.rounded + self.results)), self.argument_texts()
-        return ArrayCase(tuple(self.steps), results, tuple(self.rounded), calls, self.options, self.is_kernel)
+        return ArrayCase(tuple(self.steps), results, tuple(self.rounded), calls, self.options)
 
     def argument_texts(self):
         used = set(NAME.findall(" ".join(step.line for step in self.steps)))
@@ -164,8 +164,8 @@ class ArrayWriter:
         return []
 
     def enclosed(self, line):
-        """In a kernel, a write goes in a compiled loop or branch, which runs at least once."""
-        if not self.is_kernel:
+        """A write may go in a compiled loop or branch, which runs at least once."""
+        if not self.has_loops:
             return line
         trips = self.argument("i", [()] * len(self.calls), "int64", [range(1, 4)] * len(self.calls))
         heads = ["for k in range(2):", f"for k in range({trips}):", f"if {trips} > 0:"]

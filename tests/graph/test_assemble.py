@@ -15,7 +15,7 @@ X = integers((24, 19))
 
 def assignments(function, dynamic=False):
     agree(lt.jit(function, dynamic=dynamic), function, X)
-    graph = assemble_in_place(trace(function, (X,), {}, dynamic=dynamic, is_kernel=False).graph)
+    graph = assemble_in_place(trace(function, (X,), {}, dynamic=dynamic).graph)
     return sum(isinstance(step, Assign) for step in graph.statements)
 
 
@@ -28,7 +28,7 @@ def test_a_concatenation(parts, expected):
 def test_a_chain_of_updates(rows, expected):
     def f(x):
         out = x * 2
-        for i in range(rows):
+        for i in list(range(rows)):
             out[2 * i] = x[i] + i
         return out
 

@@ -29,7 +29,7 @@ def mix(x, weights):
 
 
 def through(x, layers):
-    for number in range(LAYERS):
+    for number in list(range(LAYERS)):
         x = mix(x, layers[number])
     return x
 
@@ -61,7 +61,7 @@ def test_code_does_not_grow_with_the_repeats():
 
 def test_nests_that_differ_in_a_number_a_subscript_or_their_sharing_stay_apart():
     def function(a, b):
-        for _ in range(3):
+        for _ in list(range(3)):
             for sign, start, other in ((0.0, 0, None), (-0.0, 0, None), (0.0, 1, None), (0.0, 0, b)):
                 a = mix(np.copysign(a[:, start : start + 1] + a, sign), a if other is None else other)
         return a
@@ -108,7 +108,7 @@ def outline_of(nest):
 
 
 def softmax_layers(x, weights):
-    for number in range(LAYERS):
+    for number in list(range(LAYERS)):
         scaled = np.exp(x - x.max(axis=1, keepdims=True)) * weights[number]
         x = (scaled / scaled.sum(axis=1, keepdims=True))[::-1]
         x = x - x.mean(axis=0)

@@ -78,7 +78,12 @@ def test_whatever_changes_the_code_changes_the_key(monkeypatch, builds):
 
     assert compiles() and not compiles()
     assert compiles(strict_fp=True) and compiles(X.astype(np.float32)) and compiles(np.arange(8.0)[::2])
-    for name, value in (("FACTOR", 0.0), ("FACTOR", -0.0), ("TABLE", -TABLE)):
+    for name, value in (
+        ("FACTOR", 0.0),
+        ("FACTOR", -0.0),
+        ("TABLE", lt.constant(TABLE)),
+        ("TABLE", lt.constant(-TABLE)),
+    ):
         monkeypatch.setitem(globals(), name, value)
         assert compiles() and not compiles()
     monkeypatch.setattr(pipeline, "host_cpu", lambda: replace(host_cpu(), l2_bytes=1 << 30))

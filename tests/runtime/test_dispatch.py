@@ -212,8 +212,11 @@ def test_calls_leak_nothing(faulting):
     calls(10)
     before = counts()
     tracemalloc.start()
+    # Python's own free lists fill first.
+    calls(200)
+    start, _ = tracemalloc.get_traced_memory()
     calls(2000)
-    grown, _ = tracemalloc.get_traced_memory()
+    grown = tracemalloc.get_traced_memory()[0] - start
     tracemalloc.stop()
     assert counts() == before
     assert grown < 8000

@@ -13,6 +13,7 @@ import pytest
 
 import looptc as lt
 from looptc.codegen.llvm import background, engine
+from looptc.frontend.tracing import trace
 from looptc.schedule.analysis import affine, survey
 from looptc.symbolic import budgets
 from tests.ir.hard_programs import tangled_arguments, tangled_time_loop
@@ -64,13 +65,13 @@ def inside_isl():
 
 
 def where_it_is_swallowed():
-    def swallow(x):
+    def swallow(*args, **kwargs):
         with pytest.raises(KeyboardInterrupt):
             signal.raise_signal(signal.SIGINT)
-        return x + 1
+        return trace(*args, **kwargs)
 
-    with pytest.raises(KeyboardInterrupt):
-        lt.jit(swallow)(np.ones(3))
+    with mock.patch("looptc.pipeline.trace", swallow), pytest.raises(KeyboardInterrupt):
+        lt.jit(lambda x: x + 1)(np.ones(3))
 
 
 def inside_llvm():
@@ -97,15 +98,17 @@ def test_ctrl_c(place):
     in_a_fresh_process(place.__name__)
 
 
-def test_a_handler_of_the_users_own_lets_the_compilation_go_on():
-    def signalling(x):
+def test_a_handler_of_the_users_own_lets_the_compilation_go_on(monkeypatch):
+    def signalling(*args, **kwargs):
         signal.raise_signal(signal.SIGINT)
-        return np.tril(x).sum()
+        return trace(*args, **kwargs)
+
+    monkeypatch.setattr("looptc.pipeline.trace", signalling)
 
     seen = []
     previous = signal.signal(signal.SIGINT, lambda *_: seen.append(1))
     try:
-        assert lt.jit(signalling)(np.ones((4, 4))) == 10
+        assert lt.jit(lambda x: np.tril(x).sum())(np.ones((4, 4))) == 10
     finally:
         signal.signal(signal.SIGINT, previous)
     assert seen == [1]

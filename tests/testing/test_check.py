@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
+from looptc.frontend.tracer.context import is_tracing
 from looptc.support.pytrees import flatten_tree
 from looptc.testing import check
 from looptc.testing.comparison import Tolerance, differences
@@ -13,7 +14,7 @@ from looptc.tools.scales import estimate_scales
 
 def unlike_when_compiled(compiled, plain):
     """A function that tracing sees differently, as if the compiler had a fault."""
-    return lambda *args: (plain if type(args[0]).__module__ == "numpy" else compiled)(*args)
+    return lambda *args: (compiled if is_tracing() else plain)(*args)
 
 
 def complaints(found, expected, rtol=None, atol=None, has_single=False):
@@ -51,7 +52,7 @@ def test_the_copies_keep_layout_and_overlap():
     seen = []
 
     def shift(to, source):
-        if type(to).__module__ == "numpy":
+        if not is_tracing():
             seen.append((to.strides, source.ctypes.data - to.ctypes.data, source.flags.writeable))
         to += source
 

@@ -90,7 +90,7 @@ def test_a_checked_subscript_is_shown():
 
 def test_a_shared_value_is_printed_once():
     def diamonds(x):
-        for _ in range(40):
+        for _ in list(range(40)):
             x = np.sin(x) + np.cos(x)
         return x
 

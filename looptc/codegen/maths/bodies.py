@@ -36,7 +36,6 @@ BODIES: dict[str, Callable[..., Value]] = {
     "cast": arithmetic.cast,
     "bit_cast": arithmetic.bit_cast,
     "where": _untyped(Value.select),
-    "multiply_add": _untyped(Value.multiply_add),
     "add": arithmetic.add,
     "subtract": _untyped(operator.sub),
     "multiply": _untyped(operator.mul),

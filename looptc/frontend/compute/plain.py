@@ -61,8 +61,12 @@ def evaluate(run: Callable[[Resolve], Tracer]) -> Any:
     context = TraceContext(dispatch, strict_fp=False)
     with running(context):
         result = run(Replay({}).resolve)
-        for check in context.checks:
+        for check in context.builder.checks:
             assert isinstance(check.operation, nodes.CheckSubscripts)
+            if failure := check.operation.failure:
+                if context.evaluator.value(check.inputs[0]):
+                    raise failure[0](failure[1])
+                continue
             subscripts, axis = context.evaluator.value(check.inputs[0]), check.operation.axis
             size = context.shapes.concrete(check.operation.extent)
             for subscript in subscripts[(subscripts < -size) | (subscripts >= size)]:

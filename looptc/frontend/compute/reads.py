@@ -169,7 +169,7 @@ class Reads:
             for loops, condition in self._selection.uses[read].items():
                 node, limit = self._checked(read.operands[position], extent, loops, condition)
                 check = at_line(read.where, partial(self._builder.check_subscripts, node, limit, position))
-                current().verify(check)
+                current().builder.verify(check)
 
     def _checked(
         self, subscript: Expression, extent: Dim, loops: frozenset[Axis], condition: Expression | None

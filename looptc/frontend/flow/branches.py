@@ -16,6 +16,7 @@ from looptc.frontend.flow.state import Rules
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.evaluation import Provenance
+from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.recursion import count_branch
 from looptc.frontend.tracer.scalars import SymbolicBool, SymbolicNumber, python_bool
 from looptc.frontend.tracer.truth import Truth
@@ -32,6 +33,7 @@ def as_condition(value: Any) -> bool | SymbolicBool:
         return as_condition(operator.ne(value, 0))
     if not isinstance(value, Tracer):
         return bool(value)
+    value = value.widest() if isinstance(value, Mixed) else value
     builder = current().builder
     if not all(builder.shapes.presume(dim, "==", 1) for dim in value.dims):
         cause = f"the truth value of an array of shape {builder.shapes.show_shape(value.dims)} is ambiguous"

@@ -5,22 +5,44 @@ Traced values never live in them: each is a `Read`, which later assignments do n
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from looptc.errors import TraceError, explain
+from looptc.frontend.flow.mixing import PythonNumbers, mixed_from, parts_of
 from looptc.frontend.flow.paths import Leaf, Path
 from looptc.frontend.flow.sharing import Sharing, find_sharing
-from looptc.frontend.flow.state import Changing, Rules, Slot, State
-from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.flow.state import Changing, Rules, Slot, State, common_kind
+from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.operands import as_operand, narrowed, node_of_type
-from looptc.frontend.tracer.scalars import python_int, python_number
+from looptc.frontend.tracer.scalars import OUTGROWN, DataInt, python_int, python_number
 from looptc.frontend.tracer.storage import Storage
-from looptc.graph.dtypes import INT64
+from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.nodes import DType, Node, Variable
+from looptc.runtime.results import FRESH
 from looptc.symbolic.dims import Dim, Shape
 
 _MAX_EXTENT = 2**48  # No address space is larger.
+
+
+class _Companions(dict[tuple[Variable, str, DType], Variable]):
+    pass
+
+
+def _companions(slot: Slot) -> dict[str, DType]:
+    """What goes beside a value. It is dead code unless an operation or a result depends on it."""
+    if slot.mixing:
+        return {"is_python": BOOL} | ({"exact": slot.mixing.python_type} if slot.mixing.needs_exact else {})
+    return {"origin": INT64} if slot.has_origin else {}
+
+
+def _companion_values(slot: Slot, leaf: Leaf) -> list[Node]:
+    if slot.mixing:
+        return parts_of(leaf, slot.mixing)
+    return [leaf.origin or current().builder.literal(np.int64(FRESH))] if slot.has_origin else []
 
 
 class Carriers:
@@ -32,6 +54,7 @@ class Carriers:
         self._variables: dict[str, Variable] = {}
         self._new: list[str] = []
         self._extents: dict[Changing, Variable] = {}
+        self._parts: dict[str, list[Variable]] = {}
         for label, slot in state.slots.items():
             changing = [dim for dim in slot.dims if isinstance(dim, Changing)]
             for dim in changing:
@@ -43,6 +66,12 @@ class Carriers:
                 context.carriers[variable] = context.builder.scope
                 self._new.append(label)
             self._variables[label] = variable
+            # They go with the variable, so that a tag which is only ever cleared is a reduction too.
+            known = context.part(_Companions)
+            self._parts[label] = [
+                known.setdefault((variable, name, dtype), Variable(f"{label}_{name}", dtype, ()))
+                for name, dtype in _companions(slot).items()
+            ]
 
     def _reusable(self, label: str, slot: Slot, donors: Sequence[Path], by_name: bool) -> Variable | None:
         """With one variable for `s` in a whole nest, `s += x` is seen as a reduction at any depth."""
@@ -79,6 +108,10 @@ class Carriers:
                     if value is not present:
                         updated = None if variable.shape is None else present
                         stores += builder.changed_parts(builder.target(variable, shape), updated, value)
+                    parts = zip(self._parts[label], _companion_values(slot, leaf), strict=True)
+                    stores += [
+                        (builder.target(own), x) for own, x in parts if x is not path.end.reads.get(own)
+                    ]
             builder.assign([*stores, *self._extent_stores(extents)])
 
     def clear(self, skipping: Path | None = None) -> None:
@@ -95,14 +128,17 @@ class Carriers:
                 )
                 zeros = builder.full(shape, slot.kind.dtype.type(0))
                 stores.append((builder.target(self._variables[label], shape), zeros))
+                stores += [
+                    (builder.target(x), builder.literal(x.dtype.type(0))) for x in self._parts.get(label, ())
+                ]
         builder.assign([*stores, *self._extent_stores(extents)])
 
     def _extent_stores(self, extents: dict[Changing, Dim]) -> list[tuple[Node, Node]]:
         builder = current().builder
         return [(builder.target(self._extents[dim]), builder.size_value(x)) for dim, x in extents.items()]
 
-    def load(self, sharing: Sharing) -> dict[str, Any]:
-        """The named values, read from the variables here."""
+    def load(self, sharing: Sharing, arriving: Sequence[Path] = ()) -> dict[str, Any]:
+        """The named values, read from the variables here. After a loop, only some paths are `arriving`."""
         builder = current().builder
         symbols = {
             dim: builder.let(builder.read(variable), variable.name, dim.least, _MAX_EXTENT)
@@ -117,10 +153,26 @@ class Carriers:
             variable = self._variables[label]
             shape: Shape = tuple(symbols[dim] if isinstance(dim, Changing) else dim for dim in entry.dims)
             node = builder.read(variable, shape if variable.shape is None else None)
+            may_be_python = not arriving or any(
+                label not in x.leaves or PythonNumbers.of(x.leaves[label]) for x in arriving
+            )
             if entry.kind.is_weak:
-                leaves[label] = python_number(node)
+                leaves[label] = DataInt(node, entry.magnitude) if node.dtype == INT64 else python_number(node)
+                numbers = self.state.numbers[label]
+                if (
+                    builder.scope.is_first_attempt
+                    and self.state.is_loop
+                    and not (arriving or numbers.held_by)
+                ):
+                    leaves[label].stands_for = numbers.constants, builder.scope
+            elif entry.mixing and may_be_python:
+                leaves[label] = mixed_from(node, [*map(builder.read, self._parts[label])], entry.mixing)
             else:
                 storages[label] = Storage(node, entry.is_contiguous, name=label)
+                if entry.has_origin and (
+                    not arriving or any(label in x.leaves and x.leaves[label].origin for x in arriving)
+                ):
+                    storages[label].origin = builder.read(self._parts[label][0])
                 leaves[label] = Tracer(storages[label], is_scalar=entry.kind.is_scalar)
         sharing.apply(storages)
         return {
@@ -143,7 +195,43 @@ def merge(paths: Sequence[Path], rules: Rules, may_fail: bool) -> tuple[Carriers
 
 
 def converted(leaf: Leaf, dtype: DType) -> Node:
-    if leaf.node is None:
-        return node_of_type(as_operand(leaf.value), dtype)
-    is_python_int = leaf.kind is not None and leaf.kind.is_weak and leaf.node.dtype == INT64
-    return narrowed(leaf.node, dtype) if is_python_int else current().builder.cast(leaf.node, dtype)
+    """A Python number that does not fit wraps, since its variable then has the number itself too."""
+    builder = current().builder
+    if leaf.node is not None and leaf.exact is not None and dtype != leaf.node.dtype and not leaf.value.fits:
+        sides = [builder.cast(side, dtype) for side in (leaf.exact, leaf.node)]
+        return builder.elementwise("where", [leaf.value.tag, *sides], dtype)
+    if leaf.node is not None:
+        return builder.cast(leaf.node, dtype)
+    if (
+        type(leaf.value) is int
+        and leaf.value.bit_length() > 63
+        and dtype.kind != "f"
+        and leaf.value != -(2**63)
+    ):
+        raise TraceError(explain(OUTGROWN, "Use NumPy's `uint64`, which wraps."))
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        number = float(leaf.value) if type(leaf.value) is int and dtype.kind == "f" else leaf.value
+        return builder.literal(np.array([number]).astype(dtype)[0])
+
+
+def selected(condition: Node, first: Leaf, second: Leaf) -> Any | None:
+    """One of two scalars, with no branch. None if they are not both scalars."""
+    if not (first.kind and second.kind and first.kind.is_scalar and second.kind.is_scalar):
+        return None
+    builder, kind = current().builder, common_kind(first.kind, second.kind, promotes=True)
+    if kind is None:
+        return None
+
+    def choice(if_true: Node, if_false: Node) -> Node:
+        return builder.elementwise("where", [condition, if_true, if_false], if_true.dtype)
+
+    node = choice(converted(first, kind.dtype), converted(second, kind.dtype))
+    if kind.is_weak:
+        return (
+            DataInt(node, first.magnitude | second.magnitude) if node.dtype == INT64 else python_number(node)
+        )
+    numbers = [own for leaf in (first, second) if (own := PythonNumbers.of(leaf))]
+    if not numbers:
+        return new_result(node)
+    mixing = (numbers[0] | numbers[-1]).mixing_with(kind.dtype)
+    return mixed_from(node, [*map(choice, parts_of(first, mixing), parts_of(second, mixing))], mixing)

@@ -85,7 +85,7 @@ def loop(
             return _loop_in_rounds(label, bounds, initial, body, rules, period)
         if number == 0 and _leaves_written_argument(entry, ends, scope):
             del context.part(PendingJumps)[earlier:]
-            return _loop_after_first_trip(label, bounds, initial, body, rules)
+            return loop_after_first_trip(label, bounds, initial, body, rules)
         assumed = state, sharing
         for path in (*ends, *exits):
             state = state.including(path)
@@ -108,12 +108,18 @@ def loop(
         builder.attach(lambda: (Repeat(scope.counter, scope.statements()),), scope, entry.end)
     else:
         builder.attach(lambda: (ForRange(scope.counter, start, stop, scope.statements()),), scope, entry.end)
-    is_entered = shapes.proves(stop - 1 - start)
+    # Without a trip, a name keeps its first value: a Python number, or an array that another name has too.
+    matters = (
+        context.is_variant
+        and not builder.scope.loops
+        and any(x.mixing or x.has_origin for x in state.slots.values())
+    )
+    is_entered = (shapes.ensure if matters else shapes.proves)(stop - 1 - start)
     arriving = [*exits, *(ends if bounds else ()), *(() if is_entered else (entry,))]
     if not arriving:
         raise DeadEnd
     skip_rest_after_jumps(earlier)
-    return carriers.load(find_sharing(arriving, state.slots))
+    return carriers.load(find_sharing(arriving, state.slots), arriving)
 
 
 def _one_trip(
@@ -139,14 +145,14 @@ def _leaves_written_argument(entry: Path, ends: list[Path], scope: Scope) -> boo
     )
 
 
-def _loop_after_first_trip(
+def loop_after_first_trip(
     label: str,
     bounds: tuple[Dim, Dim] | None,
     initial: Values,
     body: Callable[[Trip, Values], Values],
     rules: Rules,
 ) -> Values:
-    """Only the first trip writes to the argument, so it gets code of its own."""
+    """Peels the first trip, which alone writes to an argument, or starts from values of other types."""
     start, stop = bounds or (0, FAR)
     count: Any = python_int(stop - start)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,18 +12,19 @@ import optree
 from looptc.errors import Location, user_location
 from looptc.frontend.tracer.array import Layout, Tracer
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.magnitudes import ANY, Magnitude
+from looptc.frontend.tracer.mixed import PYTHON_TYPES, Mixed
 from looptc.frontend.tracer.operands import as_array
-from looptc.frontend.tracer.scalars import SymbolicInt, SymbolicNumber, number_node
+from looptc.frontend.tracer.scalars import SymbolicInt, SymbolicNumber, magnitude_of, number_node
 from looptc.frontend.tracer.storage import Storage
-from looptc.graph.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, is_supported
+from looptc.graph.dtypes import BOOL, INT64, is_supported
 from looptc.graph.nodes import DType, Node
 from looptc.graph.recorder import Scope
+from looptc.runtime.results import FRESH, VIEW_OF_ARGUMENT
 from looptc.support.pytrees import flatten_tree
 from looptc.symbolic.dims import Dim, Shape
 
 Values: TypeAlias = Mapping[str, Any]
-
-_PYTHON_TYPES = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
 
 
 @dataclass(frozen=True)
@@ -50,20 +51,30 @@ class Leaf:
     dim: Dim | None = None
     storage: Storage | None = None
     is_contiguous: bool = True
+    # A bound, for a Python int.
+    magnitude: Magnitude = ANY
+    # The Python number in a `Mixed`.
+    exact: Node | None = None
+    # For an array that may be an argument or a view of one, which that is.
+    origin: Node | None = None
 
     @staticmethod
     def of(value: Any) -> Leaf:
-        if isinstance(value, SymbolicNumber):
-            node = number_node(value)
+        if isinstance(value, SymbolicNumber) or type(value) in PYTHON_TYPES:
+            node = number_node(value) if isinstance(value, SymbolicNumber) else None
             dim = value.dim if isinstance(value, SymbolicInt) else None
-            return Leaf(value, ValueKind(node.dtype, True, True), node, dim)
-        if type(value) in _PYTHON_TYPES:
-            return Leaf(value, ValueKind(_PYTHON_TYPES[type(value)], True, True))
+            leaf = Leaf(value, ValueKind(PYTHON_TYPES[value.__class__], True, True), node, dim)
+            return replace(leaf, magnitude=magnitude_of(value)) if isinstance(value, int) else leaf
+        if isinstance(value, Mixed):
+            return Leaf(
+                value, ValueKind(value.dtype, True), value.node, exact=as_array(value.python_side).node
+            )
         if isinstance(value, Tracer | np.ndarray):
             array = as_array(value)
             storage = None if array.is_scalar else array.storage
             kind = ValueKind(array.dtype, array.is_scalar)
-            return Leaf(value, kind, array.node, None, storage, array.layout == Layout.CONTIGUOUS)
+            is_contiguous = array.layout == Layout.CONTIGUOUS
+            return Leaf(value, kind, array.node, None, storage, is_contiguous, origin=_origin(array))
         if isinstance(value, np.generic) and is_supported(value.dtype):
             return Leaf(value, ValueKind(value.dtype, True))
         return Leaf(value)
@@ -80,6 +91,22 @@ class Leaf:
         is_constant = self.node is None and (self.kind is not None or isinstance(self.value, str | np.dtype))
         # The text tells -0.0 from 0.0, and is the same for two NaNs.
         return is_constant and type(self.value) is type(other.value) and repr(self.value) == repr(other.value)
+
+
+def _origin(array: Tracer) -> Node | None:
+    builder, storage = current().builder, array.storage
+    if array.is_scalar or not current().can_restart or (storage.position is None and storage.origin is None):
+        return None
+    for owner in (storage, *storage.rivals) if array.view_ops else ():
+        owner.lends_views = True
+    if storage.origin is None:
+        return builder.literal(np.int64(VIEW_OF_ARGUMENT if array.view_ops else storage.position or 0))
+    if not array.view_ops:
+        return storage.origin
+    is_fresh = builder.elementwise("equal", [storage.origin, builder.literal(np.int64(FRESH))], BOOL)
+    return builder.elementwise(
+        "where", [is_fresh, storage.origin, builder.literal(np.int64(VIEW_OF_ARGUMENT))], INT64
+    )
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from looptc.errors import TraceError, explain
+from looptc.frontend.flow.mixing import Mixing, PythonNumbers
 from looptc.frontend.flow.paths import Leaf, Path, Tree, ValueKind
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.magnitudes import ANY, SMALL, Magnitude
 from looptc.frontend.tracer.traced import Traced
-from looptc.graph.dtypes import INT64
 from looptc.symbolic.dims import Dim
+
+
+class PathMismatch(TraceError):
+    """No one variable can hold what two paths give to a name."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,9 @@ class Slot:
     kind: ValueKind
     dims: tuple[Dim | Changing, ...]
     is_contiguous: bool
+    magnitude: Magnitude = ANY
+    mixing: Mixing | None = None
+    has_origin: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,8 +56,8 @@ class State:
     rules: Rules
     trees: Mapping[str, Tree] = field(default_factory=dict)
     entries: Mapping[str, Slot | Leaf] = field(default_factory=dict)
-    # The Python ints that have gone into each entry, which its type must hold.
-    constants: Mapping[str, frozenset[int]] = field(default_factory=dict, compare=False)
+    numbers: Mapping[str, PythonNumbers] = field(default_factory=dict, compare=False)
+    is_loop: bool = False
 
     @property
     def slots(self) -> dict[str, Slot]:
@@ -58,35 +66,58 @@ class State:
     def with_varying_scalars(self) -> State:
         """A loop's body must not take the first value of a number for the only one."""
         entries = {
-            label: Slot(entry.kind, (), True)
+            label: self._slot(label, entry.kind, (), True, _carried(entry))
             if isinstance(entry, Leaf) and entry.kind and entry.kind.is_scalar
             else entry
             for label, entry in self.entries.items()
         }
-        return replace(self, entries=entries)
+        return replace(self, entries=entries, is_loop=True)
+
+    def _slot(
+        self,
+        label: str,
+        kind: ValueKind,
+        dims: tuple[Dim | Changing, ...],
+        is_contiguous: bool,
+        magnitude: Magnitude,
+    ) -> Slot:
+        if kind.is_weak:
+            return Slot(kind, dims, is_contiguous, magnitude if kind.dtype.kind in "bi" else ANY)
+        mixing = (
+            self.numbers[label].mixing_with(kind.dtype) if label in self.numbers and kind.is_scalar else None
+        )
+        return Slot(kind, dims, is_contiguous, mixing=mixing)
 
     def including(self, path: Path) -> State:
         """The description that also fits this path. A name that a path lacks may hold anything there."""
         for name, tree in path.trees.items():
             if name in self.trees:
                 self._require_same_nesting(name, tree, path)
-        entries, constants = dict(self.entries), dict(self.constants)
-        extents = _Extents(path)
+        found = {label: own for label, leaf in path.leaves.items() if (own := PythonNumbers.of(leaf))}
+        numbers = {**self.numbers, **{label: own | self.numbers.get(label) for label, own in found.items()}}
+        entries, extents = dict(self.entries), _Extents(path)
+        state = replace(self, trees={**path.trees, **self.trees}, entries=entries, numbers=numbers)
         for label, leaf in path.leaves.items():
-            if type(leaf.value) is int:
-                constants[label] = constants.get(label, frozenset()) | {leaf.value}
             known = entries.get(label, leaf)
             if isinstance(known, Leaf) and known.is_same(leaf) and _outlives_path(leaf):
                 entries[label] = known
                 continue
-            kind = self._common_kind(label, known, leaf, constants.get(label, frozenset()), path)
+            kind = self._common_kind(label, known, leaf, path)
             dims = known.dims if isinstance(known, Slot) else known.shape
             merged = tuple(map(extents.common, dims, leaf.shape))
-            entries[label] = Slot(kind, merged, known.is_contiguous and leaf.is_contiguous)
+            magnitude = known.magnitude | leaf.magnitude
+            if self.is_loop and kind.is_weak and kind.dtype.kind in "bi":
+                with current().builder.visit(path.end):
+                    magnitude = ANY if known.magnitude == ANY else _carried(leaf)
+            slot = state._slot(label, kind, merged, known.is_contiguous and leaf.is_contiguous, magnitude)
+            had_origin = known.has_origin if isinstance(known, Slot) else known.origin is not None
+            entries[label] = replace(
+                slot, has_origin=not kind.is_scalar and (had_origin or leaf.origin is not None)
+            )
         for label, slot in self.slots.items():
             if label not in path.leaves:
                 entries[label] = replace(slot, dims=tuple(map(extents.unchanged, slot.dims)))
-        return State(self.rules, {**path.trees, **self.trees}, entries, constants)
+        return state
 
     def _require_same_nesting(self, name: str, tree: Tree, path: Path) -> None:
         known = self.trees[name]
@@ -103,9 +134,7 @@ class State:
         )
         raise self._mismatch(name, first, later, advice, path)
 
-    def _common_kind(
-        self, label: str, known: Slot | Leaf, leaf: Leaf, constants: frozenset[int], path: Path
-    ) -> ValueKind:
+    def _common_kind(self, label: str, known: Slot | Leaf, leaf: Leaf, path: Path) -> ValueKind:
         old, new = known.kind, leaf.kind
         if old is None or new is None:
             first = str(old) if isinstance(known, Slot) or old else repr(known.value)
@@ -115,33 +144,32 @@ class State:
         if rank != len(leaf.shape):
             advice = "Give it the same number of axes throughout, for example by starting from `np.zeros`."
             raise self._mismatch(label, f"of rank {rank}", f"of rank {len(leaf.shape)}", advice, path)
-        kind = common_kind(old, new, constants, self.rules.promotes)
+        kind = common_kind(old, new, self.rules.promotes)
         if kind is None:
             raise self._mismatch(label, str(old), str(new), "Convert one of them with `.astype`.", path)
         return kind
 
     def _mismatch(self, label: str, first: str, later: str, advice: str, path: Path) -> TraceError:
         cause = f"`{label}` is {first} {self.rules.first}, but {later} {self.rules.later}"
-        return TraceError(explain(cause, advice, path.where))
+        return PathMismatch(explain(cause, advice, path.where))
 
 
-def common_kind(
-    left: ValueKind, right: ValueKind, constants: frozenset[int], promotes: bool
-) -> ValueKind | None:
-    """A Python number takes the other's type, unless that cannot hold one of the constants."""
+def _carried(leaf: Leaf) -> Magnitude:
+    is_int = leaf.kind is not None and leaf.kind.is_weak and leaf.kind.dtype.kind in "bi"
+    return SMALL if is_int and leaf.magnitude.is_small() else ANY
+
+
+def common_kind(left: ValueKind, right: ValueKind, promotes: bool) -> ValueKind | None:
+    """Beside a NumPy scalar, a Python number is held in that one's type, with a tag."""
     is_scalar = left.is_scalar or right.is_scalar
-    if left.is_weak and right.is_weak:
-        return ValueKind(np.result_type(left.dtype, right.dtype), True, True)
-    if not (left.is_weak or right.is_weak or left.dtype == right.dtype or (promotes and is_scalar)):
+    if left.is_weak != right.is_weak:
+        return ValueKind(right.dtype if left.is_weak else left.dtype, is_scalar)
+    if not (left.is_weak or left.dtype == right.dtype or (promotes and is_scalar)):
         return None
-    dtype = np.result_type(*(x.dtype.type(0).item() if x.is_weak else x.dtype for x in (left, right)))
+    dtype = np.result_type(left.dtype, right.dtype)
     if dtype.kind == "f" and "f" not in (left.dtype.kind, right.dtype.kind):
         return None  # No integer type holds both an int64 and a uint64.
-    if dtype.kind in "iu" and not all(np.iinfo(dtype).min <= x <= np.iinfo(dtype).max for x in constants):
-        if dtype.itemsize == INT64.itemsize:
-            return None
-        dtype = INT64
-    return ValueKind(dtype, is_scalar)
+    return ValueKind(dtype, is_scalar, left.is_weak)
 
 
 class _Extents:

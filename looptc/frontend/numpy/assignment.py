@@ -89,7 +89,7 @@ def _with_fixed_steps(array: Tracer, items: list[Any]) -> list[Any]:
     """A write's one slice as an array of positions, if its step changes as the kernel runs."""
     item = items[0] if items and len(items) == array.ndim else None
     others_are_basic = not any(isinstance(other, Tracer) for other in items)
-    if not (isinstance(item, slice) and others_are_basic and current().in_kernel):
+    if not (isinstance(item, slice) and others_are_basic):
         return items
     if not (is_run_time(item.step) or data_integer(item.step) is not None):
         return items

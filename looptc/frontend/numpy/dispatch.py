@@ -37,6 +37,8 @@ from looptc.frontend.numpy.registry import IMPLEMENTATIONS, Implementation
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.evaluation import Provenance
+from looptc.frontend.tracer.mixed import Mixed, call_on_mixed
+from looptc.frontend.tracer.operands import refuse_objects
 from looptc.frontend.tracer.traced import NoGraphForm, Traced
 from looptc.support.walk import nested_values
 
@@ -51,9 +53,12 @@ _LEAVING_THE_GRAPH = {"item", "tolist", "tobytes"}
 
 
 def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    refuse_objects([args, kwargs])
     traced = [value for value in nested_values([*args, *kwargs.values()]) if isinstance(value, Traced)]
     for value in traced:
         value.check_alive()
+    if any(isinstance(value, Mixed) for value in traced):
+        return call_on_mixed(function, args, kwargs)
     if any(isinstance(value, Selected) for value in traced):
         return call_on_selections(function, args, kwargs)
     implementation = _implementation(function)

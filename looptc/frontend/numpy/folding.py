@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from looptc.errors import EffectError, explain
 from looptc.frontend.numpy.elementwise import doubt_sharing
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
@@ -16,9 +17,31 @@ from looptc.frontend.tracer.stand_ins import real_object
 from looptc.frontend.tracer.storage import Storage
 from looptc.graph.nodes import NDArray
 
+_HAVE_EFFECTS = {
+    *(
+        "load",
+        "loadtxt",
+        "genfromtxt",
+        "fromfile",
+        "fromregex",
+        "save",
+        "savez",
+        "savez_compressed",
+        "savetxt",
+    ),
+    *("tofile", "dump", "info", "show_config", "show_runtime", "test", "setflags"),
+    *("seterr", "geterr", "seterrcall", "geterrcall", "setbufsize", "getbufsize"),
+    *("printoptions", "set_printoptions", "get_printoptions", "array2string", "array_str", "array_repr"),
+    *("shares_memory", "may_share_memory"),
+}
+
 
 def run_in_numpy(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """NumPy works on copies. What it writes to them, and the views that it takes, are carried back."""
+    if (name := getattr(function, "__name__", "")) in _HAVE_EFFECTS:
+        raise EffectError(
+            explain(f"NumPy's `{name}` reads or changes what lies outside, so it cannot be compiled")
+        )
     context = current()
     copies: dict[int, tuple[Tracer, NDArray]] = {}
 

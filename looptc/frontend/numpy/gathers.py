@@ -110,7 +110,7 @@ def checked_subscript(
         if counted == (lowest, highest) and isinstance(root.operation, nodes.Constant | nodes.Literal):
             return subscript.node, True
     elif verifies:
-        context.verify(context.builder.check_subscripts(subscript.node, extent, axis))
+        context.builder.verify(context.builder.check_subscripts(subscript.node, extent, axis))
     return subscript.node, False
 
 

@@ -32,15 +32,10 @@ _WHOLE = slice(None)
 
 
 def _as_item(item: Any) -> Any:
-    """None, Ellipsis, a slice, an integer, or a Tracer for an array.
-
-    An integer that is data is its node if the function has statements, and otherwise is a Tracer too.
-    """
+    """None, Ellipsis, a slice, an integer, a node for an integer that is data, or a Tracer for an array."""
     if item is None or item is Ellipsis or isinstance(item, slice):
         return item
     if isinstance(item, Tracer) and item.is_scalar and item.dtype.kind in "iu":
-        if Provenance.DATA in item.origin and not current().is_imperative:
-            return item
         return data_integer(item) or python_int(as_dim(item))
     if isinstance(item, int | np.integer) and not isinstance(item, bool):
         return item

@@ -1,1 +1,1 @@
-"""`lt.kernel`: rewrites a function so that its loops and branches are traced as loops and branches."""
+"""Python itself: its syntax, its objects and state, and the regions of a function that runs partly in it."""

@@ -11,15 +11,28 @@ from typing import Any
 
 import numpy as np
 
-from looptc.errors import TraceError, explain
+from looptc.errors import IntOverflow, TraceError, explain
 from looptc.frontend.flow.branches import as_condition
-from looptc.frontend.flow.carriers import converted
-from looptc.frontend.flow.paths import Leaf, ValueKind
-from looptc.frontend.python.expressions import choose, scalar_kind, scalar_of
-from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.flow.carriers import converted, selected
+from looptc.frontend.flow.paths import Leaf
+from looptc.frontend.python.expressions import choose
+from looptc.frontend.python.unrolling import unrolled
+from looptc.frontend.tracer.arithmetic import check_overflow, error_text, fail_where
+from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.mixed import Mixed, magnitude_in
 from looptc.frontend.tracer.operands import as_array, as_dim
-from looptc.frontend.tracer.scalars import DataInt, SymbolicInt, SymbolicNumber, python_int, python_number
+from looptc.frontend.tracer.scalars import (
+    OUTGROWN,
+    DataInt,
+    SymbolicBool,
+    SymbolicInt,
+    SymbolicNumber,
+    as_int,
+    number_node,
+    python_int,
+    python_number,
+)
 from looptc.frontend.tracer.traced import Traced, call
 from looptc.graph.dtypes import COMPLEX128, FLOAT64, INT64
 from looptc.graph.nodes import DType, Node
@@ -34,7 +47,7 @@ def _scalar(value: Any, dtype: DType) -> Node:
     if array.dtype.kind == "c" and dtype.kind != "c":
         advice = "Take its `.real` or its `abs`, or use `cmath`."
         raise TraceError(explain("a real number is needed, not a complex one", advice))
-    return current().builder.cast(array.node, dtype)
+    return array.value_in(dtype) if isinstance(array, Mixed) else current().builder.cast(array.node, dtype)
 
 
 def _is_integral(value: Any) -> bool:
@@ -42,7 +55,21 @@ def _is_integral(value: Any) -> bool:
 
 
 def _int(value: Any) -> Any:
-    return value if isinstance(value, SymbolicInt | DataInt) else DataInt(_scalar(value, INT64))
+    if isinstance(value, int):
+        return as_int(value)
+    if not isinstance(value, Traced):
+        return int(value)
+    if isinstance(value, Mixed) and not value.fits:
+        exact = python_number(as_array(value.python_side).node)
+        return choose(new_result(value.tag), lambda: _int(exact), lambda: _int(value.numpy_side))
+    node, number = _scalar(value, INT64), as_array(value)
+    if number.dtype.kind == "f":
+        fail_where(call(np.isnan, number), ValueError, error_text(int, math.nan))
+        size = call(np.absolute, number, dtype=np.result_type(number.dtype, np.float32))
+        fail_where(size >= 2.0**63, IntOverflow, "cannot convert a float this large to an integer of 64 bits")
+    elif number.dtype == np.uint64:
+        fail_where(call(np.less, new_result(node), 0), IntOverflow, OUTGROWN)
+    return DataInt(node, magnitude_in(number.dtype))
 
 
 def _float(value: Any) -> Any:
@@ -72,25 +99,35 @@ def _better(builtin: Callable[..., Any], best: Any, other: Any) -> Any:
         return builtin(best, other)
     if all(type(value) in (int, SymbolicInt) for value in (best, other)):
         return python_int((shapes.minimum if builtin is min else shapes.maximum)(as_dim(best), as_dim(other)))
-    leaves = Leaf.of(best), Leaf.of(other)
-    kind = scalar_kind(*leaves)
-    if kind is None:
-        return choose(other < best if builtin is min else other > best, lambda: other, lambda: best)
-    if kind.dtype.kind in "iu" and any(isinstance(value, SymbolicInt | DataInt) for value in (best, other)):
-        # The loser need not fit the winner's type.
-        kind = kind if kind.dtype.itemsize == INT64.itemsize else ValueKind(INT64, True)
-    operands = [converted(leaf, kind.dtype) for leaf in leaves]
-    if kind.dtype.kind != "f":
-        return scalar_of(
-            builder.elementwise("minimum" if builtin is min else "maximum", operands, kind.dtype), kind
-        )
-    wins = builder.elementwise("greater" if builtin is min else "less", operands, np.dtype(bool))
-    return scalar_of(builder.elementwise("where", [wins, *reversed(operands)], kind.dtype), kind)
+    leaves, name = (Leaf.of(best), Leaf.of(other)), "minimum" if builtin is min else "maximum"
+
+    def wins(over: Any, value: Any = other) -> Any:
+        return value < over if builtin is min else value > over
+
+    if all(isinstance(value, int) for value in (best, other)):
+        node = builder.elementwise(name, [converted(leaf, INT64) for leaf in leaves], INT64)
+        return DataInt(node, leaves[0].magnitude | leaves[1].magnitude)
+    if not all(leaf.kind and leaf.kind.is_scalar for leaf in leaves):
+        return choose(wins(best), lambda: other, lambda: best)
+    decided = as_condition(wins(best))
+    if not isinstance(decided, SymbolicBool):
+        return other if decided else best
+    result = selected(number_node(decided), leaves[1], leaves[0])
+    if not (isinstance(result, Tracer) and result.dtype.kind in "iu" and getattr(result, "fits", True)):
+        return choose(decided, lambda: other, lambda: best) if result is None else result
+    # In this form it is a reduction. So is the tag, which while it is set needs only the Python side.
+    node = builder.elementwise(name, [converted(leaf, result.dtype) for leaf in leaves], result.dtype)
+    if not isinstance(result, Mixed):
+        return new_result(node)
+    tag = result.tag
+    if isinstance(best, Mixed) and type(other) is Tracer:
+        tag = (new_result(best.tag) & ~wins(best.python_side)).node
+    return Mixed(node, tag, result.python_type, result.exact)
 
 
 def _sum(values: Any, /, start: Any = 0) -> Any:
     if not isinstance(values, Tracer):
-        return sum(values, start)
+        return sum(unrolled(values), start)
     return start + values.sum(axis=0, dtype=call(np.result_type, start, values))
 
 
@@ -102,7 +139,14 @@ def _logical(builtin: Callable[[Any], bool], reduction: Callable[..., Any], valu
 def _of_floats(ufunc: np.ufunc, *values: Any) -> SymbolicNumber:
     if len(values) != ufunc.nin:
         raise TraceError(explain(f"this function compiles with {ufunc.nin} arguments, not {len(values)}"))
-    return python_number(call(ufunc, *(as_array(_float(value)) for value in values)).node)
+    floats = [_float(value) for value in values]
+    result = python_number(call(ufunc, *map(as_array, floats)).node)
+    if ufunc in _OUTSIDE_DOMAIN:
+        is_outside, *samples = _OUTSIDE_DOMAIN[ufunc]
+        fail_where(is_outside(*map(as_array, floats)), ValueError, error_text(_MATH[ufunc], *samples))
+    if ufunc in _OVERFLOWING:
+        check_overflow(result, *floats, error=OverflowError, cause=error_text(math.exp, 1e9))
+    return result
 
 
 def _log(value: Any, base: Any = None) -> Any:
@@ -131,7 +175,16 @@ def _complex(real: Any = 0, imag: Any = None) -> Any:
 
 
 def _of_complex(ufunc: np.ufunc, value: Any, /) -> Any:
-    return python_number(call(ufunc, _complex(value)).node)
+    result = python_number(call(ufunc, number := _complex(value)).node)
+    if isinstance(result, complex) and ufunc not in (np.sqrt, np.tanh, np.asinh):
+        error = ValueError if ufunc in (np.log, np.log10, np.atan, np.atanh) else OverflowError
+        check_overflow(
+            result,
+            number,
+            error=error,
+            cause=error_text(*((cmath.log, 0) if error is ValueError else (cmath.exp, 1e9))),
+        )
+    return result
 
 
 def _complex_log(value: Any, base: Any = None, /) -> Any:
@@ -152,6 +205,25 @@ _SAME_NAMES = (
     *("sin", "cos", "tan", "sinh", "cosh", "tanh", "degrees", "radians", "isnan", "isinf", "isfinite"),
     *("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh", "pow", "nextafter"),
 )
+
+_MATH = {getattr(np, name): getattr(math, name) for name in (*_SAME_NAMES, "log")}
+# A test of the operands for which Python raises a ValueError, and then some such operands.
+_OUTSIDE_DOMAIN: dict[np.ufunc, tuple[Any, ...]] = {
+    np.sqrt: (lambda x: x < 0, -1),
+    **dict.fromkeys((np.log, np.log2, np.log10), (lambda x: x <= 0, 0)),
+    np.log1p: (lambda x: x <= -1, -1),
+    **dict.fromkeys((np.sin, np.cos, np.tan), (np.isinf, math.inf)),
+    **dict.fromkeys((np.asin, np.acos), (lambda x: abs(x) > 1, 2)),
+    np.acosh: (lambda x: x < 1, 0),
+    np.atanh: (lambda x: abs(x) >= 1, 1),
+    np.fmod: (lambda x, y: (np.isinf(x) | (y == 0)) & ~np.isnan(x) & ~np.isnan(y), 1, 0),
+    np.pow: (
+        lambda x, y: np.isfinite(x) & np.isfinite(y) & ((x < 0) & (np.floor(y) != y) | (x == 0) & (y < 0)),
+        0,
+        -1,
+    ),
+}
+_OVERFLOWING = (np.exp, np.exp2, np.expm1, np.sinh, np.cosh, np.pow)
 
 # Each stands in for its key when an argument is traced.
 REPLACEMENTS: dict[object, Callable[..., Any]] = {

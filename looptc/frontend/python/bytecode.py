@@ -7,11 +7,18 @@ import inspect
 import sys
 from bisect import bisect_left
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from types import CodeType
 from typing import Any
 
+import numpy as np
+
+from looptc.errors import Location, TraceError, explain
+from looptc.frontend.tracer.context import current
+
+_SCALAR_TYPES = (np.sctypeDict.keys() & vars(np).keys()) - {"bool"}
 _MEANINGFUL_FLAGS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR | inspect.CO_COROUTINE
 # These follow from the rest. Releases of Python 3.13, which share cached code, differ in `GET_ITER`.
 _IMPLIED = {"NOP", "EXTENDED_ARG", "GET_ITER"}
@@ -77,3 +84,44 @@ def _constant(value: object) -> object:
     if isinstance(value, CodeType):
         return behaviour(value)
     return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
+
+
+@dataclass(frozen=True)
+class Hazards:
+    """Whether an `is` may compare arrays, or other objects, and whether an error may be caught."""
+
+    tests_arrays: bool
+    tests_objects: bool
+    catches: bool
+
+
+def scan_for_hazards(code: CodeType, is_rewritten: bool) -> Hazards:
+    """Refuses an `is` that stand-ins would answer wrongly, unless the code is rewritten to ask for itself."""
+    loads, catches = set(), False
+    for inner in nested_code(code):
+        if not inner.co_exceptiontable and dis.opmap["IS_OP"] not in inner.co_code[::2]:
+            continue
+        instructions = list(dis.get_instructions(inner))
+        # A `with` may end an error too, unless it is one of those that rewritten code finds harmless.
+        catches |= not is_rewritten and any(x.opname == "PUSH_EXC_INFO" for x in instructions)
+        for load, test in pairwise(instructions):
+            if test.opname != "IS_OP":
+                continue
+            loads.add(load.opname)
+            is_type = (
+                "type" in inner.co_names and load.opname != "LOAD_CONST" and load.argval in _SCALAR_TYPES
+            )
+            is_bool = type(load.argval) is bool and bool(current().evaluator.float_arguments)
+            if (is_type or is_bool) and not is_rewritten:
+                where = Location(inner.co_filename, (test.positions and test.positions.lineno) or 0)
+                cause = f"`is {'np.' * is_type}{load.argval}` cannot be traced without its source"
+                raise TraceError(explain(cause, "Compare with `==`.", where))
+    return Hazards(bool(loads - {"LOAD_CONST", "LOAD_GLOBAL"}), bool(loads - {"LOAD_CONST"}), catches)
+
+
+def nested_code(code: CodeType) -> list[CodeType]:
+    """The code object and those inside it."""
+    found = [code]
+    for outer in found:
+        found += [constant for constant in outer.co_consts if isinstance(constant, CodeType)]
+    return found

@@ -1,59 +1,68 @@
-"""Copies the user's functions so that their globals and closures hold stand-ins and traced arrays.
+"""Gives traced code a stand-in for everything that it reaches from outside, and records how it was reached.
 
-NumPy's protocols alone would miss `np.zeros(n)`, `np.float32(x)` and `table[subscripts]`. The real
-`numpy` module, and the user's own objects, are never changed.
+Functions are copied, so that their globals and closures hold stand-ins too. No real object that can change,
+or that may have an effect when it is called, is ever handed over.
 """
 
 from __future__ import annotations
 
 import builtins
-import dis
 import inspect
 import sys
-import sysconfig
-from collections import OrderedDict
-from collections.abc import Callable
+import warnings
+from collections import Counter, OrderedDict, defaultdict
 from contextlib import suppress
-from functools import partial
-from itertools import pairwise
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from fractions import Fraction
+from functools import cache, partial
+from types import CellType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from looptc.errors import Location, TraceError, explain
-from looptc.frontend.python.source import nested_code
+from looptc.errors import Location
+from looptc.frontend.python import objects
+from looptc.frontend.python.bytecode import nested_code, scan_for_hazards
+from looptc.frontend.python.changes import Ownership, refuse_effect
+from looptc.frontend.python.functions import rewritten_code
+from looptc.frontend.python.managers import IgnoringWarnings, errstate, ignore_warnings
+from looptc.frontend.python.purity import PURE_BUILTINS, is_numpy_routine, is_pure, module_of, package_of
+from looptc.frontend.python.rewrite import SUPPORT
+from looptc.frontend.python.state import Place, Reads
 from looptc.frontend.tracer.array import Tracer
-from looptc.frontend.tracer.context import is_tracing
-from looptc.frontend.tracer.evaluation import Provenance
-from looptc.frontend.tracer.operands import can_capture, captured_array, map_nested
+from looptc.frontend.tracer.context import current, is_tracing
+from looptc.frontend.tracer.operands import can_capture, map_nested
+from looptc.frontend.tracer.scalars import concrete_number
 from looptc.frontend.tracer.stand_ins import (
     NumpyFunction,
     NumpyIndexer,
-    RandomSource,
+    ScalarType,
     StandIn,
     real_object,
     scalar_type,
 )
+from looptc.frontend.tracer.traced import Traced
 from looptc.graph.dtypes import is_supported
+from looptc.support.weak import METHODS
 
-_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
-_SCALAR_TYPE_NAMES = (np.sctypeDict.keys() & vars(np).keys()) - {"bool"}
-_FORWARDED_METHODS = ("__call__", "__getitem__", "__setitem__", "__len__", "__iter__", "__contains__")
-# Traced code never calls these, and dataclasses make most of them.
-_INERT_METHODS = {
-    "__replace__",
-    "__getstate__",
-    "__setstate__",
-    "__annotate_func__",
-    "__init__",
-    "__post_init__",
-    "__repr__",
-    "__eq__",
-    "__hash__",
-    "__setattr__",
-    "__delattr__",
-}
+# The attribute in which a region names the variables that it assigns, and that closures outside it read.
+SHADOWED = "_looptc_shadowed"
+# Up to this many numbers in a tuple or a list are guarded one by one, and can become run-time values.
+_FEW_ITEMS = 32
+# Each item of a list is read at every call.
+MAX_ITEMS = 1024
+_NUMBERS = (int, float, complex)
+_EQUATABLE = (str, bytes, range, Fraction)
+_DICTS = (dict, OrderedDict, defaultdict, Counter, MappingProxyType)
+_CACHED = type(cache(len))
+
+
+class Boxed:
+    """An argument whose value is read as state is: only as far as the function looks into it."""
+
+    __slots__ = ("__weakref__", "value")
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
 
 class _Globals(dict[str, Any]):
@@ -64,180 +73,314 @@ class _Globals(dict[str, Any]):
             name: real[name] for name in ("__name__", "__package__", "__spec__") if name in real
         }
         super().__init__(shared, __builtins__=capture.builtins)
-        self.real = real
-        self.wrap = capture.wrap
+        self.real, self._capture = real, capture
         self.initial = dict(self)
 
     def __missing__(self, name: str) -> Any:
-        return self.wrap(self.real[name])
+        capture = self._capture
+        namespace = capture.reads.known(self.real, name)
+        if name in self.real:
+            return capture.wrap(self.real[name], capture.reads.item(namespace, name, name))
+        capture.reads.require(namespace, "{1} not in {0}", name)
+        if name in capture.builtins:
+            raise KeyError(name)
+        return capture.wrap(vars(builtins)[name], capture.reads.known(vars(builtins)[name], name))
 
 
 class Capture:
-    """The stand-ins of one trace. One real object always has the same stand-in."""
+    """The stand-ins of one trace. One real object always has the same stand-in.
 
-    def __init__(self) -> None:
+    Rewritten code calls `support`.
+    """
+
+    def __init__(
+        self, reads: Reads | None = None, support: ModuleType | None = None, entry: object = None
+    ) -> None:
+        self.reads, self._support = reads or Reads(), support
+        self.tests_identity = self.compares_objects = False
+        self._wrapped: dict[int, tuple[Any, Any, Place]] = {}
+        self._by_place: dict[str, Any] = {}
+        self._globals: dict[int, _Globals] = {}
+        self._cells: list[tuple[str, CellType, Any]] = []
+        self._shadowed: frozenset[str] = (
+            vars(entry).get(SHADOWED, ()) if inspect.isfunction(entry) else frozenset()
+        )
         self.builtins = {
-            **vars(builtins),
+            **PURE_BUILTINS,
             "len": _length,
             "issubclass": _is_subclass,
+            "super": _super,
+            "type": objects.Class(type, self, self.reads.known(type, "type")),
             "__import__": self._import,
+            "__name__": "builtins",
         }
-        self.tests_identity = False
-        self._packages: set[str] = set()
-        self._wrapped: dict[int, tuple[Any, Any]] = {}
-        self._globals: dict[int, _Globals] = {}
-        self._cells: dict[int, tuple[CellType, CellType, Any]] = {}
 
-    def entry(self, function: Callable[..., Any]) -> Any:
-        """A function given to `jit`. Its package is user code, even if it is installed."""
-        inner = function
-        while isinstance(inner, partial):
-            inner = inner.func
-        self._packages.add(_package(getattr(inner, "__module__", None)))
-        return self.wrap(function)
+    def adopt(self, value: Any, stand_in: Any, place: Place) -> None:
+        """An argument, which the function may reach in another way too."""
+        self._wrapped.setdefault(id(value), (value, stand_in, place))
 
-    def wrap(self, value: Any) -> Any:
-        if type(value) in (int, float, bool, str, type(None)) or not is_tracing():
-            return value
-        if id(value) not in self._wrapped:
-            self._remember(value, value)  # A container may hold itself.
-            self._remember(value, self._stand_in(value))
-        return self._wrapped[id(value)][1]
-
-    def _remember(self, value: Any, stand_in: Any) -> None:
-        self._wrapped[id(value)] = value, stand_in  # Keeping the value keeps its id from being reused.
-
-    def _stand_in(self, value: Any) -> Any:
+    def wrap(self, value: Any, place: Place | None = None) -> Any:
+        """With no place, every call reaches this very object."""
         kind = type(value)
-        if kind is np.ndarray:
-            return captured_array(value) if can_capture(value) else value
-        if issubclass(kind, tuple | list | dict):
-            return self._container(value)
-        if issubclass(kind, StandIn | Tracer):
+        if not is_tracing() or issubclass(kind, StandIn | ScalarType | Traced) or _is_copy(value):
             return value
-        if value is np.r_ or value is np.c_:
-            return NumpyIndexer(value, self.wrap)
-        module = _module_of(value)
-        if module.startswith("numpy.random"):
-            return RandomSource(value, self.wrap)
-        if issubclass(kind, ModuleType):
-            ours = _package(module) == "numpy" or self._is_user_code(module, getattr(value, "__file__", None))
-            return StandIn(value, self.wrap) if ours else value
-        if issubclass(kind, type):
-            concrete = value in np.sctypeDict.values() and is_supported(np.dtype(value))
-            return scalar_type(value) if concrete else value
-        if _package(module) == "numpy" and (inspect.isroutine(value) or kind in (np.ufunc, type(np.sum))):
+        place = place or self.reads.known(value, _name_of(value))
+        if place.code not in self._by_place:
+            self._by_place[place.code] = self._at(value, place)
+        return self._by_place[place.code]
+
+    def wrap_key(self, key: Any) -> Any:
+        return key if _is_plain(key) else self.wrap(key)
+
+    def _at(self, value: Any, place: Place) -> Any:
+        kind, reads = type(value), self.reads
+        if kind is Boxed:
+            return self.wrap(value.value, reads.attribute(place, "value", place.label))
+        if kind in _NUMBERS or (issubclass(kind, np.number | np.bool_) and kind is value.dtype.type):
+            return value if reads.is_known(place) else reads.number(place, value)
+        if kind in _EQUATABLE or isinstance(value, np.dtype):
+            if not reads.is_known(place):
+                reads.require_equal(place, value)
+            return value
+        if issubclass(kind, METHODS) or kind is slice or _is_tuple(kind):
+            return self._immutable(value, place)
+        if id(value) in self._wrapped and place.label not in reads.separate:
+            _, stand_in, first = self._wrapped[id(value)]
+            reads.require_same(place, first)
+            return stand_in
+        stand_in = self._fixed(value, place.label)
+        if stand_in is not None or value is None:
+            reads.pin(place, value)
+            return stand_in
+        stand_in = self._changeable(value, place)
+        self._wrapped[id(value)] = value, stand_in, place
+        return stand_in
+
+    def _fixed(self, value: Any, label: str) -> Any:
+        """The stand-in for what is guarded by its identity. None for anything else."""
+        kind = type(value)
+        if kind.__module__.startswith("numpy") and any(value is getattr(np, name) for name in _INDEXERS):
+            return value if kind is type(np.s_) else NumpyIndexer(value, self.wrap)
+        if id(value) in _REPLACED:
+            return _REPLACED[id(value)]
+        if kind is type and module_of(value).startswith("numba") and value.__name__ in _NUMBA_RANGES:
+            return _NUMBA_RANGES[value.__name__]
+        if kind is type and value in np.sctypeDict.values() and is_supported(np.dtype(value)):
+            return scalar_type(value)
+        if value is type:
+            return self.builtins["type"]
+        if is_pure(value) and not objects.is_decorated(value):
+            return value
+        if is_numpy_routine(value):
             return NumpyFunction(value, self.wrap)
+        if not issubclass(kind, type | ModuleType):
+            return None
+        known = self.reads.known(value, label)
+        stand_in = (objects.Class if issubclass(kind, type) else objects.Module)(value, self, known)
+        self._wrapped[id(value)] = value, stand_in, known
+        return stand_in
+
+    def _require_type(self, value: Any, place: Place) -> None:
+        if not self.reads.is_known(place):
+            self.reads.require(place, "type({0}) is {1}", type(value))
+
+    def _part(self, value: Any, place: Place, name: str, label: str | None = None) -> Any:
+        """An attribute that cannot be assigned."""
+        part, label = getattr(value, name), label or place.label
+        is_known = self.reads.is_known(place)
+        return self.wrap(
+            part, self.reads.known(part, label) if is_known else self.reads.attribute(place, name, label)
+        )
+
+    def _immutable(self, value: Any, place: Place) -> Any:
+        self._require_type(value, place)
+        if type(value) is slice:
+            parts = ("start", "stop", "step")
+            return slice(*(self._part(value, place, name, f"{place.label}.{name}") for name in parts))
+        if not isinstance(value, tuple):
+            return MethodType(
+                self._part(value, place, "__func__"), self._part(value, place, "__self__", "self")
+            )
+        items = self._items(value, place)
+        return (
+            objects.instance_for(value, self, place) if items is None else tuple.__new__(type(value), items)
+        )
+
+    def _items(self, value: Any, place: Place) -> list[Any] | None:
+        """None if there are too many."""
+        reads, is_fixed = self.reads, self.reads.is_known(place) and isinstance(value, tuple)
+        is_unordered = isinstance(value, set | frozenset)
+        if (is_fixed or is_unordered or len(value) > _FEW_ITEMS) and all(map(_is_plain, value)):
+            if not isinstance(value, tuple):
+                reads.require_items(place, value)
+            elif not is_fixed:
+                reads.require(place, "{0} is {1} or repr({0}) == {2}", value, repr(value))
+            return list(value)
+        if is_unordered or (len(value) > MAX_ITEMS and not reads.is_snapshot):
+            return None
+        if is_fixed:
+            return [self.wrap(x, reads.known(x, f"{place.label}[{k}]")) for k, x in enumerate(value)]
+        reads.require(place, f"len({{0}}) == {len(value)}")
+        return [self.wrap(item, reads.item(place, k)) for k, item in enumerate(value)]
+
+    def _changeable(self, value: Any, place: Place) -> Any:
+        kind = type(value)
+        if can_capture(value):
+            return self.reads.array(place, value)
+        self._require_type(value, place)
         if kind is FunctionType:
-            return self._function(value)
-        if kind is MethodType:
-            return MethodType(self.wrap(value.__func__), self.wrap(value.__self__))
+            return self._function(value, place)
+        if objects.is_decorated(value):
+            return self._part(value, place, "__wrapped__")
+        if package_of(kind.__module__) == "numba" and hasattr(kind, "nopython_signatures"):
+            return self._part(value, place, "py_func")
         if kind is partial:
-            return partial(self.wrap(value.func), *self.wrap(value.args), **self.wrap(value.keywords))
-        return self._instance(value)
+            function, args, keywords = (self._part(value, place, x) for x in ("func", "args", "keywords"))
+            return partial(function, *args, **keywords)
+        if kind is _CACHED:
+            return partial(self._cached_result, value, self.reads.pin(place, value))
+        if kind in _DICTS:
+            return objects.Dict(value, self, place)
+        if kind in (list, set, frozenset):
+            # A list may hold itself.
+            self._wrapped[id(value)] = value, objects.instance_for(value, self, place), place
+            if (items := self._items(value, place)) is not None:
+                current().part(Ownership).borrow(copy := kind(items), place.label)
+                return copy
+        return objects.instance_for(value, self, place)
 
-    def _is_user_code(self, module: str | None, file: str | None) -> bool:
-        package = _package(module)
-        # A docstring's example runs in the globals of its module.
-        if file is None or (package in ("numpy", "looptc") and not file.startswith("<doctest")):
-            return False
-        is_library = file.startswith((*_INSTALLED, "<frozen")) or "site-packages" in file
-        return package in self._packages or not is_library
+    def _cached_result(self, function: Any, place: Place, /, *args: Any, **kwargs: Any) -> Any:
+        """To call a memoised function is to read its cache."""
+        args, kwargs = map_nested(lambda x: real_object(concrete_number(x)), (args, kwargs))
+        if current().builder.scope.is_conditional or not all(map(_is_plain, (*args, *kwargs.values()))):
+            refuse_effect(f"a call of `{place.label}`")
+        code = f"{place.code}(*{self.reads.name_for(args)}, **{self.reads.name_for(kwargs)})"
+        return self.wrap(function(*args, **kwargs), Place(code, f"{place.label}{args!r}"))
 
-    def _container(self, value: Any) -> Any:
-        """The container itself unless it holds something to wrap, so that appending to a list works."""
-        kind = type(value)
-        items = list(value.values() if isinstance(value, dict) else value)
-        wrapped = [self.wrap(item) for item in items]
-        if all(new is old for new, old in zip(wrapped, items, strict=True)):
-            return value
-        if kind in (dict, OrderedDict):
-            return kind(zip(value, wrapped, strict=True))
-        if hasattr(kind, "_make"):
-            return kind._make(wrapped)
-        return kind(wrapped) if kind in (tuple, list) else value
-
-    def _instance(self, value: Any) -> Any:
-        """A plain object of a user's class, such as a model that holds its weights."""
-        kind = type(value)
-        classes = [base for base in kind.__mro__ if base.__module__ not in ("abc", "typing")][:-1]
-        if kind is not SimpleNamespace and not (classes and all(map(self._is_user_class, classes))):
-            return value
-        special = {
-            name: member
-            for base in reversed(classes if kind is not SimpleNamespace else [])
-            for name, member in vars(base).items()
-            if name.startswith("__") and type(member) is FunctionType and name not in _INERT_METHODS
-        }
-        if not special.keys() <= set(_FORWARDED_METHODS):
-            return value  # It takes part in protocols that a stand-in would hide.
-        methods = {name: self.wrap(member) for name, member in special.items()}
-        return type(kind.__name__, (StandIn,), methods)(value, self.wrap)
-
-    def _is_user_class(self, kind: type) -> bool:
-        file = getattr(sys.modules.get(kind.__module__), "__file__", None)
-        return kind.__module__ == "__main__" or self._is_user_code(kind.__module__, file)
-
-    def _function(self, function: FunctionType) -> FunctionType:
-        real, code = function.__globals__, function.__code__
-        if isinstance(real, _Globals) or not self._is_user_code(real.get("__name__"), code.co_filename):
-            return function
+    def _function(self, function: FunctionType, place: Place) -> FunctionType:
+        real, original, reads = function.__globals__, function.__code__, self.reads
+        if not reads.is_known(place):
+            reads.require(place, "{0}.__code__ is {1} and {0}.__globals__ is {2}", original, real)
         if id(real) not in self._globals:
             self._globals[id(real)] = _Globals(real, self)
         namespace = self._globals[id(real)]
+        code = (self._support and rewritten_code(original, real)) or original
+        hazards = scan_for_hazards(original, is_rewritten=code is not original)
+        self.tests_identity |= hazards.tests_arrays
+        self.compares_objects |= hazards.tests_objects
+        current().catches |= hazards.catches
         for inner in nested_code(code):
-            _refuse_type_identity(inner)
-            self.tests_identity |= _tests_identity(inner)
             if not inner.co_flags & inspect.CO_OPTIMIZED:
                 # A class body reads its globals without calling `__missing__`.
                 names = {name: namespace[name] for name in inner.co_names if name in real}
                 namespace.initial.update({name: x for name, x in names.items() if name not in namespace})
                 namespace.update(names)
-        fresh = [cell for cell in function.__closure__ or () if id(cell) not in self._cells]
-        self._cells.update({id(cell): (cell, CellType(), None) for cell in fresh})
-        closure = tuple(self._cells[id(cell)][1] for cell in function.__closure__ or ())
-        copy = FunctionType(code, namespace, function.__name__, None, closure)
-        self._remember(function, copy)  # Before the closure is filled, since it may hold the function.
-        for cell in fresh:
-            with suppress(ValueError):  # The cell is empty.
-                own = self._cells[id(cell)][1]
-                own.cell_contents = self.wrap(cell.cell_contents)
-                self._cells[id(cell)] = cell, own, own.cell_contents
-        copy.__defaults__ = self.wrap(function.__defaults__)
-        copy.__kwdefaults__ = self.wrap(function.__kwdefaults__)
-        copy.__dict__ = function.__dict__
+        cells = {name: CellType() for name in original.co_freevars} | {SUPPORT: CellType(self._support)}
+        copy = FunctionType(
+            code, namespace, function.__name__, None, tuple(map(cells.__getitem__, code.co_freevars))
+        )
+        copy.__qualname__ = function.__qualname__
+        # Before the closure is filled, since it may hold the function.
+        self._wrapped[id(function)] = function, copy, place
+        for number, (name, cell) in enumerate(
+            zip(original.co_freevars, function.__closure__ or (), strict=True)
+        ):
+            self._fill(cells[name], name, cell, number, place)
+        if function.__defaults__:
+            copy.__defaults__ = self._part(function, place, "__defaults__", f"{place.label}.__defaults__")
+        if function.__kwdefaults__:
+            copy.__kwdefaults__ = dict(self._part(function, place, "__kwdefaults__"))
+        for name, value in vars(function).items():
+            if not name.startswith(("__", "_looptc")):
+                setattr(copy, name, self.wrap(value, reads.attribute(place, name)))
+        current().part(Ownership).borrow(vars(copy), place.label)
         return copy
+
+    def _fill(self, own: CellType, name: str, cell: CellType, number: int, function: Place) -> None:
+        reads = self.reads
+        if name in self._shadowed:
+            refuse_effect(f"a closure's read of `{name}`, which these statements assign,")
+        if reads.is_known(function):
+            holder = reads.known(cell, name)
+        else:
+            holder = reads.item(reads.attribute(function, "__closure__"), number)
+        if (contents := _contents(cell)) is not _EMPTY:
+            own.cell_contents = self.wrap(contents, reads.attribute(holder, "cell_contents", name))
+        self._cells.append((name, own, _contents(own)))
 
     def _import(self, *args: Any, **kwargs: Any) -> Any:
         return self.wrap(builtins.__import__(*args, **kwargs))
 
-    def let_go(self) -> None:
-        """Stand-ins form cycles, which would keep the user's objects until the next garbage collection."""
-        self._wrapped.clear()
+    def source_of(self, stand_in: Any) -> tuple[Any, Place] | None:
+        """The object from outside that this stands for, and where it was found."""
+        return next(((real, place) for real, own, place in self._wrapped.values() if own is stand_in), None)
 
-    def publish_assignments(self) -> None:
-        """Makes the function's `global` and `nonlocal` assignments, which went to the copies, for real."""
+    def refuse_assignments(self, where: Location | None) -> None:
+        """Finds those that code without source has made, which went to the copies."""
+        current().part(Ownership).refuse_changes(where)
         for namespace in self._globals.values():
             for name, value in namespace.items():
-                if name not in namespace.initial or namespace.initial[name] is not value:
-                    namespace.real[name] = map_nested(_untraced, value)
-        for real, own, initial in self._cells.values():
-            with suppress(ValueError):  # The cell is empty.
-                if own.cell_contents is not initial:
-                    real.cell_contents = map_nested(_untraced, own.cell_contents)
+                if namespace.initial.get(name, _EMPTY) is not value:
+                    refuse_effect(f"an assignment to the global `{name}`", where)
+        for name, own, initial in self._cells:
+            if _contents(own) is not initial:
+                refuse_effect(f"an assignment to `{name}` of an outer function", where)
+
+    def finish(self) -> None:
+        """Objects that the code has told apart must stay apart."""
+        alike: dict[type, list[Place]] = {}
+        for real, _, place in self._wrapped.values() if self.compares_objects else ():
+            if not isinstance(real, type | ModuleType | np.ndarray):
+                alike.setdefault(type(real), []).append(place)
+        for places in alike.values():
+            if len(places) > 1:
+                self.reads.require_distinct(places)
+
+    def let_go(self) -> None:
+        """Stand-ins form cycles, which would keep the user's objects until the next garbage collection."""
+        for _, stand_in, _ in self._wrapped.values():
+            if isinstance(stand_in, objects.Instance | objects.Dict):
+                vars(stand_in)["_looptc_real"] = None
+        self._wrapped.clear()
+        self._by_place.clear()
 
 
-def real_globals(function: FunctionType) -> dict[str, Any] | None:
-    """The globals behind a copy of a user's function. None for any other function."""
-    return function.__globals__.real if isinstance(function.__globals__, _Globals) else None
+_EMPTY = object()
+_INDEXERS = ("r_", "c_", "s_", "index_exp", "mgrid", "ogrid")
+_NUMBA_RANGES = {"prange": range, "pndindex": np.ndindex}
+_REPLACED = {
+    id(np.errstate): errstate,
+    id(warnings.catch_warnings): IgnoringWarnings,
+    id(warnings.simplefilter): ignore_warnings,
+    id(warnings.filterwarnings): ignore_warnings,
+}
 
 
-def _untraced(value: Any) -> Any:
-    """A table that the function builds once and keeps stays usable after the trace."""
-    if isinstance(value, Tracer) and value.origin in (Provenance.INDEX, Provenance.CAPTURED):
-        array = value.context.evaluator.value(value.node).copy()
-        return array[()] if value.is_scalar else array
-    return real_object(value)
+def _contents(cell: CellType) -> Any:
+    with suppress(ValueError):  # The cell is empty.
+        return cell.cell_contents
+    return _EMPTY
+
+
+def _is_copy(value: Any) -> bool:
+    return type(value) is FunctionType and type(value.__globals__) is _Globals
+
+
+def _is_tuple(kind: type) -> bool:
+    return kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_fields") and is_pure(kind))
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether it never changes, and needs no stand-in."""
+    if type(value) is tuple:
+        return all(map(_is_plain, value))
+    is_number = type(value) in _NUMBERS or issubclass(type(value), np.number | np.bool_ | np.dtype)
+    return is_number or type(value) in _EQUATABLE or (is_pure(value) and not callable(value))
+
+
+def _name_of(value: Any) -> str:
+    is_named = issubclass(type(value), type | ModuleType | FunctionType)
+    return str(value.__name__) if is_named else type(value).__name__
 
 
 def _length(value: Any, /) -> Any:
@@ -249,39 +392,8 @@ def _is_subclass(kind: Any, others: Any, /) -> bool:
     return issubclass(real_object(kind), others)
 
 
-def _package(module: str | None) -> str:
-    return (module or "").partition(".")[0]
-
-
-def _module_of(value: Any) -> str:
-    if isinstance(value, ModuleType):
-        return value.__name__
-    if type(value) is np.ufunc:
-        return "numpy"
-    owner = getattr(value, "__self__", None) if inspect.isroutine(value) else None
-    if owner is not None and not isinstance(owner, ModuleType | type):
-        is_numpy = isinstance(owner, np.ufunc) or type(owner).__module__.startswith("numpy.random")
-        return type(owner).__module__ if is_numpy else ""
-    named = value if inspect.isroutine(value) or isinstance(value, type | type(np.sum)) else type(value)
-    return getattr(named, "__module__", None) or ""
-
-
-def _tests_identity(code: CodeType) -> bool:
-    """Whether it has an `is` with more than a constant or a global on its right."""
-    return dis.opmap["IS_OP"] in code.co_code[::2] and any(
-        test.opname == "IS_OP" and load.opname not in ("LOAD_CONST", "LOAD_GLOBAL")
-        for load, test in pairwise(dis.get_instructions(code))
-    )
-
-
-def _refuse_type_identity(code: CodeType) -> None:
-    """`x.dtype.type is np.float32` would be false without a word, since `np.float32` is a stand-in."""
-    if "type" not in code.co_names:
-        return
-    for load, test in pairwise(dis.get_instructions(code)):
-        if test.opname == "IS_OP" and load.opname.startswith("LOAD") and load.argval in _SCALAR_TYPE_NAMES:
-            where = Location(
-                code.co_filename, (test.positions and test.positions.lineno) or code.co_firstlineno
-            )
-            cause = f"`is np.{load.argval}` cannot be traced"
-            raise TraceError(explain(cause, f"Write `x.dtype == np.{load.argval}`.", where))
+def _super(*args: Any) -> Any:
+    if not args:
+        caller = sys._getframe(1)
+        args = caller.f_locals["__class__"], caller.f_locals[caller.f_code.co_varnames[0]]
+    return objects.Super(*args) if issubclass(type(args[-1]), StandIn) else super(*args)

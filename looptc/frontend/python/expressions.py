@@ -7,18 +7,22 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from looptc.frontend.flow.branches import Fork, Side, as_condition
-from looptc.frontend.flow.carriers import converted
-from looptc.frontend.flow.paths import Leaf, ValueKind
+from looptc.frontend.flow.carriers import selected
 from looptc.frontend.flow.state import common_kind
+from looptc.frontend.python.conditions import decided
 from looptc.frontend.python.frames import PATH_RULES
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import has_traced
-from looptc.frontend.tracer.scalars import SymbolicBool, number_node, python_bool, python_number
+from looptc.frontend.tracer.scalars import SymbolicBool, number_node, python_bool
+from looptc.frontend.tracer.stand_ins import real_object
+from looptc.frontend.tracer.traced import call
 from looptc.frontend.tracer.truth import Truth
 from looptc.graph import nodes
-from looptc.graph.nodes import Node
 from looptc.symbolic.facts import ALWAYS
 
 Lazy: TypeAlias = Callable[[], Any]
@@ -27,7 +31,7 @@ _VALUE = "the value"
 
 
 def choose(test: Any, if_true: Lazy, if_false: Lazy) -> Any:
-    condition = as_condition(test)
+    condition = decided(test)
     if not isinstance(condition, SymbolicBool):
         return if_true() if condition else if_false()
     return _joined(_fork(condition.truth, if_true, if_false), condition.truth)
@@ -92,6 +96,15 @@ def _contains(item: Any, container: Any) -> Any:
     return item in container
 
 
+def _identical(left: Any, right: Any) -> Any:
+    """There is one `True`, and one `np.True_`."""
+    if isinstance(left, Mixed) and left.dtype.kind == "b" and type(right) is bool:
+        return as_condition(call(np.logical_and, new_result(left.tag), operator.eq(left, right)))
+    if left.__class__ is right.__class__ and left.__class__ in (bool, np.bool_):
+        return as_condition(left == right)
+    return real_object(left) is real_object(right)
+
+
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "Lt": operator.lt,
     "LtE": operator.le,
@@ -99,8 +112,8 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "GtE": operator.ge,
     "Eq": operator.eq,
     "NotEq": operator.ne,
-    "Is": operator.is_,
-    "IsNot": operator.is_not,
+    "Is": _identical,
+    "IsNot": lambda left, right: negated(_identical(left, right)),
     "In": _contains,
     "NotIn": lambda item, container: negated(_contains(item, container)),
 }
@@ -115,18 +128,6 @@ def compare(is_test: bool, left: Any, link: tuple[str, Lazy], *links: tuple[str,
     return (all_hold if is_test else and_values)(lambda: result, partial(compare, is_test, right, *links))
 
 
-def scalar_kind(left: Leaf, right: Leaf) -> ValueKind | None:
-    """The type for a choice between two scalars."""
-    if not (left.kind and right.kind and left.kind.is_scalar and right.kind.is_scalar):
-        return None
-    constants = frozenset(leaf.value for leaf in (left, right) if type(leaf.value) is int)
-    return common_kind(left.kind, right.kind, constants, promotes=True)
-
-
-def scalar_of(node: Node, kind: ValueKind) -> Any:
-    return python_number(node) if kind.is_weak else new_result(node)
-
-
 def _fork(truth: Truth, if_true: Lazy, if_false: Lazy) -> Fork:
     return Fork(truth, lambda: {_VALUE: if_true()}, lambda: {_VALUE: if_false()})
 
@@ -136,16 +137,18 @@ def _joined(fork: Fork, truth: Truth) -> Any:
     builder = current().builder
     leaves = [side.path.leaves.get(_VALUE) if side.path and _is_pure(side) else None for side in fork.sides]
     first, second = leaves
-    kind = scalar_kind(first, second) if first and second else None
-    if first and second and kind and truth.if_true == truth.if_false == ALWAYS:
-        is_narrowed = (
-            any(x.node and x.kind and x.kind.is_weak for x in (first, second)) and kind.dtype.kind in "iu"
-        )
-        if kind.is_weak or not is_narrowed:
-            for side in fork.sides:
-                builder.adopt(side.scope)
-            choices = [converted(leaf, kind.dtype) for leaf in (first, second)]
-            return scalar_of(builder.elementwise("where", [truth.node, *choices], kind.dtype), kind)
+    are_scalars = all(leaf and leaf.kind and leaf.kind.is_scalar for leaf in leaves)
+    kind = (
+        first
+        and second
+        and first.kind
+        and second.kind
+        and common_kind(first.kind, second.kind, promotes=True)
+    )
+    if first and second and kind and are_scalars and truth.if_true == truth.if_false == ALWAYS:
+        for side in fork.sides:
+            builder.adopt(side.scope)
+        return selected(truth.node, first, second)
     return fork.join(PATH_RULES)[_VALUE]
 
 

@@ -3,26 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import count
 from typing import Any, NoReturn
 
 from looptc.errors import explain
-from looptc.frontend.flow.branches import as_condition, branch
+from looptc.frontend.flow.branches import branch
 from looptc.frontend.flow.jumps import JumpTarget, block
-from looptc.frontend.flow.loops import Trip, loop
+from looptc.frontend.flow.loops import Trip, loop, loop_after_first_trip
 from looptc.frontend.flow.paths import Values
 from looptc.frontend.flow.state import Rules
-from looptc.frontend.python.sequences import Counted, as_counted
+from looptc.frontend.python.changes import Ownership
+from looptc.frontend.python.conditions import decided
+from looptc.frontend.python.sequences import as_counted
+from looptc.frontend.python.unrolling import Form, LoopForms, unrolled
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.scalars import SymbolicBool
-from looptc.symbolic.dims import Dim
+from looptc.graph.statements import ForRange
+from looptc.symbolic.dims import Dim, normalise
 
 _LOOP_RULES = Rules("before the loop", "later in it", promotes=True)
 PATH_RULES = Rules("on one path", "on another", promotes=True)
 _RESULT = "result"
 
-UNBOUND = object()
+# A region's result says by this key how the region was left.
+JUMP = "<jump>"
+
+
+class _Unbound(Enum):
+    UNBOUND = auto()
+
+
+UNBOUND = _Unbound.UNBOUND
+
+
+class _Outputs(dict[str, Any]):
+    """A region's values at one of its ends. Those of different ends need not be alike."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +58,8 @@ class Flow:
     assigned: Sequence[str]
     after: Sequence[str]
     head: Sequence[str]
+    line: int
+    column: int
 
 
 @dataclass(frozen=True)
@@ -52,10 +72,13 @@ class _Loop:
 
 def bound(value: Any, name: str) -> Any:
     """What reading a local gives."""
-    if value is not UNBOUND and not isinstance(value, _PerhapsBound):
+    if value is not UNBOUND and type(value) is not _PerhapsBound:
+        if hasattr(type(value), "__next__"):
+            # To use an iterator is to change it.
+            current().part(Ownership).require_own(value)
         return value
     builder = current().builder
-    message = explain(f"the local variable `{name}` is read before it is assigned")
+    message = explain(f"cannot access local variable {name!r} where it is not associated with a value")
     if not isinstance(value, _PerhapsBound):
         raise builder.fail(UnboundLocalError, message)
     builder.fail_if((~value.is_bound.truth).node, UnboundLocalError, message)
@@ -67,6 +90,7 @@ class Frame:
 
     def __init__(self, reader: Callable[[], object]) -> None:
         self._cells = dict(zip(reader.__code__.co_freevars, reader.__closure__ or (), strict=True))
+        self._file = reader.__code__.co_filename
         self._loops: list[_Loop] = []
         self._end: JumpTarget | None = None
 
@@ -78,11 +102,16 @@ class Frame:
             body()
             return {_RESULT: None}
 
-        return block(whole, Rules("at one `return`", "at another", promotes=True))[_RESULT]
+        values = block(whole, Rules("at one `return`", "at another", promotes=True))
+        return dict(values) if JUMP in values else values[_RESULT]
 
     def return_value(self, value: Any) -> NoReturn:
         assert self._end is not None
-        self._end.jump({_RESULT: value})
+        self._end.jump(value if type(value) is _Outputs else {_RESULT: value})
+
+    def outputs(self, jump: int, names: Sequence[str], result: Any) -> dict[str, Any]:
+        values = {JUMP: jump, result_key(jump): result, **self._values(names, names)}
+        return values if self._end is None else _Outputs(values)
 
     def break_loop(self) -> NoReturn:
         inner = self._loops[-1]
@@ -93,10 +122,10 @@ class Frame:
         inner.end.jump(self._values(inner.flow.head, inner.unsure))
 
     def branch(self, flow: Flow, test: Any, body: Callable[[], None], otherwise: Callable[[], None]) -> None:
-        condition = as_condition(test)
+        condition = decided(test)
         if not isinstance(condition, SymbolicBool):
             return body() if condition else otherwise()
-        before = {name: self._cells[name].cell_contents for name in flow.assigned}
+        before = {name: self._held(name) for name in flow.assigned}
         unsure = self._unsure(flow.after)
 
         def side(run: Callable[[], None]) -> Values:
@@ -110,22 +139,53 @@ class Frame:
     def for_each(
         self, flow: Flow, source: Any, body: Callable[[Any], None], label: str, has_jumps: bool
     ) -> None:
-        counted: Counted | None = as_counted(source)
+        counted, forms = as_counted(source), current().part(LoopForms)
         if counted is not None:
-            bounds = counted.start, counted.stop
-            self._loop(flow, label, bounds, lambda trip, unsure: body(counted.item(trip.counter)))
-        elif has_jumps:
-            self._unrolled(flow, source, body)
-        else:
-            for item in source:
-                body(item)
+            trips = current().shapes.example(normalise(counted.stop - counted.start))
+            is_short = (
+                trips is not None
+                and trips <= forms.most_trips
+                and not current().shapes.is_scoped(counted.start)
+            )
+            if not is_short or forms.form((self._file, flow.line, flow.column)) is not Form.UNROLLED:
+                bounds = counted.start, counted.stop
+                return self._loop(
+                    flow, label, bounds, lambda trip, _: body(counted.item(trip.counter)), is_short
+                )
+        items = unrolled(source if counted is None else counted)
+        if has_jumps:
+            return self._unrolled(flow, items, body)
+        for item in items:
+            body(item)
+        return None
 
     def repeat(self, flow: Flow, test: Callable[[], Any], body: Callable[[], None]) -> None:
         def one_trip(trip: Trip, unsure: Sequence[str]) -> None:
             trip.leave_unless(test(), self._values(flow.after, unsure))
             body()
 
-        self._loop(flow, "trip", None, one_trip)
+        def known_trips() -> Iterator[None]:
+            """Those that Python can decide on. A compiled loop makes the rest."""
+            scope = current().builder.scope
+            for number in count():
+                # After a `break` that data decides, there is no telling when the trips would end.
+                is_sure = current().builder.scope.is_conditional == scope.is_conditional
+                if (
+                    number > forms.most_trips
+                    or not is_sure
+                    or isinstance(goes_on := decided(test()), SymbolicBool)
+                ):
+                    self._loop(flow, "trip", None, one_trip, can_unroll=False)
+                    return
+                if not goes_on:
+                    return
+                yield
+
+        forms = current().part(LoopForms)
+        if forms.form((self._file, flow.line, flow.column)) is Form.UNROLLED:
+            self._unrolled(flow, unrolled(known_trips()), lambda _: body())
+        else:
+            self._loop(flow, "trip", None, one_trip, can_unroll=True)
 
     def _loop(
         self,
@@ -133,19 +193,31 @@ class Frame:
         label: str,
         bounds: tuple[Dim, Dim] | None,
         body: Callable[[Trip, Sequence[str]], None],
+        can_unroll: bool,
     ) -> None:
-        unsure = self._unsure(flow.head)
+        unsure, site, counter = self._unsure(flow.head), (self._file, flow.line, flow.column), ""
+        builder, forms = current().builder, current().part(LoopForms)
 
         def one_trip(trip: Trip, values: Values) -> Values:
+            nonlocal counter
+            counter = trip.end.scope.counter
             self._set(flow, values)
             with self._inside(_Loop(flow, unsure, trip.end, trip.exit)):
                 body(trip, unsure)
             return self._values(flow.head, unsure)
 
-        self._set(flow, loop(label, bounds, self._values(flow.head, unsure), one_trip, _LOOP_RULES))
+        run, scope = loop if forms.form(site) is Form.KEPT else loop_after_first_trip, builder.scope
+        before = len(scope.entries)
+        try:
+            self._set(flow, run(label, bounds, self._values(flow.head, unsure), one_trip, _LOOP_RULES))
+        except Exception as error:
+            forms.blame(error, site, counter, can_unroll)
+            raise
+        if can_unroll and bounds:
+            forms.consider(site, [x for x in scope.statements(before) if isinstance(x, ForRange)])
 
     def _unrolled(self, flow: Flow, items: Iterable[Any], body: Callable[[Any], None]) -> None:
-        """A loop over Python's own objects, such as a tuple of offsets, which can still be left early."""
+        """A loop that Python runs while tracing, which can still be left early."""
         unsure = self._unsure(flow.head)
 
         def whole(exit_target: JumpTarget) -> Values:
@@ -161,6 +233,11 @@ class Frame:
 
         self._set(flow, block(whole, PATH_RULES))
 
+    def _held(self, name: str) -> Any:
+        with suppress(ValueError):  # The end of an `except` clause has emptied the cell.
+            return self._cells[name].cell_contents
+        return UNBOUND
+
     @contextmanager
     def _inside(self, inner: _Loop) -> Iterator[None]:
         self._loops.append(inner)
@@ -171,29 +248,33 @@ class Frame:
 
     def _unsure(self, names: Sequence[str]) -> list[str]:
         """The names that may not have been assigned yet. Whether they have is then a value of its own."""
-        contents = {name: self._cells[name].cell_contents for name in names}
+        contents = {name: self._held(name) for name in names}
         return [name for name, value in contents.items() if value is UNBOUND or type(value) is _PerhapsBound]
 
     def _values(self, names: Sequence[str], unsure: Sequence[str]) -> Values:
         values = {}
         for name in names:
-            value = self._cells[name].cell_contents
+            value = self._held(name)
             is_bound: Any = value is not UNBOUND
             if type(value) is _PerhapsBound:
                 value, is_bound = value.value, value.is_bound
             if value is not UNBOUND:
                 values[name] = value
             if name in unsure:
-                values[_flag(name)] = is_bound
+                values[bound_key(name)] = is_bound
         return values
 
     def _set(self, flow: Flow, values: Values) -> None:
         for name in flow.assigned:
-            value, is_bound = values.get(name, UNBOUND), values.get(_flag(name), True)
+            value, is_bound = values.get(name, UNBOUND), values.get(bound_key(name), True)
             if value is not UNBOUND and is_bound is not True:
                 value = UNBOUND if is_bound is False else _PerhapsBound(value, is_bound)
             self._cells[name].cell_contents = value
 
 
-def _flag(name: str) -> str:
+def result_key(jump: int) -> str:
+    return f"result{jump}?"
+
+
+def bound_key(name: str) -> str:
     return f"has_{name}?"

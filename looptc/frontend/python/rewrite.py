@@ -14,60 +14,47 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
-from looptc.errors import Location, TraceError, explain
-from looptc.frontend.python.liveness import Liveness, Names, assigned, own_nodes, parameters
+from looptc.frontend.python.liveness import (
+    COMPREHENSIONS,
+    Liveness,
+    Names,
+    assigned,
+    declared,
+    own_nodes,
+    parameters,
+)
+from looptc.frontend.python.syntax import assign, function, load, located, parameter_list, texts
 
 SUPPORT = "<looptc>"
+# A region ends with `return <outputs>(jump, (name, ...), value)`.
+OUTPUTS = "<outputs>"
 _FRAME, _BODY, _ELSE, _ITEM = "<frame>", "<body>", "<else>", "<item>"
 _ADAPTERS = {"reversed", "enumerate", "zip"}
-
-_STATE_ADVICE = "Return the value, or write it to an array that is an argument."
-_REFUSED: dict[type[ast.AST], tuple[str, str]] = {
-    ast.Try: ("`try`", "Test for the condition with `if`."),
-    ast.TryStar: ("`try`", "Test for the condition with `if`."),
-    ast.With: ("`with`", "Put it around the call."),
-    ast.Match: ("`match`", "Write `if` and `elif`."),
-    ast.Global: ("`global`", _STATE_ADVICE),
-    ast.Nonlocal: ("`nonlocal`", _STATE_ADVICE),
-    ast.Delete: ("`del`", "Leave it out."),
-    ast.ClassDef: ("a class definition", "Move it out of the function."),
-    ast.AsyncFunctionDef: ("`async def`", "Write a plain function."),
-    ast.Yield: ("`yield`", "Fill an array instead."),
-    ast.YieldFrom: ("`yield`", "Fill an array instead."),
-    ast.NamedExpr: ("`:=`", "Assign in a statement of its own."),
-}
-
-N = TypeVar("N", bound=ast.AST)
+_JUMPS = ast.Return | ast.Break | ast.Continue
+# Their parts become lambdas, in which `:=` would assign another name.
+_DEFERRING = ast.BoolOp | ast.IfExp | ast.Assert | COMPREHENSIONS
 
 
-def rewrite(definition: ast.FunctionDef | ast.Lambda, file: str) -> ast.FunctionDef:
-    """The function without its decorators, defaults and annotations, which Python has already evaluated."""
-    _refuse_unsupported(definition, file)
+def rewrite(definition: ast.FunctionDef, free_names: Sequence[str]) -> ast.FunctionDef:
     _LoopElse().generic_visit(definition)
-    if isinstance(definition, ast.Lambda):
-        result = ast.copy_location(ast.Return(definition.body), definition.body)
-        definition = ast.copy_location(_function("<lambda>", definition.args, [result]), definition)
-    arguments = definition.args
-    arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
-    for argument in ast.walk(arguments):
-        if isinstance(argument, ast.arg):
-            argument.annotation = None
-    body = _Rewriter(definition, frozenset()).body()
-    return ast.copy_location(_function(definition.name, arguments, body), definition)
+    definition.body = _Rewriter(definition, frozenset(), frozenset(free_names)).body()
+    return definition
 
 
-def _refuse_unsupported(definition: ast.AST, file: str) -> None:
-    refusals = []
-    for node in ast.walk(definition):
-        if isinstance(node, ast.Raise) and node.exc is None:
-            refusals.append((node.lineno, "a bare `raise`", "Name the error."))
-        elif isinstance(node, ast.stmt | ast.expr) and type(node) in _REFUSED:
-            refusals.append((node.lineno, *_REFUSED[type(node)]))
-    if refusals:
-        line, syntax, advice = min(refusals)
-        raise TraceError(explain(f"{syntax} cannot be compiled in `lt.kernel`", advice, Location(file, line)))
+def _unsupported(statement: ast.stmt) -> str | None:
+    """What in the statement itself, short of the statements inside it, cannot be rewritten."""
+    parts = [x for x in ast.iter_child_nodes(statement) if isinstance(x, ast.expr | ast.withitem)]
+    deferred: list[ast.AST] = [x for x in (statement, *own_nodes(parts)) if isinstance(x, _DEFERRING)]
+    deferred += [x for x in own_nodes(parts) if isinstance(x, ast.Compare) for x in x.comparators]
+    deferred += parts * isinstance(statement, ast.While)
+    if any(isinstance(x, ast.NamedExpr) for part in deferred for x in ast.walk(part)):
+        return "this `:=`"
+    has_finally = isinstance(statement, ast.Try) and statement.finalbody
+    if has_finally and any(isinstance(x, _JUMPS) for x in own_nodes([statement])):
+        return "a jump through a `finally`"
+    return "`except*`" if isinstance(statement, ast.TryStar) else None
 
 
 class _LoopElse(ast.NodeTransformer):
@@ -84,8 +71,8 @@ class _LoopElse(ast.NodeTransformer):
         self._flag = outer
         if not otherwise:
             return [node]
-        after = self.visit(ast.If(_name(flag), otherwise, []))
-        return [self._set(flag, True, node), node, _located(after, node)]
+        after = self.visit(ast.If(load(flag), otherwise, []))
+        return [self._set(flag, True, node), node, located(after, node)]
 
     def visit_While(self, node: ast.While) -> list[ast.stmt]:
         return self.visit_For(node)
@@ -95,63 +82,81 @@ class _LoopElse(ast.NodeTransformer):
 
     @staticmethod
     def _set(flag: str, value: bool, model: ast.stmt) -> ast.stmt:
-        return _located(ast.Assign([ast.Name(flag, ast.Store())], ast.Constant(value)), model)
+        return located(assign(flag, ast.Constant(value)), model)
 
 
 class _Rewriter(ast.NodeTransformer):
-    """Rewrites one function. `outer` has the locals of the rewritten functions around it."""
+    """Rewrites one function. `outer` has the locals of the rewritten functions around it.
 
-    def __init__(self, function: ast.FunctionDef, outer: Names) -> None:
-        self._function = function
-        self._assigned = assigned(function.body)
-        self._locals = outer | self._assigned
-        self._liveness = Liveness(function.body)
-        branching = [x for x in function.body if isinstance(x, ast.If | ast.For | ast.While)]
-        self._returns_early = any(isinstance(node, ast.Return) for node in own_nodes(branching))
+    `foreign` has those of the functions around these, which outlive the trace.
+    """
+
+    def __init__(self, definition: ast.FunctionDef, outer: Names, foreign: Names) -> None:
+        body = definition.body
+        self._function = definition
+        self._globals, self._nonlocals = declared(body, ast.Global), declared(body, ast.Nonlocal)
+        self._assigned = assigned(body) - self._globals - self._nonlocals
+        self._foreign = foreign - self._assigned - parameters(definition)
+        self._locals = (outer - self._globals) | self._assigned | parameters(definition)
+        self._liveness = Liveness(body)
+        compound = [x for x in body if not isinstance(x, ast.Return)]
+        self._returns_early = any(isinstance(node, ast.Return) for node in own_nodes(compound))
 
     def body(self) -> list[ast.stmt]:
-        function = self._function
+        definition = self._function
         unbound: list[ast.expr] = [
-            ast.Name(name, ast.Store()) for name in sorted(self._assigned - parameters(function))
+            ast.Name(name, ast.Store()) for name in sorted(self._assigned - parameters(definition))
         ]
-        every = ast.Tuple([_name(name) for name in sorted(self._assigned)], ast.Load())
-        body: list[ast.stmt] = [ast.Assign([ast.Name(_FRAME, ast.Store())], _call("Frame", _lambda(every)))]
+        every = ast.Tuple([load(name) for name in sorted(self._assigned)], ast.Load())
+        body = [*self._declarations(frozenset()), assign(_FRAME, _call("Frame", _lambda(every)))]
         if unbound:
-            body.append(ast.Assign(unbound, ast.Attribute(_name(SUPPORT), "UNBOUND", ast.Load())))
+            body.append(ast.Assign(unbound, _support("UNBOUND")))
         if self._returns_early:
-            body += self._nested(_BODY, function.body), ast.Return(_call("run", _name(_BODY), on=_FRAME))
+            body += self._nested(_BODY, definition.body), ast.Return(_call("run", load(_BODY), on=_FRAME))
         else:
-            body += self._statements(function.body)
-        return [_located(statement, function) for statement in body]
+            body += self._statements(definition.body)
+        return [located(statement, definition) for statement in body]
 
     def visit(self, node: ast.AST) -> Any:
+        if not isinstance(node, ast.stmt):
+            return located(super().visit(node), node)
+        checks: list[ast.stmt] = []
+        if what := _unsupported(node):
+            return located(ast.Expr(_call("refuse_syntax", ast.Constant(what))), node)
+        parts = [x for x in ast.iter_child_nodes(node) if isinstance(x, ast.expr | ast.withitem | ast.alias)]
+        for name in sorted(assigned(parts) & (self._globals | self._nonlocals)):
+            is_foreign = name in self._globals or name in self._foreign
+            checks.append(ast.Expr(_call("rebinding", ast.Constant(name), ast.Constant(is_foreign))))
         result = super().visit(node)
-        for new in result if isinstance(result, list) else [result]:
-            _located(new, node)
-        return result
+        return [located(new, node) for new in (*checks, *(result if isinstance(result, list) else [result]))]
 
     def _statements(self, body: Iterable[ast.stmt]) -> list[ast.stmt]:
         results = map(self.visit, body)
         return [new for result in results for new in (result if isinstance(result, list) else [result])]
 
+    def _declarations(self, names: Names) -> list[ast.stmt]:
+        kinds = (ast.Global, self._globals), (ast.Nonlocal, names | self._nonlocals)
+        return [kind(sorted(listed)) for kind, listed in kinds if listed]
+
     def _nested(self, name: str, body: Sequence[ast.stmt], *arguments: str) -> ast.FunctionDef:
-        names = sorted(assigned(body))
-        statements = [*([ast.Nonlocal(names)] if names else ()), *self._statements(body)]
-        return _function(name, _arguments(*arguments), statements or [ast.Pass()])
+        statements = [*self._declarations(assigned(body) & self._assigned), *self._statements(body)]
+        return function(name, parameter_list(*arguments), statements or [ast.Pass()])
 
     def _flow(self, node: ast.If | ast.For | ast.While) -> ast.expr:
         """The names that the statement assigns, and those of them that are live after it and at its head."""
-        names, liveness = assigned([node]), self._liveness
+        names, liveness = assigned([node]) & self._assigned, self._liveness
         groups = names, names & liveness.after[node], names & liveness.head.get(node, frozenset())
-        return _call("Flow", *(ast.Tuple([*map(ast.Constant, sorted(x))], ast.Load()) for x in groups))
+        return _call(
+            "Flow", *(texts(sorted(x)) for x in groups), *map(ast.Constant, (node.lineno, node.col_offset))
+        )
 
     def _test(self, node: ast.expr) -> ast.expr:
         """Only its truth is needed, so `and` and `or` can combine tests of counters into one."""
         if isinstance(node, ast.BoolOp):
             name = "all_hold" if isinstance(node.op, ast.And) else "any_holds"
-            return _located(_call(name, *(_lambda(self._test(value)) for value in node.values)), node)
+            return located(_call(name, *(_lambda(self._test(value)) for value in node.values)), node)
         if isinstance(node, ast.Compare) and len(node.ops) > 1:
-            return _located(self._chain(node, is_test=True), node)
+            return located(self._chain(node, is_test=True), node)
         result: ast.expr = self.visit(node)
         return result
 
@@ -169,20 +174,20 @@ class _Rewriter(ast.NodeTransformer):
             return result
         is_adapter = ast.unparse(node.func).rpartition(".")[2] in _ADAPTERS
         arguments = [*map(self._iterable if is_adapter else self.visit, node.args)]
-        function = _call("counting", self.visit(node.func))
-        return _located(ast.Call(function, arguments, [*map(self.visit, node.keywords)]), node)
+        callee = _call("counting", self.visit(node.func))
+        return located(ast.Call(callee, arguments, [*map(self.visit, node.keywords)]), node)
 
     def visit_If(self, node: ast.If) -> list[ast.stmt]:
         flow, test = self._flow(node), self._test(node.test)
         sides = self._nested(_BODY, node.body), self._nested(_ELSE, node.orelse)
-        return [*sides, ast.Expr(_call("branch", flow, test, _name(_BODY), _name(_ELSE), on=_FRAME))]
+        return [*sides, ast.Expr(_call("branch", flow, test, load(_BODY), load(_ELSE), on=_FRAME))]
 
     def visit_For(self, node: ast.For) -> list[ast.stmt]:
         flow, source = self._flow(node), self._iterable(node.iter)
         label = next((x.id for x in ast.walk(node.target) if isinstance(x, ast.Name)), "i")
         has_jumps = any(isinstance(x, ast.Break | ast.Continue) for x in own_nodes(node.body))
-        binding = _located(ast.Assign([node.target], _name(_ITEM)), node.target)
-        arguments = flow, source, _name(_BODY), ast.Constant(label), ast.Constant(has_jumps)
+        binding = located(ast.Assign([node.target], load(_ITEM)), node.target)
+        arguments = flow, source, load(_BODY), ast.Constant(label), ast.Constant(has_jumps)
         body = self._nested(_BODY, [binding, *node.body], _ITEM)
         return [body, ast.Expr(_call("for_each", *arguments, on=_FRAME))]
 
@@ -190,7 +195,7 @@ class _Rewriter(ast.NodeTransformer):
         flow, test = self._flow(node), _lambda(self._test(node.test))
         return [
             self._nested(_BODY, node.body),
-            ast.Expr(_call("repeat", flow, test, _name(_BODY), on=_FRAME)),
+            ast.Expr(_call("repeat", flow, test, load(_BODY), on=_FRAME)),
         ]
 
     def visit_Break(self, node: ast.Break) -> ast.stmt:
@@ -200,12 +205,58 @@ class _Rewriter(ast.NodeTransformer):
         return ast.Expr(_call("continue_loop", on=_FRAME))
 
     def visit_Return(self, node: ast.Return) -> ast.stmt:
-        value = self.visit(node.value) if node.value else ast.Constant(None)
+        match node.value:
+            case ast.Call(ast.Name(name), [jump, ast.Tuple(names), result]) if name == OUTPUTS:
+                listed = texts([x.id for x in names if isinstance(x, ast.Name)])
+                value: ast.expr = _call("outputs", jump, listed, self.visit(result), on=_FRAME)
+            case _:
+                value = self.visit(node.value) if node.value else ast.Constant(None)
         return ast.Expr(_call("return_value", value, on=_FRAME)) if self._returns_early else ast.Return(value)
 
     def visit_Raise(self, node: ast.Raise) -> ast.stmt:
-        assert node.exc is not None
-        return ast.Raise(_call("failure", self.visit(node.exc)), None)
+        if node.exc is None:
+            return node
+        return ast.Raise(
+            _call("failure", _lambda(self.visit(node.exc)), ast.Constant(bool(node.cause))), None
+        )
+
+    def visit_Try(self, node: ast.Try) -> list[ast.stmt]:
+        self.generic_visit(node)
+        # A jump is an exception while tracing.
+        node.handlers.insert(0, located(ast.ExceptHandler(_support("DeadEnd"), None, [ast.Raise()]), node))
+        return [ast.Expr(_call("catching")), node]
+
+    def visit_withitem(self, node: ast.withitem) -> ast.withitem:
+        self.generic_visit(node)
+        node.context_expr = located(_call("manager", node.context_expr), node.context_expr)
+        return node
+
+    def visit_Match(self, node: ast.Match) -> ast.stmt:
+        node.subject = located(_call("subject", self.visit(node.subject)), node)
+        for case in node.cases:
+            case.guard, case.body = case.guard and self.visit(case.guard), self._statements(case.body)
+        return node
+
+    def visit_Delete(self, node: ast.Delete) -> list[ast.stmt]:
+        statements: list[ast.stmt] = []
+        for target in node.targets:
+            if isinstance(target, ast.Name) and target.id in self._assigned:
+                statements += ast.Expr(self.visit(load(target.id))), assign(target.id, _support("UNBOUND"))
+            else:
+                statements.append(ast.Delete([self.visit(target)]))
+        return statements
+
+    def visit_Global(self, node: ast.stmt) -> ast.stmt:
+        return ast.Pass()
+
+    visit_Nonlocal = visit_Global
+
+    def visit_ClassDef(self, node: ast.stmt) -> list[ast.stmt]:
+        """Its code runs as it is written."""
+        catches = any(isinstance(x, ast.Try | ast.With) for x in ast.walk(node))
+        return [*[ast.Expr(_call("catching"))] * catches, node]
+
+    visit_AsyncFunctionDef = visit_ClassDef
 
     def visit_Assert(self, node: ast.Assert) -> ast.stmt:
         message = [_lambda(self.visit(node.msg))] if node.msg else []
@@ -224,13 +275,30 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if not isinstance(node.target, ast.Name):
             return [node]
-        present = _call("writable", self.visit(_name(node.target.id)), ast.Constant(True))
-        return [ast.Assign([ast.Name(node.target.id, ast.Store())], present), node]
+        present = _call("augmented", self.visit(load(node.target.id)))
+        return [assign(node.target.id, present), node]
 
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt | list[ast.stmt]:
+        if any(isinstance(x, ast.Yield | ast.YieldFrom) for x in own_nodes(node.body)):
+            return self.visit_ClassDef(node)
         node.args, node.decorator_list = self.visit(node.args), [*map(self.visit, node.decorator_list)]
-        node.body = _Rewriter(node, self._locals).body()
+        node.body = _Rewriter(node, self._locals, self._foreign).body()
         return node
+
+    def visit_arg(self, node: ast.arg) -> ast.arg:
+        node.annotation = None
+        return node
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.comprehension:
+        self.generic_visit(node)
+        node.iter = located(_call("unrolled", node.iter), node.iter)
+        return node
+
+    def visit_List(self, node: ast.expr) -> ast.expr:
+        self.generic_visit(node)
+        return _call("born", node) if isinstance(getattr(node, "ctx", ast.Load()), ast.Load) else node
+
+    visit_Dict = visit_Set = visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_List
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if isinstance(node.ctx, ast.Load) and node.id in self._locals:
@@ -244,8 +312,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         self.generic_visit(node)
-        if isinstance(node.ctx, ast.Store):
-            node.value = _call("writable", node.value)
+        if not isinstance(node.ctx, ast.Load):
+            node.value = _call("assignable", node.value)
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
@@ -267,50 +335,21 @@ class _Rewriter(ast.NodeTransformer):
         return _call("choose", self._test(node.test), *sides)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        if len(node.ops) > 1 or isinstance(node.ops[0], ast.In | ast.NotIn):
+        with_none = isinstance(right := node.comparators[0], ast.Constant) and right.value is None
+        if len(node.ops) > 1 or (
+            isinstance(node.ops[0], ast.In | ast.NotIn | ast.Is | ast.IsNot) and not with_none
+        ):
             return self._chain(node, is_test=False)
         return self.generic_visit(node)
 
 
-def _located(new: N, model: ast.AST) -> N:
-    """Puts the added nodes on the model's first line. Python would report the last line of a longer span."""
-    line = getattr(model, "lineno", None)
-    pending: list[ast.AST] = [new] if line else []
-    while pending:
-        node = pending.pop()
-        if "lineno" in node._attributes and not hasattr(node, "lineno"):
-            column = model.col_offset  # type: ignore[attr-defined]
-            vars(node).update(lineno=line, end_lineno=line, col_offset=column, end_col_offset=column)
-        elif node is not new and hasattr(node, "lineno"):
-            continue
-        pending += ast.iter_child_nodes(node)
-    return new
-
-
-def _name(name: str) -> ast.Name:
-    return ast.Name(name, ast.Load())
+def _support(name: str) -> ast.expr:
+    return ast.Attribute(load(SUPPORT), name, ast.Load())
 
 
 def _call(name: str, *arguments: ast.expr, on: str = SUPPORT) -> ast.Call:
-    return ast.Call(ast.Attribute(_name(on), name, ast.Load()), list(arguments), [])
-
-
-def _arguments(*names: str) -> ast.arguments:
-    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+    return ast.Call(ast.Attribute(load(on), name, ast.Load()), list(arguments), [])
 
 
 def _lambda(body: ast.expr) -> ast.Lambda:
-    return ast.Lambda(_arguments(), body)
-
-
-def _function(name: str, arguments: ast.arguments, body: Sequence[ast.stmt]) -> ast.FunctionDef:
-    return ast.FunctionDef(name, arguments, list(body), [])
-
-
-def enclosed(definition: ast.FunctionDef, free_names: Sequence[str]) -> ast.Module:
-    """A module that defines the function inside another, whose parameters are then its free variables."""
-    outer = _function("<closure>", _arguments(*free_names), [definition])
-    if definition.name not in free_names:
-        # The function's own name must still mean the global.
-        outer.body.insert(0, ast.Global([definition.name]))
-    return ast.Module([_located(outer, definition)], [])
+    return ast.Lambda(parameter_list(), body)

@@ -12,6 +12,7 @@ import numpy as np
 from looptc.errors import TraceError, explain
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.magnitudes import Magnitude
 from looptc.frontend.tracer.operands import as_array, as_dim, can_capture
 from looptc.frontend.tracer.scalars import DataInt, SymbolicBool, number_node, python_int
 from looptc.symbolic.dims import Dim, element_count, floor_divide, normalise
@@ -62,7 +63,7 @@ def _range(*bounds: Any) -> Counted:
     elif is_zero:
         raise current().builder.fail(ValueError, message)
     if not isinstance(step, int):
-        distance: Any = DataInt(current().builder.size_value(start - stop))
+        distance: Any = DataInt(current().builder.size_value(start - stop), Magnitude.of(start - stop))
         count = -(distance // stride)
         return Counted(0, as_dim(count), lambda counter: first + counter * stride)
     if step == 1:

@@ -9,7 +9,8 @@ from functools import partial
 from types import CodeType, FunctionType, MethodType
 from typing import Any, TypeAlias
 
-from looptc.frontend.python.source import CodeKey, code_key, nested_code, received_sources
+from looptc.frontend.python.bytecode import nested_code
+from looptc.frontend.python.source import CodeKey, code_key, received_sources
 from looptc.support.walk import postorder
 
 Sources: TypeAlias = list[tuple[CodeKey, str]]

@@ -13,8 +13,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
-from looptc.frontend.python.bytecode import behaviour, possible_imports
+from looptc.frontend.python.bytecode import behaviour, nested_code, possible_imports
+from looptc.frontend.python.syntax import standing_alone
 
 # The global through which code that pytest has rewritten finds the module that did it.
 _PYTEST_REWRITER = "@pytest_ar"
@@ -27,23 +29,21 @@ CodeKey: TypeAlias = tuple[str, int, bytes]
 # The texts of files and cells that came with pickled functions, newest first.
 received_sources: dict[CodeKey, tuple[str, ...]] = {}
 
+# The trees of the functions that looptc has made out of a user's statements.
+made_definitions: WeakKeyDictionary[CodeType, ast.FunctionDef] = WeakKeyDictionary()
+
 
 def code_key(code: CodeType) -> CodeKey:
     return code.co_name, code.co_firstlineno, code.co_code
 
 
-def find_definition(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
+def find_definition(code: CodeType, namespace: dict[str, Any]) -> ast.FunctionDef | None:
     """A private copy. None if there is no source, or if the source is no longer what Python is running."""
+    if code in made_definitions:
+        return copy.deepcopy(made_definitions[code])
     found = (_search(code, lines, namespace) for lines in _sources(code, namespace))
-    return copy.deepcopy(next(filter(None, found), None))
-
-
-def nested_code(code: CodeType) -> list[CodeType]:
-    """The code object and those inside it."""
-    found = [code]
-    for outer in found:
-        found += [constant for constant in outer.co_consts if isinstance(constant, CodeType)]
-    return found
+    definition = copy.deepcopy(next(filter(None, found), None))
+    return standing_alone(definition, code) if definition else None
 
 
 def _sources(code: CodeType, namespace: dict[str, Any]) -> Iterator[list[str]]:

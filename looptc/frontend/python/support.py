@@ -1,19 +1,31 @@
-"""Everything that rewritten code calls, and the entry to a kernel."""
+"""Everything that rewritten code calls."""
 
 from __future__ import annotations
 
-import sys
-from collections import deque
+import bisect
+import heapq
+import operator
 from collections.abc import Callable
+from contextlib import nullcontext
+from enum import Enum
 from functools import partial
-from types import BuiltinFunctionType, GeneratorType
-from typing import Any
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    MethodWrapperType,
+)
+from typing import Any, TypeVar
 
 import numpy as np
 
-from looptc.errors import TraceError, explain
+from looptc.errors import Explained, NeedsPython, TraceError, explain
 from looptc.frontend.flow.branches import branch
 from looptc.frontend.python.builtin_functions import REPLACEMENTS
+from looptc.frontend.python.capture import Capture
+from looptc.frontend.python.changes import CONTAINERS, Changed, Ownership, refuse_effect
+from looptc.frontend.python.conditions import decided, is_decidable
 from looptc.frontend.python.expressions import (
     Lazy,
     all_hold,
@@ -25,57 +37,96 @@ from looptc.frontend.python.expressions import (
     or_values,
 )
 from looptc.frontend.python.frames import PATH_RULES, UNBOUND, Flow, Frame, bound
-from looptc.frontend.python.functions import rewritten
 from looptc.frontend.python.sequences import COUNTING
+from looptc.frontend.python.unrolling import unrolled
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.operands import as_array, has_traced, is_weak
+from looptc.frontend.tracer.operands import as_array, has_traced, is_weak, map_nested
 from looptc.frontend.tracer.positions import data_integer
-from looptc.frontend.tracer.scalars import is_run_time, python_number
-from looptc.frontend.tracer.stand_ins import real_object
+from looptc.frontend.tracer.scalars import SymbolicNumber, concrete_number, is_run_time, python_number
+from looptc.frontend.tracer.stand_ins import StandIn, real_object
 from looptc.frontend.tracer.traced import Traced
 from looptc.graph.nodes import UNNAMED
+from looptc.graph.recorder import DeadEnd
 from looptc.support.walk import nested_values
 
 __all__ = [
     "UNBOUND",
+    "DeadEnd",
     "Flow",
     "Frame",
     "all_hold",
     "and_values",
     "any_holds",
     "assert_that",
+    "assignable",
+    "augmented",
+    "born",
     "bound",
     "callee",
+    "catching",
     "choose",
     "compare",
     "counting",
     "failure",
     "indexable",
+    "manager",
     "named",
     "negated",
     "or_values",
+    "rebinding",
+    "refuse_syntax",
+    "subject",
+    "unrolled",
     "writable",
 ]
 
-_CONTAINERS = (list, dict, set, deque, bytearray)
-_READING_METHODS = {"copy", "count", "get", "index", "items", "keys", "values"}
+T = TypeVar("T")
+
+_READING_METHODS = {
+    *("copy", "count", "get", "index", "items", "keys", "values", "fromkeys"),
+    *("union", "intersection", "difference", "issubset", "issuperset", "isdisjoint"),
+}
+# These change their first argument.
+_CHANGING = (
+    *(next, setattr, delattr, operator.setitem, operator.delitem, operator.iadd, operator.iconcat),
+    *(bisect.insort_left, bisect.insort_right),
+    *(heapq.heappush, heapq.heappop, heapq.heapify, heapq.heapreplace, heapq.heappushpop),
+)
 
 
 def callee(function: Any) -> Any:
-    if type(function) in (BuiltinFunctionType, type) and function in REPLACEMENTS:
+    kind = type(function)
+    if kind in (BuiltinFunctionType, type) and function in REPLACEMENTS:
         return partial(_replaced, function)
-    if type(function) is not BuiltinFunctionType:
-        return rewritten(function, sys.modules[__name__])
-    if function is print or function is next:
-        _refuse_effect(f"`{function.__name__}`")
-    if isinstance(function.__self__, _CONTAINERS) and function.__name__ not in _READING_METHODS:
-        _refuse_effect(f"a change to a {type(function.__self__).__name__}")
+    if kind is MethodType and type(function.__func__) is FunctionType:
+        # That of a named tuple, or of another real object.
+        return (
+            MethodType(current().part(Capture).wrap(function.__func__), function.__self__)
+            if _is_foreign(function)
+            else function
+        )
+    if kind is type and (issubclass(function, CONTAINERS) or hasattr(function, "__next__")):
+        return lambda *args, **kwargs: born(function(*args, **kwargs))
+    if kind is MethodDescriptorType and issubclass(function.__objclass__, CONTAINERS):
+        return lambda target, *args, **kwargs: callee(getattr(target, function.__name__))(*args, **kwargs)
+    if kind is BuiltinFunctionType and function in _CHANGING:
+        return lambda target, *args, **kwargs: function(assignable(target), *args, **kwargs)
+    if kind in (BuiltinFunctionType, MethodWrapperType) and function.__name__ not in _READING_METHODS:
+        owner = function.__self__
+        if isinstance(owner, CONTAINERS) or hasattr(type(owner), "__next__"):
+            assignable(owner)
     return function
 
 
+def _is_foreign(method: MethodType) -> bool:
+    return isinstance(method.__self__, tuple | Enum) and not method.__name__.startswith("_")
+
+
 def _replaced(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    is_lazy = any(type(argument) is GeneratorType for argument in args)
+    if all(isinstance(x, SymbolicNumber) and is_decidable(x) for x in args if isinstance(x, Traced)):
+        args = tuple(map(concrete_number, args))
+    is_lazy = any(hasattr(type(argument), "__next__") for argument in args)
     return (REPLACEMENTS[function] if is_lazy or has_traced(args) else function)(*args, **kwargs)
 
 
@@ -85,19 +136,54 @@ def counting(function: Any) -> Any:
     return COUNTING[real] if type(real) is type and real in COUNTING else callee(function)
 
 
-def writable(target: Any, is_name: bool = False) -> Any:
-    """What an assignment changes in place. Through a name, only a container is changed so."""
-    if not isinstance(target, Traced) and (not is_name or isinstance(target, (*_CONTAINERS, np.ndarray))):
-        _refuse_effect(f"a change to a {target.__class__.__name__}")
+def born(value: T) -> T:
+    return current().part(Ownership).born(value)
+
+
+def assignable(target: Any) -> Any:
+    """What is about to be changed. A stand-in has rules of its own."""
+    if not issubclass(type(target), Traced | StandIn):
+        current().part(Ownership).require_own(vars(target) if type(target) is FunctionType else target)
     return target
 
 
-def _refuse_effect(effect: str) -> None:
+def writable(target: Any) -> Any:
+    """What an item is assigned in."""
+    return target if issubclass(type(target), Traced | StandIn) else Changed(target)
+
+
+def augmented(value: Any) -> Any:
+    """What `name += ...` starts from."""
+    return assignable(value) if issubclass(type(value), (*CONTAINERS, np.ndarray)) else value
+
+
+def rebinding(name: str, is_foreign: bool) -> None:
+    """Before an assignment to a `global` or a `nonlocal`."""
+    if is_foreign:
+        refuse_effect(f"an assignment to `{name}`, which outlives the call,")
     if current().builder.scope.is_conditional:
         cause = (
-            f"{effect} in a compiled loop or branch would happen while tracing, and not as the function runs"
+            f"an assignment to the `nonlocal` name `{name}` in a compiled loop or branch cannot be compiled"
         )
-        raise TraceError(explain(cause, "Keep what changes in local names and in NumPy arrays."))
+        raise TraceError(explain(cause, "Return the value instead."))
+
+
+def refuse_syntax(syntax: str) -> None:
+    refuse_effect(syntax)
+
+
+def catching() -> None:
+    current().catches = True
+
+
+def manager(value: Any) -> Any:
+    current().catches |= not isinstance(value, nullcontext)
+    return value
+
+
+def subject(value: Any) -> Any:
+    """`match` compares by identity too."""
+    return map_nested(concrete_number, value)
 
 
 def indexable(value: Any) -> Any:
@@ -125,37 +211,37 @@ def named(value: Any, name: str) -> Any:
     return value
 
 
-def failure(error: Any) -> BaseException:
-    """What `raise error` raises while tracing."""
+def failure(make: Lazy, has_cause: bool = False) -> BaseException:
+    """What `raise make()` raises while tracing."""
+    context = current()
+    is_certain = not context.builder.scope.is_conditional
+    unshown: list[object] = []
+    before, context.unshown = context.unshown, None if is_certain else unshown
+    try:
+        error = make()
+    finally:
+        context.unshown = before
     instance = error() if isinstance(error, type) else error
-    if not isinstance(instance, Exception):
-        raise TraceError(explain(f"only an Exception can be raised, not {instance!r}"))
-    builder = current().builder
-    if not builder.scope.is_conditional:
+    if not isinstance(instance, BaseException if is_certain else Exception):
+        refuse_effect(f"raising a {instance.__class__.__name__}")
+    if is_certain:
+        instance.args = map_nested(lambda x: x.shown() if isinstance(x, Traced) else x, instance.args)
         return instance
-    if len(instance.args) > 1 or has_traced(instance.args):
+    kind: Any = type(instance)
+    is_simple = [*map(type, instance.args)] in ([], [str], [Explained]) and not vars(instance)
+    is_plain = not isinstance(kind.__init__, FunctionType) and is_simple
+    if context.can_restart and (unshown or has_cause or not is_plain):
+        return context.builder.fail(
+            NeedsPython, explain(f"a {kind.__name__} is raised, which Python must make")
+        )
+    if not is_plain:
         raise TraceError(explain("an error that is raised as the function runs takes one fixed message"))
-    return builder.fail(type(instance), str(instance.args[0]) if instance.args else "")
+    return context.builder.fail(kind, instance.args[0] if instance.args else "")
 
 
-def assert_that(test: Any, message: Lazy = lambda: explain("an assertion failed")) -> None:
+def assert_that(test: Any, message: Lazy | None = None) -> None:
     def fail() -> dict[str, Any]:
-        raise failure(AssertionError(message()))
+        raise failure(lambda: AssertionError(*[message()] if message else []))
 
     if __debug__:
-        branch(test, dict, fail, PATH_RULES)
-
-
-def as_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` is the capture's copy of a function under `lt.kernel`."""
-    body = rewritten(function, sys.modules[__name__], is_required=True)
-
-    def run(*args: Any, **kwargs: Any) -> Any:
-        context = current()
-        before, context.in_kernel = context.in_kernel, True
-        try:
-            return body(*args, **kwargs)
-        finally:
-            context.in_kernel = before
-
-    return run
+        branch(decided(test), dict, fail, PATH_RULES)

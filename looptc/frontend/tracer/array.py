@@ -99,7 +99,9 @@ class Tracer(Traced):
         if value is self.node or 0 in self.dims:
             storage.written = True
             return
-        storage.prepare_write(builder, as_statement=self.context.in_kernel)
+        # A new value of an argument would be copied back whole.
+        is_part = storage.position is not None and any(isinstance(x, Sliced) for x in self.view_ops)
+        storage.prepare_write(builder, as_statement=is_part or builder.has_statements)
         bases = [storage.read(builder)]
         for view_op in self.view_ops:
             bases.append(view_op.read(builder, bases[-1]))
@@ -199,34 +201,22 @@ class Tracer(Traced):
         return bool(call(np.any, self == value))
 
     def __bool__(self) -> bool:
-        advice = (
-            "Compute both sides and choose with `np.where(condition, a, b)`, or branch with `lt.cond` "
-            "and `lt.while_loop`. For `and`, `or`, `not`, `max` and `min`, write `&`, `|`, `~`, "
-            "`np.maximum` and `np.minimum`. `lt.kernel` compiles all of these as they are written."
-        )
+        advice = "Choose with `np.where`, or test it in an `if` statement of a function that has source."
         return bool(self.concrete("an `if` or another Python truth test", advice))
 
     def __index__(self) -> int:
-        advice = (
-            "Pass a size, an axis or a slice bound as a Python int, or index with `np.take`. "
-            "`lt.fori_loop` and `lt.kernel` take loop bounds from data."
-        )
+        advice = "Index an array with it, and not a list. Pass an axis as a Python int."
         return operator.index(self.concrete("a Python integer", advice))
 
     def __int__(self) -> int:
-        return int(self.concrete("`int()`", "Write `.astype(np.int64)`, or use `lt.kernel`."))
+        return int(self.concrete("`int()`", "Write `.astype(np.int64)`."))
 
     def __float__(self) -> float:
-        advice = (
-            "Keep it an array: write `.astype(np.float64)`, and NumPy's functions for those of `math`. "
-            "`lt.kernel` compiles `float` and `math` as they are written."
-        )
+        advice = "Keep it an array: write `.astype(np.float64)`, and NumPy's functions for those of `math`."
         return float(self.concrete("conversion to a Python float", advice))
 
     def __complex__(self) -> complex:
-        advice = (
-            "Keep it an array: write `.astype(np.complex128)`. `lt.kernel` compiles `complex` and `cmath`."
-        )
+        advice = "Keep it an array: write `.astype(np.complex128)`."
         return complex(self.concrete("conversion to a Python complex", advice))
 
     def __rdivmod__(self, other: Any) -> Any:
@@ -258,12 +248,13 @@ class Tracer(Traced):
     def __deepcopy__(self, memo: object) -> Any:
         return call(np.copy, self)
 
-    def __repr__(self) -> str:
+    def placeholder(self) -> str:
         node = self._last_read[1] if self._last_read else self.storage.source
         return f"<traced {node.dtype}{self.context.shapes.show_shape(node.shape)}>"
 
-    def __format__(self, specification: str) -> str:
-        return repr(self) if Provenance.DATA in self.origin else format(self.concrete("", ""), specification)
+    def shown(self) -> Any:
+        array = self.concrete("the text of a value", "Return the value, and format it after the call.")
+        return array[()] if self.is_scalar else array
 
 
 def _is_assignable(view_op: ViewOp) -> bool:

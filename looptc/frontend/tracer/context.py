@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from types import CodeType
 from typing import Any, TypeAlias, TypeVar
 
 from looptc.errors import Location, TraceError, explain
 from looptc.frontend.tracer.evaluation import Evaluator
 from looptc.graph.nodes import Node, Variable
 from looptc.graph.recorder import Recorder, Scope
-from looptc.graph.statements import Verify
 from looptc.symbolic.dims import Dim
 from looptc.symbolic.scoped import ScopedShapes
 
@@ -29,20 +27,26 @@ class TraceContext:
         self.shapes = ScopedShapes()
         self.builder = Recorder(self.shapes)
         self.evaluator = Evaluator(self.shapes)
-        # An ordered set, so that the first bad subscript in the source is the one reported.
-        self.checks: dict[Node, None] = {}
         # Integer nodes that are known to lie in [0, bound), and so need no check as subscripts.
         self.bounds: dict[Node, Dim] = {}
         # The node of each argument that is an array or a float, by its position.
         self.inputs: dict[int, Node] = {}
-        # Whether the running code is part of an `lt.kernel`, whose writes stay assignments.
-        self.in_kernel = False
-        # By its id, each code object that a kernel has called and its rewritten form, if it has source.
-        self.rewritten: dict[int, tuple[CodeType, CodeType | None]] = {}
+        # Whether the traced code may catch an error that the compiled code raises.
+        self.catches = False
+        # Whether a call that the compiled code gives up on can be made again in Python.
+        self.can_restart = False
+        # Whether Python will run the function if it is refused.
+        self.has_fallback = False
+        # Whether a call that fails the guards compiles again. Otherwise the trace is a snapshot.
+        self.is_variant = False
+        # While the text of an error is made, it collects the values that the text could not show.
+        self.unshown: list[object] | None = None
         # Where `.view(dtype)` has shown an array's bytes, which a conversion of byte order would change.
         self.byte_views: list[Location | None] = []
         self.has_swapped_constant = False
         self.recursive_branches = 0
+        # How many sums of Python's ints have been let off a check by taking a large share of an int64.
+        self.large_sums = 0
         # The variables that take values around loops and out of branches, and where each was made.
         self.carriers: dict[Variable, Scope] = {}
         self._parts: dict[type, Any] = {}
@@ -54,19 +58,13 @@ class TraceContext:
         part: T = self._parts[kind]
         return part
 
-    @property
-    def is_imperative(self) -> bool:
-        """Whether the function has statements, or is about to. Until then, one graph is fused as a whole."""
-        return self.in_kernel or self.builder.has_statements or self.builder.scope is not self.builder.root
-
-    def verify(self, check: Node) -> None:
-        if self.is_imperative:
-            self.builder.add(Verify(check))
-        else:
-            self.checks[check] = None
+    def provide(self, *parts: object) -> None:
+        self._parts.update({type(part): part for part in parts})
 
 
 _running: ContextVar[TraceContext | None] = ContextVar("looptc_trace", default=None)
+# Every call asks this, so it is no function of Python's.
+running_trace = _running.get
 
 
 def is_tracing() -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from looptc.errors import ShapeError, TraceError, explain
+from looptc.errors import EffectError, ShapeError, TraceError, explain
 from looptc.frontend.tracer.array import Tracer, new_array, new_result
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.evaluation import Provenance
@@ -22,6 +22,7 @@ from looptc.frontend.tracer.scalars import (
     is_run_time,
     number_node,
 )
+from looptc.frontend.tracer.stand_ins import ObjectStandIn, real_object
 from looptc.frontend.tracer.storage import Storage
 from looptc.frontend.tracer.traced import NoGraphForm, Traced, call
 from looptc.graph import nodes
@@ -52,6 +53,14 @@ def has_traced(value: Any) -> bool:
     return any(isinstance(item, Traced) for item in nested_values(value))
 
 
+def refuse_objects(values: Any) -> None:
+    """NumPy would look into them, and nothing would guard what it found."""
+    for value in nested_values(values):
+        if isinstance(real_object(value), ObjectStandIn):
+            cause = f"NumPy is given a {value.__class__.__name__}, which cannot be compiled"
+            raise EffectError(explain(cause, "Convert it with `np.asarray` before the call."))
+
+
 def refuse_subclass(array: NDArray, subject: str) -> None:
     if type(array) is not np.ndarray:
         cause = f"{subject} is a {type(array).__name__}, and subclasses of ndarray cannot be compiled"
@@ -69,7 +78,7 @@ def captured_array(array: NDArray) -> Tracer:
     supported(array.dtype.newbyteorder("="), "an array")
     storage = Storage(array, array.flags.c_contiguous, home=current().builder.root)
     storage.forbid_writes(
-        "this writes to an array that the function captured, which is read only once, while tracing",
+        "this writes to a captured array, which is a constant of the compiled code",
         "Pass the array as an argument, or write to an `np.array(...)` copy of it.",
     )
     captured = Tracer(storage)
@@ -87,6 +96,7 @@ def as_array(value: Any) -> Tracer:
         return captured_array(value)
     if isinstance(value, tuple | list) and has_traced(value):
         return new_array(call(np.stack, [as_array(item) for item in value]).node)
+    refuse_objects([value])
     if not isinstance(value, np.generic) and hasattr(type(value), "__array_ufunc__"):
         cause = f"a {type(value).__name__} has arithmetic of its own, which cannot be compiled"
         raise TraceError(explain(cause, "Convert it with `np.asarray`."))
@@ -200,6 +210,8 @@ def as_dim(value: Any) -> Dim:
     """An integer, which stays symbolic if it can."""
     if isinstance(value, SymbolicInt):
         return value.dim
+    if hasattr(type(value), "python_side") and value.dtype.kind in "iu":
+        value = new_result(value.value_in(INT64))
     if isinstance(value, Tracer) and isinstance(value.node.operation, nodes.SizeValue):
         return current().shapes.simplify(value.node.operation.value)
     if (node := data_integer(value)) is not None:
@@ -271,7 +283,7 @@ def require_c_order(order: Any, allowed: str = "C") -> None:
 def require_data(*operands: Node) -> None:
     """A standalone node is data, which Python cannot use. So what the tracer can know is left to NumPy."""
     context = current()
-    if not context.in_kernel and not any(
+    if not context.builder.scope.is_conditional and not any(
         Provenance.DATA in context.evaluator.origin(node) or None in map(context.shapes.example, node.shape)
         for node in operands
     ):

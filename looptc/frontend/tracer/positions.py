@@ -71,7 +71,7 @@ def checked_position(subscript: Dim | Node, extent: Dim, axis: int) -> Dim:
     require_elements(extent, axis)
     safe = builder.from_start(node, extent)
     if not is_in_range and safe not in builder.scope.lets:
-        context.verify(builder.check_subscripts(node, extent, axis))
+        context.builder.verify(builder.check_subscripts(node, extent, axis))
     return builder.let(safe, "position", 0, extent - 1)
 
 

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import pickle
-import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from looptc.errors import Location, TraceError, explain
 from looptc.frontend.tracer.traced import call
 
 
@@ -32,9 +27,6 @@ class StandIn:
     def __getattr__(self, name: str) -> Any:
         return self._looptc_wrap(getattr(self._looptc_real, name))
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._looptc_real, name, value)
-
     def __eq__(self, other: object) -> Any:
         return self._looptc_real == real_object(other)
 
@@ -53,43 +45,14 @@ class NumpyFunction(StandIn):
 
 
 class NumpyIndexer(StandIn):
-    """`np.r_` and `np.c_`."""
+    """`np.r_`, `np.mgrid` and their relatives."""
 
     def __getitem__(self, key: Any) -> Any:
         return call(type(self._looptc_real).__getitem__, self._looptc_real, key)
 
 
-class RandomSource(StandIn):
-    """`np.random`, or a generator. Its numbers would be frozen into the compiled code."""
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> NoReturn:
-        raise _random_error()
-
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(self._looptc_real, name)
-        return found if name.startswith("__") else RandomSource(found, self._looptc_wrap)
-
-
-def _random_error(where: Location | None = None) -> TraceError:
-    cause = "np.random cannot be compiled: every call would reuse the numbers drawn while tracing"
-    return TraceError(explain(cause, "Draw the numbers outside, and pass them as an argument.", where))
-
-
-@contextmanager
-def refusing_random_draws(where: Location | None) -> Iterator[None]:
-    """Catches a draw from NumPy's global generator by code that got no stand-ins, such as a library's."""
-    before = _random_state()
-    yield
-    after = _random_state()
-    if before is not None and after is not None and before != after:
-        raise _random_error(where)
-
-
-def _random_state() -> bytes | None:
-    """None if another thread could be the one that draws. NumPy imports its `random` only on demand."""
-    if "numpy.random" not in sys.modules or threading.active_count() > 1:
-        return None
-    return pickle.dumps(np.random.get_state(legacy=False))
+class ObjectStandIn(StandIn):
+    """For an object that can change. NumPy must not be given the real one, whose state no guard would see."""
 
 
 class ScalarType(type):
@@ -121,4 +84,8 @@ def scalar_type(real: type) -> ScalarType:
 
 
 def real_object(value: Any) -> Any:
-    return value._looptc_real if issubclass(type(value), StandIn | ScalarType) else value
+    """What a stand-in for a function or a class stands for."""
+    kind = type(value)
+    if issubclass(kind, ObjectStandIn) and not issubclass(value.__class__, type):
+        return value
+    return value._looptc_real if issubclass(kind, StandIn | ScalarType) else value

@@ -33,6 +33,12 @@ class Storage:
     home: Scope = field(default_factory=lambda: current().builder.scope)
     rivals: frozenset[Storage] = frozenset()
     is_doubtful: bool = False
+    # Whether it is a constant that stands for an array of the user's, which a result must not be a copy of.
+    is_frozen: bool = False
+    # Where paths have met, the argument that it stands for, if any. See `results.FRESH`.
+    origin: Node | None = None
+    # Whether a view of it has been carried to such a place.
+    lends_views: bool = False
 
     def read(self, builder: Recorder) -> Node:
         if self.is_doubtful:

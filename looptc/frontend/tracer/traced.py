@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from looptc.errors import TraceError, explain
+from looptc.errors import TraceError, explain, is_traced
 from looptc.frontend.tracer.context import current, is_tracing, leak_error
 from looptc.support.walk import nested_values
 
@@ -44,8 +45,33 @@ class Traced:
             raise leak_error()
         if not self.scope.is_open:
             cause = "a value is used outside the compiled loop or branch that made it"
-            advice = "Return it from the body, or in `lt.kernel` assign it to a local name or to an array."
+            advice = "Assign it to a local name or to an array, or return it from the body."
             raise TraceError(explain(cause, advice))
+
+    def placeholder(self) -> str:
+        """What looptc's own messages, and a debugger, show."""
+        raise NotImplementedError
+
+    def shown(self) -> Any:
+        """The real value, for a text that traced code makes."""
+        raise NotImplementedError
+
+    def _text(self, make: Callable[[Any], str]) -> str:
+        if not is_traced(sys._getframe(2)):
+            return self.placeholder()
+        if self.context.unshown is None:
+            return make(self.shown())
+        self.context.unshown.append(self)
+        return self.placeholder()
+
+    def __repr__(self) -> str:
+        return self._text(repr)
+
+    def __str__(self) -> str:
+        return self._text(str)
+
+    def __format__(self, specification: str) -> str:
+        return self._text(lambda value: format(value, specification))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if has_element(inputs):

@@ -17,7 +17,7 @@ from looptc.graph.operations import REDUCTIONS
 from looptc.ir.loops import Block, Loop, Names, Nest, Tree, wrap
 from looptc.ir.lowering.bodies import stage_value
 from looptc.ir.lowering.enclosure import Enclosure
-from looptc.ir.statements import Buffer, Check, Element, Number, Statement, Store, substitute
+from looptc.ir.statements import Buffer, Check, Element, Number, Raise, Statement, Store, substitute
 from looptc.symbolic.index import Index, maximum
 
 _LOOP_LETTERS = "ijklm"
@@ -113,7 +113,8 @@ class Lowering:
         value = stage_value(stage, self.fused.refinements[stage], self.buffers, shapes)
         statement: Statement = Store(self._target(stage), value, stage.reduction)
         if isinstance(check := stage.node.operation, nodes.CheckSubscripts):
-            statement = Check(value, extents_of((check.extent,), shapes)[0], check.axis)
+            extent = extents_of((check.extent,), shapes)[0]
+            statement = Raise(value, *check.failure) if check.failure else Check(value, extent, check.axis)
         return self._block(self.buffers[stage].name, stage, scope, statement)
 
     def _target(self, stage: Stage) -> Element:

@@ -12,7 +12,17 @@ from looptc.graph.operations import neutral
 from looptc.ir.analysis.work import work
 from looptc.ir.loops import Block, Loop, LoopProgram, Tree
 from looptc.ir.lowering.segments import per_iteration
-from looptc.ir.statements import Apply, Buffer, Element, Expression, Holds, Number, Store, subexpressions
+from looptc.ir.statements import (
+    Apply,
+    Buffer,
+    Element,
+    Expression,
+    Holds,
+    Number,
+    Raise,
+    Store,
+    subexpressions,
+)
 from looptc.symbolic import polyhedra
 from looptc.symbolic.index import Index
 
@@ -38,7 +48,7 @@ def _convert(trees: tuple[Tree, ...], outer: tuple[Loop, ...]) -> tuple[Tree, ..
 
 def _is_short_branch(loop: Loop) -> bool:
     """Stores are safe on either side, as a branch on data never helps to prove a subscript in range."""
-    stores = all(isinstance(tree, Block) and tree.target is not None for tree in loop.body[1:])
+    stores = all(isinstance(x, Block) and isinstance(x.statement, Store | Raise) for x in loop.body[1:])
     if loop.kind != "if" or not stores or work(loop).offset > _MOST_WORK:
         return False
     # A test of counters that isl was not given may well be what keeps a subscript in range.
@@ -51,18 +61,25 @@ def _selects(loop: Loop, outer: tuple[Loop, ...]) -> list[Tree]:
     test = definition.statement.value
     place = per_iteration(Buffer(loop.name, test.dtype, ()), outer)
 
-    def outside(block: Block, store: Store) -> Block:
+    def outside(block: Block, store: Store | Raise) -> Block:
         domain = polyhedra.project(block.domain, block.axes, axes)
         return Block(block.name, axes, domain, store, block.where)
 
     blocks: list[Tree] = [outside(definition, Store(Element(place.buffer, place.locate(())), test))]
     for block in stores:
         store = block.statement
+        on_true = polyhedra.extremes(block.domain, Index.of(loop.name), block.axes) == (1, 1)
+        if isinstance(store, Raise):
+            taken: Expression = Element(place.buffer, place.locate(()))
+            taken = taken if on_true else Apply("logical_not", (taken,), test.dtype)
+            blocks.append(
+                outside(block, replace(store, value=Apply("bitwise_and", (taken, store.value), test.dtype)))
+            )
+            continue
         assert isinstance(store, Store)
         idle: Expression = replace(store.target)
         if store.reduction is not None:
             idle = Number(neutral(store.reduction, store.target.dtype))
-        on_true = polyhedra.extremes(block.domain, Index.of(loop.name), block.axes) == (1, 1)
         sides = (store.value, idle) if on_true else (idle, store.value)
         value = Apply("where", (Element(place.buffer, place.locate(())), *sides), store.target.dtype)
         blocks.append(outside(block, replace(store, value=value)))

@@ -5,29 +5,118 @@ for i: s = s + x[i]   ->   for i: s += x[i]
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from looptc.graph.operations import REDUCTIONS
+from looptc.ir.analysis.dependences import conflicts
 from looptc.ir.loops import Block, LoopProgram, map_blocks
-from looptc.ir.statements import Apply, Element, Expression, Store, is_same_element
+from looptc.ir.statements import Apply, Buffer, Element, Expression, Number, Store, is_same_element, loads
+from looptc.symbolic import budgets
+from looptc.symbolic.index import Index
 
+_BUDGET = 200_000
 _REDUCTION_OF = {reduction.combine: name for name, reduction in REDUCTIONS.items()}
 
 
 def recognise_reductions(program: LoopProgram) -> LoopProgram:
+    users: dict[Buffer, list[Block]] = defaultdict(list)
+    for block in program.blocks:
+        for buffer in block.buffers:
+            users[buffer].append(block)
+
     def change(block: Block) -> list[Block]:
         store = block.statement
-        if not isinstance(store, Store) or store.reduction or not isinstance(store.value, Apply):
+        if not isinstance(store, Store) or store.reduction:
+            return [block]
+        if isinstance(store.value, Number) and _is_sticky_flag(block, users[store.target.buffer]):
+            return [replace(block, statement=replace(store, reduction="max" if store.value.value else "min"))]
+        if not isinstance(store.value, Apply):
             return [block]
         keeps_order = program.strict_fp and store.target.dtype.kind == "f"
         # Where every loop moves the target, no order is at stake and the plain form is as good.
         repeats = not store.target.variables.issuperset(block.axes) or store.target.buffer.role == "temporary"
         keeps_order = keeps_order or _swap_shows(block, store.target, store.value)
         update = None if keeps_order or not repeats else as_update(store.target, store.value)
-        return [block if update is None else replace(block, statement=update)]
+        if update is None:
+            return [block]
+        marked = replace(block, statement=update)
+        if _is_product_term(update) and not _only_accumulates(marked, block, users[store.target.buffer]):
+            # A reduction's multiply and add round once. These are elementwise, and give NumPy's bits.
+            marked = replace(
+                block, statement=replace(update, value=Apply("positive", (update.value,), update.value.dtype))
+            )
+        return [marked]
 
     return replace(program, nests=tuple(map_blocks(nest, change) for nest in program.nests))
+
+
+def keep_products_in_order(program: LoopProgram) -> LoopProgram:
+    """In another order, a product of floats may overflow on the way."""
+
+    def change(block: Block) -> list[Block]:
+        store = block.statement
+        if not (isinstance(store, Store) and store.reduction == "prod" and store.target.dtype.kind == "f"):
+            return [block]
+        product = Apply("multiply", (replace(store.target), store.value), store.target.dtype)
+        return [replace(block, statement=Store(store.target, product))]
+
+    return replace(program, nests=tuple(map_blocks(nest, change) for nest in program.nests))
+
+
+def _is_sticky_flag(block: Block, users: Sequence[Block]) -> bool:
+    """Whether it is `found = True` in a loop that does nothing else with `found`."""
+    target = block.target
+    assert target is not None
+    depth = len(target.subscripts)
+    if target.dtype.kind != "b" or target.buffer.role != "temporary" or depth >= len(block.axes):
+        return False
+    is_scalar = target.subscripts == tuple(map(Index.of, block.axes[:depth]))
+    inside = (user for user in users if user.axes[: depth + 1] == block.axes[: depth + 1])
+    return (
+        is_scalar and all(user is block for user in inside) and any(len(user.axes) <= depth for user in users)
+    )
+
+
+def _is_product_term(update: Store) -> bool:
+    is_product = isinstance(update.value, Apply) and update.value.name in ("multiply", "square")
+    return is_product and update.reduction == "sum" and update.target.dtype.kind == "f"
+
+
+def _only_accumulates(marked: Block, original: Block, users: Sequence[Block]) -> bool:
+    """Whether some loop adds to one element again and again, and nothing looks at it between two of those."""
+    target = marked.target
+    assert target is not None
+    moving = target.variables
+    repeating = [depth for depth, axis in enumerate(marked.axes) if axis not in moving]
+    if target.is_gather or not repeating:
+        return target.is_gather or len(marked.axes) > len(target.subscripts)
+    depth = repeating[-1]
+    inside = [
+        marked if x is original else x for x in users if x.axes[: depth + 1] == marked.axes[: depth + 1]
+    ]
+    others = [x for x in inside if not _updates_only(x, target.buffer)]
+
+    def is_unseen() -> list[bool]:
+        found = (
+            conflict.within(depth).ordered(depth) for conflict in conflicts(others, [marked], target.buffer)
+        )
+        return [not any(x.second_access.reduction and x.first_access.reduction is None and x for x in found)]
+
+    return bool((budgets.within_budget(_BUDGET, is_unseen) or [False])[0])
+
+
+def _updates_only(block: Block, buffer: Buffer) -> bool:
+    """Whether it uses the buffer only to add to it."""
+    store = block.statement
+    if not (isinstance(store, Store) and isinstance(store.value, Apply)):
+        return False
+    update = store if store.reduction else as_update(store.target, store.value)
+    if update is None or update.reduction != "sum" or update.target.buffer is not buffer:
+        return False
+    return all(element.buffer is not buffer for element in loads(update))
 
 
 def _swap_shows(block: Block, target: Element, value: Apply) -> bool:
@@ -49,8 +138,6 @@ def as_update(target: Element, value: Apply) -> Store | None:
         return Apply("negative", (term,), term.dtype)
 
     match value:
-        case Apply("multiply_add", (left, right, old)) if is_target(old):
-            return Store(target, Apply("multiply", (left, right), value.dtype), "sum")
         case Apply("subtract", (old, term)) if is_target(old):
             return Store(target, negated(term), "sum")
         case Apply(name, (old, term)) | Apply(name, (term, old)) if name in _REDUCTION_OF:

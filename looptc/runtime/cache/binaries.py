@@ -106,15 +106,25 @@ def _site_data(site: CheckSite, key: ProgramKey) -> list[object]:
     if site.failure is None:
         return data
     error, message = site.failure
-    return [*data, key.classes.index(error) if error in key.classes else error.__name__, message]
+    return [
+        *data,
+        key.classes.index(error) if error in key.classes else error.__name__,
+        message,
+        isinstance(message, errors.Explained),
+    ]
 
 
 def _site(
-    key: ProgramKey, axis: int, line: int | None, error: int | str | None = None, message: str = ""
+    key: ProgramKey,
+    axis: int,
+    line: int | None,
+    error: int | str | None = None,
+    message: str = "",
+    is_ours: bool = False,
 ) -> CheckSite:
     where = None if line is None else key.locations[line]
     if error is None:
         return CheckSite(axis, where)
     # An error that is not in the trace is one that the compiler chose.
     kind = key.classes[error] if isinstance(error, int) else (vars(builtins) | vars(errors))[error]
-    return CheckSite(axis, where, (kind, message))
+    return CheckSite(axis, where, (kind, errors.Explained(message) if is_ours else message))

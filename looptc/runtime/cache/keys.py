@@ -12,7 +12,7 @@ from looptc.errors import Location
 from looptc.graph.nodes import Constant
 from looptc.graph.statements import Fail
 from looptc.runtime.cache.version import versioned_key
-from looptc.runtime.signature import StaticArgument, Trace
+from looptc.runtime.signature import ObjectArgument, StaticArgument, Trace
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.fingerprint import Fingerprint
 
@@ -44,4 +44,9 @@ def outline_key(trace: Trace, *choices: object) -> str:
 
 def _rules(trace: Trace, describe: Callable[[Shapes], object]) -> dict[type, Callable[[Any], object]]:
     # A static argument has had its whole effect on the graph.
-    return {type(trace.graph.shapes): describe, StaticArgument: lambda _: None, isl.Set: str}
+    return {
+        type(trace.graph.shapes): describe,
+        StaticArgument: lambda _: None,
+        ObjectArgument: lambda _: None,
+        isl.Set: str,
+    }

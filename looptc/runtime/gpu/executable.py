@@ -86,7 +86,7 @@ class GpuExecutable(Executable):
         if self._target_name == "cuda" and has_shortcuts(trace):
             # A cycle would keep the kernels loaded until the collector runs.
             prepare = weakref.WeakMethod(self._prepare)
-            self.entry = Shortcuts(
+            self.direct = Shortcuts(
                 trace, self.written, lambda leaves: (method := prepare()) and method(leaves)
             )
 

@@ -16,6 +16,7 @@ from looptc.runtime.signature import (
     ArrayArgument,
     FloatArgument,
     IntArgument,
+    ObjectArgument,
     StaticArgument,
     Trace,
 )
@@ -125,6 +126,8 @@ class Signature:
                     yield self._parameter("in", name, ScalarParameter(position, FLOAT_TYPE))
                 case FloatArgument(name, value) | StaticArgument(name, value):
                     self.notes.append(f"{name} is fixed at {reprlib.repr(value)}.")
+                case ObjectArgument():
+                    raise AssertionError("a snapshot holds its objects' values")
                 case unknown:
                     assert_never(unknown)
 
@@ -150,6 +153,8 @@ class Signature:
                     self.notes.append(f"{label} is {name}.")
                 case results.Fixed(value) if value is not None:
                     self.notes.append(f"{label} is always {reprlib.repr(value)}.")
+                case results.FromRecipe() | results.FromMixed():
+                    raise AssertionError("a snapshot's results have one type each, and do not overlap")
                 case results.Fixed():
                     pass
                 case unknown:

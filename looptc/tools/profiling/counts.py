@@ -14,7 +14,6 @@ from looptc.ir.analysis.work import operations
 from looptc.ir.loops import Access, Block, Loop, LoopProgram, Marks, Nest, Tree, blocks_in
 from looptc.ir.passes.storage_folding import plan_storage
 from looptc.ir.statements import (
-    Apply,
     Buffer,
     Check,
     Element,
@@ -91,14 +90,13 @@ def _is_steered(nest: Nest) -> bool:
 
 
 def operations_by_width(nest: Nest, runs: Mapping[str, int]) -> dict[int, int]:
-    """The nest's operations, by the bytes of their type. A fused multiply-add is two."""
+    """The nest's operations, by the bytes of their type."""
     found: dict[int, int] = defaultdict(int)
     for block in blocks_in(nest):
         parts = [part for part in subexpressions(block.statement.value) if not isinstance(part, IndexValue)]
-        fused = sum(isinstance(part, Apply) and part.name == "multiply_add" for part in parts)
         widths = [part.dtype.itemsize for part in parts if part.dtype.kind == "f"]
         width = max(widths, default=block.statement.value.dtype.itemsize)
-        found[width] += runs[block.name] * (operations(block) + fused)
+        found[width] += runs[block.name] * operations(block)
     return found
 
 

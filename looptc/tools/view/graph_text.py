@@ -20,7 +20,7 @@ from looptc.tools.view.text import Line, indented
 def node_name(node: Node) -> str:
     match node.operation:
         case nodes.Elementwise(name) | nodes.Reduce(name) | nodes.Named(name) | nodes.Input(_, name):
-            return {"multiply_add": "fma"}.get(name, name)
+            return name
         case nodes.Scan(name) | nodes.Scatter(name=str(name)):
             return f"{type(node.operation).__name__.lower()}_{name}"
         case nodes.Call(name):
@@ -29,8 +29,8 @@ def node_name(node: Node) -> str:
             return variable.name
         case nodes.Literal(data):
             return str(np.frombuffer(data, node.dtype)[0])
-        case nodes.CheckSubscripts():
-            return "check_subscripts"
+        case nodes.CheckSubscripts(failure=failure):
+            return f"raise_{failure[0].__name__}_if" if failure else "check_subscripts"
     return type(node.operation).__name__.lower()
 
 
@@ -46,10 +46,12 @@ def node_options(node: Node, shapes: Shapes) -> list[str]:
             return f"({', '.join(map(show, value))}{',' * (len(value) == 1)})"
         return shapes.show(value) if isinstance(value, Index) else str(value)
 
-    if isinstance(node.operation, nodes.Input | nodes.Literal):
+    if isinstance(node.operation, nodes.Input | nodes.Literal) or getattr(node.operation, "failure", None):
         return []
     names = (
-        field.name for field in fields(node.operation) if field.name not in ("name", "array", "variable")
+        field.name
+        for field in fields(node.operation)
+        if field.name not in ("name", "array", "variable", "failure")
     )
     return [f"{name}={show(getattr(node.operation, name))}" for name in names]
 

@@ -17,6 +17,7 @@ from looptc.runtime.signature import (
     ArrayArgument,
     FloatArgument,
     IntArgument,
+    ObjectArgument,
     StaticArgument,
     Trace,
 )
@@ -188,6 +189,8 @@ def _signature(trace: Trace) -> str:
                 return f"{name}: int"
             case FloatArgument(name, None):
                 return f"{name}: float"
+            case ObjectArgument(name, kind):
+                return f"{name}: {kind.__name__}"
             case FloatArgument(name, value) | StaticArgument(name, value):
                 return f"{name}={value!r}"
             case unknown:

@@ -208,7 +208,7 @@ class Printer:
                 return buffer.name + (f"[{listed}]" if subscripts else ""), _ATOM
         symbol, operands = PRIMITIVES[part.name].symbol, part.operands
         if symbol is None:
-            name = {"cast": part.dtype.name, "multiply_add": "fma"}.get(part.name, part.name)
+            name = part.dtype.name if part.name == "cast" else part.name
             return f"{name}({', '.join(map(operand, operands))})", _ATOM
         if len(operands) == 1:
             return symbol + operand(operands[0], _ATOM), _UNARY

@@ -1,0 +1,85 @@
+"""Which changes to Python's objects may be made while tracing: those that no later call would have to repeat.
+
+The object must be the trace's own, and must not be older than the compiled loop or branch around the change.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections import deque
+from typing import Any, NoReturn, TypeVar
+
+from looptc.errors import EffectError, Location, TraceError, explain
+from looptc.frontend.tracer.context import current
+from looptc.graph.recorder import Scope
+
+T = TypeVar("T")
+
+CONTAINERS = (list, dict, set, deque, bytearray)
+STAYS_IN_PYTHON = "`lt.jit` runs such a statement in Python, and compiles those around it."
+
+
+def refuse_effect(effect: str, where: Location | None = None) -> NoReturn:
+    raise EffectError(explain(f"{effect} cannot be compiled", STAYS_IN_PYTHON, where))
+
+
+class Ownership:
+    """Objects are kept, so that no identity is used twice."""
+
+    def __init__(self) -> None:
+        self._born: dict[int, tuple[Any, Scope]] = {}
+        self._borrowed: dict[int, tuple[Any, list[Any], str]] = {}
+
+    def born(self, value: T) -> T:
+        self._born[id(value)] = value, current().builder.scope
+        return value
+
+    def borrow(self, copy: Any, label: str | None) -> None:
+        """`copy` stands for a container of the user's. One with no label is an argument."""
+        name = f"`{label}`" if label else f"a {type(copy).__name__} that is an argument"
+        self._borrowed.setdefault(id(copy), (copy, _contents(copy), name))
+
+    def is_borrowed(self, value: Any) -> bool:
+        return id(value) in self._borrowed
+
+    def require_own(self, value: Any) -> None:
+        if self.is_borrowed(value):
+            refuse_effect(f"a change to {self._borrowed[id(value)][2]}")
+        scope, birth = current().builder.scope, self._born.get(id(value))
+        if scope.is_conditional and (birth is None or birth[1].owner is not scope.owner):
+            cause = (
+                f"a change to a {value.__class__.__name__} in a compiled loop or branch cannot be compiled"
+            )
+            raise TraceError(explain(cause, "Keep what changes in local names and in NumPy arrays."))
+
+    def refuse_changes(self, where: Location | None) -> None:
+        """Finds those that code without source has made."""
+        for copy, before, label in self._borrowed.values():
+            after = _contents(copy)
+            if len(after) != len(before) or not all(map(operator.is_, after, before)):
+                refuse_effect(f"a change to {label}", where)
+
+
+def _contents(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else list(container)
+
+
+class Changed:
+    """The target of an assignment. `table[key] -= x` stores what was there, which changes nothing."""
+
+    def __init__(self, target: Any) -> None:
+        self._target = target
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._target[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        target = self._target
+        has_key = key in target if isinstance(target, dict) else type(target) is list
+        if not (has_key and target[key] is value):
+            current().part(Ownership).require_own(target)
+        target[key] = value
+
+    def __delitem__(self, key: Any) -> None:
+        current().part(Ownership).require_own(self._target)
+        del self._target[key]

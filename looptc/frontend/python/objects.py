@@ -1,0 +1,331 @@
+"""Stand-ins for modules, classes, objects and dicts. They look up as Python does, and guard each read.
+
+A method or a property is traced like any other function. What is written in C is refused.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from types import FunctionType, MemberDescriptorType, MethodType, WrapperDescriptorType
+from typing import Any, NoReturn, Protocol
+
+from looptc.frontend.python.changes import Ownership, refuse_effect
+from looptc.frontend.python.state import Place, Reads
+from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.mixed import Mixed
+from looptc.frontend.tracer.operators import ARITHMETIC, COMPARISONS, UNARY
+from looptc.frontend.tracer.scalars import concrete_number
+from looptc.frontend.tracer.stand_ins import ObjectStandIn, real_object
+
+_MISSING: Any = object()
+_STEMS = (*ARITHMETIC, "matmul", "divmod")
+_SPECIAL_METHODS = {
+    f"__{stem}__"
+    for stem in (
+        *(prefix + stem for stem in _STEMS for prefix in ("", "r", "i")),
+        *(*COMPARISONS, *UNARY, "hash", "bool", "int", "float", "complex", "index", "round", "floor", "ceil"),
+        *("call", "getitem", "setitem", "delitem", "len", "iter", "next", "reversed", "contains"),
+        *("enter", "exit", "str", "format", "array_ufunc", "array_function"),
+    )
+}
+
+
+class Wrapper(Protocol):
+    reads: Reads
+    compares_objects: bool
+
+    def wrap(self, value: Any, place: Place | None = None) -> Any: ...
+
+    def wrap_key(self, key: Any) -> Any: ...
+
+
+def class_member(kind: type, name: str) -> Any:
+    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), _MISSING)
+
+
+class _Outside(ObjectStandIn):
+    """What was found at a place."""
+
+    _looptc_real: Any
+    _looptc_capture: Wrapper
+    _looptc_place: Place
+
+    def __init__(self, real: Any, capture: Wrapper, place: Place) -> None:
+        vars(self).update(_looptc_real=real, _looptc_capture=capture, _looptc_place=place)
+
+    def __getattr__(self, name: str) -> Any:
+        capture, place = self._looptc_capture, self._looptc_place
+        if not hasattr(self._looptc_real, name):
+            capture.reads.require(place, "not hasattr({0}, {1})", name)
+        return capture.wrap(getattr(self._looptc_real, name), capture.reads.attribute(place, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        refuse_effect(f"an assignment to `{self._looptc_place.label}.{name}`")
+
+    def __delattr__(self, name: str) -> None:
+        refuse_effect(f"deleting `{self._looptc_place.label}.{name}`")
+
+    def __reduce_ex__(self, protocol: Any) -> NoReturn:
+        refuse_effect(f"a copy of `{self._looptc_place.label}`")
+
+    def __repr__(self) -> NoReturn:
+        refuse_effect(f"the text of `{self._looptc_place.label}`")
+
+    def __eq__(self, other: object) -> Any:
+        self._looptc_capture.compares_objects = True
+        return self is other or NotImplemented
+
+    def __hash__(self) -> int:
+        self._looptc_capture.compares_objects = True
+        return id(self)
+
+
+class Module(_Outside):
+    @property
+    def __name__(self) -> str:
+        return str(self._looptc_real.__name__)
+
+
+class Class(_Outside):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        kind, capture = self._looptc_real, self._looptc_capture
+        if kind is type and len(args) == 1:
+            if isinstance(args[0], Mixed):
+                refuse_effect("the type of what is Python's number on one path and NumPy's on another")
+            return capture.wrap(args[0].__class__)
+        is_plain = class_member(type(kind), "__call__") is type.__call__ and kind.__new__ is object.__new__
+        if not is_plain or hasattr(kind, "__del__") or getattr(kind, "__abstractmethods__", None):
+            refuse_effect(f"a call of `{self._looptc_place.label}`")
+        made = current().part(Ownership).born(_stand_in_class(kind, Made)(kind, capture, self._looptc_place))
+        if class_member(kind, "__init__") is not object.__init__ or args or kwargs:
+            _bound(made, kind, "__init__")(*args, **kwargs)
+        return made
+
+    def __instancecheck__(self, instance: Any) -> bool:
+        return isinstance(instance, self._looptc_real)
+
+    def __subclasscheck__(self, subclass: Any) -> bool:
+        return issubclass(real_object(subclass), self._looptc_real)
+
+    def __or__(self, other: Any) -> Any:
+        return self._looptc_real | real_object(other)
+
+    def __ror__(self, other: Any) -> Any:
+        return real_object(other) | self._looptc_real
+
+    def __eq__(self, other: object) -> bool:
+        return self._looptc_real is real_object(other)
+
+    def __hash__(self) -> int:
+        return hash(self._looptc_real)
+
+
+class Instance(_Outside):
+    def __getattr__(self, name: str) -> Any:
+        real, capture, place = self._looptc_real, self._looptc_capture, self._looptc_place
+        kind, reads = type(real), capture.reads
+        member = class_member(kind, name)
+        if not isinstance(class_member(kind, "__getattribute__"), WrapperDescriptorType):
+            refuse_effect(f"`{place.label}.{name}`")
+        has_dict = bool(kind.__dictoffset__)
+        if type(member) is MemberDescriptorType:
+            return super().__getattr__(name)
+        if not hasattr(type(member), "__set__") and has_dict and name in vars(real):
+            # Without the attribute, a look-up could run the user's code.
+            is_code = member is not _MISSING or hasattr(kind, "__getattr__")
+            own = reads.attribute(place, "__dict__") if is_code else None
+            found = reads.item(own, name, f"{place.label}.{name}") if own else reads.attribute(place, name)
+            return capture.wrap(vars(real)[name], found)
+        if has_dict and not hasattr(type(member), "__set__"):
+            reads.require(place, "{1} not in {0}.__dict__", name)
+        return _bound(self, kind, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """`self.w -= x` stores what was there, which changes nothing."""
+        kind = type(self._looptc_real)
+        is_plain = isinstance(class_member(kind, "__setattr__"), WrapperDescriptorType)
+        is_stored = type(class_member(kind, name)) is MemberDescriptorType or (
+            kind.__dictoffset__ and name in vars(self._looptc_real) and not hasattr(kind, name)
+        )
+        if not (is_plain and is_stored and _is_same_array(getattr(self, name), value)):
+            super().__setattr__(name, value)
+
+
+class Made(_Outside):
+    """An object that the traced code has made. It holds its own attributes, and its `real` is the class."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        kind: type = self._looptc_real
+        return kind
+
+    def __getattr__(self, name: str) -> Any:
+        return _bound(self, self._looptc_real, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        kind = self._looptc_real
+        member = class_member(kind, name)
+        if class_member(kind, "__setattr__") is not object.__setattr__:
+            _bound(self, kind, "__setattr__")(name, value)
+        elif hasattr(type(member), "__set__") and type(member) is not MemberDescriptorType:
+            _accessor(self, kind, name, "fset")(value)
+        else:
+            if not _is_same_array(vars(self).get(name), value):
+                current().part(Ownership).require_own(self)
+            vars(self)[name] = value
+
+
+def _is_same_array(present: Any, value: Any) -> bool:
+    return present is value and isinstance(value, Tracer) and not value.is_scalar
+
+
+class Super(_Outside):
+    """`super(start, instance)`."""
+
+    def __init__(self, start: Any, instance: _Outside) -> None:
+        super().__init__((real_object(start), instance), instance._looptc_capture, instance._looptc_place)
+
+    def __getattribute__(self, name: str) -> Any:
+        if name.startswith("_looptc") or name == "__dict__":
+            return object.__getattribute__(self, name)
+        start, instance = self._looptc_real
+        classes = (instance._looptc_real if isinstance(instance, Class) else instance.__class__).__mro__
+        owner = next((base for base in classes[classes.index(start) + 1 :] if name in vars(base)), object)
+        return (lambda: None) if (owner, name) == (object, "__init__") else _bound(instance, owner, name)
+
+
+def _bound(instance: _Outside, kind: type, name: str) -> Any:
+    """An attribute that the instance has from a class."""
+    capture, member = instance._looptc_capture, class_member(kind, name)
+    reads, label = capture.reads, f"{instance._looptc_place.label}.{name}"
+    owner = reads.known(kind, kind.__name__)
+    if member is _MISSING or type(member) is MemberDescriptorType:
+        reads.require(owner, "not hasattr({0}, {1})" if member is _MISSING else "hasattr({0}, {1})", name)
+        if class_member(kind, "__getattr__") is not _MISSING and not name.startswith("__"):
+            return _bound(instance, kind, "__getattr__")(name)
+        if isinstance(instance, Instance):
+            # A class in C may find attributes in a way of its own.
+            reads.require(instance._looptc_place, "not hasattr({0}, {1})", name)
+        raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
+    if type(member) is property:
+        return _accessor(instance, kind, name, "fget")()
+    if type(member) is classmethod:
+        function = reads.attribute(reads.attribute(owner, name), "__func__", label)
+        receiver = instance if isinstance(instance, Class) else capture.wrap(instance.__class__)
+        return MethodType(capture.wrap(member.__func__, function), receiver)
+    is_method = type(member) is FunctionType or is_decorated(member)
+    if hasattr(type(member), "__get__") and not is_method and type(member) is not staticmethod:
+        refuse_effect(f"`{label}`")
+    found = capture.wrap(getattr(kind, name), reads.attribute(owner, name, label))
+    return MethodType(found, instance) if is_method else found
+
+
+def _accessor(instance: _Outside, kind: type, name: str, which: str) -> Callable[..., Any]:
+    capture, member = instance._looptc_capture, class_member(kind, name)
+    label = f"{instance._looptc_place.label}.{name}"
+    if type(member) is not property:
+        refuse_effect(f"`{label}`")
+    place = capture.reads.attribute(capture.reads.known(kind, kind.__name__), name)
+    return partial(
+        capture.wrap(getattr(member, which), capture.reads.attribute(place, which, label)), instance
+    )
+
+
+def is_decorated(value: Any) -> bool:
+    """Whether it is under `lt.jit` or `lt.kernel`."""
+    return type(value).__module__ == "looptc.api.function" and hasattr(type(value), "__get__")
+
+
+def instance_for(real: Any, capture: Wrapper, place: Place) -> Instance:
+    stand_in: Instance = _stand_in_class(type(real), Instance)(real, capture, place)
+    return stand_in
+
+
+def _stand_in_class(kind: type, base: type) -> Any:
+    """Python looks special methods up in the class, so each real class needs a class of stand-ins."""
+
+    def forwarded(name: str) -> Callable[..., Any] | None:
+        def method(self: _Outside, /, *args: Any, **kwargs: Any) -> Any:
+            if name == "__call__" and type(class_member(kind, name)) is WrapperDescriptorType:
+                refuse_effect(f"a call of `{self._looptc_place.label}`")
+            return _bound(self, kind, name)(*args, **kwargs)
+
+        return class_member(kind, name) and method
+
+    defined = {name for owner in kind.__mro__[:-1] for name in vars(owner)} & _SPECIAL_METHODS
+    return type(kind.__name__, (base,), {name: forwarded(name) for name in defined})
+
+
+class Dict(_Outside, Mapping[Any, Any]):
+    """Only the items that are read are guarded, since a dict of settings or of results may be large."""
+
+    def __getattr__(self, name: str) -> Any:
+        if not hasattr(self._looptc_real, name) or name.startswith("_"):
+            raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
+        refuse_effect(f"`{self._looptc_place.label}.{name}`")
+
+    def __contains__(self, key: Any) -> bool:
+        key = self._real_key(key)
+        is_there = key in self._looptc_real
+        self._looptc_capture.reads.require(
+            self._looptc_place, f"{{1}} {'not ' * (not is_there)}in {{0}}", key
+        )
+        return is_there
+
+    def __getitem__(self, key: Any) -> Any:
+        real, capture, key = self._looptc_real, self._looptc_capture, self._real_key(key)
+        has_default = hasattr(type(real), "__missing__")
+        if (has_default or key not in real) and key not in self:
+            if has_default:
+                refuse_effect(f"a missing item of `{self._looptc_place.label}`")
+            raise KeyError(key)
+        return capture.wrap(real[key], capture.reads.item(self._looptc_place, key))
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401 (a missing item may have a default)
+
+    def __iter__(self) -> Iterator[Any]:
+        capture, keys = self._looptc_capture, list(self._looptc_real)
+        if all(type(key) is str for key in keys):
+            capture.reads.require(self._looptc_place, "list({0}) == {1}", keys)
+        else:
+            test = "len({0}) == len({1}) and all(map({2}, {0}, {1}))"
+            capture.reads.require(self._looptc_place, test, keys, operator.is_)
+        return map(capture.wrap_key, keys)
+
+    def __len__(self) -> int:
+        self._looptc_capture.reads.require(self._looptc_place, f"len({{0}}) == {len(self._looptc_real)}")
+        return len(self._looptc_real)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if not (key in self and _is_same_array(self[key], value)):
+            refuse_effect(f"an assignment to an item of `{self._looptc_place.label}`")
+
+    def __eq__(self, other: object) -> Any:
+        return dict(self) == other
+
+    def __or__(self, other: Any) -> dict[Any, Any]:
+        return {**self, **other}
+
+    def __ror__(self, other: Any) -> dict[Any, Any]:
+        return {**other, **self}
+
+    def copy(self) -> dict[Any, Any]:
+        return dict(self)
+
+    def _real_key(self, key: Any) -> Any:
+        if type(key) is tuple:
+            return tuple(map(self._real_key, key))
+        if isinstance(key, Made) or type(key) is FunctionType:
+            refuse_effect(f"this key of `{self._looptc_place.label}`")
+        if isinstance(key, Tracer):
+            return key.concrete("a dict key", "Index an array with it instead.")[()]
+        return _pinned(key) if isinstance(key, _Outside) else real_object(concrete_number(key))
+
+
+def _pinned(self: _Outside) -> Any:
+    self._looptc_capture.reads.pin(self._looptc_place, self._looptc_real)
+    return self._looptc_real

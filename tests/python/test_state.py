@@ -1,0 +1,263 @@
+"""What a function reads from outside is read again at each call."""
+
+import copy
+import dataclasses
+import enum
+import functools
+import types
+from collections import defaultdict, namedtuple
+
+import numpy as np
+import pytest
+
+import looptc as lt
+from tests.python.harness import SMALL as X
+from tests.python.harness import compiles, needs_python
+
+GAIN = 1.0
+SETTINGS = {"gain": 2, "unused": object()}
+
+
+class Mode(enum.Enum):
+    UP, DOWN = 1, -1
+
+
+class Layer:
+    bias = 1.0
+
+    def __init__(self, weights):
+        self.weights, self.__private = weights, 3
+
+    @property
+    def doubled(self):
+        return 2 * self.weights
+
+    @classmethod
+    def offset(cls):
+        return cls.bias
+
+    def __call__(self, x):
+        return x * self.doubled + self.offset() + self.__private
+
+
+class Shifted(Layer):
+    def __call__(self, x):
+        if x[0] > 0:
+            return super().__call__(x) + 10
+        return x * 1.0
+
+
+@compiles
+def test_globals_items_and_cells(decorate):
+    global GAIN
+    GAIN, SETTINGS["gain"], shift = 1.0, 2, 0
+    f, results = decorate(lambda x: x * GAIN * SETTINGS["gain"] + shift), []
+    for values in ((1.0, 2, 0), (-0.0, 2, 0), (0.0, 2, 0), (2, 3.5, True), (2, 2**40, 1j)):
+        GAIN, SETTINGS["gain"], shift = values
+        results.append(f(X))
+    return results
+
+
+@compiles
+def test_attributes_properties_and_classes(decorate):
+    f, layer = decorate(lambda x, model: model(x)), Shifted(X.copy())
+    results = [f(X, layer)]
+    layer.weights *= 2
+    results.append(f(X, layer))
+    layer.weights = np.arange(4)
+    results.append(f(X, layer))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Layer, "bias", 7.0)
+        results.append(f(X, layer))
+        patch.setattr(Layer, "doubled", property(lambda self: 5))
+        results.append(f(X, layer))
+    layer.offset = lambda: 100
+    return [*results, f(X, layer), f(X, Layer(X))]
+
+
+@compiles
+def test_a_helper_that_is_replaced_or_edited(decorate):
+    def helper(x, by=1):
+        return x + by
+
+    f = decorate(lambda x: helper(x))
+    results = [f(X)]
+    helper.__defaults__ = (2,)
+    results.append(f(X))
+    helper.__code__ = (lambda x, by=1: x * by).__code__
+    results.append(f(X))
+    helper = functools.partial(np.multiply, 5)
+    return [*results, f(X)]
+
+
+@compiles
+def test_lists_that_grow_and_attributes_that_appear(decorate):
+    model = types.SimpleNamespace(layers=[X])
+
+    @decorate
+    def f(x):
+        for layer in model.layers:
+            x = x * layer
+        return x + getattr(model, "shift", 0) + SETTINGS.get("late", 0)
+
+    results = [f(X)]
+    model.layers.append(X + 1)
+    results.append(f(X))
+    model.shift = 4
+    results.append(f(X))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(SETTINGS, "late", 9)
+        return [*results, f(X)]
+
+
+@compiles
+def test_fields_keep_their_types(decorate):
+    @dataclasses.dataclass(frozen=True, slots=True)
+    class Options:
+        gain: float
+        mode: Mode = Mode.UP
+
+    f = decorate(lambda x, options: x * options.gain * (1 if options.mode is Mode.UP else -1))
+    return [f(np.int8([100]), options) for options in (Options(2), Options(2.0), Options(True, Mode.DOWN))]
+
+
+@compiles
+def test_objects_that_are_or_are_not_the_same(decorate):
+    f, first = decorate(lambda x, a, b: x * (a is b) + (a == b)), Layer(X)
+    return [f(X, first, other) for other in (Layer(X), first, Layer(X))]
+
+
+@compiles
+def test_captured_arrays_are_written_and_returned(decorate):
+    model = Layer(np.ones(4))
+
+    @decorate
+    def step(x):
+        model.weights -= x / 8
+        return model.weights, model.weights[1:], model
+
+    whole, part, same = step(X)
+    part[:] = 7
+    step(model.weights)
+    step(model.weights[::-1])
+    return whole is model.weights, same is model, model.weights
+
+
+@compiles
+def test_values_that_python_needs_are_kept_behind_a_check(decorate):
+    table = np.array([[2.0, 0], [0, 4]])
+    return [decorate(lambda x: np.linalg.inv(table) @ x)(X[:2]), table.fill(1)]
+
+
+@pytest.mark.python
+def test_a_folded_array_that_changes():
+    table = np.array([[2.0, 0], [0, 4]])
+    f = lt.jit(lambda x: np.linalg.inv(table) @ x)
+    for scale in (1, 2, 4):
+        table *= scale
+        assert f(X[:2]).tolist() == f.__wrapped__(X[:2]).tolist()
+
+
+@compiles
+def test_objects_made_inside_and_memoised_helpers(decorate):
+    Pair = namedtuple("Pair", "low high")
+
+    @dataclasses.dataclass(frozen=True)
+    class Vector:
+        x: object
+
+        def __add__(self, other):
+            return Vector(self.x + other.x + GAIN)
+
+    @functools.cache
+    def table(n):
+        return np.arange(n)
+
+    f = decorate(lambda x: Pair((Vector(x) + Vector(x)).x, table(len(x)) * 1))
+    first = f(X)
+    table(4)[:] = 9
+    return first, f(X)
+
+
+@compiles
+def test_results_that_share_memory(decorate):
+    @decorate
+    def f(x):
+        y = np.outer(x, x)
+        return y, y[1], y.T[::2], np.where(x[0] > 0, 1, 2), x.reshape(2, 2)[np.argmin(x[:2])]
+
+    x = X.copy()
+    whole, row, columns, choice, pair = f(x)
+    row[:], columns[0], pair[:] = 0, -1, 5
+    return whole, choice, x
+
+
+@compiles
+def test_an_argument_that_only_some_paths_return(decorate):
+    @decorate
+    def shrunk(x, y):
+        while x.max() > 10:
+            x = x / 2
+        return x, (y if y[0] > 1 else -y)
+
+    small, large = X.copy(), X * 8
+    return [
+        [result is argument for result, argument in zip(shrunk(a, a), (a, a), strict=True)]
+        for a in (small, large)
+    ]
+
+
+@needs_python
+def test_a_default_is_code(decorate):
+    counts = defaultdict(int)
+    f = decorate(lambda x, key: x + counts[key])
+    return f(X, "a"), f(X, "b"), counts
+
+
+@needs_python
+def test_a_copy_of_an_object(decorate):
+    return decorate(lambda layer: copy.deepcopy(layer).weights)(Layer(X)) is X
+
+
+def test_what_changes_does_not_compile_each_time():
+    state = types.SimpleNamespace(step=0, rate=0.0, data=np.ones(2))
+    f = lt.kernel(lambda x, act: act(x * state.rate + state.step + state.data.sum()))
+    for number in range(2, 12):
+        state.step, state.rate, state.data = number, 1 / number, np.ones(number)
+        assert (
+            f(X, lambda y, number=number: y - number).tolist()
+            == (X * state.rate + number + number - number).tolist()
+        )
+    assert len(f.variants) == 2 and f.variants[1].reason.endswith("has changed")
+
+
+def test_a_constant_is_compiled_in_and_cannot_change():
+    weights = lt.constant(X)
+    f = lt.kernel(lambda x: x * np.sort(weights[::-1]))
+    assert f(X).tolist() == (X * X).tolist() and not np.shares_memory(weights, X)
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        weights.flags.writeable = True
+    weights = lt.constant(-X)
+    assert f(X).tolist() == [-4, -6, -6, -4]
+
+
+def test_a_program_is_a_snapshot():
+    weights = X.copy()
+    compiled = lt.jit(lambda x: x * weights).lower(X).compile()
+    weights[:] = 0
+    assert compiled(X).tolist() == (X * X).tolist()
+
+
+def test_numbas_helpers_are_traced_through_their_python():
+    module = types.ModuleType("numba.core")
+    exec("class prange: pass\nclass Dispatcher: nopython_signatures = ()", vars(module))
+    prange, helper = module.prange, module.Dispatcher()
+
+    def total(x):
+        result = 0.0
+        for i in prange(len(x)):
+            result += x[i]
+        return result
+
+    helper.py_func = total
+    assert lt.kernel(lambda x: helper(x) + 1)(X) == 11

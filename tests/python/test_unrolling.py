@@ -1,0 +1,66 @@
+"""A loop stays a loop, unless its body needs Python's counter or its trips fuse."""
+
+import contextlib
+import warnings
+
+import numpy as np
+import pytest
+
+import looptc as lt
+from looptc.frontend.tracing import trace
+from looptc.graph.statements import ForRange, Repeat
+from tests.frontend.harness import check_compiled, from_source, sample, steps_of
+
+X = sample(6, 8, dtype=np.float64)
+
+
+@pytest.mark.parametrize(
+    ("body", "loops"),
+    [
+        ("for _ in range(5): x = x * x / 9 + 0.1", 0),
+        ("for i in range(3):\n for j in range(3): x = x + y[i, j] * y", 0),
+        ("for _ in range(5000): x = x * x / 9 + 0.1", 1),
+        ("for _ in range(n): x = x * x / 9 + 0.1", 1),
+        ("for _ in range(5): x = x + np.roll(x, 1)", 1),
+        ("for i in range(3): x[i] += 1", 1),
+        ("for axis in range(2): x = x - x.mean(axis, keepdims=True)", 0),
+        ("rows = []\nfor i in range(n): rows.append(x[i] * i)\nx = np.array(rows)", 0),
+        ("for k in range(2):\n for i in range(6): x[i] += (y, x)[k][0, 0]", 2),
+        ("for i in range(900):\n pair = [i]\n pair.append(2)\n x[0] += pair[0] * pair[1]", 1),
+        ("total = 0\nfor i in range(900): total = total + x[i % 6]\nx = total", 1),
+        ("last = None\nfor i in range(900):\n if last is not None: x[0] += last\n last = y[i % 6]", 1),
+        ("while x.ndim: x = x.sum(0)", 0),
+        ("k = 1\nwhile k < 3: k += 1\nx = x.reshape((-1,) + (2,) * k)", 0),
+    ],
+)
+def test_which_loops_stay(body, loops):
+    function = from_source("x, y, n", f"{body}\nreturn x")
+    assert len(steps_of(trace(function, (X, X, 3), {}).graph.statements, ForRange | Repeat)) == loops
+    check_compiled(lt.kernel, function, X, X + 1, 3, modes=[False])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "with np.errstate(all='ignore'), warnings.catch_warnings(), contextlib.nullcontext():\n"
+        " warnings.simplefilter('ignore')\n for i in range(6):\n  if x[i, 0] > 0: return x / 0",
+        "try: x = x * {}['gain']\nexcept KeyError as error: x = -x\nfinally: x = x + 1",
+        "match x.shape:\n case (n, 8) if n > 2:\n  for i in range(n): x[i] += i\n case _: x = None",
+        "y = x + 1\nif (top := y.max()) > 1: x = y / top\ndel y",
+        "count = 0\ndef bump():\n nonlocal count\n count += 1\nfor _ in range(3): bump()\nx = x * count",
+        "def rows():\n yield from x\nx = sum(rows())",
+        "class Box:\n value = 2\nx = x * Box.value",
+        "x = x[: np.argmax(x[:, 0])].sum() + x[x > 0][1:].sum()",
+    ],
+)
+def test_syntax_that_compiles(body):
+    function = from_source("x", f"{body}\nreturn x", warnings=warnings, contextlib=contextlib)
+    check_compiled(lt.kernel, function, X, modes=[False])
+
+
+@pytest.mark.python
+def test_a_long_loop_is_not_unrolled_where_python_can_run_it():
+    function = lt.jit(
+        from_source("x", "return [x[i, j] * k for i in range(6) for j in range(8) for k in range(999)]")
+    )
+    assert function(X) == function.__wrapped__(X) and function.variants == []

@@ -11,7 +11,7 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
-from looptc.api.fallback import Fallback, kind_of_call
+from looptc.api.fallback import Fallback
 from looptc.api.regions import Plan
 from looptc.api.variants import Variants
 from looptc.errors import Location, PerformanceWarning
@@ -31,7 +31,7 @@ _Marks = dict[int, tuple[Mark, str]]
 def explanation_of(
     function: Any, variants: Variants, fallback: Fallback, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Explanation:
-    kind, plain = kind_of_call((*args, *kwargs.values())), fallback.plain
+    kind, plain = fallback.kind_of(*args, *kwargs.values()), fallback.plain
     if kind not in fallback.routes:
         try:
             leaves, structure = flatten(args, kwargs)

@@ -2,73 +2,65 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from types import FunctionType, MethodType
 from typing import Any
-
-import numpy as np
 
 from looptc.api.regions import Plan, Shared, describe
 from looptc.errors import EffectError, LimitError
 from looptc.frontend.origin import Decorated
+from looptc.runtime.call_kinds import call_kinds
 
 # Each has its own regions to settle. Calls of further kinds share the plan that was made last.
 _MOST_KINDS = 64
 
 
-def kind_of_call(values: Iterable[Any]) -> Hashable:
-    """What may decide whether a statement compiles and pays: types, and sizes to a factor of 16."""
-    kind: list[object] = []
-    for value in values:
-        own = type(value)
-        if own is np.ndarray:
-            kind += value.dtype, value.size.bit_length() >> 2
-        elif own is int:
-            kind.append(value.bit_length() >> 2)
-        else:
-            kind.append(value and "true" if own is bool else own)
-    return tuple(kind)
-
-
-@dataclass(frozen=True)
+@dataclass
 class Route:
-    """`plan` is None for a function that runs as it is."""
+    """`plan` is None for a function that runs as it is. `run` makes a call, unless the plan has changed."""
 
     reason: str
     plan: Plan | None
+    run: Callable[..., Any]
 
 
 class Fallback:
     def __init__(self, decorated: Decorated, owner: Any) -> None:
-        self.routes: dict[Hashable, Route] = {}
+        self.routes: dict[int, Route] = {}
         self.shared = Shared(decorated, owner)
-        self._function = decorated.function
         self.plain, self._rebuild = _unwrapped(decorated.function)
+        self._function, self._restarts = decorated.function, dict[int, Route]()
 
-    def function(self, route: Route) -> Callable[..., Any]:
-        if route.plan is None:
-            return self._function
-        split = route.plan.function(self.plain, is_entry=True)
-        return split if self._rebuild is None else self._rebuild(split)
+    @cached_property
+    def kind_of(self) -> Callable[..., int]:
+        return call_kinds()
+
+    def updated(self, route: Route) -> Callable[..., Any]:
+        if route.plan is not None:
+            split = route.plan.function(self.plain, is_entry=True)
+            route.run = split if self._rebuild is None else self._rebuild(split)
+        return route.run
 
     def first_call(self, errors: list[BaseException], is_refusal: bool, /, *args: Any, **kwargs: Any) -> Any:
         """The one error says why compiled code would not do. It is let go of, with the trace in it."""
-        kind, error = kind_of_call((*args, *kwargs.values())), errors.pop()
-        route = self.routes.get(kind) or self._route(error)
-        if len(self.routes) < _MOST_KINDS:
-            self.routes[kind] = route
-        else:
-            route = next(reversed(self.routes.values()))
-        is_lasting = isinstance(error, EffectError | LimitError) and is_refusal
+        kind, error = self.kind_of(*args, *kwargs.values()), errors.pop()
+        # After a restart, the compiled code still serves the calls that it does not fail.
+        routes = self.routes if is_refusal else self._restarts
+        if kind not in routes:
+            routes[kind] = (
+                next(reversed(routes.values())) if len(routes) >= _MOST_KINDS else self._route(error)
+            )
+        route = routes[kind]
+        is_lasting = isinstance(error, EffectError | LimitError)
         del error
         try:
-            return self.function(route)(*args, **kwargs)
+            return self.updated(route)(*args, **kwargs)
         except Exception:
             # The arguments may have been at fault, and the next ones may compile.
-            if not is_lasting:
-                self.routes.pop(kind, None)
+            if is_refusal and not is_lasting:
+                routes.pop(kind, None)
             raise
 
     def _route(self, error: BaseException) -> Route:
@@ -77,7 +69,7 @@ class Fallback:
         # Its first region would take as long to refuse.
         if plan and plan.lengths and isinstance(error, LimitError) and plan.blames(0, error):
             plan.refuse(0, error)
-        return Route(describe(error), plan)
+        return Route(describe(error), plan, self._function)
 
 
 def _unwrapped(function: Any) -> tuple[Any, Callable[[Any], Any] | None]:

@@ -9,7 +9,7 @@ from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 from looptc.api.compiled import Compiled
-from looptc.api.fallback import Fallback, kind_of_call
+from looptc.api.fallback import Fallback
 from looptc.api.handles import Handle, record_of, reduced
 from looptc.api.program import Program
 from looptc.api.variants import Refused, Variants
@@ -170,13 +170,13 @@ class JitFunction(Handle[Decorated]):
                 result = entry(*flat)
                 if result is not NotImplemented:
                     return result
-            route = fallback.routes.get(kind_of_call(flat)) if fallback.routes else None
+            route = fallback.routes.get(fallback.kind_of(*flat)) if fallback.routes else None
             if route is None:
                 return self._call_natively(args, kwargs)
         except (Refused, Restart) as failure:
             resume = self._after(failure)
         else:
-            resume = fallback.function(route)
+            resume = fallback.updated(route) if route.plan and route.plan.has_changed else route.run
         # Outside the handler, so that the function's own errors have no context of looptc's.
         return resume(*args, **kwargs)
 
@@ -275,23 +275,16 @@ class JitFunction(Handle[Decorated]):
         return function_html(self._record, self.__qualname__, list(map(record_of, self.variants)))
 
 
+# A `jit` method with its instance.
 class BoundFunction(BoundMethod):
-    """A `jit` method with its instance."""
-
-    __func__: JitFunction
-
-    def __init__(self, function: JitFunction, instance: object) -> None:
-        self.__func__, self.__self__ = function, instance
-        self.__doc__, self.__module__ = function.__doc__, function.__module__
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.__func__(self.__self__, *args, **kwargs)
+    func: JitFunction
+    __doc__ = property(lambda self: self.func.__doc__)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
-        return self.__func__.explain(self.__self__, *args, **kwargs)
+        return self.func.explain(self.__self__, *args, **kwargs)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Program:
-        return self.__func__.lower(self.__self__, *args, **kwargs)
+        return self.func.lower(self.__self__, *args, **kwargs)
 
     @property
     def __wrapped__(self) -> Callable[..., Any]:
@@ -299,6 +292,9 @@ class BoundFunction(BoundMethod):
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__func__, name)
+
+    def __repr__(self) -> str:
+        return f"<bound {self.func!r} of {self.__self__!r}>"
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         return reduced(self, int(protocol))

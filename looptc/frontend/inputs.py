@@ -63,8 +63,14 @@ class Inputs:
         self._values: list[Any] = []
         self._named_dims: dict[str, Dim] = {}
 
-    def add(self, leaf: Any, name: str, takes_any: bool = False) -> Any:
-        """What the function receives for the call's next leaf. If it `takes_any`, only a use is refused."""
+    def add_call(self, leaves: Sequence[Any], names: Sequence[str], takes_any: bool) -> list[Any]:
+        """What the function receives. If it `takes_any` array, only a use of one is refused."""
+        added = [self._add(*leaf, takes_any) for leaf in zip(leaves, names, strict=True)]
+        # To wrap an object may add state, whose arguments must follow the call's.
+        wrap = self._context.part(Capture).wrap
+        return [wrap(leaf, x) if type(x) is Place else x for leaf, x in zip(leaves, added, strict=True)]
+
+    def _add(self, leaf: Any, name: str, takes_any: bool) -> Any:
         capture, position = self._context.part(Capture), len(self._arguments)
         place = Place(f"a{position}", name)
         is_number = type(leaf) in (int, float) or isinstance(
@@ -74,7 +80,7 @@ class Inputs:
             is_number = (can_capture(leaf) or isinstance(leaf, np.generic)) and is_supported(leaf.dtype)
         if not (is_number or capture.reads.is_snapshot or type(leaf) in _STATIC):
             self.add_object(leaf, name)
-            return capture.wrap(leaf, place)
+            return place
         symbolic = {
             axis
             for axis in range(leaf.ndim if isinstance(leaf, np.ndarray) else 0)

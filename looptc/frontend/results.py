@@ -23,7 +23,7 @@ from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.scalars import SymbolicInt, SymbolicNumber, number_node
 from looptc.frontend.tracer.stand_ins import StandIn, real_object
 from looptc.frontend.tracer.storage import Storage
-from looptc.graph.dtypes import BOOL
+from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.nodes import Node
 from looptc.runtime.results import (
     VIEW_OF_ARGUMENT,
@@ -139,10 +139,15 @@ def _recipe(leaf: Any, outputs: Outputs, inputs: Inputs, where: Location | None)
         outputs.export([leaf.dim])
         return FromSize(leaf.dim)
     if isinstance(leaf, SymbolicNumber):
-        return FromOutput(outputs.add(number_node(leaf)), is_python_number=True)
+        number = FromOutput(outputs.add(node := number_node(leaf)), is_python_number=True)
+        if leaf.is_narrower is None or not current().can_restart:
+            return number
+        narrower = current().builder.cast(node, BOOL if node.dtype == INT64 else INT64)
+        return FromMixed(number, outputs.add(leaf.is_narrower), outputs.add(narrower))
     if isinstance(leaf, Mixed):
         if current().can_restart:
-            return FromMixed(*map(outputs.add, (leaf.node, leaf.tag, as_array(leaf.python_side).node)))
+            other = FromOutput(outputs.add(leaf.node))
+            return FromMixed(other, outputs.add(leaf.tag), outputs.add(as_array(leaf.python_side).node))
         leaf = leaf.widest()
     capture = current().part(Capture)
     if issubclass(type(leaf), Tracer | np.ndarray):

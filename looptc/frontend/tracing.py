@@ -179,9 +179,7 @@ class _Attempt:
         if calls and calls.has_fallback and (numbers > _MOST_NUMBERS or len(leaves) > 4 * MAX_ITEMS):
             raise LimitError(explain(f"the arguments hold {len(leaves):,} values", "Pass an array.", where))
         names = leaf_names(self.function, self.structure)
-        values = [
-            inputs.add(*leaf, bool(calls and calls.is_region)) for leaf in zip(leaves, names, strict=True)
-        ]
+        values = inputs.add_call(leaves, names, takes_any=bool(calls and calls.is_region))
         call: Any = self.structure.unflatten(values)
         flatten_tree((call[0], tuple(call[1].values())), is_leaf=_borrow)
         result = None

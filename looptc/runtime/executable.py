@@ -132,7 +132,7 @@ class CpuExecutable(Executable):
         self._native = load_entry(trace, binary) if _runs_here(cpu) else partial(_refuse, cpu)
         if trace.backed_up:
             self._native = _with_backup(self._native, trace.backed_up)
-        self.direct = self._native if trace.finish is None else _with_finish(self._native, trace.finish)
+        self.direct = self._native if trace.finish is None else trace.finish.after(self._native)
         if trace.tests_identity:
             self.direct = _for_distinct_arrays(self.direct)
 
@@ -166,16 +166,6 @@ def native_array(leaf: Any) -> Any:
     if type(leaf) is np.ndarray and not leaf.dtype.isnative:
         return leaf.astype(leaf.dtype.newbyteorder("="))
     return leaf
-
-
-def _with_finish(
-    native: Callable[..., Any], finish: Callable[[Sequence[Any], Sequence[Any]], Any]
-) -> Callable[..., Any]:
-    def entry(*leaves: Any) -> Any:
-        outputs = native(*leaves)
-        return outputs if outputs is NotImplemented else finish(leaves, outputs)
-
-    return entry
 
 
 def _with_backup(native: Callable[..., Any], positions: Sequence[int]) -> Callable[..., Any]:

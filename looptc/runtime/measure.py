@@ -34,8 +34,9 @@ def define_measure(
     function = module.function(MEASURE_NAME, I64, [POINTER], exported=True)
     (frame,) = function.parameters
     symbols = {name: word(frame, slot).load(I64) for name, slot in symbol_slots.items()}
-    _refuse_overflow(function, (condition.value for condition in conditions), symbols)
-    for condition in conditions:
+    # The bounds on single symbols come first, since they are what keeps the other conditions in range.
+    for condition in sorted(conditions, key=lambda x: not _is_bound(x.value)):
+        _refuse_overflow(function, [condition.value], symbols)
         value = emit_index(function, condition.value, symbols)
         with function.if_(value.compare(BROKEN_WHEN[condition.relation], 0)):
             function.return_(Verdict.MISS)
@@ -46,6 +47,10 @@ def define_measure(
         bound = _magnitude(function, estimate, symbols)
         word(frame, slot).store((bound < LARGEST_BYTES).select(bound, LARGEST_BYTES).convert("fptosi", I64))
     function.return_(Verdict.FITS)
+
+
+def _is_bound(value: Index) -> bool:
+    return any(isinstance((side - side.offset).atom, str) for side in (value, -value))
 
 
 def _refuse_overflow(function: Function, indices: Iterable[Index], symbols: Mapping[str, Value]) -> None:

@@ -5,44 +5,85 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 import optree
 
 from looptc.graph.nodes import DType, NDArray
-from looptc.graph.views import ViewOp
+from looptc.graph.views import SizeOf, ViewOp
 from looptc.symbolic.dims import Dim, Shape
+from looptc.symbolic.index import Index
 
 # What an output says of an array that paths have met in: it is fresh, or a view of an argument. Any other
 # number is the position of the argument that it is.
 FRESH, VIEW_OF_ARGUMENT = -1, -2
 
 
-class _Call:
-    """What a result is made from. `made` has the values of the earlier recipes."""
+class _Writer:
+    """Writes the expressions of a function of `leaves` and `outputs`. All else in it is a constant."""
 
-    __slots__ = ("finish", "leaves", "made", "outputs")
+    def __init__(self, finish: Finish) -> None:
+        self._finish = finish
+        self.constants: dict[str, Any] = {}
 
-    def __init__(self, finish: Finish, leaves: Sequence[Any], outputs: Sequence[Any]) -> None:
-        self.finish, self.leaves, self.outputs = finish, leaves, outputs
-        self.made: list[Any] = []
+    def constant(self, value: object) -> str:
+        self.constants[name := f"c{len(self.constants)}"] = value
+        return name
 
-    def size_of(self, dim: Dim) -> int:
-        return dim if isinstance(dim, int) else dim.evaluate(self._symbol_value)
-
-    def _symbol_value(self, name: str) -> int:
-        computed = self.finish.computed
+    def size(self, dim: Dim) -> str:
+        value = Index.of(dim)
+        if any(value.compounds()):
+            return f"{self._sizes()}({self.constant(dim)})"
         return (
-            int(self.outputs[computed[name]]) if name in computed else self.finish.symbols[name](self.leaves)
+            " + ".join(
+                " * ".join([str(k), *(self._symbol(str(x)) for x in m)]) for m, k in value.terms.items()
+            )
+            or "0"
         )
 
-    def view(self, array: Any, view_ops: Sequence[ViewOp]) -> Any:
-        for view_op in view_ops:
-            is_on_gpu = hasattr(array, "after")
-            array = array.after(view_op, self.size_of) if is_on_gpu else view_op.replay(array, self.size_of)
-        return array
+    def view(self, array: str, view_ops: Sequence[ViewOp]) -> str:
+        return f"{self.constant(partial(_view, view_ops))}({array}, {self._sizes()})" if view_ops else array
+
+    def _symbol(self, name: str) -> str:
+        computed = self._finish.computed
+        return (
+            f"int(outputs[{computed[name]}])"
+            if name in computed
+            else f"{self.constant(self._finish.symbols[name])}(leaves)"
+        )
+
+    def _sizes(self) -> str:
+        size_of = partial(_size_of, self._finish.symbols, self._finish.computed)
+        return f"{self.constant(partial)}({self.constant(size_of)}, leaves, outputs)"
+
+
+def _size_of(
+    symbols: Mapping[str, Any],
+    computed: Mapping[str, int],
+    leaves: Sequence[Any],
+    outputs: Sequence[Any],
+    dim: Dim,
+) -> int:
+    return Index.of(dim).evaluate(
+        lambda x: int(outputs[computed[x]]) if x in computed else symbols[x](leaves)
+    )
+
+
+def _view(view_ops: Sequence[ViewOp], array: Any, size_of: SizeOf) -> Any:
+    for view_op in view_ops:
+        is_on_gpu = hasattr(array, "after")
+        array = array.after(view_op, size_of) if is_on_gpu else view_op.replay(array, size_of)
+    return array
+
+
+def _as_array(output: Any) -> Any:
+    return np.array(output) if isinstance(output, np.generic) else output
+
+
+def _block(output: Any, shape: list[int], dtype: DType) -> Any:
+    return output(shape, dtype) if callable(output) else take_block(int(output), shape, dtype)
 
 
 @dataclass(frozen=True)
@@ -53,11 +94,11 @@ class FromOutput:
     is_python_number: bool = False
     is_array_of_rank_0: bool = False
 
-    def make(self, call: _Call) -> Any:
-        output = call.outputs[self.index]
-        if self.is_python_number:
-            return output.item()
-        return np.array(output) if self.is_array_of_rank_0 and isinstance(output, np.generic) else output
+    def code(self, writer: _Writer) -> str:
+        output = f"outputs[{self.index}]"
+        if self.is_array_of_rank_0:
+            return f"{writer.constant(_as_array)}({output})"
+        return f"{output}.item()" if self.is_python_number else output
 
 
 @dataclass(frozen=True)
@@ -68,10 +109,9 @@ class FromBlock:
     shape: Shape
     dtype: DType
 
-    def make(self, call: _Call) -> Any:
-        output = call.outputs[self.index]
-        take = output if callable(output) else partial(take_block, int(output))
-        return take([*map(call.size_of, self.shape)], self.dtype)
+    def code(self, writer: _Writer) -> str:
+        shape = ", ".join(map(writer.size, self.shape))
+        return f"{writer.constant(_block)}(outputs[{self.index}], [{shape}], {writer.constant(self.dtype)})"
 
 
 @dataclass(frozen=True)
@@ -79,8 +119,8 @@ class FromArgument:
     position: int
     view_ops: tuple[ViewOp, ...]
 
-    def make(self, call: _Call) -> Any:
-        return call.view(call.leaves[self.position], self.view_ops)
+    def code(self, writer: _Writer) -> str:
+        return writer.view(f"leaves[{self.position}]", self.view_ops)
 
 
 @dataclass(frozen=True)
@@ -91,37 +131,39 @@ class FromRecipe:
     view_ops: tuple[ViewOp, ...]
     origin: int | None = None
 
-    def make(self, call: _Call) -> Any:
-        position = FRESH if self.origin is None else call.outputs[self.origin]
-        return call.view(call.made[self.number] if position < 0 else call.leaves[position], self.view_ops)
+    def code(self, writer: _Writer) -> str:
+        made, origin = f"made{self.number}", f"outputs[{self.origin}]"
+        return writer.view(
+            made if self.origin is None else f"({made} if {origin} < 0 else leaves[{origin}])", self.view_ops
+        )
 
 
 @dataclass(frozen=True)
 class FromMixed:
-    """If the output `tag` is true, the output `exact` as a Python number. Otherwise the output `index`."""
+    """If the output `tag` is true, the output `exact` as a Python number. Otherwise the `other`."""
 
-    index: int
+    other: FromOutput
     tag: int
     exact: int
 
-    def make(self, call: _Call) -> Any:
-        return call.outputs[self.exact].item() if call.outputs[self.tag] else call.outputs[self.index]
+    def code(self, writer: _Writer) -> str:
+        return f"outputs[{self.exact}].item() if outputs[{self.tag}] else {self.other.code(writer)}"
 
 
 @dataclass(frozen=True)
 class FromSize:
     dim: Dim
 
-    def make(self, call: _Call) -> int:
-        return call.size_of(self.dim)
+    def code(self, writer: _Writer) -> str:
+        return writer.size(self.dim)
 
 
 @dataclass(frozen=True)
 class Fixed:
     value: object
 
-    def make(self, call: _Call) -> object:
-        return self.value
+    def code(self, writer: _Writer) -> str:
+        return writer.constant(self.value)
 
 
 ResultSource: TypeAlias = FromOutput | FromBlock | FromArgument | FromRecipe | FromMixed | FromSize | Fixed
@@ -143,13 +185,32 @@ class Finish:
     computed: Mapping[str, int]
 
     def __call__(self, leaves: Sequence[Any], outputs: Sequence[Any]) -> Any:
-        for position, index in self.written.items():
-            leaves[position][...] = outputs[index]
-        call = _Call(self, leaves, outputs)
-        made = call.made
-        for recipe in self.recipes:
-            made.append(recipe.make(call))
-        return self.structure.unflatten([made[slot] for slot in self.slots])
+        return self._alone(leaves, outputs)
+
+    def after(self, native: Callable[..., Any]) -> Callable[..., Any]:
+        """A function of the leaves. To follow the recipes at each call would take microseconds."""
+        start = ["outputs = native(*leaves)", "if outputs is NotImplemented: return outputs"]
+        return self._function("*leaves", start, native=native)
+
+    @cached_property
+    def _alone(self) -> Callable[..., Any]:
+        return self._function("leaves, outputs", [])
+
+    def _function(self, parameters: str, start: list[str], **names: Any) -> Callable[..., Any]:
+        writer = _Writer(self)
+        lines = [*start, *(f"leaves[{position}][...] = outputs[{k}]" for position, k in self.written.items())]
+        lines += [f"made{number} = {recipe.code(writer)}" for number, recipe in enumerate(self.recipes)]
+        values = "".join(f"made{slot}, " for slot in self.slots)
+        if self.structure.is_leaf():
+            lines.append(f"return made{self.slots[0]}")
+        elif self.structure.type is tuple and self.structure.is_one_level():
+            lines.append(f"return ({values})")
+        else:
+            lines.append(f"return {writer.constant(self.structure.unflatten)}([{values}])")
+        namespace = {**writer.constants, **names}
+        exec(compile("\n ".join([f"def finish({parameters}):", *lines]), __file__, "exec"), namespace)
+        finish: Callable[..., Any] = namespace.pop("finish")
+        return finish
 
 
 def take_block(address: int, shape: list[int], dtype: DType) -> NDArray:

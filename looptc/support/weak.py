@@ -4,17 +4,26 @@ from __future__ import annotations
 
 import weakref
 from contextlib import suppress
+from functools import partial
 from types import MethodType
 from typing import Any
 
 import numpy as np
 
 
-class BoundMethod:
-    """Like Python's own: made anew at each look-up, and equal to any other with the same two parts."""
+class BoundMethod(partial[Any]):
+    """Like Python's own: made anew at each look-up, and equal to any other with the same two parts.
 
-    def __init__(self, function: Any, instance: object) -> None:
-        self.__func__, self.__self__ = function, instance
+    It is a `partial` of the instance, so that it is made and called in C.
+    """
+
+    @property
+    def __func__(self) -> Any:
+        return self.func
+
+    @property
+    def __self__(self) -> object:
+        return self.args[0]
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, BoundMethod):

@@ -5,6 +5,7 @@ import random
 from tests.fuzz.chains import random_chains
 from tests.fuzz.loops import random_loops
 from tests.fuzz.nests import random_nests
+from tests.fuzz.programs import random_programs
 from tests.fuzz.schedules import random_schedules
 from tests.fuzz.writer import random_arrays, random_operations
 
@@ -15,6 +16,7 @@ GENERATORS = {
     "operations": random_operations,
     "arrays": random_arrays,
     "loops": random_loops,
+    "programs": random_programs,
 }
 
 

@@ -46,7 +46,9 @@ def test_on_the_simulator(kind, count):
     agreeing(kind, count, "cuda-sim")
 
 
-@pytest.mark.parametrize(("kind", "count"), [("operations", 8), ("arrays", 24), ("loops", 12)])
+@pytest.mark.parametrize(
+    ("kind", "count"), [("operations", 8), ("arrays", 24), ("loops", 12), ("programs", 20)]
+)
 def test_small_programs(kind, count):
     agreeing(kind, count)
 

@@ -122,6 +122,12 @@ def test_fields_keep_their_types(decorate):
 
 
 @compiles
+def test_an_argument_whose_closure_holds_an_array_comes_before_others(decorate):
+    weights = X + 1
+    return decorate(lambda scale, x, n: scale(x) + n)(lambda y: y * weights, X, 3)
+
+
+@compiles
 def test_objects_that_are_or_are_not_the_same(decorate):
     f, first = decorate(lambda x, a, b: x * (a is b) + (a == b)), Layer(X)
     return [f(X, first, other) for other in (Layer(X), first, Layer(X))]

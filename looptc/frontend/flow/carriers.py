@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import TraceError, explain
-from looptc.frontend.flow.mixing import PythonNumbers, mixed_from, parts_of
+from looptc.frontend.flow.mixing import PythonNumbers, may_be_narrower, mixed_from, narrower_tag, parts_of
 from looptc.frontend.flow.paths import Leaf, Path
 from looptc.frontend.flow.sharing import Sharing, find_sharing
 from looptc.frontend.flow.state import Changing, Rules, Slot, State, common_kind
@@ -36,12 +36,14 @@ def _companions(slot: Slot) -> dict[str, DType]:
     """What goes beside a value. It is dead code unless an operation or a result depends on it."""
     if slot.mixing:
         return {"is_python": BOOL} | ({"exact": slot.mixing.python_type} if slot.mixing.needs_exact else {})
-    return {"origin": INT64} if slot.has_origin else {}
+    return {"origin": INT64} if slot.has_origin else {"is_narrower": BOOL} if slot.may_be_narrower else {}
 
 
 def _companion_values(slot: Slot, leaf: Leaf) -> list[Node]:
     if slot.mixing:
         return parts_of(leaf, slot.mixing)
+    if slot.may_be_narrower:
+        return [narrower_tag(leaf, slot.kind.dtype)]
     return [leaf.origin or current().builder.literal(np.int64(FRESH))] if slot.has_origin else []
 
 
@@ -158,6 +160,11 @@ class Carriers:
             )
             if entry.kind.is_weak:
                 leaves[label] = DataInt(node, entry.magnitude) if node.dtype == INT64 else python_number(node)
+                narrower = (
+                    label not in x.leaves or may_be_narrower(x.leaves[label], node.dtype) for x in arriving
+                )
+                if entry.may_be_narrower and (not arriving or any(narrower)):
+                    leaves[label].is_narrower = builder.read(self._parts[label][0])
                 numbers = self.state.numbers[label]
                 if (
                     builder.scope.is_first_attempt
@@ -227,9 +234,12 @@ def selected(condition: Node, first: Leaf, second: Leaf) -> Any | None:
 
     node = choice(converted(first, kind.dtype), converted(second, kind.dtype))
     if kind.is_weak:
-        return (
+        number = (
             DataInt(node, first.magnitude | second.magnitude) if node.dtype == INT64 else python_number(node)
         )
+        if any(may_be_narrower(leaf, node.dtype) for leaf in (first, second)):
+            number.is_narrower = choice(narrower_tag(first, node.dtype), narrower_tag(second, node.dtype))
+        return number
     numbers = [own for leaf in (first, second) if (own := PythonNumbers.of(leaf))]
     if not numbers:
         return new_result(node)

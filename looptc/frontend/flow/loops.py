@@ -112,7 +112,7 @@ def loop(
     matters = (
         context.is_variant
         and not builder.scope.loops
-        and any(x.mixing or x.has_origin for x in state.slots.values())
+        and any(x.mixing or x.has_origin or x.may_be_narrower for x in state.slots.values())
     )
     is_entered = (shapes.ensure if matters else shapes.proves)(stop - 1 - start)
     arriving = [*exits, *(ends if bounds else ()), *(() if is_entered else (entry,))]

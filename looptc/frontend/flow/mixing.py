@@ -95,3 +95,19 @@ def parts_of(leaf: Leaf, mixing: Mixing) -> list[Node]:
 
 def mixed_from(node: Node, parts: list[Node], mixing: Mixing) -> Mixed:
     return Mixed(node, parts[0], mixing.python_type, *(mixing.constant or parts[1:]))
+
+
+def may_be_narrower(leaf: Leaf, dtype: DType) -> bool:
+    """Whether a Python number that is held in `dtype` may be of a narrower type of Python's."""
+    is_weak = leaf.kind is not None and leaf.kind.is_weak
+    return is_weak and dtype.kind in "if" and _narrower_tag(leaf, dtype) is not False
+
+
+def narrower_tag(leaf: Leaf, dtype: DType) -> Node:
+    tag = _narrower_tag(leaf, dtype)
+    return current().builder.literal(np.bool_(tag)) if isinstance(tag, bool) else tag
+
+
+def _narrower_tag(leaf: Leaf, dtype: DType) -> Node | bool:
+    assert leaf.kind is not None
+    return leaf.kind.dtype != dtype or (getattr(leaf.value, "is_narrower", None) or False)

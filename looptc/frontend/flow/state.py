@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from looptc.errors import TraceError, explain
-from looptc.frontend.flow.mixing import Mixing, PythonNumbers
+from looptc.frontend.flow.mixing import Mixing, PythonNumbers, may_be_narrower
 from looptc.frontend.flow.paths import Leaf, Path, Tree, ValueKind
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.magnitudes import ANY, SMALL, Magnitude
@@ -38,6 +38,7 @@ class Slot:
     magnitude: Magnitude = ANY
     mixing: Mixing | None = None
     has_origin: bool = False
+    may_be_narrower: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,10 @@ class State:
     def with_varying_scalars(self) -> State:
         """A loop's body must not take the first value of a number for the only one."""
         entries = {
-            label: self._slot(label, entry.kind, (), True, _carried(entry))
+            label: replace(
+                self._slot(label, entry.kind, (), True, _carried(entry)),
+                may_be_narrower=may_be_narrower(entry, entry.kind.dtype),
+            )
             if isinstance(entry, Leaf) and entry.kind and entry.kind.is_scalar
             else entry
             for label, entry in self.entries.items()
@@ -111,8 +115,17 @@ class State:
                     magnitude = ANY if known.magnitude == ANY else _carried(leaf)
             slot = state._slot(label, kind, merged, known.is_contiguous and leaf.is_contiguous, magnitude)
             had_origin = known.has_origin if isinstance(known, Slot) else known.origin is not None
+            was_narrower = (
+                may_be_narrower(known, kind.dtype)
+                if isinstance(known, Leaf)
+                else known.may_be_narrower or known.kind != kind
+            )
             entries[label] = replace(
-                slot, has_origin=not kind.is_scalar and (had_origin or leaf.origin is not None)
+                slot,
+                has_origin=not kind.is_scalar and (had_origin or leaf.origin is not None),
+                may_be_narrower=kind.is_weak
+                and kind.dtype.kind in "if"
+                and (was_narrower or may_be_narrower(leaf, kind.dtype)),
             )
         for label, slot in self.slots.items():
             if label not in path.leaves:

@@ -14,6 +14,7 @@ import numpy as np
 from looptc.errors import IntOverflow, TraceError, explain
 from looptc.frontend.flow.branches import as_condition
 from looptc.frontend.flow.carriers import converted, selected
+from looptc.frontend.flow.mixing import may_be_narrower
 from looptc.frontend.flow.paths import Leaf
 from looptc.frontend.python.expressions import choose
 from looptc.frontend.python.unrolling import unrolled
@@ -55,6 +56,8 @@ def _is_integral(value: Any) -> bool:
 
 
 def _int(value: Any) -> Any:
+    if isinstance(value, DataInt):
+        return value if value.is_narrower is None else DataInt(value.node, value.magnitude)
     if isinstance(value, int):
         return as_int(value)
     if not isinstance(value, Traced):
@@ -104,7 +107,10 @@ def _better(builtin: Callable[..., Any], best: Any, other: Any) -> Any:
     def wins(over: Any, value: Any = other) -> Any:
         return value < over if builtin is min else value > over
 
-    if all(isinstance(value, int) for value in (best, other)):
+    if all(
+        isinstance(x, int) and not may_be_narrower(leaf, INT64)
+        for x, leaf in zip((best, other), leaves, strict=True)
+    ):
         node = builder.elementwise(name, [converted(leaf, INT64) for leaf in leaves], INT64)
         return DataInt(node, leaves[0].magnitude | leaves[1].magnitude)
     if not all(leaf.kind and leaf.kind.is_scalar for leaf in leaves):

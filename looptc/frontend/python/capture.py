@@ -108,6 +108,7 @@ class Capture:
         self.builtins = {
             **PURE_BUILTINS,
             "len": _length,
+            "isinstance": _is_instance,
             "issubclass": _is_subclass,
             "super": _super,
             "type": objects.Class(type, self, self.reads.known(type, "type")),
@@ -386,6 +387,13 @@ def _name_of(value: Any) -> str:
 def _length(value: Any, /) -> Any:
     """`len`, which through `__len__` could only give a real int."""
     return value.shape[0] if isinstance(value, Tracer) and value.ndim else len(value)
+
+
+def _is_instance(value: Any, kinds: Any, /) -> bool:
+    answer = isinstance(value, kinds)
+    if any(isinstance(sample, kinds) != answer for sample in (False, 0, 0.0)):
+        objects.refuse_unsure_type(value)
+    return answer
 
 
 def _is_subclass(kind: Any, others: Any, /) -> bool:

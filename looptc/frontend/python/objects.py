@@ -11,13 +11,14 @@ from functools import partial
 from types import FunctionType, MemberDescriptorType, MethodType, WrapperDescriptorType
 from typing import Any, NoReturn, Protocol
 
+from looptc.errors import TraceError, explain
 from looptc.frontend.python.changes import Ownership, refuse_effect
 from looptc.frontend.python.state import Place, Reads
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operators import ARITHMETIC, COMPARISONS, UNARY
-from looptc.frontend.tracer.scalars import concrete_number
+from looptc.frontend.tracer.scalars import SymbolicNumber, concrete_number
 from looptc.frontend.tracer.stand_ins import ObjectStandIn, real_object
 
 _MISSING: Any = object()
@@ -40,6 +41,11 @@ class Wrapper(Protocol):
     def wrap(self, value: Any, place: Place | None = None) -> Any: ...
 
     def wrap_key(self, key: Any) -> Any: ...
+
+
+def refuse_unsure_type(value: Any) -> None:
+    if isinstance(value, Mixed) or (isinstance(value, SymbolicNumber) and value.is_narrower is not None):
+        raise TraceError(explain("the type of this number depends on the path that is taken"))
 
 
 def class_member(kind: type, name: str) -> Any:
@@ -93,8 +99,7 @@ class Class(_Outside):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         kind, capture = self._looptc_real, self._looptc_capture
         if kind is type and len(args) == 1:
-            if isinstance(args[0], Mixed):
-                refuse_effect("the type of what is Python's number on one path and NumPy's on another")
+            refuse_unsure_type(args[0])
             return capture.wrap(args[0].__class__)
         is_plain = class_member(type(kind), "__call__") is type.__call__ and kind.__new__ is object.__new__
         if not is_plain or hasattr(kind, "__del__") or getattr(kind, "__abstractmethods__", None):

@@ -32,7 +32,8 @@ from looptc.frontend.tracer.scalars import (
 )
 from looptc.frontend.tracer.traced import call
 from looptc.frontend.tracer.truth import Truth
-from looptc.graph.dtypes import FLOAT64
+from looptc.graph.dtypes import BOOL, FLOAT64
+from looptc.graph.nodes import Node
 from looptc.symbolic.dims import Dim, element_count, floor_divide, normalise
 from looptc.symbolic.index import Index
 from looptc.symbolic.scoped import as_relation, comparison_test, opposite_test
@@ -97,7 +98,11 @@ def binary(name: str, left: Any, right: Any, checks: bool = True) -> Any:
         name in DIVISIONS and isinstance(right, SymbolicInt) and current().shapes.proves(right.dim - 1)
     )
     if name in DIVISIONS and checks and (name == "truediv" or not is_complex) and not is_positive:
-        fail_if(right == 0, ZeroDivisionError, division_text(name, left.__class__, right.__class__))
+        is_zero, are_ints = right == 0, _are_ints(left, right)
+        if are_ints is not None and is_zero is not False:
+            fail_if(is_zero & python_number(are_ints), ZeroDivisionError, division_text(name, int, int))
+            is_zero = is_zero & python_number(call(np.logical_not, python_number(are_ints)).node)
+        fail_if(is_zero, ZeroDivisionError, division_text(name, left.__class__, right.__class__))
     if all(isinstance(operand, int) for operand in operands) and name != "truediv":
         return _of_ints(name, left, right)
     if name not in (_COMPLEX_OPERATORS if is_complex else {*_FLOAT_ARITHMETIC, *operators.COMPARISONS}):
@@ -106,6 +111,8 @@ def binary(name: str, left: Any, right: Any, checks: bool = True) -> Any:
         result = python_number(call(UFUNCS[name], *(call(np.complex128, x) for x in operands)).node)
     elif name in _FLOAT_ARITHMETIC:
         result = SymbolicFloat(call(UFUNCS[name], left, right, dtype=FLOAT64).node)
+        if name != "truediv" and (name != "pow" or (type(right) is int and right >= 0)):
+            result.is_narrower = _are_ints(left, right)
     elif _floats_are_exact(operands) or any(map(is_run_time, operands)):
         result = python_number(call(UFUNCS[name], *(call(np.float64, x) for x in operands)).node)
     else:
@@ -113,6 +120,14 @@ def binary(name: str, left: Any, right: Any, checks: bool = True) -> Any:
     if name == "pow" and checks:
         _check_power(left, right, result)
     return result
+
+
+def _are_ints(*operands: Any) -> Node | None:
+    """Whether floats that are ints on some paths all are. None if that never holds, or if none is a float."""
+    tags: list[Any] = [getattr(x, "is_narrower", None) for x in operands if not isinstance(x, int)]
+    if not tags or None in tags:
+        return None
+    return tags[0] if len(tags) == 1 else current().builder.elementwise("bitwise_and", tags, BOOL)
 
 
 def _check_power(base: Any, exponent: Any, result: Any) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -19,12 +19,16 @@ from looptc.graph.nodes import Node
 from looptc.graph.recorder import Scope
 from looptc.symbolic.dims import Dim
 
+N = TypeVar("N", bound="SymbolicNumber")
+
 OUTGROWN = "a Python int has outgrown the 64 bits of compiled code"
 
 
 class SymbolicNumber(Traced):
     # The constants that it is one of, if it is a loop's first value, and that loop's body. See `flow.mixing`.
     stands_for: tuple[frozenset[Any], Scope] | None = None
+    # Where paths have met, whether a float is really an int, or an int a bool.
+    is_narrower: Node | None = None
 
     def concrete(self) -> Any:
         """The value. The program then holds for that value only."""
@@ -129,10 +133,14 @@ class _ComputedNumber(SymbolicNumber):
         return self._node
 
     def __neg__(self) -> Self:
-        return type(self)(call(np.negative, self).node)
+        return self._as_narrow(type(self)(call(np.negative, self).node))
 
     def __abs__(self) -> SymbolicNumber:
-        return python_number(call(np.absolute, self).node)
+        return self._as_narrow(python_number(call(np.absolute, self).node))
+
+    def _as_narrow(self, result: N) -> N:
+        result.is_narrower = self.is_narrower
+        return result
 
     def placeholder(self) -> str:
         return f"<traced {self.__class__.__name__}>"

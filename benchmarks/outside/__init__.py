@@ -1,1 +1,1 @@
-"""Runs other people's functions under `lt.kernel`. Run `python -m benchmarks.outside --help`."""
+"""Runs other people's functions under `lt.jit`. Run `python -m benchmarks.outside --help`."""

@@ -1,9 +1,9 @@
-"""Runs functions of public repositories as plain Python and under `lt.kernel`, and compares the answers.
+"""Runs functions of public repositories as plain Python and under `lt.jit`, and compares what they do.
 
     python -m benchmarks.outside FOLDER              every function whose repository has a clone in FOLDER
     python -m benchmarks.outside FOLDER brent aeon   those with one of these words in `module:function`
 
-Nothing is downloaded. The exit status is 1 unless every function agrees or is refused, within 10 s.
+Nothing is downloaded. The exit status is 1 unless every function agrees, and no call takes over 10 s.
 """
 
 from __future__ import annotations
@@ -14,10 +14,11 @@ import subprocess
 import sys
 import textwrap
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 
 from benchmarks.outside.catalogue import BUNDLED, Repository, entries_of
-from benchmarks.outside.report import MODES, Row, summary
+from benchmarks.outside.report import Row, summary
 from benchmarks.outside.trial import try_in_child
 
 
@@ -30,9 +31,10 @@ def main(argv: Sequence[str] | None = None, catalogue: str = BUNDLED) -> int:
     parser.add_argument("folder", type=Path, help="holds your clones")
     parser.add_argument("names", nargs="*", help="parts of the functions' names")
     parser.add_argument(
-        "--limit", type=float, default=120, help="seconds for a process (default: %(default)s)"
+        "--limit", type=float, default=120, help="seconds for a function (default: %(default)s)"
     )
-    parser.add_argument("--details", action="store_true", help="print whole errors and every difference")
+    parser.add_argument("--dynamic", action="store_true", help="compile with symbolic shapes")
+    parser.add_argument("--details", action="store_true", help="print explanations and every difference")
     options = parser.parse_intermixed_args(argv)
     entries = entries_of(catalogue)
     for name in options.names:
@@ -48,10 +50,9 @@ def main(argv: Sequence[str] | None = None, catalogue: str = BUNDLED) -> int:
         parser.error(f"{options.folder} has none of the clones")
 
     rows = []
-    for entry in entries:
-        for mode, dynamic in MODES.items():
-            verdict = try_in_child(entry, clones, dynamic, options.limit)
-            rows.append(Row(entry.name, mode, verdict))
+    for _, group in groupby(entries, lambda entry: entry.listed_in):
+        for entry, verdict in try_in_child(list(group), clones, options.dynamic, options.limit):
+            rows.append(Row(entry.name, verdict))
             print(rows[-1], flush=True)
             if options.details and verdict.details:
                 print(textwrap.indent(verdict.details, "    "), flush=True)

@@ -12,7 +12,7 @@ import numpy as np
 
 BUNDLED = "benchmarks.outside.repositories"
 
-# It runs once the clone can be imported, so it may use the clone's types. Every draw has the same shapes.
+# It runs once the clone can be imported, so it may use the clone's types. A method's object comes first.
 InputMaker = Callable[[np.random.Generator], tuple[Any, ...]]
 
 
@@ -24,6 +24,10 @@ class Repository:
     functions: Mapping[str, Mapping[str, InputMaker]]
     # Modules that the clone imports, but that those functions do not need.
     unneeded: tuple[str, ...] = ()
+    # Packages whose `__init__.py` those functions do need.
+    initialised: tuple[str, ...] = ()
+    # The clone's folder that holds its package.
+    source: str = "."
 
     @property
     def folder(self) -> str:
@@ -42,6 +46,10 @@ class Entry:
     @property
     def name(self) -> str:
         return f"{self.module}:{self.function}"
+
+    @property
+    def is_method(self) -> bool:
+        return "." in self.function
 
     @property
     def repository(self) -> Repository:

@@ -1,6 +1,40 @@
 """Random inputs that several repositories need."""
 
+from pkgutil import resolve_name
+
 import numpy as np
+
+
+def new(name, /, *args, **kwargs):
+    """An object of the clone's class `module:Class`."""
+    return resolve_name(name)(*args, **kwargs)
+
+
+def after(instance, method, /, *args, **kwargs):
+    """The object, once it has had that call."""
+    getattr(instance, method)(*args, **kwargs)
+    return instance
+
+
+def blobs(rng, rows, columns, classes=3):
+    """Points around one centre for each class, and their labels."""
+    labels = rng.permutation(rows) % classes
+    return rng.normal(size=(rows, columns)) + 2 * np.eye(classes, columns)[labels], labels
+
+
+def regression(rng, rows=500, columns=12):
+    features = rng.normal(size=(rows, columns))
+    return features, features @ rng.normal(size=columns) + rng.normal(size=rows)
+
+
+def covariance(rng, size):
+    root = rng.normal(size=(size, size))
+    return root @ root.T / size + np.eye(size)
+
+
+def stable(rng, size):
+    """A matrix whose powers tend to zero."""
+    return rng.normal(size=(size, size)) / (2 * size**0.5)
 
 
 def walk(rng, *shape):

@@ -4,30 +4,33 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
-from operator import attrgetter
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from benchmarks.outside.catalogue import Entry
+from benchmarks.outside.catalogue import Entry, Repository
 
 
-def load(entry: Entry, clones: Path) -> Callable[..., Any]:
+def make_importable(repository: Repository, clones: Path) -> None:
     """It changes how this process imports, for good."""
-    repository = entry.repository
-    package = entry.module.partition(".")[0]
     sys.dont_write_bytecode = True
-    sys.path.insert(0, str(clones / repository.folder))
-    sys.meta_path.insert(0, _Importer(package, ("numba", *repository.unneeded)))
+    sys.path.insert(0, str(clones / repository.folder / repository.source))
+    sys.meta_path.insert(0, _Importer(repository))
     numba = importlib.import_module("numba")
     numba.prange, numba.pndindex = range, np.ndindex
     # Its argument is the function to overload, and not the one to decorate.
     importlib.import_module("numba.extending").overload = lambda *args, **kwargs: _Placeholder()
-    return attrgetter(entry.function)(importlib.import_module(entry.module))
+
+
+def owner_and_name(entry: Entry) -> tuple[Any, str]:
+    """The module or class that holds the function, and its name there."""
+    module = importlib.import_module(entry.module)
+    class_name, _, name = entry.function.rpartition(".")
+    return getattr(module, class_name) if class_name else module, name
 
 
 class _Placeholder:
@@ -56,17 +59,18 @@ def _placeholder_for(name: str) -> _Placeholder:
 
 
 class _Importer:
-    """Runs no `__init__.py` of the package, since those import everything, and no unneeded module."""
+    """Runs no unneeded module, and only the listed `__init__.py` files, since most import everything."""
 
-    def __init__(self, package: str, unneeded: Sequence[str]) -> None:
-        self._package = package
-        self._unneeded = unneeded
+    def __init__(self, repository: Repository) -> None:
+        self._package = next(iter(repository.functions)).partition(".")[0]
+        self._unneeded = ("numba", *repository.unneeded)
+        self._initialised = repository.initialised
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         if any(_is_within(name, unneeded) for unneeded in self._unneeded):
             return ModuleSpec(name, self, is_package=True)
         spec = PathFinder.find_spec(name, path) if _is_within(name, self._package) else None
-        if spec is not None and spec.submodule_search_locations is not None:
+        if spec is not None and spec.submodule_search_locations is not None and name not in self._initialised:
             spec.loader = self
         return spec
 

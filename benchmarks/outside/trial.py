@@ -1,16 +1,19 @@
-"""Compares one function under `lt.kernel` with its plain Python, in a process of its own."""
+"""Compares functions under `lt.jit` with their plain Python, in a process for each repository."""
 
 from __future__ import annotations
 
+import copy
 import faulthandler
+import io
 import os
-import re
 import signal
 import time
 import traceback
-from collections.abc import Callable, Sequence
+import warnings
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
-from functools import partial
 from multiprocessing import get_context
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -21,98 +24,137 @@ import numpy as np
 
 import looptc as lt
 from benchmarks.outside.catalogue import Entry
-from benchmarks.outside.loading import load
-from looptc.frontend.inputs import leaf_names
-from looptc.runtime.layouts import with_copied_arrays
-from looptc.support.pytrees import flatten
-from looptc.testing.comparison import Outcome, call_differences
+from benchmarks.outside.loading import make_importable, owner_and_name
+from benchmarks.outside.observing import Record, faults, observe
+from looptc.tools.view.explanation import Explanation
 
-# Other data takes other branches of the same compiled code.
-DRAWS = 5
-SLOW_COMPILE_SECONDS = 10
-
-_USERS_LINE = re.compile(r"^  (\S+\.py:\d+)", re.MULTILINE)
+# Other data takes other branches, and a method finds what its earlier calls left.
+CALLS = 5
+SLOW_CALL_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class Verdict:
-    # "agrees", "refused", "WRONG", "internal error", "crash", "timed out" or "bad entry".
+    # "native", "partly" or "Python" if it agrees. Otherwise "WRONG", "internal error", "crash", "timed out"
+    # or "bad entry".
     status: str
     cause: str = ""
     details: str = ""
     # The CPU time of the slowest call. The inputs are so small that nearly all of it is compilation.
-    compile_seconds: float = 0.0
+    seconds: float = 0.0
+
+    @property
+    def agrees(self) -> bool:
+        return self.status in ("native", "partly", "Python")
 
     @property
     def is_failure(self) -> bool:
-        return self.status not in ("agrees", "refused") or self.compile_seconds > SLOW_COMPILE_SECONDS
+        return not self.agrees or self.seconds > SLOW_CALL_SECONDS
 
 
-def try_in_child(entry: Entry, clones: Path, dynamic: bool, limit_seconds: float) -> Verdict:
-    context = get_context("spawn")
-    ours, theirs = context.Pipe(duplex=False)
-    child = context.Process(target=_serve, args=(theirs, entry, clones, dynamic))
-    child.start()
-    theirs.close()
-    try:
-        return ours.recv() if ours.poll(limit_seconds) else Verdict("timed out", f"after {limit_seconds:g} s")
-    except EOFError:
-        child.join()
-        code = child.exitcode
-        return Verdict("crash", signal.Signals(-code).name if code < 0 else f"exit status {code}")
-    finally:
-        child.kill()
-        child.join()
-        ours.close()
+def try_in_child(
+    entries: Sequence[Entry], clones: Path, dynamic: bool, limit_seconds: float
+) -> Iterator[tuple[Entry, Verdict]]:
+    """The entries are of one repository. After a crash or a time-out, a new process takes the rest."""
+    context, waiting = get_context("spawn"), deque(entries)
+    while waiting:
+        ours, theirs = context.Pipe(duplex=False)
+        child = context.Process(target=_serve, args=(theirs, list(waiting), clones, dynamic))
+        child.start()
+        theirs.close()
+        try:
+            while waiting and ours.poll(limit_seconds):
+                verdict = ours.recv()
+                yield waiting.popleft(), verdict
+            if waiting:
+                yield waiting.popleft(), Verdict("timed out", f"after {limit_seconds:g} s")
+        except EOFError:
+            child.join()
+            code = child.exitcode
+            cause = signal.Signals(-code).name if code < 0 else f"exit status {code}"
+            yield waiting.popleft(), Verdict("crash", cause)
+        finally:
+            child.kill()
+            child.join()
+            ours.close()
 
 
-def _serve(connection: Connection, entry: Entry, clones: Path, dynamic: bool) -> None:
+def _serve(connection: Connection, entries: Sequence[Entry], clones: Path, dynamic: bool) -> None:
     faulthandler.enable()
+    warnings.simplefilter("ignore")
     os.environ["LOOPTC_CACHE_DIR"] = os.devnull
     os.environ.pop("LOOPTC_DISABLE", None)
     # The first compilation imports the back end, which no function should pay for.
     lt.kernel(lambda x: x + 1)(np.ones(2))
-    try:
-        verdict = _compare(entry, load(entry, clones), dynamic)
-    except Exception as error:
-        verdict = Verdict("bad entry", _headline(error), traceback.format_exc())
-    connection.send(verdict)
-
-
-def _compare(entry: Entry, function: Callable[..., Any], dynamic: bool) -> Verdict:
-    """What this raises is a fault of the entry, and not of looptc."""
-    kernel, seconds = lt.kernel(function, dynamic=dynamic), 0.0
-    for seed in range(DRAWS):
-        leaves, structure = flatten(entry.inputs(seed), {})
-        plain_outcome = partial(_plain_outcome, function, structure)
-        expected = plain_outcome(leaves)
-        start = time.process_time()
+    make_importable(entries[0].repository, clones)
+    for entry in entries:
         try:
-            found = _outcome(kernel, structure, leaves)
+            verdict = _compare(entry, dynamic)
         except Exception as error:
-            return _verdict_on(error, max(seconds, time.process_time() - start))
-        seconds = max(seconds, time.process_time() - start)
-        if lines := call_differences(leaf_names(function, structure), found, expected, leaves, plain_outcome):
-            return Verdict("WRONG", f"on draw {seed}, {lines[0]}", "\n".join(lines), seconds)
-    return Verdict("agrees", compile_seconds=seconds)
+            verdict = Verdict("bad entry", _headline(error), traceback.format_exc())
+        connection.send(verdict)
 
 
-def _outcome(function: Callable[..., Any], structure: Any, leaves: Sequence[Any]) -> Outcome:
-    copies = with_copied_arrays(leaves)
-    return Outcome(function(*structure.unflatten(copies)[0]), copies)
+def _compare(entry: Entry, dynamic: bool) -> Verdict:
+    """What this raises is a fault of the entry, and not of looptc."""
+    owner, name = owner_and_name(entry)
+    plain = getattr(owner, name)
+    expected, refilled = (_plain_records(plain, entry, filling) for filling in (0, 1))
+    if all(record["error"] != "none" for record in expected):
+        return Verdict("bad entry", expected[0]["error"])
+    jitted, seconds = lt.jit(plain, dynamic=dynamic), 0.0
+    # As under a decorator, a recursive call finds the new function.
+    with mock.patch.object(owner, name, jitted):
+        for call, args in enumerate(_calls(entry)):
+            if expected[call]["error"] == "none":
+                example = copy.deepcopy(args)
+            start = time.process_time()
+            found = observe(jitted, args, call)
+            seconds = max(seconds, time.process_time() - start)
+            if lines := list(faults(found, expected[call], refilled[call])):
+                cause = f"in call {call + 1}, {lines[0]}".partition("\n")[0]
+                return Verdict("WRONG", cause, "\n".join(lines), seconds)
+        # It comes last, since it may call the function.
+        try:
+            with redirect_stdout(io.StringIO()):
+                return _verdict_on(jitted.explain(*example), seconds)
+        except Exception as error:
+            return Verdict("internal error", _headline(error), traceback.format_exc(), seconds)
 
 
-def _plain_outcome(function: Callable[..., Any], structure: Any, leaves: Sequence[Any]) -> Outcome:
-    # Results often have a tail that is never written, and that is zero in compiled code.
-    with mock.patch.multiple(np, empty=np.zeros, empty_like=np.zeros_like), np.errstate(all="ignore"):
-        return _outcome(function, structure, leaves)
+def _calls(entry: Entry) -> Iterator[tuple[Any, ...]]:
+    """All the calls of a method are on the first object that is drawn."""
+    kept = ()
+    for seed in range(CALLS):
+        np.random.seed(seed)
+        args = entry.inputs(seed)
+        kept = kept or args[: entry.is_method]
+        yield *kept, *args[len(kept) :]
 
 
-def _verdict_on(error: Exception, seconds: float) -> Verdict:
-    """A refusal is one of looptc's own errors that names a line of the user's."""
-    if isinstance(error, lt.Error) and _USERS_LINE.search(str(error)):
-        return Verdict("refused", str(error).partition("\n")[0], str(error), seconds)
-    return Verdict("internal error", _headline(error), "".join(traceback.format_exception(error)), seconds)
+def _plain_records(function: Any, entry: Entry, filling: int) -> list[Record]:
+    def filled(make: Any) -> Any:
+        def make_and_fill(*args: Any, **kwargs: Any) -> np.ndarray:
+            array = make(*args, **kwargs)
+            array.fill(filling)
+            return array
+
+        return make_and_fill
+
+    with mock.patch.multiple(np, empty=filled(np.empty), empty_like=filled(np.empty_like)):
+        return [observe(function, args, call) for call, args in enumerate(_calls(entry))]
+
+
+def _verdict_on(explanation: Explanation, seconds: float) -> Verdict:
+    if explanation.is_native:
+        return Verdict("native", seconds=seconds)
+    lines = explanation.lines
+    reasons = [line.reason for line in lines if line.mark == "Python" and line.reason]
+    # Most functions start with a line that is merely small.
+    reason = min(reasons, key=lambda reason: "too little work" in reason)
+    has_native = any(line.mark in ("native", "library") or "` is native" in line.reason for line in lines)
+    cause = reason.partition("; `")[0].partition("\n")[0]
+    return Verdict("partly" if has_native else "Python", cause, repr(explanation), seconds)
 
 
 def _headline(error: Exception) -> str:

@@ -7,9 +7,17 @@ from benchmarks.outside.catalogue import BUNDLED, entries_of
 
 LIBRARY = """
 import heapq
+import os
+import random
 
 import numpy as np
 from numba import njit, prange
+
+from looptc.frontend.tracer.context import is_tracing
+
+
+def is_jitted(function):
+    return is_tracing() or hasattr(function, "explain")
 
 
 @njit(parallel=True)
@@ -19,18 +27,87 @@ def doubled(x):
 
 
 def smallest(x):
-    return heapq.nsmallest(2, x)
+    return heapq.nsmallest(2, x[:9].tolist())
 
 
-def two_faced(x):
-    from looptc.frontend.tracer.context import is_tracing
-    return x + is_tracing()
+def unwritten_tail(x):
+    result = np.empty(len(x) + 9)
+    result[:-9] = x
+    return result
+
+
+class Smoother:
+    level = 0.0
+
+    def update(self, x):
+        self.level = self.level * 0.9 + np.exp(x) * x + np.random.rand()
+        print(self.level.sum())
+
+    def other_state(self, x):
+        self.level += 1
+        self.is_late = self.level > 2 and is_jitted(Smoother.other_state)
+
+
+def other_result(x):
+    return x + is_jitted(other_result)
+
+
+def other_argument(x):
+    x += is_jitted(other_argument)
+
+
+def other_error(x):
+    if x[0] > 0.6:
+        raise ValueError(is_jitted(other_error))
+
+
+def other_print(x):
+    print(0.5 + is_jitted(other_print))
+
+
+def other_draws(x):
+    np.random.rand(is_jitted(other_draws) + 1)
+
+
+def other_choices(x):
+    random.choices("ab", k=is_jitted(other_choices))
+
+
+def other_items(x):
+    yield is_jitted(other_items)
+
+
+def always_fails(x):
+    raise ValueError
+
+
+def exits(x):
+    os._exit(3)
 """
-LISTING = """
+VERDICTS = {
+    "doubled": "native",
+    "smallest": "Python",
+    "unwritten_tail": "native",
+    "Smoother.update": "partly",
+    "exits": "crash",
+    "always_fails": "bad entry",
+    "Smoother.other_state": "WRONG",
+    **{
+        f"other_{part}": "WRONG"
+        for part in ("result", "argument", "error", "print", "draws", "choices", "items")
+    },
+}
+LISTING = f"""
 from benchmarks.outside.catalogue import Repository
+from benchmarks.outside.inputs import new
 
-INPUTS = dict.fromkeys(["doubled", "smallest", "two_faced"], lambda rng: (rng.random(5),))
-REPOSITORY = Repository("https://example.org/sample", "0" * 40, {"sample.core": INPUTS})
+
+def inputs(name):
+    return lambda rng: (*[new("sample.core:Smoother")] * ("." in name), rng.random(50_000))
+
+
+INPUTS = {{name: inputs(name) for name in {list(VERDICTS)}}}
+REPOSITORY = Repository("https://example.org/sample", "0" * 40, {{"sample.core": INPUTS}})
 """
 
 
@@ -48,17 +125,20 @@ def run(tmp_path, monkeypatch, capsys):
     return lambda name: (main([str(tmp_path), name], f"{tmp_path.name}_listings"), capsys.readouterr().out)
 
 
-@pytest.mark.parametrize(
-    ("name", "status", "verdict"),
-    [("doubled", 0, "agrees"), ("smallest", 0, "refused"), ("two_faced", 1, "WRONG")],
-)
-def test_verdicts(run, name, status, verdict):
-    found, printed = run(name)
-    assert found == status
-    assert printed.endswith(f"static: 1 {verdict}\ndynamic: 1 {verdict}\n")
+def test_verdicts(run):
+    status, printed = run("sample")
+    assert status == 1
+    rows = printed.partition("\n\n")[0].splitlines()
+    assert {row.split("sample.core:")[1].split()[0]: row[:14].strip() for row in rows} == VERDICTS
+
+
+def test_a_function_that_agrees_in_python_passes_but_is_not_counted_as_compiled(run):
+    status, printed = run("smallest")
+    assert status == 0
+    assert printed.endswith("Outcomes\n1 Python\n")
 
 
 def test_every_bundled_function_is_listed_once_at_a_whole_commit():
     entries = entries_of(BUNDLED)
-    assert len({entry.name for entry in entries}) == len(entries) > 100
+    assert len({entry.name for entry in entries}) == len(entries) > 200
     assert {len(entry.repository.commit) for entry in entries} == {40}

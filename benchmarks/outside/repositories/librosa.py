@@ -21,6 +21,10 @@ def linear_prediction(rng):
     return rng.normal(size=90), 5, np.eye(6)[0], np.eye(6)[0], np.zeros(1), np.zeros(1), 1e-30
 
 
+def spectrogram(rng):
+    return (rng.random((64, 200), np.float32),)
+
+
 REPOSITORY = Repository(
     "https://github.com/librosa/librosa",
     "af8c839fb15317fa2712ea66e7a22da6a9267b32",
@@ -34,7 +38,13 @@ REPOSITORY = Repository(
             "__match_events_helper": lambda rng: (np.zeros(20, np.int32), rng.random(20), rng.random(9)),
         },
         "librosa.util.utils": {
-            "__peak_pick": lambda rng: (rng.random(90), 3, 3, 5, 5, 0.1, 2, np.zeros(90, bool))
+            "__peak_pick": lambda rng: (rng.random(90), 3, 3, 5, 5, 0.1, 2, np.zeros(90, bool)),
+            "normalize": spectrogram,
+            "sparsify_rows": spectrogram,
+            "cyclic_gradient": spectrogram,
+            "axis_sort": spectrogram,
+            "softmask": lambda rng: tuple(rng.uniform(-1e-4, 1, (2, 64, 100))),
+            "sync": lambda rng: (*spectrogram(rng), [slice(k, k + 20) for k in range(0, 200, 20)]),
         },
         "librosa.core.audio": {"__lpc": linear_prediction},
         "librosa.beat": {"__beat_local_score": lambda rng: (rng.random(90), np.array([8.0]), np.zeros(90))},

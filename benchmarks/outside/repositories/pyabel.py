@@ -1,6 +1,11 @@
-"""Abel transforms, written for NumPy alone."""
+"""Abel transforms and image tools, written for NumPy and SciPy."""
 
 from benchmarks.outside.catalogue import Repository
+
+
+def image(rng):
+    return (rng.random((101, 101)),)
+
 
 REPOSITORY = Repository(
     "https://github.com/PyAbel/PyAbel",
@@ -13,5 +18,12 @@ REPOSITORY = Repository(
         },
         "abel.dasch": {"_bs_three_point": lambda rng: (13,)},
         "abel.daun": {"_bs_daun": lambda rng: (13, 1)},
+        "abel.tools.polar": {"reproject_image_into_polar": image},
+        "abel.tools.symmetry": {"get_image_quadrants": lambda rng: (*image(rng), True, (0, 1))},
+        "abel.tools.center": {
+            "find_origin_by_convolution": image,
+            "find_origin_by_center_of_mass": lambda rng: (*image(rng), (0, 1), True),
+            "set_center": lambda rng: (*image(rng), tuple(rng.uniform(45, 55, 2))),
+        },
     },
 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.outside.catalogue import Repository
-from benchmarks.outside.inputs import distributions, sparsity
+from benchmarks.outside.inputs import covariance, distributions, new, sparsity, stable
 
 
 def cubic(x, target):
@@ -68,6 +68,34 @@ def sparse_chain(rng):
 def dense_chain(rng):
     cumulative = distributions(rng, 8, 8).cumsum(axis=1)
     return cumulative, rng.integers(8, size=4), rng.random((4, 29)), np.zeros((4, 30), int)
+
+
+def state_space(rng):
+    return new(
+        "quantecon._lss:LinearStateSpace",
+        stable(rng, 40),
+        rng.normal(size=(40, 5)),
+        rng.normal(size=(6, 40)),
+        np.eye(6),
+    )
+
+
+def regulator(rng):
+    return stable(rng, 30), rng.normal(size=(30, 4)), covariance(rng, 30), covariance(rng, 4)
+
+
+def controller(rng, horizon=None):
+    motion, control, state_cost, control_cost = regulator(rng)
+    return new(
+        "quantecon._lqcontrol:LQ",
+        control_cost,
+        state_cost,
+        motion,
+        control,
+        beta=0.95,
+        T=horizon,
+        Rf=state_cost,
+    )
 
 
 REPOSITORY = Repository(
@@ -146,8 +174,36 @@ REPOSITORY = Repository(
                 tuple(np.sort(rng.random((2, 6)))),
             ),
         },
-        "quantecon._inequality": {"gini_coefficient": lambda rng: (rng.random(150),)},
+        "quantecon._inequality": {
+            "gini_coefficient": lambda rng: (rng.random(150),),
+            "lorenz_curve": lambda rng: (rng.random(3000),),
+        },
+        "quantecon._kalman": {
+            "Kalman.update": lambda rng: (
+                new("quantecon._kalman:Kalman", state_space(rng)),
+                rng.normal(size=6),
+            ),
+        },
+        "quantecon._lqcontrol": {
+            "LQ.update_values": lambda rng: (controller(rng, 20),),
+            "LQ.compute_sequence": lambda rng: (controller(rng), rng.normal(size=30), 50),
+        },
+        "quantecon._matrix_eqn": {
+            "solve_discrete_lyapunov": lambda rng: (stable(rng, 40), covariance(rng, 40)),
+            "solve_discrete_riccati": regulator,
+        },
+        "quantecon._discrete_rv": {
+            "DiscreteRV.draw": lambda rng: (
+                new("quantecon._discrete_rv:DiscreteRV", distributions(rng, 50)),
+                5000,
+                rng,
+            ),
+        },
+        "quantecon._filter": {"hamilton_filter": lambda rng: (rng.normal(size=3000).cumsum(), 8, 4)},
         "quantecon._lss": {
+            "LinearStateSpace.simulate": lambda rng: (state_space(rng), 200),
+            "LinearStateSpace.moment_sequence": lambda rng: (state_space(rng),),
+            "LinearStateSpace.impulse_response": lambda rng: (state_space(rng), 8),
             "simulate_linear_model": lambda rng: (
                 rng.random((4, 4)) / 3,
                 rng.random(4),
@@ -163,4 +219,6 @@ REPOSITORY = Repository(
         },
         "quantecon.util.numba": {"comb_jit": lambda rng: (np.int64(70), rng.integers(70))},
     },
+    unneeded=("quantecon.util.notebooks",),
+    initialised=("quantecon.util",),
 )

@@ -4,6 +4,7 @@ It prints a Markdown table. The exit status is 1 if looptc's embeddings differ f
 """
 
 import argparse
+import json
 import multiprocessing
 import os
 import sys
@@ -11,11 +12,12 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from huggingface_hub import hf_hub_download
 
+import looptc as lt
 from benchmarks.process import child_environment
 from benchmarks.report import table
 from benchmarks.timing import round_seconds
@@ -35,6 +37,13 @@ def pooled(states, mask):
 
 def with_looptc():
     return example.compile_whole(example.load(example.fetch(example.MODEL))[1])
+
+
+def with_jit(hold=np.asarray):
+    """The decorator alone, so the weights are read at each call. `hold` may make them constants."""
+    folder = example.fetch(example.MODEL)
+    weights = {name: hold(array) for name, array in example.load_file(folder / "model.safetensors").items()}
+    return lt.kernel(example.encoder(weights, json.loads((folder / "config.json").read_text())), dynamic=True)
 
 
 def with_torch():
@@ -60,7 +69,8 @@ def with_onnxruntime():
     return embed
 
 
-ENGINES = {"looptc": with_looptc, "torch": with_torch, "onnxruntime": with_onnxruntime}
+OURS = {"looptc": with_looptc, "jit": with_jit, "jit, constant": partial(with_jit, lt.constant)}
+ENGINES = {**OURS, "torch": with_torch, "onnxruntime": with_onnxruntime}
 
 
 def tokens(batch, length):
@@ -77,7 +87,7 @@ def _engine(name):
 
 def _prepare(name):
     start = time.perf_counter()
-    _engine(name)(*tokens(1, 4))
+    _engine(name)(*tokens(2, 4))
     return time.perf_counter() - start
 
 
@@ -87,7 +97,7 @@ def _round(name, shape, seconds):
 
 
 def _measure(processes, shape, rounds, seconds):
-    """Each engine's lowest median, and the largest difference between looptc's embeddings and a peer's."""
+    """Each engine's lowest median, and the largest difference between looptc's embeddings and another's."""
     turns = {name: [] for name in processes}
     for name in [*processes] * rounds:
         turns[name].append(processes[name].submit(_round, name, shape, seconds).result())
@@ -115,13 +125,14 @@ def main():
         [
             f"{batch} x {length}",
             *(f"{t * 1e3:.1f}" for t in times),
-            f"{min(times[1:]) / times[0]:.2f}x",
+            f"{min(times[len(OURS) :]) / times[0]:.2f}x",
             f"{gap:.1e}",
         ]
         for (batch, length), (times, gap) in zip(SHAPES, results, strict=True)
     )
     print(table(["ms for batch x length", *ENGINES, "best peer / looptc", "largest difference"], rows))
-    print(f"\nlooptc loaded the weights and compiled, with an empty cache, in {ready['looptc']:.1f} s.")
+    seconds = ", ".join(f"{name} {ready[name]:.1f} s" for name in OURS)
+    print(f"\nTo load the weights and compile, with an empty cache: {seconds}.")
     return int(not all(gap <= TOLERANCE for _, gap in results))
 
 

@@ -69,7 +69,8 @@ def _whole(plain: Any, mark: Mark, reason: str, traces: Sequence[Trace]) -> Iter
         text = f"{getattr(plain, '__name__', 'the function')}, which has no source"
         yield MarkedLine(where, text, "library" if routines else mark, reason or "; ".join(routines))
         return
-    marks: _Marks = {line: (mark, "") for statement in definition.body for line in _lines_of(statement)}
+    body = [statement for statement in definition.body if not _is_text(statement)] or definition.body
+    marks: _Marks = {line: (mark, "") for statement in body for line in _lines_of(statement)}
     marks[min(marks)] = mark, reason
     yield from _listing(definition, plain.__code__.co_filename, marks, traces)
 
@@ -84,6 +85,8 @@ def _split(plan: Plan) -> Iterator[MarkedLine]:
             site = None if number is None else plan.sites[number]
             if number is not None and site and site.has_run:
                 done = max(done, position + plan.lengths[number])
+            if _is_text(statement):
+                continue
             if position < done:
                 marks.update(dict.fromkeys(_lines_of(statement), ("native", "")))
                 continue
@@ -116,6 +119,10 @@ def _reason(plan: Plan, statement: ast.stmt, refusal: str | None, blocks: list[l
     )
     parts = [f"`{ast.unparse(run)}` is native" for run in runs if isinstance(run, ast.expr)]
     return "; ".join([refusal or "only Python can run this statement", *parts])
+
+
+def _is_text(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
 
 
 def _lines_of(statement: ast.stmt) -> range:

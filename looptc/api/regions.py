@@ -9,6 +9,8 @@ from __future__ import annotations
 import ast
 import builtins
 import sysconfig
+import textwrap
+import time
 import traceback
 import warnings
 from collections import deque
@@ -43,6 +45,7 @@ _SECOND_LOOKS = (8, 64, 512)
 # A region that has served some calls is given up after it has failed this many others.
 _MOST_FAILURES = 3
 _MOST_VARIANTS = 8
+_ALLOWED_SECONDS = 2
 # A helper in which nothing has been compiled after this many calls is called as it is.
 _HELPER_TRIAL = 16
 _CONTAINERS = (tuple, list, dict, deque, complex)
@@ -66,6 +69,13 @@ class Shared:
     outlines: dict[Hashable, Outline | None] = field(default_factory=dict)
     regions: dict[Hashable, tuple[Region, Variants]] = field(default_factory=dict)
     warned: set[Location] = field(default_factory=set)
+    started: float | None = None
+    seconds_compiling: float = 0.0
+
+    def may_compile(self) -> bool:
+        """A large function has hundreds of regions. Past an allowance, they get half of the time."""
+        self.started = self.started or time.monotonic()
+        return 2 * self.seconds_compiling < 2 * _ALLOWED_SECONDS + time.monotonic() - self.started
 
     def outline(self, plain: FunctionType) -> Outline | None:
         key = _identity(plain)
@@ -192,7 +202,7 @@ def _holds(node: Code, line: int) -> bool:
 
 
 def describe(error: BaseException) -> str:
-    cause = str(error).partition("\n")[0]
+    cause = textwrap.shorten(str(error).partition("\n")[0], 200)
     return cause if isinstance(error, Error) else f"{type(error).__name__}: {cause}"
 
 
@@ -222,6 +232,8 @@ class Site:
         ):
             return None
         while self._plan.lengths[self._number]:
+            if self._code is None and not self._plan.shared.may_compile():
+                break
             region, variants, count = self._code or self._prepare()
             if count != self._plan.lengths[self._number]:
                 self._code = None
@@ -233,7 +245,7 @@ class Site:
                     if (result := entry(*leaves)) is not NotImplemented:
                         break
                 else:
-                    result = variants.call(flatten(leaves, {})[1], leaves, set())
+                    result = self._call_slowly(variants, leaves)
             except (Refused, Restart) as failure:
                 error = failure.__cause__
                 assert error is not None
@@ -247,6 +259,13 @@ class Site:
             if not tries_again:
                 break
         return None
+
+    def _call_slowly(self, variants: Variants, leaves: list[Any]) -> Any:
+        before = variants.seconds_compiling
+        try:
+            return variants.call(flatten(leaves, {})[1], leaves, set())
+        finally:
+            self._plan.shared.seconds_compiling += variants.seconds_compiling - before
 
     def _prepare(self) -> tuple[Region, Variants, int]:
         plan, shared = self._plan, self._plan.shared

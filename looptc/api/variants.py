@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import time
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -57,7 +58,7 @@ class Variants:
     ) -> None:
         self._decorated, self._name, self._calls, self._vet = decorated, name, calls, vet
         self._most = most if calls.has_fallback and decorated.dynamic is not False else math.inf
-        self.has_fallback = calls.has_fallback
+        self.has_fallback, self.seconds_compiling = calls.has_fallback, 0.0
         self.alive: tuple[Compiled, ...] = ()
         # The native entries for positional arguments, and the others by their keywords or their nesting.
         self.positional: Entries = ()
@@ -72,6 +73,7 @@ class Variants:
                 return result
         target = target_for(self._decorated.target, leaves, will_run=True)
         settings.requested_threads()
+        start = time.monotonic()
         try:
             code, values, shared = self._prepare(target, structure, leaves)
         except (DeviceError, Warning):
@@ -83,6 +85,8 @@ class Variants:
             ):
                 raise
             raise Refused from error
+        finally:
+            self.seconds_compiling += time.monotonic() - start
         if shared is None:
             return code.run(values, [*map(native_array, values)], written)
         written.update(alias.position for alias in shared.aliases if alias.source in code.written)

@@ -6,6 +6,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
 from enum import Enum
 from numbers import Number
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from looptc.errors import Location, NeedsPython, TraceError, explain
 from looptc.frontend.in_place import write_in_place
 from looptc.frontend.inputs import Inputs
 from looptc.frontend.outputs import Outputs, has_scoped_shape
-from looptc.frontend.python.capture import Capture
+from looptc.frontend.python.capture import Capture, is_plain
 from looptc.frontend.python.changes import Ownership, refuse_effect
+from looptc.frontend.python.purity import is_numpy_routine
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.mixed import Mixed
@@ -91,6 +93,12 @@ def _containers_kept(where: Location | None) -> Callable[[Any], bool]:
     capture, seen = current().part(Capture), set[int]()
 
     def is_kept(value: Any) -> bool:
+        if issubclass(type(value), dict) and (
+            not all(map(is_plain, value)) or type(getattr(value, "default_factory", None)) is FunctionType
+        ):
+            refuse_effect(
+                "a result that has a dict whose keys or defaults are made as the function runs", where
+            )
         if type(value) not in (list, dict, OrderedDict, defaultdict, deque) or capture.reads.is_snapshot:
             return False
         if capture.source_of(value) is not None:
@@ -165,7 +173,7 @@ def _recipe(leaf: Any, outputs: Outputs, inputs: Inputs, where: Location | None)
             return FromBlock(index, node.shape, node.dtype)
         return FromOutput(index, is_array_of_rank_0=not (node.shape or array.is_scalar))
     real, place = capture.source_of(leaf) or (real_object(leaf), None)
-    if isinstance(real, _IMMUTABLE) and not issubclass(type(real), StandIn):
+    if not issubclass(type(real), StandIn) and (isinstance(real, _IMMUTABLE) or is_numpy_routine(real)):
         return Fixed(real)
     for position, argument in enumerate(inputs.arguments()):
         if isinstance(argument, StaticArgument) and strong(argument.value) is real:

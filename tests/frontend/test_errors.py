@@ -14,7 +14,7 @@ MASKED = np.ma.masked_less(X, 0)
 
 
 REFUSALS = [
-    (lambda x: x.sum().item(), lt.TraceError, "array data"),
+    (lambda x: x.tolist(), lt.TraceError, "array data"),
     (lambda x: np.zeros(2.5), lt.TraceError, "integer is needed"),
     (lambda x: np.unique(x), lt.TraceError, "np.unique"),
     (lambda x: np.linalg.svd(x), lt.TraceError, "np.linalg.svd cannot be compiled"),

@@ -55,7 +55,7 @@ def test_refusals_name_the_line(body, cause, line):
         ("for v in x:\n if v == -1: raise KeyError('minus one')", KeyError, "minus one"),
         ("assert x[0] > 0, 'not positive'", AssertionError, "not positive"),
         ("if x[0] > 0: y = 1\nreturn y", UnboundLocalError, "local variable 'y'"),
-        ("return np.zeros(int(x[0]))", ValueError, "does not hold"),
+        ("return np.zeros(int(x[0]))", ValueError, "negative dimensions"),
         ("y = np.zeros(1, np.uint8)\ny[0] = int(x[0])\nreturn y", OverflowError, "out of bounds for uint8"),
         ("for i in range(0, 3, int(x[0]) + 1): x[i] = 1", ValueError, "must not be zero"),
     ],

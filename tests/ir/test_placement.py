@@ -41,7 +41,7 @@ def test_a_value_with_two_uses_is_computed_once():
     def f(x, y, z):
         for _ in range(3):
             root = np.sqrt(x)
-            y[::-1] += root
+            y += root
             z -= root
 
     assert roots(checked(f, X, X, X)) == [2]

@@ -167,7 +167,15 @@ def test_types_and_identities(decorate):
             x.dtype.type is np.float64,
             type(x[0]) is np.float64,
         )
-        return kinds, (s > 1) is True, (x[0] > 0) is True, (x[0] > 0) is np.True_, f"{n:03}"
+        return (
+            kinds,
+            (s > 1) is True,
+            (x[0] > 0) is True,
+            (x[0] > 0) is np.True_,
+            f"{n:03}",
+            x.item(1),
+            x[:1].item(),
+        )
 
     return f(X, 2.0, 3), f(X, 0.5, 4)
 

@@ -186,6 +186,39 @@ def test_objects_made_inside_and_memoised_helpers(decorate):
 
 
 @compiles
+def test_special_names_of_a_class(decorate):
+    class Doubled(Layer):
+        def __init__(self, x):
+            Layer.__init__(self, 2 * x)
+
+    f = decorate(
+        lambda x, layer: (Doubled(x).weights + layer.__class__.bias + len(layer.__dict__), Layer.__name__)
+    )
+    first = f(X, Layer(X))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Layer, "bias", 7.0)
+        return first, f(X, Layer(X))
+
+
+@needs_python
+def test_a_key_that_is_a_run_time_value(decorate):
+    f = decorate(lambda x, key: {key: x + 1})
+    return f(X, 1), f(X, 2)
+
+
+@needs_python
+def test_a_row_of_a_list_that_data_picks_is_written(decorate):
+    @decorate
+    def f(x):
+        counts = [[0, 0], [0, 0]]
+        for value in x:
+            counts[int(value > 2)][1] += 1
+        return counts
+
+    return f(X)
+
+
+@compiles
 def test_results_that_share_memory(decorate):
     @decorate
     def f(x):

@@ -12,6 +12,7 @@ from looptc.graph.statements import ForRange, Repeat
 from tests.frontend.harness import check_compiled, from_source, sample, steps_of
 
 X = sample(6, 8, dtype=np.float64)
+LARGE = sample(6, 400, dtype=np.float64)
 
 
 @pytest.mark.parametrize(
@@ -21,7 +22,9 @@ X = sample(6, 8, dtype=np.float64)
         ("for i in range(3):\n for j in range(3): x = x + y[i, j] * y", 0),
         ("for _ in range(5000): x = x * x / 9 + 0.1", 1),
         ("for _ in range(n): x = x * x / 9 + 0.1", 1),
-        ("for _ in range(5): x = x + np.roll(x, 1)", 1),
+        ("for _ in range(5): x = x + np.roll(x, 1)", 0),
+        ("for _ in range(5): x = x - x.mean() / 2", 1),
+        ("x = x[0]\nfor _ in range(5): x = x * x / 9 + 0.1", 1),
         ("for i in range(3): x[i] += 1", 1),
         ("for axis in range(2): x = x - x.mean(axis, keepdims=True)", 0),
         ("rows = []\nfor i in range(n): rows.append(x[i] * i)\nx = np.array(rows)", 0),
@@ -35,8 +38,8 @@ X = sample(6, 8, dtype=np.float64)
 )
 def test_which_loops_stay(body, loops):
     function = from_source("x, y, n", f"{body}\nreturn x")
-    assert len(steps_of(trace(function, (X, X, 3), {}).graph.statements, ForRange | Repeat)) == loops
-    check_compiled(lt.kernel, function, X, X + 1, 3, modes=[False])
+    assert len(steps_of(trace(function, (LARGE, LARGE, 3), {}).graph.statements, ForRange | Repeat)) == loops
+    check_compiled(lt.kernel, function, LARGE, LARGE + 1, 3, modes=[False])
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,9 @@ from looptc.codegen.llvm.types import I64
 from looptc.errors import Error, ShapeError, TraceError
 from looptc.runtime.mismatch import find_mismatch
 from looptc.runtime.records import word
+from looptc.runtime.results import Finish, Fixed
 from looptc.runtime.signature import ArrayArgument, FloatArgument, IntArgument, StaticArgument
+from looptc.support.pytrees import flatten_tree
 from looptc.symbolic.constraints import Shapes
 from looptc.targets.cpu import host_cpu
 from tests.runtime.kernels import INT64, build
@@ -153,7 +155,8 @@ def test_written_arguments_are_writable_and_disjoint():
         ArrayArgument("out", INT64, (4,), steps[0], written=True),
         ArrayArgument("x", INT64, (4,), steps[1]),
     ]
-    compiled = build([*arguments, StaticArgument("unused", None)], shapes=shapes, finish=lambda *_: "ran")
+    ran = Finish(flatten_tree(0)[1], (Fixed("ran"),), (0,), {}, {}, {})
+    compiled = build([*arguments, StaticArgument("unused", None)], shapes=shapes, finish=ran)
     z = np.arange(16)
     assert compiled.entry(z[:8:2], z[8::2], None) == "ran"
     assert compiled.entry(z[:8:2], z[1:8:2], None) == "ran"

@@ -246,7 +246,7 @@ def test_exit_while_daemon_threads_are_in_a_kernel_and_in_the_compiler():
 )
 def test_sizes_beyond_any_memory_or_beyond_64_bits(function):
     with pytest.raises(MemoryError):
-        lt.jit(function)(np.ones(3, int), 2**22)
+        lt.jit(function).lower(np.ones(3, int), 2**22).compile()(np.ones(3, int), 2**22)
 
 
 def test_scratch_for_a_branch_that_is_not_taken_does_not_fail_the_call():

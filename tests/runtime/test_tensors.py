@@ -120,7 +120,7 @@ def test_the_version_follows_the_variant_that_ran(changes):
 PRELUDE = """
     import numpy as np, looptc as lt, pytest
 
-    @lt.jit
+    @lt.kernel
     def bump(x):
         x += 1
         return x
@@ -129,6 +129,16 @@ PRELUDE = """
         with pytest.raises(error, match=message):
             bump(x)
 """
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
+def test_a_function_that_uses_pytorchs_own_methods_runs_unchanged():
+    run_script(f"""{PRELUDE}
+    import torch
+    for function in (lambda x: x.clamp(0, 1) * 2, lambda x: torch.relu(x), lambda x: x.sum(dim=0)):
+        for x in (torch.arange(3.0), torch.arange(3.0, requires_grad=True)):
+            assert torch.equal(lt.jit(function)(x), function(x))
+    """)
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
 from looptc.frontend.tracer.array import Layout, Tracer, new_array
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.positions import data_size
-from looptc.frontend.tracer.scalars import python_int
+from looptc.frontend.tracer.magnitudes import Magnitude
+from looptc.frontend.tracer.positions import FAR, data_size
+from looptc.frontend.tracer.scalars import DataInt
 from looptc.frontend.tracer.storage import Storage
 from looptc.frontend.tracer.traced import Traced, call
 from looptc.graph import nodes
@@ -96,7 +98,8 @@ class Selected(Tracer):
     @property  # type: ignore[misc]
     def shape(self) -> tuple[Any, ...]:
         """A symbol for the count lets subscripts be proved, but is a statement."""
-        count = python_int(data_size(self._count))
+        count = DataInt(self._count, Magnitude.of(FAR))
+        count.as_size = partial(data_size, self._count)
         return tuple(count if k == self.axis else size for k, size in enumerate(self.values.shape))
 
     @property

@@ -79,6 +79,19 @@ def _float(value: Any) -> Any:
     return python_number(_scalar(value, FLOAT64))
 
 
+def item_of(array: Any, *position: Any) -> Any:
+    """`array.item(*position)`."""
+    value = (
+        array[position]
+        if len(position) > 1
+        else array.ravel()[position]
+        if position
+        else array.reshape(())[()]
+    )
+    conversions: dict[str, Callable[[Any], Any]] = {"b": as_condition, "f": _float, "c": _complex}
+    return conversions.get(value.dtype.kind, _int)(value)
+
+
 def _rounded(ufunc: np.ufunc, value: Any) -> Any:
     return _int(value if _is_integral(value) else call(ufunc, _float(value)))
 

@@ -131,7 +131,7 @@ class Capture:
         return self._by_place[place.code]
 
     def wrap_key(self, key: Any) -> Any:
-        return key if _is_plain(key) else self.wrap(key)
+        return key if is_plain(key) else self.wrap(key)
 
     def _at(self, value: Any, place: Place) -> Any:
         kind, reads = type(value), self.reads
@@ -211,7 +211,7 @@ class Capture:
         """None if there are too many."""
         reads, is_fixed = self.reads, self.reads.is_known(place) and isinstance(value, tuple)
         is_unordered = isinstance(value, set | frozenset)
-        if (is_fixed or is_unordered or len(value) > _FEW_ITEMS) and all(map(_is_plain, value)):
+        if (is_fixed or is_unordered or len(value) > _FEW_ITEMS) and all(map(is_plain, value)):
             if not isinstance(value, tuple):
                 reads.require_items(place, value)
             elif not is_fixed:
@@ -253,7 +253,7 @@ class Capture:
     def _cached_result(self, function: Any, place: Place, /, *args: Any, **kwargs: Any) -> Any:
         """To call a memoised function is to read its cache."""
         args, kwargs = map_nested(lambda x: real_object(concrete_number(x)), (args, kwargs))
-        if current().builder.scope.is_conditional or not all(map(_is_plain, (*args, *kwargs.values()))):
+        if current().builder.scope.is_conditional or not all(map(is_plain, (*args, *kwargs.values()))):
             refuse_effect(f"a call of `{place.label}`")
         code = f"{place.code}(*{self.reads.name_for(args)}, **{self.reads.name_for(kwargs)})"
         return self.wrap(function(*args, **kwargs), Place(code, f"{place.label}{args!r}"))
@@ -371,12 +371,15 @@ def _is_tuple(kind: type) -> bool:
     return kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_fields") and is_pure(kind))
 
 
-def _is_plain(value: Any) -> bool:
+def is_plain(value: Any) -> bool:
     """Whether it never changes, and needs no stand-in."""
     if type(value) is tuple:
-        return all(map(_is_plain, value))
+        return all(map(is_plain, value))
     is_number = type(value) in _NUMBERS or issubclass(type(value), np.number | np.bool_ | np.dtype)
-    return is_number or type(value) in _EQUATABLE or (is_pure(value) and not callable(value))
+    is_traced = issubclass(type(value), Traced | StandIn)
+    return (
+        is_number or type(value) in _EQUATABLE or (not is_traced and is_pure(value) and not callable(value))
+    )
 
 
 def _name_of(value: Any) -> str:

@@ -6,12 +6,13 @@ A method or a property is traced like any other function. What is written in C i
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from types import FunctionType, MemberDescriptorType, MethodType, WrapperDescriptorType
 from typing import Any, NoReturn, Protocol
 
-from looptc.errors import TraceError, explain
+from looptc.errors import TraceError, explain, is_traced
 from looptc.frontend.python.changes import Ownership, refuse_effect
 from looptc.frontend.python.state import Place, Reads
 from looptc.frontend.tracer.array import Tracer
@@ -62,6 +63,14 @@ class _Outside(ObjectStandIn):
     def __init__(self, real: Any, capture: Wrapper, place: Place) -> None:
         vars(self).update(_looptc_real=real, _looptc_capture=capture, _looptc_place=place)
 
+    def __getattribute__(self, name: str) -> Any:
+        """The stand-in's own special names, such as `__init__`, must not be what the traced code finds."""
+        if not (name.startswith("__") and is_traced(sys._getframe(1))):
+            return object.__getattribute__(self, name)
+        if name == "__class__":
+            return self._looptc_capture.wrap(object.__getattribute__(self, name))
+        raise AttributeError(name)  # Python then asks `__getattr__`.
+
     def __getattr__(self, name: str) -> Any:
         capture, place = self._looptc_capture, self._looptc_place
         if not hasattr(self._looptc_real, name):
@@ -90,12 +99,15 @@ class _Outside(ObjectStandIn):
 
 
 class Module(_Outside):
-    @property
-    def __name__(self) -> str:
-        return str(self._looptc_real.__name__)
+    pass
 
 
 class Class(_Outside):
+    def __getattr__(self, name: str) -> Any:
+        if name == "__init__" and class_member(self._looptc_real, name) is object.__init__:
+            return lambda instance: None
+        return super().__getattr__(name)
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         kind, capture = self._looptc_real, self._looptc_capture
         if kind is type and len(args) == 1:
@@ -136,7 +148,7 @@ class Instance(_Outside):
         if not isinstance(class_member(kind, "__getattribute__"), WrapperDescriptorType):
             refuse_effect(f"`{place.label}.{name}`")
         has_dict = bool(kind.__dictoffset__)
-        if type(member) is MemberDescriptorType:
+        if type(member) is MemberDescriptorType or (name == "__dict__" and has_dict):
             return super().__getattr__(name)
         if not hasattr(type(member), "__set__") and has_dict and name in vars(real):
             # Without the attribute, a look-up could run the user's code.
@@ -268,7 +280,7 @@ class Dict(_Outside, Mapping[Any, Any]):
     """Only the items that are read are guarded, since a dict of settings or of results may be large."""
 
     def __getattr__(self, name: str) -> Any:
-        if not hasattr(self._looptc_real, name) or name.startswith("_"):
+        if not hasattr(self._looptc_real, name) or (name.startswith("_") and not is_traced(sys._getframe(1))):
             raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
         refuse_effect(f"`{self._looptc_place.label}.{name}`")
 

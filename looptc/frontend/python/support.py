@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import heapq
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from enum import Enum
 from functools import partial
@@ -16,13 +16,13 @@ from types import (
     MethodType,
     MethodWrapperType,
 )
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from looptc.errors import Explained, NeedsPython, TraceError, explain
 from looptc.frontend.flow.branches import branch
-from looptc.frontend.python.builtin_functions import REPLACEMENTS
+from looptc.frontend.python.builtin_functions import REPLACEMENTS, item_of
 from looptc.frontend.python.capture import Capture
 from looptc.frontend.python.changes import CONTAINERS, Changed, Ownership, refuse_effect
 from looptc.frontend.python.conditions import decided, is_decidable
@@ -37,6 +37,7 @@ from looptc.frontend.python.expressions import (
     or_values,
 )
 from looptc.frontend.python.frames import PATH_RULES, UNBOUND, Flow, Frame, bound
+from looptc.frontend.python.objects import Dict
 from looptc.frontend.python.sequences import COUNTING
 from looptc.frontend.python.unrolling import unrolled
 from looptc.frontend.tracer.array import Tracer
@@ -99,6 +100,8 @@ def callee(function: Any) -> Any:
     kind = type(function)
     if kind in (BuiltinFunctionType, type) and function in REPLACEMENTS:
         return partial(_replaced, function)
+    if kind is partial and len(function.args) == 2 and function.args[0] is np.ndarray.item:
+        return partial(item_of, function.args[1])
     if kind is MethodType and type(function.__func__) is FunctionType:
         # That of a named tuple, or of another real object.
         return (
@@ -183,7 +186,7 @@ def manager(value: Any) -> Any:
 
 def subject(value: Any) -> Any:
     """`match` compares by identity too."""
-    return map_nested(concrete_number, value)
+    return map_nested(lambda x: dict(x) if type(x) is Dict else concrete_number(x), value)
 
 
 def indexable(value: Any) -> Any:
@@ -197,11 +200,36 @@ class _Table:
         self._items = items
 
     def __getitem__(self, key: Any) -> Any:
-        is_open = is_run_time(key) or data_integer(key) is not None
-        if not is_open or not all(is_weak(x) or type(x) is bool for x in nested_values(self._items)):
+        if not (is_run_time(key) or data_integer(key) is not None):
             return self._items[key]
-        found = as_array(self._items)[key]
-        return found if found.ndim else python_number(as_array(found).node)
+        kinds = {x.__class__ if is_weak(x) or type(x) is bool else None for x in nested_values(self._items)}
+        return _Row(as_array(self._items))[key] if kinds and None not in kinds else self._items[key]
+
+
+class _Row:
+    """Numbers that a counter or data has picked from nested lists. It is no list, so it can only be read."""
+
+    def __init__(self, array: Tracer) -> None:
+        self._array = array
+
+    def __getitem__(self, key: Any) -> Any:
+        found = self._array[key]
+        return _Row(found) if found.ndim else python_number(found.node)
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __eq__(self, other: object) -> NoReturn:
+        raise TraceError(explain("a list that a counter or data has picked can only be indexed or unpacked"))
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        self.__eq__(None)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
+        self.__eq__(None)
 
 
 def named(value: Any, name: str) -> Any:

@@ -28,6 +28,8 @@ _MOST_TRIPS = 100_000
 # Unrolling that only saves passes over memory may add this many operations. A reduction is a nest of its own.
 _WORTHWHILE_OPERATIONS = 600
 _REDUCTION_WEIGHT = 20
+# Smaller arrays stay in L1 from one trip to the next.
+_FEWEST_ELEMENTS = 2048
 
 
 class Form(Enum):
@@ -70,7 +72,7 @@ class LoopForms:
         self._blamed = error
 
     def consider(self, site: LoopSite, statements: Sequence[Statement]) -> None:
-        """Unrolls a loop that only updates whole arrays element by element, as Horner's rule does."""
+        """Unrolls a loop that only updates whole arrays, with no reduction of them, as Horner's rule does."""
         match statements:
             case [ForRange(counter, int(start), int(stop), body)] if self.form(site) is not Form.UNROLLED:
                 cost = self._cost_of_trip(body)
@@ -90,12 +92,17 @@ class LoopForms:
         if not all(isinstance(target.operation, nodes.Read) for target in targets):
             return None
         arrays = {_variable(target) for target in targets if target.shape}
+        if (
+            max((current().shapes.estimate(*target.shape) for target in targets), default=0)
+            < _FEWEST_ELEMENTS
+        ):
+            return None
         changing: set[Node] = set()
         cost, is_carried = sum(self._costs[loop.symbol] for loop in inner), bool(inner)
         for step in (x for x in body if isinstance(x, Assign)):
             for node in ancestors(step.values):
                 if _variable(node) in arrays or not changing.isdisjoint(node.inputs):
-                    if not isinstance(node.operation, nodes.Read | nodes.Elementwise):
+                    if isinstance(node.operation, nodes.Reduce | nodes.Standalone):
                         return None
                     changing.add(node)
                 cost += _REDUCTION_WEIGHT if isinstance(node.operation, nodes.Reduce) else node.computes

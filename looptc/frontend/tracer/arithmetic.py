@@ -168,7 +168,10 @@ def _of_ints(name: str, left: Any, right: Any) -> Any:
         return python_number(call(UFUNCS[name], left, right).node)
     if name == "pow" and (right < 0) is True:
         return binary(name, python_number(call(np.float64, left).node), right)
-    return exact(name, left, right)
+    number = exact(name, left, right)
+    if name in ("add", "sub") and type(right) is int and (size := getattr(left, "as_size", None)):
+        number.as_size = lambda: getattr(operator, name)(size(), right)
+    return number
 
 
 def _on_indices(name: str, left: Dim, right: Dim) -> int | SymbolicNumber | None:

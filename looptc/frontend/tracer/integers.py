@@ -113,6 +113,8 @@ def _magnitude(name: str, left: Any, right: Any) -> Magnitude:
         return a // (abs(constant or 1) if name == "floordiv" else 1 << min(constant or 0, 63))
     if name in ("and", "or", "xor"):
         return (a | b) * Magnitude.of(2)
+    if name == "pow" and type(left) is int and abs(left) <= 1:
+        return Magnitude.of(1)
     if constant is None or constant > 63:
         return ANY + ANY
     if name == "lshift":

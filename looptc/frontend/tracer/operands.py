@@ -210,6 +210,8 @@ def as_dim(value: Any) -> Dim:
     """An integer, which stays symbolic if it can."""
     if isinstance(value, SymbolicInt):
         return value.dim
+    if isinstance(value, DataInt) and value.as_size:
+        return value.as_size()
     if hasattr(type(value), "python_side") and value.dtype.kind in "iu":
         value = new_result(value.value_in(INT64))
     if isinstance(value, Tracer) and isinstance(value.node.operation, nodes.SizeValue):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -192,6 +193,8 @@ class DataInt(_ComputedNumber):
     ) -> None:
         super().__init__(node)
         self.magnitude, self.differs, self.terms = magnitude, differs, terms
+        # For an array's extent that is data. To make it a symbol takes a statement, and so ends fusion.
+        self.as_size: Callable[[], Dim] | None = None
 
     @property
     def wrapped(self) -> Node:

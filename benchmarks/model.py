@@ -43,7 +43,7 @@ def with_jit(hold=np.asarray):
     """The decorator alone, so the weights are read at each call. `hold` may make them constants."""
     folder = example.fetch(example.MODEL)
     weights = {name: hold(array) for name, array in example.load_file(folder / "model.safetensors").items()}
-    return lt.kernel(example.encoder(weights, json.loads((folder / "config.json").read_text())), dynamic=True)
+    return lt.kernel(example.encoder(weights, json.loads((folder / "config.json").read_text())))
 
 
 def with_torch():
@@ -87,7 +87,7 @@ def _engine(name):
 
 def _prepare(name):
     start = time.perf_counter()
-    _engine(name)(*tokens(2, 4))
+    _engine(name)(*tokens(1, 4))
     return time.perf_counter() - start
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from enum import Enum
 from numbers import Number
 from types import FunctionType
@@ -41,7 +41,6 @@ from looptc.runtime.results import (
 )
 from looptc.runtime.signature import StaticArgument, binders
 from looptc.support.pytrees import flatten_tree
-from looptc.support.walk import nested_values
 from looptc.support.weak import Weak, strong
 
 _IMMUTABLE = (type(None), Number, str, bytes, np.generic, np.dtype, type, Enum, range)
@@ -55,6 +54,8 @@ def split_result(
     outputs, recipes, numbers = Outputs(), list[ResultSource](), dict[int, int]()
     distinct = list({id(leaf): leaf for leaf in leaves}.values())
     owners = Counter(x.storage for x in distinct if isinstance(x, Tracer) and x.storage.position is None)
+    if current().has_fallback:
+        _refuse_unsure_sharing(distinct)
     bases: dict[Storage, tuple[int, int | None]] = {}
     # A snapshot may be exported, and a C caller gives each result memory of its own.
     is_live = not current().part(Capture).reads.is_snapshot
@@ -127,14 +128,16 @@ def _origin_output(storage: Storage, outputs: Outputs) -> int | None:
     return outputs.add(storage.origin)
 
 
-def refuse_unsure_sharing(outputs: Mapping[str, Any]) -> None:
-    """Python may go on to write to one of a region's outputs, and then read another."""
-    named = [value for name, value in outputs.items() if name.isidentifier()]
+def _refuse_unsure_sharing(leaves: Sequence[Any]) -> None:
+    """Results are copies of each other where only NumPy knows if they are views."""
     storages = {
-        x.storage for x in nested_values(named) if isinstance(x, Tracer) and x.storage.position is None
+        x.storage for x in leaves if isinstance(x, Tracer) and not x.is_scalar and x.storage.position is None
     }
-    if any(not storage.rivals.isdisjoint(storages) for storage in storages):
-        raise TraceError(explain("two of these statements' arrays share memory on only some paths"))
+    for storage in storages:
+        if any(other in storages or other.position is not None for other in storage.perhaps_shared):
+            raise TraceError(explain("a result may or may not share memory with another array"))
+        if not storage.rivals.isdisjoint(storages):
+            raise TraceError(explain("two results share memory on only some paths"))
 
 
 def _export_views(array: Tracer, outputs: Outputs) -> None:

@@ -27,10 +27,9 @@ from looptc.frontend.numpy.dispatch import dispatch
 from looptc.frontend.python import support
 from looptc.frontend.python.capture import MAX_ITEMS, Capture
 from looptc.frontend.python.changes import CONTAINERS, Ownership
-from looptc.frontend.python.frames import JUMP
 from looptc.frontend.python.state import Reads, Sightings
 from looptc.frontend.python.unrolling import LoopForms
-from looptc.frontend.results import refuse_unsure_sharing, split_result
+from looptc.frontend.results import split_result
 from looptc.frontend.tracer.context import TraceContext, current, running
 from looptc.frontend.tracer.recursion import blaming_recursion
 from looptc.graph import nodes
@@ -193,8 +192,6 @@ class _Attempt:
                 raise error.__cause__ from None
             raise
         capture.refuse_assignments(where)
-        if calls and calls.is_region and type(result) is dict and JUMP in result:
-            refuse_unsure_sharing(result)
         return result
 
 

@@ -156,6 +156,16 @@ def test_a_sum_that_stays_pythons_zero(decorate):
     ]
 
 
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i8"])
+@pytest.mark.parametrize("value", ["x[0]", "float(x[0])", "np.nan_to_num(x).astype(int)[0]"])
+def test_a_scalar_that_an_integer_array_cannot_hold(dtype, value):
+    function = from_source("x", f"out = np.zeros(2, {dtype!r})\nout[1] = {value}\nreturn out")
+    compiled = lt.kernel(function)
+    for number in (7.9, 300.0, -1.5, *[math.nan] * (dtype != "u1")):
+        if dtype != "u1" or value != "x[0]" or 0 < number < 256:
+            assert outcome(compiled, np.array([number])) == outcome(function, np.array([number]))
+
+
 @compiles
 def test_types_and_identities(decorate):
     @decorate

@@ -184,6 +184,23 @@ def test_views_and_lists_keep_their_identity(decorate):
     return f(x, rows), x[:3], rows
 
 
+def test_results_that_only_numpy_can_tell_to_be_views():
+    def program(decorate):
+        @decorate
+        def f(x, square):
+            best = y = x * 1
+            for _ in range(3):
+                y = np.roll(y, 1)
+                if y[0] > 1:
+                    best = y
+            return y, best, np.einsum("ii->i", square)
+
+        y, best, diagonal = f(BIG, square := np.eye(2))
+        return y is best, np.shares_memory(diagonal, square)
+
+    same_as_python(program, lt.jit)
+
+
 @needs_python
 def test_generators_masked_arrays_and_records(decorate):
     @decorate

@@ -31,15 +31,17 @@ from looptc.frontend.tracer.operands import (
     as_array,
     as_dim,
     as_operand,
+    as_python_int,
     for_unsafe_cast,
     has_traced,
     is_weak,
+    narrowed,
     node_of_type,
     require_data,
     result_type,
 )
 from looptc.frontend.tracer.positions import data_integer
-from looptc.frontend.tracer.scalars import DataInt, is_run_time, number_node, python_int
+from looptc.frontend.tracer.scalars import DataInt, SymbolicFloat, is_run_time, number_node, python_int
 from looptc.frontend.tracer.traced import NoGraphForm, call
 from looptc.graph import nodes
 from looptc.graph.dtypes import BOOL
@@ -59,13 +61,22 @@ def write(array: Tracer, key: Any, value: Any) -> None:
         _choose(masked, node_of_type(value.values, array.dtype))
     elif not any(isinstance(item, Tracer) for item in items):
         view, _ = split_items(array, items)
-        view.write(fitted(assigned_node(value, array.dtype), view.dims))
+        view.write(fitted(_element(value, array.dtype), view.dims))
     else:
         source = value if isinstance(value, Selected) else new_array(assigned_node(value, array.dtype))
         if is_one_mask(items) and _is_uniform(source, masked := Masked.of(array, items)):
             _choose(masked, source.node)
         else:
             _scatter(array, items, source)
+
+
+def _element(value: Any, dtype: DType) -> Node:
+    """NumPy takes `int` of a Python float, and for a signed type of its own scalars too. It must fit."""
+    is_scalar = isinstance(value, np.number) and dtype.kind == "i" and not np.can_cast(value.dtype, dtype)
+    is_real = is_scalar and value.dtype.kind != "c"
+    if is_real or (isinstance(value, SymbolicFloat) and dtype.kind in "iu" and dtype != np.uint64):
+        return narrowed(as_python_int(as_array(value).node), dtype)
+    return assigned_node(value, dtype)
 
 
 def _is_uniform(value: Tracer, masked: Masked) -> bool:

@@ -123,6 +123,7 @@ def in_c_order(array: Tracer) -> Tracer:
 def doubt_sharing(operation: str, *sides: Tracer, advice: str = "") -> None:
     """Reading is right whether or not NumPy shares the memory, but a write would show the difference."""
     for side in sides:
+        side.storage.perhaps_shared |= {other.storage for other in sides} - {side.storage}
         side.storage.forbid_writes(
             f"this writes to an array that may or may not share memory with another, after {operation}",
             advice or f"Call `.copy()` on the array before {operation}, or make the write first.",

@@ -51,6 +51,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     )
     size = current().builder.let(as_array(xp.minimum(length, FAR)).node, "size", least, FAR)
     counts = xp.zeros(python_int(size), INT64 if weights is None else FLOAT64)
+    if not isinstance(labels, Selected) and current().shapes.equal(labels.dims[0], 0):
+        return counts.astype(INT64)
     call(np.add.at, counts, labels, added)
     return counts
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from looptc.errors import ShapeError, explain
+from looptc.errors import ShapeError, TraceError, explain
 from looptc.frontend.numpy.namespace import has_shape, is_empty, operand, xp
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.tracer.array import Layout
@@ -69,6 +69,10 @@ def fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
         raise ShapeError(explain(f"np.fill_diagonal needs a matrix or a cube, not shape {shape}"))
     if wrap and array.shape[0] > array.shape[1]:
         raise NoGraphForm(explain("np.fill_diagonal with `wrap` cannot be compiled", "Fill each block."))
+    if getattr(val, "storage", None) is array.storage:
+        raise TraceError(
+            explain("np.fill_diagonal cannot take its values from the array", "Give it a `.copy()`.")
+        )
     steps = xp.arange(python_int(shapes.minimum(*array.dims[:2])))
     if not xp.ndim(val):
         array[(steps,) * array.ndim] = val

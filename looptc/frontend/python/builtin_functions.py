@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from looptc.errors import IntOverflow, TraceError, explain
+from looptc.errors import TraceError, explain
 from looptc.frontend.flow.branches import as_condition
 from looptc.frontend.flow.carriers import converted, selected
 from looptc.frontend.flow.mixing import may_be_narrower
@@ -22,9 +22,8 @@ from looptc.frontend.tracer.arithmetic import check_overflow, error_text, fail_w
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.mixed import Mixed, magnitude_in
-from looptc.frontend.tracer.operands import as_array, as_dim
+from looptc.frontend.tracer.operands import as_array, as_dim, as_python_int
 from looptc.frontend.tracer.scalars import (
-    OUTGROWN,
     DataInt,
     SymbolicBool,
     SymbolicInt,
@@ -65,14 +64,8 @@ def _int(value: Any) -> Any:
     if isinstance(value, Mixed) and not value.fits:
         exact = python_number(as_array(value.python_side).node)
         return choose(new_result(value.tag), lambda: _int(exact), lambda: _int(value.numpy_side))
-    node, number = _scalar(value, INT64), as_array(value)
-    if number.dtype.kind == "f":
-        fail_where(call(np.isnan, number), ValueError, error_text(int, math.nan))
-        size = call(np.absolute, number, dtype=np.result_type(number.dtype, np.float32))
-        fail_where(size >= 2.0**63, IntOverflow, "cannot convert a float this large to an integer of 64 bits")
-    elif number.dtype == np.uint64:
-        fail_where(call(np.less, new_result(node), 0), IntOverflow, OUTGROWN)
-    return DataInt(node, magnitude_in(number.dtype))
+    dtype = as_array(value).dtype
+    return DataInt(as_python_int(_scalar(value, INT64 if dtype.kind == "c" else dtype)), magnitude_in(dtype))
 
 
 def _float(value: Any) -> Any:

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from looptc.errors import EffectError, ShapeError, TraceError, explain
+from looptc.errors import EffectError, IntOverflow, ShapeError, TraceError, explain
 from looptc.frontend.tracer.array import Tracer, new_array, new_result
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.positions import data_integer, data_size
 from looptc.frontend.tracer.scalars import (
+    OUTGROWN,
     DataInt,
     SymbolicBool,
     SymbolicInt,
@@ -157,6 +158,33 @@ def node_of_type(operand: Any, dtype: DType) -> Node:
         raise OverflowError(explain(cause, "Convert the array to a wider type with `.astype`.")) from None
 
 
+def as_python_int(node: Node) -> Node:
+    """`int` of a real scalar, as an int64."""
+    builder = current().builder
+
+    def fail_if(test: str, *operands: Node, error: type[Exception], cause: str) -> None:
+        builder.fail_if(builder.elementwise(test, operands, BOOL), error, explain(cause))
+
+    result = builder.cast(node, INT64)
+    if node.dtype.kind == "f":
+        wide = builder.cast(node, np.result_type(node.dtype, np.float32))
+        size, limit = (
+            builder.elementwise("absolute", [wide], wide.dtype),
+            builder.literal(wide.dtype.type(2**63)),
+        )
+        fail_if("isnan", wide, error=ValueError, cause="cannot convert float NaN to integer")
+        fail_if(
+            "greater_equal",
+            size,
+            limit,
+            error=IntOverflow,
+            cause="a float is too large for an int of 64 bits",
+        )
+    elif node.dtype == np.uint64:
+        fail_if("less", result, builder.size_value(0), error=IntOverflow, cause=OUTGROWN)
+    return result
+
+
 def narrowed(node: Node, dtype: DType) -> Node:
     """A Python int, held as an int64, in `dtype`. If it does not fit, the call raises an OverflowError."""
     builder = current().builder
@@ -168,7 +196,7 @@ def narrowed(node: Node, dtype: DType) -> Node:
             is_lost = builder.elementwise("not_equal", [builder.cast(result, INT64), node], BOOL)
         cause = f"Python integer out of bounds for {dtype}"
         advice = "Convert the array to a wider type with `.astype`."
-        builder.fail_if(is_lost, OverflowError, explain(cause, advice))
+        builder.fail_if(is_lost, IntOverflow, explain(cause, advice))
     return result
 
 

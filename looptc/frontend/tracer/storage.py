@@ -39,6 +39,8 @@ class Storage:
     origin: Node | None = None
     # Whether a view of it has been carried to such a place.
     lends_views: bool = False
+    # Those whose memory NumPy may or may not have given it, after an operation that here makes a copy.
+    perhaps_shared: frozenset[Storage] = frozenset()
 
     def read(self, builder: Recorder) -> Node:
         if self.is_doubtful:

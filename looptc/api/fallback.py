@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,6 +16,8 @@ from looptc.runtime.call_kinds import call_kinds
 
 # Each has its own regions to settle. Calls of further kinds share the plan that was made last.
 _MOST_KINDS = 64
+# After this many calls of a kind have been refused and have then raised, it is no longer traced whole.
+_MOST_DOUBTS = 8
 
 
 @dataclass
@@ -32,6 +35,7 @@ class Fallback:
         self.shared = Shared(decorated, owner)
         self.plain, self._rebuild = _unwrapped(decorated.function)
         self._function, self._restarts = decorated.function, dict[int, Route]()
+        self._doubts = Counter[int]()
 
     @cached_property
     def kind_of(self) -> Callable[..., int]:
@@ -59,7 +63,8 @@ class Fallback:
             return self.updated(route)(*args, **kwargs)
         except Exception:
             # The arguments may have been at fault, and the next ones may compile.
-            if is_refusal and not is_lasting:
+            self._doubts[kind] += 1
+            if is_refusal and not is_lasting and self._doubts[kind] <= _MOST_DOUBTS:
                 routes.pop(kind, None)
             raise
 

@@ -115,7 +115,7 @@ class Plan:
         self.callees: list[Callable[[Any], Any]] = [_Callee(self, k) for k in range(len(outline.calls))]
         self.has_changed = True
         self._code: CodeType | None = None
-        self._latest: tuple[FunctionType, Callable[..., Any]] | None = None
+        self._latest: tuple[FunctionType, FunctionType] | None = None
         held = self.sites, self.lengths, self.callees, builtins, shared.owner, None
         self._cells = dict(zip(splitting.ADDED_NAMES, map(CellType, held), strict=True))
 
@@ -133,6 +133,7 @@ class Plan:
         if code is None:
             return plain
         if latest and latest[0] is plain:
+            latest[1].__defaults__, latest[1].__kwdefaults__ = plain.__defaults__, plain.__kwdefaults__
             return latest[1]
         cells = dict(zip(plain.__code__.co_freevars, plain.__closure__ or (), strict=True)) | self._cells
         closure = tuple(cells[name] for name in code.co_freevars)

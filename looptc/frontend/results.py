@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from enum import Enum
 from numbers import Number
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import Location, NeedsPython, TraceError, explain
+from looptc.frontend.flow.containers import Copies
 from looptc.frontend.in_place import write_in_place
 from looptc.frontend.inputs import Inputs
 from looptc.frontend.outputs import Outputs, has_scoped_shape
@@ -23,7 +24,7 @@ from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.scalars import SymbolicInt, SymbolicNumber, number_node
-from looptc.frontend.tracer.stand_ins import StandIn, real_object
+from looptc.frontend.tracer.stand_ins import ScalarType, StandIn, real_object
 from looptc.frontend.tracer.storage import Storage
 from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.nodes import Node
@@ -40,7 +41,7 @@ from looptc.runtime.results import (
     ResultSource,
 )
 from looptc.runtime.signature import StaticArgument, binders
-from looptc.support.pytrees import flatten_tree
+from looptc.support.pytrees import MUTABLE_NODES, flatten_tree
 from looptc.support.weak import Weak, strong
 
 _IMMUTABLE = (type(None), Number, str, bytes, np.generic, np.dtype, type, Enum, range)
@@ -94,21 +95,23 @@ def _containers_kept(where: Location | None) -> Callable[[Any], bool]:
     capture, seen = current().part(Capture), set[int]()
 
     def is_kept(value: Any) -> bool:
-        if issubclass(type(value), dict) and (
-            not all(map(is_plain, value)) or type(getattr(value, "default_factory", None)) is FunctionType
-        ):
+        factory = value.default_factory if type(value) is defaultdict else None
+        is_traced = issubclass(type(factory), FunctionType | StandIn | ScalarType)
+        if is_traced or (issubclass(type(value), dict) and not all(map(is_plain, value))):
             refuse_effect(
                 "a result that has a dict whose keys or defaults are made as the function runs", where
             )
-        if type(value) not in (list, dict, OrderedDict, defaultdict, deque) or capture.reads.is_snapshot:
+        if type(value) not in MUTABLE_NODES or capture.reads.is_snapshot:
             return False
         if capture.source_of(value) is not None:
             return True
-        if current().has_fallback and (id(value) in seen or current().part(Ownership).is_borrowed(value)):
+        possible = current().part(Copies).possible(value)
+        is_borrowed = any(map(current().part(Ownership).is_borrowed, possible.values()))
+        if current().has_fallback and (is_borrowed or not seen.isdisjoint(possible)):
             refuse_effect(
                 f"a result that shares a {type(value).__name__} with another or with an argument", where
             )
-        seen.add(id(value))
+        seen.update(possible)
         return False
 
     return is_kept

@@ -26,7 +26,8 @@ from looptc.frontend.inputs import Inputs, leaf_names
 from looptc.frontend.numpy.dispatch import dispatch
 from looptc.frontend.python import support
 from looptc.frontend.python.capture import MAX_ITEMS, Capture
-from looptc.frontend.python.changes import CONTAINERS, Ownership
+from looptc.frontend.python.changes import CONTAINERS, Ownership, refuse_effect
+from looptc.frontend.python.purity import is_self_contained
 from looptc.frontend.python.state import Reads, Sightings
 from looptc.frontend.python.unrolling import LoopForms
 from looptc.frontend.results import split_result
@@ -199,6 +200,8 @@ def _borrow(value: Any) -> bool:
     """The function gets copies of the containers among its arguments."""
     if issubclass(type(value), CONTAINERS):
         current().part(Ownership).borrow(value, None)
+    if issubclass(type(value), tuple) and current().is_variant and not is_self_contained(type(value)):
+        refuse_effect(f"a {type(value).__name__}, whose properties or operators read outside values,")
     return False
 
 
@@ -244,12 +247,13 @@ def _restarts(
             )
             raise EffectError(explain(cause, "Put it around the call.", where))
         return (Exception,), in_place
-    if not context.can_restart or (in_place and NeedsPython not in failures):
+    ours = Error if context.has_fallback else NeedsPython
+    if not context.can_restart or (in_place and not any(issubclass(x, ours) for x in failures)):
         return (), ()
     if len(failures) > 1:
         # Loops are reordered, and go on after an error, so the one that is reported may not be the first.
         return (Exception,), in_place
-    return (IntOverflow, Error if context.has_fallback else NeedsPython), in_place
+    return (IntOverflow, ours), in_place
 
 
 def call_inline(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

@@ -42,6 +42,7 @@ Point = Sequence[Dim | None]
 
 
 def write_out_standalone(graph: Graph) -> Graph:
+    """A graph that has none is returned itself."""
     order = graph.nodes()
     wanted = {node for node in order if isinstance(node.operation, nodes.Standalone)}
     if not wanted:
@@ -95,12 +96,14 @@ class _Loops(Recorder):
             case nodes.Scatter() as scatter:
                 self.assign([] if in_place else [(whole, node.inputs[0])])
                 self._scatter(scatter, whole, node.inputs[1], node.inputs[2:])
-            case _:
+            case nodes.Call():
                 # The routine is given memory of its own, which no other array shares.
                 copies = [Variable("operand", source.dtype, source.shape) for source in node.inputs[1:]]
                 self.assign([*zip(map(self.target, copies), node.inputs[1:], strict=True)])
                 operands = node.inputs[0], *map(self.read, copies)
                 self.assign([(whole, self.node(node.operation, operands, node.shape, node.dtype))])
+            case other:
+                raise AssertionError(other)
         return whole if in_place else self._now(whole)
 
     def _scan(
@@ -126,9 +129,11 @@ class _Loops(Recorder):
                 return self._at(whole, [*row, counter] if keeps_all else row)
 
             def store(counter: Dim, value: Node) -> None:
-                self.assign(
-                    [(running, value)] * is_last + [(kept(counter), value)] * (keeps_all or not is_last)
-                )
+                # Along the last axis the total stays in a register.
+                targets = [running] if is_last else []
+                if keeps_all or not is_last:
+                    targets.append(kept(counter))
+                self.assign([(target, value) for target in targets])
 
             if start is None:
                 store(0, self.cast(self._at(terms, [*row, 0]), whole.dtype))
@@ -143,7 +148,8 @@ class _Loops(Recorder):
                         "where", [self._at(flags, [*row, item]), after, before], whole.dtype
                     )
                 store(item, after)
-            self.assign([(kept(0), self._now(running))] * (is_last and not keeps_all))
+            if is_last and not keeps_all:
+                self.assign([(kept(0), self._now(running))])
 
     def _compress(self, axis: int, whole: Node, values: Node, flags: Node) -> None:
         extent, count = flags.shape[0], self.target(Variable("count", INT64, ()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -10,6 +11,7 @@ import optree
 
 from looptc.errors import UnusableArgument, explain
 
+MUTABLE_NODES = (list, dict, OrderedDict, defaultdict, deque)
 _NAMESPACE = "looptc"
 _CALLS = "looptc.calls"
 

@@ -141,6 +141,8 @@ class ScopedShapes(Shapes):
         test = comparison_test(self.simplify(left), relation, self.simplify(right))
         if not any(all(map(self.ensure, alternative)) for alternative in test):
             cause = f"the shapes do not fit: {self.show(left)} {relation} {self.show(right)} does not hold"
+            if self.show(left) == self.show(right):
+                cause = "the shapes do not fit: two extents that were found as the function ran differ"
             advice = "An extent that changes as the function runs is not broadcast when it happens to be 1."
             self.guard(test, ShapeError, explain(cause, advice if relation == "==" else ""))
         return True

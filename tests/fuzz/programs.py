@@ -36,7 +36,7 @@ def helper(v, by=1):
         return v - by
     return v * by
 """
-_START = "a, b, k, m, r, u, t, g, found = x * 1, x + 1, 1, n, s, 0, 0.0, 0, []"
+_START = "a, b, k, m, r, u, t, g, found, other = x * 1, x + 1, 1, n, s, 0, 0.0, 0, [], []"
 _CHANGES = [
     *("GAIN = 3", "GAIN = 0", "GAIN = -GAIN", "TABLE = TABLE + 1", "TABLE[2] = 9", "Model.scale = 2"),
     *("OPTIONS['shift'] += 1", "OPTIONS['weights'] = x", "OPTIONS['weights'] *= 2", "OPTIONS['extra'] = 4"),
@@ -229,7 +229,9 @@ class _Writer:
         )
 
     def results(self):
-        return ", ".join(self.choose.sample(["a", "b", "k", "m", "r", "u", "t", "g", "found", "self.w"], 5))
+        return ", ".join(
+            self.choose.sample(["a", "b", "k", "m", "r", "u", "t", "g", "found", "other", "self.w"], 5)
+        )
 
     def block(self, depth, count=None):
         return [line for _ in range(count or self.choose.randint(1, 3)) for line in self.statement(depth)]
@@ -274,7 +276,12 @@ class _Writer:
             lambda: (
                 f"{self.pick('a', 'b', 'x', 'self.w')}[{self.at()}] = {self.pick(self.scalar, 'u', 't', 'g')}"
             ),
-            *[lambda: f"{self.pick('k', 'm')} {self.pick('=', '+=', '*=')} {self.integer()}"] * 2,
+            *[lambda: f"{self.pick('k', 'm')} {self.pick('=', '+=')} {self.integer()}"] * 2,
+            # A number that is squared in each trip would take Python itself years.
+            lambda: f"{self.pick('k', 'm')} *= min(max({self.integer()}, -(10**12)), 10**12)",
+            lambda: self.pick(
+                "found = other", "other = found", "other = []", "other.append(k)", "other = [k]"
+            ),
             lambda: f"r {self.pick('=', '+=')} {self.real()}",
             lambda: f"u = {self.pick('255', '7', f'p[{self.at()}]', 'u + 1', 'max(u, p[-2])', 'u // 2')}",
             lambda: f"t {self.pick('=', '+=')} {self.pick(self.scalar, self.scalar, '1.0', 't / k', 'r')}",

@@ -1,12 +1,17 @@
 """What cannot be compiled runs in Python, in its place, and the statements around it are still compiled."""
 
+import collections.abc
 import contextlib
+import enum
+import functools
 import heapq
 import itertools
 import random
+import sys
 import threading
 import time
 import traceback
+import typing
 import warnings
 
 import numpy as np
@@ -309,3 +314,231 @@ def test_threads_settle_one_plan():
     expected = []
     f.__wrapped__(BIG, expected)
     assert sorted(results) == sorted(expected * 20)
+
+
+@needs_python
+def test_a_list_that_a_branch_chooses_is_the_real_one(decorate):
+    def f(x, positive, negative):
+        chosen = positive if x.sum() > 0 else negative
+        chosen.append(x.max())
+
+    lists = [], []
+    decorate(f)(X, *lists)
+    return lists
+
+
+@needs_python
+def test_a_dict_that_a_break_chooses_is_the_real_one(decorate):
+    def f(x, rows):
+        for row in rows:
+            if row["id"] == "b":
+                break
+        row["total"] = x.sum()
+
+    rows = [{"id": "a"}, {"id": "b"}, {"id": "c"}]
+    decorate(f)(X, rows)
+    return rows
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_containers_keep_their_identity_where_paths_meet(sign):
+    log, first, second = [], [1.0], [2.0]
+
+    def changed_under_another_name(x):
+        now, best, before = [0.0], [1.0], [2.0]
+        for value in x:
+            before = best
+            if value > 2:
+                best = now
+        now[0] = 7.0
+        return best[0], before[0]
+
+    def named_twice(x):
+        if x[0] > 0:
+            a = b = [x[1]]
+        else:
+            a, b = [x[2]], [x[3]]
+        a[0] = 9.0
+        return b[0]
+
+    def left_by_a_region(x):
+        kept, y = log, np.exp(BIG) * x[0] + 1
+        if y.sum() < 0:
+            return None
+        kept.append(1)
+        return log.pop()
+
+    def in_two_orders(x):
+        return list(({"a": 1.0, "b": 2.0} if x[0] > 0 else {"b": 2.0, "a": 1.0}).values())
+
+    def told_apart(x):
+        return (first if x[0] > 0 else second) is first
+
+    def arrays_told_apart(x):
+        a, b = x * 2, x * 3
+        return (a if x[0] > 0 else b) is a
+
+    for f in (
+        changed_under_another_name,
+        named_twice,
+        left_by_a_region,
+        in_two_orders,
+        told_apart,
+        arrays_told_apart,
+    ):
+        same_as_python(lambda decorate, f=f: decorate(f)(sign * X), lt.jit)
+    chosen = lt.jit(lambda x: first if x[0] > 0 else second)(sign * X)
+    assert chosen is (first if sign > 0 else second)
+
+
+@compiles
+def test_a_list_that_each_branch_makes_can_be_changed(decorate):
+    def f(x):
+        pair = [x[0], x[1]] if x[0] > 0 else [x[1], x[0]]
+        pair[0] += 1
+        return pair
+
+    return decorate(f)(X), decorate(f)(-X)
+
+
+def test_every_way_of_changing_an_object_is_repeated_in_a_loop():
+    def through_an_item(x):
+        table = {"a": []}
+        for value in x:
+            table["a"] += [value]
+        return len(table["a"])
+
+    def through_a_method_in_python(x):
+        counts = collections.Counter()
+        for value in x:
+            if value > 1:
+                counts.update(["large"])
+        return counts["large"]
+
+    def through_a_class_of_its_own(x):
+        class Tally:
+            n = 0
+
+            def add(self):
+                self.n += 1
+
+        tally = Tally()
+        for _ in x:
+            tally.add()
+        return tally.n
+
+    def through_a_held_iterator(x):
+        held, total = {"numbers": itertools.count()}, 0
+        for _ in x:
+            for number in held["numbers"]:
+                total += number
+                break
+        return total
+
+    for f in through_an_item, through_a_method_in_python, through_a_class_of_its_own, through_a_held_iterator:
+        same_as_python(lambda decorate, f=f: decorate(f)(X), lt.jit)
+
+
+@needs_python
+def test_a_memoised_helper_runs_only_when_python_would_run_it(decorate):
+    @functools.lru_cache(maxsize=1)
+    def table(n):
+        print("making", n)
+        return np.random.rand(n)
+
+    f = decorate(lambda x, n: x[:n] + table(n))
+    return [f(X, n) for n in (2, 2, 3, 3, 2)]
+
+
+@pytest.mark.parametrize("kind", ["property", "operator", "enum", "ufunc"])
+def test_code_that_python_calls_unasked_reads_present_values(kind):
+    def program(decorate):
+        gain = 1.0
+
+        class Body(typing.NamedTuple):
+            mass: float
+
+            @property
+            def weight(self):
+                return self.mass * gain
+
+            def __mul__(self, other):
+                return other * gain
+
+        class Mode(enum.Enum):
+            ON = 1
+
+            @property
+            def factor(self):
+                return gain
+
+        scaled, body = np.frompyfunc(lambda v: v * gain, 1, 1), Body(2.0)
+        reads = {
+            "property": lambda x, own: x * own.weight,
+            "operator": lambda x, own: x * (body * 3.0),
+            "enum": lambda x, own: x * Mode.ON.factor,
+            "ufunc": lambda x, own: x * scaled(2.0),
+        }
+        f = decorate(reads[kind])
+        before, gain = f(X, body), 5.0
+        return before, f(X, body)
+
+    same_as_python(program, lt.jit)
+
+
+@needs_python
+def test_a_callee_that_reads_the_frame_finds_every_local(decorate):
+    def query(name):
+        return sys._getframe(1).f_locals[name]
+
+    def f(x, cut=0.0):
+        y = x * x + 1
+        cut = float(y.max())  # noqa: F841
+        return query("cut"), y.shape
+
+    return decorate(f)(BIG)
+
+
+@compiles
+def test_a_scalar_has_no_attributes_of_an_array(decorate):
+    def f(w):
+        kinds = collections.abc.Iterable, collections.abc.Sized, collections.abc.Hashable
+        names = "__len__", "__index__", "__array__", "shape", "storage", "dim"
+        return [isinstance(w, x) for x in kinds], [hasattr(w, x) for x in names], getattr(w, "ndim", None)
+
+    return [decorate(f)(w) for w in (2, 2.5, X[0], X)]
+
+
+def test_corners_of_objects():
+    counts, numbers = collections.Counter(a=3), set(range(100))
+    numbers -= set(range(100)) - {3, 64, 33}
+    totals, shared = collections.defaultdict(float, a=1.0), [1.0]
+
+    class Blank:
+        pass
+
+    def one_selected(x, out):
+        out[:] = x[x > 3.5]
+        return out
+
+    def bool_or_float(x):
+        found = 0.5
+        for value in x:
+            found = bool(value > 0)
+        return found
+
+    def with_attribute(decorate):
+        f = decorate(lambda x: x * getattr(f, "scale", 1.0))
+        f.scale = 3.0
+        return f(X)
+
+    for program in (
+        lambda decorate: decorate(one_selected)(X, np.zeros(4)),
+        lambda decorate: decorate(bool_or_float)(X),
+        lambda decorate: decorate(lambda: (totals.copy(), counts | collections.Counter(a=1)))(),
+        lambda decorate: decorate(lambda: collections.defaultdict(Blank))().default_factory is Blank,
+        lambda decorate: decorate(lambda x: x[list(numbers)])(BIG),
+        lambda decorate: decorate(lambda a, b: a is b)(shared, shared),
+        with_attribute,
+    ):
+        same_as_python(program, lt.jit)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import TraceError, explain
+from looptc.frontend.flow.containers import Copies, common_container
 from looptc.frontend.flow.mixing import PythonNumbers, may_be_narrower, mixed_from, narrower_tag, parts_of
 from looptc.frontend.flow.paths import Leaf, Path
 from looptc.frontend.flow.sharing import Sharing, find_sharing
@@ -52,7 +53,7 @@ class Carriers:
 
     def __init__(self, state: State, donors: Sequence[Path], by_name: bool = False) -> None:
         context = current()
-        self.state = state
+        self.state, self._donors = state, donors
         self._variables: dict[str, Variable] = {}
         self._new: list[str] = []
         self._extents: dict[Changing, Variable] = {}
@@ -182,10 +183,15 @@ class Carriers:
                     storages[label].origin = builder.read(self._parts[label][0])
                 leaves[label] = Tracer(storages[label], is_scalar=entry.kind.is_scalar)
         sharing.apply(storages)
-        return {
-            name: tree.structure.unflatten([leaves[label] for label in tree.labels])
-            for name, tree in self.state.trees.items()
-        }
+        values, paths = {}, arriving or self._donors
+        is_at_head = self.state.is_loop and not arriving
+        for name, tree in self.state.trees.items():
+            values[name] = None if is_at_head else common_container(name, paths)
+            if values[name] is None:
+                values[name] = tree.structure.unflatten([leaves[label] for label in tree.labels])
+                if tree.containers:
+                    current().part(Copies).record(name, values[name], paths)
+        return values
 
 
 def merge(paths: Sequence[Path], rules: Rules, may_fail: bool) -> tuple[Carriers, Sharing]:

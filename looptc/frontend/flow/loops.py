@@ -12,8 +12,9 @@ from typing import Any
 from looptc.errors import LimitError, explain
 from looptc.frontend.flow.branches import as_condition, branch
 from looptc.frontend.flow.carriers import Carriers
+from looptc.frontend.flow.containers import Copies
 from looptc.frontend.flow.jumps import JumpTarget, PendingJumps, block, skip_rest_after_jumps
-from looptc.frontend.flow.paths import Leaf, Path, Values, end_path
+from looptc.frontend.flow.paths import Leaf, Path, Values, end_path, flatten_value
 from looptc.frontend.flow.sharing import find_sharing
 from looptc.frontend.flow.state import Rules, State
 from looptc.frontend.tracer.context import current
@@ -75,9 +76,12 @@ def loop(
         with builder.nested(in_range, counter=str(counter)) as scope:
             scope.is_first_attempt = number == 0
             end = JumpTarget()
+            head = carriers.load(sharing)
+            at_head = flatten_value(tuple(head.values()))[2]
             with suppress(DeadEnd):
-                end.jump(body(Trip(python_int(counter), end, exit_target, exits), carriers.load(sharing)))
+                end.jump(body(Trip(python_int(counter), end, exit_target, exits), head))
         ends = end.take_paths()
+        context.part(Copies).come_round(at_head, ends)
         exits += exit_target.take_paths()
         period = _swap_period(entry, ends, bounds) if number == 0 else 1
         if period > 1:
@@ -108,12 +112,9 @@ def loop(
         builder.attach(lambda: (Repeat(scope.counter, scope.statements()),), scope, entry.end)
     else:
         builder.attach(lambda: (ForRange(scope.counter, start, stop, scope.statements()),), scope, entry.end)
-    # Without a trip, a name keeps its first value: a Python number, or an array that another name has too.
-    matters = (
-        context.is_variant
-        and not builder.scope.loops
-        and any(x.mixing or x.has_origin or x.may_be_narrower for x in state.slots.values())
-    )
+    # Without a trip, a name keeps its first value: a Python number, or what another name has too.
+    is_special = any(x.mixing or x.has_origin or x.may_be_narrower for x in state.slots.values())
+    matters = context.is_variant and not builder.scope.loops and (is_special or bool(entry.containers))
     is_entered = (shapes.ensure if matters else shapes.proves)(stop - 1 - start)
     arriving = [*exits, *(ends if bounds else ()), *(() if is_entered else (entry,))]
     if not arriving:

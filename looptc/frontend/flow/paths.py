@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,7 +21,7 @@ from looptc.graph.dtypes import BOOL, INT64, is_supported
 from looptc.graph.nodes import DType, Node
 from looptc.graph.recorder import Scope
 from looptc.runtime.results import FRESH, VIEW_OF_ARGUMENT
-from looptc.support.pytrees import flatten_tree
+from looptc.support.pytrees import MUTABLE_NODES, flatten_tree
 from looptc.symbolic.dims import Dim, Shape
 
 Values: TypeAlias = Mapping[str, Any]
@@ -115,6 +115,7 @@ class Tree:
 
     structure: optree.PyTreeSpec
     labels: tuple[str, ...]
+    containers: Sequence[Any] = field(compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,13 +128,28 @@ class Path:
     end: Scope
     where: Location | None
 
+    @property
+    def containers(self) -> list[Any]:
+        return [container for tree in self.trees.values() for container in tree.containers]
+
+
+def flatten_value(value: Any) -> tuple[list[Any], optree.PyTreeSpec, list[Any]]:
+    """The leaves, the structure, and the containers in it that can be changed."""
+    containers: list[Any] = []
+
+    def note(node: Any) -> bool:
+        containers.extend([node] * (type(node) in MUTABLE_NODES))
+        return False
+
+    return *flatten_tree(value, is_leaf=note), containers
+
 
 def end_path(values: Values) -> Path:
     trees: dict[str, Tree] = {}
     leaves: dict[str, Leaf] = {}
     for name, value in values.items():
-        items, structure = flatten_tree(value)
+        items, structure, containers = flatten_value(value)
         labels = tuple(name + "".join(f"[{step!r}]" for step in steps) for steps in structure.paths())
-        trees[name] = Tree(structure, labels)
+        trees[name] = Tree(structure, labels, containers)
         leaves.update(zip(labels, map(Leaf.of, items), strict=True))
     return Path(values, trees, leaves, current().builder.mark(), user_location())

@@ -134,11 +134,13 @@ class State:
 
     def _require_same_nesting(self, name: str, tree: Tree, path: Path) -> None:
         known = self.trees[name]
-        if known.structure == tree.structure or (
-            sorted(known.labels) == sorted(tree.labels)
-            and known.structure.type is tree.structure.type is dict
-        ):
+        is_dict = known.structure.type is tree.structure.type is dict
+        if known.structure == tree.structure:
             return
+        if is_dict and sorted(known.labels) == sorted(tree.labels):
+            if not self.rules.promotes:
+                return  # The state of `lt.cond` and its relatives keeps its first order.
+            raise self._mismatch(name, "in one order", "in another", "Give the keys in one order.", path)
         first, later = (_nesting(name, each) for each in (known, tree))
         missing = [label for label in (*known.labels, *tree.labels) if label != name]
         odd = next((x for x in missing if (x in known.labels) != (x in tree.labels)), None)

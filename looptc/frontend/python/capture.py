@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import builtins
 import inspect
+import operator
 import sys
 import warnings
 from collections import Counter, OrderedDict, defaultdict
@@ -108,6 +109,8 @@ class Capture:
         self.builtins = {
             **PURE_BUILTINS,
             "len": _length,
+            "hasattr": _has_attribute,
+            "getattr": _get_attribute,
             "isinstance": _is_instance,
             "issubclass": _is_subclass,
             "super": _super,
@@ -123,7 +126,7 @@ class Capture:
     def wrap(self, value: Any, place: Place | None = None) -> Any:
         """With no place, every call reaches this very object."""
         kind = type(value)
-        if not is_tracing() or issubclass(kind, StandIn | ScalarType | Traced) or _is_copy(value):
+        if not is_tracing() or issubclass(kind, StandIn | ScalarType | Traced) or is_copy(value):
             return value
         place = place or self.reads.known(value, _name_of(value))
         if place.code not in self._by_place:
@@ -211,6 +214,11 @@ class Capture:
         """None if there are too many."""
         reads, is_fixed = self.reads, self.reads.is_known(place) and isinstance(value, tuple)
         is_unordered = isinstance(value, set | frozenset)
+        if len(value) > MAX_ITEMS and current().has_fallback and not isinstance(value, tuple | frozenset):
+            return None
+        # A set's order depends on its history.
+        if is_unordered and not all(map(operator.is_, type(value)(list(value)), value)):
+            return None
         if (is_fixed or is_unordered or len(value) > _FEW_ITEMS) and all(map(is_plain, value)):
             if not isinstance(value, tuple):
                 reads.require_items(place, value)
@@ -251,9 +259,14 @@ class Capture:
         return objects.instance_for(value, self, place)
 
     def _cached_result(self, function: Any, place: Place, /, *args: Any, **kwargs: Any) -> Any:
-        """To call a memoised function is to read its cache."""
+        """To call a memoised function is to read its cache. That is done before the compiled code runs."""
         args, kwargs = map_nested(lambda x: real_object(concrete_number(x)), (args, kwargs))
-        if current().builder.scope.is_conditional or not all(map(is_plain, (*args, *kwargs.values()))):
+        has_written = any(isinstance(x, Tracer) and x.storage.written for _, x, _ in self._wrapped.values())
+        _, _, most, size = function.cache_info()
+        # Once it evicts, to look an old call up would run the function again.
+        may_run = has_written or (most is not None and size >= most - 1)
+        is_unsure = may_run or current().has_fallback or current().builder.scope.is_conditional
+        if is_unsure or not all(map(is_plain, (*args, *kwargs.values()))):
             refuse_effect(f"a call of `{place.label}`")
         code = f"{place.code}(*{self.reads.name_for(args)}, **{self.reads.name_for(kwargs)})"
         return self.wrap(function(*args, **kwargs), Place(code, f"{place.label}{args!r}"))
@@ -363,7 +376,7 @@ def _contents(cell: CellType) -> Any:
     return _EMPTY
 
 
-def _is_copy(value: Any) -> bool:
+def is_copy(value: Any) -> bool:
     return type(value) is FunctionType and type(value.__globals__) is _Globals
 
 
@@ -392,8 +405,29 @@ def _length(value: Any, /) -> Any:
     return value.shape[0] if isinstance(value, Tracer) and value.ndim else len(value)
 
 
+def _has_attribute(value: Any, name: str, /) -> bool:
+    """A traced value has the attributes of what it stands for, and none of its own."""
+    if isinstance(value, Traced):
+        kinds = value.__class__, bool, int, float
+        answers = [any(name in vars(base) for base in kind.__mro__) for kind in kinds]
+        if len(set(answers)) > 1:
+            objects.refuse_unsure_type(value)
+        return answers[0]
+    if is_copy(value) and not hasattr(value, name):
+        refuse_effect(f"a test for the attribute `{name}` of a function")
+    return hasattr(value, name)
+
+
+def _get_attribute(value: Any, name: str, /, *default: Any) -> Any:
+    is_asked = default and (isinstance(value, Traced) or is_copy(value))
+    return default[0] if is_asked and not _has_attribute(value, name) else getattr(value, name, *default)
+
+
 def _is_instance(value: Any, kinds: Any, /) -> bool:
     answer = isinstance(value, kinds)
+    if answer and issubclass(type(value), Traced | StandIn):
+        # An abstract class would also go by the stand-in's own methods.
+        answer = issubclass(value.__class__, kinds)
     if any(isinstance(sample, kinds) != answer for sample in (False, 0, 0.0)):
         objects.refuse_unsure_type(value)
     return answer

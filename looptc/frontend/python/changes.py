@@ -10,6 +10,7 @@ from collections import deque
 from typing import Any, NoReturn, TypeVar
 
 from looptc.errors import EffectError, Location, TraceError, explain
+from looptc.frontend.flow.containers import Copies
 from looptc.frontend.tracer.context import current
 from looptc.graph.recorder import Scope
 
@@ -42,9 +43,22 @@ class Ownership:
     def is_borrowed(self, value: Any) -> bool:
         return id(value) in self._borrowed
 
+    def may_be_another(self, value: Any) -> bool:
+        """Whether paths have met with it, and one of them gave a container that can still be reached."""
+        copies = current().part(Copies)
+        return id(value) in copies and not all(
+            not copies[key].is_repeated and (key == id(value) or not copies[key].scope.is_open)
+            if key in copies
+            else key in self._born and (scope := self._born[key][1]).is_conditional and not scope.is_open
+            for key in copies.possible(value)
+        )
+
     def require_own(self, value: Any) -> None:
         if self.is_borrowed(value):
             refuse_effect(f"a change to {self._borrowed[id(value)][2]}")
+        if self.may_be_another(value) or current().part(Copies).stand_for(value):
+            cause = f"this {type(value).__name__} is the same as another on only some paths, and is changed"
+            raise TraceError(explain(cause, "Change it in the branch that chooses it."))
         scope, birth = current().builder.scope, self._born.get(id(value))
         if scope.is_conditional and (birth is None or birth[1].owner is not scope.owner):
             cause = (
@@ -71,7 +85,10 @@ class Changed:
         self._target = target
 
     def __getitem__(self, key: Any) -> Any:
-        return self._target[key]
+        """What `table[key] += ...` starts from."""
+        if issubclass(type(item := self._target[key]), CONTAINERS):
+            current().part(Ownership).require_own(item)
+        return item
 
     def __setitem__(self, key: Any, value: Any) -> None:
         target = self._target

@@ -9,9 +9,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from looptc.errors import TraceError, explain
 from looptc.frontend.flow.branches import Fork, Side, as_condition
 from looptc.frontend.flow.carriers import selected
+from looptc.frontend.flow.containers import Copies
 from looptc.frontend.flow.state import common_kind
+from looptc.frontend.python.changes import Ownership
 from looptc.frontend.python.conditions import decided
 from looptc.frontend.python.frames import PATH_RULES
 from looptc.frontend.tracer.array import Tracer, new_result
@@ -20,7 +23,7 @@ from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import has_traced
 from looptc.frontend.tracer.scalars import SymbolicBool, number_node, python_bool
 from looptc.frontend.tracer.stand_ins import real_object
-from looptc.frontend.tracer.traced import call
+from looptc.frontend.tracer.traced import Traced, call
 from looptc.frontend.tracer.truth import Truth
 from looptc.graph import nodes
 from looptc.symbolic.facts import ALWAYS
@@ -102,7 +105,22 @@ def _identical(left: Any, right: Any) -> Any:
         return as_condition(call(np.logical_and, new_result(left.tag), operator.eq(left, right)))
     if left.__class__ is right.__class__ and left.__class__ in (bool, np.bool_):
         return as_condition(left == right)
+    if left is not right and left.__class__ is right.__class__ and _may_be_one(left, right):
+        cause = f"only Python can tell if these are the same {left.__class__.__name__}"
+        raise TraceError(explain(cause, "Compare with `==`."))
     return real_object(left) is real_object(right)
+
+
+def _may_be_one(left: Any, right: Any) -> bool:
+    """Numbers, the containers among the arguments and what paths have met with are all traced as copies."""
+    if isinstance(left, Tracer) and isinstance(right, Tracer) and not left.is_scalar:
+        return right.storage in left.storage.rivals or left.storage in right.storage.rivals
+    if isinstance(left, tuple):
+        return len(left) == len(right)
+    copies, ownership = current().part(Copies), current().part(Ownership)
+    return any(isinstance(x, Traced) or id(x) in copies for x in (left, right)) or (
+        ownership.is_borrowed(left) and ownership.is_borrowed(right)
+    )
 
 
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {

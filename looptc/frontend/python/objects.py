@@ -325,12 +325,14 @@ class Dict(_Outside, Mapping[Any, Any]):
         return dict(self) == other
 
     def __or__(self, other: Any) -> dict[Any, Any]:
-        return {**self, **other}
+        return {**self.copy(), **other}
 
     def __ror__(self, other: Any) -> dict[Any, Any]:
-        return {**other, **self}
+        return {**other, **self.copy()} if type(other) is dict else NotImplemented
 
     def copy(self) -> dict[Any, Any]:
+        if type(self._looptc_real) is not dict:
+            refuse_effect(f"a copy of `{self._looptc_place.label}`")
         return dict(self)
 
     def _real_key(self, key: Any) -> Any:

@@ -170,8 +170,9 @@ class _Rewriter(ast.NodeTransformer):
     def _iterable(self, node: ast.expr) -> ast.expr:
         """`counting` goes by what is called, so `range` may have any name, such as `prange`."""
         if not isinstance(node, ast.Call):
-            result: ast.expr = self.visit(node)
-            return result
+            # An iterator that an item or an attribute holds is checked as one in a local is.
+            is_held = isinstance(node, ast.Subscript | ast.Attribute)
+            return _call("bound", self.visit(node), ast.Constant("")) if is_held else self.visit(node)
         is_adapter = ast.unparse(node.func).rpartition(".")[2] in _ADAPTERS
         arguments = [*map(self._iterable if is_adapter else self.visit, node.args)]
         callee = _call("counting", self.visit(node.func))
@@ -254,7 +255,8 @@ class _Rewriter(ast.NodeTransformer):
     def visit_ClassDef(self, node: ast.stmt) -> list[ast.stmt]:
         """Its code runs as it is written."""
         catches = any(isinstance(x, ast.Try | ast.With) for x in ast.walk(node))
-        return [*[ast.Expr(_call("catching"))] * catches, node]
+        checks = ["defining_class"] * isinstance(node, ast.ClassDef) + ["catching"] * catches
+        return [*(ast.Expr(_call(check)) for check in checks), node]
 
     visit_AsyncFunctionDef = visit_ClassDef
 

@@ -44,6 +44,8 @@ ENDS, BREAKS, CONTINUES, RETURNS = range(4)
 
 _SKIP, _VALUES, _OUT = "_looptc_skip", "_looptc_values", "_looptc_out"
 _LOOKS_AT_FRAMES = {"locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe", "breakpoint"}
+# As in `frame.query("a > @cut")`, `numexpr.evaluate` and a model's formula, which read the caller's locals.
+_READS_LOCALS = {"query", "evaluate", "dmatrix", "dmatrices", "from_formula", "ols", "glm"}
 _PYTHONS_OWN = DEFINITIONS | ast.Delete | ast.Global | ast.Nonlocal | ast.Import | ast.ImportFrom
 _SUSPENDS = ast.Yield | ast.YieldFrom | ast.Await | ast.AsyncFor | ast.AsyncWith
 _OPERATIONS = ast.BinOp | ast.UnaryOp | ast.Compare | ast.Call
@@ -144,6 +146,7 @@ class Outline:
     def outputs(self, run: Sequence[ast.stmt], jump: int) -> tuple[str, ...]:
         liveness, exits = self._liveness, self._liveness.exits[run[0]]
         live = (liveness.after[run[-1]], exits.after, exits.head, frozenset[str]())[min(jump, RETURNS)]
+        live = live if _READS_LOCALS.isdisjoint({*self.code.co_names, *self._locals}) else self._locals
         return tuple(sorted(assigned(run) & (live | exits.raised | liveness.captured)))
 
     def region(self, run: Sequence[Code]) -> Region:

@@ -23,7 +23,7 @@ import numpy as np
 from looptc.errors import Explained, NeedsPython, TraceError, explain
 from looptc.frontend.flow.branches import branch
 from looptc.frontend.python.builtin_functions import REPLACEMENTS, item_of
-from looptc.frontend.python.capture import Capture
+from looptc.frontend.python.capture import Capture, is_copy
 from looptc.frontend.python.changes import CONTAINERS, Changed, Ownership, refuse_effect
 from looptc.frontend.python.conditions import decided, is_decidable
 from looptc.frontend.python.expressions import (
@@ -38,6 +38,7 @@ from looptc.frontend.python.expressions import (
 )
 from looptc.frontend.python.frames import PATH_RULES, UNBOUND, Flow, Frame, bound
 from looptc.frontend.python.objects import Dict
+from looptc.frontend.python.purity import is_self_contained
 from looptc.frontend.python.sequences import COUNTING
 from looptc.frontend.python.unrolling import unrolled
 from looptc.frontend.tracer.array import Tracer
@@ -69,6 +70,7 @@ __all__ = [
     "choose",
     "compare",
     "counting",
+    "defining_class",
     "failure",
     "indexable",
     "manager",
@@ -85,7 +87,19 @@ __all__ = [
 T = TypeVar("T")
 
 _READING_METHODS = {
-    *("copy", "count", "get", "index", "items", "keys", "values", "fromkeys"),
+    *(
+        "copy",
+        "count",
+        "get",
+        "index",
+        "items",
+        "keys",
+        "values",
+        "fromkeys",
+        "most_common",
+        "elements",
+        "total",
+    ),
     *("union", "intersection", "difference", "issubset", "issuperset", "isdisjoint"),
 }
 # These change their first argument.
@@ -103,12 +117,22 @@ def callee(function: Any) -> Any:
     if kind is partial and len(function.args) == 2 and function.args[0] is np.ndarray.item:
         return partial(item_of, function.args[1])
     if kind is MethodType and type(function.__func__) is FunctionType:
-        # That of a named tuple, or of another real object.
+        # That of a real object: a named tuple, a `Counter`, or one whose class the trace has defined.
+        owner = function.__self__
+        is_changeable = isinstance(owner, CONTAINERS) or is_copy(function.__func__)
+        if (
+            is_changeable
+            and not isinstance(owner, tuple | Enum)
+            and function.__name__ not in _READING_METHODS
+        ):
+            assignable(owner)
         return (
             MethodType(current().part(Capture).wrap(function.__func__), function.__self__)
             if _is_foreign(function)
             else function
         )
+    if kind is type and issubclass(function, BaseException) and not is_self_contained(function):
+        refuse_effect(f"a call of `{function.__name__}`")
     if kind is type and (issubclass(function, CONTAINERS) or hasattr(function, "__next__")):
         return lambda *args, **kwargs: born(function(*args, **kwargs))
     if kind is MethodDescriptorType and issubclass(function.__objclass__, CONTAINERS):
@@ -173,6 +197,12 @@ def rebinding(name: str, is_foreign: bool) -> None:
 
 def refuse_syntax(syntax: str) -> None:
     refuse_effect(syntax)
+
+
+def defining_class() -> None:
+    """Its methods would run as they are written, with their changes unchecked."""
+    if current().has_fallback:
+        refuse_effect("a class that is defined as the function runs")
 
 
 def catching() -> None:

@@ -33,6 +33,8 @@ def test_the_command_runs_the_tests_checks_the_results_and_reports(fake, monkeyp
     monkeypatch.setattr(
         command.subprocess, "run", lambda *a, **k: ran.extend(a) or SimpleNamespace(returncode=0)
     )
+    # The command waits for the default stream. Work on another would outlive its arrays.
+    monkeypatch.setattr(Tensor, "stream", events.DEFAULT_STREAM)
     monkeypatch.setattr(events, "BATCH", 2)
     monkeypatch.setattr(events, "COPIED_BYTES", 1_000_000)
     # The real inputs and their judge are PyTorch's.

@@ -132,5 +132,9 @@ class IntOverflow(OverflowError):
     """A Python int has outgrown the 64 bits of compiled code."""
 
 
+class SizeOverflow(MemoryError):
+    """Arithmetic on a call's sizes and ints would overflow. Nothing has run."""
+
+
 class PerformanceWarning(RuntimeWarning):
     """A line keeps a loop in Python, or a function is compiled again and again."""

@@ -17,6 +17,7 @@ from looptc.errors import (
     LimitError,
     Location,
     NeedsPython,
+    SizeOverflow,
     TraceError,
     explain,
     is_traced,
@@ -248,12 +249,13 @@ def _restarts(
             raise EffectError(explain(cause, "Put it around the call.", where))
         return (Exception,), in_place
     ours = Error if context.has_fallback else NeedsPython
+    before_running = (SizeOverflow,) if context.has_fallback else ()
     if not context.can_restart or (in_place and not any(issubclass(x, ours) for x in failures)):
-        return (), ()
+        return before_running, ()
     if len(failures) > 1:
         # Loops are reordered, and go on after an error, so the one that is reported may not be the first.
         return (Exception,), in_place
-    return (IntOverflow, ours), in_place
+    return (IntOverflow, ours, *before_running), in_place
 
 
 def call_inline(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

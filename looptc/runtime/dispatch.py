@@ -359,13 +359,16 @@ def _define_run(module: Module) -> None:
 
     with function.if_(watch["fault"].ne(0)):
         _return_if(watch["fault"].eq(INTERRUPTED), null)
-        size = function.constant(I64, FAULT_WORDS * WORD_BYTES)
-        record = function.call("PyBytes_FromStringAndSize", POINTER, fault, size)
-        with function.if_(record.ne(0)):
-            _call_python(function, plan["raise_fault"], record)
-            function.call("Py_DecRef", VOID, record)
+        _raise_fault(function, plan, fault, FAULT_WORDS * WORD_BYTES)
         function.return_(null)
     _emit_results(function, plan, frame)
+
+
+def _raise_fault(function: Function, plan: Record, fault: Value, size: int) -> None:
+    record = function.call("PyBytes_FromStringAndSize", POINTER, fault, function.constant(I64, size))
+    with function.if_(record.ne(0)):
+        _call_python(function, plan["raise_fault"], record)
+        function.call("Py_DecRef", VOID, record)
 
 
 def _emit_results(function: Function, plan: Record, frame: Value) -> None:
@@ -409,6 +412,6 @@ def _define_entry(module: Module) -> None:
         result.set(imported(function, "_Py_NotImplementedStruct"))
         function.call("Py_IncRef", VOID, result.get())
     with function.if_(verdict.get().eq(Verdict.TOO_LARGE)):
-        function.call("PyErr_NoMemory", POINTER)
+        _raise_fault(function, plan, frame, 0)
     function.call("PyMem_Free", VOID, frame)
     function.return_(result.get())

@@ -14,7 +14,7 @@ import numpy as np
 from looptc.codegen.kernel import FAULT_WORDS, KERNEL_NAME, PARALLEL_NAME, CheckSite, Kernel
 from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
-from looptc.errors import Error, Explained, IntOverflow, explain
+from looptc.errors import Error, Explained, IntOverflow, SizeOverflow, explain
 from looptc.graph.nodes import DType, Input, Node
 from looptc.runtime import abi
 from looptc.runtime.dispatch import Guard, GuardKind, Output, Plan, binds, equals, make_entry
@@ -259,13 +259,18 @@ class Restart(Exception):
 def raise_fault(
     checks: Sequence[CheckSite], fault: bytes, restarts_on: tuple[type[Exception], ...] = ()
 ) -> NoReturn:
-    number, subscript, extent, _ = struct.unpack(f"{FAULT_WORDS}q", fault)
-    site = checks[number - 1]
-    cause = f"index {subscript} is out of bounds for axis {site.axis} with size {extent}"
-    kind, message = site.failure or (IndexError, explain(cause, where=site.where))
+    """`fault` is empty for a call that was refused before it ran."""
+    kind, message = _failure(checks, fault) if fault else (SizeOverflow, "the sizes of this call overflow")
     if issubclass(kind, restarts_on):
         raise Restart from _error(kind, message)
     raise _error(kind, message)
+
+
+def _failure(checks: Sequence[CheckSite], fault: bytes) -> tuple[type[Exception], str]:
+    number, subscript, extent, _ = struct.unpack(f"{FAULT_WORDS}q", fault)
+    site = checks[number - 1]
+    cause = f"index {subscript} is out of bounds for axis {site.axis} with size {extent}"
+    return site.failure or (IndexError, explain(cause, where=site.where))
 
 
 def _error(kind: type[Exception], message: str) -> Exception:

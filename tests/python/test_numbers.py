@@ -242,3 +242,16 @@ def test_numpys_bits(body):
         operator.eq(*(np.array(x, float).tobytes() for x in results))
         and found.tobytes() == expected.tobytes()
     )
+
+
+@pytest.mark.python
+def test_a_size_that_meets_a_huge_int_is_left_to_python():
+    def f(x, n):
+        x += 1
+        return max(10**24, 2 * n)
+
+    def program(decorate):
+        function, x = decorate(f), np.zeros(2)
+        return [function(x, n) for n in (2, 3, 4)], x
+
+    same_as_python(program, lt.jit)

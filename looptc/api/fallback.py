@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from types import FunctionType, MethodType
 from typing import Any
 
-from looptc.api.regions import Plan, Shared, describe
+from looptc.api.regions import SPLIT, Plan, Shared, describe
 from looptc.errors import EffectError, LimitError
 from looptc.frontend.origin import Decorated
 from looptc.runtime.call_kinds import call_kinds
@@ -71,6 +71,8 @@ class Fallback:
     def _route(self, error: BaseException) -> Route:
         outline = self.shared.outline(self.plain) if type(self.plain) is FunctionType else None
         plan = Plan(outline, self.shared, {}) if outline else None
+        if plan:
+            SPLIT.add(self.plain)
         # Its first region would take as long to refuse.
         if plan and plan.lengths and isinstance(error, LimitError) and plan.blames(0, error):
             plan.refuse(0, error)

@@ -18,6 +18,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
+from weakref import WeakSet
 
 from looptc.api.handles import record_of
 from looptc.api.variants import Refused, Variants
@@ -26,6 +27,7 @@ from looptc.frontend.origin import Decorated
 from looptc.frontend.python import splitting
 from looptc.frontend.python.capture import Boxed
 from looptc.frontend.python.frames import JUMP, UNBOUND, bound_key, result_key
+from looptc.frontend.python.objects import is_decorated
 from looptc.frontend.python.purity import package_of
 from looptc.frontend.python.splitting import COUNT, LOOPS, RESULT, RETURNS, Code, Outline, Region
 from looptc.frontend.python.state import Sightings
@@ -36,6 +38,7 @@ from looptc.runtime.plan import Restart
 from looptc.runtime.signature import Trace
 from looptc.support.lock import COMPILER_LOCK
 from looptc.support.pytrees import flatten
+from looptc.support.weak import METHODS
 
 TOO_SMALL = "it is too little work to repay a call of compiled code"
 # About twice what it costs to enter a region and to take its outputs.
@@ -50,6 +53,10 @@ _ALLOWED_SECONDS = 2
 _HELPER_TRIAL = 16
 _CONTAINERS = (tuple, list, dict, deque, complex)
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
+
+
+# The decorated functions that have had a call which could not be compiled whole.
+SPLIT: WeakSet[Callable[..., Any]] = WeakSet()
 
 
 def _as_it_is(callee: Any) -> Any:
@@ -323,12 +330,23 @@ class _Callee:
     def __init__(self, plan: Plan, number: int) -> None:
         self._plan, self._number, self._calls = plan, number, 0
         self.plans: dict[Plan, None] = {}
+        self._decorated: Any = None
 
     def __call__(self, callee: Any) -> Any:
-        plain, instance = callee, None
-        if type(callee) is MethodType:
+        plain: Any = callee
+        instance = None
+        if issubclass(type(callee), METHODS):
             plain, instance = callee.__func__, callee.__self__
-        elif type(member := vars(type(callee)).get("__call__")) is FunctionType:
+        # A decorated function's wrapper would halve the depth to which it can recurse.
+        if is_decorated(plain) and plain is not self._decorated:
+            if self._is_split_alike(record_of(plain)):
+                self._decorated = plain
+            elif not self._calls:
+                self._calls = 1
+                return callee  # This call may be its first.
+        if is_unwrapped := plain is self._decorated and plain is not None:
+            plain = plain.__wrapped__
+        elif instance is None and type(member := vars(type(callee)).get("__call__")) is FunctionType:
             plain, instance = member, callee
         helper = self._plan_for(plain) if type(plain) is FunctionType else None
         self._calls += 1
@@ -337,12 +355,20 @@ class _Callee:
         is_idle = self._calls == _HELPER_TRIAL and not any(
             site.has_run for own in self.plans for plan in own.reached() for site in plan.sites
         )
-        if is_idle or not self.plans:
+        if (is_idle or not self.plans) and not is_unwrapped:
             self._plan.callees[self._number], self._plan.has_changed = _as_it_is, True
         if helper is None:
             return callee
         split = helper.function(plain)
         return split if instance is None else MethodType(split, instance)
+
+    def _is_split_alike(self, other: Decorated) -> bool:
+        own = self._plan.shared.decorated
+        return (
+            type(other.function) is FunctionType
+            and other.function in SPLIT
+            and replace(other, function=own.function) == own
+        )
 
     def _plan_for(self, plain: FunctionType) -> Plan | None:
         plan, shared = self._plan, self._plan.shared

@@ -542,3 +542,53 @@ def test_corners_of_objects():
         with_attribute,
     ):
         same_as_python(program, lt.jit)
+
+
+def test_a_memoised_helper_and_an_inner_class_compile_whole():
+    made = []
+
+    @functools.lru_cache(maxsize=4)
+    def table(n):
+        made.append(n)
+        return np.arange(n)
+
+    @lt.jit
+    def f(x, n):
+        class Doubled:
+            def __init__(self, x):
+                self.x = x
+
+            def __neg__(self):
+                return -2 * self.x
+
+        return -Doubled(x[:n]) + table(n)
+
+    assert f(X, 2).tolist() == [-2, -3]
+    assert set(marks(f, X, 2).values()) == {"native"}
+    for n in range(10, 15):
+        table(n)
+    assert f(X, 3).tolist() == [-2, -3, -4]
+    assert made == [2, *range(10, 15), 3]
+
+
+def test_methods_and_pairs_of_functions_recurse_as_deep_as_in_python():
+    class Chain:
+        @lt.jit
+        def length(self, n):
+            time.time()
+            return 0 if n == 0 else 1 + self.length(n - 1)
+
+    @lt.jit
+    def is_even(n):
+        time.time()
+        return n == 0 or is_odd(n - 1)
+
+    @lt.jit
+    def is_odd(n):
+        time.time()
+        return n != 0 and is_even(n - 1)
+
+    depth = sys.getrecursionlimit() * 2 // 3
+    for _ in range(2):
+        assert Chain().length(depth) == depth
+        assert is_even(depth) == (depth % 2 == 0)

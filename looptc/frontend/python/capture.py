@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import builtins
 import inspect
+import math
 import operator
 import sys
 import warnings
@@ -262,14 +263,18 @@ class Capture:
         """To call a memoised function is to read its cache. That is done before the compiled code runs."""
         args, kwargs = map_nested(lambda x: real_object(concrete_number(x)), (args, kwargs))
         has_written = any(isinstance(x, Tracer) and x.storage.written for _, x, _ in self._wrapped.values())
-        _, _, most, size = function.cache_info()
-        # Once it evicts, to look an old call up would run the function again.
-        may_run = has_written or (most is not None and size >= most - 1)
-        is_unsure = may_run or current().has_fallback or current().builder.scope.is_conditional
+        most = math.inf if (limit := function.cache_info().maxsize) is None else limit
+        is_full = function.cache_info().currsize + 1 >= most
+        is_unsure = has_written or is_full or current().builder.scope.is_conditional
         if is_unsure or not all(map(is_plain, (*args, *kwargs.values()))):
             refuse_effect(f"a call of `{place.label}`")
+        result = function(*args, **kwargs)
+        # After a clearing or an eviction, to look this call up would run the function again.
+        self.reads.require(
+            place, "{1} <= {0}.cache_info().currsize < {2}", function.cache_info().currsize, most
+        )
         code = f"{place.code}(*{self.reads.name_for(args)}, **{self.reads.name_for(kwargs)})"
-        return self.wrap(function(*args, **kwargs), Place(code, f"{place.label}{args!r}"))
+        return self.wrap(result, Place(code, f"{place.label}{args!r}"))
 
     def _function(self, function: FunctionType, place: Place) -> FunctionType:
         real, original, reads = function.__globals__, function.__code__, self.reads

@@ -57,6 +57,21 @@ def _unsupported(statement: ast.stmt) -> str | None:
     return "`except*`" if isinstance(statement, ast.TryStar) else None
 
 
+def _has_changing_method(definition: ast.stmt) -> bool:
+    """Whether a class has one, besides `__init__`, that assigns to an object or calls for an effect."""
+    methods = [x for x in ast.iter_child_nodes(definition) if isinstance(x, ast.FunctionDef)]
+    return isinstance(definition, ast.ClassDef) and any(
+        isinstance(node, ast.Nonlocal | ast.AugAssign)
+        or (isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load))
+        or (isinstance(node, ast.Attribute) and node.attr.startswith(("pop", "setdefault")))
+        or (isinstance(node, ast.Name) and node.id == "next")
+        or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Call))
+        for method in methods
+        if method.name != "__init__"
+        for node in ast.walk(method)
+    )
+
+
 class _LoopElse(ast.NodeTransformer):
     """Turns a loop's `else` into an `if` on a flag that each `break` clears."""
 
@@ -255,7 +270,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_ClassDef(self, node: ast.stmt) -> list[ast.stmt]:
         """Its code runs as it is written."""
         catches = any(isinstance(x, ast.Try | ast.With) for x in ast.walk(node))
-        checks = ["defining_class"] * isinstance(node, ast.ClassDef) + ["catching"] * catches
+        checks = ["defining_class"] * _has_changing_method(node) + ["catching"] * catches
         return [*(ast.Expr(_call(check)) for check in checks), node]
 
     visit_AsyncFunctionDef = visit_ClassDef

@@ -202,7 +202,7 @@ def refuse_syntax(syntax: str) -> None:
 def defining_class() -> None:
     """Its methods would run as they are written, with their changes unchecked."""
     if current().has_fallback:
-        refuse_effect("a class that is defined as the function runs")
+        refuse_effect("an inner class whose methods make changes")
 
 
 def catching() -> None:

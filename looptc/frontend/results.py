@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from enum import Enum
+from functools import reduce
 from numbers import Number
 from types import FunctionType
 from typing import Any
@@ -29,6 +30,7 @@ from looptc.frontend.tracer.storage import Storage
 from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.nodes import Node
 from looptc.runtime.results import (
+    FRESH,
     VIEW_OF_ARGUMENT,
     Finish,
     Fixed,
@@ -106,8 +108,8 @@ def _containers_kept(where: Location | None) -> Callable[[Any], bool]:
         if capture.source_of(value) is not None:
             return True
         possible = current().part(Copies).possible(value)
-        is_borrowed = any(map(current().part(Ownership).is_borrowed, possible.values()))
-        if current().has_fallback and (is_borrowed or not seen.isdisjoint(possible)):
+        borrowed = [x for x in possible.values() if current().part(Ownership).is_borrowed(x)]
+        if current().has_fallback and not (seen.isdisjoint(possible) and _told_apart(value, borrowed)):
             refuse_effect(
                 f"a result that shares a {type(value).__name__} with another or with an argument", where
             )
@@ -115,6 +117,28 @@ def _containers_kept(where: Location | None) -> Callable[[Any], bool]:
         return False
 
     return is_kept
+
+
+def _told_apart(container: Any, borrowed: Sequence[Any]) -> bool:
+    """Leaves a call to Python if it may return one of the user's containers, as a loop with no trip does.
+
+    It does not, if an array in the container is fresh. False if there is no array to tell by.
+    """
+    if not borrowed:
+        return True
+    theirs = [x for other in borrowed for x in flatten_tree(other)[0] if isinstance(x, np.ndarray)]
+    origins = [
+        x.storage.origin for x in flatten_tree(container)[0] if isinstance(x, Tracer) and x.storage.origin
+    ]
+    if not origins or any(other is container for other in borrowed):
+        return False
+    if not all(isinstance(x, Tracer) and x.storage.position is not None for x in theirs):
+        return False
+    builder = current().builder
+    are_old = [builder.elementwise("not_equal", [x, builder.literal(np.int64(FRESH))], BOOL) for x in origins]
+    is_old = reduce(lambda *both: builder.elementwise("logical_and", both, BOOL), are_old)
+    builder.fail_if(is_old, NeedsPython, explain("a result may be a container that the caller holds"))
+    return True
 
 
 def _origin_output(storage: Storage, outputs: Outputs) -> int | None:

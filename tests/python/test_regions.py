@@ -592,3 +592,19 @@ def test_methods_and_pairs_of_functions_recurse_as_deep_as_in_python():
     for _ in range(2):
         assert Chain().length(depth) == depth
         assert is_even(depth) == (depth % 2 == 0)
+
+
+def test_a_loop_over_a_dict_compiles_and_gives_the_dict_itself_after_no_trip():
+    def written(state):
+        while state["w"].sum() < 100:
+            state = {"w": state["w"] * 2, "kept": state["kept"]}
+        return state
+
+    def functional(state):
+        return lt.while_loop(lambda s: s["w"].sum() < 100, lambda s: {**s, "w": s["w"] * 2}, state)
+
+    for f in map(lt.jit, (written, functional)):
+        small, large = ({"w": scale * X, "kept": X} for scale in (1, 100))
+        assert f(small)["w"].tolist() == (16 * X).tolist() and small["w"].tolist() == X.tolist()
+        assert set(marks(f, small).values()) == {"native"}
+        assert f(large) is large

@@ -15,7 +15,7 @@ from looptc.runtime.gpu.views import DeviceView, side_by_side
 from looptc.runtime.layouts import array_at
 from looptc.runtime.mismatch import share_memory
 from looptc.runtime.signature import ArrayArgument, Trace
-from looptc.support.pytrees import flatten_tree
+from looptc.support.pytrees import flatten_tree, with_leaves
 
 
 class _Copy:
@@ -115,11 +115,10 @@ class SharedCall:
                 self.aliases += (Alias(position, group[0], window),)
 
     def finish(self, result: Any) -> Any:
-        values, structure = flatten_tree(result)
         for copy in self._copies:
             copy.write_back()
-            values = [copy.original(value) for value in values]
-        return structure.unflatten(values)
+            result = with_leaves(result, {id(x): copy.original(x) for x in flatten_tree(result)[0]})
+        return result
 
 
 def repeated_arrays(leaves: Sequence[Any]) -> list[set[int]]:

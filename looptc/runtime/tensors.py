@@ -15,7 +15,7 @@ from looptc.runtime.gpu.array import DeviceArray, view_of
 from looptc.runtime.gpu.driver import Card, card, current_card
 from looptc.runtime.gpu.streams import home_queue, selected, working_on
 from looptc.runtime.gpu.views import DeviceView, Loan, Queue
-from looptc.support.pytrees import flatten_tree
+from looptc.support.pytrees import flatten_tree, with_leaves
 
 T = TypeVar("T")
 
@@ -129,6 +129,6 @@ def _with_device_arrays(result: Any, given: dict[int, DeviceArray]) -> Any:
     """`given` has the arguments by their views' identities, so that one which is returned stays itself."""
     if isinstance(result, DeviceView):
         return given[id(result)] if id(result) in given else DeviceArray(result)
-    values, structure = flatten_tree(result)
+    values, _ = flatten_tree(result)
     arrays = {id(value): DeviceArray(value) for value in values if isinstance(value, DeviceView)} | given
-    return structure.unflatten([arrays.get(id(value), value) for value in values])
+    return with_leaves(result, arrays)

@@ -46,6 +46,16 @@ def flatten_tree(
     return optree.tree_flatten(tree, is_leaf, none_is_leaf=True, namespace=_NAMESPACE)
 
 
+def with_leaves(tree: Any, new: Mapping[int, Any]) -> Any:
+    """Replaces leaves by their identity. A container with no new leaf, which may be a user's, is kept."""
+
+    def is_kept(node: Any) -> bool:
+        return all(new.get(id(leaf), leaf) is leaf for leaf in flatten_tree(node)[0])
+
+    parts, structure = flatten_tree(tree, is_leaf=is_kept)
+    return structure.unflatten([new.get(id(part), part) for part in parts])
+
+
 def flatten(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], optree.PyTreeSpec]:
     """A call's leaves, positional ones first. `structure.unflatten(leaves)` is `(args, kwargs)` again."""
     call: Any = tuple(args), dict(kwargs)

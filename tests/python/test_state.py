@@ -300,3 +300,28 @@ def test_numbas_helpers_are_traced_through_their_python():
 
     helper.py_func = total
     assert lt.kernel(lambda x: helper(x) + 1)(X) == 11
+
+
+@pytest.mark.python
+def test_a_captured_list_is_returned_itself_when_arguments_overlap():
+    log = [1.0]
+
+    @lt.jit
+    def f(a, b):
+        a[0] = b[1]
+        return log, b
+
+    x = np.arange(4.0)
+    found, view = f(x, x[::-1])
+    assert found is log and np.shares_memory(view, x) and x[0] == 2
+
+
+@pytest.mark.python
+def test_a_captured_array_that_python_reads_is_returned_itself_from_a_branch():
+    table = np.array([3.0, 1.0, 2.0])
+
+    @lt.jit
+    def f(x):
+        return table if x[0] > np.median(table) else x * 2
+
+    assert f(np.full(3, 5.0)) is table

@@ -21,17 +21,21 @@ class Sharing:
     older: Mapping[str, frozenset[Storage]]
     pairs: frozenset[tuple[str, str]]
     refusals: Mapping[str, tuple[str, str]]
+    # Those that may be a captured array whose values are compiled in.
+    frozen: frozenset[str] = frozenset()
 
     def __or__(self, other: Sharing) -> Sharing:
         older = {
             label: self.older.get(label, frozenset()) | other.older.get(label, frozenset())
             for label in {*self.older, *other.older}
         }
-        return Sharing(older, self.pairs | other.pairs, {**other.refusals, **self.refusals})
+        return Sharing(
+            older, self.pairs | other.pairs, {**other.refusals, **self.refusals}, self.frozen | other.frozen
+        )
 
     def apply(self, storages: Mapping[str, Storage]) -> None:
         for label, storage in storages.items():
-            storage.write_refusal = self.refusals.get(label)
+            storage.write_refusal, storage.is_frozen = self.refusals.get(label), label in self.frozen
             partners = [storages[right] for left, right in self.pairs if left == label and right in storages]
             storage.rivals = self.older.get(label, frozenset()).union(partners)
             for rival in self.older.get(label, ()):
@@ -48,5 +52,6 @@ def find_sharing(paths: Iterable[Path], labels: Collection[str]) -> Sharing:
             {label: frozenset(x for x in others if x.home.is_open) for label, others in reach.items()},
             frozenset((a, b) for a, b in permutations(storages, 2) if storages[b] in reach[a]),
             {label: storage.write_refusal for label, storage in storages.items() if storage.write_refusal},
+            frozenset(label for label, storage in storages.items() if storage.is_frozen),
         )
     return found

@@ -70,6 +70,8 @@ def _in_c_order(items: list[Any], order: Any) -> list[Any]:
 @implements(np.unravel_index)
 def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Any, ...]:
     rest, parts = _integers(indices), []
+    if np.ndim(rest) and not as_sequence(shape):
+        raise ValueError(explain("multiple indices are not supported for 0d arrays"))
     for size in reversed(_in_c_order(as_sequence(shape), order)):
         parts.append(rest % size)
         rest = rest // size

@@ -1,4 +1,5 @@
 import ctypes.util
+import gc
 import shutil
 import sys
 
@@ -26,8 +27,11 @@ def fake(fake_library, monkeypatch):
     fake_library.reset()
     monkeypatch.setitem(sys.modules, "torch", producers.TORCH)
     monkeypatch.setitem(sys.modules, "cupy", producers.CUPY)
+    # To unload an earlier test's module waits for the card, and would run work whose arrays have gone.
+    gc.disable()
     yield fake_library
     fake_library.pending.clear()
+    gc.enable()
     fake_library.cards, fake_library.refusals = 0, {}
     driver._driver.cache_clear()
     driver._cards.clear()

@@ -161,7 +161,8 @@ class JitFunction(Handle[Decorated]):
             return self.__wrapped__(*args, **kwargs)
         # Arguments without nesting are the leaves already. A container fails the guards, and goes on below.
         if kwargs:
-            entries, flat = self._variants.by_route.get(tuple(kwargs), ()), (*args, *kwargs.values())
+            routes, flat = self._variants.by_route, args + tuple(kwargs.values())
+            entries = routes.get(tuple(kwargs), ()) if routes else ()
         else:
             entries, flat = self._variants.positional, args
         fallback = self._fallback

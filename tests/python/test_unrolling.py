@@ -67,3 +67,18 @@ def test_a_long_loop_is_not_unrolled_where_python_can_run_it():
         from_source("x", "return [x[i, j] * k for i in range(6) for j in range(8) for k in range(999)]")
     )
     assert function(X) == function.__wrapped__(X) and function.variants == []
+
+
+def test_a_long_run_of_updates_is_merged_into_loops_of_a_bounded_size():
+    def f(total, x):
+        for _ in list(range(70)):
+            total += x
+        if x[0] > 0:
+            return 1
+        return 2
+
+    total = np.zeros(6)
+    compiled = lt.jit(f).lower(total, np.ones(6)).compile()
+    assert compiled(total, np.ones(6)) == 1 and total.tolist() == [70] * 6
+    schedule = lt.jit(f).lower(total, np.ones(6)).auto_schedule()
+    assert str(schedule).count("for ") == 3

@@ -13,6 +13,8 @@ from looptc.schedule.analysis.survey import LoopSurvey
 
 # More arrays than this in one loop outrun the hardware's prefetch streams.
 _MOST_ARRAYS = 12
+# Each merge tests every pair of the loop's blocks again.
+_MOST_BLOCKS = 32
 
 
 def merge_neighbours(survey: LoopSurvey, trees: list[Tree] | tuple[Tree, ...]) -> None:
@@ -34,6 +36,8 @@ def _merge(survey: LoopSurvey, first: str, second: str) -> str | None:
     bands = [survey.loop(name).band for name in (first, second)]
     buffers = [band[0].buffers for band in bands]
     if len(bands[0]) != len(bands[1]) or any(len(band[-1].names) > 1 for band in bands):
+        return None
+    if sum(len(list(band[0].blocks)) for band in bands) > _MOST_BLOCKS:
         return None
     # Only an array that both nests walk once, with every loop, is traffic to save.
     walked = [

@@ -47,10 +47,10 @@ def flatten_tree(
 
 
 def with_leaves(tree: Any, new: Mapping[int, Any]) -> Any:
-    """Replaces leaves by their identity. A container with no new leaf, which may be a user's, is kept."""
+    """Replaces leaves by identity. A list or a dict with no new leaf, which may be a user's, is kept."""
 
     def is_kept(node: Any) -> bool:
-        return all(new.get(id(leaf), leaf) is leaf for leaf in flatten_tree(node)[0])
+        return type(node) in MUTABLE_NODES and all(new.get(id(x), x) is x for x in flatten_tree(node)[0])
 
     parts, structure = flatten_tree(tree, is_leaf=is_kept)
     return structure.unflatten([new.get(id(part), part) for part in parts])

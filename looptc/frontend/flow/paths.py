@@ -138,7 +138,8 @@ def flatten_value(value: Any) -> tuple[list[Any], optree.PyTreeSpec, list[Any]]:
     containers: list[Any] = []
 
     def note(node: Any) -> bool:
-        containers.extend([node] * (type(node) in MUTABLE_NODES))
+        if type(node) in MUTABLE_NODES:
+            containers.append(node)
         return False
 
     return *flatten_tree(value, is_leaf=note), containers

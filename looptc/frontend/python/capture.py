@@ -263,8 +263,9 @@ class Capture:
         """To call a memoised function is to read its cache. That is done before the compiled code runs."""
         args, kwargs = map_nested(lambda x: real_object(concrete_number(x)), (args, kwargs))
         has_written = any(isinstance(x, Tracer) and x.storage.written for _, x, _ in self._wrapped.values())
-        most = math.inf if (limit := function.cache_info().maxsize) is None else limit
-        is_full = function.cache_info().currsize + 1 >= most
+        before = function.cache_info()
+        most = math.inf if before.maxsize is None else before.maxsize
+        is_full = before.currsize + 1 >= most
         is_unsure = has_written or is_full or current().builder.scope.is_conditional
         if is_unsure or not all(map(is_plain, (*args, *kwargs.values()))):
             refuse_effect(f"a call of `{place.label}`")
@@ -414,7 +415,7 @@ def _has_attribute(value: Any, name: str, /) -> bool:
     """A traced value has the attributes of what it stands for, and none of its own."""
     if isinstance(value, Traced):
         kinds = value.__class__, bool, int, float
-        answers = [any(name in vars(base) for base in kind.__mro__) for kind in kinds]
+        answers = [objects.class_member(kind, name) is not objects.MISSING for kind in kinds]
         if len(set(answers)) > 1:
             objects.refuse_unsure_type(value)
         return answers[0]

@@ -46,12 +46,16 @@ class Ownership:
     def may_be_another(self, value: Any) -> bool:
         """Whether paths have met with it, and one of them gave a container that can still be reached."""
         copies = current().part(Copies)
-        return id(value) in copies and not all(
-            not copies[key].is_repeated and (key == id(value) or not copies[key].scope.is_open)
-            if key in copies
-            else key in self._born and (scope := self._born[key][1]).is_conditional and not scope.is_open
-            for key in copies.possible(value)
-        )
+
+        def is_reachable(key: int) -> bool:
+            if key in copies:
+                return copies[key].is_repeated or (key != id(value) and copies[key].scope.is_open)
+            if key not in self._born:
+                return True
+            scope = self._born[key][1]
+            return scope.is_open or not scope.is_conditional
+
+        return id(value) in copies and any(map(is_reachable, copies.possible(value)))
 
     def require_own(self, value: Any) -> None:
         if self.is_borrowed(value):

@@ -22,7 +22,7 @@ from looptc.frontend.tracer.operators import ARITHMETIC, COMPARISONS, UNARY
 from looptc.frontend.tracer.scalars import SymbolicNumber, concrete_number
 from looptc.frontend.tracer.stand_ins import ObjectStandIn, real_object
 
-_MISSING: Any = object()
+MISSING: Any = object()
 _STEMS = (*ARITHMETIC, "matmul", "divmod")
 _SPECIAL_METHODS = {
     f"__{stem}__"
@@ -50,7 +50,7 @@ def refuse_unsure_type(value: Any) -> None:
 
 
 def class_member(kind: type, name: str) -> Any:
-    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), _MISSING)
+    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), MISSING)
 
 
 class _Outside(ObjectStandIn):
@@ -152,7 +152,7 @@ class Instance(_Outside):
             return super().__getattr__(name)
         if not hasattr(type(member), "__set__") and has_dict and name in vars(real):
             # Without the attribute, a look-up could run the user's code.
-            is_code = member is not _MISSING or hasattr(kind, "__getattr__")
+            is_code = member is not MISSING or hasattr(kind, "__getattr__")
             own = reads.attribute(place, "__dict__") if is_code else None
             found = reads.item(own, name, f"{place.label}.{name}") if own else reads.attribute(place, name)
             return capture.wrap(vars(real)[name], found)
@@ -219,9 +219,9 @@ def _bound(instance: _Outside, kind: type, name: str) -> Any:
     capture, member = instance._looptc_capture, class_member(kind, name)
     reads, label = capture.reads, f"{instance._looptc_place.label}.{name}"
     owner = reads.known(kind, kind.__name__)
-    if member is _MISSING or type(member) is MemberDescriptorType:
-        reads.require(owner, "not hasattr({0}, {1})" if member is _MISSING else "hasattr({0}, {1})", name)
-        if class_member(kind, "__getattr__") is not _MISSING and not name.startswith("__"):
+    if member is MISSING or type(member) is MemberDescriptorType:
+        reads.require(owner, "not hasattr({0}, {1})" if member is MISSING else "hasattr({0}, {1})", name)
+        if class_member(kind, "__getattr__") is not MISSING and not name.startswith("__"):
             return _bound(instance, kind, "__getattr__")(name)
         if isinstance(instance, Instance):
             # A class in C may find attributes in a way of its own.

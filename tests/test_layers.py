@@ -17,6 +17,7 @@ LAYERS = [
     *(
         "frontend.tracer",
         "frontend.flow",
+        "frontend.routines",
         "frontend.numpy",
         "frontend.python",
         "frontend.compute",

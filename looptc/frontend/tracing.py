@@ -30,10 +30,12 @@ from looptc.frontend.python.capture import MAX_ITEMS, Capture
 from looptc.frontend.python.changes import CONTAINERS, Ownership, refuse_effect
 from looptc.frontend.python.purity import is_self_contained
 from looptc.frontend.python.state import Reads, Sightings
+from looptc.frontend.python.trusted import rewritten_routine
 from looptc.frontend.python.unrolling import LoopForms
 from looptc.frontend.results import split_result
 from looptc.frontend.tracer.context import TraceContext, current, running
 from looptc.frontend.tracer.recursion import blaming_recursion
+from looptc.frontend.tracer.routines import Rewriter
 from looptc.graph import nodes
 from looptc.graph.program import Graph
 from looptc.graph.recorder import DeadEnd
@@ -139,7 +141,7 @@ class _Attempt:
         inputs = Inputs(context, self.dynamic, self.aliases, calls.state if calls else {})
         reads = Reads(inputs.add_state, calls.sightings if calls else None, freezes, inputs.later)
         capture, where = Capture(reads, support, self.function), _definition(self.function)
-        context.provide(capture, self.forms)
+        context.provide(capture, self.forms, Rewriter(rewritten_routine))
         if calls:
             context.is_variant = True
             context.can_restart, context.has_fallback, context.catches = (

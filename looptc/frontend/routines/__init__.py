@@ -1,0 +1,1 @@
+"""Library routines in plain Python. See `tracer/routines.py`."""

@@ -4,7 +4,6 @@ import ctypes
 from itertools import count, takewhile
 
 import numpy as np
-import scipy.special
 
 from looptc.graph import nodes, statements
 from looptc.graph.operations import PRIMITIVES, REDUCTIONS
@@ -91,6 +90,8 @@ class _Interpreter:
                 for target, value in zip(targets, values, strict=True):
                     assert (target.dtype, len(target.shape)) == (value.dtype, len(value.shape))
                     self.store(target, self.values[value])
+            case statements.Call():
+                self.call(step)
             case statements.Verify(check):
                 assert check in self.values
             case statements.Fail(error, message):
@@ -107,6 +108,36 @@ class _Interpreter:
                 self.run(body if self.values[condition] else otherwise)
             case statements.Branch(test, body, otherwise):
                 self.run(body if any(all(self.size_of(x) >= 0 for x in dims) for dims in test) else otherwise)
+
+    def call(self, call):
+        """The routine itself, on contiguous copies."""
+        if call.callee.has_effect and self.failure:
+            return
+        targets = [
+            self.present(x) if k < call.changed else np.zeros([*map(self.size_of, x.shape)], x.dtype)
+            for k, x in enumerate(call.targets)
+        ]
+        arrays = [np.array(x, order="C") for x in (*map(self.values.get, call.operands), *targets)]
+        steps = [x.strides[0] for x in arrays] + [step for x in arrays for step in x.strides[1:]]
+        lists = [x.ctypes.data for x in arrays], [*map(self.size_of, call.dims)], steps
+        loop, context, auxiliary = call.addresses.operation.array.tolist()
+        routine = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 5)(loop)
+        status = routine(context, *((ctypes.c_int64 * len(x))(*x) for x in lists), auxiliary)
+        if status:
+            error, message = call.callee.failures[status - 1]
+            self.failure = self.failure or error(message)
+        for target, value in zip(call.targets, arrays[len(call.operands) :], strict=True):
+            read = nodes.ancestors([target])[0]
+            if not any(target is x for x in call.targets[: call.changed]):
+                self.memory[read.operation.variable] = np.zeros([*map(self.size_of, read.shape)], read.dtype)
+            self.store(target, value)
+
+    def present(self, target):
+        """What a part of a variable holds now."""
+        if not target.inputs:
+            return self.compute(target)
+        shape = tuple(map(self.size_of, target.shape))
+        return _compute(target, [self.present(target.inputs[0])], shape, (), self.size_of)
 
     def loop(self, loop, counters):
         try:
@@ -234,10 +265,6 @@ def _compute(node, operands, shape, leaves, size_of):
             return _scatter(scatter, operands[0].copy(), operands[1], operands[2:])
         case nodes.Compress(axis):
             return np.take(operands[0], np.argsort(~operands[1], kind="stable"), axis)
-        case nodes.Call("det", (count, side)):
-            return np.linalg.det(operands[1].reshape(*map(size_of, (count, side, side))))
-        case nodes.Call(name):
-            return getattr(scipy.special, name)(*operands[1:])
 
 
 def _scan(name, axis, node, terms, start=None, flags=None):

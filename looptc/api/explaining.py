@@ -19,7 +19,6 @@ from looptc.frontend.inputs import leaf_names
 from looptc.frontend.python.liveness import DEFINITIONS
 from looptc.frontend.python.source import find_definition
 from looptc.frontend.python.splitting import blocks_of
-from looptc.graph.nodes import Call
 from looptc.runtime.signature import Trace
 from looptc.runtime.tensors import with_tensors
 from looptc.support.pytrees import flatten
@@ -130,10 +129,7 @@ def _lines_of(statement: ast.stmt) -> range:
 
 
 def _library_calls(traces: Iterable[Trace]) -> dict[Location | None, str]:
-    found = (node for trace in traces for node in trace.graph.nodes())
-    return {
-        x.where: f"native code calls `{x.operation.name}`" for x in found if isinstance(x.operation, Call)
-    }
+    return {x.where: f"native code calls `{x.callee.name}`" for trace in traces for x in trace.graph.calls()}
 
 
 def _listing(

@@ -243,8 +243,11 @@ def _restarts(
     for node in graph.nodes():
         if isinstance(node.operation, nodes.CheckSubscripts | nodes.Scatter):
             failures.add((getattr(node.operation, "failure", None) or [IndexError])[0])
+    callees = [call.callee for call in graph.calls()]
+    failures.update(error for callee in callees for error, _ in callee.failures)
+    can_restart = context.can_restart and not any(callee.has_effect for callee in callees)
     if context.catches and failures:
-        if not context.can_restart:
+        if not can_restart:
             cause = (
                 "a `try` or a `with` may catch an error of the compiled code, which only Python can handle"
             )
@@ -252,7 +255,7 @@ def _restarts(
         return (Exception,), in_place
     ours = Error if context.has_fallback else NeedsPython
     before_running = (SizeOverflow,) if context.has_fallback else ()
-    if not context.can_restart or (in_place and not any(issubclass(x, ours) for x in failures)):
+    if not can_restart or (in_place and not any(issubclass(x, ours) for x in failures)):
         return before_running, ()
     if len(failures) > 1:
         # Loops are reordered, and go on after an error, so the one that is reported may not be the first.

@@ -218,19 +218,6 @@ class Compress(Standalone):
 
 
 @dataclass(frozen=True)
-class Call(Standalone):
-    """An opaque call of a C routine that has the form of a ufunc's strided loop.
-
-    The first input has the addresses that it is called with. The others, and the node, are vectors. The
-    routine finds its arrays in them by `dims` and `strides`, which are those of NumPy's C interface.
-    """
-
-    name: str
-    dims: Shape
-    strides: Shape
-
-
-@dataclass(frozen=True)
 class CheckSubscripts:
     """Raises IndexError unless every element of the int64 input lies in `[-extent, extent)`.
 

@@ -73,10 +73,10 @@ class _Placement:
             match statement:
                 case statements.Made(made):
                     self.made.update(dict.fromkeys(made, site))
-                case statements.Assign(targets, values):
-                    for target, value in zip(targets, values, strict=True):
-                        variable = root_of(target)
+                case statements.Assign() | statements.Call():
+                    for variable in map(root_of, statement.targets):
                         self.writes[variable.argument or variable].append(site)
+                    for value in statements.operands(statement):
                         self.uses[value].add(site)
                 case statements.Verify(node) | statements.Let(_, node) | statements.Leave(_, node):
                     self.uses[node].add(site)

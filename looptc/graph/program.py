@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from looptc.errors import TraceError, explain
-from looptc.graph.nodes import Call, Node, ancestors
-from looptc.graph.statements import Statement, operands, walk
+from looptc.graph.nodes import Node, ancestors
+from looptc.graph.statements import Call, Statement, operands, walk
 from looptc.symbolic.constraints import Shapes
 
 
@@ -33,9 +33,11 @@ class Graph:
         used = (node for statement in walk(self.statements) for node in operands(statement))
         return ancestors((*used, *self.checks, *self.outputs))
 
+    def calls(self) -> list[Call]:
+        return [statement for statement in walk(self.statements) if isinstance(statement, Call)]
+
 
 def refuse_library_calls(graph: Graph, place: str) -> None:
-    for node in graph.nodes():
-        if isinstance(node.operation, Call):
-            cause = f"`{node.operation.name}` is a routine in a library, which cannot be called {place}"
-            raise TraceError(explain(cause, "Call it outside the compiled function.", node.where))
+    for call in graph.calls():
+        cause = f"`{call.callee.name}` is a routine in a library, which cannot be called {place}"
+        raise TraceError(explain(cause, "Call it outside the compiled function.", call.where))

@@ -15,6 +15,7 @@ from looptc.graph.nodes import DType, Node, Operation, Variable
 from looptc.graph.statements import (
     Assign,
     Branch,
+    Call,
     Fail,
     ForRange,
     Leave,
@@ -168,6 +169,16 @@ class Recorder(GraphBuilder):
             return
         targets, values = zip(*stores, strict=True)
         self.add(Assign(targets, values, user_location()))
+        self._note_writes(targets)
+
+    def call(self, call: Call) -> None:
+        self.count_operation()
+        self.add(call)
+        self._note_writes(call.targets)
+        if call.where:
+            self.lines[call.where] = None
+
+    def _note_writes(self, targets: Sequence[Node]) -> None:
         for target in targets:
             while not isinstance(target.operation, nodes.Read):
                 target = target.inputs[0]

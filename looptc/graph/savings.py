@@ -7,7 +7,7 @@ from math import prod
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
 from looptc.graph.program import Graph
-from looptc.graph.statements import Assign, Branch, ForRange, Made, Repeat, Statements
+from looptc.graph.statements import Assign, Branch, Call, ForRange, Made, Repeat, Statements
 from looptc.symbolic.dims import Dim
 
 # Nanoseconds in CPython and NumPy: for a number, a call on arrays, and a pass over an element.
@@ -49,8 +49,10 @@ def saved_nanoseconds(graph: Graph) -> float:
                     total += max(of_body(first), of_body(second))
                 case Assign():
                     total += _SCALAR
+                case Call():
+                    total += _CALL
         return total
 
     is_straight = not any(isinstance(x, ForRange | Repeat | Branch) for x in graph.statements)
-    costs = [*map(of_node, graph.nodes())]
+    costs = [*map(of_node, graph.nodes()), *(_CALL for _ in graph.calls())]
     return sum(costs) - max(costs, default=0) if is_straight else of_body(graph.statements)

@@ -1,4 +1,4 @@
-"""Gives scans, scatters, compactions and opaque calls the statements that compute them.
+"""Gives scans, scatters and compactions the statements that compute them.
 
 y = scan_add(x)   ->   value = -0.0
                        for item: value += x[item]; y[item] = value
@@ -96,12 +96,6 @@ class _Loops(Recorder):
             case nodes.Scatter() as scatter:
                 self.assign([] if in_place else [(whole, node.inputs[0])])
                 self._scatter(scatter, whole, node.inputs[1], node.inputs[2:])
-            case nodes.Call():
-                # The routine is given memory of its own, which no other array shares.
-                copies = [Variable("operand", source.dtype, source.shape) for source in node.inputs[1:]]
-                self.assign([*zip(map(self.target, copies), node.inputs[1:], strict=True)])
-                operands = node.inputs[0], *map(self.read, copies)
-                self.assign([(whole, self.node(node.operation, operands, node.shape, node.dtype))])
             case other:
                 raise AssertionError(other)
         return whole if in_place else self._now(whole)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias, assert_never
 
 from looptc.errors import Location
+from looptc.graph.callees import Callee
 from looptc.graph.nodes import Node
 from looptc.symbolic.dims import Dim
 
@@ -33,6 +34,23 @@ class Assign:
 
     targets: tuple[Node, ...]
     values: tuple[Node, ...]
+    where: Location | None
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """An opaque call of a C routine, whose address and context are in the constant `addresses`.
+
+    It reads `operands`, and fills `targets`, which are as those of an `Assign`. It reads the first `changed`
+    of those too. The first axis of each array is the batch, whose extent is the first of `dims`.
+    """
+
+    callee: Callee
+    addresses: Node
+    operands: tuple[Node, ...]
+    targets: tuple[Node, ...]
+    changed: int
+    dims: tuple[Dim, ...]
     where: Location | None
 
 
@@ -98,7 +116,7 @@ class Branch:
     otherwise: Statements
 
 
-Statement: TypeAlias = Made | Assign | Verify | Fail | Let | ForRange | Repeat | Leave | Branch
+Statement: TypeAlias = Made | Assign | Call | Verify | Fail | Let | ForRange | Repeat | Leave | Branch
 Statements: TypeAlias = tuple[Statement, ...]
 
 
@@ -107,6 +125,8 @@ def operands(statement: Statement) -> tuple[Node, ...]:
     match statement:
         case Assign(_, values):
             return values
+        case Call(_, addresses, values):
+            return (addresses, *values)
         case Verify(node) | Let(_, node) | Leave(_, node) | Branch(Node() as node):
             return (node,)
         case Made() | Fail() | ForRange() | Repeat() | Branch():
@@ -130,6 +150,8 @@ def rebuilt(
             return Made(tuple(map(node_for, made)))
         case Assign(targets, values, where):
             return Assign(targets, tuple(map(node_for, values)), where)
+        case Call(_, addresses, values):
+            return replace(statement, addresses=node_for(addresses), operands=tuple(map(node_for, values)))
         case Verify(check):
             return Verify(node_for(check))
         case Let(symbol, value) | Leave(symbol, value):

@@ -45,10 +45,11 @@ class SymbolUses:
                 kept = [node for node in made if node in self._stored]
                 own = _symbols(dim for node in kept for dim in _dims(node))
                 return own | self.of_values(source for node in kept for source in node.inputs)
-            case statements.Assign(targets, values):
+            case statements.Assign() | statements.Call():
                 # A target is never read from a stored copy.
-                views = nodes.ancestors(targets)
-                return _symbols(dim for node in views for dim in _dims(node)) | self.of_values(values)
+                dims = [dim for node in nodes.ancestors(statement.targets) for dim in _dims(node)]
+                dims += statement.dims if isinstance(statement, statements.Call) else ()
+                return _symbols(dims) | self.of_values(statements.operands(statement))
             case statements.Verify(node) | statements.Let(_, node) | statements.Leave(_, node):
                 return self.of_values([node])
             case statements.Fail():
@@ -70,8 +71,6 @@ def _dims(node: Node) -> tuple[Dim, ...]:
             return (*node.shape, dim)
         case nodes.Slice(dims) | nodes.Update(dims) | nodes.Reindex(_, dims):
             return (*node.shape, *dims)
-        case nodes.Call(_, dims, strides):
-            return (*node.shape, *dims, *strides)
         case nodes.Read(variable):
             return (*node.shape, *(variable.shape or ()))
         case (

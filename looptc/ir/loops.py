@@ -70,9 +70,12 @@ class Block:
     def accesses(self) -> list[Access]:
         found = []
         touched = elements(self.statement)
+        written = (
+            len(self.statement.writes) if isinstance(self.statement, Invoke) else self.target is not None
+        )
         for place, element in enumerate(touched, 1):
-            # The target comes last. The value may read the very same object.
-            writes = isinstance(self.statement, Store | Invoke) and place == len(touched)
+            # The targets come last. The value may read the very same object.
+            writes = place > len(touched) - written
             found.append(Access(element, self.axes, self.domain, writes, self.reduction if writes else None))
         return found
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias, assert_never
 
 import numpy as np
 
+from looptc.graph.callees import Callee
 from looptc.support.walk import postorder
 from looptc.symbolic.index import Index, product, total
 
@@ -183,16 +184,23 @@ class Prefetch:
 
 @dataclass(frozen=True, eq=False)
 class Invoke:
-    """Calls the routine of a `nodes.Call`. `value` is its first dimension, and `sizes` are all that follow.
+    """Calls a C routine. `value` is its first dimension, and `sizes` are the others and then its steps.
 
-    It writes the last of `operands`. Each has a data subscript, so that it may be any element of its vector.
+    Each array is given by its first element, whose subscripts are data, so that it may be any other too.
+    The routine's addresses lead the `reads`. The last `changed` of those are also the first `writes`.
     """
 
     value: Expression
-    name: str
+    callee: Callee
     sizes: tuple[Expression, ...]
     dimension_count: int
-    operands: tuple[Element, ...]
+    reads: tuple[Element, ...]
+    writes: tuple[Element, ...]
+    changed: int
+
+    @property
+    def arrays(self) -> tuple[Element, ...]:
+        return (*self.reads[1:], *self.writes[self.changed :])
 
 
 Statement: TypeAlias = Store | Check | Raise | Define | Exit | Resize | HandOver | Prefetch | Invoke
@@ -239,14 +247,22 @@ def subexpressions(expression: Expression) -> list[Expression]:
     return postorder([expression], children)
 
 
+def _parts(statement: Statement) -> list[Expression]:
+    """The `subexpressions` of the value, and of a call's arguments."""
+    others = (*statement.sizes, *elements(statement)) if isinstance(statement, Invoke) else ()
+    return postorder([statement.value, *others], children)
+
+
 def loads(statement: Statement) -> list[Element]:
+    if isinstance(statement, Invoke):
+        return list(statement.reads)
     return [part for part in subexpressions(statement.value) if isinstance(part, Element)]
 
 
 def elements(statement: Statement) -> list[Element]:
     """Everything that the statement reads, and then what it writes."""
     if isinstance(statement, Invoke):
-        return list(statement.operands)
+        return [*statement.reads, *statement.writes]
     return [*loads(statement), *([statement.target] if isinstance(statement, Store) else [])]
 
 
@@ -258,7 +274,7 @@ def buffers_of(statement: Statement) -> set[Buffer]:
 def rewrite(statement: Statement, rule: Callable[[Expression], Expression]) -> Statement:
     """Applies `rule` to every expression, operands first, and to a store's target."""
     new: dict[Expression, Expression] = {}
-    for part in subexpressions(statement.value):
+    for part in _parts(statement):
         match part:
             case Apply(name, operands, dtype):
                 new[part] = rule(Apply(name, tuple(new[operand] for operand in operands), dtype))
@@ -272,10 +288,11 @@ def rewrite(statement: Statement, rule: Callable[[Expression], Expression]) -> S
     if isinstance(statement, Resize):
         return Resize(new[statement.value], statement.buffer, tuple(map(rule, statement.shape)))
     if isinstance(statement, Invoke):
-        arrays = tuple(x for x in map(rule, statement.operands) if isinstance(x, Element))
-        return replace(
-            statement, value=new[statement.value], sizes=tuple(map(rule, statement.sizes)), operands=arrays
+        sizes = tuple(new[size] for size in statement.sizes)
+        reads, writes = (
+            tuple(_element(new[x]) for x in some) for some in (statement.reads, statement.writes)
         )
+        return replace(statement, value=new[statement.value], sizes=sizes, reads=reads, writes=writes)
     if isinstance(statement, Check):
         return Check(
             new[statement.value], _index_value(rule(IndexValue(statement.extent))).index, statement.axis
@@ -284,9 +301,12 @@ def rewrite(statement: Statement, rule: Callable[[Expression], Expression]) -> S
         return Prefetch(_index_value(new[statement.value]), statement.buffer)
     if not isinstance(statement, Store):
         return replace(statement, value=new[statement.value])
-    target = rule(statement.target)
-    assert isinstance(target, Element)
-    return Store(target, new[statement.value], statement.reduction)
+    return Store(_element(rule(statement.target)), new[statement.value], statement.reduction)
+
+
+def _element(expression: Expression) -> Element:
+    assert isinstance(expression, Element)
+    return expression
 
 
 def _index_value(expression: Expression) -> IndexValue:
@@ -319,10 +339,7 @@ def substitute(statement: Statement, values: Mapping[str, Index]) -> Statement:
 def free_indices(statement: Statement) -> list[Index]:
     """The index expressions that are not subscripts: values, guards and a check's extent."""
     found = [statement.extent] if isinstance(statement, Check) else []
-    for part in (
-        *subexpressions(statement.value),
-        *(statement.sizes if isinstance(statement, Invoke) else ()),
-    ):
+    for part in _parts(statement):
         if isinstance(part, IndexValue):
             found.append(part.index)
         elif isinstance(part, Holds | Element):

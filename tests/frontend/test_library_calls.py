@@ -75,3 +75,15 @@ def test_cached_code_calls_the_routine_of_its_own_process(tmp_path, monkeypatch)
         assert subprocess.check_output([sys.executable, "-c", script], text=True) == "-1.0\n"
         entries.append(sorted(tmp_path.rglob("*")))
     assert entries[0] and entries[0] == entries[1]
+
+
+def test_several_results_and_complex_numbers():
+    def function(x, z):
+        return special.airy(x.T), special.sici(z[::2]), special.wofz(z * 2) + 1, np.linalg.det(z[:5])
+
+    check_compiled(lt.kernel, function, X, sample(6, 5, dtype=np.complex128))
+
+
+def test_an_operand_in_memory_is_not_copied():
+    text = str(lt.jit(lambda x: (special.jv(x[0, 0], x[:, 1]), special.j0(x[1:]))).lower(X))
+    assert "operand" not in text and "for " not in text

@@ -80,10 +80,8 @@ class Accessor:
         value = known[address.key()]
         return value.ne(0) if element.dtype.kind == "b" else value
 
-    def first_of(self, element: Element, copy: Copy) -> Value:
-        """Where the element is if its data subscripts are 0."""
-        zeros = [self.function.constant(I64, 0)] * (len(element.subscripts) - len(element.indices))
-        return self._pointer(self._address(element, copy, zeros))
+    def pointer_to(self, element: Element, copy: Copy, data: Sequence[Value]) -> Value:
+        return self._pointer(self._address(element, copy, data))
 
     def store(self, element: Element, values: dict[Copy, Value], is_choice: bool = False) -> None:
         """`is_choice` says that each value is one of two, of which one may be the element's old value."""

@@ -11,6 +11,7 @@ import numpy as np
 from looptc.codegen.cpu import shuffles
 from looptc.codegen.cpu.context import LANE, Context, Copy
 from looptc.codegen.cpu.heap import allocate, free
+from looptc.codegen.cpu.library_calls import emit_invoke
 from looptc.codegen.cpu.memory import Accessor
 from looptc.codegen.expressions import combine, constant, evaluate, update_factors, updated
 from looptc.codegen.faults import Faults, has_failed
@@ -200,30 +201,10 @@ def emit_effect(run: Run, context: Context, faults: Faults) -> None:
                     copy.memory[result].pointer.store(header.load(POINTER))
                     header.store(function.constant(POINTER, 0))
             case Invoke() as call:
-                with function.if_(_invoke(call, Accessor(context), copy).ne(0), rare=True):
-                    failure = RuntimeError, f"`{call.name}` has failed"
-                    faults.record(CheckSite(0, run.block.where, failure), context.fault)
+                emit_invoke(call, run.block.where, replace(context, copies=(copy,)), faults)
             case Define():
                 pass  # The "let" or the "if" around it has evaluated it.
             case Store() | HandOver():
                 raise AssertionError(f"{run.statement} is not emitted as an effect")
             case unknown:
                 assert_never(unknown)
-
-
-def _invoke(call: Invoke, accessor: Accessor, copy: Copy) -> Value:
-    """`loop(context, data, dimensions, strides, auxiliary)`."""
-    context, function = accessor.context, accessor.function
-
-    def array(values: Sequence[Value]) -> Value:
-        memory = function.stack(8 * len(values))
-        for slot, value in enumerate(values):
-            memory.at(8 * slot).store(value)
-        return memory
-
-    table, *data = (accessor.first_of(operand, copy) for operand in call.operands)
-    sizes = array([value_of(size, context, copy) for size in (call.value, *call.sizes)])
-    loop, loop_context, auxiliary = (table.at(8 * slot).load(POINTER) for slot in range(3))
-    return function.call(
-        loop, I32, loop_context, array(data), sizes, sizes.at(8 * call.dimension_count), auxiliary
-    )

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.linalg import _umath_linalg
 
 from looptc.errors import ShapeError, TraceError, explain
-from looptc.frontend.numpy.library_calls import library_call
+from looptc.frontend.numpy.library_calls import call_ufunc_loop
 from looptc.frontend.numpy.namespace import conjugated, inexact, operand, squared_magnitude, xp
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.ufuncs import deliver
@@ -33,7 +33,8 @@ def determinant(a: Any) -> Any:
     require_data(array.node)
     # As in NumPy, LAPACK works in double precision.
     wide = array.astype(np.result_type(array.dtype, np.float64)).node
-    node = library_call(_umath_linalg.det, [wide], array.dims[:-2], array.dims[-1:], wide.dtype)
+    batch = array.dims[:-2]
+    (node,) = call_ufunc_loop(_umath_linalg.det, [wide], [(batch, wide.dtype)], batch, array.dims[-1:])
     return new_result(current().builder.cast(node, array.dtype))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import ShapeError, TraceError, explain
-from looptc.frontend.numpy.library_calls import library_call
+from looptc.frontend.numpy.library_calls import call_ufunc_loop
 from looptc.frontend.numpy.powers import constant_power, refuse_negative_exponents
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.broadcasting import broadcast_shape, elementwise_operands, shapes_agree, stretch
@@ -72,7 +72,9 @@ def _results(
     if not has_primitive(ufunc):
         require_data(*nodes)
         nodes = elementwise_operands(nodes)
-        return [new_result(library_call(ufunc, nodes, nodes[0].shape, (), loop[-1]), *operands)]
+        shape = nodes[0].shape
+        results = call_ufunc_loop(ufunc, nodes, [(shape, kind) for kind in loop[ufunc.nin :]], shape)
+        return [new_result(result, *operands) for result in results]
     if ufunc in (np.power, np.float_power):
         if loop[0].kind == "i":
             refuse_negative_exponents(nodes[0], nodes[1], mask)

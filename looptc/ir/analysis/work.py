@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from looptc.graph.operations import PRIMITIVES
 from looptc.ir.loops import Block, Tree
-from looptc.ir.statements import Apply, Invoke, free_indices, subexpressions
+from looptc.ir.statements import Apply, IndexValue, Invoke, subexpressions
 from looptc.symbolic.constraints import TYPICAL_SIZE
 from looptc.symbolic.index import Index, product, total
 
@@ -30,7 +30,11 @@ def operations(block: Block) -> int:
 def work(tree: Tree) -> Index:
     if isinstance(tree, Block):
         if isinstance(call := tree.statement, Invoke):
-            count = product(free_indices(call)[: call.dimension_count])
+            count = product(
+                x.index
+                for x in (call.value, *call.sizes)[: call.dimension_count]
+                if isinstance(x, IndexValue)
+            )
             return count.substitute(dict.fromkeys(tree.axes, Index.of(TYPICAL_SIZE))) * _CALL_WORK
         return Index.of(operations(tree) + len(tree.accesses))
     once = total(map(work, tree.body))

@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from looptc.errors import Location
 from looptc.fusion.fuse import Fused
 from looptc.fusion.stages import Stage
@@ -35,8 +33,6 @@ from looptc.ir.statements import (
     Expression,
     HandOver,
     IndexValue,
-    Invoke,
-    Number,
     Resize,
     Store,
 )
@@ -66,8 +62,6 @@ class Assigner:
         return nests
 
     def assign(self, statement: statements.Assign, where: Enclosure) -> list[Nest]:
-        if isinstance(call := statement.values[0].operation, nodes.Call):
-            return [self._call(call, [*statement.values[0].inputs, *statement.targets], where)]
         variables = [root_of(target) for target in statement.targets]
         buffers = [self.leaves.buffers[self.leaves.variable(root_of(t), t, where)] for t in statement.targets]
         # The last of two assignments to one element wins, and a resize loses the old value: both need copies.
@@ -87,16 +81,8 @@ class Assigner:
             nests += self._segment([leaf], [wholes[position]], where, [target], location=statement.where)
         return nests
 
-    def _call(self, call: nodes.Call, operands: Sequence[Node], where: Enclosure) -> Nest:
-        """The operands are whole variables, after the routine's addresses."""
-        elements = []
-        for leaf in self.leaves.subgraph(operands, (), where).outputs:
-            buffer = self.leaves.buffers[leaf]
-            place = self.leaves.places.get(buffer) or per_iteration(buffer, ())
-            elements.append(Element(place.buffer, place.locate((Number(np.int64(0)),))))
-        count, *sizes = (IndexValue(where.index(dim)) for dim in (*call.dims, *call.strides))
-        invoke = Invoke(count, call.name, tuple(sizes), len(call.dims), tuple(elements))
-        return (block_at(elements[-1].buffer.name, invoke, where, operands[-1].where),)
+    def compute(self, value: Node, place: Place, where: Enclosure) -> list[Nest]:
+        return self._segment([value], [place], where)
 
     def check(self, check: Node, where: Enclosure) -> list[Nest]:
         return self._segment([], [], where, checks=[check])

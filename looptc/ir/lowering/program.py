@@ -18,6 +18,7 @@ from looptc.graph.program import Graph
 from looptc.graph.symbol_uses import SymbolUses
 from looptc.ir.loops import Loop, LoopProgram, Names, Nest
 from looptc.ir.lowering.assignments import Assigner
+from looptc.ir.lowering.calls import CallLowering
 from looptc.ir.lowering.enclosure import UNBOUNDED, Enclosure
 from looptc.ir.lowering.leaves import Leaves
 from looptc.ir.lowering.lets import Lets, around, block_at
@@ -115,6 +116,8 @@ class _Procedure:
                 return self.assigner.store([node for node in made if node in self.stored], where)
             case statements.Assign():
                 return self.assigner.assign(statement, where)
+            case statements.Call():
+                return CallLowering(self.assigner, statement, where).nests()
             case statements.Verify(check):
                 return self.assigner.check(check, where)
             case statements.Fail(error, message):

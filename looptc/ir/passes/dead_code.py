@@ -36,8 +36,9 @@ def remove_dead_fills(program: LoopProgram, variables: set[Buffer]) -> LoopProgr
     """Drops a variable's first value, such as `s = 0.0` ahead of a loop, if it is always overwritten."""
     writers: dict[Buffer, list[Block]] = defaultdict(list)
     for block in program.blocks:
-        if block.target is not None and block.target.buffer in variables:
-            writers[block.target.buffer].append(block)
+        for access in block.accesses:
+            if access.writes and access.element.buffer in variables:
+                writers[access.element.buffer].append(block)
     for first, *others in writers.values():
         # Only a fill by a constant is tried: each question costs a pass over the variable's users.
         is_constant = isinstance(first.statement.value, Number) and first.reduction is None
@@ -91,8 +92,11 @@ def remove_dead_blocks(program: LoopProgram) -> LoopProgram:
                 providers[target.buffer].append(block)
             case Resize(_, buffer):
                 providers[buffer].append(block)
-            case Invoke(operands=operands):
-                providers[operands[-1].buffer].append(block)
+            case Invoke(_, callee, writes=writes):
+                if callee.must_run or any(x.buffer.role not in ("temporary", "growable") for x in writes):
+                    roots.append(block)
+                for element in writes:
+                    providers[element.buffer].append(block)
             case Define():
                 providers[block.axes[-1]].append(block)
             case Exit(_, loop):

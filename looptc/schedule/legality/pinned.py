@@ -38,7 +38,9 @@ def require_no_allocation(trees: Iterable[Tree], action: str) -> None:
             cause = f"cannot {action}: block `{block.name}` manages an array whose size depends on data"
             raise ScheduleError(explain(cause, where=block.where))
         if isinstance(block.statement, Invoke):
-            cause = f"cannot {action}: block `{block.name}` calls `{block.statement.name}` in a library"
+            cause = (
+                f"cannot {action}: block `{block.name}` calls `{block.statement.callee.name}` in a library"
+            )
             raise ScheduleError(explain(cause, where=block.where))
 
 

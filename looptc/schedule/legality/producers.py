@@ -36,6 +36,9 @@ def production(draft: Draft, block: Block, action: str) -> Production:
     buffer = block.target.buffer
     writers, readers = [], []
     for user in draft.users(buffer):
+        if user.target is None and any(a.writes and a.element.buffer is buffer for a in user.accesses):
+            cause = f"cannot {action}: `{user.name}` has a library write to `{buffer.name}`"
+            raise ScheduleError(explain(cause, where=user.where))
         if user.target is None or user.target.buffer is not buffer:
             readers.append(user)
             continue

@@ -26,7 +26,9 @@ def precompute(draft: Draft, name: str) -> None:
     if source.buffer.role != "constant" or isinstance(source.buffer, Rearranged):
         raise refusal(f"{source.buffer.name!r} is not one of the function's constants")
     readers = [user for user in draft.users(old) if user is not block]
-    if old.role != "temporary" or any(user.target and user.target.buffer is old for user in readers):
+    if old.role != "temporary" or any(
+        a.writes and a.element.buffer is old for x in readers for a in x.accesses
+    ):
         raise refusal(f"{old.name!r} is a result, or is also written elsewhere")
     how = _rearrangement(store.target, source, loops)
     if how is None:

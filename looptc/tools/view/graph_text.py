@@ -23,8 +23,6 @@ def node_name(node: Node) -> str:
             return name
         case nodes.Scan(name) | nodes.Scatter(name=str(name)):
             return f"{type(node.operation).__name__.lower()}_{name}"
-        case nodes.Call(name):
-            return name
         case nodes.Read(variable):
             return variable.name
         case nodes.Literal(data):
@@ -102,6 +100,12 @@ class GraphListing:
                 case statements.Assign(targets, values):
                     left = ", ".join(self._target(node) + "[...]" * bool(node.inputs) for node in targets)
                     yield Line(f"{left} = {self._listed(values)}", where=statement.where)
+                case statements.Call(callee, _, values, targets, changed):
+                    left = ", ".join(map(self._target, targets)) + " = " * bool(targets)
+                    given = ", ".join(
+                        [*map(self._names.__getitem__, values), *map(self._target, targets[:changed])]
+                    )
+                    yield Line(f"{left}{callee.name}({given})", where=statement.where)
                 case statements.Fail(error):
                     yield Line(f"raise {error.__name__}")
                 case statements.Let(symbol, value):

@@ -179,9 +179,9 @@ class Printer:
                 yield f"{buffer.name} = empty([{', '.join(self._expression(e, texts)[0] for e in shape)}])"
             case Prefetch(_, buffer):
                 yield f"prefetch({buffer.name}, bytes_in={value})"
-            case Invoke(_, name, operands=operands):
-                *sources, result = (operand.buffer.name for operand in operands[1:])
-                yield f"{result} = {name}({', '.join(sources)})  # in a library"
+            case Invoke(_, callee, reads=reads, writes=writes):
+                sources, results = (", ".join(x.buffer.name for x in some) for some in (reads[1:], writes))
+                yield f"{results}{' = ' * bool(writes)}{callee.name}({sources})  # in a library"
             case HandOver(_, buffer):
                 yield f"{value} = {buffer.name}"
             case unknown:

@@ -3,8 +3,8 @@
     t[i] = z[i] + w   ->   t_real[i] = z[i, 0] + w_real
                            t_imag[i] = z[i, 1] + w_imag
 
-A temporary becomes two arrays, which vectors read without shuffles. Any other buffer keeps NumPy's
-layout, and is seen as floats with a last axis of 2.
+A temporary becomes two arrays, which vectors read without shuffles. Any other buffer, and one that a C
+routine is given, keeps NumPy's layout, and is seen as floats with a last axis of 2.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ from looptc.ir.statements import (
     Expression,
     HandOver,
     IndexValue,
+    Invoke,
     Number,
     Prefetch,
     Resize,
@@ -33,7 +34,7 @@ from looptc.ir.statements import (
     loads,
     subexpressions,
 )
-from looptc.symbolic.index import Index
+from looptc.symbolic.index import ZERO, Index
 
 _PARTS = ("real", "imag")
 # LLVM merges what two statements both compute, unless it branches, as primitives from this cost may.
@@ -67,6 +68,8 @@ class _Splitter:
         self._parts: dict[Buffer, tuple[Buffer, Buffer]] = {}
         used = chain(program.inputs, *(tree.buffers for tree in program.trees))
         self._names = Names(buffer.name for buffer in used)
+        calls = (block for block in program.blocks if isinstance(block.statement, Invoke))
+        self._lent = {buffer for block in calls for buffer in block.buffers}
 
     def parts(self, buffer: Buffer) -> tuple[Buffer, Buffer]:
         """The buffers that hold the real and the imaginary parts."""
@@ -74,7 +77,7 @@ class _Splitter:
             return buffer, buffer
         if buffer not in self._parts:
             dtype = part_type(buffer.dtype)
-            if buffer.role == "temporary":
+            if buffer.role == "temporary" and buffer not in self._lent:
                 real, imag = (replace(buffer, name=f"{buffer.name}.{part}", dtype=dtype) for part in _PARTS)
             else:
                 strides = buffer.strides and (*buffer.strides, Index.of(dtype.itemsize))
@@ -92,6 +95,9 @@ class _Splitter:
                 return [replace(block, statement=resize)]
             case HandOver(address, buffer):
                 return [replace(block, statement=HandOver(address, self.parts(buffer)[0]))]
+            case Invoke(reads=reads, writes=writes):
+                reads, writes = (tuple(map(self._whole, some)) for some in (reads, writes))
+                return [replace(block, statement=replace(statement, reads=reads, writes=writes))]
             case Store(target) if _is_complex(target):
                 return self._stores(block, statement, loops)
         if not any(map(_is_complex, subexpressions(statement.value))):
@@ -132,6 +138,12 @@ class _Splitter:
             statement = Store(target, part, store.reduction)
             blocks.append(replace(block, name=f"{block.name}.{name}", statement=statement))
         return blocks
+
+    def _whole(self, first: Element) -> Element:
+        """The first element of an array that a routine may touch anywhere."""
+        if not _is_complex(first):
+            return first
+        return Element(self.parts(first.buffer)[0], (*first.subscripts, IndexValue(ZERO)))
 
     def _elements(self, element: Element) -> list[Element]:
         real, imag = self.parts(element.buffer)

@@ -1,0 +1,25 @@
+"""What the compiler knows of a C routine that native code calls."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Callee:
+    """A routine with the form of a ufunc's strided loop: `int loop(context, data, dims, steps, auxiliary)`.
+
+    It returns 0, or `k` to make the call raise `failures[k - 1]`. Unless it `takes_strides`, its arrays are
+    C-contiguous. One that `has_effect` changes more than its arrays: it runs even if nothing reads them, and
+    not after a failure. If it `is_parallel`, several threads may each give it a part of the batch.
+    """
+
+    name: str
+    failures: tuple[tuple[type[Exception], str], ...] = ()
+    takes_strides: bool = False
+    has_effect: bool = False
+    is_parallel: bool = False
+
+    @property
+    def must_run(self) -> bool:
+        return self.has_effect or bool(self.failures)

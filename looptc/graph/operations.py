@@ -63,6 +63,8 @@ PRIMITIVES = {
         Primitive("real", 0),
         Primitive("imag", 0),
         Primitive("complex", 0, in_numpy=_joined),
+        # Its operand. To store it leaves the elements after the target unspecified, so a whole vector may go.
+        Primitive("compacted", 0, in_numpy=np.copy),
         Primitive("where", 1),
         Primitive("add", 1, "+"),
         Primitive("subtract", 1, "-"),

@@ -147,14 +147,21 @@ class _Loops(Recorder):
 
     def _compress(self, axis: int, whole: Node, values: Node, flags: Node) -> None:
         extent, count = flags.shape[0], self.target(Variable("count", INT64, ()))
+        is_last = axis == len(values.shape) - 1
+        # A loop for each axis of the mask saves dividing one counter by their extents.
+        mask = flags.inputs[0] if isinstance(flags.operation, nodes.Reshape) else flags
+        values = self.reshape(values, (*values.shape[:axis], *mask.shape, *values.shape[axis + 1 :]))
         with self._points(values.shape[:axis]) as row:
             self.assign([(count, self.size_value(0))])
-            with self._loop(0, extent) as item:
-                flag, before = self._at(flags, [item]), self._now(count)
+            with self._points(mask.shape) as item:
+                flag, before = self._at(mask, item), self._now(count)
                 # To store one number and overwrite it later costs less than a branch that is hard to predict.
-                with self._only_if(None if axis == len(values.shape) - 1 else flag):
+                with self._only_if(None if is_last else flag):
+                    value = self._at(values, [*row, *item])
+                    if is_last and value.dtype.kind != "c":
+                        value = self.node(nodes.Elementwise("compacted"), [value], (), value.dtype)
                     place = self.let(before, "position", 0, extent - 1)
-                    self.assign([(self._at(whole, [*row, place]), self._at(values, [*row, item]))])
+                    self.assign([(self._at(whole, [*row, place]), value)])
                 self.assign([(count, self.elementwise("add", [before, self.cast(flag, INT64)], INT64))])
 
     def _scatter(self, scatter: nodes.Scatter, whole: Node, values: Node, data: Sequence[Node]) -> None:

@@ -1,9 +1,14 @@
 """`x[mask]`, fused where its size never shows, and compacted where it does."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import looptc as lt
+from looptc.api.handles import record_of
+from looptc.targets.cpu import Cpu
+from looptc.tools.view.pages import stage_text
 from tests.frontend.harness import from_source, sample
 from tests.frontend.snippets import (
     check_error,
@@ -109,3 +114,19 @@ def test_the_extreme_of_nothing_is_an_error_of_the_call():
     assert function(np.array([-1.0, 3.0, 2.0])) == 2
     with pytest.raises(ValueError, match="zero-size array"):
         function(np.array([-1.0, -3.0, -2.0]))
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "f2", "i4", "f8", "c8"])
+def test_compaction_in_whole_vectors_and_a_remainder(dtype):
+    select = lt.kernel(lambda x, mask: (x[mask], x[:, mask[0]], np.nonzero(mask)), dynamic=True)
+    rng = np.random.default_rng(0)
+    for columns in (2, 15, 16, 17, 64, 1001):
+        for share in (0, 0.02, 0.5, 1):
+            x, mask = sample(3, columns, dtype=dtype), rng.random((3, columns)) < share
+            np.testing.assert_equal(select(x, mask), (x[mask], x[:, mask[0]], np.nonzero(mask)))
+
+
+def test_compaction_permutes_registers():
+    compilation = record_of(lt.kernel(lambda x: x[x > 0]).lower(sample(100)))
+    haswell = replace(compilation, cpu=Cpu("x86_64-unknown-linux-gnu", "haswell", "+avx2,+fma"))
+    assert "avx2.permd" in stage_text(haswell, "llvm")

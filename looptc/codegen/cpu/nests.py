@@ -11,6 +11,7 @@ from typing import assert_never
 from looptc.codegen.arena import lay_out
 from looptc.codegen.cpu.branches import LARGEST_SPARE_BUFFER
 from looptc.codegen.cpu.columns import rows_of
+from looptc.codegen.cpu.compaction import compaction_in, emit_whole_vectors
 from looptc.codegen.cpu.context import Context, Memory
 from looptc.codegen.cpu.heap import allocate, free
 from looptc.codegen.cpu.jammed_loops import emit_jammed
@@ -197,7 +198,10 @@ class NestEmitter:
         else:
             if _reads_back(node):
                 context.function.module.globals[HAS_RECURRENCE] = HAS_RECURRENCE
-            with metered_for(node, context, context.value(start), context.value(stop), node.step) as position:
+            first, end = context.value(start), context.value(stop)
+            if compaction := compaction_in(node, context, self.cpu):
+                first = emit_whole_vectors(compaction, node, context, first, end)
+            with metered_for(node, context, first, end, node.step) as position:
                 if node.loop.kind == "while" and any(
                     isinstance(r.statement, Resize) for r in runs(node.body)
                 ):

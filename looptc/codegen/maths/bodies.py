@@ -35,6 +35,7 @@ def _untyped(body: Callable[..., Value]) -> Callable[..., Value]:
 BODIES: dict[str, Callable[..., Value]] = {
     "cast": arithmetic.cast,
     "bit_cast": arithmetic.bit_cast,
+    "compacted": _untyped(lambda x: x),
     "where": _untyped(Value.select),
     "add": arithmetic.add,
     "subtract": _untyped(operator.sub),

@@ -64,20 +64,32 @@ class Assigner:
     def assign(self, statement: statements.Assign, where: Enclosure) -> list[Nest]:
         variables = [root_of(target) for target in statement.targets]
         buffers = [self.leaves.buffers[self.leaves.variable(root_of(t), t, where)] for t in statement.targets]
+        resizes = any(variable.shape is None for variable in variables)
+        sources = self.leaves.subgraph(statement.values, (), where).inputs if resizes else ()
+        read = {self.leaves.buffers[source] for source in sources}
         # The last of two assignments to one element wins, and a resize loses the old value: both need copies.
-        late = [variable.shape is None or variables.count(variable) > 1 for variable in variables]
+        late = [
+            (variable.shape is None and buffer in read) or variables.count(variable) > 1
+            for variable, buffer in zip(variables, buffers, strict=True)
+        ]
+
+        def resized(position: int) -> list[Nest]:
+            if variables[position].shape is not None:
+                return []
+            shape = [where.index(dim) for dim in statement.targets[position].shape]
+            resize = Resize(IndexValue(product(shape)), buffers[position], tuple(map(IndexValue, shape)))
+            return [(block_at(f"{buffers[position].name}.resize", resize, where, statement.where),)]
+
         wholes = [self.leaves.places.get(buffer) or per_iteration(buffer, ()) for buffer in buffers]
         copies: dict[int, Node] = {}
         wanted = [None if is_late else whole for whole, is_late in zip(wholes, late, strict=True)]
-        nests = self._segment(
+        nests = [nest for position, is_late in enumerate(late) if not is_late for nest in resized(position)]
+        nests += self._segment(
             statement.values, wanted, where, statement.targets, copies, location=statement.where
         )
         for position, leaf in sorted(copies.items()):
             target = statement.targets[position]
-            if variables[position].shape is None:
-                shape = [where.index(dim) for dim in target.shape]
-                resize = Resize(IndexValue(product(shape)), buffers[position], tuple(map(IndexValue, shape)))
-                nests.append((block_at(f"{buffers[position].name}.resize", resize, where, statement.where),))
+            nests += resized(position) if late[position] else []
             nests += self._segment([leaf], [wholes[position]], where, [target], location=statement.where)
         return nests
 

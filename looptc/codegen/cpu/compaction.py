@@ -80,7 +80,7 @@ def emit_whole_vectors(found: Compaction, node: For, context: Context, start: Va
     """Gives the iteration from which the scalar loop must go on."""
     function, (copy,), name, dtype = context.function, context.copies, node.loop.name, found.row.dtype
     count = function.variable(I64, Accessor(context).load(found.count, copy))
-    row = Accessor(context).first_of(found.row, copy)
+    row = Accessor(context).pointer_to(found.row, copy, ())
     # However many are chosen, no store passes the end of the row.
     room = context.value(found.row.buffer.shape[-1]) - count.get()
     end = start + ((stop - start).intrinsic("smin", room).intrinsic("smax", 0) & -_LANES)

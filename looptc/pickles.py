@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 
 from looptc.api import former_names  # noqa: F401 (a pickle names `load` first, so these are then in place)
 from looptc.api.compiled import Compiled
+from looptc.api.former_calls import FORMER_TAGS
 from looptc.api.function import TWIN, BoundFunction, JitFunction
 from looptc.api.handles import record_of, reduced
 from looptc.api.lower import RECORDED, function_of
@@ -31,7 +32,7 @@ from looptc.schedule.steps import History
 from looptc.support.pytrees import flatten
 from looptc.support.weak import Weak, strong
 
-FORMAT = 1
+FORMAT = 2
 
 Record: TypeAlias = dict[str, Any]
 
@@ -45,7 +46,8 @@ def load(record: Record) -> Any:
     if record["kind"] == "method":
         return record["function"].__get__(record["instance"])
     receive_sources(record["sources"])
-    function = function_of(*transcript.read(record["tensors"])) if "tensors" in record else record["function"]
+    recorded = transcript.read(record["tensors"], FORMER_TAGS) if "tensors" in record else None
+    function = function_of(*recorded) if recorded else record["function"]
     owner = _named(function, f".{TWIN}")
     if isinstance(owner, JitFunction) and vars(owner).get(TWIN) is function:
         function = owner

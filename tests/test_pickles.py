@@ -17,6 +17,7 @@ import looptc as lt
 from looptc import pickles
 from tests.records import history_of
 from tests.runtime.processes import run_script
+from tests.stored import elements
 
 ROOT = Path(__file__).parents[1]
 X = np.arange(12.0).reshape(3, 4)
@@ -151,6 +152,17 @@ def test_a_program_of_tensors_needs_no_cloudpickle_and_names_no_class_of_the_com
 def test_a_stored_program_of_tensors_opens():
     compiled = pickle.loads((ROOT / "tests/stored/tensors-format-1.pickle").read_bytes())
     assert_array_equal(compiled(X), 2 * X[:-1].sum(axis=1)[::-1])
+
+
+def test_every_kind_of_stored_element_gives_the_program_that_it_gives_today():
+    stored, objects = pickle.loads((ROOT / "tests/stored/elements-format-1.pickle").read_bytes())
+    for program in (stored, copied(stored), lt.lower(*objects), copied(lt.lower(*objects))):
+        assert str(program) == str(lt.lower(*elements.samples()))
+    x, at = np.float32([1, 8, -2, 4]), np.int32([3, -3])
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, 1), 3)
+    expected = [(windows * elements.TABLE).max(1), np.float32([1, 0]), np.array(1.5), x > 2, np.int8([-x])]
+    for actual, wanted in zip(stored.compile()(x, at), expected, strict=True):
+        assert_array_equal(actual, wanted, strict=True)
 
 
 def test_a_program_is_traced_again_and_names_no_class_of_the_compiler():

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from looptc.api.function import JitFunction
-from looptc.frontend.compute import elements, expressions  # noqa: F401 (they are given old names below)
+from looptc.frontend.compute import elements, tensors  # noqa: F401 (they are given old names below)
 from looptc.frontend.origin import Decorated
 
 
@@ -51,15 +51,17 @@ _FORMER_NAMES = {
     "lower": {"lower": "lower"},
     "frontend.arguments": {"tensor": "tensor"},
     "frontend.traced": {"call": "frontend.tracer.traced.call"},
-    "frontend.compute.elements": {"Element": "frontend.compute.elements.IndexedValue"},
+    "frontend.compute.elements": {
+        "Element": "frontend.compute.elements.IndexedValue",
+        "Table": "frontend.compute.tensors.Table",
+    },
     "frontend.compute.expressions": {
-        "Apply": "frontend.compute.expressions.UfuncCall",
-        "Read": "frontend.compute.expressions.Subscripted",
-        "Reduction": "frontend.compute.expressions.Reduced",
+        "Axis": "frontend.compute.calls.Axis",
+        **{name: f"api.former_calls.{name}" for name in ("Scalar", "Apply", "Read", "Reduction")},
     },
-    "frontend.compute.replay": {
-        name: f"frontend.compute.tensors.{name}" for name in ("run_call", "run_part")
-    },
+    "frontend.compute.tensors": {"Recipe": "api.former_calls.Recipe"},
+    "frontend.compute.build": {"build": "api.former_calls.build"},
+    "frontend.compute.replay": {name: f"api.former_calls.{name}" for name in ("run_call", "run_part")},
     "shapes.functions": {name: f"symbolic.sympy_functions.{name}" for name in ("Remainder", "CommonExtent")},
 }
 

@@ -6,7 +6,8 @@ answered by proof, by a condition on the arguments that makes it provable, or by
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from copy import copy
 from functools import partial
 from typing import TypeVar
@@ -18,6 +19,7 @@ from looptc.symbolic import budgets
 from looptc.symbolic.constraints import Condition, Relation, Shapes
 from looptc.symbolic.dims import Dim, normalise
 from looptc.symbolic.facts import (
+    ALWAYS,
     Facts,
     Test,
     all_nonnegative,
@@ -27,8 +29,9 @@ from looptc.symbolic.facts import (
     separating_bounds,
     variables_of,
 )
-from looptc.symbolic.index import Index
+from looptc.symbolic.index import ZERO, Index
 from looptc.symbolic.polyhedra import affine, sample
+from looptc.symbolic.ranges import Ranges
 
 T = TypeVar("T")
 
@@ -90,6 +93,19 @@ class ScopedShapes(Shapes):
         self.spans[str(symbol)] = Index.of(least), Index.of(most)
         return symbol, ((symbol - least, most - symbol),)
 
+    @contextmanager
+    def within(self, box: Mapping[str, Index], test: Test = ALWAYS) -> Iterator[None]:
+        """Answers as inside loops of these counters and extents, where the test holds. No loop is made."""
+        facts, spans = self.facts, self.spans
+        self.spans = spans | {name: (ZERO, extent - 1) for name, extent in box.items()}
+        for name, extent in box.items():
+            self.facts = self.facts.given(((Index.of(name), extent - 1 - Index.of(name)),), [name])
+        self.facts = self.facts.given(test)
+        try:
+            yield
+        finally:
+            self.facts, self.spans = facts, spans
+
     def is_scoped(self, dim: Dim) -> bool:
         return bool(self.spans and self.scoped_names(dim))
 
@@ -103,22 +119,24 @@ class ScopedShapes(Shapes):
     def is_possible(self, test: Test) -> bool:
         return not self._ask(variables_of(test), lambda points: points.intersect(passing(test)).is_empty())
 
-    def point_at_all_sizes(self, where: Test, among: Test, axes: Collection[str]) -> dict[str, int] | None:
-        """A point that passes both tests, if there is one at all sizes at which `among` has any."""
+    def point_at_all_sizes(self, box: Mapping[str, Index], test: Test) -> dict[str, int] | None:
+        """A point of the box that passes the test, if there is one at all sizes at which the box has any."""
 
-        def find(known: isl.Set) -> dict[str, int] | None:
-            every = known.intersect(passing(among))
-            points = every.intersect(passing(where))
-            if points.is_empty() or not project_out(every, axes).is_subset(project_out(points, axes)):
+        def find(every: isl.Set) -> dict[str, int] | None:
+            points = every.intersect(passing(test))
+            if points.is_empty() or not project_out(every, box).is_subset(project_out(points, box)):
                 return None
             return sample(isl.Map.from_domain(points))[2]
 
-        return self._ask(variables_of(where), find)
+        with self.within(box):
+            return self._ask(variables_of(test).union(box), find)
 
     def proves(self, dim: Dim) -> bool:
         """Whether it is sure to be at least 0 here. Adds no condition."""
         dim = self.simplify(dim)
-        return dim >= 0 if isinstance(dim, int) else not self.is_possible(((-dim - 1,),))
+        if isinstance(dim, int):
+            return dim >= 0
+        return self._spans_prove(dim) or not self.is_possible(((-dim - 1,),))
 
     def ensure(self, dim: Dim) -> bool:
         """Whether it is at least 0 here, if need be under new conditions that the examples satisfy."""
@@ -175,6 +193,14 @@ class ScopedShapes(Shapes):
             return True
         return None if self.is_possible(comparison_test(left, relation, right)) else False
 
+    def _spans_prove(self, value: Index) -> bool:
+        """Interval arithmetic is quicker than isl, and sees through products."""
+        spans = {name: self.spans[name] for name in value.variables if name in self.spans}
+        stops = {name: Index.of(self.simplify(most + 1)) for name, (_, most) in spans.items()}
+        return Ranges(stops, self.sizes, {name: least for name, (least, _) in spans.items()}).is_nonnegative(
+            value
+        )
+
     def _ask(self, names: frozenset[str], question: Callable[[isl.Set], T]) -> T | None:
         """The answer from the facts about the names or, if isl needs too long, from their ranges alone."""
 
@@ -206,7 +232,14 @@ class ScopedShapes(Shapes):
         if bounds is None:
             lowest = self._without_product(value)
             return lowest is not None and self._ensure(lowest)
-        return all(Shapes.require(self, self.simplify(bound), ">=", 0) for bound in bounds)
+        return all(map(self._require_nonnegative, bounds))
+
+    def _require_nonnegative(self, bound: Index) -> bool:
+        """The condition reads `n >= m - 1`, and not `n + 1 - m >= 0`."""
+        bound = Index.of(self.simplify(bound))
+        larger = Index({atoms: factor for atoms, factor in bound.terms.items() if atoms and factor > 0})
+        larger = larger if larger.terms else Index.of(bound.offset)
+        return Shapes.require(self, normalise(larger), ">=", normalise(larger - bound))
 
     def _conditions_for(self, value: Index, points: isl.Set) -> list[Index] | None:
         """Bounds on the arguments, which the examples meet, under which the value is at least 0 here."""

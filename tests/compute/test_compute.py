@@ -85,6 +85,7 @@ ELEMENTS = {
     "divides": lambda A, n, i, where: A[i // 2] + A[(i + 3) % n] * A[(i - 5) // n % 2 - 1] + A[i // -2],
     "squares": lambda A, n, i, where: A[i * i % n] + A[(i * 6364136223 + 1) % n],
     "clamps": lambda A, n, i, where: A[np.minimum(i + 2, n - 1)] - A[np.clip(i - 2, 0, n - 1)],
+    "clips": lambda A, n, i, where: A[np.clip(i - 2, 0, n - 1) // 2] * A[np.clip(i, 0, n - 2)],
     "pads": lambda A, n, i, where: where(i + 3 < n, lambda: A[i + 3], lambda: A[i - i] * 2),
     "nests": lambda A, n, i, where: where(
         i < 2, lambda: A[i], lambda: where(i == n - 1, lambda: A[i - 2], lambda: A[i + 1])
@@ -200,6 +201,26 @@ def test_inside_jit_on_arguments_and_captured_arrays(dynamic):
         product[0] = 0
         same(function(x, y, 0.5), product + TABLE[np.arange(m) * 2 % 5] + x[0, 0] + 2)
     assert len(function.variants) == (1 if dynamic else 2)
+
+
+def test_example_arguments_make_a_condition_of_a_subscript_as_they_do_in_a_loop():
+    def odd(x, y):
+        return lt.compute(len(x), lambda i: x[i] + y[2 * i + 1])
+
+    function = lt.kernel(odd, dynamic=True)
+    program = function.lower(sample(4), sample(9))
+    assert "check" not in str(program) and "y.shape[0] >= 2 * x.shape[0]" in repr(program.shapes)
+    same(function(sample(4), sample(9)), sample(4) + sample(9)[1::2])
+    with pytest.raises(IndexError, match="index 7 is out"):
+        function(sample(4), sample(7))
+
+
+def test_a_flag_that_is_data_chooses_what_must_be_in_range():
+    A, flag = lt.tensor("n", "float32"), lt.tensor((), "bool")
+    shifted = compiled([A, flag], lt.compute("n", lambda i: np.where(flag, A[i + 1], A[divmod(i, 2)[0]])))
+    same(shifted(sample(4), np.array(False)), sample(4)[[0, 0, 1, 1]])
+    with pytest.raises(IndexError, match="index 4 is out"):
+        shifted(sample(4), np.array(True))
 
 
 def test_plain_arrays_when_compilation_is_disabled(monkeypatch):

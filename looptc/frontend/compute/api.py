@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from looptc.errors import ShapeError, TraceError, explain
-from looptc.frontend.compute.build import build, parts_of
+from looptc.errors import ShapeError, TraceError, explain, user_location
+from looptc.frontend.compute.arrays import whole_array
+from looptc.frontend.compute.calls import Axis, Expression, RecordedCall, arguments_of
 from looptc.frontend.compute.elements import IndexedValue, expression_of
-from looptc.frontend.compute.expressions import Axis, Expression, Reduced, Scalar, Subscripted
 from looptc.frontend.compute.plain import evaluate, with_tables
-from looptc.frontend.compute.tensors import Replay, Size, Tensor, dimension, record
+from looptc.frontend.compute.tensors import Replay, Size, Tensor, dimension, rehearse
+from looptc.frontend.numpy import reductions
 from looptc.frontend.python.capture import Capture
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current, is_tracing
@@ -88,7 +88,7 @@ def _reduce(ufunc: np.ufunc, element: Any, axis: Any) -> Any:
     axes = tuple(map(_reduced_axis, axis if isinstance(axis, tuple | list) else (axis,)))
     if len(set(axes)) < len(axes):
         raise ShapeError(explain("an axis of the reduction is repeated", "Give each axis once."))
-    reduction = Reduced(ufunc, axes, operands=(expression_of(element),))
+    reduction = RecordedCall(reductions.reduce, (ufunc, expression_of(element)), {}, user_location(), axes)
     return IndexedValue(reduction) if reduction.axes or _inside_compute.get() else _array(reduction, [], None)
 
 
@@ -103,29 +103,18 @@ def _reduced_axis(axis: Any) -> Axis:
 
 
 def _array(root: Expression, axes: Sequence[Axis], name: str | None) -> Any:
-    for axis in root.axes.difference(axes):
+    recipe = RecordedCall(whole_array, (root, name), {}, user_location(), tuple(axes))
+    for axis in recipe.axes:
         if axis.reduces:
             cause = f"the reduce axis {f'`{axis.name}` ' if axis.name else ''}is used, but never reduced"
             raise TraceError(explain(cause, "Put what depends on it inside `lt.sum(..., axis=k)`."))
         cause = "an index of another `lt.compute` is used"
         raise TraceError(explain(cause, "Give the inner array an axis for it, and make it outside."))
-    run = partial(build, root, axes, name)
     if is_tracing():
-        return run(Replay({}).resolve)
-    operands = list(_operands(root, axes))
-    if is_disabled() and not any(isinstance(operand, Tensor | Size) for operand in operands):
-        return evaluate(run)
-    return record(run, operands, name)
-
-
-def _operands(root: Expression, axes: Sequence[Axis]) -> Iterator[Any]:
-    yield from (axis.extent for axis in axes)
-    for part in parts_of(root):
-        match part:
-            case Scalar(operand) | Subscripted(operand):
-                yield operand
-            case Reduced(over=over):
-                yield from (axis.extent for axis in over)
+        return Replay({}).resolve(recipe)
+    if is_disabled() and not any(isinstance(value, Tensor | Size) for value in arguments_of(recipe)):
+        return evaluate(recipe)
+    return rehearse(recipe, name)
 
 
 def _extent(extent: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The part of an expression that is plain integer arithmetic on axes and sizes."""
+"""The part of an element that is plain integer arithmetic on axes and sizes."""
 
 from __future__ import annotations
 
@@ -8,16 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from looptc.frontend.compute.expressions import Axis, Expression, Scalar, UfuncCall
-from looptc.frontend.compute.tensors import Resolve
+from looptc.frontend.compute.calls import Axis, Expression, RecordedCall, Resolve
+from looptc.frontend.tracer.arithmetic import is_divisor
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.operands import as_shape
+from looptc.frontend.tracer.operands import as_operand, as_shape
 from looptc.frontend.tracer.scalars import SymbolicInt
 from looptc.symbolic import index
 from looptc.symbolic.dims import Dim
-from looptc.symbolic.facts import ALWAYS, Test, both
 from looptc.symbolic.index import Index
-from looptc.symbolic.ranges import Ranges
 
 # Larger factors belong to hashes, which wrap around in int64 as exact arithmetic does not.
 _LARGEST_FACTOR = 2**40
@@ -41,76 +39,54 @@ _ARITHMETIC: dict[Callable[..., Any], Callable[..., Index]] = {
 
 
 class Indices:
-    """The axes of one `lt.compute` in the order of its loops, and arithmetic on them."""
+    """The axes of one `lt.compute` in the order of its loops. `forms` has what is index arithmetic."""
 
     def __init__(self, axes: Iterable[Axis], resolve: Resolve) -> None:
         self.extents: dict[Axis, Dim] = {axis: as_shape([resolve(axis.extent)])[0] for axis in axes}
         self.names = {axis: f"i{k}" for k, axis in enumerate(self.extents)}
+        self.forms: dict[Expression, Index] = {axis: Index.of(name) for axis, name in self.names.items()}
         self._resolve = resolve
-        self._forms: dict[Expression, Index | None] = {}
 
     def ordered(self, axes: frozenset[Axis]) -> tuple[Axis, ...]:
         return tuple(axis for axis in self.extents if axis in axes)
 
-    def extent(self, axis: Axis) -> Index:
-        return Index.of(current().shapes.simplify(self.extents[axis]))
+    def box(self, axes: frozenset[Axis]) -> dict[str, Index]:
+        """The extent of each axis, by its name."""
+        simplify = current().shapes.simplify
+        return {self.names[axis]: Index.of(simplify(self.extents[axis])) for axis in self.ordered(axes)}
 
-    def box(self, axes: Iterable[Axis]) -> Test:
-        points = [(Index.of(self.names[axis]), self.extent(axis)) for axis in self.ordered(frozenset(axes))]
-        return (tuple(bound for at, extent in points for bound in (at, extent - 1 - at)),)
+    def add(self, call: RecordedCall) -> None:
+        """Its operands must have been added."""
+        if (form := self._form(call)) is not None and _is_small(form):
+            self.forms[call] = form
 
-    def proves(self, bound: Index, axes: frozenset[Axis], where: Test = ALWAYS) -> bool:
-        """Whether `bound >= 0` at every point of the axes that passes the test."""
-        shapes = current().shapes
-        ranges = Ranges({self.names[axis]: self.extent(axis) for axis in axes}, shapes.sizes)
-        broken = both(both(self.box(axes), ((-1 - bound,),)), where)
-        return ranges.is_nonnegative(bound) or not shapes.is_possible(broken)
-
-    def form(self, expression: Expression) -> Index | None:
-        """The expression as index arithmetic, if it is that. Its operands must have been asked about."""
-        if expression not in self._forms:
-            form = self._new_form(expression)
-            self._forms[expression] = form if form is not None and _is_small(form) else None
-        return self._forms[expression]
-
-    def _new_form(self, expression: Expression) -> Index | None:
-        if isinstance(expression, Axis):
-            return Index.of(self.names[expression])
-        if isinstance(expression, Scalar):
-            value = self._resolve(expression.value)
+    def _form(self, call: RecordedCall) -> Index | None:
+        if call.function is as_operand:
+            value = self._resolve(call.args[0])
             if isinstance(value, SymbolicInt):
                 return Index.of(value.dim)
             return Index.of(int(value)) if type(value) in (int, np.int64) else None
-        if (
-            not isinstance(expression, UfuncCall)
-            or expression.function not in _ARITHMETIC
-            or expression.keywords
-        ):
+        if call.ufunc not in _ARITHMETIC or call.kwargs or not all(x in self.forms for x in call.operands):
             return None
-        operands = [form for operand in expression.operands if (form := self._forms[operand]) is not None]
-        if len(operands) < len(expression.operands):
+        if call.ufunc in (np.floor_divide, np.remainder) and not self._has_divisor(call):
             return None
-        divides = expression.function in (np.floor_divide, np.remainder)
-        if divides and not self._is_divisor(expression.operands[1], operands[1], expression.axes):
-            return None
-        return _ARITHMETIC[expression.function](*operands)
+        return _ARITHMETIC[call.ufunc](*(self.forms[operand] for operand in call.operands))
 
-    def _is_divisor(self, divisor: Expression, form: Index, axes: frozenset[Axis]) -> bool:
-        """Index arithmetic divides by positive numbers only."""
+    def _has_divisor(self, division: RecordedCall) -> bool:
+        shapes, box, divisor = current().shapes, self.box(division.axes), division.operands[1]
         if divisor.axes:
             return False
-        shapes = current().shapes
-        is_size = form.atom in shapes.sizes
+        form = self.forms[divisor]
         # Where an axis of extent `n * m` has any points, `m` is not 0.
-        divides_extent = is_size and any(self.extent(axis).divide(form)[1] == 0 for axis in axes)
-        if divides_extent or self.proves(form - 1, axes):
-            return True
-        return shapes.presume(shapes.simplify(form), ">=", 1)
+        divides = form.atom in shapes.sizes and any(extent.divide(form)[1] == 0 for extent in box.values())
+        with shapes.within(box):
+            is_positive = divides or shapes.proves(form - 1)
+        return is_positive or is_divisor(shapes.simplify(form))
 
 
 def _is_small(form: Index) -> bool:
     return (
         len(form.terms) <= _MOST_TERMS
-        and sum(1 for _ in form.compounds()) <= _MOST_COMPOUNDS
+        and len(form.compounds()) <= _MOST_COMPOUNDS
         and all(abs(factor) < _LARGEST_FACTOR for factor in form.terms.values())
     )

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import explain
-from looptc.frontend.compute.elements import Table
-from looptc.frontend.compute.tensors import Replay, Resolve
+from looptc.frontend.compute.calls import RecordedCall
+from looptc.frontend.compute.tensors import Replay, Table
 from looptc.frontend.numpy.dispatch import dispatch
-from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import TraceContext, running
 from looptc.frontend.tracer.stand_ins import StandIn, scalar_type
 from looptc.graph import nodes
@@ -56,11 +55,11 @@ def _names(code: CodeType) -> set[str]:
     return set(code.co_names).union(*inner)
 
 
-def evaluate(run: Callable[[Resolve], Tracer]) -> Any:
-    """The array that `run` builds from ndarrays alone, worked out by NumPy."""
+def evaluate(recipe: RecordedCall) -> Any:
+    """The array that the call makes from ndarrays alone, worked out by NumPy."""
     context = TraceContext(dispatch, strict_fp=False)
     with running(context):
-        result = run(Replay({}).resolve)
+        result = Replay({}).resolve(recipe)
         for check in context.builder.checks:
             assert isinstance(check.operation, nodes.CheckSubscripts)
             if failure := check.operation.failure:

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from looptc.errors import explain
-from looptc.frontend.compute.expressions import Axis, Expression, Subscripted
+from looptc.frontend.compute.calls import Axis, Expression, RecordedCall
 from looptc.frontend.compute.indices import Indices
 from looptc.frontend.compute.selection import Selection
 from looptc.frontend.compute.values import Spread
@@ -33,25 +33,25 @@ class Reads:
     def __init__(self, indices: Indices, selection: Selection, value: Callable[[Expression], Spread]) -> None:
         self._indices, self._selection, self._value = indices, selection, value
         self._shapes, self._builder = current().shapes, current().builder
-        self._unproved: list[tuple[Subscripted, int, Dim]] = []
+        self._unproved: list[tuple[RecordedCall, int, Dim]] = []
 
-    def read(self, read: Subscripted, array: Tracer) -> Spread:
+    def read(self, read: RecordedCall, array: Tracer) -> Spread:
         axes = self._indices.ordered(read.axes)
         judged = [self._judge(read, position, extent) for position, extent in enumerate(array.dims)]
         forms, may_wrap = zip(*judged, strict=True)
         known = [form for form in forms if form is not None]
         node = None
         if len(known) == len(forms):
-            node = self._as_view(array, known, axes)
+            node = self._as_view(read, array, known)
             # The tracer may work out other values itself, which is far quicker for a gather.
             if node is None and Provenance.DATA in array.origin:
-                node = self._reindexed(array, known, may_wrap, axes)
+                node = self._reindexed(read, array, known, may_wrap)
         return Spread.of(node or self._gathered(read, array, axes), axes)
 
-    def _judge(self, read: Subscripted, position: int, extent: Dim) -> tuple[Index | None, bool]:
+    def _judge(self, read: RecordedCall, position: int, extent: Dim) -> tuple[Index | None, bool]:
         """The subscript as index arithmetic, and whether it may still count from the end where selected."""
         subscript = read.operands[position]
-        form, size = self._indices.form(subscript), Index.of(extent)
+        form, size = self._indices.forms.get(subscript), Index.of(extent)
         if form is None:
             dtype = as_array(self._value(subscript).operand).dtype
             if dtype.kind not in "iu":
@@ -62,41 +62,46 @@ class Reads:
         is_forward = self._holds(form, read)
         is_backward = not is_forward and self._holds(-1 - form, read)
         above = is_forward or self._holds(form + size, read)
-        below = is_backward or self._holds(size - 1 - form, read) or self._guard(read, form, extent)
+        below = is_backward or self._holds(size - 1 - form, read) or self._ensure(size - 1 - form, read)
         if not (above and below):
             self._refuse_if_sure(read, position, form, extent)
             self._unproved.append((read, position, extent))
         return form + size if is_backward else form, not (is_forward or is_backward)
 
-    def _holds(self, bound: Index, read: Subscripted) -> bool:
+    def _holds(self, bound: Index, read: RecordedCall) -> bool:
         """Whether `bound >= 0` wherever the read is selected."""
-        return self._indices.proves(bound, read.axes) or all(
-            self._indices.proves(bound, loops, self._selection.region(condition).true)
-            for loops, condition in self._selection.uses[read].items()
-        )
 
-    def _guard(self, read: Subscripted, form: Index, extent: Dim) -> bool:
-        """Where the example arguments keep every subscript below the extent, that becomes a condition."""
-        last = {}
-        for axis in read.axes:
-            name = self._indices.names[axis]
-            slope = form.slope(name)
-            if slope is None or slope.constant is None:
-                return False
-            last[name] = self._indices.extent(axis) - 1 if slope.offset > 0 else index.ZERO
-        highest = self._shapes.simplify(form.substitute(last))
-        has_example = self._shapes.example(extent - highest) is not None
-        return has_example and self._shapes.require(extent, ">=", highest + 1)
+        def holds_in(loops: frozenset[Axis], condition: Expression | None) -> bool:
+            with self._shapes.within(self._indices.box(loops), self._selection.truth(condition).if_true):
+                return self._shapes.proves(bound)
 
-    def _refuse_if_sure(self, read: Subscripted, position: int, form: Index, extent: Dim) -> None:
+        uses = self._selection.uses[read].items()
+        return self._proves(bound, read) or all(holds_in(loops, condition) for loops, condition in uses)
+
+    def _proves(self, bound: Index, read: RecordedCall) -> bool:
+        """Whether `bound >= 0` at every point of the read's axes, selected or not."""
+        with self._shapes.within(self._indices.box(read.axes)):
+            return self._shapes.proves(bound)
+
+    def _ensure(self, bound: Index, read: RecordedCall) -> bool:
+        """As in a loop, what holds for the example arguments may become a condition.
+
+        For a bound that is not linear in the axes, that condition would refuse calls that are in range.
+        """
+        box = self._indices.box(read.axes)
+        with self._shapes.within(box):
+            return None not in map(bound.slope, box) and self._shapes.ensure(bound)
+
+    def _refuse_if_sure(self, read: RecordedCall, position: int, form: Index, extent: Dim) -> None:
         """Raises if a selected subscript is out of range at every size that leaves anything to compute."""
-        size, names = Index.of(extent), self._indices.names.values()
+        size = Index.of(extent)
         outside = (form - size,), (-1 - size - form,)
         for loops, condition in self._selection.uses[read].items():
-            region, box = self._selection.region(condition), self._indices.box(loops)
-            if not (region.is_exact and all(map(is_exact, [form, size, *map(self._indices.extent, loops)]))):
+            truth, box = self._selection.truth(condition), self._indices.box(loops)
+            bounds = [form, size, *box.values(), *(Index.of(dim) for dims in truth.if_true for dim in dims)]
+            if truth.data is not None or not all(map(is_exact, bounds)):
                 continue
-            if (point := self._shapes.point_at_all_sizes(both(region.true, outside), box, names)) is not None:
+            if (point := self._shapes.point_at_all_sizes(box, both(truth.if_true, outside))) is not None:
                 at, length = (value.evaluate(defaultdict(int, point).__getitem__) for value in (form, size))
                 cause = f"index {at} is out of bounds for axis {position} with size {length}"
                 if size.variables:
@@ -104,16 +109,16 @@ class Reads:
                 advice = "Make the result smaller, or choose another value there with `np.where`."
                 raise IndexError(explain(cause, advice))
 
-    def _as_view(self, array: Tracer, forms: Sequence[Index], axes: Sequence[Axis]) -> Node | None:
+    def _as_view(self, read: RecordedCall, array: Tracer, forms: Sequence[Index]) -> Node | None:
         """A slice and a transpose, if each subscript follows at most an axis of its own and is in range."""
-        indices, everything = self._indices, frozenset(axes)
+        indices, axes = self._indices, self._indices.ordered(read.axes)
         starts, steps, lengths, followed = [], [], [], []
         for form, extent in zip(forms, array.dims, strict=True):
             moving = [axis for axis in axes if indices.names[axis] in form.variables]
             slope = form.slope(indices.names[moving[0]]) if moving else index.ONE
             if len(moving) > 1 or slope is None or slope.constant is None:
                 return None
-            if not all(indices.proves(bound, everything) for bound in (form, Index.of(extent) - 1 - form)):
+            if not all(self._proves(bound, read) for bound in (form, Index.of(extent) - 1 - form)):
                 return None
             starts.append(
                 self._shapes.simplify(form.substitute({indices.names[x]: index.ZERO for x in moving}))
@@ -121,14 +126,14 @@ class Reads:
             steps.append(slope.offset)
             lengths.append(indices.extents[moving[0]] if moving else 1)
             followed += moving
-        if len(followed) != len(axes) or set(followed) != everything:
+        if len(followed) != len(axes) or set(followed) != read.axes:
             return None
         node = self._builder.slice(array.node, tuple(starts), steps, tuple(lengths))
         node = self._builder.reshape(node, tuple(indices.extents[axis] for axis in followed))
         return self._builder.transpose(node, [followed.index(axis) for axis in axes])
 
     def _reindexed(
-        self, array: Tracer, forms: Sequence[Index], may_wrap: Sequence[bool], axes: Sequence[Axis]
+        self, read: RecordedCall, array: Tracer, forms: Sequence[Index], may_wrap: Sequence[bool]
     ) -> Node:
         source, subscripts = array.node, list(forms)
         for position, extent in enumerate(array.dims):
@@ -136,10 +141,9 @@ class Reads:
                 # Two copies end to end keep the subscript affine, so each part gets a contiguous loop.
                 source = self._builder.concatenate([source, source], position)
                 subscripts[position] += Index.of(extent)
-        extents = {self._indices.names[axis]: self._indices.extents[axis] for axis in axes}
-        return self._builder.reindex(source, extents, subscripts)
+        return self._builder.reindex(source, self._indices.box(read.axes), subscripts)
 
-    def _gathered(self, read: Subscripted, array: Tracer, axes: Sequence[Axis]) -> Node:
+    def _gathered(self, read: RecordedCall, array: Tracer, axes: Sequence[Axis]) -> Node:
         extents = self._indices.extents
         shape = tuple(extents[axis] for axis in axes)
         if 0 in shape or not all(self._has_elements(extent, read) for extent in array.dims):
@@ -159,9 +163,9 @@ class Reads:
             followed.append(None if place in followed else place)
         return self._builder.gather(array.node, followed, data)
 
-    def _has_elements(self, extent: Dim, read: Subscripted) -> bool:
+    def _has_elements(self, extent: Dim, read: RecordedCall) -> bool:
         """A gather reads some element even for a bad subscript, so there must be one."""
-        return self._indices.proves(Index.of(extent) - 1, read.axes) or self._shapes.presume(extent, ">=", 1)
+        return self._proves(Index.of(extent) - 1, read) or self._shapes.presume(extent, ">=", 1)
 
     def add_checks(self) -> None:
         """Comes last, since the condition of one read may need the value of another."""
@@ -179,7 +183,7 @@ class Reads:
         extents = {axis: self._indices.extents[axis] for axis in varying}
         for axis in loops - varying:
             # Such a loop matters only if it is empty.
-            once = self._shapes.simplify(index.minimum(self._indices.extent(axis), 1))
+            once = self._shapes.simplify(index.minimum(self._indices.extents[axis], 1))
             if once != 1:
                 extents[axis] = once
         axes = self._indices.ordered(frozenset(extents))

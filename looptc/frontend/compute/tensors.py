@@ -1,4 +1,4 @@
-"""Symbolic arrays outside a trace. An operation on them is recorded, for `lt.lower` to replay in one.
+"""Symbolic arrays outside a trace. A call with them is recorded, for `lt.lower` to replay in one.
 
 It is first traced by itself, which gives its result's shape and type, and its errors at once.
 """
@@ -9,56 +9,51 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from looptc.errors import Location, ShapeError, TraceError, explain, user_location
+from looptc.errors import ShapeError, TraceError, explain, user_location
+from looptc.frontend.compute.arrays import whole_array
+from looptc.frontend.compute.calls import RecordedCall, arguments_of
 from looptc.frontend.numpy.dispatch import dispatch
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.broadcasting import broadcast_shape
 from looptc.frontend.tracer.context import TraceContext, current, running
 from looptc.frontend.tracer.operands import as_dim, captured_array, has_traced, map_nested
+from looptc.frontend.tracer.operators import ARITHMETIC, COMPARISONS, UNARY
 from looptc.frontend.tracer.scalars import SymbolicFloat, SymbolicInt, python_int
 from looptc.frontend.tracer.storage import Storage
-from looptc.frontend.tracer.traced import call, has_element
+from looptc.frontend.tracer.traced import call, deferred_in
 from looptc.graph import nodes
 from looptc.graph.dtypes import FLOAT64, supported
 from looptc.graph.nodes import DType
 from looptc.runtime.interrupts import compiling
 from looptc.runtime.signature import Placeholder
 from looptc.support.lines import at_line
-from looptc.support.walk import nested_values, postorder
+from looptc.support.walk import postorder
 from looptc.symbolic.dims import Dim
 from looptc.symbolic.index import Index
 
-Resolve: TypeAlias = Callable[[Any], Any]
+
+class Table(np.ndarray[Any, Any]):
+    """An ndarray that an index can subscript. Outside a trace, it stands in for a captured array."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return super().__getitem__(key) if deferred_in(key) is None else call(operator.getitem, self, key)
 
 
-@dataclass(frozen=True, eq=False)
-class Recipe:
-    """`run(resolve)` repeats an operation in a trace. `resolve` gives the traced value of an operand."""
+class Symbolic:
+    """A size, a tensor or an element. Operators and NumPy's functions on it are recorded."""
 
-    run: Callable[[Resolve], Any]
-    operands: tuple[Tensor, ...]
-    where: Location | None
-
-
-class PlainArray(np.ndarray[Any, Any]):
-    """A subclass that changes none of an array's arithmetic, so that a trace may see it as an ndarray."""
-
-
-class _Symbolic:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if has_element(inputs):
-            return NotImplemented
-        return _record(call, ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
+        return _record_numpy(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
 
     def __array_function__(
         self, function: Callable[..., Any], types: object, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:
-        return NotImplemented if has_element(args) else _record(call, function, *args, **kwargs)
+        return _record_numpy(function, *args, **kwargs)
 
     def __bool__(self) -> NoReturn:
         cause = f"the value of {self!r} is needed now, but it is symbolic"
@@ -68,7 +63,7 @@ class _Symbolic:
     __int__ = __float__ = __index__ = __bool__
 
 
-class Size(_Symbolic, str):
+class Size(Symbolic, str):
     """A named dimension, or arithmetic on such. It is equal to its text."""
 
     # The arithmetic, in symbols that bear the user's names.
@@ -82,7 +77,7 @@ def named_dimension(name: str) -> Any:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tensor(_Symbolic, Placeholder):
+class Tensor(Symbolic, Placeholder):
     """A C-contiguous array of which only the shape and the type are known.
 
     An input has no recipe. If `_is_weak`, it is a Python float that is worked out from sizes.
@@ -91,7 +86,7 @@ class Tensor(_Symbolic, Placeholder):
     shape: tuple[int | str, ...]
     dtype: DType
     name: str | None = None
-    _recipe: Recipe | None = None
+    _recipe: RecordedCall | None = None
     _is_weak: bool = False
 
     @property
@@ -107,9 +102,6 @@ class Tensor(_Symbolic, Placeholder):
         return _record(getattr, self, name)
 
     def __getitem__(self, key: Any) -> Any:
-        for item in key if isinstance(key, tuple) else (key,):
-            if has_element([item]):
-                return item.__looptc_subscript__(self, key)
         return _record(operator.getitem, self, key)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
@@ -132,29 +124,49 @@ def call_method(array: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     return getattr(array, name)(*args, **kwargs)
 
 
-def _operator(function: Callable[..., Any], order: int = 1) -> Callable[..., Any]:
-    """Python's own operator is replayed, so that arithmetic on sizes gives Python numbers."""
+def _record(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if (element := deferred_in([args, kwargs])) is not None:
+        return element.record(function, args, kwargs)
+    if has_traced([args, kwargs]):
+        raise TraceError(explain("an `lt.tensor` or its size is combined with a traced value", _INSIDE_JIT))
+    args, kwargs = map_nested(_private_copy, (args, kwargs))
+    return rehearse(RecordedCall(function, args, kwargs, user_location()))
 
+
+def _record_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """The replay goes through `call`, which traces it even if every size has turned out to be an int."""
+    if deferred_in([args, kwargs]) is not None:
+        return call(function, *args, **kwargs)
+    return _record(call, function, *args, **kwargs)
+
+
+def _private_copy(value: Any) -> Any:
+    return value.copy() if issubclass(type(value), np.ndarray) else value
+
+
+def _operator(record: Callable[..., Any], function: Callable[..., Any], order: int = 1) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
-        if has_element(operands) or any(type(operand) in (str, type(None)) for operand in operands):
+        if any(type(operand) in (str, type(None)) for operand in operands):
             return NotImplemented
-        return _record(function, *operands[::order])
+        return record(function, *operands[::order])
 
     return method
 
 
+def define_equality(kind: type) -> None:
+    """A size lacks these, since it is equal to its text."""
+    for name in ("eq", "ne"):
+        setattr(kind, f"__{name}__", _operator(_record_numpy, COMPARISONS[name]))
+
+
 def _define_operators() -> None:
-    binary = "add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift"
-    for name in (*binary, "and", "or", "xor"):
-        setattr(_Symbolic, f"__{name}__", _operator(getattr(operator, f"__{name}__")))
-        setattr(_Symbolic, f"__r{name}__", _operator(getattr(operator, f"__{name}__"), order=-1))
-    for name in ("neg", "pos", "abs", "invert"):
-        setattr(_Symbolic, f"__{name}__", _operator(getattr(operator, name)))
-    ufunc: np.ufunc
-    for name, ufunc in (("lt", np.less), ("le", np.less_equal), ("gt", np.greater), ("ge", np.greater_equal)):
-        setattr(_Symbolic, f"__{name}__", _operator(partial(call, ufunc)))
-    for name, ufunc in (("eq", np.equal), ("ne", np.not_equal)):
-        setattr(Tensor, f"__{name}__", _operator(partial(call, ufunc)))
+    for name in (*ARITHMETIC, "matmul"):
+        setattr(Symbolic, f"__r{name}__", _operator(_record, getattr(operator, f"__{name}__"), order=-1))
+    for name in (*ARITHMETIC, "matmul", *UNARY):
+        setattr(Symbolic, f"__{name}__", _operator(_record, getattr(operator, f"__{name}__")))
+    for name in ("lt", "le", "gt", "ge"):
+        setattr(Symbolic, f"__{name}__", _operator(_record_numpy, COMPARISONS[name]))
+    define_equality(Tensor)
 
 
 _define_operators()
@@ -195,25 +207,35 @@ class Replay:
     def resolve(self, value: Any) -> Any:
         if isinstance(value, Tensor):
             return self._tensor(value)
+        if isinstance(value, RecordedCall):
+            return at_line(value.where, partial(self._run, value))
         if isinstance(value, Size):
             return python_int(self._size(value))
         if issubclass(type(value), np.ndarray):
             if id(value) not in self._captured:
-                plain = value.view(np.ndarray) if isinstance(value, PlainArray) else value
+                plain = value.view(np.ndarray) if isinstance(value, Table) else value
                 self._captured[id(value)] = value, captured_array(plain)
             return self._captured[id(value)][1]
         return value
 
+    def _run(self, recorded: RecordedCall) -> Any:
+        if recorded.function is whole_array:
+            root, name = recorded.args
+            return whole_array(root, name, recorded.over, self.resolve)
+        args, kwargs = map_nested(self.resolve, (recorded.args, recorded.kwargs))
+        return recorded.function(*args, **kwargs)
+
     def _tensor(self, root: Tensor) -> Any:
         def missing(tensor: Tensor) -> list[Tensor]:
-            return [] if tensor in self._values or tensor._recipe is None else list(tensor._recipe.operands)
+            recipe = None if tensor in self._values else tensor._recipe
+            return [x for x in arguments_of(recipe) if isinstance(x, Tensor)] if recipe else []
 
         for tensor in postorder([root], missing):
             if tensor in self._values:
                 continue
             if tensor._recipe is None:
                 raise TraceError(explain(f"{tensor!r} is used, but is not one of the inputs", _INSIDE_JIT))
-            self._values[tensor] = at_line(tensor._recipe.where, partial(tensor._recipe.run, self.resolve))
+            self._values[tensor] = self.resolve(tensor._recipe)
         return self._values[root]
 
     def _symbol(self, name: str) -> Index:
@@ -245,7 +267,7 @@ class _Rehearsal(Replay):
     def _tensor(self, root: Tensor) -> Any:
         if root not in self._values:
             if root._is_weak and root._recipe is not None:
-                return root._recipe.run(self.resolve)
+                return self.resolve(root._recipe)
             shape = [as_dim(self.resolve(dim)) for dim in root.shape]
             node = current().builder.node(nodes.Input(len(self._values), "operand"), (), shape, root.dtype)
             self._values[root] = Tracer(Storage(node, contiguous=True, write_refusal=WRITE_REFUSAL))
@@ -257,31 +279,13 @@ class _Rehearsal(Replay):
         return shapes.symbol(name, None) if symbol is None else symbol
 
 
-def _record(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    arguments = map_nested(_private_copy, (args, kwargs))
-    return record(partial(run_call, function, arguments), nested_values(arguments))
-
-
-def run_call(function: Callable[..., Any], arguments: Any, resolve: Resolve) -> Any:
-    positional, keywords = map_nested(resolve, arguments)
-    return function(*positional, **keywords)
-
-
-def _private_copy(value: Any) -> Any:
-    return value.copy() if issubclass(type(value), np.ndarray) else value
-
-
-def record(run: Callable[[Resolve], Any], operands: Iterable[Any], name: str | None = None) -> Any:
-    """What `run` gives, with a tensor for each array. `operands` is everything that it resolves."""
-    operands = list(operands)
-    if has_traced(operands):
-        raise TraceError(explain("an `lt.tensor` or its size is combined with a traced value", _INSIDE_JIT))
-    tensors = tuple(operand for operand in operands if isinstance(operand, Tensor))
+def rehearse(recipe: RecordedCall, name: str | None = None) -> Any:
+    """What the call gives, with a tensor for each array."""
     with compiling(), running(TraceContext(dispatch, strict_fp=False)):
-        return _describe(run(_Rehearsal({}).resolve), Recipe(run, tensors, user_location()), name)
+        return _describe(_Rehearsal({}).resolve(recipe), recipe, name)
 
 
-def _describe(result: Any, recipe: Recipe, name: str | None) -> Any:
+def _describe(result: Any, recipe: RecordedCall, name: str | None) -> Any:
     if isinstance(result, SymbolicInt):
         return _named_size(result.dim)
     if isinstance(result, SymbolicFloat):
@@ -291,14 +295,10 @@ def _describe(result: Any, recipe: Recipe, name: str | None) -> Any:
     if not isinstance(result, tuple | list):
         return result
     parts = [
-        _describe(part, Recipe(partial(run_part, recipe, k), recipe.operands, recipe.where), name)
+        _describe(part, RecordedCall(operator.getitem, (recipe, k), {}, recipe.where), name)
         for k, part in enumerate(result)
     ]
     return parts if isinstance(result, list) else tuple(parts)
-
-
-def run_part(recipe: Recipe, position: int, resolve: Resolve) -> Any:
-    return recipe.run(resolve)[position]
 
 
 def _named_size(dim: Dim) -> int | Size:

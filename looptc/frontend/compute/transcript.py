@@ -6,39 +6,39 @@ which may refer to earlier ones. The last is the value.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from looptc.errors import Location
-from looptc.frontend.compute.build import build
-from looptc.frontend.compute.elements import Table
-from looptc.frontend.compute.expressions import Axis, Expression, Reduced, Scalar, Subscripted, UfuncCall
+from looptc.frontend.compute.arrays import whole_array
+from looptc.frontend.compute.calls import Axis, RecordedCall
 from looptc.frontend.compute.tensors import (
-    Recipe,
     Size,
+    Table,
     Tensor,
     call_method,
     definition_of,
     named_dimension,
-    run_call,
-    run_part,
     size_of,
 )
+from looptc.frontend.numpy import reductions
+from looptc.frontend.tracer.operands import as_operand
 from looptc.frontend.tracer.traced import call
 from looptc.support.walk import postorder
 
 # A tag, and the positions of the entries that are its parts. After the tag "value" comes the value itself.
 Entry: TypeAlias = tuple[str, Any]
+# For each tag, what makes the value from its parts.
+Makers: TypeAlias = Mapping[str, Callable[..., Any]]
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "call NumPy": call,
     "call method": call_method,
-    "run call": run_call,
-    "run part": run_part,
-    "run compute": build,
+    "operand": as_operand,
+    "reduction": reductions.reduce,
+    "compute": whole_array,
 }
 
 
@@ -59,10 +59,15 @@ def write(root: object) -> list[Entry]:
     ]
 
 
-def read(entries: Sequence[Entry]) -> Any:
+def read(entries: Sequence[Entry], former: Makers) -> Any:
+    """`former` has the tags that are no longer written."""
+    makers = {**_MAKERS, **former}
     values: list[Any] = []
     for tag, content in entries:
-        values.append(content if tag == "value" else _made(tag, [values[position] for position in content]))
+        if tag in makers:
+            values.append(makers[tag](*(values[position] for position in content)))
+        else:
+            values.append(content if tag == "value" else _FUNCTIONS[tag])
     return values[-1]
 
 
@@ -70,24 +75,14 @@ def _form(value: Any) -> tuple[str, Sequence[Any]]:
     match value:
         case Size() | Tensor():
             return "size" if isinstance(value, Size) else "tensor", definition_of(value)
-        case Recipe(run, operands, where):
-            return "recipe", (run, operands, where)
+        case RecordedCall(function, args, kwargs, where, over):
+            return "call", (function, args, kwargs, where, over)
         case Location(file, line):
             return "line", (file, line)
-        case Axis():
-            return "axis", (value.where, value.extent, value.name, value.reduces)
-        case Scalar():
-            return "scalar", (value.where, value.value)
-        case UfuncCall():
-            return "apply", (value.where, value.operands, value.function, value.keywords, value.is_operator)
-        case Subscripted():
-            return "read", (value.where, value.operands, value.array)
-        case Reduced():
-            return "reduce", (value.where, value.operands, value.ufunc, value.over)
+        case Axis(extent, name, reduces):
+            return "index", (extent, name, reduces)
         case Table():
             return "table", (value.view(np.ndarray),)
-        case partial():
-            return "partial", (value.func, value.args, value.keywords)
         case slice():
             return "slice", (value.start, value.stop, value.step)
         case tuple() if hasattr(value, "_fields"):
@@ -103,56 +98,29 @@ def _form(value: Any) -> tuple[str, Sequence[Any]]:
     return next((tag for tag, function in _FUNCTIONS.items() if function is value), "value"), ()
 
 
-def _made(tag: str, parts: list[Any]) -> Any:
-    entry: list[Any] = [tag, *parts]
-    match entry:
-        case "size", text, expression:
-            return size_of(text, expression)
-        case "tensor", shape, dtype, name, recipe, is_weak:
-            return Tensor(shape, np.dtype(dtype), name, recipe, is_weak)
-        case "recipe", run, operands, where:
-            return Recipe(run, operands, where)
-        case "line", file, line:
-            return Location(file, line)
-        case "axis", where, extent, name, reduces:
-            return _written_at(where, Axis(extent, name, reduces))
-        case "scalar", where, value:
-            return _written_at(where, Scalar(value))
-        case "apply", where, operands, function, keywords, is_operator:
-            return _written_at(where, UfuncCall(function, keywords, is_operator, operands=operands))
-        case "read", where, operands, array:
-            return _written_at(where, Subscripted(array, operands=operands))
-        case "reduce", where, operands, ufunc, over:
-            return _written_at(where, Reduced(ufunc, over, operands=operands))
-        case "table", array:
-            return array.view(Table)
-        case "partial", function, args, keywords:
-            return partial(function, *args, **keywords)
-        case "slice", start, stop, step:
-            return slice(start, stop, step)
-        case "named tuple", kind, *items:
-            return kind(*items)
-        case "tuple" | "list" | "dict", *items:
-            return dict(items) if tag == "dict" else items if tag == "list" else tuple(items)
-        case "dimension", name:
-            return named_dimension(name)
-        case "ratio", *operands:
-            return _arithmetic("Rational")(*operands)
-        case "arithmetic", name, *operands:
-            return _arithmetic(name)(*operands)
-    return _FUNCTIONS[tag]
-
-
-def _written_at(where: Location | None, expression: Expression) -> Expression:
-    object.__setattr__(expression, "where", where)
-    return expression
-
-
-def _arithmetic(name: str) -> Any:
+def _arithmetic(name: str, *operands: Any) -> Any:
     import sympy
 
-    from looptc.symbolic import sympy_functions
+    from looptc.symbolic.sympy_functions import CommonExtent, Remainder
 
-    return {"Remainder": sympy_functions.Remainder, "CommonExtent": sympy_functions.CommonExtent}.get(
-        name
-    ) or getattr(sympy, name)
+    return ({"Remainder": Remainder, "CommonExtent": CommonExtent}.get(name) or getattr(sympy, name))(
+        *operands
+    )
+
+
+_MAKERS: Makers = {
+    "size": size_of,
+    "tensor": lambda shape, dtype, *rest: Tensor(shape, np.dtype(dtype), *rest),
+    "call": RecordedCall,
+    "line": Location,
+    "index": Axis,
+    "table": lambda array: array.view(Table),
+    "slice": slice,
+    "named tuple": lambda kind, *items: kind(*items),
+    "tuple": lambda *items: items,
+    "list": lambda *items: list(items),
+    "dict": lambda *items: dict(items),
+    "dimension": named_dimension,
+    "ratio": lambda *operands: _arithmetic("Rational", *operands),
+    "arithmetic": _arithmetic,
+}

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from looptc.frontend.compute.expressions import Axis
+from looptc.frontend.compute.calls import Axis
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_array

@@ -68,7 +68,7 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
     if is_constant and (implementation is None or implementation.folds) and "out" not in kwargs:
         return run_in_numpy(function, args, kwargs)
     try:
-        return _trace(function, implementation, args, kwargs)
+        return trace_call(function, args, kwargs)
     except NoGraphForm as refusal:
         if any(Provenance.DATA in origin(node) for node in arrays):
             raise TraceError(*refusal.args) from None
@@ -93,9 +93,9 @@ def _bound(body: Callable[..., Any], first: Any, folds: bool = True) -> Implemen
     return Implementation(partial(body, first), folds)
 
 
-def _trace(
-    function: Any, implementation: Implementation | None, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> Any:
+def trace_call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Into the graph, whatever the operands are."""
+    implementation = _implementation(function)
     if implementation is None:
         raise NoGraphForm(_refusal(function))
     try:
@@ -104,11 +104,11 @@ def _trace(
         mismatch = None if isinstance(error, Error) else implementation.mismatch(args, kwargs)
         if mismatch is None:
             raise
-    cause = f"this call of {_name(function)} cannot be compiled: {mismatch}"
+    cause = f"this call of {function_name(function)} cannot be compiled: {mismatch}"
     raise NoGraphForm(explain(cause, f"The supported parameters are {', '.join(implementation.parameters)}."))
 
 
-def _name(function: Any) -> str:
+def function_name(function: Any) -> str:
     owner = getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
         return f"np.{owner.__name__}.{function.__name__}"
@@ -119,7 +119,7 @@ def _name(function: Any) -> str:
 
 
 def _refusal(function: Any) -> str:
-    name = _name(function)
+    name = function_name(function)
     if function.__name__ in _LEAVING_THE_GRAPH:
         advice = "Keep the value an array, and convert the result after the call."
         return explain(f"{name} needs array data, which is not known while tracing", advice)

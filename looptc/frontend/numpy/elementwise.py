@@ -17,6 +17,7 @@ from looptc.frontend.tracer.operands import (
     as_dtype,
     as_int,
     as_operand,
+    int_fits,
     is_weak,
     node_of_type,
     require_c_order,
@@ -62,8 +63,8 @@ def clip(
     if array.dtype.kind in "iu":
         # A Python int beyond the type's range clips nothing, and NumPy drops it.
         limits = np.iinfo(array.dtype)
-        low = None if _is_known_int(low) and low < limits.min else low
-        high = None if _is_known_int(high) and high > limits.max else high
+        low = None if _is_misfit(low, array.dtype) and low < limits.min else low
+        high = None if _is_misfit(high, array.dtype) and high > limits.max else high
     limits_given = [(np.maximum, low), (np.minimum, high)]
     bounds = [(ufunc, as_operand(bound)) for ufunc, bound in limits_given if bound is not None]
     dtype = result_type(array, *(bound for _, bound in bounds))
@@ -73,8 +74,8 @@ def clip(
     return deliver(result, out)
 
 
-def _is_known_int(value: Any) -> bool:
-    return is_weak(value) and isinstance(value, int) and not is_run_time(value)
+def _is_misfit(value: Any, dtype: DType) -> bool:
+    return is_weak(value) and isinstance(value, int) and not is_run_time(value) and not int_fits(value, dtype)
 
 
 @implements(np.round, np.around, np.ndarray.round)

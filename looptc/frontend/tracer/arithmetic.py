@@ -36,7 +36,7 @@ from looptc.graph.dtypes import BOOL, FLOAT64
 from looptc.graph.nodes import Node
 from looptc.symbolic.dims import Dim, element_count, floor_divide, normalise
 from looptc.symbolic.index import Index
-from looptc.symbolic.scoped import as_relation, comparison_test, opposite_test
+from looptc.symbolic.scoped import as_relation
 
 # A higher power of a symbol overflows for all but the smallest values.
 _MAX_SYMBOLIC_POWER = 4
@@ -181,19 +181,18 @@ def _on_indices(name: str, left: Dim, right: Dim) -> int | SymbolicNumber | None
         difference = normalise(left - right)
         if not fits_int64(shapes, difference):
             return None
-        comparison = as_relation(name, left, right)
         if shapes.example(difference) is not None:
             known = len(shapes.conditions)
-            verdict = shapes.decide(*comparison)
+            verdict = shapes.decide(*as_relation(name, left, right))
             if len(shapes.conditions) > known:
                 count_branch(on_sizes=True)
             return verdict
         if not shapes.is_affine(difference):
             return None
-        return python_bool(Truth(None, comparison_test(*comparison), opposite_test(*comparison)))
+        return python_bool(Truth.compare(name, left, right))
     if name in ("add", "sub", "mul"):
         result = getattr(operator, name)(left, right)
-    elif name in ("floordiv", "mod") and _is_divisor(right):
+    elif name in ("floordiv", "mod") and is_divisor(right):
         quotient = floor_divide(left, right)
         result = quotient if name == "floordiv" else left - right * quotient
     elif name == "pow" and isinstance(right, int) and 0 <= right <= _MAX_SYMBOLIC_POWER:
@@ -203,7 +202,7 @@ def _on_indices(name: str, left: Dim, right: Dim) -> int | SymbolicNumber | None
     return python_int(result) if fits_int64(shapes, normalise(result)) else None
 
 
-def _is_divisor(dim: Dim) -> bool:
+def is_divisor(dim: Dim) -> bool:
     """Index arithmetic divides by positive numbers only, so no negative factor may cancel out."""
     shapes = current().shapes
     value = Index.of(dim)

@@ -16,7 +16,7 @@ from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.operators import ARITHMETIC, COMPARISONS, UNARY
 from looptc.frontend.tracer.scalars import SymbolicInt, python_int
 from looptc.frontend.tracer.storage import Storage
-from looptc.frontend.tracer.traced import Traced, call, has_element
+from looptc.frontend.tracer.traced import Traced, call, deferred_in
 from looptc.graph.nodes import DType, NDArray, Node
 from looptc.graph.recorder import Scope
 from looptc.graph.views import ComplexPart, ReadOnlyOp, Reshaped, Sliced, Stretched, Transposed, ViewOp
@@ -181,9 +181,6 @@ class Tracer(Traced):
         return partial(call, method, self)
 
     def __getitem__(self, key: Any) -> Any:
-        for item in key if isinstance(key, tuple) else (key,):
-            if hasattr(type(item), "__looptc_subscript__"):
-                return item.__looptc_subscript__(self, key)
         return call(operator.getitem, self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -268,16 +265,16 @@ _COMPUTED_ATTRIBUTES: dict[str, Callable[..., Any]] = {
 
 
 def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *operands: NotImplemented if has_element(operands) else call(function, *operands)
+    return lambda *operands: call(function, *operands)
 
 
 def _reflected(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda right, left: NotImplemented if has_element([left]) else call(function, left, right)
+    return lambda right, left: call(function, left, right)
 
 
 def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
     def method(left: Tracer, right: Any) -> Any:
-        if left.is_scalar or has_element([right]):
+        if left.is_scalar or deferred_in(right) is not None:
             return NotImplemented
         return call(function, left, right, out=left)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,20 +17,24 @@ class NoGraphForm(TraceError):
     """A call that has no graph form. NumPy may still run it, if no array argument went into it."""
 
 
+class Deferred:
+    """An element of an index expression. A call with one is traced later, with the rest of the expression."""
+
+    def record(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        raise NotImplementedError
+
+
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Traces a call of a NumPy function."""
-    if isinstance(function, np.ufunc | type(np.where)) and has_element(args):
-        return function(*args, **kwargs)  # NumPy's protocols lead to the element.
-    if isinstance(function, type) and len(args) == 1 and has_element(args):
-        return args[0].astype(function)
+    if (element := deferred_in([args, kwargs])) is not None:
+        return element.record(function, args, kwargs)
     if is_tracing() or any(isinstance(value, Traced) for value in nested_values([args, kwargs])):
         return current().dispatch(function, args, kwargs)
     return function(*args, **kwargs)  # A function that was defined in a trace has outlived it.
 
 
-def has_element(operands: Iterable[Any]) -> bool:
-    """Whether one is an element of an index expression, which then carries out the operation."""
-    return any(getattr(type(operand), "_looptc_element", False) for operand in operands)
+def deferred_in(value: Any) -> Deferred | None:
+    return next((item for item in nested_values(value) if issubclass(type(item), Deferred)), None)
 
 
 class Traced:
@@ -74,11 +78,9 @@ class Traced:
         return self._text(lambda value: format(value, specification))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if has_element(inputs):
-            return NotImplemented
         return call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
 
     def __array_function__(
         self, function: Callable[..., Any], types: object, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:
-        return NotImplemented if has_element(args) else call(function, *args, **kwargs)
+        return call(function, *args, **kwargs)

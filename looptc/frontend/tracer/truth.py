@@ -11,7 +11,9 @@ from looptc.frontend.tracer.context import current
 from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import Node
 from looptc.graph.statements import Branch, Statements
+from looptc.symbolic.dims import Dim
 from looptc.symbolic.facts import ALWAYS, NEVER, Test, both, either
+from looptc.symbolic.scoped import as_relation, comparison_test, opposite_test
 
 # `and` multiplies the alternatives of its sides. Past this many, isl would gain little from them.
 _MAX_ALTERNATIVES = 16
@@ -31,6 +33,12 @@ class Truth:
     @staticmethod
     def of(value: bool) -> Truth:
         return Truth(None, ALWAYS, NEVER) if value else Truth(None, NEVER, ALWAYS)
+
+    @staticmethod
+    def compare(name: str, left: Dim, right: Dim) -> Truth:
+        """For the stem of a comparison's special method."""
+        relation = as_relation(name, left, right)
+        return Truth(None, comparison_test(*relation), opposite_test(*relation))
 
     @property
     def node(self) -> Node:

@@ -19,6 +19,8 @@ KINDS = {
     "NaN and infinity": ["nanfunctions"],
     "running totals": ["scans"],
     "products and norms": ["matmul", "linalg"],
+    "linear algebra": ["solving", "decompositions"],
+    "Fourier transforms": ["fft"],
     "shapes and views": ["reshaping"],
     "diagonals and windows": ["stride_tricks"],
     "joining and splitting": ["joining", "rearranging", "padding"],

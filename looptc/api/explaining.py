@@ -19,6 +19,7 @@ from looptc.frontend.inputs import leaf_names
 from looptc.frontend.python.liveness import DEFINITIONS
 from looptc.frontend.python.source import find_definition
 from looptc.frontend.python.splitting import blocks_of
+from looptc.graph.callees import Callee
 from looptc.runtime.signature import Trace
 from looptc.runtime.tensors import with_tensors
 from looptc.support.pytrees import flatten
@@ -64,9 +65,10 @@ def _whole(plain: Any, mark: Mark, reason: str, traces: Sequence[Trace]) -> Iter
             if is_function
             else Location("", 0)
         )
-        routines = [*_library_calls(traces).values()]
+        routines = _library_calls(traces).values()
+        mark = "library" if any(kind == "library" for kind, _ in routines) else mark
         text = f"{getattr(plain, '__name__', 'the function')}, which has no source"
-        yield MarkedLine(where, text, "library" if routines else mark, reason or "; ".join(routines))
+        yield MarkedLine(where, text, mark, reason or "; ".join(why for _, why in routines))
         return
     body = [statement for statement in definition.body if not _is_text(statement)] or definition.body
     marks: _Marks = {line: (mark, "") for statement in body for line in _lines_of(statement)}
@@ -128,8 +130,21 @@ def _lines_of(statement: ast.stmt) -> range:
     return range(statement.lineno, (statement.end_lineno or statement.lineno) + 1)
 
 
-def _library_calls(traces: Iterable[Trace]) -> dict[Location | None, str]:
-    return {x.where: f"native code calls `{x.callee.name}`" for trace in traces for x in trace.graph.calls()}
+def _library_calls(traces: Iterable[Trace]) -> dict[Location | None, tuple[Mark, str]]:
+    """The mark of each line that calls routines, and the reason."""
+    callees: dict[Location | None, list[Callee]] = {}
+    for call in (call for trace in traces for call in trace.graph.calls()):
+        callees.setdefault(call.where, []).append(call.callee)
+    found: dict[Location | None, tuple[Mark, str]] = {}
+    for where, own in callees.items():
+        names = " and ".join(dict.fromkeys(f"`{callee.name}`" for callee in own))
+        is_rare = all(callee.is_rare for callee in own)
+        found[where] = (
+            ("native", f"only unusual data calls {names} in a library")
+            if is_rare
+            else ("library", f"native code calls {names}")
+        )
+    return found
 
 
 def _listing(
@@ -142,10 +157,8 @@ def _listing(
         where, text = Location(file, number), linecache.getline(file, number).rstrip()
         mark, reason = marks.get(number, ("", "")) if text.strip()[:1] not in ("", "#") else ("", "")
         if where in routines:
-            routine = routines.pop(where)
-            mark, reason = ("library", routine) if mark == "native" else (mark, f"{reason}; {routine}")
+            kind, routine = routines.pop(where)
+            mark, reason = (kind, routine) if mark == "native" else (mark, f"{reason}; {routine}")
         yield MarkedLine(where, text[margin:] if text[:margin].isspace() else text, mark, reason)
     # These are in helpers that were compiled into the function.
-    yield from (
-        MarkedLine(place, place.text, "library", routine) for place, routine in routines.items() if place
-    )
+    yield from (MarkedLine(place, place.text, *marked) for place, marked in routines.items() if place)

@@ -16,6 +16,7 @@ from looptc.errors import Location, NeedsPython, TraceError, explain
 from looptc.frontend.flow.containers import Copies
 from looptc.frontend.in_place import write_in_place
 from looptc.frontend.inputs import Inputs
+from looptc.frontend.numpy.real_or_complex import RealOrComplex
 from looptc.frontend.outputs import Outputs, has_scoped_shape
 from looptc.frontend.python.capture import Capture, is_plain
 from looptc.frontend.python.changes import Ownership, refuse_effect
@@ -36,6 +37,7 @@ from looptc.runtime.results import (
     Fixed,
     FromArgument,
     FromBlock,
+    FromChoice,
     FromMixed,
     FromOutput,
     FromRecipe,
@@ -63,7 +65,12 @@ def split_result(
     # A snapshot may be exported, and a C caller gives each result memory of its own.
     is_live = not current().part(Capture).reads.is_snapshot
     for leaf in distinct:
-        is_array = isinstance(leaf, Tracer) and not leaf.is_scalar and is_live
+        is_array = (
+            isinstance(leaf, Tracer)
+            and not leaf.is_scalar
+            and is_live
+            and not isinstance(leaf, RealOrComplex)
+        )
         if is_array and (owners[leaf.storage] > 1 or leaf.storage.origin):
             # Results that share memory are views of one output.
             if leaf.storage not in bases:
@@ -182,6 +189,9 @@ def _recipe(leaf: Any, outputs: Outputs, inputs: Inputs, where: Location | None)
             return number
         narrower = current().builder.cast(node, BOOL if node.dtype == INT64 else INT64)
         return FromMixed(number, outputs.add(leaf.is_narrower), outputs.add(narrower))
+    if isinstance(leaf, RealOrComplex):
+        sides = (_recipe(side, outputs, inputs, where) for side in (leaf.if_real, leaf.if_complex))
+        return FromChoice(outputs.add(leaf.is_real.node), *sides)
     if isinstance(leaf, Mixed):
         if current().can_restart:
             other = FromOutput(outputs.add(leaf.node))

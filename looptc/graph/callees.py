@@ -12,6 +12,7 @@ class Callee:
     It returns 0, or `k` to make the call raise `failures[k - 1]`. Unless it `takes_strides`, its arrays are
     C-contiguous. One that `has_effect` changes more than its arrays: it runs even if nothing reads them, and
     not after a failure. If it `is_parallel`, several threads may each give it a part of the batch.
+    One that `is_rare` only stands in for generated code, on unusual data.
     """
 
     name: str
@@ -19,6 +20,7 @@ class Callee:
     takes_strides: bool = False
     has_effect: bool = False
     is_parallel: bool = False
+    is_rare: bool = False
 
     @property
     def must_run(self) -> bool:

@@ -151,6 +151,18 @@ class FromMixed:
 
 
 @dataclass(frozen=True)
+class FromChoice:
+    """One of two results, by the output `tag`."""
+
+    tag: int
+    if_true: ResultSource
+    if_false: ResultSource
+
+    def code(self, writer: _Writer) -> str:
+        return f"({self.if_true.code(writer)}) if outputs[{self.tag}] else ({self.if_false.code(writer)})"
+
+
+@dataclass(frozen=True)
 class FromSize:
     dim: Dim
 
@@ -166,7 +178,9 @@ class Fixed:
         return writer.constant(self.value)
 
 
-ResultSource: TypeAlias = FromOutput | FromBlock | FromArgument | FromRecipe | FromMixed | FromSize | Fixed
+ResultSource: TypeAlias = (
+    FromOutput | FromBlock | FromArgument | FromRecipe | FromMixed | FromChoice | FromSize | Fixed
+)
 
 
 @dataclass(frozen=True)

@@ -12,3 +12,5 @@ UNWRAP_CONVERTS_FIRST = _SINCE_2_6
 AT_KEEPS_NUMBERS_WEAK = _SINCE_2_6
 # Earlier, it was `nan + nanj`, and not `inf + nanj` as from a division.
 COMPLEX_RECIPROCAL_OF_ZERO_IS_INFINITE = _SINCE_2_6
+# Earlier, `eig` and `eigvals` of a real matrix gave real arrays if no eigenvalue was complex.
+EIGENVALUES_ARE_COMPLEX = np.linalg.eigvals([[1.0]]).dtype.kind == "c"

@@ -17,7 +17,7 @@ REFUSALS = [
     (lambda x: x.tolist(), lt.TraceError, "array data"),
     (lambda x: np.zeros(2.5), lt.TraceError, "integer is needed"),
     (lambda x: np.unique(x), lt.TraceError, "np.unique"),
-    (lambda x: np.linalg.svd(x), lt.TraceError, "np.linalg.svd cannot be compiled"),
+    (lambda x: np.roots(x), lt.TraceError, "np.roots cannot be compiled"),
     (lambda x: x.argsort(), lt.TraceError, "method `argsort`"),
     (lambda x: np.add.reduceat(x, [0], keepdims=True), lt.TraceError, "add.reduceat"),
     (lambda x: np.exp(x, order="F"), lt.TraceError, "`order`"),

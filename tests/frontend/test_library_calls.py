@@ -67,9 +67,7 @@ def test_a_gpu_and_exported_code_refuse_it_by_name(tmp_path):
 
 def test_cached_code_calls_the_routine_of_its_own_process(tmp_path, monkeypatch):
     monkeypatch.setenv("LOOPTC_CACHE_DIR", str(tmp_path))
-    script = (
-        "import numpy as np, looptc as lt; print(lt.jit(lambda a: np.linalg.det(a))(np.diag([1., 1., -1.])))"
-    )
+    script = "import numpy as np, looptc as lt; print(lt.jit(lambda a: np.linalg.det(a))(-np.eye(9)))"
     entries = []
     for _ in range(2):
         assert subprocess.check_output([sys.executable, "-c", script], text=True) == "-1.0\n"

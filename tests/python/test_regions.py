@@ -265,7 +265,8 @@ def test_explain_marks_each_line_and_says_why():
     assert "np.median cannot be compiled; `z * z + z` is native" in str(explanation)
     assert not explanation.is_native and log == []
     assert "<b>" not in explanation._repr_html_()
-    assert marks(lt.jit(lambda a: np.linalg.det(a)), np.eye(2)).popitem()[1] == "library"
+    assert marks(lt.jit(lambda a: np.linalg.det(a)), np.eye(9)).popitem()[1] == "library"
+    assert marks(lt.jit(lambda a: np.linalg.det(a)), np.eye(2)).popitem()[1] == "native"
     assert lt.jit(smooth).explain(BIG).is_native
 
 

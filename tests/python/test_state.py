@@ -152,13 +152,13 @@ def test_captured_arrays_are_written_and_returned(decorate):
 @compiles
 def test_values_that_python_needs_are_kept_behind_a_check(decorate):
     table = np.array([[2.0, 0], [0, 4]])
-    return [decorate(lambda x: np.linalg.inv(table) @ x)(X[:2]), table.fill(1)]
+    return [decorate(lambda x: np.poly(table)[1:] * x)(X[:2]), table.fill(1)]
 
 
 @pytest.mark.python
 def test_a_folded_array_that_changes():
     table = np.array([[2.0, 0], [0, 4]])
-    f = lt.jit(lambda x: np.linalg.inv(table) @ x)
+    f = lt.jit(lambda x: np.poly(table)[1:] * x)
     for scale in (1, 2, 4):
         table *= scale
         assert f(X[:2]).tolist() == f.__wrapped__(X[:2]).tolist()

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import nullcontext
 
 from looptc.codegen.cpu.context import Context
 from looptc.codegen.cpu.memory import Accessor
 from looptc.codegen.faults import Faults, has_failed
 from looptc.codegen.kernel import CheckSite
-from looptc.codegen.llvm.builder import Function, Value
-from looptc.codegen.llvm.types import I32, POINTER
+from looptc.codegen.llvm.builder import Value
+from looptc.codegen.strided_loops import call_loop, words
 from looptc.errors import Location
 from looptc.ir.statements import Element, Expression, IndexValue, Invoke, children
 
@@ -26,24 +25,12 @@ def emit_invoke(call: Invoke, where: Location | None, context: Context, faults: 
         return Accessor(context).pointer_to(first, copy, [*map(size, children(first))])
 
     with function.if_(~has_failed(context.fault)) if call.callee.has_effect else nullcontext():
-        data = _array(function, [*map(pointer, call.arrays)])
-        sizes = _array(function, [*map(size, (call.value, *call.sizes))])
-        status = _call(pointer(call.reads[0]), data, sizes, sizes.at(8 * call.dimension_count))
+        data = words(function, [*map(pointer, call.arrays)])
+        sizes = words(function, [*map(size, (call.value, *call.sizes))])
+        status = call_loop(pointer(call.reads[0]), data, sizes, sizes.at(8 * call.dimension_count))
         with function.if_(status.ne(0), rare=True):
             for number, failure in enumerate(call.callee.failures, 1):
                 with function.if_(status.eq(number)):
                     faults.record(CheckSite(0, where, failure), context.fault)
             failure = RuntimeError, f"`{call.callee.name}` has failed"
             faults.record(CheckSite(0, where, failure), context.fault)
-
-
-def _array(function: Function, values: Sequence[Value]) -> Value:
-    memory = function.stack(8 * len(values))
-    for slot, value in enumerate(values):
-        memory.at(8 * slot).store(value)
-    return memory
-
-
-def _call(table: Value, data: Value, dimensions: Value, steps: Value) -> Value:
-    loop, context, auxiliary = (table.at(8 * slot).load(POINTER) for slot in range(3))
-    return table.function.call(loop, I32, context, data, dimensions, steps, auxiliary)

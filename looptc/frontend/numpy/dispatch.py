@@ -14,6 +14,7 @@ from looptc.frontend.numpy import (  # noqa: F401 (they register themselves)
     complex_parts,
     convolution,
     creation,
+    fft,
     grids,
     histograms,
     inserting,
@@ -33,6 +34,7 @@ from looptc.frontend.numpy import (  # noqa: F401 (they register themselves)
 from looptc.frontend.numpy.boolean_masks import Selected
 from looptc.frontend.numpy.folding import run_in_numpy
 from looptc.frontend.numpy.masked_calls import call_on_selections
+from looptc.frontend.numpy.real_or_complex import RealOrComplex, call_on_both_types
 from looptc.frontend.numpy.registry import IMPLEMENTATIONS, Implementation
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
@@ -57,6 +59,8 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
     traced = [value for value in nested_values([*args, *kwargs.values()]) if isinstance(value, Traced)]
     for value in traced:
         value.check_alive()
+    if any(isinstance(value, RealOrComplex) for value in traced):
+        return call_on_both_types(function, args, kwargs)
     if any(isinstance(value, Mixed) for value in traced):
         return call_on_mixed(function, args, kwargs)
     if any(isinstance(value, Selected) for value in traced):

@@ -7,35 +7,20 @@ from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.linalg import _umath_linalg
 
-from looptc.errors import ShapeError, TraceError, explain
-from looptc.frontend.numpy.library_calls import call_ufunc_loop
+from looptc.errors import ShapeError, explain
+from looptc.frontend.numpy.decompositions import singular_values
+from looptc.frontend.numpy.lapack import square_matrices
 from looptc.frontend.numpy.namespace import conjugated, inexact, operand, squared_magnitude, xp
 from looptc.frontend.numpy.registry import implements
+from looptc.frontend.numpy.solving import inverse
 from looptc.frontend.numpy.ufuncs import deliver
 from looptc.frontend.tracer.array import new_result
-from looptc.frontend.tracer.broadcasting import shapes_agree
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.operands import as_array, as_axes, as_int, require_data
+from looptc.frontend.tracer.operands import as_array, as_axes, as_int
 from looptc.frontend.tracer.scalars import concrete_number
 from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.symbolic.dims import element_count
-
-
-@implements(np.linalg.det)
-def determinant(a: Any) -> Any:
-    array = inexact(a)
-    if array.ndim < 2 or not shapes_agree(array.dims[-1:], array.dims[-2:-1]):
-        raise np.linalg.LinAlgError(explain("a determinant needs square matrices in the last two axes"))
-    if array.dtype == np.float16:
-        raise TraceError(explain("np.linalg takes no float16", "Convert it with `.astype`."))
-    require_data(array.node)
-    # As in NumPy, LAPACK works in double precision.
-    wide = array.astype(np.result_type(array.dtype, np.float64)).node
-    batch = array.dims[:-2]
-    (node,) = call_ufunc_loop(_umath_linalg.det, [wide], [(batch, wide.dtype)], batch, array.dims[-1:])
-    return new_result(current().builder.cast(node, array.dtype))
 
 
 @implements(np.linalg.norm)
@@ -49,8 +34,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     if len(axes) == 1:
         return _vector_norm(array, order, axes, keepdims)
     if order in (2, -2, "nuc"):
-        cause = f"the matrix norm of order {order!r} needs singular values, and cannot be compiled"
-        raise NoGraphForm(explain(cause, "The orders 1, -1, inf, -inf and 'fro' can."))
+        values = singular_values(xp.moveaxis(array, axes, (-2, -1)))
+        result = values.sum(axis=-1) if order == "nuc" else _extreme(values, order > 0, (-1,), False)
+        return xp.expand_dims(result, axes) if keepdims else result
     if order not in (1, -1, np.inf, -np.inf):
         raise ValueError(explain(f"{order!r} is not the order of a matrix norm"))
     sums = xp.sum(abs(array), axes[abs(order) != 1], keepdims=True)
@@ -189,12 +175,9 @@ def cross_along(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
 
 @implements(np.linalg.matrix_power)
 def matrix_power(a: Any, n: Any) -> Any:
-    matrix, exponent = operand(a), as_int(n)
-    if matrix.ndim < 2 or not current().shapes.presume(matrix.dims[-1], "==", matrix.dims[-2]):
-        raise np.linalg.LinAlgError(explain("a matrix power needs square matrices"))
+    matrix, exponent = square_matrices(a), as_int(n)
     if exponent < 0:
-        cause = "a negative matrix power needs an inverse, and cannot be compiled"
-        raise NoGraphForm(explain(cause, "Invert the matrix outside the compiled function."))
+        matrix, exponent = inverse(matrix), -exponent
     if exponent == 0:
         return xp.full(matrix.shape, xp.eye(matrix.shape[-1], dtype=matrix.dtype))
     squares = [matrix]

@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import Location
+from looptc.frontend.numpy.real_or_complex import RealOrComplex
 from looptc.frontend.python import objects
 from looptc.frontend.python.bytecode import nested_code, scan_for_hazards
 from looptc.frontend.python.changes import Ownership, refuse_effect
@@ -434,7 +435,7 @@ def _is_instance(value: Any, kinds: Any, /) -> bool:
     if answer and issubclass(type(value), Traced | StandIn):
         # An abstract class would also go by the stand-in's own methods.
         answer = issubclass(value.__class__, kinds)
-    if any(isinstance(sample, kinds) != answer for sample in (False, 0, 0.0)):
+    if type(value) is RealOrComplex or any(isinstance(sample, kinds) != answer for sample in (False, 0, 0.0)):
         objects.refuse_unsure_type(value)
     return answer
 

@@ -13,6 +13,7 @@ from types import FunctionType, MemberDescriptorType, MethodType, WrapperDescrip
 from typing import Any, NoReturn, Protocol
 
 from looptc.errors import TraceError, explain, is_traced
+from looptc.frontend.numpy.real_or_complex import RealOrComplex, refuse_use_of_type
 from looptc.frontend.python.changes import Ownership, refuse_effect
 from looptc.frontend.python.state import Place, Reads
 from looptc.frontend.tracer.array import Tracer
@@ -45,6 +46,8 @@ class Wrapper(Protocol):
 
 
 def refuse_unsure_type(value: Any) -> None:
+    if isinstance(value, RealOrComplex) and value.is_scalar:
+        refuse_use_of_type()
     if isinstance(value, Mixed) or (isinstance(value, SymbolicNumber) and value.is_narrower is not None):
         raise TraceError(explain("the type of this number depends on the path that is taken"))
 

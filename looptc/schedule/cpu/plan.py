@@ -17,6 +17,7 @@ from looptc.schedule.cpu.shared_vectors import share_vectors
 from looptc.schedule.cpu.stencils import cut_strips
 from looptc.schedule.cpu.sums import block_sums
 from looptc.schedule.cpu.survey import Survey
+from looptc.schedule.cpu.triangles import schedule_triangles
 from looptc.schedule.cpu.vectorisation import use_vectors
 from looptc.schedule.cpu.wavefronts import tile_dependent_loops
 from looptc.schedule.passes.coalesce import coalesce
@@ -71,6 +72,7 @@ def _improve_nests(survey: Survey, as_written: bool) -> None:
     passes = {
         tile_dependent_loops: as_written and preferences.skewed_tiles,
         isolate_pivots: as_written,
+        schedule_triangles: as_written,
         coalesce: True,
         cut_strips: True,
         use_vectors: True,

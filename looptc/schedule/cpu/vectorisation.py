@@ -29,7 +29,8 @@ _TURNED_TILE = 64
 
 def use_vectors(survey: Survey, name: str) -> None:
     band = survey.loop(name).band
-    if survey.is_settled(name) or any(loop.marks.in_step for loop in survey.draft.path(band[-1].name)):
+    marks = [loop.marks for loop in survey.draft.path(band[-1].name)]
+    if survey.is_settled(name) or any(mark.in_step or mark.unrolled for mark in marks):
         return
     parts = survey.attempt(lambda: tile_contraction(survey, name))
     if parts is None and (choice := best_lanes(survey, band[0])[1]) is not None:

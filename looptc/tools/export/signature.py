@@ -153,7 +153,7 @@ class Signature:
                     self.notes.append(f"{label} is {name}.")
                 case results.Fixed(value) if value is not None:
                     self.notes.append(f"{label} is always {reprlib.repr(value)}.")
-                case results.FromRecipe() | results.FromMixed():
+                case results.FromRecipe() | results.FromMixed() | results.FromChoice():
                     raise AssertionError("a snapshot's results have one type each, and do not overlap")
                 case results.Fixed():
                     pass

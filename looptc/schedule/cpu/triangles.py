@@ -1,0 +1,70 @@
+"""Short triangular loops, as in the factorisation of a small matrix, which would leave most lanes idle.
+
+for m:                             ->   for m in steps of 4:
+    for k in range(3):                      a[m : m + 4, 1] -= ...
+        for i in range(k + 1, 3):           a[m : m + 4, 2] -= ...
+            a[m, i] -= ...                  a[m : m + 4, 2] -= ...
+
+The loop around them gets the lanes. A few are unrolled, so that LLVM keeps the matrix in registers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from looptc.ir.loops import Block, Loop, Tree, paths
+from looptc.schedule.analysis.survey import loop_names
+from looptc.schedule.cpu.survey import Survey
+from looptc.schedule.legality.pinned import loops_in
+from looptc.symbolic.polyhedra import PARAMETER, SET
+
+# An 8 x 8 matrix beside its inverse.
+_LONGEST = 16
+# With more statements than this, unrolled code spills, and takes LLVM long.
+_MOST_UNROLLED = 320
+
+
+def schedule_triangles(survey: Survey, name: str) -> None:
+    *outer, loop = survey.draft.path(name)
+    lanes = survey.register_lanes(loop.blocks)
+    if _unrolls(survey, [loop], _statements([loop], len(outer))):
+        return
+    count = _statements(loop.body, len(outer) + 1) if survey.trips(loop) >= lanes else None
+
+    def vectorise() -> bool:
+        survey.steps.vectorize(name, lanes)
+        return True
+
+    if count and survey.succeeds(vectorise):
+        _unrolls(survey, loop.body, count)
+        return
+    for inner in loop_names(loop.body):
+        schedule_triangles(survey, inner)
+
+
+def _is_short(loop: Loop) -> bool:
+    return not loop.is_pinned and 0 < (loop.extent.constant or 0) <= _LONGEST
+
+
+def _statements(trees: Sequence[Tree], depth: int) -> int | None:
+    """How many the trees run inside `depth` loops. None unless all loops are short, and some triangular."""
+    loops = loops_in(trees)
+    if not all(map(_is_short, loops)) or all(len(loop.names) == 1 for loop in loops):
+        return None
+    count = most = 0
+    for inner, block in paths(trees):
+        if isinstance(block, Block):
+            points = block.domain.project_out(SET, 0, depth)
+            count += points.project_out(PARAMETER, 0, points.dim(PARAMETER)).count_val().to_python()
+            most += prod(loop.extent.offset for loop in inner)
+    return count if count < most else None
+
+
+def _unrolls(survey: Survey, trees: Sequence[Tree], count: int | None) -> bool:
+    def unroll() -> bool:
+        for loop in loops_in(trees):
+            survey.steps.unroll(loop.name)
+        return True
+
+    return count is not None and count <= _MOST_UNROLLED and survey.succeeds(unroll)

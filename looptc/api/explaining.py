@@ -133,7 +133,7 @@ def _lines_of(statement: ast.stmt) -> range:
 def _library_calls(traces: Iterable[Trace]) -> dict[Location | None, tuple[Mark, str]]:
     """The mark of each line that calls routines, and the reason."""
     callees: dict[Location | None, list[Callee]] = {}
-    for call in (call for trace in traces for call in trace.graph.calls()):
+    for call in (call for trace in traces for call in trace.graph.calls() if call.callee.is_in_library):
         callees.setdefault(call.where, []).append(call.callee)
     found: dict[Location | None, tuple[Mark, str]] = {}
     for where, own in callees.items():

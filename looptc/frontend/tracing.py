@@ -32,6 +32,7 @@ from looptc.frontend.python.purity import is_self_contained
 from looptc.frontend.python.state import Reads, Sightings
 from looptc.frontend.python.trusted import rewritten_routine
 from looptc.frontend.python.unrolling import LoopForms
+from looptc.frontend.random.sources import Drawing
 from looptc.frontend.results import split_result
 from looptc.frontend.tracer.context import TraceContext, current, running
 from looptc.frontend.tracer.recursion import blaming_recursion
@@ -174,6 +175,8 @@ class _Attempt:
             capture.tests_identity,
             reads.finish(len(self.leaves)),
             *_restarts(graph, context, in_place, where),
+            tuple(context.part(Drawing).locks),
+            context.part(Drawing).needs_gil,
         )
 
     def _run(self, inputs: Inputs, where: Location | None) -> Any:
@@ -255,10 +258,15 @@ def _restarts(
         return (Exception,), in_place
     ours = Error if context.has_fallback else NeedsPython
     before_running = (SizeOverflow,) if context.has_fallback else ()
-    if not can_restart or (in_place and not any(issubclass(x, ours) for x in failures)):
+    # A generator's state is small enough to copy at each call.
+    generators = context.part(Drawing).states
+    has_large_writes = not generators.issuperset(in_place)
+    if not can_restart or (has_large_writes and not any(issubclass(x, ours) for x in failures)):
         return before_running, ()
-    if len(failures) > 1:
-        # Loops are reordered, and go on after an error, so the one that is reported may not be the first.
+    if generators and not failures:
+        return before_running, ()
+    if len(failures) > 1 or generators:
+        # Loops are reordered, and go on after an error: it may not be the first, and draws may follow it.
         return (Exception,), in_place
     return (IntOverflow, ours, *before_running), in_place
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from looptc.graph.samplers import Sampler
+
 
 @dataclass(frozen=True)
 class Callee:
@@ -13,6 +15,7 @@ class Callee:
     C-contiguous. One that `has_effect` changes more than its arrays: it runs even if nothing reads them, and
     not after a failure. If it `is_parallel`, several threads may each give it a part of the batch.
     One that `is_rare` only stands in for generated code, on unusual data.
+    With a `sampler` it is a random draw, whose code is generated instead.
     """
 
     name: str
@@ -21,6 +24,11 @@ class Callee:
     has_effect: bool = False
     is_parallel: bool = False
     is_rare: bool = False
+    sampler: Sampler | None = None
+
+    @property
+    def is_in_library(self) -> bool:
+        return self.sampler is None or self.sampler.method == "library"
 
     @property
     def must_run(self) -> bool:

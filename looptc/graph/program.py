@@ -40,4 +40,5 @@ class Graph:
 def refuse_library_calls(graph: Graph, place: str) -> None:
     for call in graph.calls():
         cause = f"`{call.callee.name}` is a routine in a library, which cannot be called {place}"
+        cause = f"random numbers cannot be drawn {place}" if call.callee.sampler else cause
         raise TraceError(explain(cause, "Call it outside the compiled function.", call.where))

@@ -350,7 +350,9 @@ def _define_run(module: Module) -> None:
     arrays, symbols, fault = (word(frame, plan[f"{part}_slot"]) for part in ("arrays", "symbols", "fault"))
     watch = Record(Watch, fault)
     watch["watcher"] = function.address_of(WATCH_NAME)
-    with function.if_(word(frame, plan["work_slot"]).load(I64) >= RELEASE_GIL_WORK):
+    with function.if_(
+        (word(frame, plan["work_slot"]).load(I64) >= RELEASE_GIL_WORK) & watch["needs_gil"].eq(0)
+    ):
         watch["thread_state"] = function.call("PyEval_SaveThread", POINTER)
     function.call(plan["kernel"], VOID, arrays, symbols, scratch.get(), fault)
     with function.if_(watch["thread_state"].ne(0)):

@@ -11,6 +11,7 @@ import numpy as np
 
 from looptc.codegen.llvm import engine
 from looptc.errors import Error, TraceError, explain
+from looptc.runtime.generators import holding
 from looptc.runtime.gpu.views import DeviceView
 from looptc.runtime.layouts import blank
 from looptc.runtime.mismatch import check_arrays, check_overlap, find_mismatch
@@ -132,6 +133,8 @@ class CpuExecutable(Executable):
         self._native = load_entry(trace, binary) if _runs_here(cpu) else partial(_refuse, cpu)
         if trace.backed_up:
             self._native = _with_backup(self._native, trace.backed_up)
+        if trace.locks:
+            self._native = holding(self._native, trace.locks)
         self.direct = self._native if trace.finish is None else trace.finish.after(self._native)
         if trace.tests_identity:
             self.direct = _for_distinct_arrays(self.direct)

@@ -21,7 +21,6 @@ from looptc.runtime.dispatch import Guard, GuardKind, Output, Plan, binds, equal
 from looptc.runtime.measure import MEASURE_NAME, define_measure
 from looptc.runtime.memory import LARGEST_BYTES
 from looptc.runtime.mismatch import overlaps_itself, share_memory
-from looptc.runtime.records import WORD_BYTES
 from looptc.runtime.signals import Watch
 from looptc.runtime.signature import (
     Argument,
@@ -145,7 +144,7 @@ class _Tables:
             returns_tuple=trace.returns_tuple or trace.finish is not None,
             arrays_slot=arrays_slot,
             symbols_slot=symbols_slot,
-            fault_slot=self._slots([0] * (ctypes.sizeof(Watch) // WORD_BYTES)),
+            fault_slot=self._slots(memoryview(bytes(Watch(needs_gil=trace.needs_gil))).cast("q")),
             scratch_slot=self._computed([scratch], self._sizes),
             work_slot=self._computed([kernel.work], self._estimates),
             share_memory=share_memory,

@@ -40,6 +40,8 @@ class Watch(ctypes.Structure):
         # Null while the call holds the GIL.
         ("thread_state", c_void_p),
         ("deadline", c_int64),
+        # Such a call gives other threads the GIL only while it is in the watcher.
+        ("needs_gil", c_int64),
     )
 
 
@@ -72,3 +74,6 @@ def define_watch(module: Module) -> None:
         with function.if_(function.call("PyErr_CheckSignals", I32) < 0):
             function.statement(f"store atomic i64 {INTERRUPTED}, {watch.address('fault')} monotonic, align 8")
         watch["thread_state"] = function.call("PyEval_SaveThread", POINTER)
+    with function.if_(watch["needs_gil"].ne(0)):
+        function.call("PyEval_RestoreThread", VOID, watch["thread_state"])
+        watch["thread_state"] = function.constant(POINTER, 0)

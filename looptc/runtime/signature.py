@@ -131,6 +131,7 @@ class Trace:
 
     `state` guards what was read from outside the leaves, and finds the arguments that follow those.
     After a failure in `restarts_on`, the `backed_up` arguments are put back and Python makes the call again.
+    The arguments at `locks` are held during a call. Code that `needs_gil` lets go of it only briefly.
     """
 
     graph: Graph
@@ -143,6 +144,8 @@ class Trace:
     state: StateReads | None = None
     restarts_on: tuple[type[Exception], ...] = ()
     backed_up: tuple[int, ...] = ()
+    locks: tuple[int, ...] = ()
+    needs_gil: bool = False
 
     def with_state(self, leaves: Sequence[Any]) -> Sequence[Any] | str:
         """A value for each of `arguments`, or else the name of what has changed since the trace."""

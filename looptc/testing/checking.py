@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -86,5 +88,13 @@ def check(
 
 
 def _outcome(function: Callable[..., Any], leaves: Sequence[Any], structure: Any) -> Outcome:
-    copies = with_copied_arrays(leaves)
-    return Outcome(function(*structure.unflatten(copies)[0]), copies)
+    """Every side starts from the same random states."""
+    copies, shared = with_copied_arrays(leaves), dict[int, Any]()
+    generators = np.random.Generator, np.random.RandomState, random.Random
+    copies = [copy.deepcopy(x, shared) if type(x) in generators else x for x in copies]
+    numpys, standard = np.random.get_state(legacy=False), random.getstate()
+    try:
+        return Outcome(function(*structure.unflatten(copies)[0]), copies)
+    finally:
+        np.random.set_state(numpys)
+        random.setstate(standard)

@@ -106,21 +106,20 @@ def test_functions_and_types_as_arguments():
 
 @cases(
     lambda x: x + np.random.rand(4),
-    lambda x: x + np.random.default_rng(0).random(4),
     lambda x: x + RNG.normal(size=4),
     lambda x: x + normal(size=4),
 )
-def test_random_numbers_are_refused(function):
-    with pytest.raises(lt.TraceError, match="cannot be compiled"):
-        run(function, X)
+def test_a_snapshot_cannot_draw_from_an_outside_generator(function):
+    with pytest.raises(lt.TraceError, match="in a snapshot"):
+        lt.jit(function).lower(X)
 
 
-def test_random_numbers_are_refused_behind_a_class():
+def test_a_snapshot_cannot_draw_behind_a_class():
     class Noise:
         draw = staticmethod(lambda: np.random.rand())
 
-    with pytest.raises(lt.TraceError, match="cannot be compiled"):
-        run(lambda x: x + Noise.draw(), X)
+    with pytest.raises(lt.TraceError, match="in a snapshot"):
+        lt.jit(lambda x: x + Noise.draw()).lower(X)
 
 
 def test_a_trace_leaves_nothing_behind():

@@ -3,6 +3,7 @@
 import random
 
 from tests.fuzz.chains import random_chains
+from tests.fuzz.draws import random_draws
 from tests.fuzz.loops import random_loops
 from tests.fuzz.nests import random_nests
 from tests.fuzz.programs import random_programs
@@ -17,6 +18,7 @@ GENERATORS = {
     "arrays": random_arrays,
     "loops": random_loops,
     "programs": random_programs,
+    "draws": random_draws,
 }
 
 

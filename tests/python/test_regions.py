@@ -61,7 +61,7 @@ def test_draws_and_prints_keep_their_order(decorate):
         for trip in range(4):
             x = smooth(x + np.random.rand() + rng.random())
             hits += random.random() < 0.5
-            print(trip, hits, x[7])
+            print(trip, hits, x[7], rng.bytes(2))
         return x
 
     rng = np.random.default_rng(0)

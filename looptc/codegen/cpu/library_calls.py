@@ -9,6 +9,7 @@ from looptc.codegen.cpu.memory import Accessor
 from looptc.codegen.faults import Faults, has_failed
 from looptc.codegen.kernel import CheckSite
 from looptc.codegen.llvm.builder import Value
+from looptc.codegen.random.samplers import emit_draw
 from looptc.codegen.strided_loops import call_loop, words
 from looptc.errors import Location
 from looptc.ir.statements import Element, Expression, IndexValue, Invoke, children
@@ -24,6 +25,13 @@ def emit_invoke(call: Invoke, where: Location | None, context: Context, faults: 
     def pointer(first: Element) -> Value:
         return Accessor(context).pointer_to(first, copy, [*map(size, children(first))])
 
+    if sampler := call.callee.sampler:
+        count = call.sizes[0]
+        is_one = isinstance(count, IndexValue) and count.index.constant == 1
+        emit_draw(
+            sampler, pointer(call.reads[0]), [*map(pointer, call.arrays)], None if is_one else size(count)
+        )
+        return
     with function.if_(~has_failed(context.fault)) if call.callee.has_effect else nullcontext():
         data = words(function, [*map(pointer, call.arrays)])
         sizes = words(function, [*map(size, (call.value, *call.sizes))])

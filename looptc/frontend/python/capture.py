@@ -23,7 +23,7 @@ import numpy as np
 
 from looptc.errors import Location
 from looptc.frontend.numpy.real_or_complex import RealOrComplex
-from looptc.frontend.python import objects
+from looptc.frontend.python import generators, objects
 from looptc.frontend.python.bytecode import nested_code, scan_for_hazards
 from looptc.frontend.python.changes import Ownership, refuse_effect
 from looptc.frontend.python.functions import rewritten_code
@@ -148,6 +148,8 @@ class Capture:
             if not reads.is_known(place):
                 reads.require_equal(place, value)
             return value
+        if callable(value) and (draw := generators.function_for(value, self, place)):
+            return draw
         if issubclass(kind, METHODS) or kind is slice or _is_tuple(kind):
             return self._immutable(value, place)
         if id(value) in self._wrapped and place.label not in reads.separate:
@@ -182,7 +184,8 @@ class Capture:
         if not issubclass(kind, type | ModuleType):
             return None
         known = self.reads.known(value, label)
-        stand_in = (objects.Class if issubclass(kind, type) else objects.Module)(value, self, known)
+        base = generators.GeneratorClass if generators.is_generator_class(value) else objects.Class
+        stand_in = (base if issubclass(kind, type) else objects.Module)(value, self, known)
         self._wrapped[id(value)] = value, stand_in, known
         return stand_in
 
@@ -250,6 +253,8 @@ class Capture:
             return partial(function, *args, **keywords)
         if kind is _CACHED:
             return partial(self._cached_result, value, self.reads.pin(place, value))
+        if (generator := generators.generator_for(value, self, place)) is not None:
+            return generator
         if kind in _DICTS:
             return objects.Dict(value, self, place)
         if kind in (list, set, frozenset):
@@ -349,6 +354,7 @@ class Capture:
 
     def finish(self) -> None:
         """Objects that the code has told apart must stay apart."""
+        generators.require_distinct_generators(self.reads)
         alike: dict[type, list[Place]] = {}
         for real, _, place in self._wrapped.values() if self.compares_objects else ():
             if not isinstance(real, type | ModuleType | np.ndarray):

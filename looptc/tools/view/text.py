@@ -181,7 +181,10 @@ class Printer:
                 yield f"prefetch({buffer.name}, bytes_in={value})"
             case Invoke(_, callee, reads=reads, writes=writes):
                 sources, results = (", ".join(x.buffer.name for x in some) for some in (reads[1:], writes))
-                yield f"{results}{' = ' * bool(writes)}{callee.name}({sources})  # in a library"
+                yield (
+                    f"{results}{' = ' * bool(writes)}{callee.name}({sources})"
+                    + "  # in a library" * callee.is_in_library
+                )
             case HandOver(_, buffer):
                 yield f"{value} = {buffer.name}"
             case unknown:

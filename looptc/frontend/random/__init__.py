@@ -1,0 +1,1 @@
+"""Random numbers: the methods of the real generators, which give their streams bit for bit."""

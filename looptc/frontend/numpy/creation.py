@@ -52,6 +52,11 @@ def zeros(shape: Any, dtype: Any = None, order: Any = "C") -> Tracer:
     return full(shape, 0, as_dtype(dtype), order)
 
 
+@implements(np.ndarray, folds=False)
+def new_ndarray(shape: Any, dtype: Any = None, *, order: Any = None) -> Tracer:
+    return zeros(shape, dtype, order)
+
+
 @implements(np.ones, folds=False)
 def ones(shape: Any, dtype: Any = None, order: Any = "C") -> Tracer:
     return full(shape, 1, as_dtype(dtype), order)

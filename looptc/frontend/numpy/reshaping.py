@@ -162,7 +162,8 @@ def squeeze(a: Any, axis: Any = None) -> Tracer:
     if not all(shapes.presume(array.dims[k], "==", 1) for k in axes):
         cause = f"axes {axes} of shape {shapes.show_shape(array.dims)} cannot be squeezed out"
         raise ShapeError(explain(cause, "Only an axis of extent 1 can."))
-    return with_unit_axes(array, tuple(dim for k, dim in enumerate(array.dims) if k not in axes))
+    kept = tuple(dim for k, dim in enumerate(array.dims) if k not in axes)
+    return with_unit_axes(array, kept) if axes else array
 
 
 @implements(np.expand_dims, folds=False)

@@ -163,10 +163,12 @@ def call_ufunc(
         raise TraceError(explain(f"`out` of np.{ufunc.__name__} must be a tuple of length {ufunc.nout}"))
     targets = [_target(each) for each in outs]
     mask = None if where is True else node_of_type(as_array(where), BOOL)
-    if mask is not None and any(target is None for target in targets):
-        cause = "`where=` without `out=` leaves elements uninitialised"
-        raise TraceError(explain(cause, "Give `out=`, or choose the other elements with `np.where`."))
     results = _results(ufunc, inputs, dtype, casting, mask)
+    for position, result in enumerate(results):
+        if mask is not None and targets[position] is None:
+            # NumPy leaves the other elements as it finds them in new memory.
+            choices = [mask, result.node, node_of_type(False, result.dtype)]
+            results[position] = new_result(primitive("where", choices, result.dtype), result, as_array(where))
     if len(results) > 1 and out is not None:
         # An `out` that is larger than the operands stretches the other result too.
         shape = reduce(broadcast_shape, (x.dims for x in (*results, *targets) if x is not None))

@@ -12,6 +12,7 @@ import numpy as np
 from looptc.errors import TraceError, explain
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.flat import Flat
 from looptc.frontend.tracer.magnitudes import Magnitude
 from looptc.frontend.tracer.operands import as_array, as_dim, can_capture
 from looptc.frontend.tracer.scalars import DataInt, SymbolicBool, number_node, python_int
@@ -39,6 +40,8 @@ def as_counted(value: Any) -> Counted | None:
         return value
     if type(value) is range:
         return _range(value.start, value.stop, value.step)
+    if type(value) is Flat:
+        value = value.elements()
     if not (isinstance(value, Tracer) or can_capture(value)):
         return None
     array = as_array(value)
@@ -115,10 +118,17 @@ def _ndindex(*shape: Any) -> Counted:
     return Counted(0, element_count(tuple(dims)), item)
 
 
+def _ndenumerate(arr: Any) -> Counted:
+    array = as_array(arr)
+    points, vector = _ndindex(array.shape), array.flat.elements()
+    return Counted(0, points.stop, lambda counter: (points.item(counter), vector[counter]))
+
+
 COUNTING: dict[object, Callable[..., Any]] = {
     range: _range,
     reversed: _reversed,
     enumerate: _enumerate,
     zip: _zip,
     np.ndindex: _ndindex,
+    np.ndenumerate: _ndenumerate,
 }

@@ -46,7 +46,7 @@ from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_array, has_traced, is_weak, map_nested
 from looptc.frontend.tracer.positions import data_integer
 from looptc.frontend.tracer.scalars import SymbolicNumber, concrete_number, is_run_time, python_number
-from looptc.frontend.tracer.stand_ins import StandIn, real_object
+from looptc.frontend.tracer.stand_ins import NumpyFunction, StandIn, real_object
 from looptc.frontend.tracer.traced import Traced
 from looptc.graph.nodes import UNNAMED
 from looptc.graph.recorder import DeadEnd
@@ -114,6 +114,8 @@ def callee(function: Any) -> Any:
     kind = type(function)
     if kind in (BuiltinFunctionType, type) and function in REPLACEMENTS:
         return partial(_replaced, function)
+    if function is np.ndarray:
+        return NumpyFunction(function, current().part(Capture).wrap)
     if kind is partial and len(function.args) == 2 and function.args[0] is np.ndarray.item:
         return partial(item_of, function.args[1])
     if kind is MethodType and type(function.__func__) is FunctionType:

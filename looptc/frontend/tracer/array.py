@@ -13,6 +13,7 @@ import numpy as np
 
 from looptc.errors import TraceError, explain
 from looptc.frontend.tracer.evaluation import Provenance
+from looptc.frontend.tracer.flat import Flat
 from looptc.frontend.tracer.operators import ARITHMETIC, COMPARISONS, UNARY
 from looptc.frontend.tracer.scalars import SymbolicInt, python_int
 from looptc.frontend.tracer.storage import Storage
@@ -135,7 +136,24 @@ class Tracer(Traced):
 
     @shape.setter
     def shape(self, value: object) -> None:
-        raise TraceError(explain("an array's shape cannot be assigned to", "Write `x = x.reshape(...)`."))
+        """Changes this object, so it must be sure to be no other, and be one that every path changes."""
+        storage, refusal = self.storage, self.storage.write_refusal
+        is_outside = storage.position is not None or refusal is not None
+        is_unsure = storage.rivals or storage.origin or storage.perhaps_shared or type(self) is not Tracer
+        is_elsewhere = self.scope.owner is not self.context.builder.scope.owner
+        view = None if self.is_scalar or is_outside or is_unsure or is_elsewhere else self.reshape(value)
+        if view is None or view.storage is not storage or storage.write_refusal:
+            cause = "a shape can be assigned only where the array was made, and if that needs no copy"
+            raise TraceError(explain(cause, "Write `x = x.reshape(...)`."))
+        self.view_ops, self.layout, self._last_read = view.view_ops, view.layout, None
+
+    @property
+    def flat(self) -> Flat:
+        return Flat(self.through(Reshaped((element_count(self.dims),)), Layout.UNKNOWN))
+
+    @flat.setter
+    def flat(self, value: object) -> None:
+        self.flat[:] = value
 
     @property
     def ndim(self) -> int:

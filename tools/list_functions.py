@@ -28,6 +28,8 @@ KINDS = {
     "writes": ["assignment", "inserting"],
     "creation": ["creation", "grids"],
     "searching and counting": ["searching", "histograms"],
+    "order": ["sorting", "quantiles"],
+    "sets": ["sets"],
     "calculus and signals": ["mathematics", "convolution"],
 }
 NAMESPACES = {"": np, "linalg.": np.linalg, "fft.": np.fft, "lib.stride_tricks.": np.lib.stride_tricks}

@@ -6,7 +6,7 @@ Callers have already checked the user's shapes and types, so a mismatch here is 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,8 @@ class GraphBuilder:
         self._made: dict[tuple[Operation, tuple[Node, ...], Shape, DType], Node] = {}
         # For the result of each bit cast, the value whose bits it shows.
         self.bits_from: dict[Node, Node] = {}
+        # For some nodes, an axis, and a cheaper way to make the part at one position along it.
+        self.sections: dict[Node, tuple[int, Callable[[int], Node]]] = {}
 
     def __len__(self) -> int:
         return len(self._made)
@@ -216,6 +218,10 @@ class GraphBuilder:
         steps = [1 if extent == 1 else step for step, extent in zip(steps, shape, strict=True)]
         if all(step == 1 for step in steps) and self._same(source.shape, shape):
             return source
+        if source in self.sections:
+            axis, section_at = self.sections[source]
+            if shape[axis] == 1 and isinstance(at := self.shapes.simplify(starts[axis]), int):
+                return self.slice(section_at(at), (*starts[:axis], 0, *starts[axis + 1 :]), steps, shape)
         if self._updates_region(source, starts, steps, shape):
             return source.inputs[1]
         if isinstance(source.operation, nodes.Broadcast) and not source.operation.axes:

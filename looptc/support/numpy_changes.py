@@ -6,6 +6,8 @@ import numpy as np
 
 _SINCE_2_6 = np.lib.NumpyVersion(np.__version__) >= "2.6.0.dev0"
 
+# Before 2.4, `quantile` gave a Python number the type of the data before it worked out the ranks.
+QUANTILE_CONVERTS_NUMBERS = np.lib.NumpyVersion(np.__version__) < "2.4.0"
 # Earlier, `unwrap` took the differences in the array's own type, in which integers wrap.
 UNWRAP_CONVERTS_FIRST = _SINCE_2_6
 # Earlier, `ufunc.at` made an int64, a float64 or a complex128 of a Python number.

@@ -16,15 +16,15 @@ MASKED = np.ma.masked_less(X, 0)
 REFUSALS = [
     (lambda x: x.tolist(), lt.TraceError, "array data"),
     (lambda x: np.zeros(2.5), lt.TraceError, "integer is needed"),
-    (lambda x: np.unique(x), lt.TraceError, "np.unique"),
+    (lambda x: np.i0(x), lt.TraceError, "np.i0"),
     (lambda x: np.roots(x), lt.TraceError, "np.roots cannot be compiled"),
-    (lambda x: x.argsort(), lt.TraceError, "method `argsort`"),
+    (lambda x: x.byteswap(), lt.TraceError, "method `byteswap`"),
     (lambda x: np.add.reduceat(x, [0], keepdims=True), lt.TraceError, "add.reduceat"),
     (lambda x: np.exp(x, order="F"), lt.TraceError, "`order`"),
     (lambda x: np.interp(x, x[0], x[1], period=1), lt.TraceError, "'period'"),
     (lambda x: x.reshape(-1, order="F"), lt.TraceError, "order='F'"),
     (lambda x: np.pad(x, 1, "median"), lt.TraceError, "edge"),
-    (lambda x: np.repeat(x, x.argmax(1), 0), lt.TraceError, "depends on the data"),
+    (lambda x: np.histogram(x, 3, (0, x.max())), lt.TraceError, "depends on the data"),
     (lambda x: x.strides, lt.TraceError, "strides"),
     (lambda x: x.astype("m8[s]"), lt.TraceError, "timedelta64"),
     (lambda x: x + MASKED, lt.TraceError, "MaskedArray"),
@@ -59,7 +59,7 @@ def test_errors_name_the_line_and_the_cause(function, error, text, dynamic):
 
 def test_an_error_inside_a_library_names_the_call():
     library = {"np": np}
-    exec(compile("def order(x): return np.argsort(x)", "site-packages/library.py", "exec"), library)
+    exec(compile("def order(x): return np.sort_complex(x)", "site-packages/library.py", "exec"), library)
     order = library["order"]
     with pytest.raises(lt.TraceError, match=r"test_errors.py:\d+ .*order\(x\)"):
         run(lambda x: order(x), X)

@@ -154,6 +154,29 @@ REDUCTIONS = {
     """,
 }
 
+ORDER = {
+    rules.exact: """
+        np.{argsort($x.real, {$axis|None}, stable=True)|sort($x.real, $axis, 'stable')}
+        np.lexsort(($x.real, {$same.real|$mask}), $axis)
+        np.unique($x.real, True, True, True{||, equal_nan=False|, $axis})[{1|2|3}]
+        np.isin($x, {$same|{new 70}})
+        np.{repeat($x, abs({at 3; $x.shape[$axis]}), $axis)|compress({mask $x.shape[$axis]}, $x, $axis)}
+        np.{delete($x, {at $x.shape[$axis]; $k}, $axis)|extract($mask, $x)|argwhere($x)}
+        np.atleast_1d($x)[{np.atleast_1d($x).real > 0|..., {mask $x.shape[-1]}}]
+        $x.flat[{$k|-1|$slice|{at $x.size; $n}}]
+    """,
+    rules.either_zero: """
+        np.sort($x.real{|, $axis|, None}){||[..., $k]}
+        np.take_along_axis($x.real, $x.real.argsort($axis), $axis)
+        np.partition($x.real, {$k|[$k, -1]}, $axis).take($k, $axis)
+        np.take_along_axis($x.real, $x.real.argpartition(-$k, $axis), $axis).take(-$k, $axis)
+        np.median({$x.real, $axes$keep|$x.real, $axes$keep|$x.real[$mask]})
+        np.{|nan}quantile($x.real, {0.25|1|[0.5, 0, 0.9]}, $axes{||, method='{lower|nearest|hazen}'}$keep)
+        np.{unique($x.real)|{union|intersect|setdiff|setxor}1d($x.real, $same.real)}
+    """,
+    rules.formula: f"np.nanmedian($x.real, $axes$keep) ~ {_SCALE}",
+}
+
 PRODUCTS = {
     rules.total: """
         $x @ {new ($x.shape[-1], $n)}
@@ -191,9 +214,13 @@ WRITES = {
         np.{add|subtract}({$x|$same}, $y, out=$x{|, where=$mask}{|, casting='unsafe'})
         np.{negative($same, out=$x)|copyto($x, $y{|, where=$mask})|putmask($x, $mask, $c)}
         {$x.fill($c)|np.fill_diagonal($x, $c)|np.put($x, {at $x.size; $k}, $c)|np.cumsum($x, $axis, out=$x)}
+        $x.flat[{$k|$slice|{at $x.size; $n}}] = {$c|{new $k}}
         np.put_along_axis($x, {at $x.shape[$axis]; $x.shape}, {$c|$same}, $axis)
     """,
-    rules.either_zero: "np.{maximum.at($x, {at len($x); $n}, $c)|clip($x, -1, 2, out=$x)}",
+    rules.either_zero: """
+        np.{maximum.at($x, {at len($x); $n}, $c)|clip($x, -1, 2, out=$x)}
+        $x.real{|[$region]}.sort({|0})
+    """,
 }
 
 
@@ -201,6 +228,6 @@ def listed(table):
     return [(rule, line.strip()) for rule, text in table.items() for line in text.strip().splitlines()]
 
 
-READING = [listed(table) for table in (ELEMENTWISE, VIEWS, ARRANGING, REDUCTIONS, PRODUCTS)]
+READING = [listed(table) for table in (ELEMENTWISE, VIEWS, ARRANGING, REDUCTIONS, ORDER, PRODUCTS)]
 WRITING = listed(WRITES)
 GROUPS = [*READING, WRITING, READING[0], WRITING, READING[0], *READING[1:4]]

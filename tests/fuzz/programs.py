@@ -298,8 +298,8 @@ class _Writer:
             lambda: f"self.log.append({self.pick('k', 'u', 't', 'g', 'a', self.scalar)})",
             lambda: f"print({self.pick('k', 'u', 'm', 'type(t)', 'type(g)')})",
             lambda: f"OPTIONS[{self.pick('shift', 'extra')!r}] = {self.integer(1)} % 9",
-            lambda: f"a = np.sort({self.array()})",
-            lambda: f"t += np.median({self.array()})",
+            lambda: f"a = {self.pick('np.sort', 'np.sort_complex')}({self.array()}).real",
+            lambda: f"t += np.{self.pick('median', 'trim_zeros')}({self.array()}).sum()",
             *("k = self.tick(k)", "self.t += 1", "r = random.random()", "b = b + self.rng.integers(0, 9, 6)"),
             *("a.sort()", "np.copyto(b, np.sort(x))"),
         )

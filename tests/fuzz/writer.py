@@ -35,6 +35,7 @@ SCALARS = [
 ]
 SLICES = [":", "1:", ":-1", "::2", "::-1", "1::3", "2:-1", "-2::-2", ":2", "-3:", "5:1:-1", "8:"]
 _SQUARES_A_VECTOR = re.compile(r"np\.(eye|tri|tril|triu)\(")
+_ORDERS = re.compile(r"sort|partition|median|quantile|unique|1d\(|isin")
 OVERLAPS = ["{}", "{}[::-1]", "{}[...]", "{}[..., ::-1]", "{}.T", "{}[:1]", "{}[-1]"]
 
 
@@ -48,6 +49,10 @@ def random_operations(choose, target):
     """Many programs of a step or two, which get through the table of operations soonest."""
     options = {"target": target, "dynamic": False, "strict_fp": choose.random() < 0.3}
     yield ArrayWriter(choose, options).write(choose.randint(1, 24), lengths=(1, 1, 2))
+
+
+def _has_odd_bools(x):
+    return np.result_type(x).kind == "b" and np.asarray(x).view(np.uint8).max(initial=0) > 1
 
 
 class Unfit(Exception):
@@ -179,6 +184,9 @@ class ArrayWriter:
     def accepts(self, step):
         is_long_vector = self.rank == 1 and max(self.each(f"len({self.x})")) ** 2 > 2 * self.most
         if is_long_vector and _SQUARES_A_VECTOR.search(step.line):
+            return False
+        # NumPy orders bools by their bytes, which a view of another type leaves at any value.
+        if _ORDERS.search(step.line) and any(map(_has_odd_bools, self.each(self.x))):
             return False
         try:
             leeways = [call.run(step) for call in self.calls]

@@ -86,12 +86,12 @@ def test_clocks_heaps_and_iterators(decorate):
 @needs_python
 def test_a_refusal_is_never_caught(decorate):
     namespace = {"np": np}
-    exec("def middle(x):\n try: return np.median(x)\n except: return 0", namespace)
+    exec("def middle(x):\n try: return np.i0(x)\n except: return 0", namespace)
 
     @decorate
     def f(x):
         with contextlib.suppress(Exception):
-            return x - np.median(x)
+            return x - np.i0(x)
         return x
 
     return f(X), decorate(namespace["middle"])(X)
@@ -250,19 +250,19 @@ def test_explain_marks_each_line_and_says_why():
     def f(x, log):
         y = np.exp(-x * x) * x  # native
         z = logged(y, log)
-        return z - np.median(z * z + z)
+        return z - np.i0(z * z + z)
 
     log = []
     explanation = f.explain(BIG, log)
     assert marks(f, BIG, log) == {
         "y = np.exp(-x * x) * x  # native": "native",
         "z = logged(y, log)": "Python",
-        "return z - np.median(z * z + z)": "Python",
+        "return z - np.i0(z * z + z)": "Python",
         "y = smooth(x)": "native",
         'log.append("<b>")': "Python",
         "return y": "Python",
     }
-    assert "np.median cannot be compiled; `z * z + z` is native" in str(explanation)
+    assert "np.i0 cannot be compiled; `z * z + z` is native" in str(explanation)
     assert not explanation.is_native and log == []
     assert "<b>" not in explanation._repr_html_()
     assert marks(lt.jit(lambda a: np.linalg.det(a)), np.eye(9)).popitem()[1] == "library"

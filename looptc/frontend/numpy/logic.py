@@ -87,10 +87,3 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     if x.shape != y.shape:
         return False
     return _python_bool(xp.all((x == y) | (x != x) & (y != y) if equal_nan else x == y))
-
-
-@implements(np.isin)
-def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Any:
-    """Every pair is compared, so the result is the same whether or not the elements are unique."""
-    found = xp.any(operand(element)[..., None] == operand(test_elements).flatten(), -1)
-    return xp.asarray(~found if invert else found)

@@ -8,14 +8,18 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import ShapeError, TraceError, explain
+from looptc.frontend.numpy.failures import fail_where
 from looptc.frontend.numpy.joining import concatenate, repeated, split
-from looptc.frontend.numpy.namespace import is_empty, known, operand, xp
+from looptc.frontend.numpy.namespace import as_vector, has_shape, is_empty, known, operand, xp
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.reshaping import at_least, broadcast_to
 from looptc.frontend.numpy.slicing import along
+from looptc.frontend.numpy.ufuncs import deliver
+from looptc.frontend.routines.runs import runs_of
 from looptc.frontend.tracer.array import Tracer, new_array
 from looptc.frontend.tracer.broadcasting import broadcast_shape
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.operands import (
     as_array,
     as_axes,
@@ -23,11 +27,15 @@ from looptc.frontend.tracer.operands import (
     as_int,
     as_operand,
     as_shape,
+    has_traced,
     is_sequence,
     result_type,
+    up_to,
 )
+from looptc.frontend.tracer.positions import FAR
 from looptc.frontend.tracer.scalars import python_int
 from looptc.frontend.tracer.traced import NoGraphForm
+from looptc.graph.dtypes import BOOL, FLOAT64, INT64
 from looptc.graph.nodes import NDArray
 from looptc.symbolic.dims import element_count
 
@@ -142,6 +150,10 @@ def _positions(array: Any, axis: int) -> NDArray:
     return np.arange(current().shapes.concrete(array.dims[axis]))
 
 
+def _is_data(value: Any) -> bool:
+    return not isinstance(value, slice) and has_traced(value) and Provenance.DATA in as_array(value).origin
+
+
 @implements(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     array, axis = _axis_or_flat(arr, axis)
@@ -149,6 +161,12 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
         array[along(axis, obj)]  # An IndexError if it is out of range.
         before, rest = array[along(axis, slice(obj))], array[along(axis, slice(obj, None))]
         return concatenate([before, rest[along(axis, slice(1, None))]], axis)
+    if _is_data(obj):
+        places, stays = operand(obj), xp.ones(array.shape[axis], BOOL)
+        if places.dtype == BOOL and not (places.ndim == 1 and has_shape(places, stays.shape)):
+            raise ValueError(explain("a mask for np.delete must be a vector as long as the axis"))
+        stays[places] = False
+        return new_array(array[along(axis, stays)].node, array)
     kept = np.delete(_positions(array, axis), known(obj, "positions"))
     return new_array(xp.take(array, kept, axis).node, array)
 
@@ -168,9 +186,43 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     return concatenate([array[along(axis, slice(obj))], middle, array[along(axis, slice(obj, None))]], axis)
 
 
+def _repeated_by_data(array: Any, counts: Any, axis: int) -> Any:
+    if not np.can_cast(counts.dtype, INT64):
+        raise TraceError(explain(f"np.repeat needs counts that int64 can hold, not {counts.dtype}"))
+    if counts.ndim > 1:
+        raise ValueError(explain("the counts of np.repeat are one number, or a vector"))
+    counts = xp.broadcast_to(counts.astype(INT64), array.shape[axis])
+    fail_where(counts < 0, ValueError, "the counts of np.repeat cannot be negative")
+    is_too_long = counts.sum(dtype=FLOAT64) > FAR // 2
+    fail_where(is_too_long, ValueError, "the result of np.repeat is too large")
+    counts = xp.where(is_too_long, 0, xp.maximum(counts, 0))
+    result = runs_of(xp.moveaxis(array, axis, 0), counts, up_to(counts.sum(), FAR))
+    return new_array(xp.moveaxis(result, 0, axis).node)
+
+
+@implements(np.compress, folds=False)
+def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
+    (array, axis), flags = _axis_or_flat(at_least(a, 1), axis), as_vector(condition, "condition").astype(BOOL)
+    length = python_int(current().shapes.minimum(flags.dims[0], array.dims[axis]))
+    fail_where(flags[length:], IndexError, "the condition is true beyond the end of the axis")
+    return deliver(array[along(axis, slice(length))][along(axis, flags[:length])], out, "safe")
+
+
+@implements(np.ndarray.compress, folds=False)
+def compress_method(a: Any, condition: Any, axis: Any = None, out: Any = None) -> Any:
+    return compress(condition, a, axis, out)
+
+
+@implements(np.extract)
+def extract(condition: Any, arr: Any) -> Any:
+    return compress(operand(condition).flatten(), arr)
+
+
 @implements(np.repeat, np.ndarray.repeat)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     array, axis = _axis_or_flat(at_least(a, 1), axis)
+    if is_sequence(repeats) and _is_data(repeats):
+        return _repeated_by_data(array, operand(repeats), axis)
     if is_sequence(repeats) and len(repeats) != 1:
         return xp.take(array, np.repeat(_positions(array, axis), known(repeats, "counts")), axis)
     counts = tuple(as_shape(repeats)[0] if k == axis else 1 for k in range(array.ndim))

@@ -11,6 +11,7 @@ from looptc.frontend.numpy.failures import fail_where
 from looptc.frontend.numpy.gathers import known_below
 from looptc.frontend.numpy.namespace import as_vector, has_shape, operand, xp
 from looptc.frontend.numpy.registry import implements
+from looptc.frontend.routines.sorting_networks import sorts_before
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.traced import NoGraphForm
@@ -27,7 +28,10 @@ def _search_steps(extent: Dim) -> int:
     if isinstance(extent, int):
         return extent.bit_length()
     shapes = current().shapes
-    counts = () if shapes.example(extent) is None else range(2 * _STEP_GROUP, _MOST_STEPS, _STEP_GROUP)
+    counts = range(2 * _STEP_GROUP, _MOST_STEPS, _STEP_GROUP)
+    if shapes.example(extent) is None:
+        # A size that is data may still have a bound, as that of `np.unique` has.
+        return next((count for count in counts if shapes.proves(2**count - 1 - extent)), _MOST_STEPS)
     return next((count for count in counts if shapes.require(2**count - 1, ">=", extent)), _MOST_STEPS)
 
 
@@ -54,14 +58,9 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
         trial = xp.minimum(count + 2**bit, size)
         entry = element_at(table, xp.maximum(trial - 1, 0) if may_be_empty else trial - 1).astype(dtype)
         count = xp.where(
-            _sorts_before(entry, keys) if side == "left" else ~_sorts_before(keys, entry), trial, count
+            sorts_before(entry, keys) if side == "left" else ~sorts_before(keys, entry), trial, count
         )
     return count[()]
-
-
-def _sorts_before(left: Any, right: Any) -> Any:
-    """NaN sorts last."""
-    return ~(left >= right) & (left == left) if left.dtype.kind == "f" else left < right
 
 
 @implements(np.digitize)

@@ -22,6 +22,7 @@ from looptc.frontend.tracer.scalars import (
     SymbolicNumber,
     is_run_time,
     number_node,
+    python_int,
 )
 from looptc.frontend.tracer.stand_ins import ObjectStandIn, real_object
 from looptc.frontend.tracer.storage import Storage
@@ -253,6 +254,11 @@ def as_dim(value: Any) -> Dim:
     except TypeError:
         cause = f"an integer is needed, not a {value.__class__.__name__}"
         raise TraceError(explain(cause, "Sizes, axes and subscripts are ints; divide with `//`.")) from None
+
+
+def up_to(value: Any, most: Any) -> Any:
+    """An int64 that is sure to lie in `[0, most]`, as a size or a subscript that needs no check."""
+    return python_int(current().builder.let(as_array(value).node, "position", 0, as_dim(most)))
 
 
 def as_int(value: Any) -> int:

@@ -58,7 +58,11 @@ def _loop(buffer: Buffer, loop: Loop, depth: int) -> tuple[isl.Map, isl.Map]:
         for axis in range(depth):
             earlier = earlier.equate(IN, axis, OUT, axis)
         exposed = exposed.subtract(earlier.order_gt(IN, depth, OUT, depth).apply_range(written))
-    if loop.exits or loop.kind in ("while", "let"):
+    if loop.kind == "let" and not buffer.shape:
+        # It must be written whatever value the variable takes. A jump skips all that follows in its loop.
+        missed = isl.Map.from_domain(loop.blocks[0].domain).subtract(written)
+        written = written.project_out(IN, depth, 1).subtract(missed.project_out(IN, depth, 1))
+    elif loop.exits or loop.kind in ("while", "let"):
         written = _nothing(buffer, depth)
     elif loop.kind == "if":
         no, yes = (written.fix_val(IN, depth, polyhedra.number(k)).project_out(IN, depth, 1) for k in (0, 1))

@@ -76,6 +76,16 @@ def erfc_excess(q: mp.mpf) -> mp.mpf:
     return ((1 + 2 * x) * mp.erfc(x) * mp.exp(x * x) - 1) / ((1 + q) / 2)
 
 
+def log_gamma_factor(s: mp.mpf) -> mp.mpf:
+    x = 2 * (1 + s) / (1 - s)
+    return mp.loggamma(x) / ((x - 1) * (x - 2))
+
+
+def stirling_series(z: mp.mpf) -> mp.mpf:
+    x = 1 / mp.sqrt(z)
+    return x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2)
+
+
 FITS = [
     Fit(
         "EXP",
@@ -131,6 +141,30 @@ FITS = [
         {32: 10, 64: 23},
         erfc_excess,
         lambda q: (1 + q) / 2,
+    ),
+    Fit(
+        "LOG_GAMMA",
+        "log(gamma(x)) = (x - 1) (x - 2) P(s), where s = (x - 2) / (x + 2)",
+        (-0.6, 0.6),
+        {64: 32},
+        log_gamma_factor,
+        lambda s: 1 / log_gamma_factor(s),
+    ),
+    Fit(
+        "STIRLING",
+        "log(gamma(x)) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1 / x^2) / x",
+        (0, 1 / 64),
+        {64: 6},
+        stirling_series,
+        lambda z: z,
+    ),
+    Fit(
+        "RECIPROCAL_GAMMA",
+        "1 / gamma(1 + r) = 1 + r P(r)",
+        (-0.5, 0.5),
+        {64: 16},
+        lambda r: (mp.rgamma(1 + r) - 1) / r,
+        lambda r: r * mp.gamma(1 + r),
     ),
 ]
 

@@ -155,6 +155,8 @@ class _Attempt:
                 result = self._run(inputs, where)
                 outputs, finish, returns_tuple = split_result(result, inputs, where)
                 capture.finish()
+                for holds, label in context.conditions.items():
+                    reads.require(reads.known(holds, label), "{0}()")
         finally:
             self.has_arrays |= reads.has_arrays
             capture.let_go()

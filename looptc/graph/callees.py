@@ -13,7 +13,7 @@ class Callee:
 
     It returns 0, or `k` to make the call raise `failures[k - 1]`. Unless it `takes_strides`, its arrays are
     C-contiguous. One that `has_effect` changes more than its arrays: it runs even if nothing reads them, and
-    not after a failure. If it `is_parallel`, several threads may each give it a part of the batch.
+    not after a failure. If it `is_parallel`, several threads may be in it at once.
     One that `is_rare` only stands in for generated code, on unusual data.
     With a `sampler` it is a random draw, whose code is generated instead.
     """

@@ -49,6 +49,22 @@ def _on_arrays(function: Callable[[float], float]) -> Callable[..., Any]:
     return lambda x: np.vectorize(function, [x.dtype])(x)
 
 
+def _log_gamma(x: float) -> float:
+    try:
+        return x if math.isinf(x) else math.lgamma(x)
+    except (ValueError, OverflowError):
+        return math.inf
+
+
+def _gamma(x: float) -> float:
+    try:
+        return math.gamma(x)
+    except ValueError:
+        return math.nan
+    except OverflowError:
+        return math.copysign(math.inf, x)
+
+
 def _total_power(x: np.ndarray[Any, Any], y: np.ndarray[Any, Any]) -> Any:
     """The body reads a negative integer exponent as unsigned. Raising the error is the tracer's job."""
     kind = np.dtype(f"u{x.itemsize}") if x.dtype.kind == "i" else x.dtype
@@ -145,6 +161,9 @@ PRIMITIVES = {
         Primitive("erf", 26, in_numpy=_on_arrays(math.erf)),
         Primitive("erfc", 55, in_numpy=_on_arrays(math.erfc)),
         Primitive("expit", 26, in_numpy=lambda x: 1 / (1 + np.exp(-x))),
+        Primitive("gammaln", 85, in_numpy=_on_arrays(_log_gamma)),
+        # SciPy's `gamma` differs at the poles, and from release to release.
+        Primitive("true_gamma", 100, in_numpy=_on_arrays(_gamma)),
         Primitive("ldexp", 20),
         Primitive("significand", 10, in_numpy=lambda x: np.frexp(x)[0]),
         Primitive("exponent", 12, in_numpy=lambda x: np.frexp(x)[1]),

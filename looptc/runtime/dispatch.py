@@ -23,7 +23,7 @@ from looptc.runtime import abi
 from looptc.runtime.cache.store import runtime_code
 from looptc.runtime.memory import GIVE_NAME, TAKE_NAME, memory_pool
 from looptc.runtime.records import WORD_BYTES, Record, define_function, imported, word
-from looptc.runtime.signals import INTERRUPTED, WATCH_NAME, Watch, define_watch, watcher_imports
+from looptc.runtime.signals import WATCH_NAME, Watch, define_watch, watcher_imports
 
 # Taking the GIL back from a busy thread can take its 5 ms switch interval, so a call that is over in some
 # tens of microseconds keeps it.
@@ -359,8 +359,9 @@ def _define_run(module: Module) -> None:
         function.call("PyEval_RestoreThread", VOID, watch["thread_state"])
     function.call(GIVE_NAME, VOID, null, scratch.get(), scratch_bytes)
 
+    # A signal's handler may have raised, and so may a library's routine.
+    _return_if(function.call("PyErr_Occurred", POINTER).ne(0), null)
     with function.if_(watch["fault"].ne(0)):
-        _return_if(watch["fault"].eq(INTERRUPTED), null)
         _raise_fault(function, plan, fault, FAULT_WORDS * WORD_BYTES)
         function.return_(null)
     _emit_results(function, plan, frame)

@@ -38,6 +38,7 @@ def test_along_several_axes(name, options):
 @cases(
     lambda x, d: (fft.fftfreq(len(x), d), fft.fftfreq(x.shape[1]), fft.rfftfreq(len(x), d), fft.fftfreq(1)),
     lambda x, d: (fft.fft(x[:0]), fft.fft(x[:, :0], 3), fft.fftshift(fft.fft2(x.T[::-1]))),
+    lambda x, d: (fft.fftn(x, axes=()), fft.ifft2(x, axes=())),
     lambda x, d: (out := np.zeros(x.shape, np.complex64), fft.ifft(x, out=out) is out),
 )
 def test_frequencies_and_edges(function):
@@ -69,6 +70,7 @@ def test_a_large_batch():
         (lambda x: fft.fft(x, norm="both"), ValueError),
         (lambda x: fft.rfft(x * 1j), TypeError),
         (lambda x: fft.fft(x, axis=1), IndexError),
+        (lambda x: fft.rfftn(x, axes=()), IndexError),
         (lambda x: fft.fftfreq(len(x), 0), ZeroDivisionError),
     ],
 )

@@ -23,7 +23,7 @@ ERRORS = (IndexError, OverflowError, TypeError, ValueError)
 REFUSALS = re.compile(
     "share memory with|skip NaN cannot|among complex|interp of complex|a single bool as|"
     "multi_dot of mixed types|piecewise of one number|unique along an axis|lexsort of single|"
-    "own elements|"
+    "own elements|is a routine in a library|"
     "overlap in memory|is byte-swapped|Take the view of a|bool is only 0 or 1"
 )
 # Python cannot use the length of `np.bincount`, and it is not broadcast.

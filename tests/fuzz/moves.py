@@ -198,6 +198,27 @@ PRODUCTS = {
     """,
 }
 
+# Small square matrices that are far from singular, whatever `$x` holds. The second is positive definite.
+_CORNER = "np.sign($x.real[..., :$k + 1, :$k + 1])"
+_REGULAR = f"({_CORNER} + 6 * np.eye($k + 1)[::-1])"
+_DEFINITE = f"({_CORNER} + 6 * np.eye($k + 1))"
+
+LIBRARIES = {
+    rules.exact: """
+        special.{j0|i0e|erfinv|dawsn|gamma}($x.real)
+        special.{airy($x.real)[1]|sici($x)[0]|wofz($x)|jv($k, $x)|beta($x.real, $y.real)}
+        np.linalg.{svd|qr}(np.sign($x.real[..., :40, :40]))[{0|1|-1}]
+    """,
+    rules.normwise: f"""
+        np.linalg.{{inv|det|pinv}}({_REGULAR})
+        np.linalg.{{slogdet({_REGULAR})[{{0|1}}]|matrix_power({_REGULAR}, -2)|cond({_REGULAR}{{|, 1}})}}
+        np.linalg.solve({_REGULAR}, $same[..., :$k + 1, :{{1|2|9}}])
+        np.linalg.{{cholesky({_DEFINITE}{{|, upper=True}})|eigh({_DEFINITE})[{{0|1}}]}}
+        np.fft.{{fft|ifft|rfft|irfft|hfft|ihfft}}($x, {{None|None|$n}}, $axis{{|, 'ortho'|, 'forward'}})
+        np.fft.{{fft2|ifftn|rfftn|irfft2}}($x)
+    """,
+}
+
 # `$x` is written, and `$v` is the same array.
 WRITES = {
     rules.exact: """
@@ -228,6 +249,6 @@ def listed(table):
     return [(rule, line.strip()) for rule, text in table.items() for line in text.strip().splitlines()]
 
 
-READING = [listed(table) for table in (ELEMENTWISE, VIEWS, ARRANGING, REDUCTIONS, ORDER, PRODUCTS)]
+READING = [listed(table) for table in (ELEMENTWISE, VIEWS, ARRANGING, REDUCTIONS, ORDER, PRODUCTS, LIBRARIES)]
 WRITING = listed(WRITES)
 GROUPS = [*READING, WRITING, READING[0], WRITING, READING[0], *READING[1:4]]

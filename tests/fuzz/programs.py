@@ -183,6 +183,7 @@ class _Writer:
             ),
             *(f"({left} % 5)", f"({left} * 10**17 % 1000003)", f"({left} * 10**9)", f"max({left}, {right})"),
             *(f"helper({left}, 2)", "OPTIONS.get('extra', 0)", f"({left} << 3 & 255)", f"abs({left})"),
+            *(f"math.comb({left} % 80, {right} % 40)", f"math.factorial({left} % 23)", f"math.isqrt({left})"),
             lambda: f"int({self.scalar(0)})",
             lambda: f"({left} if {self.test()} else {right})",
         )

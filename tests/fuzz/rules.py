@@ -140,6 +140,14 @@ def formula(step):
     return Leeway(Doubt.SIGN_OF_ZERO, _formula_bound(step, step.magnitude(sizes), 2 * step.terms))
 
 
+def normwise(step):
+    """For a transform or a well-conditioned system, whose errors are small beside the largest number."""
+    largest = max(sizes(x).max(initial=0) for x in (step.result, *step.operands))
+    if not (step.is_finite and np.isfinite(step.result).all() and largest < step.info.max**0.5):
+        return ANYTHING
+    return Leeway(Doubt.SIGN_OF_ZERO, _formula_bound(step, largest, 32))
+
+
 def _formula_bound(step, magnitude, roundings):
     step_size = magnitude * float(step.info.eps) + float(step.info.smallest_subnormal)
     return roundings * (1 + step.is_complex) * step_size

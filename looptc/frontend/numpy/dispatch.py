@@ -39,6 +39,7 @@ from looptc.frontend.numpy.folding import run_in_numpy
 from looptc.frontend.numpy.masked_calls import call_on_selections
 from looptc.frontend.numpy.real_or_complex import RealOrComplex, call_on_both_types
 from looptc.frontend.numpy.registry import IMPLEMENTATIONS, Implementation
+from looptc.frontend.numpy.special import formula_of
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.evaluation import Provenance
@@ -87,6 +88,8 @@ def _implementation(function: Any) -> Implementation | None:
         return IMPLEMENTATIONS[function]
     if isinstance(function, np.ufunc):
         return _bound(ufuncs.call_ufunc, function)
+    if formula := formula_of(function):
+        return Implementation(formula, folds=True)
     if isinstance(function, type):
         return _bound(creation.convert, function, folds=False)
     owner = getattr(function, "__self__", None)

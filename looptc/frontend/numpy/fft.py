@@ -118,8 +118,10 @@ def _along_several(
         lengths[-1:] = [2 * (n - 1) if name == "irfft" else n for n in lengths[-1:]]
     elif len(lengths := as_sequence(s)) != len(axes):
         raise ValueError(explain("Shape and axes have different lengths."))
+    if not axes and "r" in name:
+        raise IndexError(explain("a transform of real numbers needs an axis"))
     if not axes:
-        raise NoGraphForm(explain("a transform along no axes cannot be compiled"))
+        return xp.asarray(a)
     lengths = [
         array.shape[axis] if s is not None and n == -1 else n for n, axis in zip(lengths, axes, strict=True)
     ]

@@ -32,6 +32,12 @@ from looptc.symbolic.fingerprint import Addresses
 
 # In <fenv.h>, on x86 and on ARM.
 _FE_INVALID = 1
+# Up to this side, LAPACK takes longer to start than to work, and starts no threads of its own.
+_LARGEST_SMALL = 8
+
+
+def are_small(sides: Shape) -> bool:
+    return all(isinstance(side, int) and 0 < side <= _LARGEST_SMALL for side in sides)
 
 
 def matrices(value: Any) -> Any:
@@ -78,7 +84,7 @@ def lapack(
     ufunc = getattr(_umath_linalg, name)
     failures = ((LinAlgError, explain(failure)),) if failure else ()
     found = call_routine(
-        Callee(name, failures, takes_strides=True, is_rare=is_rare),
+        Callee(name, failures, takes_strides=True, is_parallel=are_small(dims), is_rare=is_rare),
         _checked_loop(ufunc, types) if failure else ufunc_loop(ufunc, types),
         [array.node for array in operands],
         [((*batch, *shape), dtype) for shape, dtype in results],

@@ -129,16 +129,3 @@ def _loop_of(ufunc: Any, types: tuple[DType, ...]) -> Addresses | None:
     )
     loop, context, auxiliary = info.addresses
     return None if info.needs_python else addresses_of(loop, context, auxiliary, capsule)
-
-
-def call_ufunc_loop(
-    ufunc: np.ufunc,
-    operands: Sequence[Node],
-    results: Sequence[tuple[Shape, DType]],
-    batch: Shape,
-    dims: Shape = (),
-) -> list[Node]:
-    """`dims` are a gufunc's."""
-    types = (*(operand.dtype for operand in operands), *(dtype for _, dtype in results))
-    callee = Callee(ufunc.__name__, takes_strides=True)
-    return call_routine(callee, ufunc_loop(ufunc, types), operands, results, batch=batch, dims=dims)

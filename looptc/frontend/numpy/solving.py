@@ -12,7 +12,7 @@ from numpy.linalg._linalg import SlogdetResult
 
 from looptc.errors import ShapeError, explain
 from looptc.frontend.numpy.failures import fail_where
-from looptc.frontend.numpy.lapack import lapack, real_type, square_matrices, widened
+from looptc.frontend.numpy.lapack import are_small, lapack, real_type, square_matrices, widened
 from looptc.frontend.numpy.namespace import operand, xp
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.routines import factorisations
@@ -24,16 +24,13 @@ from looptc.frontend.tracer.routines import routine
 from looptc.graph.dtypes import FLOAT64
 from looptc.symbolic.dims import Shape, element_count
 
-# Up to this side, LAPACK takes longer to start than to work.
-_LARGEST_INLINE = 8
 # With a pivot below this share of its column, LAPACK's own rounding might have made one of them 0.
 _DOUBTFUL_SHARE = 2.0**-26
 _SINGULAR, _INDEFINITE = "Singular matrix", "Matrix is not positive definite"
 
 
 def _is_small(array: Any) -> bool:
-    sides = array.dims[-2:]
-    return array.dtype == FLOAT64 and all(isinstance(x, int) and 0 < x <= _LARGEST_INLINE for x in sides)
+    return bool(array.dtype == FLOAT64 and are_small(array.dims[-2:]))
 
 
 def _reshaped(array: Any, shape: Shape, *like: Any) -> Any:

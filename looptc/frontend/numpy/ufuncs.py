@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import ShapeError, TraceError, explain
-from looptc.frontend.numpy.library_calls import call_ufunc_loop
+from looptc.frontend.numpy.library_calls import call_routine, ufunc_loop
 from looptc.frontend.numpy.powers import constant_power, refuse_negative_exponents
+from looptc.frontend.numpy.special import formula_of, is_thread_safe, require_quiet
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.broadcasting import broadcast_shape, elementwise_operands, shapes_agree, stretch
 from looptc.frontend.tracer.context import current
@@ -27,6 +28,7 @@ from looptc.frontend.tracer.operands import (
 )
 from looptc.frontend.tracer.scalars import SymbolicNumber
 from looptc.frontend.tracer.traced import NoGraphForm
+from looptc.graph.callees import Callee
 from looptc.graph.dtypes import BOOL, INT64, UINT64
 from looptc.graph.nodes import DType, Node
 from looptc.graph.operations import PRIMITIVES
@@ -62,6 +64,7 @@ def _results(
     """Where `mask` is false, the results are not wanted."""
     if ufunc.signature is not None:
         require_primitive(ufunc)
+    require_quiet(ufunc)
     operands = [as_operand(value) for value in inputs]
     if ufunc in _COMPARISONS and dtype is None and all(_kind(x) in "iu" for x in operands):
         return [new_result(_compare_integers(ufunc, *operands), *operands)]
@@ -69,11 +72,20 @@ def _results(
     if casting == "unsafe":
         operands = list(map(for_unsafe_cast, operands))
     nodes = [node_of_type(operand, kind) for operand, kind in zip(operands, loop, strict=False)]
-    if not has_primitive(ufunc):
+    is_real = all(kind.kind == "f" for kind in loop)
+    if is_real and (formula := formula_of(ufunc)):
+        result = formula(*map(new_result, elementwise_operands(nodes)))
+        return [new_result(result.astype(loop[-1]).node, *operands)]
+    # The primitives for SciPy's functions are real.
+    if not has_primitive(ufunc) or not (is_real or hasattr(np, ufunc.__name__)):
         require_data(*nodes)
         nodes = elementwise_operands(nodes)
-        shape = nodes[0].shape
-        results = call_ufunc_loop(ufunc, nodes, [(shape, kind) for kind in loop[ufunc.nin :]], shape)
+        shape, callee = (
+            nodes[0].shape,
+            Callee(ufunc.__name__, takes_strides=True, is_parallel=is_thread_safe(ufunc)),
+        )
+        kinds = [(shape, kind) for kind in loop[ufunc.nin :]]
+        results = call_routine(callee, ufunc_loop(ufunc, tuple(loop)), nodes, kinds, batch=shape)
         return [new_result(result, *operands) for result in results]
     if ufunc in (np.power, np.float_power):
         if loop[0].kind == "i":

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from looptc.frontend.numpy.special import formula_of
 from looptc.frontend.python.bytecode import nested_code
 
 _IMPURE_BUILTINS = {
@@ -62,7 +63,7 @@ def package_of(module: str | None) -> str:
 
 def is_numpy_routine(value: Any) -> bool:
     is_routine = type(value) in (np.ufunc, type(np.sum)) or inspect.isroutine(value)
-    return is_routine and _is_pure_numpy(module_of(value))
+    return is_routine and (_is_pure_numpy(module_of(value)) or formula_of(value) is not None)
 
 
 def is_pure(value: Any) -> bool:

@@ -37,6 +37,7 @@ from looptc.frontend.python.expressions import (
     or_values,
 )
 from looptc.frontend.python.frames import PATH_RULES, UNBOUND, Flow, Frame, bound
+from looptc.frontend.python.math_functions import MATH_REPLACEMENTS
 from looptc.frontend.python.objects import Dict
 from looptc.frontend.python.purity import is_self_contained
 from looptc.frontend.python.sequences import COUNTING
@@ -86,6 +87,7 @@ __all__ = [
 
 T = TypeVar("T")
 
+_REPLACEMENTS = REPLACEMENTS | MATH_REPLACEMENTS
 _READING_METHODS = {
     *(
         "copy",
@@ -112,7 +114,7 @@ _CHANGING = (
 
 def callee(function: Any) -> Any:
     kind = type(function)
-    if kind in (BuiltinFunctionType, type) and function in REPLACEMENTS:
+    if kind in (BuiltinFunctionType, type) and function in _REPLACEMENTS:
         return partial(_replaced, function)
     if function is np.ndarray:
         return NumpyFunction(function, current().part(Capture).wrap)
@@ -156,7 +158,7 @@ def _replaced(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
     if all(isinstance(x, SymbolicNumber) and is_decidable(x) for x in args if isinstance(x, Traced)):
         args = tuple(map(concrete_number, args))
     is_lazy = any(hasattr(type(argument), "__next__") for argument in args)
-    return (REPLACEMENTS[function] if is_lazy or has_traced(args) else function)(*args, **kwargs)
+    return (_REPLACEMENTS[function] if is_lazy or has_traced(args) else function)(*args, **kwargs)
 
 
 def counting(function: Any) -> Any:

@@ -49,6 +49,8 @@ class TraceContext:
         self.large_sums = 0
         # The variables that take values around loops and out of branches, and where each was made.
         self.carriers: dict[Variable, Scope] = {}
+        # Tests of a library's settings that must hold at each call, and what each is about.
+        self.conditions: dict[Callable[[], bool], str] = {}
         self._parts: dict[type, Any] = {}
 
     def part(self, kind: type[T]) -> T:

@@ -11,7 +11,7 @@ import islpy as isl
 
 from looptc.ir.analysis.dependences import is_exact, runs_once
 from looptc.ir.loops import Block, Loop, Tree
-from looptc.ir.statements import Buffer
+from looptc.ir.statements import Buffer, Invoke
 from looptc.symbolic import polyhedra
 from looptc.symbolic.index import Index
 from looptc.symbolic.polyhedra import IN, OUT
@@ -35,11 +35,14 @@ def _sequence(buffer: Buffer, body: Sequence[Tree], depth: int) -> tuple[isl.Map
 
 def _block(buffer: Buffer, block: Block) -> tuple[isl.Map, isl.Map]:
     reads = writes = _nothing(buffer, len(block.axes))
+    call = block.statement
+    # A routine's results are whole arrays.
+    filled = call.writes[call.changed :] if isinstance(call, Invoke) else ()
     for access in block.accesses:
         if access.element.buffer is buffer:
             if not access.writes or access.reduction is not None:
                 reads = reads.union(access.relation)
-            elif is_exact(access):
+            elif is_exact(access) or access.element in filled:
                 writes = access.relation
     # No read leaves the buffer, even if isl cannot follow its subscripts.
     names = [f"#{k}" for k in range(len(buffer.shape))]

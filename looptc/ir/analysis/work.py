@@ -30,6 +30,8 @@ def operations(block: Block) -> int:
 def work(tree: Tree) -> Index:
     if isinstance(tree, Block):
         if isinstance(call := tree.statement, Invoke):
+            if call.callee.is_rare:
+                return Index.of(1)
             count = product(
                 x.index
                 for x in (call.value, *call.sizes)[: call.dimension_count]

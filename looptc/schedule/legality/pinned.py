@@ -32,12 +32,13 @@ def holds_pinned(loop: Loop) -> bool:
     return any(inner.is_pinned for inner in loops_in(loop.body))
 
 
-def require_no_allocation(trees: Iterable[Tree], action: str) -> None:
+def require_no_allocation(trees: Iterable[Tree], action: str, for_threads: bool = False) -> None:
+    """Nor any call of a library, unless it is `for_threads` and several may be in the routine at once."""
     for block in blocks_in(trees):
         if isinstance(block.statement, Resize | HandOver):
             cause = f"cannot {action}: block `{block.name}` manages an array whose size depends on data"
             raise ScheduleError(explain(cause, where=block.where))
-        if isinstance(block.statement, Invoke):
+        if isinstance(block.statement, Invoke) and not (for_threads and block.statement.callee.is_parallel):
             cause = (
                 f"cannot {action}: block `{block.name}` calls `{block.statement.callee.name}` in a library"
             )

@@ -96,7 +96,7 @@ def check_marks(draft: Draft, name: str) -> None:
     if marks.in_step:
         require_ordinary((other for other in inner if other.kind != "if"), action)
     if marks.parallel or marks.bound or marks.in_step:
-        require_no_allocation([loop], action)
+        require_no_allocation([loop], action, for_threads=not (marks.bound or marks.in_step))
         handed = totals_handed_on(loop) if marks.chained else ()
         for conflict in obstacles(draft, name):
             reduces = is_reduction_over(name, conflict)

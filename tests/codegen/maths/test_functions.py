@@ -4,7 +4,15 @@ import mpmath
 import numpy as np
 import pytest
 
-from tests.codegen.maths.accuracy import FLOATS, FUNCTIONS, HAS_WIDE_FLOAT, arguments, reference, ulp_errors
+from tests.codegen.maths.accuracy import (
+    FLOATS,
+    FUNCTIONS,
+    HAS_WIDE_FLOAT,
+    arguments,
+    from_mpmath,
+    reference,
+    ulp_errors,
+)
 from tests.codegen.maths.harness import assert_identical, run
 
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)
@@ -96,3 +104,20 @@ def test_familiar_results_are_exact(dtype, has_fma):
     check("power", np.abs(whole), whole**2, 0.5)
     check("cbrt", whole, whole**3)
     check("hypot", [5, 13], [3, 5], [4, -12])
+
+
+@with_and_without_fma
+@each_float
+@pytest.mark.parametrize("name", ["gammaln", "true_gamma"])
+def test_gamma_functions_within_4_ulp(name, dtype, has_fma):
+    rng = np.random.default_rng(0)
+    near_zeros = rng.integers(1, 3, 300) + rng.uniform(-1, 1, 300) * 2 ** rng.uniform(-40, 0, 300)
+    x = [rng.uniform(0, 12, 1500), rng.uniform(0, 175, 300), 2 ** rng.uniform(-120, 7, 300), near_zeros]
+    x += [2 ** rng.uniform(0, 120, 300)] if name == "gammaln" else [-part for part in x]
+    x = np.concatenate(x).astype(dtype)
+    x = x[(x > 0) | (x != np.rint(x))]
+    actual = run(name, x, has_fma=has_fma)
+    exact = from_mpmath(mpmath.loggamma if name == "gammaln" else mpmath.gamma, x)
+    errors = ulp_errors(name, actual, exact, [x])
+    assert errors.max() <= 4, x[errors.argmax()]
+    assert_identical(run(name, x, lanes=1, has_fma=has_fma), actual, x)

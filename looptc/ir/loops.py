@@ -7,9 +7,10 @@ shrink to what is live at once only after scheduling, so that storage never rest
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from keyword import iskeyword
 from typing import Any, Literal, TypeAlias
 
@@ -17,7 +18,18 @@ import islpy as isl
 import numpy as np
 
 from looptc.errors import Location
-from looptc.ir.statements import Buffer, Element, Exit, Invoke, Statement, Store, elements, substitute
+from looptc.ir.statements import (
+    Buffer,
+    Element,
+    Exit,
+    Invoke,
+    Place,
+    Statement,
+    Store,
+    elements,
+    map_elements,
+    substitute,
+)
 from looptc.symbolic import budgets, polyhedra
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.index import ZERO, Index
@@ -88,14 +100,39 @@ class Block:
         return self.statement.target if isinstance(self.statement, Store) else None
 
     @property
+    def result(self) -> Buffer | None:
+        """The buffer that it stores to."""
+        return self.statement.target.buffer if isinstance(self.statement, Store) else None
+
+    @property
     def reduction(self) -> str | None:
         return self.statement.reduction if isinstance(self.statement, Store) else None
+
+    def axes_with(self, old: Sequence[Loop], new: Sequence[Loop]) -> list[str]:
+        """Its axes, if the new loops take the place of the old, which are directly nested."""
+        depth = self.axes.index(old[0].name)
+        return [*self.axes[:depth], *names_of(new), *self.axes[depth + len(old) :]]
 
     def over(self, axes: Sequence[str], values: Mapping[str, Index], bounds: Iterable[Index] = ()) -> Block:
         """The same iterations under new axes. `values` gives the old axes that are not kept as they are."""
         old = [values.get(axis, Index.of(axis)) for axis in self.axes]
         domain = polyhedra.preimage(self.domain, old, axes).intersect(polyhedra.where(bounds, axes))
         return self.moved(axes, domain, values)
+
+    def outside(self, name: str, axes: Sequence[str], statement: Statement) -> Block:
+        """A block that runs once for each value that this one gives to some of its axes."""
+        return Block(
+            name, tuple(axes), polyhedra.project(self.domain, self.axes, axes), statement, self.where
+        )
+
+    def relocated(self, places: Mapping[Buffer, Place]) -> Block:
+        """The block with its elements of these buffers at their new places."""
+
+        def move(part: Element) -> Element:
+            return places[part.buffer].at(part.subscripts, part.guard) if part.buffer in places else part
+
+        moves = not self.buffers.isdisjoint(places)
+        return replace(self, statement=map_elements(self.statement, move)) if moves else self
 
     def moved(self, axes: Sequence[str], domain: isl.Set, values: Mapping[str, Index]) -> Block:
         """As `over`, for a caller that has the new domain already."""
@@ -142,6 +179,10 @@ class Loop:
     @cached_property
     def blocks(self) -> list[Block]:
         return blocks_in(self.body)
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        return [access for block in self.blocks for access in block.accesses]
 
     @cached_property
     def names(self) -> frozenset[str]:
@@ -204,6 +245,18 @@ class LoopProgram:
     def blocks(self) -> list[Block]:
         return blocks_in(self.trees)
 
+    def users(self) -> dict[Buffer, list[Block]]:
+        """The blocks that touch each buffer. Both are in program order."""
+        users = defaultdict(list)
+        for block in self.blocks:
+            for buffer in dict.fromkeys(access.element.buffer for access in block.accesses):
+                users[buffer].append(block)
+        return users
+
+    def with_blocks(self, change: Callable[[Block], Iterable[Tree]]) -> LoopProgram:
+        """As `map_blocks`. Nests that are left empty go too."""
+        return replace(self, nests=tuple(filter(None, (map_blocks(nest, change) for nest in self.nests))))
+
 
 def blocks_in(trees: Iterable[Tree]) -> list[Block]:
     return [block for tree in trees for block in (tree.blocks if isinstance(tree, Loop) else [tree])]
@@ -215,6 +268,26 @@ def paths(trees: Iterable[Tree], outer: tuple[Loop, ...] = ()) -> Iterator[tuple
         yield outer, tree
         if isinstance(tree, Loop):
             yield from paths(tree.body, (*outer, tree))
+
+
+def loops_in(trees: Iterable[Tree]) -> list[Loop]:
+    return [tree for _, tree in paths(trees) if isinstance(tree, Loop)]
+
+
+def names_of(loops: Iterable[Loop]) -> list[str]:
+    return [loop.name for loop in loops]
+
+
+def block_paths(trees: Iterable[Tree]) -> list[tuple[tuple[Loop, ...], Block]]:
+    return [(around, tree) for around, tree in paths(trees) if isinstance(tree, Block)]
+
+
+def map_loops(trees: Iterable[Tree], change: Callable[[Loop], Loop]) -> Nest:
+    """Replaces each loop, after those inside it."""
+    return tuple(
+        change(replace(tree, body=map_loops(tree.body, change))) if isinstance(tree, Loop) else tree
+        for tree in trees
+    )
 
 
 def map_blocks(trees: Iterable[Tree], change: Callable[[Block], Iterable[Tree]]) -> Nest:
@@ -229,10 +302,19 @@ def map_blocks(trees: Iterable[Tree], change: Callable[[Block], Iterable[Tree]])
     return tuple(result)
 
 
-def box_of(loops: Iterable[Loop], axes: Sequence[str]) -> isl.Set:
-    """The values of the axes at which each of the loops is within its range."""
+def bounds_of(loops: Iterable[Loop]) -> list[Index]:
+    """What is at least 0 while each of the loops is within its range."""
     steps = [(Index.of(loop.name) - loop.start, loop.extent) for loop in loops]
-    return polyhedra.where([bound for step, extent in steps for bound in (step, extent - 1 - step)], axes)
+    return [bound for step, extent in steps for bound in (step, extent - 1 - step)]
+
+
+def box_of(loops: Iterable[Loop], axes: Sequence[str]) -> isl.Set:
+    return polyhedra.where(bounds_of(loops), axes)
+
+
+def reached_by(blocks: Iterable[Block], depth: int) -> isl.Set:
+    """The iterations of the `depth` outermost loops in which any of the blocks runs."""
+    return reduce(isl.Set.union, (polyhedra.onto(block.domain, depth) for block in blocks)).coalesce()
 
 
 def wrap(loops: Sequence[Loop], body: Iterable[Tree]) -> Nest:

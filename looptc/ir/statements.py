@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
@@ -113,6 +113,18 @@ class Apply:
 
 
 Expression: TypeAlias = Number | IndexValue | Holds | Element | Apply
+Subscripts: TypeAlias = tuple[Index | Expression, ...]
+
+
+@dataclass(frozen=True)
+class Place:
+    """Part of a buffer, seen as an array: `locate` turns the array's subscripts into the buffer's."""
+
+    buffer: Buffer
+    locate: Callable[[Subscripts], Subscripts] = tuple
+
+    def at(self, subscripts: Subscripts, guard: tuple[Index, ...] = ()) -> Element:
+        return Element(self.buffer, self.locate(subscripts), guard)
 
 
 @dataclass(frozen=True, eq=False)
@@ -242,6 +254,17 @@ def children(expression: Expression) -> list[Expression]:
             assert_never(unknown)
 
 
+def with_children(expression: Expression, new: Iterable[Expression]) -> Expression:
+    remaining = iter(new)
+    match expression:
+        case Apply(name, _, dtype):
+            return Apply(name, tuple(remaining), dtype)
+        case Element(buffer, subscripts, guard) if expression.is_gather:
+            moved = tuple(at if isinstance(at, Index) else next(remaining) for at in subscripts)
+            return Element(buffer, moved, guard)
+    return expression
+
+
 def subexpressions(expression: Expression) -> list[Expression]:
     """Each once, operands first. Expressions share parts, and can be thousands deep."""
     return postorder([expression], children)
@@ -275,16 +298,7 @@ def rewrite(statement: Statement, rule: Callable[[Expression], Expression]) -> S
     """Applies `rule` to every expression, operands first, and to a store's target."""
     new: dict[Expression, Expression] = {}
     for part in _parts(statement):
-        match part:
-            case Apply(name, operands, dtype):
-                new[part] = rule(Apply(name, tuple(new[operand] for operand in operands), dtype))
-            case Element(buffer, subscripts, guard) if part.is_gather:
-                moved = tuple(at if isinstance(at, Index) else new[at] for at in subscripts)
-                new[part] = rule(Element(buffer, moved, guard))
-            case Number() | IndexValue() | Holds() | Element():
-                new[part] = rule(part)
-            case unknown:
-                assert_never(unknown)
+        new[part] = rule(with_children(part, [new[child] for child in children(part)]))
     if isinstance(statement, Resize):
         return Resize(new[statement.value], statement.buffer, tuple(map(rule, statement.shape)))
     if isinstance(statement, Invoke):
@@ -302,6 +316,10 @@ def rewrite(statement: Statement, rule: Callable[[Expression], Expression]) -> S
     if not isinstance(statement, Store):
         return replace(statement, value=new[statement.value])
     return Store(_element(rule(statement.target)), new[statement.value], statement.reduction)
+
+
+def map_elements(statement: Statement, change: Callable[[Element], Expression]) -> Statement:
+    return rewrite(statement, lambda part: change(part) if isinstance(part, Element) else part)
 
 
 def _element(expression: Expression) -> Element:

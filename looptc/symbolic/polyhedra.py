@@ -158,6 +158,13 @@ def extended(points: isl.Set, depth: int) -> isl.Set:
     return points.add_dims(SET, depth - points.dim(SET))
 
 
+def tied(pairs: isl.Map, depth: int) -> isl.Map:
+    """The pairs that agree in their first `depth` axes."""
+    for axis in range(depth):
+        pairs = pairs.equate(IN, axis, OUT, axis)
+    return pairs
+
+
 def relation(indices: Sequence[Index | None], axes: Sequence[str]) -> isl.Map:
     """From the axes to the indices. One that is None or not affine may take any value."""
     return _relation(tuple(indices), tuple(axes))

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 import pytest
 
+from looptc.schedule.analysis.choices import choices_of
 from looptc.schedule.cpu.preferences import Preferences
 from looptc.schedule.gpu.preferences import GpuPreferences
 from looptc.tools.tuning import search
@@ -38,7 +39,7 @@ def bowl(preferences):
 
 def test_every_default_is_among_its_choices():
     for kind in (Preferences, GpuPreferences):
-        assert all(value in kind.CHOICES[name] for name, value in asdict(kind()).items())
+        assert all(value in choices_of(kind)[name] for name, value in asdict(kind()).items())
 
 
 def test_changes_add_up_and_none_is_built_twice(monkeypatch):

@@ -23,7 +23,7 @@ def contended_blocks(trees: Sequence[Tree], locals_of: Callable[[Loop], set[Buff
             for buffer in {b.target.buffer for b in updates if b.target} - locals_of(loop):
                 clashes = list(carried(loop.blocks, len(outer), buffer))
                 if clashes and all(clash.is_reduction for clash in clashes):
-                    found.update(b.name for b in updates if b.target and b.target.buffer is buffer)
+                    found.update(b.name for b in updates if b.result is buffer)
     return found
 
 

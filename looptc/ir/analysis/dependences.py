@@ -38,7 +38,7 @@ class Conflict:
 
     def within(self, depth: int) -> Conflict:
         """The pairs that lie in one iteration of the `depth` outermost loops."""
-        return replace(self, pairs=_tied(self.pairs, depth))
+        return replace(self, pairs=polyhedra.tied(self.pairs, depth))
 
     def ordered(self, axis: int) -> Conflict:
         """The pairs whose first iteration has the smaller value of the loop at depth `axis`."""
@@ -132,7 +132,7 @@ def _crossing(first: Access, second: Access, depth: int) -> isl.Map | None:
     """The pairs, if any, that meet in an element from an earlier and a later iteration of the loop."""
     if _moves_clear(first, second, depth):
         return None
-    pairs = _tied(same_element(first, second), depth).order_lt(IN, depth, OUT, depth)
+    pairs = polyhedra.tied(same_element(first, second), depth).order_lt(IN, depth, OUT, depth)
     return None if pairs.is_empty() else pairs
 
 
@@ -178,15 +178,9 @@ def _ends(access: Access, axis: int) -> tuple[int, int] | None:
     return polyhedra.axis_extremes(access.domain, axis)
 
 
-def _tied(pairs: isl.Map, depth: int) -> isl.Map:
-    for axis in range(depth):
-        pairs = pairs.equate(IN, axis, OUT, axis)
-    return pairs
-
-
-def shared_depth(one: Block, other: Block) -> int:
-    """The number of loops around both blocks."""
-    return sum(a == b for a, b in zip(one.axes, other.axes, strict=False))
+def shared_depth(*blocks: Block) -> int:
+    """The number of loops around all the blocks."""
+    return sum(len(set(axes)) == 1 for axes in zip(*(block.axes for block in blocks), strict=False))
 
 
 def runs_once(loop: Loop) -> bool:

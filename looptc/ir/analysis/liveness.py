@@ -57,9 +57,7 @@ def _block(buffer: Buffer, block: Block) -> tuple[isl.Map, isl.Map]:
 def _loop(buffer: Buffer, loop: Loop, depth: int) -> tuple[isl.Map, isl.Map]:
     exposed, written = _sequence(buffer, loop.body, depth + 1)
     if not runs_once(loop) and not exposed.is_empty():
-        earlier = isl.Map.from_domain_and_range(*[polyhedra.universe(depth + 1)] * 2)
-        for axis in range(depth):
-            earlier = earlier.equate(IN, axis, OUT, axis)
+        earlier = polyhedra.tied(isl.Map.from_domain_and_range(*[polyhedra.universe(depth + 1)] * 2), depth)
         exposed = exposed.subtract(earlier.order_gt(IN, depth, OUT, depth).apply_range(written))
     if loop.kind == "let" and not buffer.shape:
         # It must be written whatever value the variable takes. A jump skips all that follows in its loop.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from looptc.ir.analysis.dependences import conflicts, in_order
-from looptc.ir.loops import Block, Loop, LoopProgram, Nest, blocks_in, paths
+from looptc.ir.loops import Block, Loop, LoopProgram, Nest, block_paths, blocks_in, loops_in
 from looptc.ir.statements import Store, free_indices
 from looptc.symbolic import budgets, polyhedra
 from looptc.symbolic.index import Index
@@ -20,14 +20,13 @@ class InvalidProgram(AssertionError):
 
 
 def verify(program: LoopProgram) -> None:
-    names = [tree.name for _, tree in paths(program.trees) if isinstance(tree, Loop)]
+    names = [loop.name for loop in loops_in(program.trees)]
     expect(len(names) == len(set(names)), "two loops have one name")
-    for outer, tree in paths(program.trees):
-        if isinstance(tree, Block):
-            _verify_block(tree, outer, program)
-            # Under control flow that depends on data, so does the proof that a subscript is in range.
-            if not any(loop.is_pinned for loop in outer):
-                budgets.within_budget(_BUDGET, partial(_verify_bounds, tree))
+    for outer, block in block_paths(program.trees):
+        _verify_block(block, outer, program)
+        # Under control flow that depends on data, so does the proof that a subscript is in range.
+        if not any(loop.is_pinned for loop in outer):
+            budgets.within_budget(_BUDGET, partial(_verify_bounds, block))
 
 
 def verify_order(nest: Nest, depth: int = 0) -> None:

@@ -20,7 +20,6 @@ from looptc.ir.lowering.leaves import Leaves
 from looptc.ir.lowering.lets import Lets, block_at
 from looptc.ir.lowering.nests import Lowering, stage_stem
 from looptc.ir.lowering.segments import (
-    Place,
     can_write_directly,
     output_stages,
     per_iteration,
@@ -33,6 +32,7 @@ from looptc.ir.statements import (
     Expression,
     HandOver,
     IndexValue,
+    Place,
     Resize,
     Store,
 )

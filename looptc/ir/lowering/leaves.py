@@ -14,9 +14,10 @@ from looptc.graph.nodes import Node, Variable
 from looptc.graph.program import Graph
 from looptc.ir.loops import Names
 from looptc.ir.lowering.enclosure import Enclosure
-from looptc.ir.lowering.segments import Place, per_iteration
+from looptc.ir.lowering.segments import per_iteration
 from looptc.ir.statements import (
     Buffer,
+    Place,
 )
 from looptc.support.walk import postorder
 from looptc.symbolic.dims import Dim

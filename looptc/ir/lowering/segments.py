@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from looptc.fusion import elements
 from looptc.fusion.fuse import Fused
@@ -12,45 +11,24 @@ from looptc.fusion.stages import Stage
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
 from looptc.ir.analysis.dependences import conflicts, in_order, runs_once
-from looptc.ir.loops import Block, Loop, Nest, blocks_in, map_blocks
+from looptc.ir.loops import Loop, Nest, blocks_in, map_blocks
 from looptc.ir.lowering.enclosure import UNBOUNDED, Enclosure
-from looptc.ir.statements import Buffer, Element, Expression, Store, rewrite
+from looptc.ir.statements import Buffer, Place, Store, Subscripts
 from looptc.symbolic.index import Index
-
-Subscripts: TypeAlias = tuple["Index | Expression", ...]
-
-
-@dataclass(frozen=True)
-class Place:
-    """Part of a buffer, seen as an array: `locate` turns the array's subscripts into the buffer's."""
-
-    buffer: Buffer
-    locate: Callable[[Subscripts], Subscripts]
 
 
 def per_iteration(buffer: Buffer, loops: Sequence[Loop]) -> Place:
     """A buffer with one copy of `buffer` for each iteration, so that the loops carry nothing through it."""
     loops = [loop for loop in loops if not runs_once(loop)]
     if not loops:
-        return Place(buffer, lambda subscripts: subscripts)
+        return Place(buffer)
     shape = tuple(loop.extent if loop.kind == "for" else Index.of(UNBOUNDED) for loop in loops)
     iteration = tuple(Index.of(loop.name) - (loop.start if loop.kind == "for" else 0) for loop in loops)
     return Place(replace(buffer, shape=shape + buffer.shape), lambda subscripts: iteration + subscripts)
 
 
 def relocate(nests: Sequence[Nest], places: Mapping[Buffer, Place]) -> list[Nest]:
-    def move(part: Expression) -> Expression:
-        if isinstance(part, Element) and part.buffer in places:
-            return Element(
-                places[part.buffer].buffer, places[part.buffer].locate(part.subscripts), part.guard
-            )
-        return part
-
-    def change(block: Block) -> list[Block]:
-        moves = not block.buffers.isdisjoint(places)
-        return [replace(block, statement=rewrite(block.statement, move)) if moves else block]
-
-    return [map_blocks(nest, change) for nest in nests] if places else list(nests)
+    return [map_blocks(nest, lambda block: [block.relocated(places)]) if places else nest for nest in nests]
 
 
 def view_place(stage: Stage, view: Node | None, whole: Place, enclosure: Enclosure) -> Place:
@@ -89,7 +67,7 @@ def can_write_directly(nests: Sequence[Nest], result: Buffer, place: Place, dept
     for position, block in enumerate(blocks):
         if block.target is None or block.target.buffer is not result:
             continue
-        target = Element(place.buffer, place.locate(block.target.subscripts))
+        target = place.at(block.target.subscripts)
         writer = replace(block, statement=Store(target, block.statement.value))
         for conflict in conflicts([writer], blocks, place.buffer):
             leads = position < blocks.index(conflict.second)

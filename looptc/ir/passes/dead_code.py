@@ -74,9 +74,8 @@ def _overwrites(fill: Block, blocks: list[Block], depth: int) -> bool:
 
 
 def _without(dead: set[Block], program: LoopProgram) -> LoopProgram:
-    nests = (map_blocks(nest, lambda block: [] if block in dead else [block]) for nest in program.nests)
     removed = (*program.dead, *(block for block in program.blocks if block in dead))
-    return replace(program, nests=tuple(nest for nest in nests if nest), dead=removed)
+    return replace(program.with_blocks(lambda block: [] if block in dead else [block]), dead=removed)
 
 
 def remove_dead_blocks(program: LoopProgram) -> LoopProgram:

@@ -15,7 +15,6 @@ from looptc.ir.lowering.segments import per_iteration
 from looptc.ir.statements import (
     Apply,
     Buffer,
-    Element,
     Expression,
     Holds,
     Number,
@@ -60,27 +59,19 @@ def _selects(loop: Loop, outer: tuple[Loop, ...]) -> list[Tree]:
     axes = definition.axes[:-1]
     test = definition.statement.value
     place = per_iteration(Buffer(loop.name, test.dtype, ()), outer)
-
-    def outside(block: Block, store: Store | Raise) -> Block:
-        domain = polyhedra.project(block.domain, block.axes, axes)
-        return Block(block.name, axes, domain, store, block.where)
-
-    blocks: list[Tree] = [outside(definition, Store(Element(place.buffer, place.locate(())), test))]
+    blocks: list[Tree] = [definition.outside(definition.name, axes, Store(place.at(()), test))]
     for block in stores:
         store = block.statement
         on_true = polyhedra.extremes(block.domain, Index.of(loop.name), block.axes) == (1, 1)
         if isinstance(store, Raise):
-            taken: Expression = Element(place.buffer, place.locate(()))
-            taken = taken if on_true else Apply("logical_not", (taken,), test.dtype)
-            blocks.append(
-                outside(block, replace(store, value=Apply("bitwise_and", (taken, store.value), test.dtype)))
-            )
-            continue
-        assert isinstance(store, Store)
-        idle: Expression = replace(store.target)
-        if store.reduction is not None:
-            idle = Number(neutral(store.reduction, store.target.dtype))
-        sides = (store.value, idle) if on_true else (idle, store.value)
-        value = Apply("where", (Element(place.buffer, place.locate(())), *sides), store.target.dtype)
-        blocks.append(outside(block, replace(store, value=value)))
+            taken = place.at(()) if on_true else Apply("logical_not", (place.at(()),), test.dtype)
+            value = Apply("bitwise_and", (taken, store.value), test.dtype)
+        else:
+            assert isinstance(store, Store)
+            idle: Expression = replace(store.target)
+            if store.reduction is not None:
+                idle = Number(neutral(store.reduction, store.target.dtype))
+            sides = (store.value, idle) if on_true else (idle, store.value)
+            value = Apply("where", (place.at(()), *sides), store.target.dtype)
+        blocks.append(block.outside(block.name, axes, replace(store, value=value)))
     return blocks

@@ -13,7 +13,7 @@ from math import gcd
 import islpy as isl
 
 from looptc.ir.loops import Block, LoopProgram, Tree
-from looptc.ir.statements import Buffer, Element, Expression, rewrite, substitute
+from looptc.ir.statements import Buffer, Element, map_elements, substitute
 from looptc.symbolic import polyhedra
 from looptc.symbolic.index import Index
 
@@ -42,12 +42,12 @@ def with_multiples(program: LoopProgram, factors: Mapping[str, int]) -> LoopProg
         strides = buffer.strides and tuple(stride.substitute(values) for stride in buffer.strides)
         return replace(buffer, shape=tuple(size.substitute(values) for size in buffer.shape), strides=strides)
 
-    def move(part: Expression) -> Expression:
-        return replace(part, buffer=scaled(part.buffer)) if isinstance(part, Element) else part
+    def move(element: Element) -> Element:
+        return replace(element, buffer=scaled(element.buffer))
 
     def change(tree: Tree) -> Tree:
         if isinstance(tree, Block):
-            statement = rewrite(substitute(tree.statement, values), move)
+            statement = map_elements(substitute(tree.statement, values), move)
             return replace(tree, domain=_domain(tree, values), statement=statement, history=())
         start, extent = tree.start.substitute(values), tree.extent.substitute(values)
         return replace(tree, start=start, extent=extent, body=tuple(map(change, tree.body)))

@@ -4,14 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from looptc.ir.loops import LoopProgram, Names, map_blocks
+from looptc.ir.loops import LoopProgram, Names
 
 
 def with_final_names(program: LoopProgram) -> LoopProgram:
     """Blocks that share a name become "a", "a.1" and so on, in program order."""
     names = Names(separator=".")
-    nests = (
-        map_blocks(nest, lambda block: [replace(block, name=names.fresh(block.name))])
-        for nest in program.nests
-    )
-    return replace(program, nests=tuple(nests))
+    return program.with_blocks(lambda block: [replace(block, name=names.fresh(block.name))])

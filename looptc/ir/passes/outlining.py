@@ -17,8 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from looptc.ir.loops import Block, Loop, LoopProgram, Nest, blocks_in, map_blocks, paths
-from looptc.ir.statements import Buffer, Element, Exit, Expression, Store, buffers_of, rewrite
+from looptc.ir.loops import Block, Loop, LoopProgram, Nest, blocks_in, loops_in
+from looptc.ir.lowering.segments import relocate
+from looptc.ir.statements import Buffer, Element, Exit, Place, Store, buffers_of
 from looptc.symbolic.fingerprint import Fingerprint
 from looptc.symbolic.index import ZERO, Index, total
 
@@ -140,20 +141,17 @@ def _is_one_number(column: tuple[Any, ...]) -> bool:
 
 
 def _exchange(nest: Nest, parameters: dict[Buffer, Buffer]) -> Nest:
-    def rule(part: Expression) -> Expression:
-        if not isinstance(part, Element) or part.buffer not in parameters:
-            return part
-        buffer = parameters[part.buffer]
-        return Element(buffer, part.subscripts[len(part.subscripts) - len(buffer.shape) :], part.guard)
+    def place(buffer: Buffer, parameter: Buffer) -> Place:
+        return Place(parameter, lambda subscripts: subscripts[len(buffer.shape) - len(parameter.shape) :])
 
-    return map_blocks(nest, lambda block: [replace(block, statement=rewrite(block.statement, rule))])
+    return relocate([nest], {buffer: place(buffer, new) for buffer, new in parameters.items()})[0]
 
 
 def _key(nest: Nest) -> str | None:
     """Equal for nests that differ only in names. None for one that must stay where it is."""
     if any(buffer.role == "growable" for buffer in _buffers(nest)):
         return None
-    loops = [tree.name for _, tree in paths(nest) if isinstance(tree, Loop)]
+    loops = [loop.name for loop in loops_in(nest)]
     names = {name: Index.of(f"#{k}") for k, name in enumerate(loops)}
     numbers: dict[Buffer, int] = {}
 

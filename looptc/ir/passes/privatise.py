@@ -10,20 +10,19 @@ The loop over `i` is then free of dependences. Storage folding shrinks the copie
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import replace
 from functools import partial
 
 from looptc.ir.analysis.liveness import is_self_contained
-from looptc.ir.loops import Block, Loop, LoopProgram, paths
-from looptc.ir.lowering.segments import per_iteration, relocate
+from looptc.ir.loops import Loop, LoopProgram, block_paths
+from looptc.ir.lowering.segments import per_iteration
 from looptc.ir.statements import Buffer
 from looptc.symbolic import budgets
 
 
 def privatise(program: LoopProgram, variables: set[Buffer]) -> LoopProgram:
     around: dict[Buffer, list[tuple[Loop, ...]]] = defaultdict(list)
-    for outer, tree in paths(program.trees):
-        for buffer in tree.buffers & variables if isinstance(tree, Block) else ():
+    for outer, block in block_paths(program.trees):
+        for buffer in block.buffers & variables:
             around[buffer].append(outer)
     places = {}
     for buffer, outers in around.items():
@@ -32,4 +31,4 @@ def privatise(program: LoopProgram, variables: set[Buffer]) -> LoopProgram:
             if budgets.proves(partial(is_self_contained, buffer, common[depth - 1].body, depth)):
                 places[buffer] = per_iteration(buffer, common[:depth])
                 break
-    return replace(program, nests=tuple(relocate(program.nests, places)))
+    return program.with_blocks(lambda block: [block.relocated(places)])

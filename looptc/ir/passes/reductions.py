@@ -5,14 +5,13 @@ for i: s = s + x[i]   ->   for i: s += x[i]
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from looptc.graph.operations import REDUCTIONS
 from looptc.ir.analysis.dependences import conflicts
-from looptc.ir.loops import Block, LoopProgram, map_blocks
+from looptc.ir.loops import Block, LoopProgram
 from looptc.ir.statements import Apply, Buffer, Element, Expression, Number, Store, is_same_element, loads
 from looptc.symbolic import budgets
 from looptc.symbolic.index import Index
@@ -22,10 +21,7 @@ _REDUCTION_OF = {reduction.combine: name for name, reduction in REDUCTIONS.items
 
 
 def recognise_reductions(program: LoopProgram) -> LoopProgram:
-    users: dict[Buffer, list[Block]] = defaultdict(list)
-    for block in program.blocks:
-        for buffer in block.buffers:
-            users[buffer].append(block)
+    users = program.users()
 
     def change(block: Block) -> list[Block]:
         store = block.statement
@@ -50,7 +46,7 @@ def recognise_reductions(program: LoopProgram) -> LoopProgram:
             )
         return [marked]
 
-    return replace(program, nests=tuple(map_blocks(nest, change) for nest in program.nests))
+    return program.with_blocks(change)
 
 
 def keep_products_in_order(program: LoopProgram) -> LoopProgram:
@@ -63,7 +59,7 @@ def keep_products_in_order(program: LoopProgram) -> LoopProgram:
         product = Apply("multiply", (replace(store.target), store.value), store.target.dtype)
         return [replace(block, statement=Store(store.target, product))]
 
-    return replace(program, nests=tuple(map_blocks(nest, change) for nest in program.nests))
+    return program.with_blocks(change)
 
 
 def _is_sticky_flag(block: Block, users: Sequence[Block]) -> bool:

@@ -18,8 +18,8 @@ from functools import partial
 
 from looptc.ir.analysis.dependences import carried, runs_once
 from looptc.ir.analysis.liveness import is_self_contained
-from looptc.ir.loops import Access, Block, Loop, LoopProgram, map_blocks, paths
-from looptc.ir.statements import Buffer, Element, Expression, Prefetch, rewrite
+from looptc.ir.loops import Access, Block, Loop, LoopProgram, loops_in
+from looptc.ir.statements import Buffer, Element, Prefetch, map_elements
 from looptc.symbolic import budgets, polyhedra
 from looptc.symbolic.index import ZERO, Index
 
@@ -45,12 +45,8 @@ class _Dimension:
 
 
 def plan_storage(program: LoopProgram) -> StoredProgram:
-    users: dict[Buffer, list[Block]] = defaultdict(list)
-    for block in program.blocks:
-        for buffer in dict.fromkeys(access.element.buffer for access in block.accesses):
-            if buffer.role == "temporary":
-                users[buffer].append(block)
-    loops = {tree.name: tree for _, tree in paths(program.trees) if isinstance(tree, Loop)}
+    users = {buffer: blocks for buffer, blocks in program.users().items() if buffer.role == "temporary"}
+    loops = {loop.name: loop for loop in loops_in(program.trees)}
     allocations: dict[str | None, list[Buffer]] = defaultdict(list)
     plans: dict[Buffer, tuple[Buffer, list[_Dimension]]] = {}
     for buffer, blocks in users.items():
@@ -60,8 +56,8 @@ def plan_storage(program: LoopProgram) -> StoredProgram:
         plans[buffer] = replace(buffer, shape=shape), dimensions
         allocations[home].append(plans[buffer][0])
 
-    def move(part: Expression) -> Expression:
-        if not isinstance(part, Element) or part.buffer not in plans:
+    def move(part: Element) -> Element:
+        if part.buffer not in plans:
             return part
         buffer, dimensions = plans[part.buffer]
         subscripts = []
@@ -76,14 +72,13 @@ def plan_storage(program: LoopProgram) -> StoredProgram:
     def moved(block: Block) -> list[Block]:
         statement = block.statement
         if not isinstance(statement, Prefetch) or statement.buffer.role != "temporary":
-            return [replace(block, statement=rewrite(statement, move))]
+            return [replace(block, statement=map_elements(statement, move))]
         # The hint counts bytes, so it is of no use once the buffer is laid out otherwise.
         kept = [plans[statement.buffer][0]] if statement.buffer in plans else []
         kept = [buffer for buffer in kept if buffer.shape == statement.buffer.shape]
         return [replace(block, statement=replace(statement, buffer=buffer)) for buffer in kept]
 
-    nests = tuple(map_blocks(nest, moved) for nest in program.nests)
-    return StoredProgram(replace(program, nests=nests), dict(allocations))
+    return StoredProgram(program.with_blocks(moved), dict(allocations))
 
 
 def _plan(buffer: Buffer, blocks: list[Block], loops: dict[str, Loop]) -> tuple[str | None, list[_Dimension]]:

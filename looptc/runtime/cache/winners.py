@@ -20,6 +20,7 @@ from looptc.runtime.cache.keys import outline_key
 from looptc.runtime.signature import ArrayArgument, Trace
 from looptc.runtime.tensors import is_tensor
 from looptc.runtime.threads import thread_pool
+from looptc.schedule.analysis.choices import choices_of
 from looptc.schedule.cpu.preferences import Preferences
 from looptc.schedule.gpu.preferences import GpuPreferences
 from looptc.schedule.preferences import AnyPreferences
@@ -103,7 +104,7 @@ def _are_choices(stored: object, defaults: AnyPreferences) -> bool:
     return (
         isinstance(stored, dict)
         and stored.keys() == asdict(defaults).keys()
-        and all(repr(value) in map(repr, defaults.CHOICES[name]) for name, value in stored.items())
+        and all(repr(value) in map(repr, choices_of(defaults)[name]) for name, value in stored.items())
     )
 
 

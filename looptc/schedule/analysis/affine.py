@@ -8,6 +8,7 @@ from functools import reduce
 import islpy as isl
 
 from looptc.ir.analysis.dependences import conflicts, in_order
+from looptc.ir.analysis.work import operations
 from looptc.ir.loops import Block, Loop
 from looptc.symbolic import budgets, polyhedra
 from looptc.symbolic.index import Index, total
@@ -31,6 +32,15 @@ class Band:
     @property
     def depth(self) -> int:
         return len(next(iter(self.positions.values())))
+
+
+def tileable(items: list[Band | str], loop: Loop) -> list[tuple[Band, str]]:
+    """The outermost bands that can be tiled, each with the heaviest of the loop's blocks that it holds."""
+    weights = {
+        block.name: (len(block.axes), len(block.accesses) + operations(block)) for block in loop.blocks
+    }
+    bands = [item for item in items if isinstance(item, Band) and item.permutable and item.depth > 1]
+    return [(band, max(band.positions, key=weights.__getitem__)) for band in bands]
 
 
 def as_items(items: list[Band | str]) -> list[object]:

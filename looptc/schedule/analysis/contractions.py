@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from looptc.ir.analysis.work import operations
-from looptc.ir.loops import Block, Loop, Tree, paths
+from looptc.ir.loops import Block, Loop, Tree, block_paths
 from looptc.ir.statements import Element, loads
 
 # With a heavier body, arithmetic and not loads is the limit, and a tile would only spill.
@@ -29,8 +29,8 @@ class LightReduction:
 
 def light_reductions(trees: Sequence[Tree], band: Sequence[Loop] = ()) -> Iterator[LightReduction]:
     """Those among the trees, which are inside the band. Each scheduler chooses their rows and columns."""
-    for inner, block in paths(trees):
-        if not isinstance(block, Block) or block.reduction is None or block.target is None:
+    for inner, block in block_paths(trees):
+        if block.reduction is None or block.target is None:
             continue
         if operations(block) > _HEAVIEST_BODY or any(loop.is_pinned for loop in inner):
             continue

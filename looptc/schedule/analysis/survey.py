@@ -5,11 +5,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from math import prod
-from typing import Literal, TypeVar
+from typing import Literal, ParamSpec, TypeVar
 
 from looptc.errors import ScheduleError
-from looptc.ir.analysis.dependences import carried, conflicts, in_order
-from looptc.ir.loops import Block, Loop, Tree, blocks_in, paths
+from looptc.ir.analysis.dependences import Conflict, carried, conflicts, in_order
+from looptc.ir.loops import Block, Loop, Tree, block_paths, blocks_in
 from looptc.ir.statements import Element, subexpressions
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.primitives.marks import is_reduction_over
@@ -19,6 +19,7 @@ from looptc.symbolic.constraints import TYPICAL_SIZE
 from looptc.symbolic.index import Index
 
 T = TypeVar("T")
+P = ParamSpec("P")
 Dependence = Literal["none", "reduction", "other"]
 _MOST_FACTORS_TRIED = 4096
 # Partial results are no burden beside arrays of this many times their size.
@@ -44,6 +45,9 @@ class LoopSurvey:
 
     def top_loops(self) -> list[str]:
         return loop_names(self.draft.program.trees)
+
+    def siblings(self, name: str) -> Sequence[Tree]:
+        return self.draft.siblings(self.loop(name))
 
     def estimate(self, extent: Index) -> int:
         return self.draft.program.shapes.estimate(extent)
@@ -74,12 +78,7 @@ class LoopSurvey:
         """What the loop carries from one iteration to the next."""
         *outer, loop = self.draft.path(name)
         if loop not in self._dependences:
-            found: Dependence = "none"
-            for conflict in carried(loop.blocks, len(outer)):
-                found = "reduction" if is_reduction_over(name, conflict) else "other"
-                if found == "other":
-                    break
-            self._dependences[loop] = found
+            self._dependences[loop] = dependence_of(name, carried(loop.blocks, len(outer)))
         return self._dependences[loop]
 
     def attempt(self, change: Callable[[], T | None]) -> T | None:
@@ -116,6 +115,10 @@ class LoopSurvey:
     def succeeds(self, change: Callable[[], object]) -> bool:
         return self.attempt(change) is not None
 
+    def tries(self, step: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> bool:
+        """Takes a step that is only an improvement. Returns whether it was accepted."""
+        return self.succeeds(lambda: [step(*args, **kwargs)])
+
     def is_legal(self, change: Callable[[], object]) -> bool:
         """Whether the steps that `change` takes are accepted. They are undone either way."""
         accepted = []
@@ -127,6 +130,11 @@ class LoopSurvey:
         body = self.loop(name).band[-1].body
         firsts = [blocks_in([body[at]])[0] for at in (range(1, len(body)) if cuts is None else cuts)]
         return [name, *[self.steps.fission(block.name, name) for block in reversed(firsts)][::-1]]
+
+    def free_parts(self, name: str) -> list[str] | None:
+        """Distributes the loop. Returns the parts, if each one's iterations may run in any order."""
+        parts = self.distribute(name)
+        return parts if all(self.dependence(part) != "other" for part in parts) else None
 
     def separate(self, name: str) -> list[str]:
         """Cuts a band of blocks into as many as its dependences allow, in the order that they need."""
@@ -158,8 +166,8 @@ class LoopSurvey:
         """
         loop = self.loop(name)
         kept = walked = 0
-        for inner, block in paths(loop.body):
-            for access in block.accesses if isinstance(block, Block) else ():
+        for inner, block in block_paths(loop.body):
+            for access in block.accesses:
                 element = access.element
                 size = element.dtype.itemsize * self.trips(*(x for x in inner if x.name in element.variables))
                 if access.reduction and name not in element.variables:
@@ -178,6 +186,15 @@ class LoopSurvey:
     def arrange(self, names: Sequence[str]) -> None:
         if sorted(names, key=lambda name: len(self.draft.path(name))) != list(names):
             self.steps.reorder(*names)
+
+
+def dependence_of(name: str, obstacles: Iterable[Conflict]) -> Dependence:
+    found: Dependence = "none"
+    for conflict in obstacles:
+        if not is_reduction_over(name, conflict):
+            return "other"
+        found = "reduction"
+    return found
 
 
 def loop_names(trees: Iterable[Tree]) -> list[str]:

@@ -8,10 +8,9 @@ Each such element is several instructions. Width gains nothing there, and LLVM's
 
 from __future__ import annotations
 
-from functools import partial
 from math import prod
 
-from looptc.ir.loops import Block, Loop, paths
+from looptc.ir.loops import Loop, block_paths, loops_in
 from looptc.schedule.cpu.survey import Survey
 from looptc.targets.cpu import SHUFFLED_STEP
 
@@ -20,25 +19,20 @@ _FEWEST_LANES = 4
 
 
 def narrow_gathers(survey: Survey, name: str) -> None:
-    for _, loop in list(paths([survey.loop(name)])):
-        if isinstance(loop, Loop) and loop.marks.lanes > _FEWEST_LANES:
+    for loop in loops_in([survey.loop(name)]):
+        if loop.marks.lanes > _FEWEST_LANES:
             lanes, each = loop.marks.lanes, _single_elements(survey, survey.loop(loop.name))
             while lanes > _FEWEST_LANES and lanes * each > _MOST_SINGLE_ELEMENTS:
                 lanes //= 2
             if lanes < loop.marks.lanes:
-                survey.attempt(partial(_set_lanes, survey, loop.name, lanes))
-
-
-def _set_lanes(survey: Survey, name: str, lanes: int) -> str:
-    survey.steps.vectorize(name, lanes)
-    return name
+                survey.tries(survey.steps.vectorize, loop.name, lanes)
 
 
 def _single_elements(survey: Survey, vector: Loop) -> int:
     """How many each lane moves, in all the copies of the body."""
     around, copies = survey.draft.around(vector), {}
-    for inner, block in paths(vector.body):
-        for element in (access.element for access in block.accesses) if isinstance(block, Block) else ():
+    for inner, block in block_paths(vector.body):
+        for element in (access.element for access in block.accesses):
             jammed = [
                 loop for loop in (*around, *inner) if loop.marks.jam > 1 and loop.name in element.variables
             ]

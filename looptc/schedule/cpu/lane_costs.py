@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from looptc.ir.analysis.work import operations
-from looptc.ir.loops import Access, Block, Loop, paths
+from looptc.ir.loops import Access, Block, Loop, block_paths, loops_in
 from looptc.ir.statements import Element
 from looptc.schedule.cpu.survey import Survey
 from looptc.targets.cpu import SHUFFLED_STEP
@@ -28,10 +28,7 @@ def best_lanes(survey: Survey, loop: Loop) -> tuple[float, Loop | None]:
         for tree in band[-1].body
     )
     scalar_cost = survey.trips(*band) * inside
-    if any(
-        isinstance(tree, Loop) and tree.is_pinned and (tree.kind != "if" or tree is loop)
-        for _, tree in paths([loop])
-    ):
+    if any(inner.is_pinned and (inner.kind != "if" or inner is loop) for inner in loops_in([loop])):
         return scalar_cost, None
     costs = {candidate: _cost(survey, band, candidate) for candidate in reversed(band)}
     for candidate in sorted(costs, key=costs.__getitem__):
@@ -82,9 +79,7 @@ def _cost(survey: Survey, band: list[Loop], candidate: Loop) -> float:
     lanes, extent = survey.register_lanes(candidate.blocks), survey.trips(candidate)
     vectors = -(-extent // lanes)
     once, per_vector = float(_LOOP_ENTRY_COST), 0.0
-    for inner, block in paths(band[-1].body):
-        if not isinstance(block, Block):
-            continue
+    for inner, block in block_paths(band[-1].body):
         accesses = sum(
             _access_cost(survey, access, band, candidate, inner, lanes) for access in block.accesses
         )

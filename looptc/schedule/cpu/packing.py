@@ -30,16 +30,12 @@ def pack_columns(survey: Survey, product: Contraction, row: str, panel: str, lan
         layout = [*(axis for axis in walked if axis not in (*outside, lane)), lane]
         return steps.cache_read(name, buffer.name, outside[-1] if outside else None, layout)
 
-    def pack_while_compiling() -> str:
-        steps.precompute(pack(0))
-        return name
-
-    if buffer.role == "constant" and survey.succeeds(pack_while_compiling):
+    if buffer.role == "constant" and survey.tries(lambda: steps.precompute(pack(0))):
         return []
     depth = len(around)
     # The strips of a fused nest are too short to repay a copy each.
     for position, loop in reversed(list(enumerate(around))):
-        if any(block.target and block.target.buffer is buffer for block in loop.blocks):
+        if any(block.result is buffer for block in loop.blocks):
             break
         if loop.name not in walked and loop.name in product.across.variables and len(loop.body) > 1:
             depth = position

@@ -8,7 +8,7 @@ for i: s += x[i]   ->   parallel for io:
 from __future__ import annotations
 
 from looptc.ir.analysis.work import THREADED_WORK, work
-from looptc.ir.loops import Loop, paths
+from looptc.ir.loops import Loop, loops_in
 from looptc.schedule.analysis.survey import even_factor, loop_names
 from looptc.schedule.cpu.survey import Survey
 from looptc.schedule.cpu.vectorisation import use_vectors
@@ -32,7 +32,7 @@ _PARTIAL_BYTES = 1 << 18
 def use_threads(survey: Survey, name: str) -> bool:
     """Returns whether anything inside the loop now runs on threads."""
     band = survey.loop(name).band
-    if any(isinstance(tree, Loop) and tree.marks.parallel for _, tree in paths(band[:1])):
+    if any(loop.marks.parallel for loop in loops_in(band[:1])):
         return True
     total = work(band[0])
     if total.constant is not None and total.offset < THREADED_WORK:
@@ -51,16 +51,15 @@ def use_threads(survey: Survey, name: str) -> bool:
             break
     if tasks < _FEWEST_TASKS and _use_threads_inside(survey, band, independent):
         return True
-    return bool(independent and survey.succeeds(lambda: _mark(survey, independent)))
+    return bool(independent) and survey.tries(_mark, survey, independent)
 
 
-def _mark(survey: Survey, loops: list[Loop]) -> list[Loop]:
+def _mark(survey: Survey, loops: list[Loop]) -> None:
     for loop in loops:
         if not loop.marks.in_step:
             survey.steps.parallel(loop.name)
         elif loop.extent.constant is None or survey.trips(loop) > _task_size(survey, loop):
             survey.steps.parallel(survey.steps.split(loop.name, _task_size(survey, loop))[0])
-    return loops
 
 
 def _use_threads_inside(survey: Survey, band: list[Loop], independent: list[Loop]) -> bool:
@@ -95,7 +94,7 @@ def _reduce_in_two_stages(survey: Survey, loop: Loop) -> str | None:
         row_bytes //= survey.trips(*survey.draft.around(loop))
         most = max(_SOME_TASKS, _PARTIAL_BYTES // max(1, row_bytes))
         shortest = max(shortest, rows, survey.trips(loop) // most)
-    inner = [tree for _, tree in paths(loop.body) if isinstance(tree, Loop)]
+    inner = loops_in(loop.body)
     if keeps_rows and any(tree.marks.jam > 1 for tree in inner):
         # An iteration is a whole block of a product's sum, and each partial result is a matrix.
         terms = survey.trips(*(tree for tree in inner if all(tree.name not in t.variables for t in targets)))
@@ -106,18 +105,13 @@ def _reduce_in_two_stages(survey: Survey, loop: Loop) -> str | None:
     tasks = loop.name if size == 1 else survey.steps.split(loop.name, size)[0]
     rounds, tasks = survey.in_rounds(tasks, _PARTIAL_BYTES, _PLENTY_OF_TASKS // 4)
     survey.rounds.update([rounds] if rounds else [])
-    *outer, _ = survey.draft.path(tasks)
-
-    def siblings() -> list[str]:
-        return loop_names(survey.loop(outer[-1].name).body) if outer else survey.top_loops()
-
-    before = siblings()
+    before = loop_names(survey.siblings(tasks))
     survey.merges.update(
         b.name for b in loop.blocks if b.reduction and b.target and loop.name not in b.target.variables
     )
     survey.steps.rfactor(tasks)
     survey.steps.parallel(tasks)
     starts = [name for name in loop_names(survey.loop(tasks).body) if name not in loop.names][:-1]
-    for new in (*starts, *(name for name in siblings() if name not in before)):
+    for new in (*starts, *(name for name in loop_names(survey.siblings(tasks)) if name not in before)):
         use_vectors(survey, new)
     return tasks

@@ -39,7 +39,7 @@ def has_only_a_pivot(survey: Survey, name: str) -> bool:
 
 def _pivot(loop: Loop) -> Index | None:
     """A fixed subscript that is read in a dimension which the loop's writes run along."""
-    accesses = [access for block in loop.blocks for access in block.accesses if not access.element.is_gather]
+    accesses = [access for access in loop.accesses if not access.element.is_gather]
     pivots = {
         read_at
         for write in (access.element for access in accesses if access.writes)

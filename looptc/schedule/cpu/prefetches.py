@@ -13,7 +13,7 @@ from functools import partial
 from math import inf
 
 from looptc.ir.analysis.work import operations, work
-from looptc.ir.loops import Loop, paths
+from looptc.ir.loops import Loop, loops_in
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.cpu.survey import Survey
 
@@ -30,18 +30,16 @@ def prefetch_rows(survey: Survey, name: str) -> None:
         for inner in loop_names(rows.body):
             prefetch_rows(survey, inner)
         return
-    inside = [loop for _, loop in paths(passes) if isinstance(loop, Loop)]
-    if any(loop.is_pinned or loop.marks.jam > 1 or loop.marks.parallel for loop in inside):
+    if any(loop.is_pinned or loop.marks.jam > 1 or loop.marks.parallel for loop in loops_in(passes)):
         return
     slowest = max(passes, key=lambda loop: survey.estimate(work(loop)))
-    vectors = [loop for _, loop in paths([slowest]) if isinstance(loop, Loop) and loop.marks.lanes > 1]
+    vectors = [loop for loop in loops_in([slowest]) if loop.marks.lanes > 1]
     if len(vectors) != 1 or len(vectors[0].names) > 1:
         return
     walked = {
         access.element.buffer: access.element
-        for block in (block for loop in passes for block in loop.blocks)
-        for access in block.accesses
-        if rows.name in access.element.variables and survey.step(access.element, block.axes[-1]) == 1
+        for access in (access for loop in passes for access in loop.accesses)
+        if rows.name in access.element.variables and survey.step(access.element, access.axes[-1]) == 1
     }
     is_light = sum(map(operations, slowest.blocks)) < _HIDING_OPERATIONS
     streamed_bytes = survey.cpu.streamed_bytes or inf

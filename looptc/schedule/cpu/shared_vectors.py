@@ -69,14 +69,9 @@ def _jam(survey: Survey, rows: list[Loop], vector: Loop) -> list[Loop] | None:
     return sharing
 
 
-def _walked(vector: Loop) -> list[Element]:
-    accesses = (access for block in vector.blocks for access in block.accesses)
-    return [access.element for access in accesses if vector.name in access.element.variables]
-
-
 def _sharing(survey: Survey, rows: list[Loop], vector: Loop) -> list[Loop]:
     """The loops whose iterations would share loads, the longer first."""
-    walked = _walked(vector)
+    walked = [access.element for access in vector.accesses if vector.name in access.element.variables]
     if any(element.is_gather or element.guard for element in walked):
         return []
     is_light = all(block.reduction and operations(block) <= _HEAVIEST_UPDATE for block in vector.blocks)

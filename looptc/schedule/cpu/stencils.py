@@ -28,7 +28,7 @@ def cut_strips(survey: Survey, name: str) -> None:
         return
     # Where a producer is also needed elsewhere it cannot be recomputed, so it gets a loop of its own.
     if not survey.succeeds(lambda: _overlap(survey, loop)) and not survey.succeeds(
-        lambda: _unfuse(survey, loop)
+        lambda: survey.free_parts(loop.name)
     ):
         for inner in loop_names(band[-1].body):
             cut_strips(survey, inner)
@@ -50,8 +50,3 @@ def _overlap(survey: Survey, loop: Loop) -> str | None:
     if narrow:
         survey.distribute(inner)
     return strips
-
-
-def _unfuse(survey: Survey, loop: Loop) -> list[str] | None:
-    parts = survey.distribute(loop.name)
-    return parts if all(survey.dependence(part) != "other" for part in parts) else None

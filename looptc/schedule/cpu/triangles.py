@@ -13,10 +13,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import prod
 
-from looptc.ir.loops import Block, Loop, Tree, paths
+from looptc.ir.loops import Loop, Tree, block_paths, loops_in
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.cpu.survey import Survey
-from looptc.schedule.legality.pinned import loops_in
 from looptc.symbolic.polyhedra import PARAMETER, SET
 
 # An 8 x 8 matrix beside its inverse.
@@ -31,12 +30,7 @@ def schedule_triangles(survey: Survey, name: str) -> None:
     if _unrolls(survey, [loop], _statements([loop], len(outer))):
         return
     count = _statements(loop.body, len(outer) + 1) if survey.trips(loop) >= lanes else None
-
-    def vectorise() -> bool:
-        survey.steps.vectorize(name, lanes)
-        return True
-
-    if count and survey.succeeds(vectorise):
+    if count and survey.tries(survey.steps.vectorize, name, lanes):
         _unrolls(survey, loop.body, count)
         return
     for inner in loop_names(loop.body):
@@ -53,18 +47,16 @@ def _statements(trees: Sequence[Tree], depth: int) -> int | None:
     if not all(map(_is_short, loops)) or all(len(loop.names) == 1 for loop in loops):
         return None
     count = most = 0
-    for inner, block in paths(trees):
-        if isinstance(block, Block):
-            points = block.domain.project_out(SET, 0, depth)
-            count += points.project_out(PARAMETER, 0, points.dim(PARAMETER)).count_val().to_python()
-            most += prod(loop.extent.offset for loop in inner)
+    for inner, block in block_paths(trees):
+        points = block.domain.project_out(SET, 0, depth)
+        count += points.project_out(PARAMETER, 0, points.dim(PARAMETER)).count_val().to_python()
+        most += prod(loop.extent.offset for loop in inner)
     return count if count < most else None
 
 
 def _unrolls(survey: Survey, trees: Sequence[Tree], count: int | None) -> bool:
-    def unroll() -> bool:
+    def unroll() -> None:
         for loop in loops_in(trees):
             survey.steps.unroll(loop.name)
-        return True
 
-    return count is not None and count <= _MOST_UNROLLED and survey.succeeds(unroll)
+    return count is not None and count <= _MOST_UNROLLED and survey.tries(unroll)

@@ -7,7 +7,7 @@ for j:                       ->   for j in steps of 16:
 from __future__ import annotations
 
 from looptc.ir.analysis.work import operations
-from looptc.ir.loops import Block, Loop, paths
+from looptc.ir.loops import Loop, block_paths, loops_in
 from looptc.schedule.analysis.survey import even_factor, loop_names
 from looptc.schedule.cpu.lane_costs import best_lanes, interleaving
 from looptc.schedule.cpu.microkernel import tile_contraction
@@ -72,10 +72,10 @@ def _vectorise(survey: Survey, band: list[Loop], loop: Loop) -> list[str]:
     if partners:
         others, loop = _around_partners(survey, band, loop, partners)
     survey.arrange([*others, loop.name])
-    inner = [tree for _, tree in paths(band[-1].body) if isinstance(tree, Loop) and not tree.is_pinned]
+    inner = [other for other in loops_in(band[-1].body) if not other.is_pinned]
     for one in partners:
         steps.unroll(one.name, jam=survey.trips(one))
-    accesses = {(a.element.buffer, a.element.address) for block in loop.blocks for a in block.accesses}
+    accesses = {(a.element.buffer, a.element.address) for a in loop.accesses}
     if partners or len(inner) > 1:
         registers = 1
     elif inner or len(accesses) > _MOST_ACCESSES_WHEN_WIDE:
@@ -102,7 +102,7 @@ def _around_partners(
     run = survey.trips(*partners)
     crossing = [
         other
-        for element in (access.element for block in loop.blocks for access in block.accesses)
+        for element in (access.element for access in loop.accesses)
         if loop.name in element.variables and survey.step(element, loop.name) not in range(-run, run + 1)
         for other in outer
         if survey.step(element, other.name) in (run, -run)
@@ -122,7 +122,7 @@ def _around_partners(
 
 def _stencil_rows(survey: Survey, band: list[Loop], loop: Loop) -> Loop | None:
     """The loop along which neighbouring iterations load the same vectors, if they can go together."""
-    reads = [access.element for block in loop.blocks for access in block.accesses if not access.writes]
+    reads = [access.element for access in loop.accesses if not access.writes]
     places = {(read.buffer, read.address) for read in reads}
     for other in reversed(band):
         if other is loop or survey.trips(other) < 2 * survey.preferences.stencil_rows:
@@ -160,8 +160,8 @@ def _walks_columns(survey: Survey, band: list[Loop], loop: Loop) -> bool:
     """Whether, in lanes, the inner loops would run down the columns of an array that lies in rows."""
     if len(band[-1].body) == 1:
         return False
-    for inner, block in paths(band[-1].body):
-        for access in block.accesses if isinstance(block, Block) else ():
+    for inner, block in block_paths(band[-1].body):
+        for access in block.accesses:
             rows = [other for other in inner if other.name in access.element.variables]
             if (
                 survey.trips(*rows) > PREFETCHED_STREAMS
@@ -174,9 +174,9 @@ def _walks_columns(survey: Survey, band: list[Loop], loop: Loop) -> bool:
 
 def _interleaved_partners(survey: Survey, band: list[Loop], loop: Loop) -> list[Loop]:
     """Short loops of the band, outermost first, whose iterations fill the gaps of a strided access."""
-    for inner, block in paths(band[-1].body):
+    for inner, block in block_paths(band[-1].body):
         # A write gains most, and comes last.
-        for access in reversed(block.accesses) if isinstance(block, Block) else ():
+        for access in reversed(block.accesses):
             step = survey.step(access.element, loop.name) or 0
             found = [one for one in interleaving(survey, access.element, step, band, inner) if one in band]
             if found and all(survey.dependence(one.name) == "none" for one in band):
@@ -188,7 +188,7 @@ def _transposed_partner(survey: Survey, band: list[Loop], loop: Loop) -> Loop | 
     """Another loop of the band, along which an access that is strided in the lanes is contiguous."""
     if len(band[-1].names) > 1:
         return None
-    for access in (access for block in loop.blocks for access in block.accesses):
+    for access in loop.accesses:
         if access.element.is_gather or survey.step(access.element, loop.name) in (0, 1, -1):
             continue
         for other in band:

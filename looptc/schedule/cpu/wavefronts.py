@@ -12,12 +12,12 @@ from __future__ import annotations
 
 from functools import partial
 
-from looptc.ir.analysis.work import operations, work
+from looptc.ir.analysis.work import work
 from looptc.ir.generation.generate import builds_within
-from looptc.ir.loops import Block, Loop, LoopProgram, map_blocks, paths
+from looptc.ir.loops import Block, Loop, LoopProgram, loops_in, map_blocks, paths
 from looptc.ir.passes.storage_folding import plan_storage
 from looptc.ir.statements import Element
-from looptc.schedule.analysis.affine import Band, as_items, find_bands
+from looptc.schedule.analysis.affine import as_items, find_bands, tileable
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.cpu.pivots import has_only_a_pivot
 from looptc.schedule.cpu.survey import Survey
@@ -45,8 +45,7 @@ def tile_dependent_loops(survey: Survey, name: str) -> None:
 
 
 def _is_candidate(survey: Survey, loop: Loop) -> bool:
-    inside = list(paths(loop.body))
-    depth = 1 + max(len(outer) for outer, _ in inside)
+    depth = 1 + max(len(outer) for outer, _ in paths(loop.body))
     if holds_pinned(loop):
         return False
     if len(survey.draft.path(loop.name)) - 1 > _MOST_LOOPS_AROUND:
@@ -55,7 +54,7 @@ def _is_candidate(survey: Survey, loop: Loop) -> bool:
         return False
     if (work(loop).constant or _LEAST_WORK) < _LEAST_WORK or survey.dependence(loop.name) == "none":
         return False
-    innermost = [tree for _, tree in inside if isinstance(tree, Loop) and len(tree.names) == 1]
+    innermost = [inner for inner in loops_in(loop.body) if len(inner.names) == 1]
     if any(survey.dependence(inner.name) == "other" for inner in innermost):
         return survey.dependence(loop.name) == "other"
     # With independent inner loops, tiles pay only for data that is used again and is not in cache.
@@ -72,18 +71,14 @@ def _restructure(survey: Survey, loop: Loop) -> list[str] | None:
     if items is None:
         survey.give_up(loop.name, "the search for skewed tiles")
         return None
-    bands = [item for item in items if isinstance(item, Band) and item.permutable and item.depth > 1]
+    bands = tileable(items, loop)
     if not bands:
         return None
     allowance = _temporary_bytes(survey) + sum(map(survey.reach, _arrays(survey, loop)))
     survey.steps.transform(loop.name, as_items(items))
     settled = set(survey.settled)
-    weights = {
-        block.name: (len(block.axes), len(block.accesses) + operations(block)) for block in loop.blocks
-    }
     tiled = []
-    for band in bands:
-        heaviest = max(band.positions, key=weights.__getitem__)
+    for band, heaviest in bands:
         tiled.append(_tile(survey, survey.steps.loops(heaviest)[depth:][: band.depth], heaviest))
     # A temporary that crosses tiles keeps a copy for every iteration, which can be far more than the data.
     if _temporary_bytes(survey) <= 2 * allowance:
@@ -159,7 +154,7 @@ def _run_tiles_in_parallel(survey: Survey, tiles: list[str]) -> str:
     by_count = sorted(tiles, key=lambda name: -survey.trips(survey.loop(name)))
     for name in by_count:
         rest = [other for other in tiles if other != name]
-        if survey.trips(survey.loop(name)) > 1 and survey.succeeds(partial(_hoist, survey, name, rest)):
+        if survey.trips(survey.loop(name)) > 1 and survey.tries(_hoist, survey, name, rest):
             return name
     first, second = by_count[:2]
     survey.arrange([*by_count[2:], first, second])
@@ -168,14 +163,13 @@ def _run_tiles_in_parallel(survey: Survey, tiles: list[str]) -> str:
     return first
 
 
-def _hoist(survey: Survey, name: str, rest: list[str]) -> str:
+def _hoist(survey: Survey, name: str, rest: list[str]) -> None:
     survey.arrange([name, *rest])
     survey.steps.parallel(name)
-    return name
 
 
 def _arrays(survey: Survey, loop: Loop) -> list[Element]:
     """The widest access of each buffer that outlives the loop."""
-    touched = sorted((access.element for block in loop.blocks for access in block.accesses), key=survey.reach)
+    touched = sorted((access.element for access in loop.accesses), key=survey.reach)
     widest = {element.buffer: element for element in touched}
     return [element for buffer, element in widest.items() if not survey.draft.is_local(buffer, loop.name)]

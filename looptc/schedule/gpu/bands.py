@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from looptc.ir.analysis.dependences import carried
-from looptc.ir.loops import Loop, Tree, blocks_in
-from looptc.schedule.gpu.survey import GpuSurvey, is_flat, is_short, names_of
-from looptc.schedule.legality.pinned import loops_in
-from looptc.schedule.passes.coalesce import fuse_runs, walk_as_one
+from looptc.ir.loops import Loop, Tree, blocks_in, loops_in, names_of
+from looptc.schedule.gpu.survey import GpuSurvey, is_flat, is_short
 
 
 def hoist_independent(survey: GpuSurvey, name: str) -> str:
@@ -25,11 +23,6 @@ def hoist_independent(survey: GpuSurvey, name: str) -> str:
 def _hoist(survey: GpuSurvey, order: list[str], name: str) -> str | None:
     survey.arrange(order)
     return name if survey.dependence(name) == "none" else None
-
-
-def flatten(survey: GpuSurvey, loops: Sequence[Loop]) -> list[str]:
-    """Fuses the nested loops wherever they walk memory as one loop would, whatever their extents."""
-    return fuse_runs(survey, loops, walk_as_one)
 
 
 def long_loops(trees: Sequence[Tree]) -> list[Loop]:
@@ -106,7 +99,7 @@ def stage_starts(body: Sequence[Tree], stages: Sequence[Loop]) -> list[int]:
     for stage in stages[1:]:
         position, results = body.index(stage), {block.target.buffer for block in stage.blocks if block.target}
         while body[position - 1] not in stages and all(
-            block.target and block.target.buffer in results for block in blocks_in([body[position - 1]])
+            block.result in results for block in blocks_in([body[position - 1]])
         ):
             position -= 1
         cuts.append(position)

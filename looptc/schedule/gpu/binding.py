@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from math import prod
 
 from looptc.errors import ScheduleError, explain
-from looptc.schedule.gpu.survey import GpuSurvey, lanes_along, names_of
+from looptc.ir.loops import names_of
+from looptc.schedule.gpu.survey import GpuSurvey, lanes_along
 
 # A thread's passes over a tile or a row are written out up to this many, which keeps its data in registers.
 MOST_PASSES = 32

@@ -12,15 +12,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from looptc.ir.loops import Loop
+from looptc.ir.loops import Loop, loops_in, names_of
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.bands import apart, join, long_loops
 from looptc.schedule.gpu.binding import bind_grid, peel, spread, spread_tile
 from looptc.schedule.gpu.contractions import Product, products_in
 from looptc.schedule.gpu.matmul import accumulate_in_registers, cache_operand, pad_tile
-from looptc.schedule.gpu.survey import PLENTY_OF_BLOCKS, GpuSurvey, is_short, names_of
+from looptc.schedule.gpu.survey import PLENTY_OF_BLOCKS, GpuSurvey, is_short
 from looptc.schedule.gpu.tilings import Tiling, deal_results, operands_of, uses_tensor_cores
-from looptc.schedule.legality.pinned import holds_pinned, loops_in
+from looptc.schedule.legality.pinned import holds_pinned
 from looptc.targets.gpu import VECTOR_BYTES, WARP
 
 _THREADS = 4 * WARP

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from looptc.ir.loops import Loop
+from looptc.ir.loops import Loop, names_of
 from looptc.schedule.gpu.bands import long_loops
 from looptc.schedule.gpu.binding import bind_grid, fused, peel, spread
 from looptc.schedule.gpu.partials import partial_results, start_late
@@ -21,7 +21,6 @@ from looptc.schedule.gpu.survey import (
     GpuSurvey,
     is_short,
     lanes_along,
-    names_of,
     power_of_two,
 )
 from looptc.targets.gpu import WARP

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from math import gcd
 
 from looptc.ir.analysis.work import operations
-from looptc.ir.loops import Loop
+from looptc.ir.loops import Loop, names_of
 from looptc.ir.statements import Holds, subexpressions
 from looptc.schedule.gpu.bands import long_loops
 from looptc.schedule.gpu.binding import bind_grid, fused, peel, write_out
@@ -24,7 +24,6 @@ from looptc.schedule.gpu.survey import (
     Stream,
     is_short,
     lanes_along,
-    names_of,
     power_of_two,
 )
 from looptc.schedule.legality.pinned import holds_pinned

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from looptc.ir.loops import Block, Loop
+from looptc.ir.loops import Block, Loop, names_of
 from looptc.ir.statements import Element
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.binding import bind_grid, fused, spread_tile
@@ -20,7 +20,6 @@ from looptc.schedule.gpu.survey import (
     PLENTY_OF_BLOCKS,
     GpuSurvey,
     holds_bound,
-    names_of,
     power_of_two,
 )
 from looptc.schedule.gpu.tilings import (

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from looptc.ir.loops import Block, Loop, blocks_in
+from looptc.ir.loops import Block, Loop, blocks_in, names_of
 from looptc.schedule.analysis.survey import even_factor
 from looptc.schedule.gpu.bands import hoist_independent, join, long_loops
 from looptc.schedule.gpu.binding import fused
 from looptc.schedule.gpu.rows import ELEMENTS_PER_THREAD, can_share
-from looptc.schedule.gpu.survey import BLOCK_THREADS, PLENTY_OF_BLOCKS, GpuSurvey, names_of, power_of_two
+from looptc.schedule.gpu.survey import BLOCK_THREADS, PLENTY_OF_BLOCKS, GpuSurvey, power_of_two
 from looptc.targets.gpu import WARP
 
 CHUNK = BLOCK_THREADS * ELEMENTS_PER_THREAD
@@ -38,7 +38,7 @@ def start_late(survey: GpuSurvey, name: str, reducers: Sequence[Block]) -> None:
     siblings = survey.siblings(name)
     results = {block.target.buffer for block in reducers if block.target}
     for tree in reversed(siblings[: siblings.index(survey.loop(name))]):
-        if all(b.target and b.target.buffer in results and not b.reduction for b in blocks_in([tree])):
+        if all(b.result in results and not b.reduction for b in blocks_in([tree])):
             survey.tries(survey.steps.move, tree.name, after=name)
 
 

@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from looptc.ir.loops import Loop, Tree
+from looptc.ir.loops import Loop, Tree, blocks_in, loops_in, names_of
 from looptc.ir.statements import Buffer, loads
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.bands import long_loops
@@ -26,10 +26,9 @@ from looptc.schedule.gpu.survey import (
     GpuSurvey,
     is_short,
     lanes_along,
-    names_of,
     power_of_two,
 )
-from looptc.schedule.legality.pinned import holds_pinned, loops_in
+from looptc.schedule.legality.pinned import holds_pinned
 from looptc.targets.gpu import WARP
 
 # Of a long reduction, in each thread.
@@ -189,7 +188,7 @@ def _readers(loop: Loop, buffer: Buffer) -> list[str]:
 
 def recompute(survey: GpuSurvey, row: str, buffer: Buffer) -> bool:
     """A row that would have to go to global memory is cheaper to compute again."""
-    writers = [block for block in survey.loop(row).blocks if block.target and block.target.buffer is buffer]
+    writers = [block for block in survey.loop(row).blocks if block.result is buffer]
     is_local = len(writers) == 1 and survey.draft.is_local(buffer, row)
     return is_local and survey.tries(survey.steps.inline, writers[0].name)
 
@@ -212,11 +211,7 @@ def _share_operands(survey: GpuSurvey, tile: str, operands: Sequence[Buffer], sh
         survey.steps.cache_read(_readers(survey.loop(known[-1]), buffer), buffer.name, tile)
         loop = survey.loop(tile)
         copies = [
-            b.target.buffer
-            for tree in loop.body[:-1]
-            if isinstance(tree, Loop)
-            for b in tree.blocks
-            if b.target
+            block.result for block in blocks_in(loop.body[:-1]) if block.axes[-1] != tile and block.result
         ]
         # Half of the limit lets several blocks run on one multiprocessor.
         return tile if sum(survey.bytes_in(one, loop) for one in copies) <= SHARED_BUDGET // 2 else None

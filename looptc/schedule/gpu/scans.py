@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from looptc.ir.loops import Loop
+from looptc.ir.loops import Loop, loops_in, names_of
 from looptc.schedule.gpu.bands import apart, long_loops, with_consumers, with_producers
 from looptc.schedule.gpu.binding import bind_grid, fused, peel, spread
 from looptc.schedule.gpu.rows import sweeps_in
-from looptc.schedule.gpu.survey import BLOCK_THREADS, GpuSurvey, is_short, lanes_along, names_of, power_of_two
-from looptc.schedule.legality.pinned import holds_pinned, loops_in
+from looptc.schedule.gpu.survey import BLOCK_THREADS, GpuSurvey, is_short, lanes_along, power_of_two
+from looptc.schedule.legality.pinned import holds_pinned
 from looptc.schedule.legality.running_totals import RunningTotal, running_totals
 from looptc.targets.gpu import VECTOR_BYTES, WARP
 

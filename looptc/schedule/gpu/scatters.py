@@ -14,7 +14,7 @@ from math import prod
 
 from looptc.ir.analysis.cooperation import can_be_atomic
 from looptc.ir.analysis.dependences import runs_once
-from looptc.ir.loops import Block, Loop
+from looptc.ir.loops import Block, Loop, loops_in, names_of
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.bands import long_loops, with_producers
 from looptc.schedule.gpu.binding import bind_grid, fused, peel, spread, spread_tile
@@ -25,10 +25,8 @@ from looptc.schedule.gpu.survey import (
     SHARED_BUDGET,
     GpuSurvey,
     is_static,
-    names_of,
     power_of_two,
 )
-from looptc.schedule.legality.pinned import loops_in
 from looptc.schedule.legality.scatters import scatters_in
 from looptc.symbolic.index import Index
 from looptc.targets.gpu import WARP

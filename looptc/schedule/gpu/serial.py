@@ -5,10 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from looptc.ir.analysis.work import work
-from looptc.ir.loops import Loop, Marks, paths
+from looptc.ir.loops import Loop, Marks, loops_in, paths
 from looptc.schedule.analysis.survey import is_sum_over
 from looptc.schedule.gpu.survey import GpuSurvey, holds_bound, is_flat, is_short
-from looptc.schedule.legality.pinned import loops_in
 from looptc.schedule.passes.sums import BlockedSum, chain_length, may_block
 
 # Additions into one accumulator. NumPy's pairwise sum makes 16, and a BLAS 256 to 512.

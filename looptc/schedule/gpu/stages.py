@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from looptc.ir.loops import Loop
-from looptc.schedule.gpu.bands import apart, flatten, join, long_loops, stage_starts
+from looptc.ir.loops import Loop, names_of
+from looptc.schedule.gpu.bands import apart, join, long_loops, stage_starts
 from looptc.schedule.gpu.binding import fused
 from looptc.schedule.gpu.columns import reduce_columns
 from looptc.schedule.gpu.contractions import isolate_products, products_in
@@ -22,10 +22,10 @@ from looptc.schedule.gpu.survey import (
     GpuSurvey,
     is_short,
     is_static,
-    names_of,
 )
 from looptc.schedule.gpu.wavefronts import needs_wavefronts
 from looptc.schedule.legality.pinned import holds_pinned
+from looptc.schedule.passes.coalesce import fuse_runs, walk_as_one
 from looptc.targets.gpu import WARP
 
 # Cutting a nest stores what passed between its parts. Beyond this size it is done a strip at a time.
@@ -135,16 +135,16 @@ def separate_stages(survey: GpuSurvey, name: str) -> list[str] | None:
         return None
     if not any(buffer for buffer in survey.locals_of(loop)) and long_loops(loop.body):
         return None
-    parts = survey.distribute(name)
-    return parts if all(survey.dependence(part) != "other" for part in parts) else None
+    return survey.free_parts(name)
 
 
 def flatten_band(survey: GpuSurvey, name: str) -> list[str] | None:
+    """Fuses the loops wherever they walk memory as one loop would, whatever their extents."""
     band = survey.independent(name)
     # Quotients by a symbol would hide from isl which rows the inner loops share.
     if long_loops(band[-1].body) and not all(loop.extent.constant for loop in band[1:]):
         return None
-    names = flatten(survey, band)
+    names = fuse_runs(survey, band, walk_as_one)
     return names if len(names) < len(band) else None
 
 

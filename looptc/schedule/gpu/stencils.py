@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from looptc.ir.loops import Block, Loop, paths
+from looptc.ir.loops import Loop, block_paths, names_of
 from looptc.ir.statements import Buffer, loads
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.binding import bind_grid, peel, write_out
@@ -22,7 +22,6 @@ from looptc.schedule.gpu.survey import (
     is_flat,
     is_short,
     is_static,
-    names_of,
     power_of_two,
 )
 from looptc.symbolic.index import Index
@@ -139,8 +138,8 @@ def _taps(survey: GpuSurvey, loop: Loop) -> dict[Buffer, int]:
     """For each array, the most reads that one result makes of it at constant distances from each other."""
     places: dict[tuple[object, ...], set[object]] = defaultdict(set)
     taps: dict[Buffer, int] = {}
-    for around, block in paths([loop]):
-        for read in loads(block.statement) if isinstance(block, Block) else ():
+    for around, block in block_paths([loop]):
+        for read in loads(block.statement):
             walk = tuple(at - at.offset for at in read.indices)
             # A strided read's neighbours are not its own neighbours' too.
             is_dense = all(min(map(abs, at.terms.values()), default=1) == 1 for at in walk)

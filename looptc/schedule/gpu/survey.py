@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from math import prod
-from typing import ParamSpec
 
 from looptc.ir.analysis.dependences import runs_once
-from looptc.ir.loops import Block, Loop, Tree, paths
+from looptc.ir.loops import Block, Loop, Tree, block_paths, loops_in
 from looptc.ir.statements import Buffer, Element, HandOver, Resize, subexpressions
-from looptc.schedule.analysis.survey import Dependence, LoopSurvey
+from looptc.schedule.analysis.survey import Dependence, LoopSurvey, dependence_of
 from looptc.schedule.gpu.preferences import GpuPreferences
-from looptc.schedule.legality.pinned import loops_in
-from looptc.schedule.primitives.marks import is_reduction_over, obstacles
+from looptc.schedule.primitives.marks import obstacles
 from looptc.schedule.steps import Steps
 from looptc.symbolic.index import Index
 from looptc.targets.gpu import VECTOR_BYTES
@@ -30,8 +28,6 @@ SECTOR_BYTES = 32
 SHARED_BUDGET = 40 * 1024
 # A loop this short is written out inside a thread, and never shapes a kernel.
 SHORT_LOOP = 4
-
-P = ParamSpec("P")
 
 
 @dataclass(frozen=True)
@@ -71,16 +67,7 @@ class GpuSurvey(LoopSurvey):
     def _carried(self, loop: Loop) -> Dependence:
         if loop.is_pinned or _allocates(loop):
             return "other"
-        found: Dependence = "none"
-        for conflict in obstacles(self.draft.copy(), loop.name):
-            if not is_reduction_over(loop.name, conflict):
-                return "other"
-            found = "reduction"
-        return found
-
-    def tries(self, step: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> bool:
-        """Takes a step that is only an improvement. Returns whether it was accepted."""
-        return self.succeeds(lambda: [step(*args, **kwargs)])
+        return dependence_of(loop.name, obstacles(self.draft.copy(), loop.name))
 
     def independent(self, name: str) -> list[Loop]:
         """The loops at the start of the band that carry nothing."""
@@ -105,11 +92,6 @@ class GpuSurvey(LoopSurvey):
             if loop.name not in block.target.variables
         ]
 
-    def siblings(self, name: str) -> Sequence[Tree]:
-        """The statements among which the loop stands."""
-        *outer, _ = self.draft.path(name)
-        return outer[-1].body if outer else self.draft.program.trees
-
     def points(self, tree: Tree) -> int:
         """About how many times its busiest statement runs."""
         if isinstance(tree, Block):
@@ -122,10 +104,9 @@ class GpuSurvey(LoopSurvey):
 
     def streams(self, loop: Loop) -> list[Stream]:
         local, found = self.locals_of(loop), {}
-        for around, block in paths([loop]):
-            for access in block.accesses if isinstance(block, Block) else ():
-                element = access.element
-                if element.buffer not in local and isinstance(block, Block):
+        for around, block in block_paths([loop]):
+            for access in block.accesses:
+                if (element := access.element).buffer not in local:
                     key = element.buffer, element.subscripts, access.writes
                     found[key] = Stream(element, access.writes, block, around)
         return list(found.values())
@@ -161,8 +142,8 @@ class GpuSurvey(LoopSurvey):
         """About how much of a temporary one iteration of the loop writes."""
         sizes = (
             prod(self.trips(inner) for inner in around if inner.name in block.target.variables)
-            for around, block in paths(loop.body)
-            if isinstance(block, Block) and block.target and block.target.buffer is buffer
+            for around, block in block_paths(loop.body)
+            if block.target and block.result is buffer
         )
         return max(sizes, default=0) * buffer.dtype.itemsize
 
@@ -216,10 +197,6 @@ def is_static(loop: Loop) -> bool:
 
 def holds_bound(loop: Loop) -> bool:
     return any(inner.marks.bound for inner in loops_in(loop.body))
-
-
-def names_of(loops: Iterable[Loop]) -> list[str]:
-    return [loop.name for loop in loops]
 
 
 def power_of_two(count: int, least: int = 1, most: int = 1 << 30) -> int:

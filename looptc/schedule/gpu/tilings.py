@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from looptc.ir.loops import Block, Loop
+from looptc.ir.loops import Block, Loop, names_of
 from looptc.ir.statements import Element, factors_of, loads
 from looptc.schedule.gpu.binding import cut, peel, write_out
 from looptc.schedule.gpu.survey import (
@@ -13,7 +13,6 @@ from looptc.schedule.gpu.survey import (
     SHARED_BUDGET,
     GpuSurvey,
     is_short,
-    names_of,
     power_of_two,
 )
 from looptc.targets.gpu import MATRIX_INSTRUCTIONS, QUAD, VECTOR_BYTES, WARP

@@ -13,11 +13,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from looptc.ir.analysis.work import operations
-from looptc.ir.loops import Block, Loop, paths
-from looptc.schedule.analysis.affine import Band, as_items, find_bands
+from looptc.ir.loops import Loop, block_paths, names_of
+from looptc.schedule.analysis.affine import as_items, find_bands, tileable
 from looptc.schedule.gpu.binding import bind_grid
-from looptc.schedule.gpu.survey import GpuSurvey, is_short, names_of
+from looptc.schedule.gpu.survey import GpuSurvey, is_short
 from looptc.schedule.legality.pinned import holds_pinned
 
 # One thread gets through this many iterations in the time of a few launches.
@@ -33,7 +32,7 @@ def needs_wavefronts(survey: GpuSurvey, loop: Loop) -> bool:
     """Whether some statement lies in two loops that must run in order, which the host would drive."""
     if holds_pinned(loop) or len(loop.blocks) > _MOST_BLOCKS or survey.dependence(loop.name) != "other":
         return False
-    nests = [around for around, tree in paths([loop]) if isinstance(tree, Block)]
+    nests = [around for around, _ in block_paths([loop])]
     is_static = all(inner.extent.constant is not None for around in nests for inner in around)
     if max(map(len, nests)) > _MOST_LOOPS_DEEP or (is_static and survey.points(loop) < _FEWEST_POINTS):
         return False
@@ -50,15 +49,12 @@ def run_wavefronts(survey: GpuSurvey, name: str) -> str | None:
         return None
     depth = len(survey.draft.path(name)) - 1
     items = find_bands(loop, depth) or []
-    bands = [item for item in items if isinstance(item, Band) and item.permutable and item.depth > 1]
+    bands = tileable(items, loop)
     if not bands:
         return None
-    weights = {
-        block.name: (len(block.axes), len(block.accesses) + operations(block)) for block in loop.blocks
-    }
     steps.transform(name, as_items(items))
-    for band in bands:
-        _tile(survey, steps.loops(max(band.positions, key=weights.__getitem__))[depth:][: band.depth])
+    for band, heaviest in bands:
+        _tile(survey, steps.loops(heaviest)[depth:][: band.depth])
     return name
 
 

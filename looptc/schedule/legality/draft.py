@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 
 from looptc.errors import ScheduleError, explain
 from looptc.ir.analysis.dependences import runs_once
-from looptc.ir.loops import Block, Loop, LoopProgram, Names, Nest, Tree, map_blocks, paths
-from looptc.ir.statements import Buffer, Define, Element, Expression, rewrite
+from looptc.ir.loops import Block, Loop, LoopProgram, Names, Nest, Tree, loops_in, map_blocks, names_of, paths
+from looptc.ir.statements import Buffer, Define, Place
 from looptc.symbolic.index import Index
 
 
@@ -39,10 +39,9 @@ class Draft:
 
     @staticmethod
     def of(program: LoopProgram) -> Draft:
-        trees = [tree for _, tree in paths(program.trees)]
         buffers = {buffer.name for tree in program.trees for buffer in tree.buffers}
-        loops = Names([*(tree.name for tree in trees if isinstance(tree, Loop)), *program.shapes.labels])
-        return Draft(program, loops, Names({t.name for t in trees if isinstance(t, Block)} | buffers, "."))
+        loops = Names([*names_of(loops_in(program.trees)), *program.shapes.labels])
+        return Draft(program, loops, Names({block.name for block in program.blocks} | buffers, "."))
 
     def copy(self) -> Draft:
         names = self.loop_names.copy(), self.block_names.copy()
@@ -93,10 +92,19 @@ class Draft:
             return self.path(tree.name)[:-1]
         return self.path(tree.axes[-1]) if tree.axes else []
 
+    def require_inside(self, block: Block, name: str) -> None:
+        if self.loop(name).name not in block.axes:
+            advice = f"Its loops are: {', '.join(block.axes) or 'none'}."
+            raise ScheduleError(explain(f"block `{block.name}` is not inside loop `{name}`", advice))
+
+    def siblings(self, tree: Tree) -> Nest:
+        """The statements among which it stands."""
+        outer = self.around(tree)
+        return outer[-1].body if outer else tuple(self.program.trees)
+
     def span(self, trees: Sequence[Tree]) -> Nest:
         """The siblings from the first of the trees to the last, with everything between them."""
-        outer = self.around(trees[0])
-        siblings = outer[-1].body if outer else tuple(self.program.trees)
+        siblings = self.siblings(trees[0])
         for tree in trees:
             if tree not in siblings:
                 raise ScheduleError(
@@ -122,20 +130,12 @@ class Draft:
         self.program = replace(self.program, nests=(*nests[:first], joined, *nests[last + 1 :]))
 
     def change_blocks(self, changes: Mapping[Block, Sequence[Tree]]) -> None:
-        nests = (map_blocks(nest, lambda block: changes.get(block, [block])) for nest in self.program.nests)
-        self.program = replace(self.program, nests=tuple(nest for nest in nests if nest))
+        self.program = self.program.with_blocks(lambda block: changes.get(block, [block]))
 
-    def replace_buffer(self, old: Buffer, new: Buffer, leading: Sequence[Index] = ()) -> None:
-        """Every access goes to the new buffer, with these subscripts before its own."""
-
-        def move(part: Expression) -> Expression:
-            if isinstance(part, Element) and part.buffer is old:
-                return Element(new, (*leading, *part.subscripts), part.guard)
-            return part
-
-        self.change_blocks({b: [replace(b, statement=rewrite(b.statement, move))] for b in self.users(old)})
+    def replace_buffer(self, old: Buffer, new: Place) -> None:
+        self.program = self.program.with_blocks(lambda block: [block.relocated({old: new})])
         if old in self.privatised:
-            self.privatised |= {new}
+            self.privatised |= {new.buffer}
 
     def users(self, buffer: Buffer) -> list[Block]:
         return [block for block in self.program.blocks if buffer in block.buffers]

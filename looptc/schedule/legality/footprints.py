@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from looptc.errors import ScheduleError, explain
 from looptc.ir.loops import Block, Loop, Nest, box_of, wrap
 from looptc.ir.statements import DType, Element, Statement
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import element_per_iteration
+from looptc.schedule.legality.refusals import cannot
 from looptc.symbolic import polyhedra
 from looptc.symbolic.index import Index
 
@@ -32,12 +32,12 @@ class Footprint:
         """The dimensions whose subscripts have any of the `moving` variables are free."""
         target = block.target
         if target is None or target.guard or target.is_gather or target.buffer.role == "growable":
-            raise ScheduleError(explain(f"cannot {action}: it is not a plain store", where=block.where))
+            raise cannot(action, "it is not a plain store", where=block.where)
         free = [k for k, at in enumerate(target.indices) if not moving.isdisjoint(at.variables)]
         sizes = [target.buffer.shape[k] for k in free]
         inner = set(block.axes[len(outer) :])
         if not polyhedra.is_affine(sizes, block.axes) or any(inner & size.variables for size in sizes):
-            raise ScheduleError(explain(f"cannot {action}: no loop can count `{target.buffer.name}`'s size"))
+            raise cannot(action, f"no loop can count `{target.buffer.name}`'s size")
         return Footprint(draft, block, target, outer, free)
 
     def table(self, suffix: str, dtype: DType) -> Element:

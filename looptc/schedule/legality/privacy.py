@@ -9,7 +9,7 @@ from functools import partial
 from looptc.ir.analysis.dependences import carried, shared_depth
 from looptc.ir.analysis.liveness import is_self_contained
 from looptc.ir.loops import Block, Loop
-from looptc.ir.statements import Buffer
+from looptc.ir.statements import Buffer, Place
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import has_fixed_range, trips
 from looptc.schedule.legality.refusals import Witness
@@ -29,7 +29,7 @@ def is_private(draft: Draft, buffer: Buffer, name: str) -> bool:
 
 def private_loops(draft: Draft, buffer: Buffer, users: Sequence[Block]) -> list[Loop]:
     """The loops, from the outermost on, to whose iterations the temporary is private."""
-    loops = draft.around(users[0])[: min(shared_depth(users[0], user) for user in users)]
+    loops = draft.around(users[0])[: shared_depth(*users)]
     while loops and not is_self_contained(buffer, loops[-1].body, len(loops)):
         loops.pop()
     return loops
@@ -52,11 +52,11 @@ def expanded(draft: Draft, witness: Witness) -> Draft | None:
     if not loops:
         return None
     result = draft.copy()
-    give_dimensions(result, buffer, loops)
+    result.replace_buffer(buffer, own_copies(result, buffer, loops))
     return result
 
 
-def give_dimensions(draft: Draft, buffer: Buffer, loops: Sequence[Loop]) -> None:
-    """Gives a temporary a dimension for each of the loops, to whose iterations it is private."""
+def own_copies(draft: Draft, buffer: Buffer, loops: Sequence[Loop]) -> Place:
+    """A temporary with a dimension for each of the loops, to whose iterations it is private."""
     wide = replace(buffer, shape=(*(trips(draft, loop) for loop in loops), *buffer.shape))
-    draft.replace_buffer(buffer, wide, [Index.of(loop.name) - loop.start for loop in loops])
+    return Place(wide, lambda subscripts: (*(Index.of(x.name) - x.start for x in loops), *subscripts))

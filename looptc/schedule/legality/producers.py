@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from looptc.errors import ScheduleError, explain
 from looptc.ir.analysis.dependences import conflicts, is_exact
 from looptc.ir.loops import Block, Loop, Nest
 from looptc.ir.passes.dead_code import is_dead_fill
@@ -12,7 +11,7 @@ from looptc.ir.statements import Buffer, loads
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.order import precedes
 from looptc.schedule.legality.pinned import require_movable, require_ordinary
-from looptc.schedule.legality.refusals import forbid
+from looptc.schedule.legality.refusals import cannot, forbid
 
 
 @dataclass(frozen=True)
@@ -30,27 +29,24 @@ class Production:
 
 def production(draft: Draft, block: Block, action: str) -> Production:
     if block.target is None or block.target.buffer.role != "temporary":
-        cause = f"cannot {action}: only a block that fills a temporary can be computed elsewhere"
+        reason = "only a block that fills a temporary can be computed elsewhere"
         advice = "" if block.target is None else f"`{block.target.buffer.name}` is needed in full afterwards."
-        raise ScheduleError(explain(cause, advice, block.where))
+        raise cannot(action, reason, advice, block.where)
     buffer = block.target.buffer
     writers, readers = [], []
     for user in draft.users(buffer):
         if user.target is None and any(a.writes and a.element.buffer is buffer for a in user.accesses):
-            cause = f"cannot {action}: `{user.name}` has a library write to `{buffer.name}`"
-            raise ScheduleError(explain(cause, where=user.where))
-        if user.target is None or user.target.buffer is not buffer:
+            raise cannot(action, f"`{user.name}` has a library write to `{buffer.name}`", where=user.where)
+        if user.target is None or user.result is not buffer:
             readers.append(user)
             continue
         writers.append(user)
         own = [read.subscripts for read in loads(user.statement) if read.buffer is buffer]
         if not is_exact(user.accesses[-1]) or any(at != user.target.subscripts for at in own):
-            cause = (
-                f"cannot {action}: `{user.name}` does not compute the elements of `{buffer.name}` one by one"
-            )
-            raise ScheduleError(explain(cause, where=user.where))
+            reason = f"`{user.name}` does not compute the elements of `{buffer.name}` one by one"
+            raise cannot(action, reason, where=user.where)
     if not readers:
-        raise ScheduleError(explain(f"cannot {action}: no other block reads `{buffer.name}`"))
+        raise cannot(action, f"no other block reads `{buffer.name}`")
     return Production(buffer, writers, readers)
 
 
@@ -73,7 +69,7 @@ def drop_dead_fill(draft: Draft, name: str) -> str:
     block = draft.block(name)
     if block.target is None or (buffer := block.target.buffer).role != "temporary":
         return name
-    first, *others = (user for user in draft.users(buffer) if user.target and user.target.buffer is buffer)
+    first, *others = (user for user in draft.users(buffer) if user.result is buffer)
     if not others or not is_dead_fill(first, draft.program.trees):
         return name
     draft.change_blocks({first: []})

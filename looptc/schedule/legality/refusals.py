@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from looptc.errors import ScheduleError, explain
+from looptc.errors import Location, ScheduleError, explain
 from looptc.ir.analysis.dependences import Conflict, is_exact
 from looptc.ir.loops import Access
 from looptc.schedule.legality.draft import Draft
@@ -31,6 +31,10 @@ class Witness:
 def witness_of(error: ScheduleError) -> Witness | None:
     found: Witness | None = vars(error).get("_witness")
     return found
+
+
+def cannot(action: str, reason: str, advice: str = "", where: Location | None = None) -> ScheduleError:
+    return ScheduleError(explain(f"cannot {action}: {reason}", advice, where))
 
 
 def forbid(draft: Draft, conflict: Conflict, action: str, advice: str = "") -> None:

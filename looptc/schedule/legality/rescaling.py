@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from looptc.errors import ScheduleError, explain
+from looptc.errors import ScheduleError
 from looptc.ir.loops import Block, Loop, Tree, blocks_in
 from looptc.ir.statements import (
     Apply,
@@ -30,6 +30,7 @@ from looptc.ir.statements import (
     substitute,
 )
 from looptc.schedule.legality.draft import Draft
+from looptc.schedule.legality.refusals import cannot
 from looptc.symbolic import polyhedra
 from looptc.symbolic.index import Index
 
@@ -105,7 +106,7 @@ class Rescaling:
             self.sums[block.name] = scales[value]
         elif value in scales:
             users = self.draft.users(target.buffer)
-            writers = [user for user in users if user.target and user.target.buffer is target.buffer]
+            writers = [user for user in users if user.result is target.buffer]
             is_own = target.buffer.role == "temporary" and set(users) <= set(blocks_in(self.loops))
             is_new = users[0] is block and all(x.buffer is not target.buffer for x in loads(block.statement))
             if (
@@ -187,7 +188,7 @@ class Rescaling:
         return replace(block.statement, value=rewrite(Define(block.statement.value), rule).value)
 
     def _refusal(self, reason: str) -> ScheduleError:
-        return ScheduleError(explain(f"cannot {self.action}: {reason}", where=self.maximum.where))
+        return cannot(self.action, reason, where=self.maximum.where)
 
 
 def _uncast(value: Expression) -> Expression:

@@ -57,7 +57,7 @@ def running_totals(loop: Loop) -> list[RunningTotal]:
 
 
 def _is_only_element(total: Element, loop: Loop) -> bool:
-    used = (a.element for block in loop.blocks for a in block.accesses if a.element.buffer is total.buffer)
+    used = (access.element for access in loop.accesses if access.element.buffer is total.buffer)
     return all(is_same_element(element, total) for element in used)
 
 

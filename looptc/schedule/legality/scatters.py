@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from looptc.ir.analysis.dependences import runs_once
-from looptc.ir.loops import Block, Loop, paths
+from looptc.ir.loops import Block, Loop, block_paths
 
 
 def scatters_in(loop: Loop) -> list[Block]:
     return [
         block
-        for around, block in paths(loop.body)
-        if isinstance(block, Block) and block.target
-        if any(runs_once(inner) and inner.name in block.target.variables for inner in around)
+        for around, block in block_paths(loop.body)
+        if block.target and any(runs_once(inner) and inner.name in block.target.variables for inner in around)
     ]

@@ -10,11 +10,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 
-from looptc.ir.loops import Block, Loop
+from looptc.ir.loops import Block, Loop, box_of
 from looptc.ir.statements import elements, free_indices
 from looptc.schedule.analysis.survey import LoopSurvey, loop_names
 from looptc.symbolic import polyhedra
-from looptc.symbolic.index import Index
 
 
 def coalesce(survey: LoopSurvey, name: str) -> None:
@@ -58,7 +57,5 @@ def walk_as_one(outer: Loop, inner: Loop) -> bool:
 
 def _fills(block: Block, loop: Loop) -> bool:
     """Whether the block runs in all of the loop's iterations, as a triangle or a border does not."""
-    position = Index.of(loop.name)
     anywhere = block.domain.eliminate(polyhedra.SET, block.axes.index(loop.name), 1)
-    whole = anywhere.intersect(polyhedra.where([position, loop.extent - 1 - position], block.axes))
-    return whole.is_subset(block.domain)
+    return anywhere.intersect(box_of([loop], block.axes)).is_subset(block.domain)

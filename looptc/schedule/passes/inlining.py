@@ -6,9 +6,6 @@ for j: C[j] = 2 * B[j]
 
 from __future__ import annotations
 
-from functools import partial
-from math import prod
-
 from looptc.fusion.policy import CPU_POLICY
 from looptc.ir.analysis.work import operations
 from looptc.ir.loops import Block
@@ -18,12 +15,7 @@ from looptc.schedule.analysis.survey import LoopSurvey
 def inline_cheap_blocks(survey: LoopSurvey, names: list[str]) -> None:
     for name in names:
         if name in survey.steps.blocks and _is_cheap(survey, survey.draft.block(name)):
-            survey.succeeds(partial(_inline, survey, name))
-
-
-def _inline(survey: LoopSurvey, name: str) -> str:
-    survey.steps.inline(name)
-    return name
+            survey.tries(survey.steps.inline, name)
 
 
 def _is_cheap(survey: LoopSurvey, block: Block) -> bool:
@@ -31,7 +23,7 @@ def _is_cheap(survey: LoopSurvey, block: Block) -> bool:
         return False
 
     def iterations(one: Block) -> int:
-        return prod(survey.trips(loop) for loop in survey.draft.around(one))
+        return survey.trips(*survey.draft.around(one))
 
     buffer = block.target.buffer
     reads = sum(

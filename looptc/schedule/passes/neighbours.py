@@ -43,8 +43,7 @@ def _merge(survey: LoopSurvey, first: str, second: str) -> str | None:
     walked = [
         {
             access.element.buffer: access.element
-            for block in band[0].blocks
-            for access in block.accesses
+            for access in band[0].accesses
             if access.element.variables.issuperset(loop.name for loop in band)
         }
         for band in bands

@@ -11,7 +11,7 @@ import islpy as isl
 from looptc.errors import ScheduleError, explain
 from looptc.graph.operations import neutral
 from looptc.ir.analysis.dependences import Conflict, conflicts, is_exact
-from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in, map_blocks
+from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in, map_blocks, names_of
 from looptc.ir.statements import (
     Buffer,
     Element,
@@ -27,7 +27,7 @@ from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import element_per_iteration
 from looptc.schedule.legality.order import precedes
 from looptc.schedule.legality.pinned import require_movable, require_no_allocation, require_ordinary
-from looptc.schedule.legality.refusals import forbid
+from looptc.schedule.legality.refusals import cannot, forbid
 from looptc.schedule.legality.windows import windowed
 from looptc.schedule.primitives.marks import check_marks_near
 from looptc.symbolic import polyhedra
@@ -47,9 +47,7 @@ class _Region:
 
     def copier(self, draft: Draft, name: str, loops: Sequence[Loop], statement: Statement) -> Nest:
         """A new block that runs once for each value that the block gives to `loops`."""
-        block, axes = self.block, tuple(loop.name for loop in (*self.outer, *loops))
-        domain = polyhedra.project(block.domain, block.axes, axes)
-        return draft.clone(loops, Block(name, axes, domain, statement, block.where))
+        return draft.clone(loops, self.block.outside(name, names_of([*self.outer, *loops]), statement))
 
     def surround(self, draft: Draft, before: Nest, statement: Statement, after: Nest) -> None:
         new = replace(self.block, statement=statement)
@@ -59,9 +57,8 @@ class _Region:
 
 
 def _region(draft: Draft, block: Block, at: str | None, action: str) -> _Region:
-    if at is not None and draft.loop(at).name not in block.axes:
-        advice = f"Its loops are: {', '.join(block.axes) or 'none'}."
-        raise ScheduleError(explain(f"block `{block.name}` is not inside loop `{at}`", advice))
+    if at is not None:
+        draft.require_inside(block, at)
     path, depth = draft.around(block), 0 if at is None else block.axes.index(at) + 1
     region = _Region(block, path[depth] if depth < len(path) else block, path[:depth], path[depth:])
     require_ordinary(region.inner, action)
@@ -207,7 +204,7 @@ def cache_for_all(draft: Draft, names: Sequence[str], array: str, at: str | None
         reads = _reads_of(block, array)
         exact = [a.element for a in block.accesses if not a.writes and a.element in reads and is_exact(a)]
         if not exact:
-            raise ScheduleError(explain(f"cannot {action}: its subscripts are not affine", where=block.where))
+            raise cannot(action, "its subscripts are not affine", where=block.where)
         copied += exact
     span = draft.span([region.tree for region in regions])
     require_movable(span, action)
@@ -225,7 +222,7 @@ def cache_write(draft: Draft, block_name: str, at: str | None, scope: str | None
     action = f"keep the results of block `{block_name}` {'apart' if at is None else f'inside loop `{at}`'}"
     store = block.statement
     if not isinstance(store, Store) or store.target.is_gather or store.target.guard:
-        raise ScheduleError(explain(f"cannot {action}: it is not a plain store", where=block.where))
+        raise cannot(action, "it is not a plain store", where=block.where)
     region, target, reduction = _region(draft, block, at, action), store.target, store.reduction
     loops = [loop for loop in region.inner if loop.name in target.variables]
     _check_delayed(draft, region, target, loops, action)

@@ -12,15 +12,14 @@ from functools import reduce
 
 import islpy as isl
 
-from looptc.errors import ScheduleError, explain
 from looptc.ir.analysis.dependences import conflicts, shared_depth
-from looptc.ir.loops import Block, Marks, Nest, Tree, blocks_in, map_blocks
+from looptc.ir.loops import Block, Marks, Nest, Tree, blocks_in, loops_in, map_blocks
 from looptc.ir.statements import substitute
 from looptc.schedule.legality.draft import Draft, Placement
 from looptc.schedule.legality.order import check_order
-from looptc.schedule.legality.pinned import loops_in
 from looptc.schedule.legality.privacy import private_loops
 from looptc.schedule.legality.producers import Production, drop_dead_fill, production, settled_span
+from looptc.schedule.legality.refusals import cannot
 from looptc.schedule.legality.windows import windowed
 from looptc.schedule.primitives.marks import check_marks_near
 from looptc.symbolic import polyhedra
@@ -36,8 +35,8 @@ def compute_at(draft: Draft, block_name: str, name: str) -> None:
     for reader in made.readers:
         if name not in reader.axes:
             advice = f"Its loops are: {', '.join(reader.axes) or 'none'}."
-            cause = f"cannot {action}: block `{reader.name}` reads `{made.buffer.name}` outside that loop"
-            raise ScheduleError(explain(cause, advice, reader.where))
+            reason = f"block `{reader.name}` reads `{made.buffer.name}` outside that loop"
+            raise cannot(action, reason, advice, reader.where)
     axes, earlier = tuple(loop.name for loop in path), _placement(draft, made)
     if earlier is not None and _starts_with(earlier.computed[:-1], axes):
         # The block moves outwards, where one computation serves all the iterations that it leaves.
@@ -108,8 +107,7 @@ def store_at(draft: Draft, block_name: str, name: str | None) -> None:
     made = production(draft, draft.block(block_name), f"store block `{block_name}` in loop `{name}`")
     placement = _placement(draft, made)
     if placement is None or not _starts_with(placement.computed, stored):
-        first = made.users[0]
-        shared = first.axes[: min(shared_depth(first, user) for user in made.users)]
+        shared = made.users[0].axes[: shared_depth(*made.users)]
         computed = shared if _starts_with(shared, stored) else stored
         draft.placements[made.buffer] = Placement((), 0)
         if computed:
@@ -124,8 +122,8 @@ def _keep_between_iterations(draft: Draft, block_name: str, stored: tuple[str, .
     for name in placement.computed[max(len(stored), placement.settled) :]:
         marks = draft.loop(name).marks
         if marks.parallel or marks.in_step or marks.bound:
-            cause = f"cannot {action}: the iterations of loop `{name}` run together"
-            raise ScheduleError(explain(cause, f"Split `{name}`, and store the block in the outer half."))
+            reason = f"the iterations of loop `{name}` run together"
+            raise cannot(action, reason, f"Split `{name}`, and store the block in the outer half.")
     _drop_repeats(draft, made, placement, len(stored))
     for writer in made.writers:
         check_marks_near(draft, [draft.block(writer.name)])
@@ -142,9 +140,7 @@ def _drop_repeats(draft: Draft, made: Production, placement: Placement, kept: in
     fixed, depth = max(kept, placement.settled), len(placement.computed)
     writes = {writer: writer.accesses[-1].relation for writer in made.writers}
     computed = reduce(isl.Map.union, (w.project_out(IN, depth, w.dim(IN) - depth) for w in writes.values()))
-    earlier = isl.Map.lex_gt(polyhedra.universe(depth).get_space())
-    for axis in range(fixed):
-        earlier = earlier.equate(IN, axis, OUT, axis)
+    earlier = polyhedra.tied(isl.Map.lex_gt(polyhedra.universe(depth).get_space()), fixed)
     known = earlier.apply_range(computed).coalesce()
     changes = {}
     for writer, write in writes.items():

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import islpy as isl
 
-from looptc.errors import ScheduleError, explain
 from looptc.ir.analysis.dependences import Conflict, conflicts
 from looptc.ir.analysis.liveness import is_self_contained
 from looptc.ir.loops import Block, Nest, blocks_in
-from looptc.ir.statements import Element, Expression, loads, rewrite, substitute
+from looptc.ir.statements import Element, Expression, loads, map_elements, substitute
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.order import precedes
 from looptc.schedule.legality.privacy import private_loops
 from looptc.schedule.legality.producers import Production, drop_dead_fill, production, settled_span
-from looptc.schedule.legality.refusals import forbid
+from looptc.schedule.legality.refusals import cannot, forbid
 from looptc.schedule.primitives.marks import check_marks_near
 from looptc.symbolic import polyhedra
 from looptc.symbolic.index import Index
@@ -27,11 +26,8 @@ def inline(draft: Draft, name: str) -> None:
     block, action = draft.block(name), f"inline block `{name}`"
     made = production(draft, block, action)
     buffer = made.buffer
-
-    def refuse(reason: str) -> ScheduleError:
-        advice = "`compute_at` brings a block close to its readers, and keeps a small buffer."
-        return ScheduleError(explain(f"cannot {action}: {reason}", advice, block.where))
-
+    advice = "`compute_at` brings a block close to its readers, and keeps a small buffer."
+    refuse = partial(cannot, action, advice=advice, where=block.where)
     depth = len(private_loops(draft, buffer, made.users))
     if len(made.writers) > 1 or block.reduction:
         raise refuse(f"an element of `{buffer.name}` takes more than one statement to compute")
@@ -54,22 +50,18 @@ def inline(draft: Draft, name: str) -> None:
 
     @cache
     def value_at(subscripts: tuple[Index, ...], guard: tuple[Index, ...]) -> Expression:
-        def guarded(part: Expression) -> Expression:
-            return replace(part, guard=(*guard, *part.guard)) if isinstance(part, Element) else part
-
         element = dict(zip(slots, subscripts, strict=True))
         axes = {
             axis: at.substitute(element) for axis, at in zip(block.axes[depth:], back[depth:], strict=True)
         }
-        return rewrite(substitute(block.statement, axes), guarded).value
+        statement = substitute(block.statement, axes)
+        return map_elements(statement, lambda read: replace(read, guard=(*guard, *read.guard))).value
 
-    def expand(part: Expression) -> Expression:
-        if isinstance(part, Element) and part.buffer is buffer:
-            return value_at(tuple(part.indices), part.guard)
-        return part
+    def expand(read: Element) -> Expression:
+        return value_at(tuple(read.indices), read.guard) if read.buffer is buffer else read
 
     readers = {
-        reader: [replace(reader, statement=rewrite(reader.statement, expand))] for reader in made.readers
+        reader: [replace(reader, statement=map_elements(reader.statement, expand))] for reader in made.readers
     }
     draft.change_blocks({block: [], **readers})
     for reader in readers.values():

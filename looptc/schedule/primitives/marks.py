@@ -10,12 +10,12 @@ from looptc.errors import ScheduleError, explain
 from looptc.ir.analysis.cooperation import can_be_atomic, totals_handed_on
 from looptc.ir.analysis.dependences import Conflict, carried
 from looptc.ir.analysis.fetches import fetches
-from looptc.ir.loops import Loop, Marks, Tree
+from looptc.ir.loops import Loop, Marks, Tree, loops_in
 from looptc.ir.statements import Buffer
 from looptc.schedule.legality.draft import Draft
-from looptc.schedule.legality.pinned import loops_in, require_no_allocation, require_ordinary
+from looptc.schedule.legality.pinned import require_no_allocation, require_ordinary
 from looptc.schedule.legality.privacy import is_private
-from looptc.schedule.legality.refusals import forbid
+from looptc.schedule.legality.refusals import cannot, forbid
 from looptc.symbolic.polyhedra import SET
 
 # Each lane or copy is code to compile; registers run out long before these.
@@ -38,7 +38,7 @@ def tensorize(draft: Draft, name: str) -> None:
     loop, action = draft.loop(name), f"run loop `{name}` on tensor cores"
     require_unmarked([loop], action)
     if [block.reduction for block in loop.blocks] != ["sum"]:
-        raise ScheduleError(explain(f"cannot {action}: it must hold one statement, a sum in any order"))
+        raise cannot(action, "it must hold one statement, a sum in any order")
     mark(draft, name, Marks(tensorized=True))
 
 
@@ -52,8 +52,8 @@ def pipeline(draft: Draft, name: str, stages: int) -> None:
 def require_unmarked(loops: Iterable[Loop], action: str) -> None:
     for loop in loops:
         if loop.marks != Marks():
-            cause = f"cannot {action}: loop `{loop.name}` already runs {_manner(loop.marks)}"
-            raise ScheduleError(explain(cause, "Arrange the loops first, and then say how they run."))
+            reason = f"loop `{loop.name}` already runs {_manner(loop.marks)}"
+            raise cannot(action, reason, "Arrange the loops first, and then say how they run.")
 
 
 def check_marks_near(draft: Draft, trees: Iterable[Tree]) -> None:
@@ -85,11 +85,10 @@ def check_marks(draft: Draft, name: str) -> None:
             explain(f"cannot unroll loop `{name}`, whose extent is symbolic", "Split it first.")
         )
     if marks.tensorized and (loop.extent.constant is None or loop.extent.offset % MMA_DEPTH):
-        cause = f"cannot {action}: its extent is not a constant multiple of {MMA_DEPTH}"
-        raise ScheduleError(explain(cause, "Split it first."))
+        raise cannot(action, f"its extent is not a constant multiple of {MMA_DEPTH}", "Split it first.")
     if marks.stages > 1 and not fetches(loop, lambda buffer: is_private(draft, buffer, name)):
-        cause = f"cannot {action}: it does not start with a copy from arrays that it leaves as they are"
-        raise ScheduleError(explain(cause, f"Make one with `cache_read(..., at={name!r})`."))
+        reason = "it does not start with a copy from arrays that it leaves as they are"
+        raise cannot(action, reason, f"Make one with `cache_read(..., at={name!r})`.")
     if marks.lanes > MOST_LANES or _copies(loop, outer) > MOST_COPIES:
         cause = f"loop `{name}` would need more than {MOST_LANES} lanes or {MOST_COPIES} copies of its body"
         raise ScheduleError(explain(cause, "Split it, and mark the inner loop."))

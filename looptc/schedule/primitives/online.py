@@ -12,18 +12,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
 
-import islpy as isl
 import numpy as np
 
-from looptc.errors import ScheduleError, explain
 from looptc.graph.operations import neutral
-from looptc.ir.loops import Block, Loop, Nest, box_of, map_blocks
+from looptc.ir.loops import Block, Loop, Nest, box_of, loops_in, map_blocks, names_of, reached_by
 from looptc.ir.statements import Apply, Element, Expression, Number, Store, cast_to, choice
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import element_per_iteration
-from looptc.schedule.legality.pinned import loops_in, require_ordinary
+from looptc.schedule.legality.pinned import require_ordinary
+from looptc.schedule.legality.refusals import cannot
 from looptc.schedule.legality.rescaling import Factors, Rescaling
 from looptc.schedule.primitives.marks import check_marks_near, require_unmarked
 from looptc.schedule.primitives.restructure import split
@@ -42,11 +40,9 @@ def online(draft: Draft, names: Sequence[str], size: int) -> str:
         if block.reduction == "max" and block.target and loop.names.isdisjoint(block.target.variables)
     ]
     if len(maxima) != 1 or len({(loop.start, loop.extent) for loop in loops}) > 1:
-        raise ScheduleError(
-            explain(f"cannot {action}: they must have one range, and take one maximum over it")
-        )
+        raise cannot(action, "they must have one range, and take one maximum over it")
     if draft.program.strict_fp:
-        raise ScheduleError(explain(f"cannot {action}: strict_fp keeps the arithmetic as it is written"))
+        raise cannot(action, "strict_fp keeps the arithmetic as it is written")
     span, outer = draft.span(loops), draft.around(loops[0])
     found = Rescaling(draft, loops, action, maxima[0])
     found.follow(span, _scalar(draft, "shift", maxima[0].statement.value, outer))
@@ -67,7 +63,7 @@ def _rescale(draft: Draft, tiles: str, found: Rescaling) -> None:
     *outer, loop = path = draft.path(tiles)
     top, shift, depth = found.subtracted, found.shift, len(path)
     assert top is not None and shift is not None
-    reached = reduce(isl.Set.union, (polyhedra.onto(block.domain, depth) for block in loop.blocks)).coalesce()
+    reached = reached_by(loop.blocks, depth)
 
     def nest(store: Store, around: Sequence[Loop], inner: Sequence[Loop] = ()) -> Nest:
         axes = tuple(one.name for one in (*around, *inner))
@@ -102,12 +98,8 @@ def _rescale(draft: Draft, tiles: str, found: Rescaling) -> None:
             total = choice(
                 is_empty, Number(own.dtype.type(np.nan)), _with(replace(own), found.sums[block.name])
             )
-            axes = tuple(one.name for one in (*outer, *inner))
-            domain = polyhedra.project(block.domain, block.axes, axes)
-            final = Block(
-                draft.block_names.fresh(block.name), axes, domain, Store(target, total, "sum"), block.where
-            )
-            ends += draft.clone(inner, final)
+            name, axes = draft.block_names.fresh(block.name), names_of([*outer, *inner])
+            ends += draft.clone(inner, block.outside(name, axes, Store(target, total, "sum")))
         trees = map_blocks([tree], lambda block: [changes.get(block, block)])
         is_maximum = any(block.name == found.maximum.name for block in tree.blocks)
         body += (*nest(Store(replace(old), top), path), *trees, *shifts) if is_maximum else trees

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from looptc.errors import ScheduleError, explain
 from looptc.ir.analysis.dependences import carried, conflicts
-from looptc.ir.loops import Block, map_blocks, wrap
-from looptc.ir.statements import Element, Expression, rewrite
+from looptc.ir.loops import Block, bounds_of, loops_in, map_blocks, wrap
 from looptc.schedule.legality.draft import Draft
-from looptc.schedule.legality.extents import has_fixed_range, trips
+from looptc.schedule.legality.extents import has_fixed_range
 from looptc.schedule.legality.order import precedes
-from looptc.schedule.legality.pinned import loops_in, require_no_allocation, require_ordinary
-from looptc.schedule.legality.refusals import forbid
+from looptc.schedule.legality.pinned import require_no_allocation, require_ordinary
+from looptc.schedule.legality.privacy import own_copies
+from looptc.schedule.legality.refusals import cannot, forbid
 from looptc.schedule.primitives.marks import check_marks_near, require_unmarked
 from looptc.schedule.primitives.restructure import split_block, split_loops
 from looptc.symbolic import polyhedra
@@ -27,32 +27,23 @@ def split_with_overlap(draft: Draft, name: str, factor: int) -> tuple[str, str]:
     require_no_allocation([loop], action)
     require_unmarked([loop], action)
     if not has_fixed_range(loop, path):
-        raise ScheduleError(explain(f"cannot {action}: its range depends on data"))
+        raise cannot(action, "its range depends on data")
     outer, inner = split_loops(draft, loop, factor)
     per_strip = {
-        buffer: replace(buffer, shape=(trips(draft, outer), *buffer.shape))
+        buffer: own_copies(draft, buffer, [outer])
         for buffer in loop.buffers
         if draft.is_local(buffer, name)
         and not any(any(carried(loop.blocks, d, buffer)) for d in range(depth))
     }
-    _check_recomputable(draft, name, [b for b in loop.blocks if b.target and b.target.buffer in per_strip])
-
-    def privatise(part: Expression) -> Expression:
-        if isinstance(part, Element) and part.buffer in per_strip:
-            return Element(
-                per_strip[part.buffer], (Index.of(outer.name) - outer.start, *part.subscripts), part.guard
-            )
-        return part
+    _check_recomputable(draft, name, [b for b in loop.blocks if b.result in per_strip])
 
     strips: dict[Block, Block] = {}
     position = Index.of(inner.name)
     low, high = 0, factor - 1
     for block in reversed(loop.blocks):
-        recomputed = block.target is not None and block.target.buffer in per_strip
-        moved = split_block(
-            block, loop, outer, inner, [] if recomputed else [position, factor - 1 - position]
-        )
-        moved = replace(moved, statement=rewrite(moved.statement, privatise))
+        recomputed = block.result in per_strip
+        moved = split_block(block, loop, outer, inner, [] if recomputed else bounds_of([inner]))
+        moved = moved.relocated(per_strip)
         if recomputed:
             moved = _only_needed(moved, list(strips.values()), depth + 2)
             span = (

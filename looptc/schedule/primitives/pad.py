@@ -12,24 +12,24 @@ from functools import reduce
 
 import islpy as isl
 
-from looptc.errors import ScheduleError, explain
 from looptc.ir.analysis.dependences import conflicts, is_exact, shared_depth
 from looptc.ir.loops import Access, Block, Loop, box_of
 from looptc.ir.statements import (
     Buffer,
     Element,
-    Expression,
     Holds,
     Number,
+    Place,
     Store,
     choice,
     factors_of,
     loads,
-    rewrite,
+    map_elements,
 )
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import bounds
 from looptc.schedule.legality.pinned import require_ordinary
+from looptc.schedule.legality.refusals import cannot
 from looptc.schedule.primitives.marks import check_marks_near, require_unmarked
 from looptc.symbolic import polyhedra
 from looptc.symbolic.index import maximum
@@ -42,12 +42,12 @@ def pad(draft: Draft, name: str, loop_names: Sequence[str]) -> None:
     block, action = draft.block(name), f"pad block `{name}`"
     around = {loop.name: loop for loop in draft.around(block)}
     if not set(loop_names) <= set(around):
-        raise ScheduleError(explain(f"cannot {action}: its loops are {', '.join(around) or 'none'}"))
+        raise cannot(action, f"its loops are {', '.join(around) or 'none'}")
     loops = [around[loop] for loop in loop_names]
     require_ordinary(loops, action)
     require_unmarked(loops, action)
     if not block.reduction or not all(is_exact(a) and not a.element.guard for a in block.accesses):
-        raise ScheduleError(explain(f"cannot {action}: it is not a reduction with plain subscripts"))
+        raise cannot(action, "it is not a reduction with plain subscripts")
     domain = block.domain
     for loop in loops:
         domain = domain.eliminate(SET, block.axes.index(loop.name), 1)
@@ -65,18 +65,17 @@ def pad(draft: Draft, name: str, loop_names: Sequence[str]) -> None:
     visible = _elements([block.accesses[-1], *(a for user in others for a in user.accesses)], result.element)
     terms = result.relation.intersect_range(visible).domain()
     if not (terms.is_empty() or factors_of(block.statement)):
-        cause = f"cannot {action}: only a sum of products takes further terms, which are zeros"
-        raise ScheduleError(explain(cause, where=block.where))
+        raise cannot(action, "only a sum of products takes further terms, which are zeros", where=block.where)
     for buffer in padded.buffers:
         first = _filler(draft, buffer, block, action)
         filled = _elements(first.accesses[-1:], first.accesses[-1].element)
         for read in (a for a in extra.accesses[:-1] if a.element.buffer is buffer):
             if buffer is result.element.buffer or not terms.apply(read.relation).is_disjoint(filled):
-                raise ScheduleError(explain(f"cannot {action}: a further term would not be zero"))
+                raise cannot(action, "a further term would not be zero")
         if (longer := _extended(draft, first, _elements(extra.accesses, first.accesses[-1].element))) is None:
-            raise ScheduleError(explain(f"cannot {action}: `{buffer.name}` has no room for it", _ADVICE))
+            raise cannot(action, f"`{buffer.name}` has no room for it", _ADVICE)
         if not _comes_first(draft, first, longer, block, padded):
-            raise ScheduleError(explain(f"cannot {action}: `{buffer.name}` is not filled before its loops"))
+            raise cannot(action, f"`{buffer.name}` is not filled before its loops")
         changes[first] = [longer]
     draft.change_blocks(changes)
     for changed in changes.values():
@@ -92,7 +91,7 @@ def _make_room(draft: Draft, element: Element, loops: Sequence[Loop], padded: se
         for size, end in zip(buffer.shape, ends, strict=True)
     )
     if buffer.role == "temporary" and shape != buffer.shape:
-        draft.replace_buffer(buffer, replace(buffer, shape=shape))
+        draft.replace_buffer(buffer, Place(replace(buffer, shape=shape)))
 
 
 def _comes_first(draft: Draft, writer: Block, longer: Block, block: Block, padded: Block) -> bool:
@@ -110,11 +109,10 @@ def _elements(accesses: Sequence[Access], like: Element) -> isl.Set:
 
 def _filler(draft: Draft, buffer: Buffer, block: Block, action: str) -> Block:
     """The one writer of an operand, or the first of the results."""
-    writers = [b for b in draft.users(buffer) if b is not block and b.target and b.target.buffer is buffer]
-    writers = writers[:1] if block.target and block.target.buffer is buffer else writers
+    writers = [b for b in draft.users(buffer) if b is not block and b.result is buffer]
+    writers = writers[:1] if block.result is buffer else writers
     if buffer.role != "temporary" or len(writers) != 1 or writers[0].reduction:
-        cause = f"cannot {action}: `{buffer.name}` is not a temporary that one block fills"
-        raise ScheduleError(explain(cause, _ADVICE, block.where))
+        raise cannot(action, f"`{buffer.name}` is not a temporary that one block fills", _ADVICE, block.where)
     return writers[0]
 
 
@@ -141,9 +139,6 @@ def _extended(draft: Draft, writer: Block, needed: isl.Set) -> Block | None:
     if len(cases) != 1 or any(read.is_gather for read in loads(store)):
         return None
     (guard,) = cases
-
-    def guarded(part: Expression) -> Expression:
-        return replace(part, guard=(*part.guard, *guard)) if isinstance(part, Element) else part
-
-    value = choice(Holds(guard), rewrite(store, guarded).value, Number(target.dtype.type(0)))
+    guarded = map_elements(store, lambda read: replace(read, guard=(*read.guard, *guard)))
+    value = choice(Holds(guard), guarded.value, Number(target.dtype.type(0)))
     return replace(writer, domain=domain, statement=Store(target, value))

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
-from looptc.errors import ScheduleError, explain
-from looptc.ir.loops import Block, Loop
+from looptc.ir.loops import Loop
 from looptc.ir.rearranged import Rearranged, Rearrangement
-from looptc.ir.statements import Element, Expression, Store, buffers_of, rewrite
+from looptc.ir.statements import Element, Place, Store, buffers_of
 from looptc.schedule.legality.draft import Draft
+from looptc.schedule.legality.refusals import cannot
 from looptc.symbolic.index import ZERO, Index
 
 
 def precompute(draft: Draft, name: str) -> None:
     block = draft.block(name)
-
-    def refusal(cause: str) -> ScheduleError:
-        advice = "It takes the block that `cache_read(..., at=None)` makes of an array that was captured."
-        return ScheduleError(explain(f"cannot precompute block `{name}`: {cause}", advice, block.where))
-
+    advice = "It takes the block that `cache_read(..., at=None)` makes of an array that was captured."
+    refusal = partial(cannot, f"precompute block `{name}`", advice=advice, where=block.where)
     store, loops = block.statement, draft.around(block)
     if not (isinstance(store, Store) and store.reduction is None and isinstance(store.value, Element)):
         raise refusal("it is not a plain copy")
@@ -34,14 +32,8 @@ def precompute(draft: Draft, name: str) -> None:
     if how is None:
         raise refusal("it does not fill an array of a fixed size by constant steps")
     new = Rearranged(old.name, old.dtype, old.shape, "constant", source=source.buffer, how=how)
-
-    def move(part: Expression) -> Expression:
-        return replace(part, buffer=new) if isinstance(part, Element) and part.buffer is old else part
-
-    changes: dict[Block, list[Block]] = {
-        r: [replace(r, statement=rewrite(r.statement, move))] for r in readers
-    }
-    draft.change_blocks({**changes, block: []})
+    draft.change_blocks({block: []})
+    draft.replace_buffer(old, Place(new))
     constants = {**draft.program.constants, new: how.of(draft.program.constants[source.buffer])}
     if not any(source.buffer in buffers_of(other.statement) for other in draft.program.blocks):
         del constants[source.buffer]

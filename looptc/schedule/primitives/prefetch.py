@@ -38,5 +38,4 @@ def prefetch(draft: Draft, array: str, at: str, ahead: str) -> str:
 
 
 def _elements(tree: Loop | Block) -> list[Element]:
-    blocks = tree.blocks if isinstance(tree, Loop) else [tree]
-    return [access.element for block in blocks for access in block.accesses if not access.element.is_gather]
+    return [access.element for access in tree.accesses if not access.element.is_gather]

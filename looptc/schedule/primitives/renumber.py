@@ -55,9 +55,7 @@ def _recount(draft: Draft, old: Loop, new: Loop, value: Index) -> None:
     """`value` is the old variable in terms of the new one."""
 
     def move(block: Block) -> list[Block]:
-        return [
-            block.over([new.name if axis == old.name else axis for axis in block.axes], {old.name: value})
-        ]
+        return [block.over(block.axes_with([old], [new]), {old.name: value})]
 
     new = replace(new, body=map_blocks(old.body, move))
     draft.replace(old.name, [new])

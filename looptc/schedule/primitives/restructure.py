@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from looptc.errors import ScheduleError, explain
 from looptc.ir.analysis.dependences import conflicts
-from looptc.ir.loops import Block, Loop, Marks, map_blocks, wrap
+from looptc.ir.loops import Block, Loop, Marks, bounds_of, map_blocks, wrap
 from looptc.ir.statements import map_indices
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import trips
@@ -27,8 +27,7 @@ def split(draft: Draft, name: str, factor: int) -> tuple[str, str]:
     loop = draft.loop(name)
     require_ordinary([loop], f"split loop `{name}`")
     outer, inner = split_loops(draft, loop, factor)
-    bounds = [Index.of(inner.name), factor - 1 - Index.of(inner.name)]
-    body = map_blocks(loop.body, lambda block: [split_block(block, loop, outer, inner, bounds)])
+    body = map_blocks(loop.body, lambda block: [split_block(block, loop, outer, inner, bounds_of([inner]))])
     draft.replace(name, wrap([outer, inner], body))
     if inner.marks.unrolled or inner.marks.tensorized:
         check_marks(draft, inner.name)
@@ -64,9 +63,9 @@ def _position(loop: Loop, outer: Loop, inner: Loop) -> Index:
 
 
 def split_block(block: Block, loop: Loop, outer: Loop, inner: Loop, bounds: Sequence[Index]) -> Block:
-    depth = block.axes.index(loop.name)
-    axes = (*block.axes[:depth], outer.name, inner.name, *block.axes[depth + 1 :])
-    return block.over(axes, {loop.name: _position(loop, outer, inner)}, bounds)
+    return block.over(
+        block.axes_with([loop], [outer, inner]), {loop.name: _position(loop, outer, inner)}, bounds
+    )
 
 
 def tile(draft: Draft, names: Sequence[str], sizes: Sequence[int]) -> tuple[str, ...]:
@@ -79,11 +78,11 @@ def tile(draft: Draft, names: Sequence[str], sizes: Sequence[int]) -> tuple[str,
     outers, inners = ([half[k] for half in halves.values()] for k in (0, 1))
     new = [*outers, *(loop for loop in old if loop.name not in halves), *inners]
     values = {name: _position(by_name[name], *half) for name, half in halves.items()}
-    bounds = [end for loop in inners for end in (Index.of(loop.name), loop.extent - 1 - Index.of(loop.name))]
+    bounds = bounds_of(inners)
     moves = {}
 
     def move(block: Block) -> list[Block]:
-        axes = (*block.axes[:depth], *(loop.name for loop in new), *block.axes[depth + len(old) :])
+        axes = block.axes_with(old, new)
         back = polyhedra.relation([values.get(axis, Index.of(axis)) for axis in block.axes], axes)
         moves[block.name] = back.intersect_domain(polyhedra.where(bounds, axes)).reverse()
         return [block.over(axes, values, bounds)]
@@ -142,8 +141,7 @@ def _fuse_box(
 ) -> Block:
     """isl cannot divide by a symbol, which it need not do if the block runs in all the loops' iterations."""
     depth = block.axes.index(loops[0].name)
-    places = [(Index.of(loop.name) - loop.start, loop.extent) for loop in loops]
-    ends = [end for place, count in places for end in (place, count - 1 - place)]
+    ends = bounds_of(loops)
     rest = block.domain.gist(polyhedra.where(ends, block.axes)).eliminate(polyhedra.SET, depth, len(loops))
     is_box = rest.intersect(polyhedra.where(ends, block.axes)).is_equal(block.domain)
     if not (is_box and polyhedra.is_affine([*ends, extent], block.axes)):
@@ -176,12 +174,7 @@ def reorder(draft: Draft, names: Sequence[str]) -> None:
             for loop in new if before else ():
                 forbid(draft, before.reversed(depth + old.index(loop)), action, _SKEW_ADVICE)
                 before = before.tied(depth + old.index(loop))
-
-    def move(block: Block) -> list[Block]:
-        axes = (*block.axes[:depth], *(loop.name for loop in new), *block.axes[depth + len(new) :])
-        return [block.over(axes, {})]
-
-    reordered = wrap(new, map_blocks(old[-1].body, move))
+    reordered = wrap(new, map_blocks(old[-1].body, lambda block: [block.over(block.axes_with(old, new), {})]))
     draft.replace(old[0].name, reordered)
     check_marks_near(draft, reordered)
 

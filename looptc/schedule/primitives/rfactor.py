@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from looptc.errors import ScheduleError, explain
+from looptc.errors import ScheduleError
 from looptc.graph.operations import neutral
 from looptc.ir.analysis.dependences import carried, conflicts
-from looptc.ir.loops import Block, Loop, Nest, Tree, map_blocks
+from looptc.ir.loops import Block, Loop, Nest, Tree, map_blocks, names_of
 from looptc.ir.statements import Number, Store
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import element_per_iteration
 from looptc.schedule.legality.footprints import Footprint
 from looptc.schedule.legality.order import precedes
 from looptc.schedule.legality.pinned import require_no_allocation, require_ordinary
-from looptc.schedule.legality.refusals import forbid
+from looptc.schedule.legality.refusals import cannot, forbid
 from looptc.schedule.legality.scatters import scatters_in
 from looptc.schedule.primitives.marks import check_marks_near
-from looptc.symbolic import polyhedra
 
 
 def rfactor(draft: Draft, name: str, at_once: bool) -> str:
@@ -44,14 +43,11 @@ def rfactor(draft: Draft, name: str, at_once: bool) -> str:
         stem = draft.block_names.fresh(f"{block.name.partition('.')[0].removesuffix('_part')}_part")
         around, apart = ([*outer, loop], inner) if at_once else (outer, [loop, *inner])
         partial = element_per_iteration(draft, stem, target.dtype, around, apart)
-        axes = tuple(other.name for other in (*outer, loop, *inner))
-        shape = Block(
-            "", axes, polyhedra.project(block.domain, block.axes, axes), block.statement, block.where
-        )
+        axes = names_of([*outer, loop, *inner])
         start = Store(partial, Number(neutral(reduction, target.dtype)))
         start_name = draft.block_names.fresh(f"{partial.buffer.name}.init")
-        starts += draft.clone(inner, replace(shape, name=start_name, statement=start))
-        merge = replace(shape, name=block.name, statement=Store(target, replace(partial), reduction))
+        starts += draft.clone(inner, block.outside(start_name, axes, start))
+        merge = block.outside(block.name, axes, Store(target, replace(partial), reduction))
         merges += draft.clone(apart, merge)
         update = Store(replace(partial), block.statement.value, reduction)
         partials[block] = replace(block, name=partial.buffer.name, statement=update)
@@ -70,11 +66,9 @@ def _own_bins(draft: Draft, outer: list[Loop], block: Block, action: str) -> tup
     footprint = Footprint.of(draft, block, outer, loop.names - {loop.name}, action)
     target = footprint.target
     assert reduction is not None
-    uses = (
-        access for other in loop.blocks for access in other.accesses if access.element.buffer is target.buffer
-    )
+    uses = (access for access in loop.accesses if access.element.buffer is target.buffer)
     if any(access.reduction != reduction for access in uses) or loop.exits:
-        raise ScheduleError(explain(f"cannot {action}: it uses `{target.buffer.name}` in other ways too"))
+        raise cannot(action, f"it uses `{target.buffer.name}` in other ways too")
     bins, nothing = footprint.table("part", target.dtype), Number(neutral(reduction, target.dtype))
     return (
         footprint.sweep(f"{bins.buffer.name}.init", lambda at: [Store(at(bins), nothing)]),
@@ -105,4 +99,4 @@ def _reducers(draft: Draft, loop: Loop, depth: int, action: str) -> list[Block]:
     advice += "; strict_fp keeps a kernel's accumulations in order." if draft.program.strict_fp else "."
     for conflict in carried(loop.blocks, depth):
         forbid(draft, conflict, f"{action}: it is not a reduction", advice)
-    raise ScheduleError(explain(f"cannot {action}: it carries no reduction", advice))
+    raise cannot(action, "it carries no reduction", advice)

@@ -15,21 +15,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from math import prod
 
 import islpy as isl
 
-from looptc.errors import ScheduleError, explain
 from looptc.graph.operations import REDUCTIONS, neutral
 from looptc.ir.analysis.dependences import carried
-from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in, box_of, map_blocks, wrap
-from looptc.ir.statements import Apply, Element, Expression, Number, Statement, Store, rewrite
+from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in, box_of, map_blocks, reached_by, wrap
+from looptc.ir.statements import Apply, Element, Expression, Number, Statement, Store, map_elements
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import element_per_iteration
 from looptc.schedule.legality.order import check_order
 from looptc.schedule.legality.pinned import require_movable, require_ordinary
-from looptc.schedule.legality.privacy import give_dimensions, is_private
+from looptc.schedule.legality.privacy import is_private, own_copies
+from looptc.schedule.legality.refusals import cannot
 from looptc.schedule.legality.running_totals import RunningTotal, running_totals
 from looptc.schedule.primitives.marks import check_marks_near, require_unmarked
 from looptc.schedule.primitives.restructure import split
@@ -44,9 +43,9 @@ def scan(draft: Draft, name: str, sizes: Sequence[int]) -> str:
     require_movable([loop], action)
     totals = running_totals(loop)
     if not totals or not sizes:
-        raise ScheduleError(explain(f"cannot {action}: it has no running total, or no sizes are given"))
+        raise cannot(action, "it has no running total, or no sizes are given")
     if draft.program.strict_fp and any(one.total.dtype.kind == "f" for one in totals):
-        raise ScheduleError(explain(f"cannot {action}: strict_fp keeps a running total in order"))
+        raise cannot(action, "strict_fp keeps a running total in order")
     for one in totals:
         if one.commit is None:
             _carry_in_scalar(draft, name, one)
@@ -77,8 +76,7 @@ def _carry_in_scalar(draft: Draft, name: str, one: RunningTotal) -> None:
 
 def _scan_tile(draft: Draft, tiles: str, name: str, sizes: Sequence[int], action: str) -> None:
     *outer, loop = draft.path(name)
-    reached = reduce(isl.Set.union, (polyhedra.onto(block.domain, len(outer)) for block in loop.blocks))
-    whole = reached.coalesce().remove_redundancies()
+    whole = reached_by(loop.blocks, len(outer)).remove_redundancies()
     scans = [_Scan.of(draft, outer, loop, whole, one, sizes) for one in running_totals(loop)]
     body = loop.body
     for one in scans:
@@ -87,14 +85,14 @@ def _scan_tile(draft: Draft, tiles: str, name: str, sizes: Sequence[int], action
     first = _producers(body, [one.levels[0] for one in scans])
     results = {total.buffer for one in scans for total in one.running}
     if not scans or any(not results.isdisjoint(tree.buffers) for tree in first):
-        raise ScheduleError(explain(f"cannot {action}: a term depends on a running total"))
+        raise cannot(action, "a term depends on a running total")
     passed = {b for tree in first for b in tree.buffers} & {
         b for t in body if t not in first for b in t.buffers
     }
     for buffer in sorted(passed, key=lambda buffer: buffer.name):
         is_reused = draft.is_local(buffer, name) and any(carried(draft.users(buffer), len(outer), buffer))
         if is_reused and is_private(draft, buffer, name):
-            give_dimensions(draft, buffer, [outer[-1], loop])
+            draft.replace_buffer(buffer, own_copies(draft, buffer, [outer[-1], loop]))
     loop = draft.loop(name)
     parts = [
         tuple(new for old, new in zip(body, loop.body, strict=True) if (old in first) == k) for k in (1, 0)
@@ -115,7 +113,7 @@ def _producers(body: Nest, terms: Sequence[Element]) -> list[Tree]:
     """The statements that the terms come from."""
     needed, found = {term.buffer for term in terms}, []
     for tree in reversed(body):
-        if any(block.target and block.target.buffer in needed for block in blocks_in([tree])):
+        if any(block.result in needed for block in blocks_in([tree])):
             needed |= tree.buffers
             found.append(tree)
     return found[::-1]
@@ -164,23 +162,22 @@ class _Scan:
         assert found.commit is not None
         update, commit = found.update.name, found.commit.name
 
-        def read(part: Expression) -> Expression:
-            is_total = isinstance(part, Element) and part.buffer is found.total.buffer
-            return replace(self.running[commit in seen]) if is_total else part
+        def read(part: Element) -> Element:
+            return replace(self.running[commit in seen]) if part.buffer is found.total.buffer else part
 
         def change(block: Block) -> list[Block]:
             if block.name == update and update != commit:
                 assert block.target is not None
                 block = replace(block, statement=Store(block.target, replace(self.running[1])))
             elif block.name != commit:
-                block = replace(block, statement=rewrite(block.statement, read))
+                block = replace(block, statement=map_elements(block.statement, read))
             seen.add(block.name)
             return [] if block.name == commit else [block]
 
         result: Nest = ()
         for tree in body:
             if any(block.name == update for block in blocks_in([tree])):
-                store = rewrite(Store(self._slot(0, Index.of(self.loop.name), 1), found.term), read)
+                store = map_elements(Store(self._slot(0, Index.of(self.loop.name), 1), found.term), read)
                 result += (self._block(self.levels[0], [self.loop], store, found.domain),)
             result += map_blocks([tree], change)
         return result
@@ -236,9 +233,9 @@ class _Scan:
                 place //= table.buffer.shape[-1] - 1
             readers = [block for block in consumer.blocks if total.buffer in block.buffers]
             if readers and value is not None:
-                used = reduce(isl.Set.union, (polyhedra.onto(b.domain, len(self.outer) + 1) for b in readers))
+                used = reached_by(readers, len(self.outer) + 1)
                 store = Store(target, self._combined(replace(self.carry), value))
-                blocks.append(self._block(total, [consumer], store, used.coalesce()))
+                blocks.append(self._block(total, [consumer], store, used))
         return blocks
 
     @property

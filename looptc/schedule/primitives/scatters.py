@@ -14,18 +14,16 @@ A sum of floats, in fixed point with a scale for each element:
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from looptc.errors import ScheduleError, explain
 from looptc.ir.analysis.dependences import runs_once
-from looptc.ir.loops import Block, Loop, Nest, Tree, map_blocks, wrap
+from looptc.ir.loops import Block, Loop, Nest, bounds_of, loops_in, map_blocks, map_loops, wrap
 from looptc.ir.passes.dead_code import remove_dead_blocks
 from looptc.ir.statements import (
     Apply,
-    Buffer,
     Check,
     Define,
     DType,
@@ -33,18 +31,19 @@ from looptc.ir.statements import (
     Expression,
     IndexValue,
     Number,
+    Place,
     Raise,
     Store,
     cast_to,
     choice,
     loads,
-    rewrite,
 )
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import bounds
 from looptc.schedule.legality.footprints import Footprint, Lookup
-from looptc.schedule.legality.pinned import loops_in, require_movable, require_ordinary
+from looptc.schedule.legality.pinned import require_movable, require_ordinary
 from looptc.schedule.legality.privacy import is_private
+from looptc.schedule.legality.refusals import cannot
 from looptc.schedule.legality.scatters import scatters_in
 from looptc.schedule.primitives.marks import check_marks_near, require_unmarked
 from looptc.symbolic import polyhedra
@@ -64,17 +63,17 @@ def unorder(draft: Draft, name: str) -> None:
     require_movable([loop], action)
     lasting = [b for b in loop.blocks if b.target and not is_private(draft, b.target.buffer, name)]
     if len(lasting) != 1 or lasting[0] not in scatters_in(loop):
-        raise ScheduleError(explain(f"cannot {action}: it must write one array, at subscripts that are data"))
+        raise cannot(action, "it must write one array, at subscripts that are data")
     (block,) = lasting
     assert block.target is not None
     if any(read.buffer is block.target.buffer for one in loop.blocks for read in loads(one.statement)):
-        raise ScheduleError(explain(f"cannot {action}: it reads `{block.target.buffer.name}` too"))
+        raise cannot(action, f"it reads `{block.target.buffer.name}` too")
     if block.reduction is None:
         trees = _by_last_writer(draft, outer, loop, block, action)
     elif block.reduction == "sum" and block.target.dtype.kind == "f":
         trees = _in_fixed_point(Footprint.of(draft, block, outer, loop.names, action), loop, action)
     else:
-        raise ScheduleError(explain(f"cannot {action}: it is neither a plain store nor a sum of floats"))
+        raise cannot(action, "it is neither a plain store nor a sum of floats")
     draft.replace(name, trees)
     check_marks_near(draft, trees)
     draft.program = replace(remove_dead_blocks(draft.program), dead=draft.program.dead)
@@ -97,14 +96,14 @@ def _by_last_writer(draft: Draft, outer: list[Loop], loop: Loop, block: Block, a
         or any(target.indices[k].variables & counted for k in footprint.free)
         or not block.domain.is_equal(rows.intersect(reached))
     ):
-        raise ScheduleError(explain(f"cannot {action}: its stores may overlap in part", where=block.where))
+        raise cannot(action, "its stores may overlap in part", where=block.where)
     last = footprint.table("last", _INT64)
     claim = Store(last, IndexValue(Index.of(loop.name)), "max")
     claimer = Block(
         last.buffer.name, block.axes[:depth], polyhedra.onto(block.domain, depth), claim, block.where
     )
     second = _again(draft, loop, block)
-    first = _beside(loop, lets[-1], claimer)
+    first = map_loops([loop], lambda x: replace(x, body=(*x.body, claimer)) if x.name == lets[-1] else x)
     start = footprint.sweep(
         f"{last.buffer.name}.init", lambda at: [Store(at(last), IndexValue(loop.start - 1))]
     )
@@ -117,10 +116,8 @@ def _by_last_writer(draft: Draft, outer: list[Loop], loop: Loop, block: Block, a
 
     def at_winner(one: Block) -> list[Block]:
         axes = (*one.axes[: len(outer)], *names, *one.axes[len(outer) :])
-        one = one.over(
-            axes, {}, [end for e in loops for end in (Index.of(e.name), e.extent - 1 - Index.of(e.name))]
-        )
-        if one.target and one.target.buffer is target.buffer:
+        one = one.over(axes, {}, bounds_of(loops))
+        if one.target and one.result is target.buffer:
             moved = [
                 lookup(target).subscripts[k] if k in footprint.free else at
                 for k, at in enumerate(one.target.subscripts)
@@ -129,40 +126,23 @@ def _by_last_writer(draft: Draft, outer: list[Loop], loop: Loop, block: Block, a
         return [one]
 
     gather = wrap([*loops, winner], [define, *map_blocks(second.body, at_winner)])
-    return (*start, *map_blocks([first], lambda one: [one] * (one is not block)), *gather)
-
-
-def _beside(loop: Loop, name: str, block: Block) -> Loop:
-    """The loop with a block at the end of the named loop inside it."""
-    if loop.name == name:
-        return replace(loop, body=(*loop.body, block))
-    return replace(loop, body=tuple(_beside(t, name, block) if isinstance(t, Loop) else t for t in loop.body))
+    return (*start, *map_blocks(first, lambda one: [one] * (one is not block)), *gather)
 
 
 def _again(draft: Draft, loop: Loop, scatter: Block, stores: Sequence[Store] = ()) -> Loop:
     """A copy of the loop with its own names and temporaries, and no checks. `stores` replace the scatter."""
     own = dict.fromkeys(block.target.buffer for block in loop.blocks if block.target and block is not scatter)
-    copies: dict[Buffer, Buffer] = {b: replace(b, name=draft.block_names.fresh(b.name)) for b in own}
-
-    def move(part: Expression) -> Expression:
-        return (
-            replace(part, buffer=copies.get(part.buffer, part.buffer)) if isinstance(part, Element) else part
-        )
+    copies = {buffer: Place(replace(buffer, name=draft.block_names.fresh(buffer.name))) for buffer in own}
 
     def copy(block: Block) -> list[Block]:
         statements = stores if block is scatter and stores else [block.statement]
         return [
-            replace(block, name=draft.block_names.fresh(block.name), statement=rewrite(statement, move))
+            replace(block, name=draft.block_names.fresh(block.name), statement=statement).relocated(copies)
             for statement in statements
             if not isinstance(statement, Check | Raise)
         ]
 
-    def renamed(trees: Iterable[Tree]) -> Nest:
-        return tuple(
-            draft.renamed(replace(t, body=renamed(t.body))) if isinstance(t, Loop) else t for t in trees
-        )
-
-    (result,) = renamed(map_blocks([loop], copy))
+    (result,) = map_loops(map_blocks([loop], copy), draft.renamed)
     assert isinstance(result, Loop)
     return result
 
@@ -172,7 +152,7 @@ def _in_fixed_point(footprint: Footprint, loop: Loop, action: str) -> Nest:
     draft, block, dtype = footprint.draft, footprint.block, footprint.target.dtype
     inside = [inner for inner in draft.around(block)[len(footprint.outer) :] if not runs_once(inner)]
     if any(not loop.names.isdisjoint(inner.extent.variables) for inner in inside):
-        raise ScheduleError(explain(f"cannot {action}: the number of its terms depends on data"))
+        raise cannot(action, "the number of its terms depends on data")
     alone = {at.atom for at in footprint.target.indices}
     count = product(bounds(inner.extent, [])[1] for inner in inside if inner.name not in alone)
     bits = _op("subtract", Number(np.int32(62)), _exponent(cast_to(IndexValue(count), _FLOAT64)))

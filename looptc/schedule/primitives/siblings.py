@@ -16,9 +16,7 @@ from looptc.schedule.primitives.marks import check_marks_near, require_unmarked
 
 def fission(draft: Draft, block_name: str, name: str) -> str:
     block, loop = draft.block(block_name), draft.loop(name)
-    if name not in block.axes:
-        advice = f"Its loops are: {', '.join(block.axes) or 'none'}."
-        raise ScheduleError(explain(f"block `{block_name}` is not inside loop `{name}`", advice))
+    draft.require_inside(block, name)
     if len(loop.blocks) == 1:
         raise ScheduleError(explain(f"block `{block_name}` is all that loop `{name}` holds"))
     side = "before"

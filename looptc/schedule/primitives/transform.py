@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 import islpy as isl
 
@@ -117,9 +118,9 @@ class _TreeBuilder:
         old_axes = [loop.name for loop in around]
         new_axes = [*old_axes[: self.depth], *(level.name for level in levels)]
         positions = [*map(Index.of, old_axes[: self.depth]), *(level.positions[name] for level in levels)]
-        points = polyhedra.project(blocks_in([tree])[0].domain, blocks_in([tree])[0].axes, old_axes)
-        for block in blocks_in([tree])[1:]:
-            points = points.union(polyhedra.project(block.domain, block.axes, old_axes))
+        points = reduce(
+            isl.Set.union, (polyhedra.project(b.domain, b.axes, old_axes) for b in blocks_in([tree]))
+        )
         forward = polyhedra.relation(positions, old_axes)
         _require_one_to_one(name, forward.intersect_domain(points), old_axes)
         back = polyhedra.inverse(forward, points, new_axes)

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from looptc.errors import ScheduleError, explain
-from looptc.ir.loops import Block, Tree
-from looptc.ir.statements import Apply, Element, Expression, Statement, Store, rewrite
+from looptc.ir.loops import Block
+from looptc.ir.statements import Apply, Element, Expression, Statement, Store, cast_to, map_elements
 from looptc.schedule.legality.draft import Draft
 
 _NARROW, _WIDE = np.dtype(np.float32), np.dtype(np.float64)
@@ -31,30 +31,23 @@ def widen(draft: Draft, name: str) -> None:
     narrow = block.target.buffer
     wide = replace(narrow, dtype=_WIDE)
     users = draft.users(narrow)
-    if any(
-        user.target and user.target.buffer is narrow and user.reduction != "sum" and _reads(user)
-        for user in users
-    ):
+    if any(user.result is narrow and user.reduction != "sum" and _reads(user) for user in users):
         raise ScheduleError(explain(f"cannot widen `{narrow.name}`: it is also assigned computed values"))
 
     def changed(statement: Statement) -> Statement:
         target = statement.target if isinstance(statement, Store) else None
 
-        def load(part: Expression) -> Expression:
-            if isinstance(part, Element) and part.buffer is narrow and part is not target:
-                return Apply("cast", (replace(part, buffer=wide),), _NARROW)
-            return part
+        def load(part: Element) -> Expression:
+            is_read = part.buffer is narrow and part is not target
+            return cast_to(replace(part, buffer=wide), _NARROW) if is_read else part
 
-        statement = rewrite(statement, load)
+        statement = map_elements(statement, load)
         if isinstance(statement, Store) and statement.target.buffer is narrow:
             value = Apply("cast", (statement.value,), _WIDE)
             return Store(replace(statement.target, buffer=wide), value, statement.reduction)
         return statement
 
-    changes: dict[Block, list[Tree]] = {
-        user: [replace(user, statement=changed(user.statement))] for user in users
-    }
-    draft.change_blocks(changes)
+    draft.change_blocks({user: [replace(user, statement=changed(user.statement))] for user in users})
     if narrow in draft.privatised:
         draft.privatised |= {wide}
 

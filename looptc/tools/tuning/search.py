@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
 
+from looptc.schedule.analysis.choices import choices_of
 from looptc.schedule.preferences import AnyPreferences
 
 # The rest of the budget is kept for the final.
@@ -93,7 +94,7 @@ class Search:
 def _neighbours(candidate: Candidate) -> Iterator[AnyPreferences]:
     """The preferences that differ in one choice, with every small change before any large one."""
     changes: list[tuple[int, dict[str, Any]]] = []
-    for name, values in candidate.preferences.CHOICES.items():
+    for name, values in choices_of(candidate.preferences).items():
         if name in candidate.consulted:
             here = values.index(getattr(candidate.preferences, name))
             changes += [(abs(at - here), {name: value}) for at, value in enumerate(values) if at != here]

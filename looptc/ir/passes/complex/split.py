@@ -9,12 +9,11 @@ routine is given, keeps NumPy's layout, and is seen as floats with a last axis o
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 
 from looptc.graph.operations import PRIMITIVES, REDUCTIONS, part_type
-from looptc.ir.loops import Block, Loop, LoopProgram, Names, map_blocks, paths
+from looptc.ir.loops import Block, Loop, LoopProgram, Names, block_paths
 from looptc.ir.lowering.segments import per_iteration
 from looptc.ir.passes.complex.formulas import FORMULAS, cast
 from looptc.ir.passes.complex.terms import Pair, Term
@@ -33,6 +32,7 @@ from looptc.ir.statements import (
     children,
     loads,
     subexpressions,
+    with_children,
 )
 from looptc.symbolic.index import ZERO, Index
 
@@ -44,14 +44,13 @@ _SHARED_COST = 18
 def split_complex(program: LoopProgram, variables: set[Buffer]) -> tuple[LoopProgram, set[Buffer]]:
     """The program, and the buffers that its variables have become."""
     splitter = _Splitter(program)
-    around = {tree: outer for outer, tree in paths(program.trees) if isinstance(tree, Block)}
+    around = {block: outer for outer, block in block_paths(program.trees)}
     constants = {
         splitter.parts(buffer)[0]: array[..., None].view(array.real.dtype) if _is_complex(buffer) else array
         for buffer, array in program.constants.items()
     }
     split = replace(
-        program,
-        nests=tuple(map_blocks(nest, lambda b: splitter.blocks(b, around[b])) for nest in program.nests),
+        program.with_blocks(lambda block: splitter.blocks(block, around[block])),
         inputs=tuple(splitter.parts(buffer)[0] for buffer in program.inputs),
         outputs=tuple(splitter.parts(buffer)[0] for buffer in program.outputs),
         constants=constants,
@@ -119,7 +118,7 @@ class _Splitter:
 
         def kept(expression: Expression) -> Element:
             place = per_iteration(Buffer(self._names.fresh("part"), expression.dtype, ()), loops)
-            element = Element(place.buffer, place.locate(()))
+            element = place.at(())
             blocks.append(replace(block, name=place.buffer.name, statement=Store(element, expression)))
             return element
 
@@ -128,7 +127,7 @@ class _Splitter:
         in_both = in_real.intersection(subexpressions(value.imag.expression))
         for part in chain(*map(subexpressions, (value.real.expression, value.imag.expression))):
             if part not in new:
-                new[part] = _with_children(part, [new[child] for child in children(part)])
+                new[part] = with_children(part, [new[child] for child in children(part)])
                 if part in in_both and isinstance(part, Apply) and PRIMITIVES[part.name].cost >= _SHARED_COST:
                     new[part] = kept(new[part])
         real, imag = new[value.real.expression], new[value.imag.expression]
@@ -157,28 +156,17 @@ class _Splitter:
             operands = [values[child] for child in children(part)]
             reals = [operand.expression for operand in operands if isinstance(operand, Term)]
             if len(reals) == len(operands) and not _is_complex(part):
-                values[part] = Term(_with_children(part, reals))
+                values[part] = Term(with_children(part, reals))
             elif isinstance(part, Apply):
                 is_cast = part.name == "cast"
                 values[part] = cast(operands[0], part.dtype) if is_cast else FORMULAS[part.name](*operands)
             elif isinstance(part, Number):
                 values[part] = Pair(Term(Number(part.value.real)), Term(Number(part.value.imag)))
             else:
-                element = _with_children(part, reals)
+                element = with_children(part, reals)
                 assert isinstance(element, Element)
                 values[part] = Pair(*map(Term, self._elements(element)))
         return values[root]
-
-
-def _with_children(expression: Expression, new: Iterable[Expression]) -> Expression:
-    remaining = iter(new)
-    match expression:
-        case Apply():
-            return replace(expression, operands=tuple(remaining))
-        case Element(_, subscripts) if expression.is_gather:
-            moved = tuple(at if isinstance(at, Index) else next(remaining) for at in subscripts)
-            return replace(expression, subscripts=moved)
-    return expression
 
 
 def _may_be(read: Element, real_part: Element) -> bool:

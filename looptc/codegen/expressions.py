@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import and_
-from typing import Protocol, assert_never
+from typing import Protocol, TypeVar, assert_never
 
 import numpy as np
 
@@ -18,31 +18,32 @@ from looptc.ir.statements import Apply, DType, Element, Expression, Holds, Index
 from looptc.support.walk import postorder
 from looptc.symbolic.index import Index
 
-
-class Iteration(Protocol):
-    """One iteration, or one vector of iterations. A value that is the same in all lanes is a scalar."""
-
-    @property
-    def function(self) -> Function: ...
-
-    def index(self, index: Index) -> Value: ...
-
-    def load(self, element: Element, data: Sequence[Value]) -> Value: ...
+IterationT = TypeVar("IterationT", contravariant=True)
 
 
-def evaluate(expressions: Sequence[Expression], place: Iteration) -> list[Value]:
+class Reader(Protocol[IterationT]):
+    """Serves one iteration, or one vector of them. A value that is the same in all lanes is a scalar."""
+
+    function: Function
+
+    def index(self, index: Index, copy: IterationT) -> Value: ...
+
+    def load(self, element: Element, copy: IterationT, data: Sequence[Value]) -> Value: ...
+
+
+def evaluate(expressions: Sequence[Expression], reader: Reader[IterationT], copy: IterationT) -> list[Value]:
     values: dict[Expression, Value] = {}
     for part in postorder(expressions, children):
         operands = [values[child] for child in children(part)]
         match part:
             case Number(number):
-                values[part] = constant(place.function, number)
+                values[part] = constant(reader.function, number)
             case IndexValue(index):
-                values[part] = place.index(index)
+                values[part] = reader.index(index, copy)
             case Holds(guard):
-                values[part] = holds(guard, place.index)
+                values[part] = holds(guard, lambda bound: reader.index(bound, copy))
             case Element():
-                values[part] = place.load(part, operands)
+                values[part] = reader.load(part, copy, operands)
             case Apply(name, sources, dtype):
                 values[part] = apply(name, Types(sources[0].dtype, dtype), operands)
             case unknown:

@@ -60,11 +60,20 @@ Syntax: TypeAlias = For | If | Allocate | Leavable | Run
 Body: TypeAlias = tuple[Syntax, ...]
 
 
+def held_by(node: Syntax) -> Body:
+    """The statements directly inside it."""
+    return () if isinstance(node, Run) else node.body + node.otherwise if isinstance(node, If) else node.body
+
+
+def with_locals(body: Body, loop: str, allocations: Allocations) -> Body:
+    """The named loop's body, in the scope of the loop's temporaries."""
+    return (Allocate(tuple(allocations[loop]), body),) if allocations.get(loop) else body
+
+
 def walk(body: Sequence[Syntax]) -> Iterator[Syntax]:
     for node in body:
         yield node
-        if not isinstance(node, Run):
-            yield from walk(node.body + node.otherwise if isinstance(node, If) else node.body)
+        yield from walk(held_by(node))
 
 
 def map_bodies(node: Syntax, change: Callable[[Body], Body]) -> Syntax:

@@ -152,15 +152,8 @@ def _entry_definition() -> abi.MethodDefinition:
     return definition
 
 
-def _return_if(condition: Value, result: Value | int) -> None:
-    with condition.function.if_(condition):
-        condition.function.return_(result)
-
-
 def _call_python(function: Function, callee: Value, *arguments: Value) -> Value:
-    vector = function.stack(WORD_BYTES * len(arguments))
-    for position, argument in enumerate(arguments):
-        word(vector, position).store(argument)
+    vector = function.words(arguments)
     count, no_keywords = function.constant(I64, len(arguments)), function.constant(POINTER, 0)
     return function.call("PyObject_Vectorcall", POINTER, callee, vector, count, no_keywords)
 
@@ -189,7 +182,7 @@ def _define_array_fits(module: Module) -> None:
         | (dtype["item_size"] ^ guard["item_size"])
     )
     is_foreign = dtype["byte_order"].eq(_SWAPPED_ORDER) | (dtype["number"] >= abi.BUILTIN_TYPE_COUNT)
-    _return_if(differences.ne(0) | is_foreign, False)
+    function.return_if(differences.ne(0) | is_foreign, False)
 
     start = array["data"].convert("ptrtoint", I64)
     low, high = function.variable(I64, start), function.variable(I64, start + guard["item_size"])
@@ -197,7 +190,9 @@ def _define_array_fits(module: Module) -> None:
         extent, stride = (word(array[field], axis).load(I64) for field in ("shape", "strides"))
         rules = word(guard["rules"], 2 * axis)
         extent_fits = function.call("follow", BOOL, frame, rules, extent)
-        _return_if(~(extent_fits & function.call("follow", BOOL, frame, word(rules, 1), stride)), False)
+        function.return_if(
+            ~(extent_fits & function.call("follow", BOOL, frame, word(rules, 1), stride)), False
+        )
         reach = (extent - 1) * stride
         low.set(low.get() + reach.intrinsic("smin", 0))
         high.set(high.get() + reach.intrinsic("smax", 0))
@@ -216,7 +211,9 @@ def _define_check_arguments(module: Module) -> None:
         guard = Record(Guard, plan["guards"]).neighbour(position)
         argument = word(arguments, position).load(POINTER)
         scalar, kind = Record(abi.ScalarObject, argument), guard["kind"]
-        _return_if(scalar["type"].ne(guard["type"]) & scalar["type"].ne(guard["twin_type"]), Verdict.MISS)
+        function.return_if(
+            scalar["type"].ne(guard["type"]) & scalar["type"].ne(guard["twin_type"]), Verdict.MISS
+        )
         # Floats and NumPy scalars never change, so the kernel reads them where they are.
         word(frame, guard["data_slot"]).store(scalar.address("value"))
         fits = function.variable(BOOL, True)
@@ -233,11 +230,11 @@ def _define_check_arguments(module: Module) -> None:
         with function.if_(kind.eq(GuardKind.STATIC)):
             py_eq = function.constant(I32, 2)
             answer = function.call("PyObject_RichCompareBool", I32, argument, guard["static_value"], py_eq)
-            _return_if(answer < 0, Verdict.RAISED)
+            function.return_if(answer < 0, Verdict.RAISED)
             fits.set(answer.ne(0))
         with function.if_(kind.eq(GuardKind.IDENTICAL)):
             fits.set(Record(abi.WeakReference, guard["static_value"])["referent"].eq(argument))
-        _return_if(~fits.get(), Verdict.MISS)
+        function.return_if(~fits.get(), Verdict.MISS)
     function.return_(function.call("check_overlap", I64, plan_pointer, frame, arguments))
 
 
@@ -258,7 +255,7 @@ def _define_axes_interleave(module: Module) -> None:
             other_last, other_step = last_and_step(other)
             is_inner = other.ne(axis) & (other_step <= step)
             span.set(span.get() + is_inner.select(other_last * other_step, 0))
-        _return_if((last > 0) & (step < span.get()), True)
+        function.return_if((last > 0) & (step < span.get()), True)
     function.return_(False)
 
 
@@ -275,10 +272,10 @@ def _define_check_overlap(module: Module) -> None:
 
     def miss_if(test: str, *positions: Value) -> None:
         answer = _call_python(function, plan[test], *(word(arguments, k).load(POINTER) for k in positions))
-        _return_if(answer.eq(0), Verdict.RAISED)
+        function.return_if(answer.eq(0), Verdict.RAISED)
         overlaps = answer.eq(imported(function, "_Py_TrueStruct"))
         function.call("Py_DecRef", VOID, answer)
-        _return_if(overlaps, Verdict.MISS)
+        function.return_if(overlaps, Verdict.MISS)
 
     with function.for_(0, count) as first:
         flags = guards.neighbour(first)["flags"]
@@ -304,7 +301,7 @@ def _define_new_output(module: Module) -> None:
         previous_handler.set(
             function.call("PyDataMem_SetHandler", POINTER, imported(function, _HANDLER_NAME))
         )
-        _return_if(previous_handler.get().eq(0), False)
+        function.return_if(previous_handler.get().eq(0), False)
     function.call("Py_IncRef", VOID, output["dtype"])
     array = function.call(
         "PyArray_NewFromDescr",
@@ -325,10 +322,10 @@ def _define_new_output(module: Module) -> None:
         function.call("PyErr_Fetch", VOID, *(part.pointer for part in error))
         ours = function.call("PyDataMem_SetHandler", POINTER, previous_handler.get())
         function.call("Py_DecRef", VOID, previous_handler.get())
-        _return_if(ours.eq(0), False)
+        function.return_if(ours.eq(0), False)
         function.call("Py_DecRef", VOID, ours)
         function.call("PyErr_Restore", VOID, *(part.get() for part in error))
-    _return_if(array.eq(0), False)
+    function.return_if(array.eq(0), False)
     word(frame, output["data_slot"]).store(Record(abi.ArrayObject, array)["data"])
     function.return_(True)
 
@@ -340,7 +337,7 @@ def _define_run(module: Module) -> None:
     null = function.constant(POINTER, 0)
     with function.for_(0, plan["output_count"]) as position:
         output = Record(Output, plan["outputs"]).neighbour(position)
-        _return_if(~function.call("new_output", BOOL, frame, output.pointer), null)
+        function.return_if(~function.call("new_output", BOOL, frame, output.pointer), null)
 
     scratch, scratch_bytes = function.variable(POINTER, 0), word(frame, plan["scratch_slot"]).load(I64)
     with function.if_(scratch_bytes > 0):
@@ -360,7 +357,7 @@ def _define_run(module: Module) -> None:
     function.call(GIVE_NAME, VOID, null, scratch.get(), scratch_bytes)
 
     # A signal's handler may have raised, and so may a library's routine.
-    _return_if(function.call("PyErr_Occurred", POINTER).ne(0), null)
+    function.return_if(function.call("PyErr_Occurred", POINTER).ne(0), null)
     with function.if_(watch["fault"].ne(0)):
         _raise_fault(function, plan, fault, FAULT_WORDS * WORD_BYTES)
         function.return_(null)
@@ -378,7 +375,7 @@ def _emit_results(function: Function, plan: Record, frame: Value) -> None:
     results = function.variable(POINTER, 0)
     with function.if_(plan["returns_tuple"].ne(0)):
         results.set(function.call("PyTuple_New", POINTER, plan["output_count"]))
-        _return_if(results.get().eq(0), 0)
+        function.return_if(results.get().eq(0), 0)
     with function.for_(0, plan["output_count"]) as position:
         array = word(frame, Record(Output, plan["outputs"]).neighbour(position)["object_slot"]).load(POINTER)
         function.call("Py_IncRef", VOID, array)

@@ -38,8 +38,7 @@ def define_measure(
     for condition in sorted(conditions, key=lambda x: not _is_bound(x.value)):
         _refuse_overflow(function, [condition.value], symbols)
         value = emit_index(function, condition.value, symbols)
-        with function.if_(value.compare(BROKEN_WHEN[condition.relation], 0)):
-            function.return_(Verdict.MISS)
+        function.return_if(value.compare(BROKEN_WHEN[condition.relation], 0), Verdict.MISS)
     _refuse_overflow(function, sizes.values(), symbols)
     for slot, size in sizes.items():
         word(frame, slot).store(emit_index(function, size, symbols))
@@ -61,8 +60,7 @@ def _refuse_overflow(function: Function, indices: Iterable[Index], symbols: Mapp
         parts[index] = None
     bounds = [_magnitude(function, part, symbols) for part in parts if part.atom is None and part.terms]
     if bounds:
-        with function.if_(reduce(add, bounds).compare("ugt", LARGEST_BYTES)):
-            function.return_(Verdict.TOO_LARGE)
+        function.return_if(reduce(add, bounds).compare("ugt", LARGEST_BYTES), Verdict.TOO_LARGE)
 
 
 def _magnitude(function: Function, index: Index, symbols: Mapping[str, Value]) -> Value:

@@ -118,8 +118,7 @@ def _define_take(module: Module) -> None:
     function = define_function(module, TAKE_NAME, POINTER, [POINTER, I64], exported=True)
     size = function.parameters[1]
     pool = Record(_Pool, imported(function, _POOL_NAME))
-    with function.if_(size.compare("ugt", LARGEST_BYTES)):
-        function.return_(0)
+    function.return_if(size.compare("ugt", LARGEST_BYTES), 0)
 
     link = function.variable(POINTER, pool.address("idle"))
     with function.loop() as leave:
@@ -137,8 +136,7 @@ def _define_take(module: Module) -> None:
     allocation = function.variable(POINTER, 0)
     with function.loop() as leave:
         leave.when(function.call("posix_memalign", I32, allocation.pointer, alignment, offset + size).eq(0))
-        with function.if_(pool["idle"].eq(0)):
-            function.return_(0)
+        function.return_if(pool["idle"].eq(0), 0)
         function.call("trim", VOID, size.like(-1))
     if hasattr(mmap, "MADV_HUGEPAGE"):
         with function.if_(is_huge):

@@ -59,11 +59,9 @@ def define_watch(module: Module) -> None:
     function.call("clock_gettime", I32, function.constant(I32, time.CLOCK_MONOTONIC), clock)
     now = clock.load(I64) * 10**9 + word(clock, 1).load(I64)
     deadline = watch["deadline"]
-    with function.if_(now < deadline):
-        function.return_()
+    function.return_if(now < deadline)
     watch["deadline"] = now + _PERIOD_NANOSECONDS
-    with function.if_(deadline.eq(0)):
-        function.return_()
+    function.return_if(deadline.eq(0))
     # A `while` can make a call long that was expected to be short.
     with function.if_(watch["thread_state"].eq(0)):
         watch["thread_state"] = function.call("PyEval_SaveThread", POINTER)
@@ -72,7 +70,7 @@ def define_watch(module: Module) -> None:
     with function.if_(function.call("PyThread_get_thread_ident", I64).eq(main_thread)):
         function.call("PyEval_RestoreThread", VOID, watch["thread_state"])
         with function.if_(function.call("PyErr_CheckSignals", I32) < 0):
-            function.statement(f"store atomic i64 {INTERRUPTED}, {watch.address('fault')} monotonic, align 8")
+            watch.address("fault").store_atomic(INTERRUPTED, "monotonic")
         watch["thread_state"] = function.call("PyEval_SaveThread", POINTER)
     with function.if_(watch["needs_gil"].ne(0)):
         function.call("PyEval_RestoreThread", VOID, watch["thread_state"])

@@ -109,7 +109,7 @@ def _code() -> bytes:
 
 
 def _read(pointer: Value) -> Value:
-    return pointer.function.instruction(I64, f"load atomic i64, {pointer} seq_cst, align 8")
+    return pointer.load_atomic("seq_cst")
 
 
 def _update(pointer: Value, operation: str, operand: Operand) -> Value:
@@ -118,13 +118,6 @@ def _update(pointer: Value, operation: str, operand: Operand) -> Value:
     return function.instruction(
         I64, f"atomicrmw {operation} {pointer}, {function.operand(I64, operand)} seq_cst"
     )
-
-
-def _replace(pointer: Value, old: Value, new: Value) -> Value:
-    """Stores `new` if `old` is still there, and says whether it was."""
-    function = pointer.function
-    pair = function.instruction(VOID, f"cmpxchg {pointer}, {old}, {new} seq_cst seq_cst")
-    return function.instruction(BOOL, f"extractvalue {{i64, i1}} {pair.name}, 1")
 
 
 def _emit_save_mode(mode: Value) -> None:
@@ -175,7 +168,7 @@ def _define_drain(module: Module) -> None:
             leave.when(left <= 0)
             length = left.binary("udiv", CHUNK_DIVISOR).intrinsic("smax", smallest)
             stop = (left - length < smallest).select(end, begin + length)
-            with function.if_(_replace(share.address("next"), begin, stop)):
+            with function.if_(share.address("next").replace_atomic(begin, stop, "seq_cst")):
                 function.call(pool["task"], VOID, pool["context"], begin, stop, worker)
 
 
@@ -199,7 +192,7 @@ def _define_worker(module: Module) -> None:
             state = _read(gate)
             last_job.set(state >> _JOB_SHIFT)
             leave.when((state & _OPEN).eq(0))
-            entered = _replace(gate, state, state + 1)
+            entered = gate.replace_atomic(state, state + 1, "seq_cst")
             with function.if_(entered):
                 _emit_adopt_mode(pool.address("float_mode"))
                 function.call("drain", VOID, worker)
@@ -238,8 +231,7 @@ def _define_parallel(module: Module) -> None:
     task, context, count, grain = function.parameters
     pool = Record(Pool, imported(function, POOL_NAME))
     gate, zero = pool.address("gate"), function.constant(I64, 0)
-    with function.if_(count <= 0):
-        function.return_()
+    function.return_if(count <= 0)
     grain = grain.intrinsic("smax", 1)
     share_count = count.binary("udiv", grain).intrinsic("smin", pool["size"])
     is_serial = function.variable(BOOL, 1)

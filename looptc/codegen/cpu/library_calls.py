@@ -12,7 +12,7 @@ from looptc.codegen.kernel import PARALLEL_NAME, CheckSite
 from looptc.codegen.llvm.builder import UNOPTIMISED, Function, Module, Value
 from looptc.codegen.llvm.types import I32, I64, POINTER, VOID
 from looptc.codegen.random.samplers import emit_draw
-from looptc.codegen.strided_loops import call_loop, words
+from looptc.codegen.strided_loops import call_loop
 from looptc.errors import Location
 from looptc.ir.statements import Element, Expression, IndexValue, Invoke, children
 
@@ -40,8 +40,8 @@ def emit_invoke(call: Invoke, where: Location | None, context: Context, faults: 
         )
         return
     with function.if_(~has_failed(context.fault)) if call.callee.has_effect else nullcontext():
-        data = words(function, [*map(pointer, call.arrays)])
-        sizes = words(function, [*map(size, (call.value, *call.sizes))])
+        data = function.words([*map(pointer, call.arrays)])
+        sizes = function.words([*map(size, (call.value, *call.sizes))])
         arguments = pointer(call.reads[0]), data, sizes, sizes.at(8 * call.dimension_count)
         is_shared = call.callee.is_parallel and not context.on_threads and not _is_short(call)
         status = _on_threads(call, *arguments) if is_shared else call_loop(*arguments)
@@ -70,7 +70,7 @@ def _on_threads(call: Invoke, addresses: Value, data: Value, dims: Value, steps:
     grain = function.constant(I64, _TASK_NUMBERS // _GROUP).binary("udiv", length.intrinsic("smax", 1))
     task = function.address_of(_define_task(function.module, len(call.arrays), call.dimension_count).name)
     frame, groups = (
-        words(function, [addresses, data, dims, steps, status.pointer]),
+        function.words([addresses, data, dims, steps, status.pointer]),
         (count + (_GROUP - 1)).binary("udiv", _GROUP),
     )
     function.call(PARALLEL_NAME, VOID, task, frame, groups, grain.intrinsic("smax", 1))
@@ -90,8 +90,8 @@ def _define_task(module: Module, array_count: int, dimension_count: int) -> Func
         moved = [
             data.at(8 * k).load(POINTER).at(first * steps.at(8 * k).load(I64)) for k in range(array_count)
         ]
-        own_dims = words(task, [count.intrinsic("smin", end * _GROUP) - first, *others])
-        outcome = call_loop(addresses, words(task, moved), own_dims, steps)
+        own_dims = task.words([count.intrinsic("smin", end * _GROUP) - first, *others])
+        outcome = call_loop(addresses, task.words(moved), own_dims, steps)
         with task.if_(outcome.ne(0)):
             task.statement(f"store atomic {outcome}, {status} monotonic, align 4")
     return task

@@ -12,7 +12,7 @@ from looptc.codegen.cpu.columns import column_of
 from looptc.codegen.cpu.context import LANE, Context, Copy
 from looptc.codegen.cpu.streaming import store_whole
 from looptc.codegen.expressions import holds
-from looptc.codegen.llvm.builder import Value
+from looptc.codegen.llvm.builder import Value, vector_of
 from looptc.codegen.llvm.types import I8, I32, I64, POINTER, VOID, Type, memory_type
 from looptc.ir.statements import Buffer, Element
 from looptc.symbolic.index import ZERO, Index
@@ -56,6 +56,9 @@ class Accessor:
         self._known: dict[Buffer, dict[tuple[str, Index, str | None], Value]] = {}
         self._data: dict[Buffer, Value] = {}
         self._held_back: _Stores | None = None
+
+    def index(self, index: Index, copy: Copy) -> Value:
+        return self.context.value(index.substitute(copy.positions))
 
     def load(self, element: Element, copy: Copy, data: Sequence[Value] = ()) -> Value:
         address = self._address(element, copy, data)
@@ -195,11 +198,7 @@ class Accessor:
             whole = shuffles.concatenate([self._pointer(address, 0, start).load(kind) for start in starts])
             wanted = [at if at < (step - 1) * lanes else at + step - 1 for at in range(0, step * lanes, step)]
             return whole.shuffle(wanted)
-        scalars = [pointer.load(kind.with_lanes(1)) for pointer in self._lane_pointers(address)]
-        vector = Value(self.function, kind.with_lanes(len(scalars)), "poison")
-        for lane, scalar in enumerate(scalars):
-            vector = vector.with_lane(lane, scalar)
-        return vector
+        return vector_of([pointer.load(kind.with_lanes(1)) for pointer in self._lane_pointers(address)])
 
     def _load_whole(self, pointer: Value, kind: Type, mask: Value | None) -> Value:
         if mask is None:

@@ -17,7 +17,7 @@ from looptc.codegen.llvm.builder import Function, Value
 from looptc.codegen.llvm.types import BOOL, I64, POINTER, VOID
 from looptc.ir.analysis.work import work
 from looptc.ir.statements import elements
-from looptc.ir.syntax import Allocate, Body, For, If, Run, Syntax
+from looptc.ir.syntax import Allocate, Body, For, Run, Syntax, held_by
 from looptc.symbolic.index import Index, maximum, total
 from looptc.targets.cpu import CACHE_LINE
 
@@ -84,13 +84,11 @@ def _unmetered_work(node: Syntax, symbols: frozenset[str]) -> Index:
     match node:
         case Run(block):
             return work(block)
-        case If(_, body, otherwise):
-            return unmetered_work(body + otherwise, symbols)
         case For(loop) if loop.kind in ("for", "while"):
             once = unmetered_work(node.body, symbols)
             whole = _unsliced_work(node, once, symbols)
             return once + _SLICE_WORK if whole is None else whole
-    return unmetered_work(node.body, symbols)
+    return unmetered_work(held_by(node), symbols)
 
 
 def _unsliced_work(node: For, once: Index, symbols: frozenset[str]) -> Index | None:

@@ -46,9 +46,7 @@ def emit_program(
     memory |= {buffer: Memory(scratch.at(emit_index(entry, at, values))) for buffer, at in offsets.items()}
     growable = sorted({b for buffers in users for b in buffers if b.role == "growable"}, key=lambda b: b.name)
     for buffer in growable:
-        memory[buffer] = Memory(entry.stack(8 * (1 + len(buffer.shape))))
-        for slot in range(1 + len(buffer.shape)):
-            memory[buffer].pointer.at(8 * slot).store(entry.constant(I64, 0))
+        memory[buffer] = Memory(entry.words([entry.constant(I64, 0)] * (1 + len(buffer.shape))))
     own_scratch = scratch.at(emit_index(entry, shared_bytes, values))
     context = Context(entry, values, (Copy({}, memory),), own_scratch, fault, frozenset(symbols))
     # These sizes are known only once the nests are written, so they come from functions.

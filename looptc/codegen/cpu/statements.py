@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import assert_never
 
 import numpy as np
@@ -16,7 +16,7 @@ from looptc.codegen.cpu.memory import Accessor
 from looptc.codegen.expressions import combine, constant, evaluate, update_factors, updated
 from looptc.codegen.faults import Faults, has_failed
 from looptc.codegen.kernel import CheckSite
-from looptc.codegen.llvm.builder import Function, Value
+from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import I32, I64, POINTER, VOID
 from looptc.graph.operations import neutral
 from looptc.ir.statements import (
@@ -40,41 +40,22 @@ from looptc.symbolic.index import Index
 from looptc.targets.cpu import CACHE_LINE
 
 
-@dataclass(frozen=True)
-class _Lanes:
-    accessor: Accessor
-    copy: Copy
-
-    @property
-    def function(self) -> Function:
-        return self.accessor.function
-
-    def index(self, index: Index) -> Value:
-        return self.accessor.context.value(index.substitute(self.copy.positions))
-
-    def address(self, element: Element) -> Index:
-        return element.address.substitute(self.copy.positions)
-
-    def load(self, element: Element, data: Sequence[Value]) -> Value:
-        return self.accessor.load(element, self.copy, data)
-
-
 def emit_store(run: Run, accessor: Accessor, contract: bool) -> None:
     store = run.statement
     assert isinstance(store, Store)
-    places = [_Lanes(accessor, copy) for copy in accessor.context.copies]
+    copies, target = accessor.context.copies, store.target
     if store.reduction is None:
         is_choice = isinstance(store.value, Apply) and store.value.name in ("where", "maximum", "minimum")
-        values = {place.copy: evaluate([store.value], place)[0] for place in places}
-        accessor.store(store.target, values, is_choice)
+        values = {copy: evaluate([store.value], accessor, copy)[0] for copy in copies}
+        accessor.store(target, values, is_choice)
         return
     # Copies with targets of their own are all read before any is written, since two may be one row twice.
-    targets = {(p.copy.memory[store.target.buffer].pointer.name, p.address(store.target)) for p in places}
-    are_apart = len(targets) == len(places) and not _may_meet(run, accessor.context)
-    for together in [places] if are_apart else [[place] for place in places]:
-        updates = {place.copy: _update(run, store, store.reduction, place, contract) for place in together}
+    targets = {(c.memory[target.buffer].pointer.name, target.address.substitute(c.positions)) for c in copies}
+    are_apart = len(targets) == len(copies) and not _may_meet(run, accessor.context)
+    for together in [copies] if are_apart else [(copy,) for copy in copies]:
+        updates = {copy: _update(run, store, accessor, copy, contract) for copy in together}
         if values := {copy: value for copy, value in updates.items() if value is not None}:
-            accessor.store(store.target, values)
+            accessor.store(target, values)
 
 
 def _may_meet(run: Run, context: Context) -> bool:
@@ -87,10 +68,10 @@ def _may_meet(run: Run, context: Context) -> bool:
     return any(len({copy.positions.get(name) for copy in context.copies}) > 1 for name in brought_in)
 
 
-def _update(run: Run, store: Store, reduction: str, place: _Lanes, contract: bool) -> Value | None:
+def _update(run: Run, store: Store, accessor: Accessor, copy: Copy, contract: bool) -> Value | None:
     """The target's new value, or None if that has been dealt with here."""
-    context, copy, target = place.accessor.context, place.copy, store.target
-    factors = evaluate(update_factors(store, contract), place)
+    context, target = accessor.context, store.target
+    factors = evaluate(update_factors(store, contract), accessor, copy)
 
     def in_active_lanes(old: Value) -> Value:
         new = updated(store, old, factors)
@@ -101,10 +82,10 @@ def _update(run: Run, store: Store, reduction: str, place: _Lanes, contract: boo
         accumulator.lanes.set(in_active_lanes(accumulator.lanes.get()))
         accumulator.touched.set(True)
     elif context.lanes > 1 and is_shared_by_lanes(target, copy):
-        identity = constant(place.function, neutral(reduction, target.dtype))
-        fold_into(store, [in_active_lanes(identity.splat(context.lanes))], place.accessor, copy)
+        identity = constant(accessor.function, neutral(store.reduction or "", target.dtype))
+        fold_into(store, [in_active_lanes(identity.splat(context.lanes))], accessor, copy)
     else:
-        return updated(store, place.load(target, ()), factors)
+        return updated(store, accessor.load(target, copy), factors)
     return None
 
 
@@ -125,7 +106,7 @@ def fold_into(store: Store, vectors: Sequence[Value], accessor: Accessor, copy: 
 
 
 def value_of(expression: Expression, context: Context, copy: Copy) -> Value:
-    return evaluate([expression], _Lanes(Accessor(replace(context, copies=(copy,))), copy))[0]
+    return evaluate([expression], Accessor(replace(context, copies=(copy,))), copy)[0]
 
 
 def position_of(expression: Expression, context: Context, copy: Copy) -> Value:

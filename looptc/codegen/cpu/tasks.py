@@ -83,9 +83,7 @@ def emit_parallel(node: For, context: Context, emit: Emit) -> None:
         context.scratch.at(context.values[SERIAL_BYTES]),
         *arguments[1:-2],
     ]
-    frame = function.stack(8 * len(captured))
-    for slot, value in enumerate(captured):
-        frame.at(8 * slot).store(value)
+    frame = function.words(captured)
     entry = _define_task(inside.function, captured, context.values[METER])
 
     task_work = context.value(total(map(work, loops[-1].loop.body))).intrinsic("smax", 1)

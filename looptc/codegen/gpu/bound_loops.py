@@ -16,9 +16,9 @@ import islpy as isl
 from looptc.codegen.gpu.positions import written_out
 from looptc.ir.generation.generate import generate
 from looptc.ir.generation.stand_ins import expanded, over_parameters, position_of, stand_in
-from looptc.ir.loops import Block, Loop, Marks, Tree, box_of, paths
+from looptc.ir.loops import Block, Loop, Marks, Tree, box_of, loops_in
 from looptc.ir.statements import Buffer
-from looptc.ir.syntax import Allocate, Body, For, If, Run
+from looptc.ir.syntax import Body, For, If, Run, with_locals
 from looptc.symbolic import budgets, polyhedra
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.polyhedra import SET, extended, onto
@@ -43,7 +43,7 @@ def build_nest(
     `finals` names the statements that take a loop's partial results. They stay right behind it, under the
     same tests, or the host could put them in another kernel.
     """
-    loops = {tree.name: tree for _, tree in paths(nest) if isinstance(tree, Loop)}
+    loops = {loop.name: loop for loop in loops_in(nest)}
     return _NestBuilder(loops, allocations, shapes, finals).trees(nest, (), polyhedra.universe(0))
 
 
@@ -106,13 +106,11 @@ class _NestBuilder:
         return hull if hull.is_bounded() else hull.intersect(box_of(ranged, axes))
 
     def _body(self, loop: Loop, axes: tuple[str, ...], known: isl.Set) -> Body:
-        body = self.trees(loop.body, axes, known)
-        buffers = self.allocations.get(loop.name)
-        return (Allocate(tuple(buffers), body),) if buffers else body
+        return with_locals(self.trees(loop.body, axes, known), loop.name, self.allocations)
 
     def _versions(self, loop: Loop, axes: tuple[str, ...], known: isl.Set) -> Body:
         """Full tiles get a version of their own, in which nothing that is written out needs a test."""
-        inner = [tree for _, tree in paths(loop.body) if isinstance(tree, Loop)]
+        inner = loops_in(loop.body)
         is_innermost = is_thread_loop(loop) and not any(tree.marks.bound for tree in inner)
         unrolled = [tree for tree in inner if len(written_out(tree) or ()) > 1 or tree.marks.tensorized]
         if not (is_innermost and unrolled):

@@ -26,6 +26,7 @@ _NOTHING, _TERM, _TOTAL = range(3)
 _WORD_BYTES = 8
 # Each lane looks at this many records. With fewer, the totals would spread more slowly than memory is read.
 _RECORDS_PER_LANE = 4
+_ORDERING = 'syncscope("device") monotonic'
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def look_back(
     merge, kind = partial(combine, chain.reduction, dtype), term.type
     before, is_first_lane = function.variable(kind, 0), lanes.rank.eq(0)
     with function.if_(place.eq(0) & is_first_lane):
-        before.set(_load(home, kind))
+        before.set(home.load_atomic(_ORDERING, kind))
     with function.if_(place.ne(0)):
         with function.if_(is_first_lane):
             _publish(record, _TERM, term)
@@ -110,7 +111,7 @@ def look_back(
     with function.if_(is_first_lane):
         _publish(record, _TOTAL, total := merge(before.get(), term))
         with function.if_(place.eq(count - 1)):
-            _store(home, total)
+            home.store_atomic(total, _ORDERING)
     return before.get()
 
 
@@ -155,22 +156,12 @@ def _greater(one: Value, other: Value) -> Value:
 def _publish(record: Value, state: int, value: Value) -> None:
     bits = value.bitcast(value.type.as_int()).convert("zext", I64)
     for part in range(-(-value.type.bits // 32)):
-        _store(record.at(part * _WORD_BYTES), (bits >> 32 * part) & 0xFFFFFFFF | state << 32)
+        record.at(part * _WORD_BYTES).store_atomic((bits >> 32 * part) & 0xFFFFFFFF | state << 32, _ORDERING)
 
 
 def _read(record: Value, kind: Type) -> tuple[Value, Value]:
     """Its state and value. A record whose halves are of different states is being written."""
-    words = [_load(record.at(part * _WORD_BYTES), I64) for part in range(-(-kind.bits // 32))]
+    words = [record.at(part * _WORD_BYTES).load_atomic(_ORDERING) for part in range(-(-kind.bits // 32))]
     state = (words[0] >> 32).eq(words[-1] >> 32).select(words[0] >> 32, _NOTHING)
     bits = words[0] & 0xFFFFFFFF | words[-1] << 32
     return state, bits.convert("trunc", kind.as_int()).bitcast(kind)
-
-
-def _load(pointer: Value, kind: Type) -> Value:
-    text = f'load atomic {kind}, {pointer} syncscope("device") monotonic, align {kind.bits // 8}'
-    return pointer.function.instruction(kind, text)
-
-
-def _store(pointer: Value, value: Value) -> None:
-    text = f'store atomic {value}, {pointer} syncscope("device") monotonic, align {value.type.bits // 8}'
-    pointer.function.statement(text)

@@ -21,7 +21,7 @@ from looptc.codegen.gpu.threads import Axes, ThreadBlock, axes_in, axis_of, bloc
 from looptc.errors import ScheduleError, explain
 from looptc.ir.loops import Loop
 from looptc.ir.statements import Buffer
-from looptc.ir.syntax import Allocate, Body, For, If, Run, Syntax
+from looptc.ir.syntax import Allocate, Body, For, Syntax, held_by
 from looptc.symbolic.index import Index, ceiling_divide, maximum
 from looptc.symbolic.ranges import Ranges
 from looptc.targets.gpu import STATIC_SHARED_BYTES, VECTOR_BYTES, WARP
@@ -186,6 +186,5 @@ def _combining_groups(
         if isinstance(node, For) and is_thread_loop(node.loop):
             yield from ((partial.buffer, group) for partial in partials.get(node.loop.name, ()))
             yield from _combining_groups(node.body, axes_in(node.body), partials)
-        elif not isinstance(node, Run):
-            inner = node.body + node.otherwise if isinstance(node, If) else node.body
-            yield from _combining_groups(inner, group, partials)
+        else:
+            yield from _combining_groups(held_by(node), group, partials)

@@ -12,7 +12,7 @@ from looptc.codegen.gpu.atomics import update_atomically
 from looptc.codegen.gpu.context import InMemory, InRegisters, KernelContext, ThreadCopy
 from looptc.codegen.gpu.positions import at, bounds_at, common_factor
 from looptc.codegen.gpu.registers import key_of
-from looptc.codegen.llvm.builder import Function, Local, Value
+from looptc.codegen.llvm.builder import Local, Value, vector_of
 from looptc.codegen.llvm.types import I8, I32, POINTER, Type, memory_type, register_type
 from looptc.ir.statements import Buffer, Element
 from looptc.symbolic.index import Index, total
@@ -80,6 +80,9 @@ class ThreadAccessor:
                     vector = self.function.pure(kind, f"freeze {vector}")
                 self._known[row.buffer].update(((row, byte), vector.lane(k)) for k, byte in enumerate(run))
 
+    def index(self, index: Index, copy: ThreadCopy) -> Value:
+        return self.context.value(at(index, copy.positions))
+
     def load(self, element: Element, copy: ThreadCopy, data: Sequence[Value] = ()) -> Value:
         if isinstance(copy.storage[element.buffer], InRegisters):
             return self._register(element, copy).get()
@@ -115,7 +118,7 @@ class ThreadAccessor:
             self._observe(row.buffer, [subscripts for subscripts, _ in values.values()], self.context.trips)
             with self.context.only_if((row.guard,)):
                 for run in self._runs(row, values):
-                    vector = vector_of(self.function, [values[offset][1] for offset in run])
+                    vector = vector_of([values[offset][1] for offset in run])
                     self._pointer(row, run.start).store(vector, len(run) * run.step)
         self._unwritten.clear()
 
@@ -209,13 +212,6 @@ def _copy_async(target: Value, source: Value, size: int, present: Value | None) 
         name, operands[I32.text] = f"{name}.s", present.select(function.constant(I32, size), 0)
     function.module.declarations.setdefault(name, f"declare void @{name}({', '.join(operands)})")
     function.statement(f"call void @{name}({', '.join(f'{k} {x.name}' for k, x in operands.items())})")
-
-
-def vector_of(function: Function, lanes: Sequence[Value]) -> Value:
-    vector = Value(function, lanes[0].type.with_lanes(len(lanes)), "poison")
-    for lane, value in enumerate(lanes):
-        vector = vector.with_lane(lane, value)
-    return vector
 
 
 def _subscripts(element: Element, copy: ThreadCopy) -> Subscripts:

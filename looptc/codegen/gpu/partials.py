@@ -13,7 +13,7 @@ from looptc.codegen.gpu.bound_loops import is_thread_loop
 from looptc.errors import ScheduleError, explain
 from looptc.ir.analysis.cooperation import can_be_atomic
 from looptc.ir.analysis.dependences import carried
-from looptc.ir.loops import Block, Loop, Marks, Nest, Tree, map_blocks, paths, wrap
+from looptc.ir.loops import Block, Loop, Marks, Nest, Tree, loops_in, map_blocks, wrap
 from looptc.ir.statements import Buffer, Element, Store, substitute
 from looptc.symbolic import polyhedra
 from looptc.symbolic.index import Index, product
@@ -53,7 +53,7 @@ class Partials:
         local = self.locals_of(loop)
         targets = {block.target.buffer for block in loop.blocks if block.target and block.reduction} - local
         shared = {buffer for buffer in targets if any(carried(loop.blocks, depth, buffer))}
-        inner = {tree.name: tree for _, tree in paths(loop.body) if isinstance(tree, Loop)}
+        inner = {other.name: other for other in loops_in(loop.body)}
         finals: list[Tree] = []
 
         def redirect(block: Block) -> list[Tree]:

@@ -17,7 +17,7 @@ from looptc.codegen.gpu.threads import ThreadGroup, axes_in
 from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import I32, I64, VOID
 from looptc.ir.analysis.fetches import fetches
-from looptc.ir.loops import Loop, Tree, paths
+from looptc.ir.loops import Tree, loops_in
 from looptc.ir.statements import Buffer, Store
 from looptc.ir.syntax import Allocate, Allocations, Body, For, runs, walk
 
@@ -39,8 +39,8 @@ def early_blocks(trees: Sequence[Tree], allocations: Allocations) -> dict[str, s
     """The blocks that may run early, by the name of each pipelined loop."""
     return {
         loop.name: {block.name for block in fetches(loop, allocations.get(loop.name, ()).__contains__)}
-        for _, loop in paths(trees)
-        if isinstance(loop, Loop) and loop.marks.stages > 1
+        for loop in loops_in(trees)
+        if loop.marks.stages > 1
     }
 
 

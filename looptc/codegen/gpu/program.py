@@ -19,7 +19,7 @@ from looptc.codegen.gpu.plan import FAULT_SLOTS, Commands, LaunchPlan, Specialis
 from looptc.codegen.gpu.registers import temporaries_in
 from looptc.codegen.gpu.threads import axes_in
 from looptc.codegen.llvm.builder import Module
-from looptc.ir.loops import LoopProgram, map_blocks
+from looptc.ir.loops import LoopProgram
 from looptc.ir.passes.storage_folding import plan_storage
 from looptc.ir.statements import (
     Apply,
@@ -61,10 +61,8 @@ def emit_plan(program: LoopProgram, symbols: tuple[str, ...], gpu: Gpu, call: Sp
     """The program already has the call's multiples."""
     stored = plan_storage(program)
     partials = Partials(stored.allocations)
-    nests = (
-        map_blocks(n, lambda b: [b] * (not isinstance(b.statement, Prefetch))) for n in stored.program.nests
-    )
-    combined = [partials.add_to(nest) for nest in nests]
+    unhinted = stored.program.with_blocks(lambda b: [] if isinstance(b.statement, Prefetch) else [b])
+    combined = [partials.add_to(nest) for nest in unhinted.nests]
     bodies = [build_nest(nest, stored.allocations, program.shapes, partials.finals) for nest in combined]
     kernels = Kernels(
         gpu,

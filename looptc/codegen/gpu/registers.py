@@ -13,7 +13,7 @@ from looptc.codegen.gpu.positions import assignments, at
 from looptc.codegen.gpu.threads import THREAD, axes_in, axis_of
 from looptc.ir.loops import Loop
 from looptc.ir.statements import Buffer, Element, Store, elements
-from looptc.ir.syntax import Allocate, Body, For, If, Run
+from looptc.ir.syntax import Allocate, Body, For, Run, held_by
 from looptc.symbolic.index import ONE, ZERO, Index
 
 Key: TypeAlias = tuple[int, ...]
@@ -75,8 +75,7 @@ def temporaries_in(body: Body) -> list[Temporary]:
                     is_own = loop.marks.bound or loop.kind == "while"
                     visit(inner, (*loops, node), depths, bool(axes_in(inner)) if is_own else by_group)
                 case _:
-                    inner = node.body + node.otherwise if isinstance(node, If) else node.body
-                    visit(inner, loops, depths, by_group)
+                    visit(held_by(node), loops, depths, by_group)
 
     visit(body, (), {}, bool(axes_in(body)))
     return [Temporary(buffer, *home, uses[buffer]) for buffer, home in homes.items()]

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import assert_never
 
 from looptc.codegen.expressions import evaluate, update_factors, updated
 from looptc.codegen.faults import Faults
 from looptc.codegen.gpu.context import ThreadCopy
 from looptc.codegen.gpu.memory import ThreadAccessor
-from looptc.codegen.gpu.positions import at
 from looptc.codegen.kernel import CheckSite
-from looptc.codegen.llvm.builder import Function, Value
+from looptc.codegen.llvm.builder import Value
 from looptc.ir.statements import (
     Apply,
     Check,
@@ -32,27 +29,10 @@ from looptc.ir.statements import (
     loads,
 )
 from looptc.ir.syntax import Run
-from looptc.symbolic.index import Index
-
-
-@dataclass(frozen=True)
-class _ThreadIteration:
-    accessor: ThreadAccessor
-    copy: ThreadCopy
-
-    @property
-    def function(self) -> Function:
-        return self.accessor.function
-
-    def index(self, index: Index) -> Value:
-        return self.accessor.context.value(at(index, self.copy.positions))
-
-    def load(self, element: Element, data: Sequence[Value]) -> Value:
-        return self.accessor.load(element, self.copy, data)
 
 
 def value_of(expression: Expression, accessor: ThreadAccessor, copy: ThreadCopy) -> Value:
-    return evaluate([expression], _ThreadIteration(accessor, copy))[0]
+    return evaluate([expression], accessor, copy)[0]
 
 
 def emit_store(store: Store, accessor: ThreadAccessor, contract: bool) -> None:
@@ -66,7 +46,7 @@ def emit_store(store: Store, accessor: ThreadAccessor, contract: bool) -> None:
         if store.reduction is None:
             value = value_of(store.value, accessor, copy)
         else:
-            factors = evaluate(update_factors(store, contract), _ThreadIteration(accessor, copy))
+            factors = evaluate(update_factors(store, contract), accessor, copy)
             value = updated(store, accessor.load(store.target, copy), factors)
         accessor.store(store.target, copy, value)
     accessor.flush()
@@ -95,10 +75,7 @@ def emit_effect(run: Run, accessor: ThreadAccessor, faults: Faults, status: Valu
         match run.statement:
             case Check(value, extent, axis):
                 # The kernel goes on after a bad subscript, since the access itself is clamped.
-                subscript, limit = (
-                    value_of(value, accessor, copy),
-                    _ThreadIteration(accessor, copy).index(extent),
-                )
+                subscript, limit = value_of(value, accessor, copy), accessor.index(extent, copy)
                 with function.if_((subscript < -limit) | (subscript >= limit), rare=True):
                     assert status is not None
                     faults.record(CheckSite(axis, run.block.where), status, subscript, limit)

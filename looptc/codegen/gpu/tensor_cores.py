@@ -14,10 +14,10 @@ from typing import TypeVar
 
 from looptc.codegen.gpu.context import KernelContext, ThreadCopy
 from looptc.codegen.gpu.matrix_instructions import load_matrices, multiply
-from looptc.codegen.gpu.memory import Subscripts, ThreadAccessor, vector_of
+from looptc.codegen.gpu.memory import Subscripts, ThreadAccessor
 from looptc.codegen.gpu.positions import at, written_out
 from looptc.codegen.gpu.threads import THREAD
-from looptc.codegen.llvm.builder import Value
+from looptc.codegen.llvm.builder import Value, vector_of
 from looptc.codegen.llvm.types import I32
 from looptc.ir.statements import Element, factors_of
 from looptc.ir.syntax import Body, For, Run
@@ -79,7 +79,7 @@ class WarpProduct:
         values = [accessor.load(element, self.copy) for element in own]
         if packed == 1:
             return values
-        return [vector_of(accessor.function, run).bitcast(I32) for run in _runs(values, packed)]
+        return [vector_of(run).bitcast(I32) for run in _runs(values, packed)]
 
     def _as_matrices(self, tiles: Sequence[tuple[Element, Index]], accessor: ThreadAccessor) -> list[Value]:
         """Empty unless each tile is eight aligned vectors in shared memory: its lines, or else its terms."""

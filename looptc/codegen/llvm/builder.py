@@ -198,6 +198,28 @@ class Value:
     def store(self, value: Value, align: int = 1) -> None:
         self.function.statement(f"store {value}, {self}, align {align}")
 
+    def load_atomic(self, ordering: str, kind: Type = I64) -> Value:
+        return self.function.instruction(
+            kind, f"load atomic {kind}, {self} {ordering}, align {kind.bits // 8}"
+        )
+
+    def store_atomic(self, value: Operand, ordering: str) -> None:
+        value = self.function.operand(I64, value)
+        self.function.statement(f"store atomic {value}, {self} {ordering}, align {value.type.bits // 8}")
+
+    def replace_atomic(self, old: Operand, new: Operand, ordering: str) -> Value:
+        """Stores the int64 `new` if `old` is still there, and says whether it was."""
+        old, new = (self.function.operand(I64, value) for value in (old, new))
+        pair = self.function.instruction(VOID, f"cmpxchg {self}, {old}, {new} {ordering} {ordering}")
+        return self.function.instruction(BOOL, f"extractvalue {{i64, i1}} {pair.name}, 1")
+
+
+def vector_of(lanes: Sequence[Value]) -> Value:
+    vector = Value(lanes[0].function, lanes[0].type.with_lanes(len(lanes)), "poison")
+    for lane, value in enumerate(lanes):
+        vector = vector.with_lane(lane, value)
+    return vector
+
 
 def unify(*operands: Operand) -> list[Value]:
     """The operands as values of one type."""
@@ -353,6 +375,13 @@ class Function:
         """A pointer to `size` bytes in the function's frame."""
         return self._allocate(f"[{size} x i8], align {align}")
 
+    def words(self, values: Sequence[Value], least: int = 0) -> Value:
+        """An array of int64s or pointers on the stack, with room for `least` of them."""
+        memory = self.stack(8 * max(len(values), least))
+        for slot, value in enumerate(values):
+            memory.at(8 * slot).store(value)
+        return memory
+
     def variable(self, kind: Type, initial: Operand | None = None) -> Local:
         variable = Local(self._allocate(kind.text), kind)
         if initial is not None:
@@ -376,6 +405,10 @@ class Function:
     def return_(self, value: Operand | None = None) -> None:
         self.statement("ret void" if value is None else f"ret {self.operand(self.result, value)}")
         self._start(self._fresh("dead"))
+
+    def return_if(self, condition: Value, value: Operand | None = None) -> None:
+        with self.if_(condition):
+            self.return_(value)
 
     @contextmanager
     def if_(self, condition: Value, *, rare: bool = False) -> Iterator[None]:

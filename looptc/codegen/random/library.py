@@ -7,7 +7,6 @@ from collections.abc import Callable
 from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import F64, I32, I64, POINTER, Type
 from looptc.codegen.random.engines import Engine
-from looptc.codegen.strided_loops import words
 
 # What the `bitgen_t` points to: the engine's two addresses, a word to give first, and whether there is one.
 _CURSOR, _WORD, _HAS_WORD = 8, 16, 24
@@ -32,13 +31,13 @@ def bitgen(engine: Engine, first_word: Value | None = None) -> Value:
     """With a `first_word`, the routine takes over a draw that inline code has begun."""
     function = engine.function
     has_word = function.constant(I64, first_word is not None)
-    state = words(
-        function, [engine.words, engine.cursor, has_word if first_word is None else first_word, has_word]
+    state = function.words(
+        [engine.words, engine.cursor, has_word if first_word is None else first_word, has_word]
     )
     next64 = _callback(engine, "next64", I64, _next64)
     next32 = _callback(engine, "next32", I32, lambda own, _: own.next32())
     next_double = _callback(engine, "next_double", F64, lambda own, _: own.next_double())
-    return words(function, [state, next64, next32, next_double, next64])
+    return function.words([state, next64, next32, next_double, next64])
 
 
 def _next64(engine: Engine, state: Value) -> Value:

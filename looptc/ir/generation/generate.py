@@ -25,7 +25,7 @@ from looptc.ir.generation.plain_loops import is_rectangular, plain_loops
 from looptc.ir.generation.stand_ins import expanded, over_parameters, stand_in
 from looptc.ir.generation.verify_loops import follows_the_axes, verify_loops
 from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in, map_blocks
-from looptc.ir.syntax import Allocate, Allocations, Body, For, If, Leavable, Run
+from looptc.ir.syntax import Allocations, Body, For, If, Leavable, Run, with_locals
 from looptc.symbolic import budgets, polyhedra
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.index import ZERO, Index
@@ -142,9 +142,7 @@ class _Generator:
             assert isinstance(definition, Block)
             build = self._sides if loop.kind == "if" else self.trees
             body = (Run(definition, definition.statement), *build(rest, axes, definition.domain))
-        if loop.name in self.allocations:
-            body = (Allocate(tuple(self.allocations[loop.name]), body),)
-        whole = (For(loop, ZERO, loop.extent, 1, body),)
+        whole = (For(loop, ZERO, loop.extent, 1, with_locals(body, loop.name, self.allocations)),)
         return (Leavable(loop.name, whole),) if loop.name in loop.exits else whole
 
     def _sides(self, trees: Sequence[Tree], axes: tuple[str, ...], known: isl.Set) -> Body:

@@ -21,7 +21,7 @@ import islpy as isl
 
 from looptc.ir.generation.stand_ins import run_at
 from looptc.ir.loops import Block, Loop, Tree, blocks_in
-from looptc.ir.syntax import Allocate, Allocations, Body, Condition, For, If
+from looptc.ir.syntax import Allocations, Body, Condition, For, If, with_locals
 from looptc.symbolic import budgets, polyhedra
 from looptc.symbolic.index import ONE, ZERO, Index, maximum, minimum, product
 
@@ -94,8 +94,8 @@ class _Nest:
             case _NODE.mark:
                 name = node.mark_get_id().get_name()
                 if name.startswith(_LOCALS):
-                    buffers = tuple(self.allocations[name.removeprefix(_LOCALS)])
-                    return (Allocate(buffers, self.read(node.mark_get_node(), None)),)
+                    body = self.read(node.mark_get_node(), None)
+                    return with_locals(body, name.removeprefix(_LOCALS), self.allocations)
                 return self.read(node.mark_get_node(), self.loops[name])
             case _NODE.for_:
                 return (self._for(node, marked),)

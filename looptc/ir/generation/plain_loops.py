@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from looptc.ir.loops import Block, Loop, Tree, blocks_in
-from looptc.ir.syntax import Allocate, Allocations, Body, For, If, Run, control_variables, walk
+from looptc.ir.syntax import Allocations, Body, For, If, Run, control_variables, walk, with_locals
 from looptc.symbolic import polyhedra
 from looptc.symbolic.index import Index, ceiling_divide, maximum, minimum
 
@@ -33,9 +33,7 @@ def plain_loops(trees: Sequence[Tree], allocations: Allocations) -> Body:
         tests = tuple(bound for bound in shared if bound.variables.isdisjoint(tree.names))
         ends = [bound for bound in shared if _is_end_of(tree, bound)]
         body = tuple(node for part in tree.body for node in build(part, known.union(tests, ends)))
-        if tree.name in allocations:
-            body = (Allocate(tuple(allocations[tree.name]), body),)
-        loop = (For(tree, *_range(tree, ends), 1, body),)
+        loop = (For(tree, *_range(tree, ends), 1, with_locals(body, tree.name, allocations)),)
         return (If((tests,), loop),) if tests else loop
 
     return tuple(node for tree in trees for node in build(tree, frozenset()))

@@ -19,7 +19,7 @@ from looptc.ir.generation.stand_ins import position_of
 from looptc.ir.loops import Block, Nest, blocks_in
 from looptc.ir.lowering.enclosure import choice_in
 from looptc.ir.statements import Buffer
-from looptc.ir.syntax import Allocate, Allocations, Body, For, If, Run, Syntax
+from looptc.ir.syntax import Allocate, Allocations, Body, For, If, Run, Syntax, held_by
 from looptc.symbolic import budgets, polyhedra
 from looptc.symbolic.index import Index
 from looptc.symbolic.polyhedra import IN, OUT
@@ -68,9 +68,7 @@ def _visits(body: Body, around: tuple[Syntax, ...]) -> Iterator[_Visit]:
         if isinstance(node, Run):
             yield _Visit(node.block, tuple(position_of(node).values()), around)
         else:
-            yield from _visits(
-                node.body + node.otherwise if isinstance(node, If) else node.body, (*around, node)
-            )
+            yield from _visits(held_by(node), (*around, node))
 
 
 def follows_the_axes(body: Body) -> bool:

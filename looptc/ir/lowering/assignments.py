@@ -52,7 +52,7 @@ class Assigner:
         match nests:
             case [(Block(statement=Store(value=value, reduction=None)),)]:
                 return [], value
-        return nests, Element(place.buffer, place.locate(()))
+        return nests, place.at(())
 
     def store(self, values: Sequence[Node], where: Enclosure) -> list[Nest]:
         temporaries = [self.leaves.temporary("t", node, where) for node in values]
@@ -80,7 +80,7 @@ class Assigner:
             resize = Resize(IndexValue(product(shape)), buffers[position], tuple(map(IndexValue, shape)))
             return [(block_at(f"{buffers[position].name}.resize", resize, where, statement.where),)]
 
-        wholes = [self.leaves.places.get(buffer) or per_iteration(buffer, ()) for buffer in buffers]
+        wholes = [self.leaves.places.get(buffer) or Place(buffer) for buffer in buffers]
         copies: dict[int, Node] = {}
         wanted = [None if is_late else whole for whole, is_late in zip(wholes, late, strict=True)]
         nests = [nest for position, is_late in enumerate(late) if not is_late for nest in resized(position)]
@@ -188,7 +188,7 @@ class Assigner:
 
 def _relabelled(nest: Nest, buffer: Buffer, name: str, location: Location | None) -> Nest:
     def change(block: Block) -> list[Block]:
-        if block.target is None or block.target.buffer is not buffer:
+        if block.result is not buffer:
             return [block]
         return [
             replace(block, name=name + block.name.removeprefix(buffer.name), where=location or block.where)

@@ -13,8 +13,7 @@ from looptc.ir.loops import Nest
 from looptc.ir.lowering.assignments import Assigner
 from looptc.ir.lowering.enclosure import Enclosure
 from looptc.ir.lowering.lets import block_at
-from looptc.ir.lowering.segments import per_iteration
-from looptc.ir.statements import Buffer, Element, IndexValue, Invoke
+from looptc.ir.statements import Buffer, Element, IndexValue, Invoke, Place
 from looptc.symbolic.dims import element_count
 from looptc.symbolic.index import ZERO, Index, product, total
 from looptc.symbolic.ranges import Ranges
@@ -88,7 +87,7 @@ class CallLowering:
         flat = Node(nodes.Reshape(), (node,), (element_count(node.shape),), node.dtype, node.where)
         buffer, place = self.leaves.temporary("operand", flat, self.where)
         self.before += self.assigner.compute(flat, place, self.where) if is_read else []
-        first = Element(place.buffer, place.locate((IndexValue(ZERO),)))
+        first = place.at((IndexValue(ZERO),))
         return _Array(buffer, first, self._dense(node)), self.leaves.leaf(buffer, flat)
 
     def _under(self, node: Node, views: type | UnionType) -> Node:
@@ -114,10 +113,10 @@ class CallLowering:
             if stride is None or (stride != dense and not self.call.callee.takes_strides):
                 return None
             strides.append(stride)
-        place = self.leaves.places.get(buffer) or per_iteration(buffer, ())
+        place = self.leaves.places.get(buffer) or Place(buffer)
         origin = dict.fromkeys(names, ZERO)
-        first = place.locate(tuple(IndexValue(at.substitute(origin)) for at in subscripts))
-        return _Array(buffer, Element(place.buffer, first), strides)
+        first = place.at(tuple(IndexValue(at.substitute(origin)) for at in subscripts))
+        return _Array(buffer, first, strides)
 
     def _dense(self, node: Node) -> list[Index]:
         extents = [*map(self.where.index, node.shape)]

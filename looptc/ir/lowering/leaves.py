@@ -15,10 +15,7 @@ from looptc.graph.program import Graph
 from looptc.ir.loops import Names
 from looptc.ir.lowering.enclosure import Enclosure
 from looptc.ir.lowering.segments import per_iteration
-from looptc.ir.statements import (
-    Buffer,
-    Place,
-)
+from looptc.ir.statements import Buffer, Place
 from looptc.support.walk import postorder
 from looptc.symbolic.dims import Dim
 from looptc.symbolic.index import Index

@@ -32,6 +32,12 @@ def bind_grid(survey: GpuSurvey, names: Sequence[str]) -> str:
     return names[-1]
 
 
+def bind_threads(survey: GpuSurvey, names: Sequence[str], axes: str = "xyz") -> None:
+    """The last of the loops gets the first of the axes."""
+    for name, axis in zip(reversed(names), axes, strict=False):
+        survey.steps.bind(name, f"threadIdx.{axis}")
+
+
 def cut(survey: GpuSurvey, name: str, size: int) -> tuple[list[str], str]:
     """Splits the loop, unless it has just that size. Returns the outer part, if any, and the inner."""
     loop = survey.loop(name)
@@ -76,8 +82,7 @@ def spread(survey: GpuSurvey, name: str, shape: Sequence[int], lanes: int = 1) -
         survey.tries(steps.unroll, inner)
     for inner in vector:
         steps.vectorize(inner, lanes)
-    for inner, axis in zip(reversed(threads), "xyz", strict=False):
-        steps.bind(inner, f"threadIdx.{axis}")
+    bind_threads(survey, threads)
     return threads
 
 

@@ -14,7 +14,7 @@ from looptc.ir.analysis.work import operations
 from looptc.ir.loops import Loop, names_of
 from looptc.ir.statements import Holds, subexpressions
 from looptc.schedule.gpu.bands import long_loops
-from looptc.schedule.gpu.binding import bind_grid, fused, peel, write_out
+from looptc.schedule.gpu.binding import bind_grid, bind_threads, fused, peel, write_out
 from looptc.schedule.gpu.survey import (
     PLENTY_OF_BLOCKS,
     PLENTY_OF_THREADS,
@@ -116,8 +116,7 @@ def _bind(survey: GpuSurvey, grid: list[str], along: str, passes: int) -> str:
         grid[-1], down = peel(survey, grid[-1], threads // width)
     survey.arrange([*grid, outer, *down, across, *copies])
     bind_grid(survey, [*grid, outer])
-    for inner, axis in zip([across, *down], "xy", strict=False):
-        steps.bind(inner, f"threadIdx.{axis}")
+    bind_threads(survey, [*down, across])
     for inner in copies:
         write_out(survey, inner)
     return across

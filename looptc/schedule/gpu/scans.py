@@ -11,7 +11,7 @@ from functools import partial
 
 from looptc.ir.loops import Loop, loops_in, names_of
 from looptc.schedule.gpu.bands import apart, long_loops, with_consumers, with_producers
-from looptc.schedule.gpu.binding import bind_grid, fused, peel, spread
+from looptc.schedule.gpu.binding import bind_grid, bind_threads, fused, peel, spread
 from looptc.schedule.gpu.rows import sweeps_in
 from looptc.schedule.gpu.survey import BLOCK_THREADS, GpuSurvey, is_short, lanes_along, power_of_two
 from looptc.schedule.legality.pinned import holds_pinned
@@ -59,8 +59,7 @@ def scan_in_tiles(survey: GpuSurvey, name: str) -> str | None:
     beside = [tree for tree in survey.siblings(tiles) if tree.name != tiles] if others else []
     for sweep in sweeps_in(survey, beside):
         spread(survey, sweep.name, [threads], _lanes(survey, tiles, sweep, threads))
-    for inner in down:
-        survey.steps.bind(inner, "threadIdx.y")
+    bind_threads(survey, down, "y")
     return bind_grid(survey, [*rows, tiles] if is_chained else rows) if rows or is_chained else tiles
 
 

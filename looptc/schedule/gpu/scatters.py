@@ -17,7 +17,7 @@ from looptc.ir.analysis.dependences import runs_once
 from looptc.ir.loops import Block, Loop, loops_in, names_of
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.bands import long_loops, with_producers
-from looptc.schedule.gpu.binding import bind_grid, fused, peel, spread, spread_tile
+from looptc.schedule.gpu.binding import bind_grid, bind_threads, fused, peel, spread, spread_tile
 from looptc.schedule.gpu.rows import can_share
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,
@@ -87,8 +87,7 @@ def _share_rows(survey: GpuSurvey, outer: list[str], name: str, row: Loop) -> st
     across = power_of_two(survey.trips(row), most=BLOCK_THREADS if is_static(row) else WARP)
     name, down = peel(survey, name, BLOCK_THREADS // across)
     spread(survey, row.name, [across])
-    for inner in down:
-        survey.steps.bind(inner, "threadIdx.y")
+    bind_threads(survey, down, "y")
     return bind_grid(survey, [*outer, name])
 
 

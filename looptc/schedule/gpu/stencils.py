@@ -14,7 +14,7 @@ from functools import partial
 from looptc.ir.loops import Loop, block_paths, names_of
 from looptc.ir.statements import Buffer, loads
 from looptc.schedule.analysis.survey import loop_names
-from looptc.schedule.gpu.binding import bind_grid, peel, write_out
+from looptc.schedule.gpu.binding import bind_grid, bind_threads, peel, write_out
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,
     SHARED_BUDGET,
@@ -93,7 +93,7 @@ def _sides(survey: GpuSurvey, name: str, has_channels: bool) -> tuple[list[Loop]
 
 def _bind_stage(survey: GpuSurvey, name: str, has_channels: bool, down: int) -> None:
     """Each thread takes a run of rows, which share their loads. Fusing loops would make isl slow."""
-    steps, (rows, along, channels) = survey.steps, _sides(survey, name, has_channels)
+    rows, along, channels = _sides(survey, name, has_channels)
     survey.arrange(names_of([*rows, along, *channels]))
     threads = [along.name, *names_of(channels)]
     if rows:
@@ -102,8 +102,7 @@ def _bind_stage(survey: GpuSurvey, name: str, has_channels: bool, down: int) -> 
         threads.insert(0, runs)
         for inner in run:
             write_out(survey, inner)
-    for inner, axis in zip(reversed(threads), "xyz" if channels or not has_channels else "yz", strict=False):
-        steps.bind(inner, f"threadIdx.{axis}")
+    bind_threads(survey, threads, "xyz" if channels or not has_channels else "yz")
 
 
 def _gather_into(survey: GpuSurvey, tile: str, most_points: int) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from looptc.ir.loops import Block, Loop, names_of
 from looptc.ir.statements import Element, factors_of, loads
-from looptc.schedule.gpu.binding import cut, peel, write_out
+from looptc.schedule.gpu.binding import bind_threads, cut, peel, write_out
 from looptc.schedule.gpu.survey import (
     PLENTY_OF_BLOCKS,
     SHARED_BUDGET,
@@ -182,5 +182,4 @@ def deal_results(survey: GpuSurvey, nest: Loop, tiling: Tiling, terms: str | Non
         steps.tensorize(terms)
     elif terms:
         steps.unroll(cut(survey, terms, min(tiling.depth, _DEEPEST_SLAB))[1])
-    for name, axis in zip(reversed(threads), "xyz", strict=False):
-        steps.bind(name, f"threadIdx.{axis}")
+    bind_threads(survey, threads)

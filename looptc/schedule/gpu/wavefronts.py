@@ -15,7 +15,7 @@ from functools import partial
 
 from looptc.ir.loops import Loop, block_paths, names_of
 from looptc.schedule.analysis.affine import as_items, find_bands, tileable
-from looptc.schedule.gpu.binding import bind_grid
+from looptc.schedule.gpu.binding import bind_grid, bind_threads
 from looptc.schedule.gpu.survey import GpuSurvey, is_short
 from looptc.schedule.legality.pinned import holds_pinned
 
@@ -105,5 +105,4 @@ def _launch_diagonals(survey: GpuSurvey, tiles: Sequence[str]) -> None:
 def _bind_threads(survey: GpuSurvey, names: Sequence[str]) -> None:
     loops = survey.by_contiguity(list(map(survey.loop, names)), survey.streams(survey.loop(names[0])))
     survey.arrange(names_of(loops))
-    for loop, axis in zip(reversed(loops), "xy", strict=False):
-        survey.steps.bind(loop.name, f"threadIdx.{axis}")
+    bind_threads(survey, names_of(loops), "xy")

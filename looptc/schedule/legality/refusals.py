@@ -65,7 +65,6 @@ def at_valid_sizes(conflict: Conflict, shapes: Shapes) -> Conflict:
 
 def _describe(witness: Witness, shapes: Shapes) -> str:
     conflict = witness.conflict
-    labels = {name: Index.of(label) for name, label in shapes.labels.items()}
 
     def iteration(name: str, values: dict[str, int]) -> str:
         text = f"iteration ({', '.join(f'{axis}={value}' for axis, value in values.items())})"
@@ -80,11 +79,10 @@ def _describe(witness: Witness, shapes: Shapes) -> str:
     known = {name: Index.of(value) for name, value in (witness.parameters | witness.second).items()}
     element = conflict.second_access.element
     subscripts = ", ".join(
-        str(at.substitute(known).substitute(labels)) if isinstance(at, Index) else "?"
-        for at in element.subscripts
+        shapes.show(at.substitute(known)) if isinstance(at, Index) else "?" for at in element.subscripts
     )
     sizes = ", ".join(
-        f"{polyhedra.parameter_value(name).substitute(labels)}={value}"
+        f"{shapes.show(polyhedra.parameter_value(name))}={value}"
         for name, value in witness.parameters.items()
     )
     return (

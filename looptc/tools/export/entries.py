@@ -100,7 +100,7 @@ class _Entry:
                     f"`{quoted(parameter.label)}` is {NUMBER}, but must be from {allowed[0]} to {allowed[-1]}"
                 )
                 fail_if((value < allowed[0]) | (value > allowed[-1]), Status.BAD_SIZE, cause, value)
-        frame = self._table([self._symbols[name] for name in order], frame_words)
+        frame = function.words([self._symbols[name] for name in order], frame_words)
         verdict = function.call(MEASURE_NAME, I64, frame)
         fail_if(verdict.eq(Verdict.TOO_LARGE), Status.BAD_SIZE, "the sizes are too large for any memory")
         shapes = self._trace.graph.shapes
@@ -120,7 +120,7 @@ class _Entry:
         pointers.sort(key=lambda pair: _is_read_only(pair[0].role))
         starts = [value.convert("ptrtoint", I64) for _, value in pointers]
         lengths = [self._value(self._length(parameter.role)) for parameter, _ in pointers]
-        start_table, length_table = self._table(starts), self._table(lengths)
+        start_table, length_table = function.words(starts), function.words(lengths)
         labels = [quoted(parameter.label) for parameter, _ in pointers]
 
         def span(position: Value) -> tuple[Value, Value]:
@@ -167,8 +167,8 @@ class _Entry:
 
         constants = (function.address_of(constant_name(k)) for k in range(len(binary.constants)))
         arrays = [*(inputs[input_position(node)] for node in graph.inputs), *constants, *outputs.values()]
-        fault = self._table([function.constant(I64, 0)] * FAULT_WORDS)
-        function.call(KERNEL_NAME, VOID, self._table(arrays), frame, scratch, fault)
+        fault = function.words([function.constant(I64, 0)] * FAULT_WORDS)
+        function.call(KERNEL_NAME, VOID, function.words(arrays), frame, scratch, fault)
         # The caller may publish the results by a plain release store, which streaming stores could pass.
         function.statement("fence seq_cst")
         with function.if_(fault.load(I64).eq(0)):
@@ -194,13 +194,15 @@ class _Entry:
     def _inputs(self) -> dict[int, Value]:
         """The address of each argument that has one."""
         inputs = {
-            position: self._table([self._function.constant(F64, argument.pinned)])
+            position: self._function.words([self._function.constant(F64, argument.pinned)])
             for position, argument in enumerate(self._trace.arguments)
             if isinstance(argument, FloatArgument) and argument.pinned is not None
         }
         for parameter, value in self._given:
             if isinstance(parameter.role, Array | ScalarParameter):
-                inputs[parameter.role.position] = value if value.type == POINTER else self._table([value])
+                inputs[parameter.role.position] = (
+                    value if value.type == POINTER else self._function.words([value])
+                )
         return inputs
 
     def _allocate(self, size: Value) -> Value:
@@ -219,12 +221,6 @@ class _Entry:
 
     def _value(self, index: Index) -> Value:
         return emit_index(self._function, index, self._symbols)
-
-    def _table(self, values: Sequence[Value], words: int = 0) -> Value:
-        table = self._function.stack(WORD_BYTES * max(len(values), words))
-        for slot, value in enumerate(values):
-            word(table, slot).store(value)
-        return table
 
 
 def _is_read_only(role: Role) -> bool:

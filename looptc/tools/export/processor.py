@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from looptc.codegen.llvm.builder import Function, Module, Value
-from looptc.codegen.llvm.types import BOOL, I32, I64, VOID, Type
+from looptc.codegen.llvm.types import BOOL, I32, VOID, Type
 from looptc.targets.cpu import Cpu
 
 FITS_NAME = "looptc.processor_fits"
@@ -54,12 +54,12 @@ def define_processor_fits(module: Module, cpu: Cpu) -> None:
         return
     module.globals["looptc.verdict"] = f"@looptc.verdict = internal global i64 {_UNKNOWN}"
     verdict = function.address_of("looptc.verdict")
-    known = function.instruction(I64, f"load atomic i64, {verdict} monotonic, align 8")
+    known = verdict.load_atomic("monotonic")
     with function.if_(known.ne(_UNKNOWN)):
         function.return_(known.eq(_FITS))
 
     def answer(value: int) -> None:
-        function.statement(f"store atomic i64 {value}, {verdict} monotonic, align 8")
+        verdict.store_atomic(value, "monotonic")
         function.return_(value == _FITS)
 
     def require(register: Value, bits: int) -> None:

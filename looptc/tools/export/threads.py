@@ -28,14 +28,14 @@ def define_set_threads(module: Module, cpu: Cpu) -> None:
     function = portable_function(module, cpu, abi.SET_THREADS_NAME, I32, [I32], "weak")
     module.globals[_COUNT_NAME] = f"@{_COUNT_NAME} = weak global i64 0, align 8"
     chosen = function.address_of(_COUNT_NAME)
-    with function.if_(_read(chosen).eq(0)):
+    with function.if_(chosen.load_atomic("acquire").eq(0)):
         count = function.variable(I64, function.parameters[0].convert("sext", I64))
         with function.if_(count.get() < 1):
             count.set(_requested(function))
         with function.if_(count.get() < 1):
             count.set(_allowed(function))
         _set_if_zero(chosen, count.get().intrinsic("smax", 1).intrinsic("smin", MAX_THREADS))
-    function.return_(_read(chosen).convert("trunc", I32))
+    function.return_(chosen.load_atomic("acquire").convert("trunc", I32))
 
 
 def emit_pool_size(function: Function) -> Value:
@@ -53,7 +53,7 @@ def emit_pool_size(function: Function) -> Value:
 
     pool = Record(Pool, function.address_of(POOL_NAME))
     count = function.call(abi.SET_THREADS_NAME, I32, function.constant(I32, 0)).convert("sext", I64)
-    with function.if_(_read(pool.address("size")).eq(0), rare=True):
+    with function.if_(pool.address("size").load_atomic("acquire").eq(0), rare=True):
         _set_if_zero(pool.address("shares"), pool.pointer.at(size).convert("ptrtoint", I64))
         with function.if_(_set_if_zero(pool.address("size"), count).eq(0)):
             null = function.constant(POINTER, 0)
@@ -67,10 +67,6 @@ def shared_pool_name() -> str:
     for define in POOL_DEFINITIONS:
         define(module)
     return f"{POOL_NAME}_{hashlib.sha256(str(module).encode()).hexdigest()[:16]}"
-
-
-def _read(pointer: Value) -> Value:
-    return pointer.function.instruction(I64, f"load atomic i64, {pointer} acquire, align 8")
 
 
 def _set_if_zero(pointer: Value, value: Value) -> Value:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 
-from looptc.ir.loops import Block, LoopProgram, map_blocks
+from looptc.ir.loops import Block, LoopProgram
 from looptc.ir.passes.storage_folding import StoredProgram, plan_storage
 from looptc.ir.statements import Define, Exit
 from looptc.tools.view.text import Line, Printer
@@ -42,5 +41,4 @@ def _only(program: LoopProgram, names: Collection[str]) -> LoopProgram:
         controls = isinstance(block.statement, Define | Exit) and block.axes[-1] in loops
         return [block] if controls or block.name in names else []
 
-    nests = (map_blocks(nest, keep) for nest in program.nests)
-    return replace(program, nests=tuple(nest for nest in nests if nest))
+    return program.with_blocks(keep)

@@ -12,7 +12,6 @@ from looptc.fusion.stages import is_array
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
 from looptc.support.walk import postorder
-from looptc.symbolic.index import Index
 from looptc.tools.view.graph_text import node_name, node_options, node_type
 from looptc.tools.view.layers import Box, lay_out
 from looptc.tools.view.markup import Markup, shortened, svg, tag
@@ -111,10 +110,9 @@ class GraphPicture:
         return _BOX / 2 + 10 + row * _ROW + 8 * sum(band.start <= row for band in self._bands)
 
     def _band_title(self, number: int) -> list[str]:
-        labels = {name: Index.of(label) for name, label in self._shapes.labels.items()}
         group = self._fused.groups[number]
         stage = group.stages[-1]
-        extents = [str(stage.extents[loop.axes[stage][0]].substitute(labels)) for loop in group.loops]
+        extents = [self._shapes.show(stage.extents[loop.axes[stage][0]]) for loop in group.loops]
         loops = (
             [f"loop{'s' * (len(extents) > 1)} over", shortened(" x ".join(extents), 20)] if extents else []
         )

@@ -71,7 +71,6 @@ def indented(lines: Iterable[Line]) -> list[Line]:
 class Printer:
     def __init__(self, stored: StoredProgram) -> None:
         self.stored = stored
-        self._labels = {name: Index.of(label) for name, label in stored.program.shapes.labels.items()}
         self._numbers = itertools.count()
 
     def program(self) -> list[Line]:
@@ -100,7 +99,7 @@ class Printer:
         return [Line(f"{buffer.name}: {self.type(buffer)}")] if buffer.shape else []
 
     def _index(self, index: Index) -> str:
-        text = str(index.substitute(self._labels))
+        text = self.stored.program.shapes.show(index)
         return text[1:-1] if index.atom is not None and text.startswith("(") else text
 
     def _body(self, body: Body) -> Iterator[Line]:

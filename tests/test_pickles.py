@@ -220,6 +220,24 @@ def test_the_globals_that_a_stored_function_may_bring_along():
     assert [repr(function) for function in decorated] == ["<jit function rows>", "<kernel function rows>"]
 
 
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="cloudpickle sends one version's bytecode")
+def test_what_cloudpickle_sent_opens_in_a_new_process_and_gives_the_answers_that_it_gave():
+    output = run_script("""
+        import pickle, warnings, cloudpickle, numpy as np
+        warnings.simplefilter("error")
+        stored = pickle.load(open("tests/stored/sent-format-1.pickle", "rb"))
+        for name, (data, arguments, expected) in stored.items():
+            opened = pickle.loads(data)
+            for function in (opened, pickle.loads(cloudpickle.dumps(opened))):
+                actual = function(*map(np.copy, arguments))
+                assert type(actual) is type(expected), name
+                for pair in zip(actual, expected, strict=True):
+                    np.testing.assert_allclose(*pair, rtol=1e-14, strict=True, err_msg=name)
+        print(len(stored))
+    """)
+    assert output == "11"
+
+
 def test_a_decorator_with_options_and_a_wrapper_that_has_been_called():
     function = copied(lt.kernel(strict_fp=True))(lambda x: x * 5)
     wrapper = functools.wraps(function)(lambda x: function(x) + 1)

@@ -2,6 +2,7 @@
 
     python -m benchmarks                         the modules `arrays` and `loops`: about five minutes
     python -m benchmarks loops                   one module; the others are `variety` and `matmul`
+    python -m benchmarks programs                whole programs, beside Numba and plain Python
     python -m benchmarks softmax gemm            single workloads
     python -m benchmarks --engines looptc,numpy  fewer peers
     python -m benchmarks --dynamic [names]       symbolic shapes beside static ones
@@ -101,6 +102,7 @@ def _preamble(measurements: Sequence[Measurement], processes: Sequence[EnginePro
         f"Python {platform.python_version()}{versions}.\n"
         f"Times are the lowest median of {rounds} interleaved rounds. Array results are checked in float64.\n"
         "Loops are checked against CPython at a small size, and between engines at the timed size.\n"
+        "Programs are checked against CPython, with every engine's generators in the same state.\n"
         "malloc is set to keep freed memory, so no engine pays for fresh pages.\n"
         f"First calls have an empty cache, and leave out each engine's start-up: {', '.join(start_ups)}."
     )

@@ -2,6 +2,7 @@
 
 A module of array workloads also has `CONTRACTIONS`. One of loop workloads has `SIZES` instead, and may have
 a neighbour `_<module>_prange.py` whose `VARIANTS` are the same loops with `prange` in them.
+One of whole programs has `SIZES`, `TOPICS` and `IN_SCIPY`.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -23,15 +24,28 @@ SEED = 0
 
 @dataclass(frozen=True)
 class Workload:
-    """`size` replaces the size that a loop workload is timed at."""
+    """`size` replaces the size that loops, or a program, are timed at."""
 
     file: Path
     name: str
     size: int | None = None
 
     @property
+    def is_arrays(self) -> bool:
+        return not hasattr(_load(self.file), "SIZES")
+
+    @property
+    def is_program(self) -> bool:
+        return hasattr(_load(self.file), "TOPICS")
+
+    @property
     def is_loops(self) -> bool:
-        return hasattr(_load(self.file), "SIZES")
+        return not (self.is_arrays or self.is_program)
+
+    @property
+    def topic(self) -> str:
+        topics, function = _load(self.file).TOPICS, self.function()
+        return next(topic for topic, rows in topics.items() if any(row[0] is function for row in rows))
 
     @property
     def is_contraction(self) -> bool:
@@ -43,6 +57,18 @@ class Workload:
         function: Callable[..., Any] = module.WORKLOADS[self.name][0]
         return function
 
+    def decorated(self, decorator: Callable[..., Any]) -> Callable[..., Any]:
+        """The function, from a copy of its module in which its helpers have the decorator too."""
+        module = _load(self.file, _decorator=decorator)
+        names = vars(module)
+        names |= {name: decorator(value) for name, value in names.items() if type(value) is FunctionType}
+        function: Callable[..., Any] = decorator(module.WORKLOADS[self.name][0])
+        return function
+
+    def in_scipy(self) -> Callable[..., Any] | None:
+        """SciPy's routine for the same job, if there is one."""
+        return _load(self.file).IN_SCIPY.get(self.name) if self.is_program else None
+
     def with_prange(self, prange: object = range) -> Callable[..., Any] | None:
         """The variant with parallel loops, if there is one."""
         file = self.file.with_name(f"_{self.file.stem}_prange.py")
@@ -51,7 +77,7 @@ class Workload:
     def inputs(self) -> list[Any]:
         """Fresh arguments, which are the same in every process."""
         module = _load(self.file)
-        sizes = [self.size or module.SIZES[self.name]] if self.is_loops else []
+        sizes = [] if self.is_arrays else [self.size or module.SIZES[self.name]]
         return list(module.WORKLOADS[self.name][1](np.random.default_rng(SEED), *sizes))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import random
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.catalogue import Workload
-from benchmarks.timing import InPlace
+from benchmarks.timing import InPlace, Seeded
 
 Call = Callable[[], Any]
 
@@ -26,16 +27,20 @@ class Engine:
     package: str
     column: str
     prepare: Callable[[Workload], Call]
-    takes: Callable[[Workload], bool] = lambda workload: not workload.is_loops
+    takes: Callable[[Workload], bool] = lambda workload: workload.is_arrays
 
 
 def _bind(function: Callable[..., Any], workload: Workload) -> Call:
-    inputs = workload.inputs()
-    return InPlace(function, *inputs) if workload.is_loops else partial(function, *inputs)
+    kind = partial if workload.is_arrays else InPlace if workload.is_loops else Seeded
+    return kind(function, *workload.inputs())
 
 
 def _numpy(workload: Workload) -> Call:
     return _bind(workload.function(), workload)
+
+
+def _scipy(workload: Workload) -> Call:
+    return _bind(workload.in_scipy() or workload.function(), workload)
 
 
 def _looptc(workload: Workload, dynamic: bool = False) -> Call:
@@ -45,9 +50,23 @@ def _looptc(workload: Workload, dynamic: bool = False) -> Call:
     return _bind(lt.kernel(workload.function(), dynamic=dynamic), workload)
 
 
-def _numba(workload: Workload, parallel: bool = False) -> Call:
+class _SeededInNumba(Seeded):
+    """Numba has generators of its own behind `random` and `np.random`. They get the state of Python's."""
+
+    def restore(self) -> None:
+        super().restore()
+        helpers: Any = importlib.import_module("numba._helperlib")
+        *words, position = random.getstate()[1]
+        helpers.rnd_set_state(helpers.rnd_get_py_state_ptr(), (position, words))
+        _, key, position, *_ = np.random.get_state()
+        helpers.rnd_set_state(helpers.rnd_get_np_state_ptr(), (position, key.tolist()))
+
+
+def _numba(workload: Workload, parallel: bool = False, fastmath: bool = True) -> Call:
     numba: Any = importlib.import_module("numba")
 
+    if workload.is_program:
+        return _SeededInNumba(workload.decorated(partial(numba.njit, fastmath=fastmath)), *workload.inputs())
     function = (parallel and workload.with_prange(numba.prange)) or workload.function()
     return _bind(numba.njit(function, fastmath=True, parallel=parallel), workload)
 
@@ -90,11 +109,14 @@ NUMBA, PRANGE = "numba", "numba prange"
 ENGINES = {
     OURS: Engine("looptc", OURS, _looptc, lambda workload: True),
     DYNAMIC: Engine("looptc", DYNAMIC, partial(_looptc, dynamic=True), lambda workload: True),
-    "numpy": Engine("numpy", "numpy", _numpy),
+    "numpy": Engine("numpy", "numpy", _numpy, lambda workload: not workload.is_loops),
+    "scipy": Engine("scipy", "scipy", _scipy, lambda workload: workload.in_scipy() is not None),
     "jax": Engine("jax", "jax", _jax),
     "torch on arrays": Engine("torch", "torch", _torch_on_arrays),
     "torch on tensors": Engine("torch", "torch", _torch_on_tensors),
-    NUMBA: Engine("numba", NUMBA, _numba, lambda workload: workload.is_loops),
+    NUMBA: Engine("numba", NUMBA, _numba, lambda workload: not workload.is_arrays),
+    # `fastmath` can make a program wrong, such as one that compares with infinity.
+    "numba without fastmath": Engine("numba", NUMBA, partial(_numba, fastmath=False), lambda w: w.is_program),
     PRANGE: Engine("numba", PRANGE, partial(_numba, parallel=True), lambda w: w.with_prange() is not None),
 }
 

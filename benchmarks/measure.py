@@ -64,8 +64,8 @@ def measure(
     Noise only ever adds time, so each keeps its best round.
     """
     processes = [process for process in processes if ENGINES[process.name].takes(workload)]
-    if workload.is_loops:
-        outcomes = _check_loops(workload, processes)
+    if not workload.is_arrays:
+        outcomes = (_check_loops if workload.is_loops else _check_program)(workload, processes)
         for process in processes * rounds:
             outcomes[process.name] = after_round(outcomes[process.name], process, seconds)
         return Measurement(workload, list(outcomes.values()))
@@ -80,6 +80,11 @@ def measure(
     moved = reference.read_bytes + reference.written_bytes
     least = floor.Floor(moved, bandwidth, floor.count_operations(workload), peak)
     return Measurement(workload, list(outcomes.values()), least)
+
+
+def _check_program(workload: Workload, processes: Sequence[EngineProcess]) -> dict[str, Timing | NoTiming]:
+    fault_in = Reference(workload).fault_in
+    return {process.name: _first_call(process, workload, fault_in) for process in processes}
 
 
 def _check_loops(workload: Workload, processes: Sequence[EngineProcess]) -> dict[str, Timing | NoTiming]:

@@ -85,7 +85,7 @@ def main(argv=None):
     parser = argparse.ArgumentParser(prog="python -m benchmarks.memory", description=__doc__)
     parser.add_argument("names", nargs="*", default=DEFAULT_NAMES, help="array workloads, or modules of them")
     names = parser.parse_args(argv).names
-    workloads = [workload for workload in workloads_in(bundled_files()) if not workload.is_loops]
+    workloads = [workload for workload in workloads_in(bundled_files()) if workload.is_arrays]
     if unknown := set(names).difference(*({w.name, w.file.stem} for w in workloads)):
         parser.error(f"there is no array workload {min(unknown)!r}")
     rows, needs_more = [], False

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
 import optree
 
 from benchmarks.catalogue import Workload
-from benchmarks.timing import InPlace
+from benchmarks.timing import InPlace, Seeded
 
 Array = np.ndarray[Any, Any]
 
@@ -19,7 +20,9 @@ TOLERANCES = {2: 1e-2, 4: 2e-4, 8: 1e-11}
 
 
 def arrays_of(result: Any) -> list[Array]:
-    return [np.asarray(leaf) for leaf in optree.tree_leaves(result)]
+    """Records are taken apart into their fields."""
+    arrays = [np.asarray(leaf) for leaf in optree.tree_leaves(result)]
+    return [part for x in arrays for part in ([x[name] for name in x.dtype.names] if x.dtype.names else [x])]
 
 
 class Reference:
@@ -50,7 +53,11 @@ def first_fault(
 
 def _results(workload: Workload, inputs: Sequence[Any]) -> list[Array]:
     function = workload.function()
-    return InPlace(function, *inputs)() if workload.is_loops else arrays_of(function(*inputs))
+    if workload.is_arrays:
+        return arrays_of(function(*inputs))
+    # What a program prints would be among the tables.
+    with redirect_stdout(None):
+        return arrays_of((InPlace if workload.is_loops else Seeded)(function, *inputs)())
 
 
 def _is_float(value: Any) -> bool:
@@ -63,13 +70,13 @@ def _fault(result: Array, exact: Array, dtype: np.dtype[Any]) -> str | None:
 
     if result.shape != exact.shape:
         return f"has shape {result.shape}, not {exact.shape}"
-    if dtype.kind != "f":
+    if dtype.kind not in "fc":
         # JAX has 32-bit integers unless it is asked for 64-bit floats too, so only the values are compared.
         return None if np.array_equal(result, exact) else "has other values"
     if result.dtype != dtype:
         return f"is {result.dtype}, not {dtype}"
     sizes = np.maximum(np.abs(np.where(np.isfinite(exact), exact, 0)), largest_ordinary(exact))
-    allowed = np.asarray(TOLERANCES[dtype.itemsize] * sizes)
+    allowed = np.asarray(TOLERANCES[np.finfo(dtype).dtype.itemsize] * sizes)
     wrong = ~np.isclose(result, exact, rtol=0, atol=allowed, equal_nan=True)
     if wrong.any():
         errors = np.abs(result[wrong] - exact[wrong])

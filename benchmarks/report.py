@@ -33,20 +33,24 @@ def _section(measurements: Sequence[Measurement], names: Sequence[str]) -> Itera
     columns = list(dict.fromkeys(e.column for e in engines if any(e.takes(m.workload) for m in measurements)))
     if DYNAMIC in columns or measurements[0].workload.is_loops:
         yield from _against_each(measurements, columns)
+    elif measurements[0].workload.is_program:
+        yield from _by_topic(measurements, columns)
     else:
         yield from _against_best(measurements, columns)
     yield table(
         ["first call, s", *columns],
         (_cells(m, columns, lambda timing: f"{timing.first_call_seconds:.3f}") for m in measurements),
     )
-    notes = [
-        f"- {measurement.workload.name}, {outcome.engine}, {outcome.status}: {outcome.detail}"
-        for measurement in measurements
-        for outcome in measurement.outcomes
-        if isinstance(outcome, NoTiming)
-    ]
+    # Engines of one column often fail alike, and the first is named.
+    notes: dict[tuple[str, str, str], str] = {}
+    for measurement in measurements:
+        for outcome in measurement.outcomes:
+            if isinstance(outcome, NoTiming):
+                name, column = measurement.workload.name, ENGINES[outcome.engine].column
+                note = f"- {name}, {outcome.engine}, {outcome.status}: {outcome.detail}"
+                notes.setdefault((name, column, outcome.detail), note)
     if notes:
-        yield "\n".join(notes)
+        yield "\n".join(notes.values())
 
 
 def _against_best(measurements: Sequence[Measurement], columns: Sequence[str]) -> Iterator[str]:
@@ -70,6 +74,24 @@ def _against_best(measurements: Sequence[Measurement], columns: Sequence[str]) -
             if (group := [m for m in measurements if m.workload.is_contraction == wanted])
         ),
     )
+
+
+def _by_topic(measurements: Sequence[Measurement], columns: Sequence[str]) -> Iterator[str]:
+    yield table(
+        ["ms per call", *columns, "best peer / looptc"],
+        ([*_cells(m, columns, _milliseconds), _ratio(_speedup(m, columns))] for m in measurements),
+    )
+    topics = [
+        (topic, list(group)) for topic, group in itertools.groupby(measurements, lambda m: m.workload.topic)
+    ]
+    rows = []
+    for topic, group in (*topics, ("all", measurements)):
+        ratios = [ratio for m in group if (ratio := _speedup(m, columns)) is not None]
+        firsts = [ours.first_call_seconds for m in group if isinstance(ours := m.of(OURS), Timing)]
+        summary = map(_ratio, (_mean(ratios), min(ratios, default=None)))
+        first = f"{statistics.median(firsts):.2f}" if firsts else "-"
+        rows.append([topic, f"{len(firsts)} of {len(group)}", *summary, first])
+    yield table(["geometric mean", "compiled", "best peer / looptc", "lowest", "median first call, s"], rows)
 
 
 def _against_each(measurements: Sequence[Measurement], columns: Sequence[str]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import statistics
 import time
 from abc import ABC, abstractmethod
@@ -17,11 +18,12 @@ FEWEST_CALLS = 3
 
 
 class InPlace:
-    """A call that leaves its results in its arguments, and returns those that are arrays."""
+    """A call that leaves its results in its arguments, and returns the arrays among them and their fields."""
 
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
         self._function, self._arguments = function, arguments
-        self._arrays = [argument for argument in arguments if isinstance(argument, np.ndarray)]
+        held = [x for argument in arguments for x in (argument, *getattr(argument, "__dict__", {}).values())]
+        self._arrays = [x for x in held if isinstance(x, np.ndarray)]
         self._originals = [array.copy() for array in self._arrays]
 
     def __call__(self) -> list[np.ndarray[Any, Any]]:
@@ -31,6 +33,26 @@ class InPlace:
     def restore(self) -> None:
         for array, original in zip(self._arrays, self._originals, strict=True):
             array[...] = original
+
+
+class Seeded(InPlace):
+    """A whole program's call, which draws the same numbers each time. It gives its result, and its arrays."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        super().__init__(function, *arguments)
+        generators = [x.bit_generator for x in arguments if isinstance(x, np.random.Generator)]
+        self._states = [(generator, generator.state) for generator in generators]
+        self.restore()
+
+    def __call__(self) -> list[Any]:
+        return [self._function(*self._arguments), *self._arrays]
+
+    def restore(self) -> None:
+        super().restore()
+        random.seed(0)
+        np.random.seed(0)
+        for generator, state in self._states:
+            generator.state = state
 
 
 class SelfTimed(ABC):

@@ -109,7 +109,14 @@ spare_gaussian_of = lru_cache(maxsize=_REMEMBERED)(SpareGaussian)
 def holding(native: Callable[..., Any], positions: Sequence[int]) -> Callable[..., Any]:
     """Holds the locks among the leaves during a call. All threads take them in one order."""
 
-    def entry(*leaves: Any) -> Any:
+    def with_one(*leaves: Any) -> Any:
+        (lock := leaves[positions[0]]).acquire()
+        try:
+            return native(*leaves)
+        finally:
+            lock.release()
+
+    def with_several(*leaves: Any) -> Any:
         held = []
         try:
             for lock in sorted({leaves[k] for k in positions}, key=id):
@@ -120,4 +127,4 @@ def holding(native: Callable[..., Any], positions: Sequence[int]) -> Callable[..
             for lock in held:
                 lock.release()
 
-    return entry
+    return with_one if len(positions) == 1 else with_several

@@ -13,6 +13,7 @@ import optree
 from looptc.errors import TraceError, explain
 from looptc.frontend.compute.tensors import Tensor
 from looptc.frontend.python.capture import Capture
+from looptc.frontend.python.encoded_state import is_encoded
 from looptc.frontend.python.state import Place
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import TraceContext
@@ -78,6 +79,7 @@ class Inputs:
         )
         if takes_any and isinstance(leaf, np.generic | np.ndarray):
             is_number = (can_capture(leaf) or isinstance(leaf, np.generic)) and is_supported(leaf.dtype)
+        is_number &= not (self._context.can_restart and is_encoded(leaf))
         if not (is_number or capture.reads.is_snapshot or type(leaf) in _STATIC):
             self.add_object(leaf, name)
             return place
@@ -95,7 +97,7 @@ class Inputs:
         """An argument that no caller passes, and that may be found deep inside a loop."""
         builder = self._context.builder
         with builder.visit(builder.root):
-            if not isinstance(value, np.ndarray | np.generic | int | float):
+            if is_encoded(value) or not isinstance(value, np.ndarray | np.generic | int | float):
                 return self.add_object(value, name)
             return self._aliased(native_array(self.later.get(name, value)), name, symbolic)
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import Location, NeedsPython, TraceError, explain
+from looptc.frontend.assembly import Assembly
 from looptc.frontend.flow.containers import Copies
 from looptc.frontend.in_place import write_in_place
 from looptc.frontend.inputs import Inputs
@@ -23,6 +24,7 @@ from looptc.frontend.python.changes import Ownership, refuse_effect
 from looptc.frontend.python.purity import is_numpy_routine
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.encoded import Encoded
 from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.scalars import SymbolicInt, SymbolicNumber, number_node
@@ -55,7 +57,7 @@ def split_result(
     result: Any, inputs: Inputs, where: Location | None
 ) -> tuple[tuple[Node, ...], Finish | None, bool]:
     """The graph's outputs, and the `finish` and `returns_tuple` of a `Trace`."""
-    leaves, structure = flatten_tree(result, is_leaf=_containers_kept(where))
+    leaves, structure = Assembly(_containers_kept(where), where).flattened(result)
     outputs, recipes, numbers = Outputs(), list[ResultSource](), dict[int, int]()
     distinct = list({id(leaf): leaf for leaf in leaves}.values())
     owners = Counter(x.storage for x in distinct if isinstance(x, Tracer) and x.storage.position is None)
@@ -69,7 +71,7 @@ def split_result(
             isinstance(leaf, Tracer)
             and not leaf.is_scalar
             and is_live
-            and not isinstance(leaf, RealOrComplex)
+            and not isinstance(leaf, RealOrComplex | Encoded)
         )
         if is_array and (owners[leaf.storage] > 1 or leaf.storage.origin):
             # Results that share memory are views of one output.
@@ -198,7 +200,7 @@ def _recipe(leaf: Any, outputs: Outputs, inputs: Inputs, where: Location | None)
             return FromMixed(other, outputs.add(leaf.tag), outputs.add(as_array(leaf.python_side).node))
         leaf = leaf.widest()
     capture = current().part(Capture)
-    if issubclass(type(leaf), Tracer | np.ndarray):
+    if issubclass(type(leaf), Tracer | np.ndarray) and not isinstance(leaf, Encoded):
         array = as_array(leaf)
         node = array.node
         if array.storage.position is not None:

@@ -15,7 +15,7 @@ from looptc.runtime.generators import holding
 from looptc.runtime.gpu.views import DeviceView
 from looptc.runtime.layouts import blank
 from looptc.runtime.mismatch import check_arrays, check_overlap, find_mismatch
-from looptc.runtime.overlap import repeated_arrays
+from looptc.runtime.overlap import arrays_among, repeated_arrays
 from looptc.runtime.plan import Binary, Restart, load_entry
 from looptc.runtime.signature import ArrayArgument, Trace
 from looptc.runtime.targets import CPU, Target
@@ -83,7 +83,7 @@ class Executable(ABC):
         result = self.attempt(leaves, written)
         if result is not NotImplemented:
             return result
-        if self.trace.tests_identity and repeated_arrays(leaves):
+        if self.trace.tests_identity and repeated_arrays(arrays_among(self.trace, leaves)):
             cause = f"`{self.trace.graph.name}` has an `is` test, and was compiled for distinct arrays"
             advice = "To pass one array twice, call the `lt.jit` function, which compiles again for that."
             raise TraceError(explain(cause, advice))
@@ -137,7 +137,7 @@ class CpuExecutable(Executable):
             self._native = holding(self._native, trace.locks)
         self.direct = self._native if trace.finish is None else trace.finish.after(self._native)
         if trace.tests_identity:
-            self.direct = _for_distinct_arrays(self.direct)
+            self.direct = _for_distinct_arrays(self.direct, trace)
 
     def source(self, kind: str) -> str:
         """The optimised LLVM IR (`"llvm"`) or the assembly (`"asm"`)."""
@@ -185,8 +185,8 @@ def _with_backup(native: Callable[..., Any], positions: Sequence[int]) -> Callab
     return entry
 
 
-def _for_distinct_arrays(entry: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *leaves: NotImplemented if repeated_arrays(leaves) else entry(*leaves)
+def _for_distinct_arrays(entry: Callable[..., Any], trace: Trace) -> Callable[..., Any]:
+    return lambda *leaves: NotImplemented if repeated_arrays(arrays_among(trace, leaves)) else entry(*leaves)
 
 
 def _runs_here(cpu: Cpu) -> bool:

@@ -77,7 +77,8 @@ def check_overlap(trace: Trace, leaves: Sequence[Any]) -> None:
         if not (isinstance(argument, ArrayArgument) and argument.written):
             continue
         for other_position, other in enumerate(leaves):
-            if other_position != position and share_memory(leaf, other):
+            is_array = isinstance(trace.arguments[other_position], ArrayArgument)
+            if is_array and other_position != position and share_memory(leaf, other):
                 name = trace.arguments[other_position].name
                 cause = f"`{trace.graph.name}` writes to `{argument.name}`, which overlaps `{name}` in memory"
                 advice = f"Pass a copy of `{name}`, or pass one array and slice it inside the function."

@@ -121,6 +121,13 @@ class SharedCall:
         return result
 
 
+def arrays_among(trace: Trace, leaves: Sequence[Any]) -> list[Any]:
+    """None stands for any other leaf. Of records and dates, native code has only the views that follow."""
+    return [
+        x if isinstance(own, ArrayArgument) else None for own, x in zip(trace.arguments, leaves, strict=False)
+    ]
+
+
 def repeated_arrays(leaves: Sequence[Any]) -> list[set[int]]:
     """The positions of each array that is passed more than once."""
     positions: dict[int, set[int]] = {}
@@ -132,6 +139,7 @@ def repeated_arrays(leaves: Sequence[Any]) -> list[set[int]]:
 
 def _overlapping(trace: Trace, leaves: Sequence[Any]) -> list[list[int]]:
     """The sets of positions that a written argument joins, or that an `is` could find to be one array."""
+    leaves = arrays_among(trace, leaves)
     groups = repeated_arrays(leaves) if trace.tests_identity else []
     for position, argument in enumerate(trace.arguments):
         if isinstance(argument, ArrayArgument) and argument.written:

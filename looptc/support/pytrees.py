@@ -39,6 +39,11 @@ optree.register_pytree_node(
 )
 
 
+def register_node(kind: type, split: Callable[[Any], Any], join: Callable[[Any, Any], Any]) -> None:
+    """`split(value)` gives its children, what else `join(that, children)` needs, and the children's names."""
+    optree.register_pytree_node(kind, split, join, namespace=_NAMESPACE)
+
+
 def flatten_tree(
     tree: Any, is_leaf: Callable[[Any], bool] | None = None
 ) -> tuple[list[Any], optree.PyTreeSpec]:

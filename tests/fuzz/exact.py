@@ -45,7 +45,7 @@ class Exact:
 def _outcomes(function, call):
     random.seed(1)
     np.random.seed(1)
-    args, seen = eval(call, {"np": np, "random": random}), []
+    args, seen = eval(call, {"np": np, "random": random, "filled": filled}), []
     for _ in range(2):
         with warnings.catch_warnings(action="ignore"):
             try:
@@ -59,6 +59,23 @@ def _outcomes(function, call):
         with np.printoptions(floatmode="unique", threshold=10**9):
             seen.append(repr((result, states)))
     return seen
+
+
+def filled(count, dtype, seed):
+    """Records or dates of small values, and of both signs. The first date and every ninth is NaT."""
+    array, rng = np.zeros(count, dtype), np.random.default_rng(seed)
+
+    def fill(part):
+        for name in part.dtype.names or ():
+            fill(part[name])
+        if part.dtype.kind in "mM":
+            part[...] = rng.integers(-4000, 4000, part.shape)
+            part[::9] = "NaT"
+        elif not part.dtype.names:
+            part[...] = rng.integers(-3, 4, part.shape) * (0.25 if part.dtype.kind in "fc" else 1)
+
+    fill(array)
+    return array
 
 
 def state_of(value):

@@ -7,6 +7,7 @@ from tests.fuzz.draws import random_draws
 from tests.fuzz.loops import random_loops
 from tests.fuzz.nests import random_nests
 from tests.fuzz.programs import random_programs
+from tests.fuzz.records import random_records
 from tests.fuzz.schedules import random_schedules
 from tests.fuzz.writer import random_arrays, random_operations
 
@@ -19,6 +20,7 @@ GENERATORS = {
     "loops": random_loops,
     "programs": random_programs,
     "draws": random_draws,
+    "records": random_records,
 }
 
 

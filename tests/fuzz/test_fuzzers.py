@@ -47,7 +47,8 @@ def test_on_the_simulator(kind, count):
 
 
 @pytest.mark.parametrize(
-    ("kind", "count"), [("operations", 8), ("arrays", 24), ("loops", 12), ("programs", 20), ("draws", 5)]
+    ("kind", "count"),
+    [("operations", 8), ("arrays", 24), ("loops", 12), ("programs", 20), ("draws", 5), ("records", 5)],
 )
 def test_small_programs(kind, count):
     agreeing(kind, count)

@@ -35,6 +35,7 @@ from looptc.frontend.numpy import (  # noqa: F401 (they register themselves)
     ufuncs,
 )
 from looptc.frontend.numpy.boolean_masks import Selected
+from looptc.frontend.numpy.encoded_calls import call_on_encoded, encoded_type
 from looptc.frontend.numpy.folding import run_in_numpy
 from looptc.frontend.numpy.masked_calls import call_on_selections
 from looptc.frontend.numpy.real_or_complex import RealOrComplex, call_on_both_types
@@ -42,6 +43,7 @@ from looptc.frontend.numpy.registry import IMPLEMENTATIONS, Implementation
 from looptc.frontend.numpy.special import formula_of
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.encoded import Encoded
 from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.mixed import Mixed, call_on_mixed
 from looptc.frontend.tracer.operands import refuse_objects
@@ -67,6 +69,11 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
         return call_on_both_types(function, args, kwargs)
     if any(isinstance(value, Mixed) for value in traced):
         return call_on_mixed(function, args, kwargs)
+    if (
+        any(isinstance(value, Encoded) for value in traced)
+        or encoded_type(function, args, kwargs) is not None
+    ):
+        return call_on_encoded(function, args, kwargs)
     if any(isinstance(value, Selected) for value in traced):
         return call_on_selections(function, args, kwargs)
     implementation = _implementation(function)

@@ -16,6 +16,7 @@ from looptc.frontend.tracer.scalars import concrete_number
 from looptc.frontend.tracer.stand_ins import real_object
 from looptc.frontend.tracer.storage import Storage
 from looptc.graph.nodes import NDArray
+from looptc.support.walk import nested_values
 
 _HAVE_EFFECTS = {
     *(
@@ -36,12 +37,19 @@ _HAVE_EFFECTS = {
 }
 
 
+def refuse_clock(values: Any) -> None:
+    for value in nested_values(values):
+        if type(value) in (str, bytes) and value.strip().lower() in ("now", "today", b"now", b"today"):
+            raise EffectError(explain(f"the date {value!r} reads the clock, so it cannot be compiled"))
+
+
 def run_in_numpy(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """NumPy works on copies. What it writes to them, and the views that it takes, are carried back."""
     if (name := getattr(function, "__name__", "")) in _HAVE_EFFECTS:
         raise EffectError(
             explain(f"NumPy's `{name}` reads or changes what lies outside, so it cannot be compiled")
         )
+    refuse_clock([args, kwargs])
     context = current()
     copies: dict[int, tuple[Tracer, NDArray]] = {}
 

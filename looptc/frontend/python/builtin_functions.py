@@ -21,6 +21,7 @@ from looptc.frontend.python.unrolling import unrolled
 from looptc.frontend.tracer.arithmetic import check_overflow, error_text, fail_where
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.encoded import Encoded
 from looptc.frontend.tracer.mixed import Mixed, magnitude_in
 from looptc.frontend.tracer.operands import as_array, as_dim, as_python_int
 from looptc.frontend.tracer.scalars import (
@@ -108,11 +109,13 @@ def _better(builtin: Callable[..., Any], best: Any, other: Any) -> Any:
         return builtin(best, other)
     if all(type(value) in (int, SymbolicInt) for value in (best, other)):
         return python_int((shapes.minimum if builtin is min else shapes.maximum)(as_dim(best), as_dim(other)))
-    leaves, name = (Leaf.of(best), Leaf.of(other)), "minimum" if builtin is min else "maximum"
 
     def wins(over: Any, value: Any = other) -> Any:
         return value < over if builtin is min else value > over
 
+    if isinstance(best, Encoded) or isinstance(other, Encoded):
+        return choose(wins(best), lambda: other, lambda: best)
+    leaves, name = (Leaf.of(best), Leaf.of(other)), "minimum" if builtin is min else "maximum"
     if all(
         isinstance(x, int) and not may_be_narrower(leaf, INT64)
         for x, leaf in zip((best, other), leaves, strict=True)

@@ -26,6 +26,7 @@ from looptc.frontend.numpy.real_or_complex import RealOrComplex
 from looptc.frontend.python import generators, objects
 from looptc.frontend.python.bytecode import nested_code, scan_for_hazards
 from looptc.frontend.python.changes import Ownership, refuse_effect
+from looptc.frontend.python.encoded_state import encoded_for, is_encoded
 from looptc.frontend.python.functions import rewritten_code
 from looptc.frontend.python.managers import IgnoringWarnings, errstate, ignore_warnings
 from looptc.frontend.python.purity import PURE_BUILTINS, is_numpy_routine, is_pure, module_of, package_of
@@ -54,6 +55,7 @@ _FEW_ITEMS = 32
 # Each item of a list is read at every call.
 MAX_ITEMS = 1024
 _NUMBERS = (int, float, complex)
+_DATES = (np.datetime64, np.timedelta64)
 _EQUATABLE = (str, bytes, range, Fraction)
 _DICTS = (dict, OrderedDict, defaultdict, Counter, MappingProxyType)
 _CACHED = type(cache(len))
@@ -142,6 +144,8 @@ class Capture:
         kind, reads = type(value), self.reads
         if kind is Boxed:
             return self.wrap(value.value, reads.attribute(place, "value", place.label))
+        if kind in _DATES and current().can_restart:
+            return self._changeable(value, place)
         if kind in _NUMBERS or (issubclass(kind, np.number | np.bool_) and kind is value.dtype.type):
             return value if reads.is_known(place) else reads.number(place, value)
         if kind in _EQUATABLE or isinstance(value, np.dtype):
@@ -173,7 +177,11 @@ class Capture:
             return _REPLACED[id(value)]
         if kind is type and module_of(value).startswith("numba") and value.__name__ in _NUMBA_RANGES:
             return _NUMBA_RANGES[value.__name__]
-        if kind is type and value in np.sctypeDict.values() and is_supported(np.dtype(value)):
+        if (
+            kind is type
+            and value in np.sctypeDict.values()
+            and (value in _DATES or is_supported(np.dtype(value)))
+        ):
             return scalar_type(value)
         if value is type:
             return self.builtins["type"]
@@ -242,6 +250,10 @@ class Capture:
         if can_capture(value):
             return self.reads.array(place, value)
         self._require_type(value, place)
+        if is_encoded(value) and current().can_restart:
+            # Every later use has these views, wherever the first one lies.
+            with current().builder.visit(current().builder.root):
+                return encoded_for(value, self.reads, place)
         if kind is FunctionType:
             return self._function(value, place)
         if objects.is_decorated(value):
@@ -356,8 +368,9 @@ class Capture:
         """Objects that the code has told apart must stay apart."""
         generators.require_distinct_generators(self.reads)
         alike: dict[type, list[Place]] = {}
-        for real, _, place in self._wrapped.values() if self.compares_objects else ():
-            if not isinstance(real, type | ModuleType | np.ndarray):
+        for real, _, place in self._wrapped.values():
+            is_object = not isinstance(real, type | ModuleType | np.ndarray)
+            if (self.compares_objects and is_object) or (self.tests_identity and is_encoded(real)):
                 alike.setdefault(type(real), []).append(place)
         for places in alike.values():
             if len(places) > 1:

@@ -184,10 +184,14 @@ class Reads:
             self.require(place, test, np.ndarray, (value.shape, value.strides, value.dtype), contents)
         else:
             self.has_arrays = True
-            return self.input(place, value, self._sightings.symbolic_axes(place.label, value.shape))
+            return self.by_reference(place, value)
         captured = captured_array(value)
         captured.storage.is_frozen = not is_constant(value)
         return captured
+
+    def by_reference(self, place: Place, value: NDArray) -> Any:
+        assert self._sightings is not None
+        return self.input(place, value, self._sightings.symbolic_axes(place.label, value.shape))
 
     def input(self, place: Place, value: Any, symbolic_axes: set[int] | None = None) -> Any:
         assert self._add_input is not None

@@ -76,3 +76,14 @@ def test_several_launches_give_the_whole_sum(monkeypatch):
 def test_a_sum_over_an_array_needs_no_rounds():
     script = lt.jit(np.sum, dynamic=True).lower(np.ones(1000, int)).auto_schedule().script()
     assert script.count("split") == 1
+
+
+def test_a_temporary_is_not_as_large_as_the_bounds_of_its_extents():
+    def windows(x, width):
+        rows = np.zeros((len(x) - width, width))
+        for i in range(len(rows)):
+            rows[i] = x[i : i + width]
+        return rows[::-1].sum(1) - rows[:, 0]
+
+    x = np.arange(1e6)
+    np.testing.assert_array_equal(lt.kernel(windows)(x, 3), windows(x, 3))

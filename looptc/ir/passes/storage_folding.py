@@ -15,6 +15,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
+from math import prod
 
 from looptc.ir.analysis.dependences import carried, runs_once
 from looptc.ir.analysis.liveness import is_self_contained
@@ -25,6 +26,9 @@ from looptc.symbolic.index import ZERO, Index
 
 # A wider span comes of a counter that runs to the limit of its type, and says nothing of the buffer's size.
 _WIDEST_SPAN = 1 << 32
+# Constant bounds are quicker to address, but waste memory: `(n - w, w)` would become `(n, n)`.
+_MOST_RESERVED = 1 << 22
+_SYMBOLIC_EXTENT = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -101,9 +105,17 @@ def _plan(buffer: Buffer, blocks: list[Block], loops: dict[str, Loop]) -> tuple[
         shrunk = _shrink(indices, accesses, depth, sliding) if len(indices) == len(column) else None
         is_smaller = shrunk is not None and (extent.constant is None or shrunk.extent.offset < extent.offset)
         dimensions.append(shrunk if shrunk is not None and is_smaller else _Dimension(extent))
+    if prod(dimension.extent.constant or _SYMBOLIC_EXTENT for dimension in dimensions) > _MOST_RESERVED:
+        dimensions = [*map(_exact, dimensions, buffer.shape)]
     sizes = {name for dimension in dimensions for name in dimension.extent.variables}
     homes = [name for name in around[:depth] if name in sizes or not runs_once(loops[name])]
     return homes[-1] if homes else None, dimensions
+
+
+def _exact(dimension: _Dimension, extent: Index) -> _Dimension:
+    """The symbolic extent itself, where folding has found no more than a bound on it."""
+    is_bound = extent.constant is None and dimension.origin.constant is not None and not dimension.is_ring
+    return _Dimension(extent) if is_bound and dimension.extent != 1 else dimension
 
 
 def _runs_together(loop: Loop) -> bool:

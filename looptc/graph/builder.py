@@ -44,8 +44,8 @@ class GraphBuilder:
         self._made: dict[tuple[Operation, tuple[Node, ...], Shape, DType], Node] = {}
         # For the result of each bit cast, the value whose bits it shows.
         self.bits_from: dict[Node, Node] = {}
-        # For some nodes, an axis, and a cheaper way to make the part at one position along it.
-        self.sections: dict[Node, tuple[int, Callable[[int], Node]]] = {}
+        # For some nodes, an axis, and a cheaper way to make the part at one position along it, if any.
+        self.sections: dict[Node, tuple[int, Callable[[Dim], Node | None]]] = {}
 
     def __len__(self) -> int:
         return len(self._made)
@@ -220,8 +220,8 @@ class GraphBuilder:
             return source
         if source in self.sections:
             axis, section_at = self.sections[source]
-            if shape[axis] == 1 and isinstance(at := self.shapes.simplify(starts[axis]), int):
-                return self.slice(section_at(at), (*starts[:axis], 0, *starts[axis + 1 :]), steps, shape)
+            if shape[axis] == 1 and (section := section_at(self.shapes.simplify(starts[axis]))):
+                return self.slice(section, (*starts[:axis], 0, *starts[axis + 1 :]), steps, shape)
         if self._updates_region(source, starts, steps, shape):
             return source.inputs[1]
         if isinstance(source.operation, nodes.Broadcast) and not source.operation.axes:

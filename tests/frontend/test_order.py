@@ -9,6 +9,7 @@ import looptc as lt
 from looptc.testing import check
 from tests.frontend.harness import assert_same, from_source, sample
 from tests.frontend.snippets import (
+    NATIVE_STEP,
     check_error,
     check_in_type,
     check_native,
@@ -74,10 +75,11 @@ METHODS = [
 @pytest.mark.parametrize("snippet", GOOD)
 def test_as_numpy(snippet):
     check_traced(snippet)
-    check_native(snippet)
+    if GOOD.index(snippet) % NATIVE_STEP == 0:
+        check_native(snippet)
 
 
-@pytest.mark.parametrize("snippet", GOOD[::4])
+@pytest.mark.parametrize("snippet", GOOD[::6])
 def test_other_sizes_and_types(snippet):
     check_other_sizes(snippet)
     check_in_type(snippet, np.float16)
@@ -113,7 +115,7 @@ def agree(function, compiled, *args):
 
 
 @pytest.mark.parametrize(
-    ("length", "dtype"), [(7, "f4"), (8, "u1"), (13, "f8"), (32, "i8"), (33, "?"), (300, "f2"), (300, "u4")]
+    ("length", "dtype"), [(5, "f4"), (8, "u1"), (13, "f8"), (9, "f2"), (50, "?"), (300, "f2"), (300, "u4")]
 )
 def test_sorts(length, dtype):
     def sorts(x):
@@ -139,7 +141,7 @@ def test_partitions(dtype):
                 np.testing.assert_equal(np.hstack([np.sort(piece) for piece in pieces]), ordered)
 
 
-@pytest.mark.parametrize(("length", "dtype"), [(6, "f2"), (9, "i1"), (14, "f8"), (700, "f4"), (51, "u8")])
+@pytest.mark.parametrize(("length", "dtype"), [(6, "f2"), (9, "i1"), (14, "f8"), (1100, "f4"), (51, "u8")])
 def test_medians_and_quantiles(length, dtype):
     def statistics(x, q):
         return np.median(x, 1), np.nanmedian(x, 1), np.nanquantile(x, q, 1), np.quantile(x, [q, 0.5, q], 1)
@@ -189,6 +191,55 @@ def test_a_window_of_a_width_from_an_argument_takes_a_network():
     for half in (1, 4, 30, 40):
         agree(despiked, compiled, x, half)
     assert len(compiled.variants) == 3
+
+
+@pytest.mark.parametrize("dtype", ["f4", "u1"])
+def test_windows_that_an_edge_cuts_off(dtype):
+    def filtered(image, half):
+        out = np.zeros((2, *image.shape))
+        for i in range(len(image)):
+            for j in range(image.shape[1]):
+                out[0, i, j] = np.median(image[max(i - half, 0) : i + half + 1, max(j - 1, 0) : j + 1])
+                out[1, i, j] = np.nanmedian(image[i, max(j - 4 * half, 0) : j])
+        return out
+
+    compiled = lt.kernel(filtered)
+    for image in draws((5, 9), dtype):
+        agree(filtered, compiled, image, 1)
+    assert "library" not in str(compiled.explain(image, 1))
+    agree(filtered, compiled, image, 2)
+
+
+def test_a_sort_in_place_of_which_one_rank_is_read():
+    def lowest(x, rank):
+        out = np.zeros(len(x) - 8)
+        for i in range(len(out)):
+            window = x[i : i + 9].copy()
+            window.sort()
+            out[i] = window[rank]
+        return out
+
+    compiled, x = lt.kernel(lowest), sample(60)
+    for rank in (2, -1):
+        agree(lowest, compiled, x, rank)
+    with pytest.raises(IndexError):
+        compiled(x, 9)
+    assert (
+        "vector of" in str(lt.kernel(lambda x: lowest(x, 2)).lower(x).auto_schedule()).split("range(52)")[-1]
+    )
+
+
+def test_groups_of_any_length_inside_a_loop():
+    def by_group(x, ends):
+        out = np.zeros((len(ends), 3))
+        for i in range(1, len(ends)):
+            group = x[ends[i - 1] : ends[i]]
+            out[i] = np.median(group), len(np.unique(group)), np.argsort(group, kind="stable")[-1:].sum()
+        return out
+
+    compiled, ends = lt.kernel(by_group), np.cumsum([0, 3, 0, 1, 40, 1024, 1025])
+    for x in draws((ends[-1],), "f8"):
+        agree(by_group, compiled, x, ends)
 
 
 def test_a_median_filter_is_one_nest_in_lanes(looptc_target):

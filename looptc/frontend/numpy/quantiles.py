@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from looptc.frontend.numpy.sorting import (
     LONGEST_SELECTION_NETWORK,
     MOST_SELECTED_RANKS,
     fixed_length,
+    greatest_extent,
     rows_along,
     sorted_rows,
 )
@@ -51,6 +53,28 @@ _PLOTTING_POSITIONS = {
 }
 
 
+def _longest_sorted(dtype: DType) -> int:
+    """Up to this length NumPy's vectorised sort beats quickselect. A GPU or an export has no NumPy."""
+    return 1024 if dtype.itemsize >= 4 and current().can_restart else 0
+
+
+def _padded_columns(windows: Any, first_axis: int) -> list[Any]:
+    """The elements of windows whose extents change but stay small, filled up with a value that sorts last."""
+    dims = windows.dims[first_axis:]
+    bounds: list[int] = []
+    if not any(map(current().shapes.is_scoped, dims)):
+        return []
+    for dim in dims:
+        if (bound := greatest_extent(dim, windows, LONGEST_SELECTION_NETWORK // prod(bounds))) is None:
+            return []
+        bounds.append(bound)
+    dtype = windows.dtype
+    last = np.inf if dtype.kind == "f" else True if dtype.kind == "b" else np.iinfo(dtype).max
+    widths = [(0, bound - extent) for bound, extent in zip(bounds, windows.shape[first_axis:], strict=True)]
+    padded = xp.pad(windows, [(0, 0)] * first_axis + widths, constant_values=dtype.type(last))
+    return [padded[(..., *place)] for place in np.ndindex(*bounds)]
+
+
 class _Samples:
     """An array with the reduced axes as one, the last. Each row's statistic comes from `count` numbers."""
 
@@ -59,13 +83,14 @@ class _Samples:
         self.axes = as_axes(axis, array.ndim)
         kept = [k for k in range(array.ndim) if k not in self.axes]
         shape = (*(array.dims[k] for k in kept), element_count(array.dims[k] for k in self.axes))
-        self.rows = rows_along(reshaped_copy(array.transpose(*kept, *self.axes), shape), -1)[0]
+        windows = array.transpose(*kept, *self.axes)
+        self.rows = rows_along(reshaped_copy(windows, shape), -1)[0]
         self.skips_nan = skips_nan and array.dtype.kind == "f"
         is_short = fixed_length(self.rows, LONGEST_SELECTION_NETWORK) is not None
-        self.columns = columns_of(self.rows) if is_short else []
+        self.columns = columns_of(self.rows) if is_short else _padded_columns(windows, len(kept))
         self.count = operand(self.rows.shape[-1])
         if self.skips_nan:
-            missing = count_nan(self.columns) if is_short else xp.isnan(self.rows).sum(-1)
+            missing = count_nan(self.columns) if self.columns else xp.isnan(self.rows).sum(-1)
             self.count = self.count - missing
 
     def at(self, ranks: Sequence[Any]) -> list[Any]:
@@ -86,7 +111,7 @@ class _Samples:
         if 0 in rows.dims or (is_few and not self.columns):
             found = xp.zeros(flat.shape, rows.dtype)
             if 0 not in rows.dims:
-                select_from_rows(rows, flat, found)
+                select_from_rows(rows, flat, found, _longest_sorted(rows.dtype))
         else:
             # A row of no elements gets one, at which its ranks point.
             ordered = sorted_rows(rows)

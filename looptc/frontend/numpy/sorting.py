@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,12 @@ from looptc.frontend.tracer.operands import as_axis, require_data
 from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import Node
+from looptc.symbolic.dims import Dim
 from looptc.symbolic.index import Index
 
 # A network for one rank is one expression. One for a whole row takes much longer to compile.
 LONGEST_SELECTION_NETWORK = 49
-_LONGEST_SORTING_NETWORK = 8
+_LONGEST_SORTING_NETWORK = 5
 # Insertion takes a row's length squared. Past this it loses to NumPy's vectorised sort.
 _LONGEST_INSERTION_NETWORK = 32
 # Past this many ranks, one sort is quicker than selecting each.
@@ -44,18 +46,40 @@ def rows_along(a: Any, axis: Any) -> tuple[Any, int]:
     return xp.moveaxis(array, axis, -1), axis
 
 
+def _is_parameter(dim: Dim, rows: Any) -> bool:
+    """Whether it comes from int arguments alone, and there are enough rows to compile for each value."""
+    context, shapes = current(), current().shapes
+    is_repeated = bool(context.builder.scope.loops) or rows.ndim > 1
+    is_known = is_repeated and context.is_variant and shapes.example(dim) is not None
+    return is_known and Index.of(dim).variables.isdisjoint(shapes.sizes)
+
+
+def greatest_extent(dim: Dim, rows: Any, most: int) -> int | None:
+    """For an extent that changes in a loop, as that of a window cut off at an edge: a bound up to `most`."""
+    shapes, dim = current().shapes, current().shapes.simplify(dim)
+    if not shapes.is_scoped(dim):
+        fits = (isinstance(dim, int) or _is_parameter(dim, rows)) and 1 <= (shapes.example(dim) or 0) <= most
+        return shapes.concrete(dim) if fits else None
+    parameters = [x for x in map(Index.of, sorted(Index.of(dim).variables)) if _is_parameter(x, rows)]
+    as_given = [(x - (shapes.example(x) or 0)) * sign for x in parameters for sign in (1, -1)]
+
+    def is_bound(bound: int) -> bool:
+        return not shapes.is_possible(((dim - bound - 1, *as_given),))
+
+    if not is_bound(most):
+        return None
+    bound = bisect_left(range(most), True, 1, key=is_bound)
+    for parameter in parameters:
+        shapes.concrete(parameter)
+    return bound if shapes.proves(bound - dim) else None
+
+
 def fixed_length(rows: Any, most: int) -> int | None:
     """The rows' length, if it is a constant from 1 to `most`.
 
     Like an axis, a window's width that comes from an int argument becomes one, where there are many windows.
     """
-    context, length = current(), rows.dims[-1]
-    shapes = context.shapes
-    if not 1 <= (shapes.example(length) or 0) <= most:
-        return None
-    is_width = Index.of(length).variables.isdisjoint(shapes.sizes) and context.is_variant
-    is_repeated = bool(context.builder.scope.loops) or rows.ndim > 1
-    return shapes.concrete(length) if isinstance(length, int) or (is_width and is_repeated) else None
+    return None if current().shapes.is_scoped(rows.dims[-1]) else greatest_extent(rows.dims[-1], rows, most)
 
 
 def _is_stable(kind: Any, order: Any, stable: Any) -> bool:
@@ -77,7 +101,7 @@ def sorted_rows(rows: Any, is_stable: bool = False, gives_order: bool = False) -
         return xp.stack([*sorted_columns(columns_of(rows), range(length)).values()], -1)
     require_data(rows.node)
     if fixed_length(rows, _LONGEST_INSERTION_NETWORK):
-        sort_by_insertion(rows, result := xp.empty(rows.shape, dtype), gives_order)
+        sort_by_insertion(rows, result := xp.empty(rows.shape, dtype), is_stable, gives_order)
         return result
     return library_sort(rows, is_stable, gives_order)
 
@@ -96,7 +120,12 @@ def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable:
     length = None if is_stable and rows.dtype.kind == "f" else fixed_length(rows, LONGEST_SELECTION_NETWORK)
     result, before = _with_axis_back(sorted_rows(rows, is_stable), place, operand(a)), rows.node
 
-    def at_rank(rank: int) -> Node:
+    def at_rank(position: Dim) -> Node | None:
+        if not (isinstance(position, int) or _is_parameter(position, rows)):
+            return None
+        rank = current().shapes.concrete(position)
+        if not 0 <= rank < (length or 0):
+            return None
         value = sorted_columns(columns_of(new_array(before)), [rank])[rank]
         return new_array(xp.expand_dims(value, place).node).node
 
@@ -180,7 +209,7 @@ def sort_in_place(
     a: Tracer, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
 ) -> None:
     a.check_writable()
-    a.write(xp.sort(a, as_axis(axis, a.ndim), kind, order, stable=stable).node)
+    a.write(xp.sort(a, as_axis(axis, a.ndim), kind, order, stable=stable).node, is_fresh=True)
 
 
 @implements(np.ndarray.partition, folds=False)
@@ -188,4 +217,4 @@ def partition_in_place(
     a: Tracer, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
 ) -> None:
     a.check_writable()
-    a.write(xp.partition(a, kth, as_axis(axis, a.ndim), kind, order).node)
+    a.write(xp.partition(a, kth, as_axis(axis, a.ndim), kind, order).node, is_fresh=True)

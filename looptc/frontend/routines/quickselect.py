@@ -92,10 +92,14 @@ def partition_rows(rows: Any, order: Any, ranks: Any) -> None:
 
 
 @routine
-def select_from_rows(rows: Any, ranks: Any, found: Any) -> None:
+def select_from_rows(rows: Any, ranks: Any, found: Any, longest_sorted: int) -> None:
     """`found[..., k] = np.sort(rows)[..., ranks[..., k]]`."""
-    if rows.ndim == 1:
-        _partition_row(rows.copy(), None, ranks, found)
-    else:
+    if rows.ndim > 1:
         for i in range(len(rows)):
-            select_from_rows(rows[i], ranks[i], found[i])
+            select_from_rows(rows[i], ranks[i], found[i], longest_sorted)
+    elif longest_sorted and 0 < len(rows) <= longest_sorted:
+        ordered = np.sort(rows)
+        for k in range(len(ranks)):
+            found[k] = ordered[up_to(ranks[k], len(rows) - 1)]
+    else:
+        _partition_row(rows.copy(), None, ranks, found)

@@ -54,17 +54,19 @@ def count_nan(columns: list[Any]) -> Any:
     return reduce(add, (np.isnan(x).astype(f"i{x.itemsize}") for x in columns))
 
 
+def _in_order(a: Any, b: Any) -> tuple[Any, Any]:
+    if a.dtype.kind == "f":
+        # One instruction each, and of 0.0 and -0.0 both go on.
+        return choice(b < a, b, a), choice(b < a, a, b)
+    return np.minimum(a, b), np.maximum(a, b)
+
+
 def through_network(columns: list[Any], ranks: Collection[int]) -> dict[int, Any]:
     """The value at each rank. A row that has a NaN gives any of its values."""
     dtype = columns[0].dtype
     wires = [x.astype(np.float32) if dtype == np.float16 else x for x in columns]
     for low, high in leading_to(ranks, len(columns)):
-        a, b = wires[low], wires[high]
-        if dtype.kind == "f":
-            # One instruction each, and of 0.0 and -0.0 both go on.
-            wires[low], wires[high] = np.where(b < a, b, a), np.where(b < a, a, b)
-        else:
-            wires[low], wires[high] = np.minimum(a, b), np.maximum(a, b)
+        wires[low], wires[high] = _in_order(wires[low], wires[high])
     return {rank: wires[rank].astype(dtype) for rank in ranks}
 
 
@@ -87,15 +89,37 @@ def sorts_before(left: Any, right: Any) -> Any:
 
 
 @routine
-def sort_by_insertion(rows: Any, result: Any, gives_order: bool) -> None:
-    """Fills `result` with each row's values in stable order, or with their positions."""
+def sort_by_insertion(rows: Any, result: Any, is_stable: bool, gives_order: bool) -> None:
+    """Fills `result` with each row's values in order, or with their positions."""
     if rows.ndim > 1:
         for i in range(len(rows)):
-            sort_by_insertion(rows[i], result[i], gives_order)
-        return
-    values, places = np.empty(len(rows), rows.dtype), np.empty(len(rows), np.int32)
-    for new in range(len(rows)):
-        value, place = rows[new], np.int32(new)
+            sort_by_insertion(rows[i], result[i], is_stable, gives_order)
+    elif is_stable or gives_order:
+        _insert_stably(rows, result, gives_order)
+    else:
+        _insert_values(rows, result)
+
+
+@routine
+def _insert_values(row: Any, result: Any) -> None:
+    """Minima and maxima alone, since a choice between two floats is a branch outside vector lanes."""
+    is_float, values, count = row.dtype.kind == "f", np.empty(len(row), row.dtype), np.int32(len(row))
+    for new in range(len(row)):
+        value = row[new]
+        if is_float:
+            count, value = count - np.isnan(value), np.fmin(value, np.inf)
+        for k in range(new, 0, -1):
+            value, values[k] = _in_order(values[k - 1], value)
+        values[0] = value
+    for k in range(len(row)):
+        result[k] = choice(k < count, values[k], np.nan) if is_float else values[k]
+
+
+@routine
+def _insert_stably(row: Any, result: Any, gives_order: bool) -> None:
+    values, places = np.empty(len(row), row.dtype), np.empty(len(row), np.int32)
+    for new in range(len(row)):
+        value, place = row[new], np.int32(new)
         # What belongs at `k`, unless the element before that moves up.
         next_value, next_place = value, place
         for k in range(new, 0, -1):

@@ -93,8 +93,11 @@ class Tracer(Traced):
             cause = "a broadcast, a diagonal or a view of sliding windows is read-only"
             raise ValueError(explain(cause, "Write to a `.copy()`."))
 
-    def write(self, value: Node) -> None:
-        """Replaces every element. The value has this array's shape and type."""
+    def write(self, value: Node, is_fresh: bool = False) -> None:
+        """Replaces every element. The value has this array's shape and type.
+
+        One that `is_fresh` gains nothing from being computed in place, so it stays a value if it can.
+        """
         self.check_writable()
         builder, storage = self.context.builder, self.storage
         if value is self.node or 0 in self.dims:
@@ -102,7 +105,8 @@ class Tracer(Traced):
             return
         # A new value of an argument would be copied back whole.
         is_part = storage.position is not None and any(isinstance(x, Sliced) for x in self.view_ops)
-        storage.prepare_write(builder, as_statement=is_part or builder.has_statements)
+        stays_value = is_fresh and storage.position is None and not self.view_ops
+        storage.prepare_write(builder, as_statement=is_part or (builder.has_statements and not stays_value))
         bases = [storage.read(builder)]
         for view_op in self.view_ops:
             bases.append(view_op.read(builder, bases[-1]))

@@ -26,3 +26,5 @@ class Sampler:
     parameters: tuple[tuple[DType, bool], ...]
     result: DType
     bits: int = 32
+    # A plain function of the C library is called by its name.
+    function: str = ""

@@ -64,6 +64,19 @@ def test_methods_of_both_classes(generator, integers, body):
     agrees(generator, body.replace("INT", integers))
 
 
+def test_the_hypergeometric_draw_of_a_random_state():
+    few = "g.hypergeometric(n, 7, x.astype(int), (40, 7)), g.hypergeometric(3, n, 10, n)"
+    agrees(LEGACY, f"{few}, g.hypergeometric(n * 999, 90, n * 900, n), g.hypergeometric(40, n, n + 40)")
+    agrees(LEGACY, "g.hypergeometric(0, n, 5), g.hypergeometric(5, 5, int(a * 5) - 1)")
+
+
+def test_gammas_in_single_precision():
+    agrees(
+        MODERN,
+        "g.standard_gamma(a, n, 'f4'), g.standard_gamma(x, dtype='f4'), g.standard_gamma(b, None, 'f4')",
+    )
+
+
 def test_methods_of_a_generator():
     floats = (
         "g.random(3, 'f4'), g.standard_normal(n, 'f4'), g.standard_exponential(9999), g.random(out=x) is x"

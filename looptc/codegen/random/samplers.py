@@ -13,6 +13,8 @@ from looptc.codegen.random.engines import ENGINES, Engine, shifted
 from looptc.codegen.random.library import call_distribution
 from looptc.graph.samplers import Sampler
 
+_PURE = "nobuiltin nounwind readnone speculatable willreturn"
+
 
 def emit_draw(sampler: Sampler, table: Value, arrays: Sequence[Value], count: Value | None) -> None:
     """`table` starts with the address of a C routine, if one is needed. No `count` means one number."""
@@ -20,7 +22,7 @@ def emit_draw(sampler: Sampler, table: Value, arrays: Sequence[Value], count: Va
         return _Draw(sampler, table, arrays).one()
     function, module = table.function, table.function.module
     types = "".join(f".{dtype}{'s' * is_array}" for dtype, is_array in sampler.parameters)
-    name = f"looptc.{sampler.engine}.{sampler.method}{sampler.bits}{types}.{sampler.result}"
+    name = f"looptc.{sampler.engine}.{sampler.method}{sampler.function}{sampler.bits}{types}.{sampler.result}"
     if name not in module.functions:
         fill = module.function(name, VOID, [I64, POINTER, *[POINTER] * len(arrays)], noalias=True)
         _Draw(sampler, fill.parameters[1], fill.parameters[2:]).fill(fill.parameters[0])
@@ -64,6 +66,11 @@ class _Draw:
     def _sample(self) -> Callable[..., Value]:
         """What writes the code for one element, given its parameters."""
         sampler, result = self.sampler, memory_type(self.sampler.result)
+        if sampler.function:
+            # LLVM may then take it out of a loop, as for the logarithm of a parameter, but not rewrite it.
+            head = f"declare {result} @{sampler.function}({', '.join([result.text] * len(self.parameters))})"
+            self.function.module.declarations[sampler.function] = f"{head} {_PURE}"
+            return partial(self.function.call, sampler.function, result)
         if sampler.engine is None:
             return partial(self.function.call, self.table.load(POINTER), result)
         engine = self.engine

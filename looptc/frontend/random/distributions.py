@@ -152,7 +152,17 @@ _LEGACY = (
     _by_formula("rayleigh", lambda x, mode: mode * xp.sqrt(-2.0 * c_function("log1p", -x)), Source.uniform),
     *map(_by_routine, ("beta", "chisquare", "f", "gamma", "noncentral_chisquare", "noncentral_f")),
     *map(_by_routine, ("standard_cauchy", "standard_gamma", "standard_t", "vonmises", "wald", "weibull")),
-    *(_by_routine(name, INT64) for name in ("binomial", "geometric", "logseries", "zipf")),
+    *(_by_routine(name, INT64) for name in ("binomial", "logseries", "zipf")),
+    _by_routine("geometric", INT64, may_hang=False),
+    _by_routine(
+        "hypergeometric",
+        INT64,
+        parameters=(
+            *MODERN["hypergeometric"].parameters[:2],
+            Parameter("nsample", [(lambda x: x < 1, 0)], 1),
+        ),
+        joint=[_SAMPLE_FITS],
+    ),
     _by_routine(
         "negative_binomial",
         INT64,

@@ -265,3 +265,45 @@ def _is_under_binomial(v: Any, y: Any, n: Any, r: Any, mode: Any) -> Any:
 def _stirling(x: Any) -> Any:
     square = x * x
     return (13680.0 - (462.0 - (132.0 - (99.0 - 140.0 / square) / square) / square) / square) / x / 166320.0
+
+
+@routine
+def hypergeometric(source: Source, good: Any, bad: Any, sample: Any) -> Any:
+    """Up to ten balls are taken one by one."""
+    if sample > 10:
+        return _ratio_of_uniforms(source, good, bad, sample)
+    left, steps = np.minimum(good, bad), sample
+    while left > 0 and steps > 0:
+        left -= np.floor(source.uniform() + left / (good + bad - sample + steps)).astype(np.int64)
+        steps -= 1
+    taken = np.minimum(good, bad) - left
+    return sample - taken if good > bad else taken
+
+
+@routine
+def _ratio_of_uniforms(source: Source, good: Any, bad: Any, sample: Any) -> Any:
+    """Stadlober's method, for the rarer colour in the smaller part."""
+    total, rare, common = good + bad, np.minimum(good, bad), np.maximum(good, bad)
+    part, share = np.minimum(sample, total - sample), rare / total
+    spread = np.sqrt(np.float64(total - part) * sample * share * (1.0 - share) / (total - 1) + 0.5)
+    centre, width = part * share + 0.5, 1.7155277699214135 * spread + 0.8989161620588988
+    mode = np.floor(np.float64(part + 1) * (rare + 1) / (total + 2)).astype(np.int64)
+    peak = _log_factorials(mode, rare, part, common)
+    bound = np.minimum(np.minimum(part, rare) + 1.0, np.floor(centre + 16 * spread))
+    while True:
+        u, v = source.uniform(), source.uniform()
+        w = centre + width * (v - 0.5) / u
+        if w < 0.0 or w >= bound:
+            continue
+        count = np.floor(w).astype(np.int64)
+        height = peak - _log_factorials(count, rare, part, common)
+        if u * (4.0 - u) - 3.0 <= height or (u * (u - height) < 1 and 2.0 * log(u) <= height):
+            break
+    count = part - count if good > bad else count
+    return good - count if part < sample else count
+
+
+def _log_factorials(count: Any, rare: Any, part: Any, common: Any) -> Any:
+    cells = count, rare - count, part - count, common - part + count
+    a, b, c, d = (c_function("random_loggam", x + 1, library=np.random._generator.__file__) for x in cells)
+    return a + b + c + d

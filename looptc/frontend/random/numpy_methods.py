@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, TypeAlias
 
@@ -60,6 +61,21 @@ def _standard_exponential(
     return _filled(sample, size, dtype, out)
 
 
+def _standard_gamma(
+    scratch: Any, source: Source, shape: Any, size: Any = None, dtype: Any = np.float64, out: Any = None
+) -> Any:
+    def single(source: Source, extents: Shape | None, value: Any) -> Any:
+        drawn = source.library("standard_gamma_f", np.float32, value.astype(np.float32), shape=extents)
+        return drawn.astype(FLOAT64) if extents is None else drawn
+
+    gamma = distributions.MODERN["standard_gamma"]
+    if np.dtype(dtype) not in (FLOAT64, np.float32) or out is not None:
+        refuse("`standard_gamma` with an `out`, or of this type,")
+    return (gamma if np.dtype(dtype) == FLOAT64 else replace(gamma, sample=single))(
+        scratch, source, shape, size
+    )
+
+
 def _permuted(source: Source, x: Any, *, axis: Any = None, out: Any = None) -> Any:
     if out is not None or not isinstance(x, Tracer) or (axis is None and x.layout < Layout.ORDERED):
         refuse("this form of `permuted`")
@@ -75,7 +91,9 @@ def _with_errors_of(scratch: Any, table: Methods) -> Methods:
 
 @cache
 def generator_methods() -> Methods:
-    return _with_errors_of(np.random.default_rng(0), {**distributions.MODERN}) | {
+    return _with_errors_of(
+        np.random.default_rng(0), {**distributions.MODERN, "standard_gamma": _standard_gamma}
+    ) | {
         "random": _random,
         "standard_normal": _standard_normal,
         "standard_exponential": _standard_exponential,

@@ -93,12 +93,12 @@ class Source:
         return self.draw("library", shape, np.dtype(dtype), *parameters, routine=f"random_{name}")
 
 
-def c_function(name: str, *operands: Any) -> Any:
-    """The C library's own function of float64s. Ours may differ from it in the last place."""
+def c_function(name: str, *operands: Any, library: str | None = None) -> Any:
+    """A function of float64s, by default the C library's. Ours may differ from it in the last place."""
     arrays = [as_array(x).astype(FLOAT64) for x in operands]
     shape = next((x.dims for x in arrays if x.ndim), None)
-    sampler = partial(Sampler, "library", None, result=FLOAT64)
-    return _call(name, sampler, addresses_of(_address(None, name)), [], shape, arrays)
+    sampler = partial(Sampler, "library", None, result=FLOAT64, function="" if library else name)
+    return _call(name, sampler, addresses_of(_address(library, name)), [], shape, arrays)
 
 
 def _call(

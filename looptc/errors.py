@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 import sys
+import threading
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FrameType
@@ -126,6 +127,12 @@ class UnusableArgument(TraceError):
 
 class NeedsPython(LimitError):
     """The compiled code has met a case that it leaves to Python, such as an int to a negative power."""
+
+
+class CallbackError(Exception):
+    """Python has raised `pending.error` in a call back from compiled code. The whole call raises that."""
+
+    pending = threading.local()
 
 
 class IntOverflow(OverflowError):

@@ -17,7 +17,7 @@ from looptc.fusion.fuse import Fused, fuse
 from looptc.fusion.policy import CPU_POLICY, GPU_POLICY, Policy
 from looptc.graph.assemble import assemble_in_place
 from looptc.graph.gathers import gather_through_views
-from looptc.graph.program import Graph, refuse_library_calls
+from looptc.graph.program import Graph, refuse_growth, refuse_library_calls
 from looptc.graph.standalone import write_out_standalone
 from looptc.ir.analysis.verify import verify
 from looptc.ir.loops import LoopProgram
@@ -143,6 +143,7 @@ def trace_call(
             strict_fp=decorated.strict_fp,
             aliases=aliases,
             calls=calls,
+            is_for_cpu=not target.is_gpu,
         )
     examples = tuple(described(weakened(leaf) if calls else leaf) for leaf in leaves)
     origin = None if aliases else Origin(decorated, structure, examples, symbolic)
@@ -252,6 +253,7 @@ def _load_for_gpu(compilation: Compilation, target: Target) -> Executable:
     gpu, kind = target.gpu(), SimulatedExecutable if target.name == "cuda-sim" else GpuExecutable
     lowered, traced = compilation.lowered, compilation.trace
     refuse_library_calls(traced.graph, "on a GPU")
+    refuse_growth(traced.graph, "for a GPU")
 
     @cache
     def scheduled(multiples: tuple[tuple[str, int], ...]) -> LoopProgram:

@@ -29,6 +29,7 @@ LAYERS = [
         "frontend.routines",
         "frontend.numpy",
         "frontend.random",
+        "frontend.containers",
         "frontend.python",
         "frontend.compute",
         "frontend",

@@ -16,7 +16,7 @@ from tests.runtime.processes import run_script
 
 def repeat(step, times):
     def repeated(x):
-        for _ in list(range(times)):
+        for _ in tuple(range(times)):
             x = step(x)
         return x
 
@@ -64,7 +64,7 @@ def test_the_deepest_programs_compile_under_a_cap_on_memory_and_time():
 def test_a_long_chain_is_cut_into_loops_of_bounded_size():
     def swing(x):
         speed = x
-        for _ in list(range(200)):
+        for _ in tuple(range(200)):
             speed = speed - np.sin(x)
             x = x + speed
         return x
@@ -98,7 +98,7 @@ def test_loops_and_branches_nested_too_deeply():
 def test_a_recursion_without_end_is_refused_and_leaves_the_compiler_working():
     @lt.jit
     def endless(x):
-        return endless(x + 1)
+        return endless(x[::-1])
 
     with pytest.raises(lt.LimitError, match=r"(?s)stack frames.*test_limits\.py.*as a loop"):
         endless(np.ones(3))
@@ -133,15 +133,24 @@ def bisect(x, low=0, high=10**6):
     return bisect(x, low, middle)
 
 
-@pytest.mark.parametrize(
-    ("function", "name", "call"),
-    [(euclid, "gcd", "gcd(b, a % b)"), (quicksort, "quicksort", "end - 2)"), (bisect, "bisect", "high)")],
-)
-def test_a_recursion_that_follows_the_data_is_refused_at_its_call(function, name, call):
-    with pytest.raises(lt.LimitError, match=f"`{name}` calls itself too often") as caught:
-        lt.kernel(function).lower(lt.tensor((10**6,), "int64"))
+@pytest.mark.parametrize("function", [euclid, quicksort, bisect])
+def test_a_recursion_that_follows_the_data_is_a_loop(function):
+    compiled = (
+        lt.kernel(function).lower(lt.tensor((10**6 if function is bisect else 500,), "int64")).compile()
+    )
+    ours = np.arange(10**6) - 99 if function is bisect else np.random.default_rng(0).integers(1, 99, 500) * 6
+    theirs = ours.copy()
+    np.testing.assert_equal((compiled(ours), ours), (function(theirs), theirs))
+
+
+def test_one_that_cannot_be_a_loop_is_refused_at_its_call():
+    def gcd(*pair):
+        return pair[0] if pair[1] == 0 else gcd(pair[1], pair[0] % pair[1])
+
+    with pytest.raises(lt.LimitError, match="`gcd` calls itself too often") as caught:
+        lt.kernel(gcd).lower(np.int64(4), np.int64(6))
     _, line, advice = str(caught.value).splitlines()
-    assert line.startswith("  test_limits.py:") and line.endswith(call)
+    assert line.startswith("  test_limits.py:") and line.endswith("pair[0] % pair[1])")
     assert "as a loop" in advice
 
 
@@ -159,11 +168,11 @@ def test_a_decorator_on_two_functions_is_no_recursion(monkeypatch):
 
 
 def test_a_recursion_that_makes_no_operations_is_bounded_too(monkeypatch):
-    def fibonacci(n):
+    def fibonacci(n, *unused):
         if n < 2:
             return n
         return fibonacci(n - 1) + fibonacci(n - 2)
 
     monkeypatch.setattr(recorder, "MAX_TRACED_NODES", 500)
     with pytest.raises(lt.LimitError, match="`fibonacci` calls itself too often"):
-        lt.kernel(lambda x: x + fibonacci(60))(np.ones(3))
+        lt.kernel(lambda x: x + fibonacci(60)).lower(np.ones(3))

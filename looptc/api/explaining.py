@@ -16,13 +16,13 @@ from looptc.api.regions import Plan
 from looptc.api.variants import Variants
 from looptc.errors import Location, PerformanceWarning
 from looptc.frontend.inputs import leaf_names
+from looptc.frontend.python.capture import flatten_call
 from looptc.frontend.python.liveness import DEFINITIONS
 from looptc.frontend.python.source import find_definition
 from looptc.frontend.python.splitting import blocks_of
 from looptc.graph.callees import Callee
 from looptc.runtime.signature import Trace
 from looptc.runtime.tensors import with_tensors
-from looptc.support.pytrees import flatten
 from looptc.tools.view.explanation import Explanation, Mark, MarkedLine
 
 _Marks = dict[int, tuple[Mark, str]]
@@ -34,7 +34,7 @@ def explanation_of(
     kind, plain = fallback.kind_of(*args, *kwargs.values()), fallback.plain
     if kind not in fallback.routes:
         try:
-            leaves, structure = flatten(args, kwargs)
+            leaves, structure = flatten_call(args, kwargs)
             code = with_tensors(
                 lambda arrays, _: variants.code_for(structure, arrays),
                 leaves,
@@ -142,6 +142,8 @@ def _library_calls(traces: Iterable[Trace]) -> dict[Location | None, tuple[Mark,
         found[where] = (
             ("native", f"only unusual data calls {names} in a library")
             if is_rare
+            else ("Python", f"native code calls {names} back")
+            if any(callee.is_python for callee in own)
             else ("library", f"native code calls {names}")
         )
     return found

@@ -16,6 +16,7 @@ from looptc.api.variants import Refused, Variants
 from looptc.errors import TraceError, UnusableArgument, explain
 from looptc.frontend.inputs import leaf_names
 from looptc.frontend.origin import Decorated
+from looptc.frontend.python.capture import flatten_call
 from looptc.frontend.python.state import Sightings
 from looptc.frontend.tracer.context import running_trace
 from looptc.frontend.tracing import Calls, call_inline
@@ -184,7 +185,7 @@ class JitFunction(Handle[Decorated]):
     def _call_natively(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         variants = self._variants
         try:
-            leaves, structure = flatten(args, kwargs)
+            leaves, structure = flatten_call(args, kwargs)
             for entry in variants.by_route.get(structure, ()):
                 result = entry(*leaves)
                 if result is not NotImplemented:

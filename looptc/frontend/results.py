@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from enum import Enum
-from functools import reduce
+from functools import partial, reduce
 from numbers import Number
 from types import FunctionType
 from typing import Any
 
 import numpy as np
+import optree
 
 from looptc.errors import Location, NeedsPython, TraceError, explain
 from looptc.frontend.assembly import Assembly
+from looptc.frontend.containers.lists import Tabled
 from looptc.frontend.flow.containers import Copies
+from looptc.frontend.flow.optional import Maybe
 from looptc.frontend.in_place import write_in_place
 from looptc.frontend.inputs import Inputs
 from looptc.frontend.numpy.real_or_complex import RealOrComplex
@@ -42,6 +45,7 @@ from looptc.runtime.results import (
     FromChoice,
     FromMixed,
     FromOutput,
+    FromParts,
     FromRecipe,
     FromSize,
     ResultSource,
@@ -169,11 +173,18 @@ def _refuse_unsure_sharing(leaves: Sequence[Any]) -> None:
     storages = {
         x.storage for x in leaves if isinstance(x, Tracer) and not x.is_scalar and x.storage.position is None
     }
+    storages.update(
+        x for leaf in leaves if isinstance(leaf, Tabled) for table in leaf.tables for x in table.witnesses
+    )
     for storage in storages:
         if any(other in storages or other.position is not None for other in storage.perhaps_shared):
             raise TraceError(explain("a result may or may not share memory with another array"))
         if not storage.rivals.isdisjoint(storages):
             raise TraceError(explain("two results share memory on only some paths"))
+
+
+def _unless_none(structure: optree.PyTreeSpec, is_none: bool, *leaves: Any) -> Any:
+    return None if is_none else structure.unflatten(leaves)
 
 
 def _export_views(array: Tracer, outputs: Outputs) -> None:
@@ -182,6 +193,18 @@ def _export_views(array: Tracer, outputs: Outputs) -> None:
 
 
 def _recipe(leaf: Any, outputs: Outputs, inputs: Inputs, where: Location | None) -> ResultSource:
+    if type(leaf) is Maybe:
+        parts, structure = flatten_tree(leaf.value)
+        if (
+            any(isinstance(x, np.ndarray | list | dict) for x in (leaf.value, *parts))
+            and current().has_fallback
+        ):
+            raise TraceError(explain("a result is None on some paths, and an array or a container on others"))
+        recipes = (_recipe(part, outputs, inputs, where) for part in (leaf.is_none, *parts))
+        return FromParts(partial(_unless_none, structure), tuple(recipes))
+    if isinstance(leaf, Tabled) and current().part(Capture).source_of(leaf) is None:
+        make, parts = leaf.result()
+        return FromParts(make, tuple(_recipe(part, outputs, inputs, where) for part in parts))
     if isinstance(leaf, SymbolicInt):
         outputs.export([leaf.dim])
         return FromSize(leaf.dim)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,17 +17,20 @@ from looptc.errors import (
     LimitError,
     Location,
     NeedsPython,
+    ShapeError,
     SizeOverflow,
     TraceError,
     explain,
     is_traced,
     tracers_errors,
 )
+from looptc.frontend.flow.catching import give_up_jumps
 from looptc.frontend.inputs import Inputs, leaf_names
 from looptc.frontend.numpy.dispatch import dispatch
 from looptc.frontend.python import support
 from looptc.frontend.python.capture import MAX_ITEMS, Capture
 from looptc.frontend.python.changes import CONTAINERS, Ownership, refuse_effect
+from looptc.frontend.python.long_lists import MOST_NUMBERS
 from looptc.frontend.python.purity import is_self_contained
 from looptc.frontend.python.state import Reads, Sightings
 from looptc.frontend.python.trusted import rewritten_routine
@@ -35,18 +38,17 @@ from looptc.frontend.python.unrolling import LoopForms
 from looptc.frontend.random.sources import Drawing
 from looptc.frontend.results import split_result
 from looptc.frontend.tracer.context import TraceContext, current, running
+from looptc.frontend.tracer.lessons import Lessons, Retrace
 from looptc.frontend.tracer.recursion import blaming_recursion
 from looptc.frontend.tracer.routines import Rewriter
 from looptc.graph import nodes
 from looptc.graph.program import Graph
 from looptc.graph.recorder import DeadEnd
+from looptc.graph.savings import saved_nanoseconds
 from looptc.graph.statements import Fail, walk
 from looptc.runtime.aliases import Alias
 from looptc.runtime.signature import Trace
 from looptc.support.pytrees import flatten, flatten_tree
-
-# Each number in a list is an argument of its own, and code that takes hundreds is slow to compile.
-_MOST_NUMBERS = 128
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ def trace(
     strict_fp: bool = False,
     aliases: Sequence[Alias] = (),
     calls: Calls | None = None,
+    is_for_cpu: bool = True,
 ) -> Trace:
     """Runs `function` on stand-ins for the example arguments, and records what it computes.
 
@@ -81,31 +84,39 @@ def trace(
     (leaf position, axis). The examples are never written to. `aliases` replace leaves with views of others.
 
     A trace has no effect, so one that is refused is tried again with more left to Python's own evaluation:
-    first the loop to blame, then the captured arrays' values, and last all that the numbers decide.
+    first the loop to blame, then its containers, then the captured arrays' values,
+    and last all that the numbers decide.
 
     >>> import numpy as np
     >>> trace(lambda x: x.sum(axis=0), (np.ones((2, 3)),), {}).graph.outputs[0].shape
     (3,)
     """
     leaves, structure = flatten(args, kwargs)
-    forms = LoopForms(is_hasty=bool(calls and calls.has_fallback))
-    attempt = _Attempt(function, leaves, structure, dynamic, strict_fp, aliases, calls, forms)
+    is_hasty, can_grow = bool(calls and calls.has_fallback), is_for_cpu and (calls is None or calls.is_on_cpu)
+    attempt = _Attempt(function, leaves, structure, dynamic, strict_fp, aliases, calls, LoopForms(is_hasty))
+    attempt.lessons = Lessons(is_plain=False, can_grow=can_grow)
     # A card would have to be sent a captured array at each call.
     is_frozen = calls is None or not calls.is_on_cpu
     try:
         return attempt.until_settled(is_frozen)
-    except (TraceError, TypeError, ValueError, LookupError) as error:
-        if isinstance(error, EffectError) or (calls and calls.is_region):
+    except (TraceError, TypeError, ValueError, LookupError, LimitError) as error:
+        if isinstance(error, EffectError):
             raise
         refusal = error
+    if attempt.lessons.was_used:
+        native = attempt.lessons, attempt.forms
+        attempt.lessons, attempt.forms = Lessons(), LoopForms(is_hasty)
+        with suppress(Exception):
+            return attempt.until_settled(is_frozen)
+        attempt.lessons, attempt.forms = native
+    if isinstance(refusal, LimitError) or (calls and calls.is_region):
+        raise refusal
     can_freeze = attempt.has_arrays and not is_frozen
-    for forms.is_eager, freezes in (
-        [(False, True)] * can_freeze + [(True, is_frozen)] + [(True, True)] * can_freeze
-    ):
-        try:
+    for is_eager, freezes in [(False, True)] * can_freeze + [(True, is_frozen)] + [(True, True)] * can_freeze:
+        if is_eager:
+            attempt.lessons, attempt.forms.is_eager = Lessons(), True
+        with suppress(Exception):
             return attempt.until_settled(freezes)
-        except Exception:
-            continue
     raise refusal
 
 
@@ -119,17 +130,20 @@ class _Attempt:
     aliases: Sequence[Alias]
     calls: Calls | None
     forms: LoopForms
+    lessons: Lessons = field(default_factory=Lessons)
     has_arrays: bool = False
 
     def until_settled(self, freezes: bool) -> Trace:
-        """Each round changes a loop's form for good, so there are few."""
+        """Each round changes a loop's form or learns a lesson for good, so there are few."""
         found = None
         while True:
             self.forms.begin_attempt()
             try:
                 found = self._once(freezes)
+            except Retrace:
+                continue
             except Exception:
-                if not self.forms.has_changed:
+                if not (self.forms.has_changed or (found is None and give_up_jumps(self.lessons))):
                     if found is None:
                         raise
                     return found  # It was only to be faster that more was unrolled.
@@ -142,7 +156,7 @@ class _Attempt:
         inputs = Inputs(context, self.dynamic, self.aliases, calls.state if calls else {})
         reads = Reads(inputs.add_state, calls.sightings if calls else None, freezes, inputs.later)
         capture, where = Capture(reads, support, self.function), _definition(self.function)
-        context.provide(capture, self.forms, Rewriter(rewritten_routine))
+        context.provide(capture, self.forms, self.lessons, Rewriter(rewritten_routine))
         if calls:
             context.is_variant = True
             context.can_restart, context.has_fallback, context.catches = (
@@ -166,6 +180,8 @@ class _Attempt:
             () if builder.has_statements else tuple(builder.checks),
         )
         graph = Graph(name, arguments, outputs, checks, context.shapes, self.strict_fp, builder.finish())
+        if calls and calls.has_fallback:
+            _require_gain(graph, reads, where)
         in_place = tuple(position for position, storage in inputs.storages.items() if storage.variable)
         return Trace(
             graph,
@@ -184,7 +200,7 @@ class _Attempt:
     def _run(self, inputs: Inputs, where: Location | None) -> Any:
         capture, calls, leaves = current().part(Capture), self.calls, self.leaves
         numbers = sum(type(leaf) in (int, float) for leaf in leaves)
-        if calls and calls.has_fallback and (numbers > _MOST_NUMBERS or len(leaves) > 4 * MAX_ITEMS):
+        if calls and calls.has_fallback and (numbers > MOST_NUMBERS or len(leaves) > 4 * MAX_ITEMS):
             raise LimitError(explain(f"the arguments hold {len(leaves):,} values", "Pass an array.", where))
         names = leaf_names(self.function, self.structure)
         values = inputs.add_call(leaves, names, takes_any=bool(calls and calls.is_region))
@@ -192,7 +208,7 @@ class _Attempt:
         flatten_tree((call[0], tuple(call[1].values())), is_leaf=_borrow)
         result = None
         try:
-            result = capture.wrap(self.function)(*call[0], **call[1])
+            result = support.taking_none(capture.wrap(self.function))(*call[0], **call[1])
         except DeadEnd:
             pass  # Every call fails, or never ends.
         except ValueError as error:
@@ -240,6 +256,15 @@ def _raise_caught(errors: Sequence[BaseException]) -> None:
             raise TraceError(explain("an error that only some calls raise is caught", where=where)) from None
 
 
+def _require_gain(graph: Graph, reads: Reads, where: Location | None) -> None:
+    """Conversions of long lists and calls back to Python must not cost more than the code saves."""
+    callback = next((call for call in graph.calls() if call.callee.is_python), None)
+    if (callback or reads.nanoseconds) and saved_nanoseconds(graph) < reads.nanoseconds:
+        if callback:
+            refuse_effect(f"a call of `{callback.callee.name}` in so short a trip", callback.where)
+        refuse_effect("so little work on so long a list", where)
+
+
 def _restarts(
     graph: Graph, context: TraceContext, in_place: tuple[int, ...], where: Location | None
 ) -> tuple[tuple[type[Exception], ...], tuple[int, ...]]:
@@ -251,7 +276,7 @@ def _restarts(
     callees = [call.callee for call in graph.calls()]
     failures.update(error for callee in callees for error, _ in callee.failures)
     can_restart = context.can_restart and not any(callee.has_effect for callee in callees)
-    if context.catches and failures:
+    if any(context.catches or issubclass(error, tuple(context.caught)) for error in failures):
         if not can_restart:
             cause = (
                 "a `try` or a `with` may catch an error of the compiled code, which only Python can handle"
@@ -260,6 +285,9 @@ def _restarts(
         return (Exception,), in_place
     ours = Error if context.has_fallback else NeedsPython
     before_running = (SizeOverflow,) if context.has_fallback else ()
+    if context.can_restart and not can_restart and not failures.isdisjoint((NeedsPython, ShapeError)):
+        call = next(call for call in graph.calls() if call.callee.has_effect)
+        refuse_effect(f"a call of `{call.callee.name}`, in code that may need Python later,", call.where)
     # A generator's state is small enough to copy at each call.
     generators = context.part(Drawing).states
     has_large_writes = not generators.issuperset(in_place)

@@ -69,6 +69,7 @@ class Costs:
                 | nodes.Iota()
                 | nodes.Read()
                 | nodes.Release()
+                | nodes.Reserve()
                 | nodes.Standalone()
             ):
                 return 0

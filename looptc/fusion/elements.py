@@ -127,6 +127,7 @@ def operands(element: NodeElement, shapes: Shapes, ranges: Ranges) -> list[NodeE
             | nodes.Iota()
             | nodes.Read()
             | nodes.Release()
+            | nodes.Reserve()
             | nodes.Standalone()
         ):
             return []

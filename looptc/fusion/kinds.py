@@ -54,6 +54,7 @@ def kind_of(node: Node, shapes: Shapes) -> PatternKind:
             | nodes.Concatenate()
             | nodes.Read()
             | nodes.Release()
+            | nodes.Reserve()
         ):
             return PatternKind.INJECTIVE
         case unknown:

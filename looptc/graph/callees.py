@@ -14,7 +14,7 @@ class Callee:
     It returns 0, or `k` to make the call raise `failures[k - 1]`. Unless it `takes_strides`, its arrays are
     C-contiguous. One that `has_effect` changes more than its arrays: it runs even if nothing reads them, and
     not after a failure. If it `is_parallel`, several threads may be in it at once.
-    One that `is_rare` only stands in for generated code, on unusual data.
+    One that `is_rare` only stands in for generated code, on unusual data. One that `is_python` is a callback.
     With a `sampler` it is a random draw, whose code is generated instead.
     """
 
@@ -24,6 +24,7 @@ class Callee:
     has_effect: bool = False
     is_parallel: bool = False
     is_rare: bool = False
+    is_python: bool = False
     sampler: Sampler | None = None
 
     @property

@@ -139,6 +139,11 @@ class Release:
 
 
 @dataclass(frozen=True)
+class Reserve:
+    """Assigned to a shapeless variable, it makes room for at least its own rows, and keeps the contents."""
+
+
+@dataclass(frozen=True)
 class Update:
     """The first input, with the second in place of the region that `Slice(starts, steps)` would read."""
 
@@ -244,6 +249,7 @@ Operation: TypeAlias = (
     | Named
     | Read
     | Release
+    | Reserve
     | Update
     | Concatenate
     | Gather

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from looptc.errors import TraceError, explain
-from looptc.graph.nodes import Node, ancestors
+from looptc.graph.nodes import Node, Reserve, ancestors
 from looptc.graph.statements import Call, Statement, operands, walk
 from looptc.symbolic.constraints import Shapes
 
@@ -35,6 +35,13 @@ class Graph:
 
     def calls(self) -> list[Call]:
         return [statement for statement in walk(self.statements) if isinstance(statement, Call)]
+
+
+def refuse_growth(graph: Graph, place: str) -> None:
+    for node in graph.nodes():
+        if isinstance(node.operation, Reserve):
+            cause = f"a container that grows cannot be compiled {place}"
+            raise TraceError(explain(cause, "Fill an array of the largest size.", node.where))
 
 
 def refuse_library_calls(graph: Graph, place: str) -> None:

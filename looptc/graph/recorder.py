@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from looptc.errors import LimitError, Location, explain, user_location, watch
 from looptc.graph import nodes
 from looptc.graph.builder import GraphBuilder
+from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import DType, Node, Operation, Variable
 from looptc.graph.statements import (
     Assign,
@@ -72,6 +74,8 @@ class Scope:
         # The bodies of the enclosing loops, outermost first. A body has its loop's `counter`.
         self.loops: tuple[Scope, ...] = parent.loops if parent else ()
         self.counter = ""
+        # The traced code's branches around it: each one's condition if that is data, and the side.
+        self.forks: tuple[tuple[Node | None, bool], ...] = parent.forks if parent else ()
         # Set on a body that was traced under an assumption that has turned out wrong.
         self.is_stale = False
         self.is_first_attempt = False
@@ -118,7 +122,10 @@ class Recorder(GraphBuilder):
         self.has_statements = False
         # An ordered set, so that the first failure in the source is the one reported.
         self.checks: dict[Node, None] = {}
-        self.traced = 0
+        # How many nodes have been made, and how often one has been asked for again.
+        self.traced = self.repeated = 0
+        # Given an error and its condition, it may send the failure to a handler, and then gives True.
+        self.intercept: Callable[[type[Exception], Callable[[], Node]], bool] | None = None
         # The number of places so far after which a failing call skips statements.
         self.failures = 0
         # The user's lines that compute something, in order.
@@ -145,6 +152,8 @@ class Recorder(GraphBuilder):
                 entries[-1].append(node)
             else:
                 entries.append([node])
+        else:
+            self.repeated += 1
         return node
 
     def read(self, variable: Variable, shape: Shape | None = None) -> Node:
@@ -209,6 +218,9 @@ class Recorder(GraphBuilder):
 
     def verify(self, check: Node) -> None:
         """Until there is another statement, a check is one of the graph's, which is fused with the rest."""
+        assert isinstance(check.operation, nodes.CheckSubscripts)
+        if check.operation.failure is None and self.is_caught(IndexError, partial(self._is_outside, check)):
+            return
         if self.has_statements or self.scope.is_conditional:
             self.add(Verify(check))
         elif check not in self.checks:
@@ -217,6 +229,8 @@ class Recorder(GraphBuilder):
 
     def fail_if(self, condition: Node, error: type[Exception], message: str) -> None:
         """For a failure after which the statements that follow are still safe."""
+        if self.is_caught(error, lambda: condition):
+            return
         known = len(self._made)
         check = self.node(nodes.CheckSubscripts(0, 0, (error, message)), [condition], (), condition.dtype)
         if len(self._made) > known:
@@ -224,6 +238,7 @@ class Recorder(GraphBuilder):
 
     def fail(self, error: type[Exception], message: str) -> BaseException:
         """What to raise at a failure that is certain once this place is reached."""
+        self.fail_to_handler(error)
         if not self.scope.is_conditional:
             return error(message)
         self.failures += 1
@@ -235,8 +250,39 @@ class Recorder(GraphBuilder):
         """The rest of this scope runs if the test holds. Otherwise the call fails."""
         if not self.shapes.is_possible(test):
             raise self.fail(error, message)
+        is_caught = self.is_caught(error, lambda: self.elementwise("logical_not", [self.holds(test)], BOOL))
         self.failures += 1
-        self.continue_if(test, lambda rest: (Branch(test, rest, (Fail(error, message),)),))
+        self.continue_if(
+            test, lambda rest: (Branch(test, rest, () if is_caught else (Fail(error, message),)),)
+        )
+
+    def fail_to_handler(self, error: type[Exception]) -> None:
+        """Returns only if no compiled handler takes the error."""
+        self.is_caught(error, lambda: self.literal(np.True_))
+
+    def is_caught(self, error: type[Exception], condition: Callable[[], Node]) -> bool:
+        return self.intercept is not None and self.intercept(error, condition)
+
+    def _is_outside(self, check: Node) -> Node:
+        assert isinstance(check.operation, nodes.CheckSubscripts)
+        (subscripts,), extent = check.inputs, check.operation.extent
+        low, high = (self.broadcast_to(self.size_value(x), subscripts.shape) for x in (-extent, extent))
+        tests = ("less", [subscripts, low]), ("greater_equal", [subscripts, high])
+        return self.elementwise("bitwise_or", [self.elementwise(*test, BOOL) for test in tests], BOOL)
+
+    def holds(self, test: Test) -> Node:
+        """A test of symbols as a bool."""
+        zero = self.size_value(0)
+        alternatives = [
+            [self.elementwise("greater_equal", [self.size_value(dim), zero], BOOL) for dim in dims]
+            for dims in test
+        ]
+        return self._combined("bitwise_or", [self._combined("bitwise_and", parts) for parts in alternatives])
+
+    def _combined(self, name: str, parts: list[Node]) -> Node:
+        if not parts:
+            return self.literal(np.bool_(name == "bitwise_and"))
+        return reduce(lambda left, right: self.elementwise(name, [left, right], BOOL), parts)
 
     def continue_if(self, test: Test, place: Placer) -> None:
         """Records the rest of this scope in a new side of a branch. See `resume`."""
@@ -300,6 +346,13 @@ class Recorder(GraphBuilder):
 
         return flat
 
+    def retrace_loops_inside(self, outer: Scope) -> None:
+        """They may have read, earlier in their bodies, something of that scope which has since changed."""
+        for body in self.scope.loops:
+            if body.depth > outer.depth:
+                body.is_stale = True
+                return
+
     def mark(self) -> Scope:
         """An empty scope at this place, to `visit` later."""
         with self.nested(is_conditional=False) as scope:
@@ -315,13 +368,13 @@ class Recorder(GraphBuilder):
             return
         here, made, known = self.scope, self._made, len(scope.made)
         was_open, scope.is_open = scope.is_open, True
-        self._made = {}
+        self._made, intercept, self.intercept = {}, self.intercept, None
         self._move_to(scope)
         try:
             yield
         finally:
             del scope.made[known:]
-            self._made, scope.is_open = made, was_open
+            self._made, scope.is_open, self.intercept = made, was_open, intercept
             self._move_to(here)
 
     def return_to_root(self) -> None:

@@ -12,6 +12,8 @@ from looptc.symbolic.dims import Dim
 
 # Nanoseconds in CPython and NumPy: for a number, a call on arrays, and a pass over an element.
 _SCALAR, _CALL, _ELEMENT = 50, 600, 0.5
+# What it costs to call Python back, beyond the statement's own time.
+_CALLBACK = 4000
 # What is taken for a number of trips or an extent that only the data decides.
 _UNKNOWN = 100
 
@@ -49,8 +51,8 @@ def saved_nanoseconds(graph: Graph) -> float:
                     total += max(of_body(first), of_body(second))
                 case Assign():
                     total += _SCALAR
-                case Call():
-                    total += _CALL
+                case Call(callee):
+                    total += -_CALLBACK if callee.is_python else _CALL
         return total
 
     is_straight = not any(isinstance(x, ForRange | Repeat | Branch) for x in graph.statements)

@@ -29,7 +29,7 @@ class Assign:
     """Computes all values, and then stores each in its target, which has its shape and type.
 
     A target is a `Read` node, bare or under slices, transposes and reshapes, and stands for that part
-    of the variable. A shapeless variable's target is bare, with the shape that the variable then takes.
+    of the variable. A shapeless variable takes the shape of a bare target.
     """
 
     targets: tuple[Node, ...]

@@ -79,6 +79,7 @@ def _dims(node: Node) -> tuple[Dim, ...]:
             | nodes.Literal()
             | nodes.Iota()
             | nodes.Release()
+            | nodes.Reserve()
             | nodes.Elementwise()
             | nodes.Named()
             | nodes.Reduce()

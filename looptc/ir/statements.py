@@ -171,11 +171,15 @@ class Exit:
 
 @dataclass(frozen=True, eq=False)
 class Resize:
-    """Gives a growable buffer a new shape, of `value` elements. Its contents are lost."""
+    """Gives a growable buffer a new shape, of `value` elements. Its contents are lost.
+
+    If it `keeps` them instead, only the first extent may change. It never shrinks, and it grows by doubling.
+    """
 
     value: Expression
     buffer: Buffer
     shape: tuple[Expression, ...]
+    keeps: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -300,7 +304,7 @@ def rewrite(statement: Statement, rule: Callable[[Expression], Expression]) -> S
     for part in _parts(statement):
         new[part] = rule(with_children(part, [new[child] for child in children(part)]))
     if isinstance(statement, Resize):
-        return Resize(new[statement.value], statement.buffer, tuple(map(rule, statement.shape)))
+        return replace(statement, value=new[statement.value], shape=tuple(map(rule, statement.shape)))
     if isinstance(statement, Invoke):
         sizes = tuple(new[size] for size in statement.sizes)
         reads, writes = (

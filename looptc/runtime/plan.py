@@ -14,7 +14,7 @@ import numpy as np
 from looptc.codegen.kernel import FAULT_WORDS, KERNEL_NAME, PARALLEL_NAME, CheckSite, Kernel
 from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
-from looptc.errors import Error, Explained, IntOverflow, SizeOverflow, explain
+from looptc.errors import CallbackError, Error, Explained, IntOverflow, SizeOverflow, explain
 from looptc.graph.nodes import DType, Input, Node
 from looptc.runtime import abi
 from looptc.runtime.dispatch import Guard, GuardKind, Output, Plan, binds, equals, make_entry
@@ -260,6 +260,8 @@ def raise_fault(
 ) -> NoReturn:
     """`fault` is empty for a call that was refused before it ran."""
     kind, message = _failure(checks, fault) if fault else (SizeOverflow, "the sizes of this call overflow")
+    if kind is CallbackError:
+        raise vars(CallbackError.pending).pop("error")
     if issubclass(kind, restarts_on):
         raise Restart from _error(kind, message)
     raise _error(kind, message)

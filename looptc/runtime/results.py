@@ -163,6 +163,17 @@ class FromChoice:
 
 
 @dataclass(frozen=True)
+class FromParts:
+    """A container, which `make` builds from its columns."""
+
+    make: Callable[..., Any]
+    parts: tuple[ResultSource, ...]
+
+    def code(self, writer: _Writer) -> str:
+        return f"{writer.constant(self.make)}({', '.join(f'({part.code(writer)})' for part in self.parts)})"
+
+
+@dataclass(frozen=True)
 class FromSize:
     dim: Dim
 
@@ -179,7 +190,7 @@ class Fixed:
 
 
 ResultSource: TypeAlias = (
-    FromOutput | FromBlock | FromArgument | FromRecipe | FromMixed | FromChoice | FromSize | Fixed
+    FromOutput | FromBlock | FromArgument | FromRecipe | FromMixed | FromChoice | FromParts | FromSize | Fixed
 )
 
 

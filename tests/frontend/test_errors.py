@@ -14,7 +14,7 @@ MASKED = np.ma.masked_less(X, 0)
 
 
 REFUSALS = [
-    (lambda x: x.tolist(), lt.TraceError, "array data"),
+    (lambda x: x.tobytes(), lt.TraceError, "array data"),
     (lambda x: np.zeros(2.5), lt.TraceError, "integer is needed"),
     (lambda x: np.i0(x), lt.TraceError, "np.i0"),
     (lambda x: np.roots(x), lt.TraceError, "np.roots cannot be compiled"),

@@ -23,12 +23,11 @@ X = np.array([1.0, -2.0, 3.0, 4.0])
     [
         ("while (y := x[0]): pass", "`:=`", "while (y"),
         ("yield x", "a generator", "def f"),
-        ("found = []\nfor v in x:\n if v: found.append(1)", "a change to a list", "found.append"),
-        ("count = [0]\nfor v in x:\n if v: count[0] += 1", "a change to a list", "count[0] += 1"),
-        ("for v in x:\n print(v)", "`print`", "print(v)"),
-        ("for i in range(9999):\n x[0] = [x, x][i % 2][0]", "changes as the function runs", "[x, x][i"),
+        ("found = []\nfor v in x:\n if v: found.append(len)", "an item that is a", "found.append"),
+        ("for v in x:\n print(open)", "`print`", "print(open)"),
+        ("for i in range(9999):\n x[0] = (x, x)[i % 2][0]", "changes as the function runs", "(x, x)[i"),
         ("s = 0\nfor v in x:\n if v: s = s + x\nreturn s", "`s` is of rank 1 on one path", "if v"),
-        ("if x[0] > 0: return 1", "a Python int at one `return`, but None", "def f"),
+        ("if x[0] > 0: return 1\nreturn 'a'", "a Python int at one `return`, but 'a'", "return 'a'"),
         (
             "y = x + 1\nfor i in range(3):\n y[0] = i\n if y[1]: x, y = y, x",
             "may share memory with `x`",
@@ -179,4 +178,4 @@ def test_deeper_loops_and_endless_recursion_are_limit_errors():
     with pytest.raises(lt.LimitError, match="loops are nested"):
         kernel(from_source("x", nest(MAX_LOOP_DEPTH + 1, "x[0]")))(X)
     with pytest.raises(lt.LimitError, match="recursion"):
-        kernel(from_source("x", "if x[0] > 0: return f(x - 1)\nreturn x"))(X)
+        kernel(from_source("x", "if x[0] > 0: return f(x[::-1])\nreturn x"))(X)

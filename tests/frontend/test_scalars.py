@@ -72,7 +72,7 @@ def test_a_float_that_is_tested_stays_a_run_time_value(function):
     check(function, X, 0.5, 2.0)
 
 
-@cases(lambda x, s, t: np.arange(0, 1, s) * t, lambda x, s, t: x * t if s > 0 else None)
+@cases(lambda x, s, t: np.arange(0, 1, s) * t, lambda x, s, t: x * t if s > 0 else "no")
 def test_a_float_is_pinned_when_python_needs_it(function):
     assert [argument.pinned for argument in trace(function, (X, 0.5, 2.0), {}).arguments[1:]] == [0.5, None]
     check(function, X, 0.5, 2.0)

@@ -114,7 +114,7 @@ def test_deep_graphs():
     def function(x):
         for _ in list(range(60)):
             x = np.minimum(x + 1, x * 2)
-        for _ in list(range(2500)):
+        for _ in tuple(range(2500)):
             x = (x + 1).T
         return x[(x[0] > 0) * 1]
 

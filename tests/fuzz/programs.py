@@ -1,6 +1,7 @@
 """Writes whole programs: objects, state that changes between calls, effects, errors and mixed numbers."""
 
 import contextlib
+import heapq
 import io
 import math
 import random
@@ -31,12 +32,20 @@ class Model:
     def tick(self, by):
         self.t += 1
         return by + self.t
+def halvings(v):
+    return 0 if v < 1 else 1 + halvings(v // 2)
+def rises(values):
+    for i in range(1, len(values)):
+        if values[i] > values[i - 1]:
+            yield i
 def helper(v, by=1):
     if by > 2:
         return v - by
     return v * by
 """
-_START = "a, b, k, m, r, u, t, g, found, other = x * 1, x + 1, 1, n, s, 0, 0.0, 0, [], []"
+_START = (
+    "a, b, k, m, r, u, t, g, found, other = x * 1, x + 1, 1, n, s, 0, 0.0, 0, [], []; seen, best = {}, None"
+)
 _CHANGES = [
     *("GAIN = 3", "GAIN = 0", "GAIN = -GAIN", "TABLE = TABLE + 1", "TABLE[2] = 9", "Model.scale = 2"),
     *("OPTIONS['shift'] += 1", "OPTIONS['weights'] = x", "OPTIONS['weights'] *= 2", "OPTIONS['extra'] = 4"),
@@ -74,7 +83,7 @@ class Program:
     def _run(self, decorate):
         """What can be seen after each call, up to the first error."""
         body = textwrap.dedent(self.source.partition("\n")[2])
-        function = from_source("self, x, p, n, s", body, math=math, random=random)
+        function = from_source("self, x, p, n, s", body, math=math, random=random, heapq=heapq)
         space = function.__globals__
         exec(_SETTING, space)
         space |= {"model": space["Model"](), "x": np.array([3.0, -1, 0, 2, 5, -4]), "n": 4, "s": 1.5}
@@ -185,6 +194,10 @@ class _Writer:
             *(f"helper({left}, 2)", "OPTIONS.get('extra', 0)", f"({left} << 3 & 255)", f"abs({left})"),
             *(f"math.comb({left} % 80, {right} % 40)", f"math.factorial({left} % 23)", f"math.isqrt({left})"),
             lambda: f"int({self.scalar(0)})",
+            lambda: self.pick(
+                *("len(found)", f"seen.get({left} % 4, 0)", f"halvings({left} % 99)", "sum(rises(x))"),
+                *(f"len([v for v in a if v > {left} % 3])", f"max(j * j % 7 for j in range({left} % 40))"),
+            ),
             lambda: f"({left} if {self.test()} else {right})",
         )
 
@@ -225,14 +238,13 @@ class _Writer:
         return self.pick(
             lambda: f"{self.scalar(0)} > {self.pick('0', 't', 's')}",
             lambda: f"p[{self.at()}] > 100",
+            lambda: self.pick("found", "best is None", "k % 4 in seen", f"(k, r) < (m, {self.scalar(0)})"),
             lambda: f"{self.integer(0)} {self.pick('<', '==', '>')} {self.integer(0)}",
             lambda: f"(s > 1 {self.pick('and', 'or')} {self.scalar(0)} < 1)",
         )
 
     def results(self):
-        return ", ".join(
-            self.choose.sample(["a", "b", "k", "m", "r", "u", "t", "g", "found", "other", "self.w"], 5)
-        )
+        return ", ".join(self.choose.sample([*"abkmrutg", "found", "other", "self.w", "seen", "best"], 5))
 
     def block(self, depth, count=None):
         return [line for _ in range(count or self.choose.randint(1, 3)) for line in self.statement(depth)]
@@ -243,7 +255,10 @@ class _Writer:
     def loop(self, depth):
         counter = f"i{depth}"
         head = self.pick(
-            *(f"for {counter} in {x}:" for x in ("range(6)", "range(n)", "range(len(x))", "(0, 2)"))
+            *(
+                f"for {counter} in {x}:"
+                for x in ("range(6)", "range(n)", "range(len(x))", "(0, 2)", "rises(x * 1)")
+            )
         )
         self.counters.append(counter)
         self.loops += 1
@@ -255,7 +270,7 @@ class _Writer:
     def statement(self, depth):
         chance = self.choose.random()
         if depth < 2 and chance < 0.4:
-            errors = self.pick("ZeroDivisionError", "(IndexError, ValueError)", "Exception")
+            errors = self.pick("ZeroDivisionError", "(LookupError, ValueError)", "Exception")
             return self.pick(
                 *[lambda: self.loop(depth)] * 4,
                 lambda: self.nested(f"if {self.test()}:", depth),
@@ -291,6 +306,17 @@ class _Writer:
                 f"if {self.test()}: {self.pick(*jumps, lambda: f'return {self.results()}', 'return None')}"
             ),
             lambda: f"found.append({self.pick('k', 'u', 't', 'g')})",
+            lambda: self.pick(
+                *(
+                    "seen[k % 4] = m",
+                    "seen[m % 4] += 1",
+                    "seen.pop(k % 4, 0)",
+                    "g = found.pop()",
+                    "found.sort()",
+                ),
+                *("heapq.heappush(other, k)", "m = int(heapq.heappop(other))", "best = None", "best = t"),
+                *("t = t + best", "best = seen.get(m % 4)"),
+            ),
         )
 
     def effect(self):

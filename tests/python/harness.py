@@ -1,18 +1,24 @@
 """Runs a small program twice, plain and decorated, and requires the same to be seen of both."""
 
 import contextlib
+import copy
 import io
 import random
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import looptc as lt
+from looptc.api.function import JitFunction
 
 # Enough work that a region on it repays its call.
 BIG = np.linspace(0.5, 2.0, 20_000)
 SMALL = np.arange(1.0, 5.0)
+# Too long to unroll over. Their sums are exact in any order.
+WHOLE = np.random.default_rng(0).integers(-9, 10, 300)
+HALVES = WHOLE / 2
 
 
 def seen(program, decorator):
@@ -54,6 +60,51 @@ def needs_python(program):
 
     test.__name__ = program.__name__
     return test
+
+
+def calling(function, calls):
+    """A program that makes the calls, and shows their results or errors, and their arguments afterwards."""
+
+    def program(decorator):
+        decorated, outcomes = decorator(function), []
+        for args in copy.deepcopy(calls):
+            args = args if type(args) is tuple else (args,)
+            try:
+                outcomes.append((decorated(*args), args))
+            except lt.Error:
+                raise
+            except Exception as error:
+                outcomes.append(f"{type(error).__name__}: {error}")
+        return outcomes
+
+    program.__name__ = function.__name__
+    return program
+
+
+def _never_restart(function, failure):
+    pytest.fail(f"Python was handed the call: {failure.__cause__!r}")
+
+
+def native(*calls):
+    """Makes a test of a function, which Python must not make any of these calls for, even after a start."""
+
+    def decorate(function):
+        def test():
+            with mock.patch.object(JitFunction, "_after", _never_restart):
+                same_as_python(calling(function, calls), lt.kernel)
+
+        test.__name__ = function.__name__
+        return test
+
+    return decorate
+
+
+def compiles_for(*calls):
+    return lambda function: compiles(calling(function, calls))
+
+
+def needs_python_for(*calls):
+    return lambda function: needs_python(calling(function, calls))
 
 
 def marks(function, *args):

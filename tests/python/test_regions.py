@@ -158,7 +158,7 @@ def test_locals_that_are_unbound_or_shared_with_closures(decorate):
         def scaled():
             return x * 2
 
-        print(end="")
+        random.getstate()
         for _ in range(3):
             x = smooth(x) + scaled() / 4
         for i in range(len(x)):

@@ -27,7 +27,8 @@ LARGE = sample(6, 400, dtype=np.float64)
         ("x = x[0]\nfor _ in range(5): x = x * x / 9 + 0.1", 1),
         ("for i in range(3): x[i] += 1", 1),
         ("for axis in range(2): x = x - x.mean(axis, keepdims=True)", 0),
-        ("rows = []\nfor i in range(n): rows.append(x[i] * i)\nx = np.array(rows)", 0),
+        ("rows = []\nfor i in range(3): rows.append(x[i] * i)\nx = np.array(rows)", 0),
+        ("rows = []\nfor i in range(n): rows.append(x[i] * i)\nx = np.array(rows)", 1),
         ("for k in range(2):\n for i in range(6): x[i] += (y, x)[k][0, 0]", 2),
         ("for i in range(900):\n pair = [i]\n pair.append(2)\n x[0] += pair[0] * pair[1]", 1),
         ("total = 0\nfor i in range(900): total = total + x[i % 6]\nx = total", 1),
@@ -64,14 +65,14 @@ def test_syntax_that_compiles(body):
 @pytest.mark.python
 def test_a_long_loop_is_not_unrolled_where_python_can_run_it():
     function = lt.jit(
-        from_source("x", "return [x[i, j] * k for i in range(6) for j in range(8) for k in range(999)]")
+        from_source("x", "return [(x[i, j], str(k)) for i in range(6) for j in range(8) for k in range(999)]")
     )
     assert function(X) == function.__wrapped__(X) and function.variants == []
 
 
 def test_a_long_run_of_updates_is_merged_into_loops_of_a_bounded_size():
     def f(total, x):
-        for _ in list(range(70)):
+        for _ in tuple(range(70)):
             total += x
         if x[0] > 0:
             return 1

@@ -169,7 +169,7 @@ def test_a_thousand_blocks_are_cut_short(decorator, monkeypatch):
     from looptc.tools.view import text
 
     if decorator is lt.jit:
-        lines = ["for _ in list(range(500)):", "    a = a - a.sum()", "return a"]
+        lines = ["for _ in tuple(range(500)):", "    a = a - a.sum()", "return a"]
     else:
         lines = ["for i in range(8):", *(f"    a[i] = {k}" for k in range(1000))]
     program = decorator(from_source("\n    ".join(["def long(a):", *lines]), "<long>")).lower(np.ones(64))

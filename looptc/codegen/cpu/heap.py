@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import reduce
 from operator import mul
 
@@ -10,24 +11,49 @@ from looptc.codegen.cpu.context import Context
 from looptc.codegen.faults import Faults
 from looptc.codegen.kernel import CheckSite
 from looptc.codegen.llvm.builder import Value
-from looptc.codegen.llvm.types import F64, POINTER, VOID
+from looptc.codegen.llvm.types import F64, I64, POINTER, VOID
+from looptc.ir.statements import Buffer
 
 _LARGEST_BLOCK = 2.0**60
+_FIRST_ROWS = 4
 
 
-def allocate(name: str, factors: Sequence[Value], context: Context, faults: Faults) -> Value:
-    """A heap block of the factors' product in bytes. Without one, the function returns at once."""
+def allocate(
+    name: str, factors: Sequence[Value], context: Context, faults: Faults, old: Value | None = None
+) -> Value:
+    """A heap block of the factors' product in bytes, with the contents of the `old` one that it replaces.
+
+    Without one, the function returns at once.
+    """
     function = context.function
     factors = [factor.intrinsic("smax", 0) for factor in factors]
     fits = reduce(mul, (factor.convert("sitofp", F64) for factor in factors)) < _LARGEST_BLOCK
     size = fits.select(reduce(mul, factors).intrinsic("smax", 1), -1)
-    block = function.call("malloc", POINTER, size)
+    if old is None:
+        block = function.call("malloc", POINTER, size)
+    else:
+        block = function.call("realloc", POINTER, old, size)
     with function.if_(block.eq(0), rare=True):
         failure = MemoryError, f"there is not enough memory for `{name}`"
         faults.record(CheckSite(0, None, failure), context.fault)
         free(context, context.heap)
         function.return_()
     return block
+
+
+def resize(
+    buffer: Buffer, header: Value, extents: Sequence[Value], keeps: bool, context: Context, faults: Faults
+) -> None:
+    """Carries out a `Resize`."""
+    function, room = context.function, header.at(8).load(I64)
+    with function.if_(extents[0] > room, rare=True) if keeps else nullcontext():
+        factors = [function.constant(I64, buffer.dtype.itemsize), *extents]
+        if keeps:
+            factors[1] = extents[0].intrinsic("smax", room * 2 + _FIRST_ROWS)
+        block = allocate(buffer.name, factors, context, faults, header.load(POINTER) if keeps else None)
+        free(context, [] if keeps else [header.load(POINTER)])
+        for slot, field in enumerate((block, *factors[1:])):
+            header.at(8 * slot).store(field)
 
 
 def free(context: Context, blocks: Sequence[Value]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from looptc.codegen.cpu import shuffles
 from looptc.codegen.cpu.context import LANE, Context, Copy
-from looptc.codegen.cpu.heap import allocate, free
+from looptc.codegen.cpu.heap import free, resize
 from looptc.codegen.cpu.library_calls import emit_invoke
 from looptc.codegen.cpu.memory import Accessor
 from looptc.codegen.expressions import combine, constant, evaluate, update_factors, updated
@@ -159,15 +159,9 @@ def emit_effect(run: Run, context: Context, faults: Faults) -> None:
                 with function.if_(condition := value_of(value, context, copy)):
                     free(context, context.heap[outliving:])
                 leave.when(condition)
-            case Resize(_, buffer, shape):
-                header = copy.memory[buffer].pointer
+            case Resize(_, buffer, shape, keeps):
                 extents = [value_of(extent, context, copy) for extent in shape]
-                block = allocate(
-                    buffer.name, [function.constant(I64, buffer.dtype.itemsize), *extents], context, faults
-                )
-                free(context, [header.load(POINTER)])
-                for slot, field in enumerate((block, *extents)):
-                    header.at(8 * slot).store(field)
+                resize(buffer, copy.memory[buffer].pointer, extents, keeps, context, faults)
             case Prefetch(IndexValue(offset), buffer):
                 first = context.value(offset.substitute(copy.positions).substitute({LANE: Index.of(0)}))
                 for line in range(0, context.lanes * buffer.dtype.itemsize, CACHE_LINE):

@@ -8,12 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from looptc.errors import ShapeError, explain
 from looptc.frontend.flow.carriers import merge
 from looptc.frontend.flow.jumps import PendingJumps, skip_rest_after_jumps
+from looptc.frontend.flow.optional import Maybe, present
 from looptc.frontend.flow.paths import Path, Values, end_path
 from looptc.frontend.flow.state import Rules
 from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.collection import Collection, Moves
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.mixed import Mixed
@@ -22,7 +26,6 @@ from looptc.frontend.tracer.scalars import SymbolicBool, SymbolicNumber, python_
 from looptc.frontend.tracer.truth import Truth
 from looptc.graph.dtypes import BOOL
 from looptc.graph.recorder import DeadEnd, Scope
-from looptc.symbolic.facts import Test
 
 
 def as_condition(value: Any) -> bool | SymbolicBool:
@@ -31,6 +34,14 @@ def as_condition(value: Any) -> bool | SymbolicBool:
         return python_bool(value.truth)
     if isinstance(value, SymbolicNumber):
         return as_condition(operator.ne(value, 0))
+    if type(value) is Maybe and not isinstance(value.value, np.ndarray | Collection):
+        is_true = as_condition(value.value)
+        return is_true is not False and as_condition(
+            operator.and_(SymbolicBool(~value.is_none.truth), is_true)
+        )
+    value = present(value)
+    if isinstance(value, Collection):
+        return as_condition(value.length() > 0)
     if not isinstance(value, Tracer):
         return bool(value)
     value = value.widest() if isinstance(value, Mixed) else value
@@ -62,7 +73,15 @@ class Fork:
         count_branch()
         self._truth = truth
         self._jumps, self._failures = len(context.part(PendingJumps)), context.builder.failures
-        self.sides = _trace_side(truth.if_true, if_true), _trace_side(truth.if_false, if_false)
+        moves, earlier = context.part(Moves), len(context.part(Moves))
+        first = _trace_side(truth, True, if_true)
+        # What one side has moved is still there for the other.
+        moved = moves[earlier:]
+        for collection in moved:
+            collection.is_moved = False
+        self.sides = first, _trace_side(truth, False, if_false)
+        for collection in moved:
+            collection.is_moved = True
 
     def join(self, rules: Rules) -> Values:
         builder, truth, (first, second) = current().builder, self._truth, self.sides
@@ -96,8 +115,9 @@ def branch(
     return if_true() if decided else if_false()
 
 
-def _trace_side(test: Test, body: Callable[[], Values]) -> Side:
+def _trace_side(truth: Truth, outcome: bool, body: Callable[[], Values]) -> Side:
     path = None
-    with current().builder.nested(test) as scope, suppress(DeadEnd):
+    with current().builder.nested(truth.if_true if outcome else truth.if_false) as scope, suppress(DeadEnd):
+        scope.forks += ((truth.data, outcome),)
         path = end_path(body())
     return Side(scope, path)

@@ -14,9 +14,10 @@ import numpy as np
 from looptc.errors import TraceError, explain
 from looptc.frontend.flow.containers import Copies, common_container
 from looptc.frontend.flow.mixing import PythonNumbers, may_be_narrower, mixed_from, narrower_tag, parts_of
+from looptc.frontend.flow.optional import without_flags
 from looptc.frontend.flow.paths import Leaf, Path
 from looptc.frontend.flow.sharing import Sharing, find_sharing
-from looptc.frontend.flow.state import Changing, Rules, Slot, State, common_kind
+from looptc.frontend.flow.state import Changing, Moved, Rules, Slot, State, common_kind
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.scalars import OUTGROWN, DataInt, python_int, python_number
@@ -33,19 +34,29 @@ class _Companions(dict[tuple[Variable, str, DType], Variable]):
     pass
 
 
-def _companions(slot: Slot) -> dict[str, DType]:
+def companions(slot: Slot) -> dict[str, DType]:
     """What goes beside a value. It is dead code unless an operation or a result depends on it."""
     if slot.mixing:
         return {"is_python": BOOL} | ({"exact": slot.mixing.python_type} if slot.mixing.needs_exact else {})
     return {"origin": INT64} if slot.has_origin else {"is_narrower": BOOL} if slot.may_be_narrower else {}
 
 
-def _companion_values(slot: Slot, leaf: Leaf) -> list[Node]:
+def companion_values(slot: Slot, leaf: Leaf) -> list[Node]:
     if slot.mixing:
         return parts_of(leaf, slot.mixing)
     if slot.may_be_narrower:
         return [narrower_tag(leaf, slot.kind.dtype)]
     return [leaf.origin or current().builder.literal(np.int64(FRESH))] if slot.has_origin else []
+
+
+def scalar_from(slot: Slot, node: Node, parts: Sequence[Node]) -> Any:
+    """The value that has these companions. Without them, it is known to be of the slot's own kind."""
+    if not slot.kind.is_weak:
+        return mixed_from(node, list(parts), slot.mixing) if slot.mixing and parts else new_result(node)
+    number = DataInt(node, slot.magnitude) if node.dtype == INT64 else python_number(node)
+    if parts:
+        number.is_narrower = parts[0]
+    return number
 
 
 class Carriers:
@@ -73,7 +84,7 @@ class Carriers:
             known = context.part(_Companions)
             self._parts[label] = [
                 known.setdefault((variable, name, dtype), Variable(f"{label}_{name}", dtype, ()))
-                for name, dtype in _companions(slot).items()
+                for name, dtype in companions(slot).items()
             ]
 
     def _reusable(self, label: str, slot: Slot, donors: Sequence[Path], by_name: bool) -> Variable | None:
@@ -111,11 +122,16 @@ class Carriers:
                     if value is not present:
                         updated = None if variable.shape is None else present
                         stores += builder.changed_parts(builder.target(variable, shape), updated, value)
-                    parts = zip(self._parts[label], _companion_values(slot, leaf), strict=True)
+                    parts = zip(self._parts[label], companion_values(slot, leaf), strict=True)
                     stores += [
                         (builder.target(own), x) for own, x in parts if x is not path.end.reads.get(own)
                     ]
             builder.assign([*stores, *self._extent_stores(extents)])
+            moving = [
+                (x, path.leaves[label].value) for label, x in self.state.moved.items() if label in path.leaves
+            ]
+            for into, contents in [(x, y.contents()) for x, y in moving if not x.shares_variables(y)]:
+                into.restore(contents)
 
     def clear(self, skipping: Path | None = None) -> None:
         """Fills the new variables with zeros, here, for the paths that will not assign them."""
@@ -153,6 +169,9 @@ class Carriers:
             if isinstance(entry, Leaf):
                 leaves[label] = entry.value if entry.dim is None else python_int(entry.dim)
                 continue
+            if isinstance(entry, Moved):
+                leaves[label] = entry.into.successor()
+                continue
             variable = self._variables[label]
             shape: Shape = tuple(symbols[dim] if isinstance(dim, Changing) else dim for dim in entry.dims)
             node = builder.read(variable, shape if variable.shape is None else None)
@@ -160,12 +179,10 @@ class Carriers:
                 label not in x.leaves or PythonNumbers.of(x.leaves[label]) for x in arriving
             )
             if entry.kind.is_weak:
-                leaves[label] = DataInt(node, entry.magnitude) if node.dtype == INT64 else python_number(node)
-                narrower = (
+                is_tagged = not arriving or any(
                     label not in x.leaves or may_be_narrower(x.leaves[label], node.dtype) for x in arriving
                 )
-                if entry.may_be_narrower and (not arriving or any(narrower)):
-                    leaves[label].is_narrower = builder.read(self._parts[label][0])
+                leaves[label] = scalar_from(entry, node, [*map(builder.read, self._parts[label] * is_tagged)])
                 numbers = self.state.numbers[label]
                 if (
                     builder.scope.is_first_attempt
@@ -174,7 +191,7 @@ class Carriers:
                 ):
                     leaves[label].stands_for = numbers.constants, builder.scope
             elif entry.mixing and may_be_python:
-                leaves[label] = mixed_from(node, [*map(builder.read, self._parts[label])], entry.mixing)
+                leaves[label] = scalar_from(entry, node, [*map(builder.read, self._parts[label])])
             else:
                 storages[label] = Storage(node, entry.is_contiguous, name=label)
                 if entry.has_origin and (
@@ -191,7 +208,7 @@ class Carriers:
                 values[name] = tree.structure.unflatten([leaves[label] for label in tree.labels])
                 if tree.containers:
                     current().part(Copies).record(name, values[name], paths)
-        return values
+        return without_flags(values)
 
 
 def merge(paths: Sequence[Path], rules: Rules, may_fail: bool) -> tuple[Carriers, Sharing]:

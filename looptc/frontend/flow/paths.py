@@ -10,7 +10,9 @@ import numpy as np
 import optree
 
 from looptc.errors import Location, user_location
+from looptc.frontend.flow.optional import with_flags
 from looptc.frontend.tracer.array import Layout, Tracer
+from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.magnitudes import ANY, Magnitude
 from looptc.frontend.tracer.mixed import PYTHON_TYPES, Mixed
@@ -77,6 +79,8 @@ class Leaf:
             return Leaf(value, kind, array.node, None, storage, is_contiguous, origin=_origin(array))
         if isinstance(value, np.generic) and is_supported(value.dtype):
             return Leaf(value, ValueKind(value.dtype, True))
+        if isinstance(value, Collection):
+            value.check_alive()
         return Leaf(value)
 
     @property
@@ -148,7 +152,7 @@ def flatten_value(value: Any) -> tuple[list[Any], optree.PyTreeSpec, list[Any]]:
 def end_path(values: Values) -> Path:
     trees: dict[str, Tree] = {}
     leaves: dict[str, Leaf] = {}
-    for name, value in values.items():
+    for name, value in with_flags(values).items():
         items, structure, containers = flatten_value(value)
         labels = tuple(name + "".join(f"[{step!r}]" for step in steps) for steps in structure.paths())
         trees[name] = Tree(structure, labels, containers)

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from looptc.errors import TraceError, explain
+from looptc.frontend.flow.births import Births
 from looptc.frontend.flow.mixing import Mixing, PythonNumbers, may_be_narrower
+from looptc.frontend.flow.optional import make_optional
 from looptc.frontend.flow.paths import Leaf, Path, Tree, ValueKind
+from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.lessons import Lessons, call_site
 from looptc.frontend.tracer.magnitudes import ANY, SMALL, Magnitude
 from looptc.frontend.tracer.traced import Traced
 from looptc.symbolic.dims import Dim
@@ -41,6 +46,13 @@ class Slot:
     may_be_narrower: bool = False
 
 
+@dataclass(frozen=True, eq=False)
+class Moved:
+    """Collections that differ from path to path, and all go into the variables of one of them."""
+
+    into: Collection
+
+
 @dataclass(frozen=True)
 class Rules:
     """How the paths are named in errors. With `promotes`, NumPy scalars of two types take a common one."""
@@ -56,13 +68,17 @@ class State:
 
     rules: Rules
     trees: Mapping[str, Tree] = field(default_factory=dict)
-    entries: Mapping[str, Slot | Leaf] = field(default_factory=dict)
+    entries: Mapping[str, Slot | Moved | Leaf] = field(default_factory=dict)
     numbers: Mapping[str, PythonNumbers] = field(default_factory=dict, compare=False)
     is_loop: bool = False
 
     @property
     def slots(self) -> dict[str, Slot]:
         return {label: entry for label, entry in self.entries.items() if isinstance(entry, Slot)}
+
+    @property
+    def moved(self) -> dict[str, Collection]:
+        return {label: entry.into for label, entry in self.entries.items() if isinstance(entry, Moved)}
 
     def with_varying_scalars(self) -> State:
         """A loop's body must not take the first value of a number for the only one."""
@@ -96,6 +112,7 @@ class State:
         """The description that also fits this path. A name that a path lacks may hold anything there."""
         for name, tree in path.trees.items():
             if name in self.trees:
+                self._allow_none(name, path)
                 self._require_same_nesting(name, tree, path)
         found = {label: own for label, leaf in path.leaves.items() if (own := PythonNumbers.of(leaf))}
         numbers = {**self.numbers, **{label: own | self.numbers.get(label) for label, own in found.items()}}
@@ -105,6 +122,9 @@ class State:
             known = entries.get(label, leaf)
             if isinstance(known, Leaf) and known.is_same(leaf) and _outlives_path(leaf):
                 entries[label] = known
+                continue
+            if isinstance(known, Moved) or issubclass(type(leaf.value), Collection):
+                entries[label] = state._moving(label, known, leaf, path)
                 continue
             kind = self._common_kind(label, known, leaf, path)
             dims = known.dims if isinstance(known, Slot) else known.shape
@@ -132,6 +152,36 @@ class State:
                 entries[label] = replace(slot, dims=tuple(map(extents.unchanged, slot.dims)))
         return state
 
+    def _allow_none(self, name: str, path: Path) -> None:
+        """A loop that starts from None has its first trip peeled first, which often leaves no test in it."""
+        are_none = [
+            type(x) is Leaf and x.value is None for x in (self.entries.get(name), path.leaves.get(name))
+        ]
+        if self.rules.promotes and are_none[0] != are_none[1]:
+            lessons, key = current().part(Lessons), ("peeled", name, call_site())
+            if not (self.is_loop and are_none[0]) or lessons.recall(key):
+                make_optional(name)
+            lessons.note(key, True)
+
+    def _moving(self, label: str, known: Slot | Moved | Leaf, leaf: Leaf, path: Path) -> Moved:
+        first: Any = known.into if isinstance(known, Moved) else getattr(known, "value", known)
+        if not issubclass(type(first), Collection) or type(first).__mro__ != type(leaf.value).__mro__:
+            kinds = (
+                f"a {x.__class__.__name__}" if issubclass(type(x), Collection) else "not"
+                for x in (first, leaf.value)
+            )
+            raise self._mismatch(label, next(kinds), next(kinds), "Give it one type throughout.", path)
+        names = sum(other.value is leaf.value for other in path.leaves.values())
+        if names > 1 or any(x.shares_variables(first) for name, x in self.moved.items() if name != label):
+            cause = f"`{label}` is the same {first.__class__.__name__} as another name on only some paths"
+            raise first.refusal(cause, "Give the other name a copy.")
+        if not isinstance(known, Moved):
+            known = Moved(first.successor())
+            first.move()
+        has_changed = known.into.admit(leaf.value)
+        leaf.value.move()
+        return Moved(known.into) if has_changed else known
+
     def _require_same_nesting(self, name: str, tree: Tree, path: Path) -> None:
         known = self.trees[name]
         is_dict = known.structure.type is tree.structure.type is dict
@@ -141,6 +191,8 @@ class State:
             if not self.rules.promotes:
                 return  # The state of `lt.cond` and its relatives keeps its first order.
             raise self._mismatch(name, "in one order", "in another", "Give the keys in one order.", path)
+        if self.rules.promotes:
+            current().part(Births).make_native(x for each in (known, tree) for x in each.containers)
         first, later = (_nesting(name, each) for each in (known, tree))
         missing = [label for label in (*known.labels, *tree.labels) if label != name]
         odd = next((x for x in missing if (x in known.labels) != (x in tree.labels)), None)

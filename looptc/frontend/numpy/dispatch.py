@@ -42,6 +42,7 @@ from looptc.frontend.numpy.real_or_complex import RealOrComplex, call_on_both_ty
 from looptc.frontend.numpy.registry import IMPLEMENTATIONS, Implementation
 from looptc.frontend.numpy.special import formula_of
 from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.encoded import Encoded
 from looptc.frontend.tracer.evaluation import Provenance
@@ -65,6 +66,8 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
     traced = [value for value in nested_values([*args, *kwargs.values()]) if isinstance(value, Traced)]
     for value in traced:
         value.check_alive()
+    if held := [value for value in traced if isinstance(value, Collection)]:
+        return held[0].for_numpy(function, args, kwargs)
     if any(isinstance(value, RealOrComplex) for value in traced):
         return call_on_both_types(function, args, kwargs)
     if any(isinstance(value, Mixed) for value in traced):

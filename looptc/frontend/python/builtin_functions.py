@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import TraceError, explain
+from looptc.frontend.containers.comparisons import compared
 from looptc.frontend.flow.branches import as_condition
 from looptc.frontend.flow.carriers import converted, selected
 from looptc.frontend.flow.mixing import may_be_narrower
@@ -23,7 +24,7 @@ from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.encoded import Encoded
 from looptc.frontend.tracer.mixed import Mixed, magnitude_in
-from looptc.frontend.tracer.operands import as_array, as_dim, as_python_int
+from looptc.frontend.tracer.operands import as_array, as_dim, as_python_int, has_traced
 from looptc.frontend.tracer.scalars import (
     DataInt,
     SymbolicBool,
@@ -105,13 +106,13 @@ def _extreme(builtin: Callable[..., Any], *values: Any, **options: Any) -> Any:
 def _better(builtin: Callable[..., Any], best: Any, other: Any) -> Any:
     """As in Python, `other` wins only if it is strictly better, so a NaN stays only if it comes first."""
     builder, shapes = current().builder, current().shapes
-    if not any(isinstance(value, Traced) for value in (best, other)):
+    if not has_traced([best, other]):
         return builtin(best, other)
     if all(type(value) in (int, SymbolicInt) for value in (best, other)):
         return python_int((shapes.minimum if builtin is min else shapes.maximum)(as_dim(best), as_dim(other)))
 
     def wins(over: Any, value: Any = other) -> Any:
-        return value < over if builtin is min else value > over
+        return compared(operator.lt if builtin is min else operator.gt, value, over)
 
     if isinstance(best, Encoded) or isinstance(other, Encoded):
         return choose(wins(best), lambda: other, lambda: best)

@@ -13,6 +13,7 @@ import operator
 import sys
 import warnings
 from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from functools import cache, partial
@@ -20,6 +21,7 @@ from types import CellType, FunctionType, MappingProxyType, MethodType, ModuleTy
 from typing import Any
 
 import numpy as np
+import optree
 
 from looptc.errors import Location
 from looptc.frontend.numpy.real_or_complex import RealOrComplex
@@ -27,12 +29,14 @@ from looptc.frontend.python import generators, objects
 from looptc.frontend.python.bytecode import nested_code, scan_for_hazards
 from looptc.frontend.python.changes import Ownership, refuse_effect
 from looptc.frontend.python.encoded_state import encoded_for, is_encoded
-from looptc.frontend.python.functions import rewritten_code
+from looptc.frontend.python.functions import SUSPENDING, rewritten_code
+from looptc.frontend.python.long_lists import is_long_list, native_list
 from looptc.frontend.python.managers import IgnoringWarnings, errstate, ignore_warnings
 from looptc.frontend.python.purity import PURE_BUILTINS, is_numpy_routine, is_pure, module_of, package_of
-from looptc.frontend.python.rewrite import SUPPORT
 from looptc.frontend.python.state import Place, Reads
+from looptc.frontend.python.syntax import SUPPORT
 from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current, is_tracing
 from looptc.frontend.tracer.operands import can_capture, map_nested
 from looptc.frontend.tracer.scalars import concrete_number
@@ -46,6 +50,7 @@ from looptc.frontend.tracer.stand_ins import (
 )
 from looptc.frontend.tracer.traced import Traced
 from looptc.graph.dtypes import is_supported
+from looptc.support.pytrees import flatten
 from looptc.support.weak import METHODS
 
 # The attribute in which a region names the variables that it assigns, and that closures outside it read.
@@ -68,6 +73,14 @@ class Boxed:
 
     def __init__(self, value: Any) -> None:
         self.value = value
+
+
+def flatten_call(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], optree.PyTreeSpec]:
+    """`flatten`, but a long list of numbers is one leaf."""
+    if list in map(type, args) or list in map(type, kwargs.values()):
+        args = [Boxed(x) if is_long_list(x) else x for x in args]
+        kwargs = {name: Boxed(x) if is_long_list(x) else x for name, x in kwargs.items()}
+    return flatten(args, kwargs)
 
 
 class _Globals(dict[str, Any]):
@@ -105,6 +118,7 @@ class Capture:
         self.tests_identity = self.compares_objects = False
         self._wrapped: dict[int, tuple[Any, Any, Place]] = {}
         self._by_place: dict[str, Any] = {}
+        self._boxed: set[int] = set()
         self._globals: dict[int, _Globals] = {}
         self._cells: list[tuple[str, CellType, Any]] = []
         self._shadowed: frozenset[str] = (
@@ -143,6 +157,7 @@ class Capture:
     def _at(self, value: Any, place: Place) -> Any:
         kind, reads = type(value), self.reads
         if kind is Boxed:
+            self._boxed.add(id(value.value))
             return self.wrap(value.value, reads.attribute(place, "value", place.label))
         if kind in _DATES and current().can_restart:
             return self._changeable(value, place)
@@ -269,6 +284,11 @@ class Capture:
             return generator
         if kind in _DICTS:
             return objects.Dict(value, self, place)
+        # A global list of moderate length is more likely a table of constants.
+        is_data = kind is list and (id(value) in self._boxed or len(value) > MAX_ITEMS)
+        if is_data and not self.reads.is_snapshot and is_long_list(value):
+            with current().builder.visit(current().builder.root):
+                return native_list(value, place, self.reads)
         if kind in (list, set, frozenset):
             # A list may hold itself.
             self._wrapped[id(value)] = value, objects.instance_for(value, self, place), place
@@ -303,7 +323,9 @@ class Capture:
             self._globals[id(real)] = _Globals(real, self)
         namespace = self._globals[id(real)]
         code = (self._support and rewritten_code(original, real)) or original
-        hazards = scan_for_hazards(original, is_rewritten=code is not original)
+        hazards = scan_for_hazards(
+            original, is_rewritten=code is not original and not original.co_flags & SUSPENDING
+        )
         self.tests_identity |= hazards.tests_arrays
         self.compares_objects |= hazards.tests_objects
         current().catches |= hazards.catches
@@ -428,13 +450,15 @@ def _name_of(value: Any) -> str:
 
 def _length(value: Any, /) -> Any:
     """`len`, which through `__len__` could only give a real int."""
+    if isinstance(value, Collection):
+        return value.length()
     return value.shape[0] if isinstance(value, Tracer) and value.ndim else len(value)
 
 
 def _has_attribute(value: Any, name: str, /) -> bool:
     """A traced value has the attributes of what it stands for, and none of its own."""
     if isinstance(value, Traced):
-        kinds = value.__class__, bool, int, float
+        kinds = (value.__class__, *(() if isinstance(value, Collection) else (bool, int, float)))
         answers = [objects.class_member(kind, name) is not objects.MISSING for kind in kinds]
         if len(set(answers)) > 1:
             objects.refuse_unsure_type(value)

@@ -10,9 +10,15 @@ from collections import deque
 from typing import Any, NoReturn, TypeVar
 
 from looptc.errors import EffectError, Location, TraceError, explain
+from looptc.frontend.flow.births import Birth, Births
 from looptc.frontend.flow.containers import Copies
+from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
-from looptc.graph.recorder import Scope
+from looptc.frontend.tracer.evaluation import Provenance
+from looptc.frontend.tracer.lessons import call_site
+from looptc.frontend.tracer.scalars import is_run_time
+from looptc.support.walk import nested_values
 
 T = TypeVar("T")
 
@@ -28,11 +34,11 @@ class Ownership:
     """Objects are kept, so that no identity is used twice."""
 
     def __init__(self) -> None:
-        self._born: dict[int, tuple[Any, Scope]] = {}
+        self._born = current().part(Births)
         self._borrowed: dict[int, tuple[Any, list[Any], str]] = {}
 
     def born(self, value: T) -> T:
-        self._born[id(value)] = value, current().builder.scope
+        self._born[id(value)] = Birth(value, call_site(), current().builder.scope)
         return value
 
     def borrow(self, copy: Any, label: str | None) -> None:
@@ -52,23 +58,30 @@ class Ownership:
                 return copies[key].is_repeated or (key != id(value) and copies[key].scope.is_open)
             if key not in self._born:
                 return True
-            scope = self._born[key][1]
-            return scope.is_open or not scope.is_conditional
+            scope = self._born[key].scope
+            return scope is None or scope.is_open or not scope.is_conditional
 
         return id(value) in copies and any(map(is_reachable, copies.possible(value)))
 
     def require_own(self, value: Any) -> None:
         if self.is_borrowed(value):
             refuse_effect(f"a change to {self._borrowed[id(value)][2]}")
+        scope, birth = current().builder.scope, self._born.get(id(value))
         if self.may_be_another(value) or current().part(Copies).stand_for(value):
             cause = f"this {type(value).__name__} is the same as another on only some paths, and is changed"
-            raise TraceError(explain(cause, "Change it in the branch that chooses it."))
-        scope, birth = current().builder.scope, self._born.get(id(value))
-        if scope.is_conditional and (birth is None or birth[1].owner is not scope.owner):
+            advice = "Change it in the branch that chooses it."
+        elif (
+            scope.is_conditional
+            if birth is None
+            else birth.scope is None or (scope.is_conditional and birth.scope.owner is not scope.owner)
+        ):
             cause = (
                 f"a change to a {value.__class__.__name__} in a compiled loop or branch cannot be compiled"
             )
-            raise TraceError(explain(cause, "Keep what changes in local names and in NumPy arrays."))
+            advice = "Keep what changes in local names and in NumPy arrays."
+        else:
+            return
+        raise TraceError(self._born.need_native(value) or explain(cause, advice))
 
     def refuse_changes(self, where: Location | None) -> None:
         """Finds those that code without source has made."""
@@ -76,6 +89,22 @@ class Ownership:
             after = _contents(copy)
             if len(after) != len(before) or not all(map(operator.is_, after, before)):
                 refuse_effect(f"a change to {label}", where)
+
+
+def is_data(value: Any) -> bool:
+    """Whether it holds what is known only as the function runs."""
+    return any(
+        Provenance.DATA in x.origin if isinstance(x, Tracer) else isinstance(x, Collection) or is_run_time(x)
+        for x in nested_values(value)
+    )
+
+
+def require_known_key(container: Any, key: Any) -> None:
+    """Before one of Python's containers is searched. It is the next use of the key that raises the error."""
+    if issubclass(type(container), CONTAINERS) and is_data(key):
+        reason = current().part(Births).need_native(container)
+        if reason and not isinstance(container, list):
+            raise TraceError(reason)
 
 
 def _contents(container: Any) -> list[Any]:
@@ -90,17 +119,19 @@ class Changed:
 
     def __getitem__(self, key: Any) -> Any:
         """What `table[key] += ...` starts from."""
+        require_known_key(self._target, key)
         if issubclass(type(item := self._target[key]), CONTAINERS):
             current().part(Ownership).require_own(item)
         return item
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        target = self._target
+        require_known_key(target := self._target, key)
         has_key = key in target if isinstance(target, dict) else type(target) is list
         if not (has_key and target[key] is value):
             current().part(Ownership).require_own(target)
         target[key] = value
 
     def __delitem__(self, key: Any) -> None:
+        require_known_key(self._target, key)
         current().part(Ownership).require_own(self._target)
         del self._target[key]

@@ -10,14 +10,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from looptc.errors import TraceError, explain
+from looptc.frontend.containers.comparisons import compared, is_same_item
 from looptc.frontend.flow.branches import Fork, Side, as_condition
 from looptc.frontend.flow.carriers import selected
 from looptc.frontend.flow.containers import Copies
+from looptc.frontend.flow.optional import present
 from looptc.frontend.flow.state import common_kind
-from looptc.frontend.python.changes import Ownership
+from looptc.frontend.python.changes import Ownership, require_known_key
 from looptc.frontend.python.conditions import decided
 from looptc.frontend.python.frames import PATH_RULES
 from looptc.frontend.tracer.array import Tracer, new_result
+from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import has_traced
@@ -34,10 +37,15 @@ _VALUE = "the value"
 
 
 def choose(test: Any, if_true: Lazy, if_false: Lazy) -> Any:
+    return present(choose_or_none(test, if_true, if_false))
+
+
+def choose_or_none(test: Any, if_true: Lazy, if_false: Lazy, name: str = _VALUE) -> Any:
+    """Once a value of some name has been None, all of that name have a flag."""
     condition = decided(test)
     if not isinstance(condition, SymbolicBool):
         return if_true() if condition else if_false()
-    return _joined(_fork(condition.truth, if_true, if_false), condition.truth)
+    return _joined(_fork(condition.truth, if_true, if_false, name), condition.truth, name)
 
 
 def and_values(first: Lazy, *rest: Lazy) -> Any:
@@ -47,7 +55,7 @@ def and_values(first: Lazy, *rest: Lazy) -> Any:
 
 def or_values(first: Lazy, *rest: Lazy) -> Any:
     value = first()
-    return choose(value, lambda: value, partial(or_values, *rest)) if rest else value
+    return choose(value, lambda: present(value), partial(or_values, *rest)) if rest else value
 
 
 def negated(value: Any) -> bool | SymbolicBool:
@@ -94,8 +102,11 @@ def _also(left: Truth, test: Lazy) -> bool | SymbolicBool:
 def _contains(item: Any, container: Any) -> Any:
     if isinstance(container, Tracer):
         return as_condition((container == item).any())
+    if isinstance(container, Collection):
+        return as_condition(container.has(item))
     if isinstance(container, tuple | list | set | frozenset) and has_traced([item, *container]):
-        return any_holds(*(partial(operator.eq, item, other) for other in container))
+        return any_holds(*(partial(is_same_item, item, other) for other in container))
+    require_known_key(container, item)
     return item in container
 
 
@@ -115,6 +126,8 @@ def _may_be_one(left: Any, right: Any) -> bool:
     """Numbers, the containers among the arguments and what paths have met with are all traced as copies."""
     if isinstance(left, Tracer) and isinstance(right, Tracer) and not left.is_scalar:
         return right.storage in left.storage.rivals or left.storage in right.storage.rivals
+    if isinstance(left, Collection) or isinstance(right, Collection):
+        return True
     if isinstance(left, tuple):
         return len(left) == len(right)
     copies, ownership = current().part(Copies), current().part(Ownership)
@@ -123,18 +136,25 @@ def _may_be_one(left: Any, right: Any) -> bool:
     )
 
 
-_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+ORDERINGS = {
     "Lt": operator.lt,
     "LtE": operator.le,
     "Gt": operator.gt,
     "GtE": operator.ge,
     "Eq": operator.eq,
     "NotEq": operator.ne,
+}
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    **{name: partial(compared, operation) for name, operation in ORDERINGS.items()},
     "Is": _identical,
     "IsNot": lambda left, right: negated(_identical(left, right)),
     "In": _contains,
     "NotIn": lambda item, container: negated(_contains(item, container)),
 }
+
+
+def ordered(name: str, left: Any, right: Any) -> Any:
+    return _COMPARISONS[name](left, right)
 
 
 def compare(is_test: bool, left: Any, link: tuple[str, Lazy], *links: tuple[str, Lazy]) -> Any:
@@ -146,14 +166,17 @@ def compare(is_test: bool, left: Any, link: tuple[str, Lazy], *links: tuple[str,
     return (all_hold if is_test else and_values)(lambda: result, partial(compare, is_test, right, *links))
 
 
-def _fork(truth: Truth, if_true: Lazy, if_false: Lazy) -> Fork:
-    return Fork(truth, lambda: {_VALUE: if_true()}, lambda: {_VALUE: if_false()})
+def _fork(truth: Truth, if_true: Lazy, if_false: Lazy, name: str = _VALUE) -> Fork:
+    return Fork(truth, lambda: {name: if_true()}, lambda: {name: if_false()})
 
 
-def _joined(fork: Fork, truth: Truth) -> Any:
+def _joined(fork: Fork, truth: Truth, name: str = _VALUE) -> Any:
     """Two cheap scalars that are safe to compute are both computed, which needs no branch."""
     builder = current().builder
-    leaves = [side.path.leaves.get(_VALUE) if side.path and _is_pure(side) else None for side in fork.sides]
+    leaves = [
+        side.path.leaves.get(name) if side.path and len(side.path.leaves) == 1 and _is_pure(side) else None
+        for side in fork.sides
+    ]
     first, second = leaves
     are_scalars = all(leaf and leaf.kind and leaf.kind.is_scalar for leaf in leaves)
     kind = (
@@ -167,7 +190,7 @@ def _joined(fork: Fork, truth: Truth) -> Any:
         for side in fork.sides:
             builder.adopt(side.scope)
         return selected(truth.node, first, second)
-    return fork.join(PATH_RULES)[_VALUE]
+    return fork.join(PATH_RULES)[name]
 
 
 def _is_pure(side: Side) -> bool:

@@ -2,42 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from looptc.errors import TraceError, explain
+from looptc.frontend.flow.births import FEW_TRIPS
+from looptc.frontend.flow.counted import Counted
+from looptc.frontend.python.yielding import can_inline
 from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.flat import Flat
+from looptc.frontend.tracer.lessons import Lessons
 from looptc.frontend.tracer.magnitudes import Magnitude
 from looptc.frontend.tracer.operands import as_array, as_dim, can_capture
+from looptc.frontend.tracer.routines import routine
 from looptc.frontend.tracer.scalars import DataInt, SymbolicBool, number_node, python_int
-from looptc.symbolic.dims import Dim, element_count, floor_divide, normalise
-
-
-@dataclass(frozen=True)
-class Counted:
-    """`item(counter)` for each counter in `range(start, stop)`."""
-
-    start: Dim
-    stop: Dim
-    item: Callable[[Any], Any]
-
-    def __iter__(self) -> Iterator[Any]:
-        concrete = current().shapes.concrete
-        return map(self.item, range(concrete(self.start), concrete(self.stop)))
-
-    def at(self, position: Any) -> Any:
-        return self.item(position + python_int(self.start))
+from looptc.symbolic.dims import element_count, floor_divide, normalise
 
 
 def as_counted(value: Any) -> Counted | None:
     if isinstance(value, Counted):
         return value
+    if isinstance(value, Collection):
+        counted: Counted = value.counted()
+        return counted
     if type(value) is range:
         return _range(value.start, value.stop, value.step)
     if type(value) is Flat:
@@ -48,6 +41,28 @@ def as_counted(value: Any) -> Counted | None:
     if not array.ndim:
         raise TraceError(explain("a loop cannot run over an array of rank 0", "Loop over `range` of it."))
     return Counted(0, array.dims[0], array.__getitem__)
+
+
+def is_left_to_python(counted: Counted, most: int = FEW_TRIPS) -> bool:
+    """Whether a comprehension or a built-in function should go through it while tracing."""
+    shapes, lessons = current().shapes, current().part(Lessons)
+    length = None if counted.goes_on else shapes.simplify(normalise(counted.stop - counted.start))
+    if isinstance(length, int) and length <= most and not shapes.is_scoped(counted.start):
+        return True
+    lessons.was_used = True
+    return lessons.is_plain
+
+
+def as_plain(value: Any) -> Any:
+    return value.plain() if isinstance(value, Counted) and value.plain else value
+
+
+def counting_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A call of one of `COUNTING`."""
+    result = COUNTING[function](*args, **kwargs)
+    if not isinstance(result, Counted):
+        return result
+    return replace(result, plain=lambda: function(*map(as_plain, args), **kwargs))
 
 
 def _range(*bounds: Any) -> Counted:
@@ -80,15 +95,24 @@ def _reversed(sequence: Any, /) -> Any:
     if counted is None:
         return reversed(sequence)
     last = python_int(counted.stop - 1)
-    return Counted(0, normalise(counted.stop - counted.start), lambda counter: counted.item(last - counter))
+    return Counted(0, counted.length, lambda counter: counted.item(last - counter))
+
+
+@routine
+def _numbering(items: Any, number: Any) -> Any:
+    for item in items:
+        yield number, item
+        number += 1
 
 
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
     counted = as_counted(iterable)
+    if can_inline(iterable):
+        return _numbering(iterable, start)
     if counted is None:
         return enumerate(iterable, start)
     offset = python_int(as_dim(start) - counted.start)
-    return Counted(counted.start, counted.stop, lambda counter: (counter + offset, counted.item(counter)))
+    return replace(counted, item=lambda counter: (counter + offset, counted.item(counter)))
 
 
 def _zip(*iterables: Any, strict: bool = False) -> Any:
@@ -96,7 +120,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
     if len(parts) < max(len(iterables), 1):
         return zip(*iterables, strict=strict)
     shapes = current().shapes
-    lengths = [shapes.maximum(normalise(part.stop - part.start), 0) for part in parts]
+    lengths = [part.length for part in parts]
     if strict and not all(shapes.presume(length, "==", lengths[0]) for length in lengths):
         raise current().builder.fail(ValueError, explain("the arguments of `zip` differ in length"))
     return Counted(0, reduce(shapes.minimum, lengths), lambda counter: tuple(x.at(counter) for x in parts))

@@ -91,6 +91,8 @@ class Reads:
         self._names: dict[int, str] = {}
         self._inputs: list[str] = []
         self.has_arrays = False
+        # About what the conversions take in each call.
+        self.nanoseconds = 0
         # These are inputs of their own, even if one is the same array as another.
         self.separate = separate
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import bisect
-import heapq
+import builtins
 import operator
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from enum import Enum
@@ -21,10 +21,35 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from looptc.errors import Explained, NeedsPython, TraceError, explain
+from looptc.frontend.containers.heaps import ON_LISTS, SEARCHES
+from looptc.frontend.containers.lists import NativeList, Tabled
+from looptc.frontend.flow.births import Births
 from looptc.frontend.flow.branches import branch
+from looptc.frontend.flow.optional import is_none, note_plain_closure
+from looptc.frontend.python import callbacks
 from looptc.frontend.python.builtin_functions import REPLACEMENTS, item_of
 from looptc.frontend.python.capture import Capture, is_copy
-from looptc.frontend.python.changes import CONTAINERS, Changed, Ownership, refuse_effect
+from looptc.frontend.python.changes import (
+    CONTAINERS,
+    Changed,
+    Ownership,
+    is_data,
+    refuse_effect,
+    require_known_key,
+)
+from looptc.frontend.python.collecting import (
+    MAKERS,
+    born,
+    collect,
+    collector,
+    display,
+    list_of_array,
+    needs_loop,
+    numbered,
+    reduction,
+    repeated,
+    sort_in_place,
+)
 from looptc.frontend.python.conditions import decided, is_decidable
 from looptc.frontend.python.expressions import (
     Lazy,
@@ -32,17 +57,30 @@ from looptc.frontend.python.expressions import (
     and_values,
     any_holds,
     choose,
+    choose_or_none,
     compare,
     negated,
     or_values,
+    ordered,
 )
-from looptc.frontend.python.frames import PATH_RULES, UNBOUND, Flow, Frame, bound
+from looptc.frontend.python.frames import PATH_RULES, UNBOUND, Flow, Frame, bound, bound_or_none, taking_none
 from looptc.frontend.python.math_functions import MATH_REPLACEMENTS
 from looptc.frontend.python.objects import Dict
 from looptc.frontend.python.purity import is_self_contained
-from looptc.frontend.python.sequences import COUNTING
+from looptc.frontend.python.recursion import (
+    arguments_of,
+    call_stack,
+    enter,
+    is_before,
+    range_bounds,
+    recursive,
+    sequence_bounds,
+)
+from looptc.frontend.python.sequences import COUNTING, as_plain, counting_call
 from looptc.frontend.python.unrolling import unrolled
+from looptc.frontend.python.yielding import generator
 from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_array, has_traced, is_weak, map_nested
 from looptc.frontend.tracer.positions import data_integer
@@ -61,26 +99,48 @@ __all__ = [
     "all_hold",
     "and_values",
     "any_holds",
+    "arguments_of",
     "assert_that",
     "assignable",
     "augmented",
     "born",
     "bound",
+    "bound_or_none",
+    "builtins",
+    "call_stack",
     "callee",
     "catching",
     "choose",
+    "choose_or_none",
+    "collect",
+    "collector",
     "compare",
+    "consuming",
     "counting",
     "defining_class",
+    "display",
+    "enter",
     "failure",
+    "generator",
     "indexable",
+    "is_before",
+    "is_none",
     "manager",
     "named",
     "negated",
+    "note_plain_closure",
+    "numbered",
     "or_values",
+    "ordered",
+    "range_bounds",
     "rebinding",
+    "recursive",
     "refuse_syntax",
+    "repeated",
+    "report",
+    "sequence_bounds",
     "subject",
+    "taking_none",
     "unrolled",
     "writable",
 ]
@@ -105,11 +165,7 @@ _READING_METHODS = {
     *("union", "intersection", "difference", "issubset", "issuperset", "isdisjoint"),
 }
 # These change their first argument.
-_CHANGING = (
-    *(next, setattr, delattr, operator.setitem, operator.delitem, operator.iadd, operator.iconcat),
-    *(bisect.insort_left, bisect.insort_right),
-    *(heapq.heappush, heapq.heappop, heapq.heapify, heapq.heapreplace, heapq.heappushpop),
-)
+_CHANGING = (*(next, setattr, delattr, operator.setitem, operator.delitem, operator.iadd, operator.iconcat),)
 
 
 def callee(function: Any) -> Any:
@@ -118,8 +174,18 @@ def callee(function: Any) -> Any:
         return partial(_replaced, function)
     if function is np.ndarray:
         return NumpyFunction(function, current().part(Capture).wrap)
+    if kind in (BuiltinFunctionType, type) and function in MAKERS:
+        return MAKERS[function]
+    if kind is BuiltinFunctionType and function in SEARCHES:
+        return lambda *args, **kwargs: (SEARCHES[function] if is_data(args) else function)(*args, **kwargs)
+    if kind is BuiltinFunctionType and function in ON_LISTS:
+        return partial(_on_list, function)
+    if kind is partial and len(function.args) == 2 and function.args[0] is np.ndarray.tolist:
+        return partial(list_of_array, function.args[1], item_of) if is_data(function.args[1]) else function
     if kind is partial and len(function.args) == 2 and function.args[0] is np.ndarray.item:
         return partial(item_of, function.args[1])
+    if kind is MethodType and isinstance(function.__self__, Traced):
+        return function
     if kind is MethodType and type(function.__func__) is FunctionType:
         # That of a real object: a named tuple, a `Counter`, or one whose class the trace has defined.
         owner = function.__self__
@@ -143,11 +209,46 @@ def callee(function: Any) -> Any:
         return lambda target, *args, **kwargs: callee(getattr(target, function.__name__))(*args, **kwargs)
     if kind is BuiltinFunctionType and function in _CHANGING:
         return lambda target, *args, **kwargs: function(assignable(target), *args, **kwargs)
-    if kind in (BuiltinFunctionType, MethodWrapperType) and function.__name__ not in _READING_METHODS:
-        owner = function.__self__
-        if isinstance(owner, CONTAINERS) or hasattr(type(owner), "__next__"):
+    if kind in (BuiltinFunctionType, MethodWrapperType):
+        owner, is_reading = function.__self__, function.__name__ in _READING_METHODS
+        if not is_reading and (isinstance(owner, CONTAINERS) or hasattr(type(owner), "__next__")):
             assignable(owner)
+        if isinstance(owner, CONTAINERS):
+            return partial(_container_method, function)
     return function
+
+
+def _container_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    owner, name = method.__self__, method.__name__
+    if name in ("extend", "update") and args and needs_loop(args[0]):
+        current().part(Births).make_native([owner])
+    elif name == "sort":
+        return sort_in_place(owner, **kwargs)
+    elif name not in ("append", "appendleft", "extend"):
+        require_known_key(owner, args[:1])
+    result = method(*map(as_plain, args), **kwargs)
+    return born(result) if name in ("copy", "fromkeys") else result
+
+
+def _on_list(function: Any, target: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if type(target) is NativeList:
+        return ON_LISTS[function](target, *args, **kwargs)
+    require_known_key(assignable(target), [target, args])
+    return function(target, *args, **kwargs)
+
+
+def consuming(function: Any) -> Any:
+    """The callee of a call whose first argument has been made as the head of a `for` is."""
+    kind = type(function)
+    if kind in (BuiltinFunctionType, type) and (function in MAKERS or function in REPLACEMENTS):
+        return callee(function)
+    is_native = kind is MethodType and isinstance(function.__self__, Collection)
+    if is_native or (kind is BuiltinFunctionType and isinstance(function.__self__, CONTAINERS)):
+        return callee(function)
+    return lambda first, /, *args, **kwargs: callee(function)(as_plain(first), *args, **kwargs)
+
+
+report = partial(callbacks.report, callee)
 
 
 def _is_foreign(method: MethodType) -> bool:
@@ -155,6 +256,9 @@ def _is_foreign(method: MethodType) -> bool:
 
 
 def _replaced(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if loop := reduction(function, args, kwargs):
+        return loop()
+    args = tuple(map(as_plain, args))
     if all(isinstance(x, SymbolicNumber) and is_decidable(x) for x in args if isinstance(x, Traced)):
         args = tuple(map(concrete_number, args))
     is_lazy = any(hasattr(type(argument), "__next__") for argument in args)
@@ -164,11 +268,7 @@ def _replaced(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
 def counting(function: Any) -> Any:
     """The callee of `range` or one of its relatives in the head of a `for`."""
     real = real_object(function)
-    return COUNTING[real] if type(real) is type and real in COUNTING else callee(function)
-
-
-def born(value: T) -> T:
-    return current().part(Ownership).born(value)
+    return partial(counting_call, real) if type(real) is type and real in COUNTING else callee(function)
 
 
 def assignable(target: Any) -> Any:
@@ -224,7 +324,24 @@ def subject(value: Any) -> Any:
 
 
 def indexable(value: Any) -> Any:
-    return _Table(value) if type(value) in (tuple, list) else value
+    return (
+        _Table(value)
+        if type(value) in (tuple, list)
+        else _Keyed(value)
+        if issubclass(type(value), (dict, deque))
+        else value
+    )
+
+
+class _Keyed:
+    def __init__(self, container: Any) -> None:
+        self._container = container
+
+    def __getitem__(self, key: Any) -> Any:
+        require_known_key(container := self._container, key)
+        if getattr(container, "default_factory", None) and key not in container:
+            assignable(container)
+        return container[key]
 
 
 class _Table:
@@ -235,8 +352,20 @@ class _Table:
 
     def __getitem__(self, key: Any) -> Any:
         if not (is_run_time(key) or data_integer(key) is not None):
-            return self._items[key]
+            require_known_key(self._items, key)
+            return (
+                born(self._items[key])
+                if type(key) is slice and type(self._items) is list
+                else self._items[key]
+            )
         kinds = {x.__class__ if is_weak(x) or type(x) is bool else None for x in nested_values(self._items)}
+        if (
+            len(kinds) == 1
+            and None not in kinds
+            and not any(isinstance(x, list) and id(x) in current().part(Births) for x in self._items)
+        ):
+            return _Row(as_array(self._items))[key]
+        require_known_key(self._items, key)
         return _Row(as_array(self._items))[key] if kinds and None not in kinds else self._items[key]
 
 
@@ -270,6 +399,8 @@ def named(value: Any, name: str) -> Any:
     """An array's loops are named after the first local that holds it."""
     if isinstance(value, Tracer) and value.storage.name == UNNAMED:
         value.storage.name = name
+    elif isinstance(value, Tabled):
+        value.name(name)
     return value
 
 
@@ -286,6 +417,8 @@ def failure(make: Lazy, has_cause: bool = False) -> BaseException:
     instance = error() if isinstance(error, type) else error
     if not isinstance(instance, BaseException if is_certain else Exception):
         refuse_effect(f"raising a {instance.__class__.__name__}")
+    if isinstance(instance, Exception):
+        context.builder.fail_to_handler(type(instance))
     if is_certain:
         instance.args = map_nested(lambda x: x.shown() if isinstance(x, Traced) else x, instance.args)
         return instance

@@ -12,6 +12,11 @@ from typing import TypeVar
 
 N = TypeVar("N", bound=ast.AST)
 
+# The free variable through which rewritten code reaches `support.py`.
+SUPPORT = "<looptc>"
+# The locals that hold the running call's `Frame`, and the form of a recursive function that is a loop.
+FRAME, LOOPED = "<frame>", "<looped>"
+
 
 def located(new: N, model: ast.AST) -> N:
     """Puts the added nodes on the model's first line. Python would report the last line of a longer span."""
@@ -30,6 +35,14 @@ def located(new: N, model: ast.AST) -> N:
 
 def load(name: str) -> ast.Name:
     return ast.Name(name, ast.Load())
+
+
+def support(name: str) -> ast.expr:
+    return ast.Attribute(load(SUPPORT), name, ast.Load())
+
+
+def support_call(name: str, *arguments: ast.expr, on: str = SUPPORT) -> ast.Call:
+    return ast.Call(ast.Attribute(load(on), name, ast.Load()), list(arguments), [])
 
 
 def assign(name: str, value: ast.expr) -> ast.Assign:

@@ -18,6 +18,8 @@ from looptc.frontend.tracer.stand_ins import StandIn
 
 
 class _TrustedGlobals(dict[str, Any]):
+    is_trusted = True
+
     def __init__(self, real: dict[str, Any]) -> None:
         super().__init__(__builtins__=current().part(Capture).builtins)
         self._real = real

@@ -5,20 +5,21 @@ A loop is first traced as a loop. What that shows is kept for the next attempt a
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import Any, TypeAlias
 
 from looptc.errors import EffectError, LimitError, explain
 from looptc.frontend.flow.state import PathMismatch
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.lessons import Retrace
 from looptc.graph import nodes
 from looptc.graph.nodes import Node, Variable, ancestors
 from looptc.graph.recorder import MAX_TRACED_NODES, UNROLLING_ADVICE
 from looptc.graph.statements import Assign, ForRange, Made, Statement, Verify, walk
 
-# A loop's file, line and column.
-LoopSite: TypeAlias = tuple[str, int, int]
+# A loop's place in the source.
+LoopSite: TypeAlias = Hashable
 
 # Where Python can run the loop instead, that is better than a first call of many seconds.
 _PATIENT_TRIPS, _HASTY_TRIPS = 2048, 256
@@ -61,7 +62,11 @@ class LoopForms:
     def blame(self, error: Exception, site: LoopSite, counter: str, can_unroll: bool) -> None:
         """Call it for each loop that the error leaves. The first whose form may matter is changed."""
         needed, form = current().shapes.needed, self.form(site)
-        if error is self._blamed or isinstance(error, EffectError | LimitError) or form is Form.UNROLLED:
+        if (
+            error is self._blamed
+            or isinstance(error, EffectError | LimitError | Retrace)
+            or form is Form.UNROLLED
+        ):
             return
         if isinstance(error, PathMismatch) and form is Form.KEPT:
             self._change(site, Form.PEELED)
@@ -124,9 +129,9 @@ def unrolled(items: Iterable[Any]) -> Iterator[Any]:
 
 def _within_budget(items: Iterator[Any]) -> Iterator[Any]:
     builder, most = current().builder, current().part(LoopForms).most_operations
-    before = builder.traced
+    before, repeated = builder.traced, builder.repeated
     for trip, item in enumerate(items):
-        if builder.traced - before > most or trip > _MOST_TRIPS:
+        if max(builder.traced - before, (builder.repeated - repeated) // 4) > most or trip > _MOST_TRIPS:
             size = f"{most:,} operations" if trip <= _MOST_TRIPS else f"{_MOST_TRIPS:,} trips"
             raise LimitError(explain(f"a loop unrolls to more than {size}", UNROLLING_ADVICE))
         yield item

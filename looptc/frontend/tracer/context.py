@@ -31,8 +31,9 @@ class TraceContext:
         self.bounds: dict[Node, Dim] = {}
         # The node of each argument that is an array or a float, by its position.
         self.inputs: dict[int, Node] = {}
-        # Whether the traced code may catch an error that the compiled code raises.
+        # Whether the traced code may catch any error of the compiled code's, and else which it may.
         self.catches = False
+        self.caught: set[type] = set()
         # Whether a call that the compiled code gives up on can be made again in Python.
         self.can_restart = False
         # Whether Python will run the function if it is refused.
@@ -45,6 +46,10 @@ class TraceContext:
         self.byte_views: list[Location | None] = []
         self.has_swapped_constant = False
         self.recursive_branches = 0
+        # Whether the function that is about to start may give a value that is None on some paths.
+        self.takes_none = False
+        # Whether no rewritten function has started yet.
+        self.is_starting = True
         # How many sums of Python's ints have been let off a check by taking a large share of an int64.
         self.large_sums = 0
         # The variables that take values around loops and out of branches, and where each was made.
@@ -59,6 +64,13 @@ class TraceContext:
             self._parts[kind] = kind()
         part: T = self._parts[kind]
         return part
+
+    @contextmanager
+    def none_passed_on(self) -> Iterator[None]:
+        """Keeps `takes_none` for a later call, whose result is to be the caller's own."""
+        kept, self.takes_none = self.takes_none, False
+        yield
+        self.takes_none = kept
 
     def provide(self, *parts: object) -> None:
         self._parts.update({type(part): part for part in parts})

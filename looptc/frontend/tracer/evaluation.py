@@ -125,7 +125,13 @@ class Evaluator:
                 reduction = REDUCTIONS[name]
                 combine = getattr(np, reduction.combine)
                 return combine.reduce(operands[0], axes, node.dtype, initial=reduction.identity(node.dtype))
-            case nodes.Read() | nodes.Release() | nodes.CheckSubscripts() | nodes.Standalone():
+            case (
+                nodes.Read()
+                | nodes.Release()
+                | nodes.Reserve()
+                | nodes.CheckSubscripts()
+                | nodes.Standalone()
+            ):
                 raise AssertionError(f"{node.operation} has no value")
             case unknown:
                 assert_never(unknown)

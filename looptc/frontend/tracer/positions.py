@@ -41,7 +41,7 @@ def data_size(node: Node) -> Dim:
     if node.dtype.itemsize < INT64.itemsize:
         limits = np.iinfo(node.dtype)
         return builder.let(builder.cast(node, INT64), "size", limits.min, limits.max)
-    wide = _as_int64(node)
+    wide = as_int64(node)
     near = builder.clamp(wide, -FAR, FAR)
     if near not in builder.scope.lets:
         message = explain("a size or a loop bound is beyond 2**60")
@@ -94,11 +94,11 @@ def from_start(subscript: Dim, extent: Dim) -> Dim | None:
 def clamped_bound(bound: Dim | Node, extent: Dim, least: int) -> Dim:
     """A slice's bound of either sign, counted from the start, in `[least, extent + least]`."""
     builder = current().builder
-    node = _as_int64(bound) if isinstance(bound, Node) else builder.size_value(bound)
+    node = as_int64(bound) if isinstance(bound, Node) else builder.size_value(bound)
     return builder.let(builder.from_start(node, extent, least, least + 1), "bound", least, extent + least)
 
 
-def _as_int64(node: Node) -> Node:
+def as_int64(node: Node) -> Node:
     """A uint64 that int64 cannot hold stays large."""
     builder = current().builder
     if node.dtype == np.uint64:

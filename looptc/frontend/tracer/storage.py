@@ -18,7 +18,8 @@ class Storage:
     that NumPy's memory would surely be in C order. `write_refusal` is the cause and the advice of the
     error that a write would be.
 
-    A write that is a statement of its own moves the value into a `variable`. `home` is the scope in which
+    A write that is a statement of its own moves the value into a `variable`, which if shapeless
+    is read in the shape of the `source`. `home` is the scope in which
     `source` was set. `rivals` may or may not be the same memory in NumPy, depending on the path that the
     function takes, so a write to one leaves the others `is_doubtful`.
     """
@@ -46,7 +47,8 @@ class Storage:
         if self.is_doubtful:
             raise _sharing_error("this array may share memory with one that has been written to")
         if self.variable is not None:
-            return builder.read(self.variable)
+            is_new = self.variable.shape is None and self.variable not in builder.scope.reads
+            return builder.read(self.variable, self.source.shape if is_new else None)
         if not isinstance(self.source, Node):
             current().has_swapped_constant |= not self.source.dtype.isnative
             native = self.source.astype(self.source.dtype.newbyteorder("="), copy=False)
@@ -62,7 +64,7 @@ class Storage:
                 raise _sharing_error(f"this writes to an array that may share memory with `{rival.name}`")
             if rival.home.is_open and not rival.is_doubtful:
                 rival.is_doubtful = True
-                rival._retrace_loops(builder)
+                builder.retrace_loops_inside(rival.home)
         if self.variable is not None:
             return
         value = self.read(builder)
@@ -74,14 +76,7 @@ class Storage:
         if value is not argument:
             with builder.visit(self.home):
                 builder.assign(builder.changed_parts(builder.target(self.variable), argument, value))
-        self._retrace_loops(builder)
-
-    def _retrace_loops(self, builder: Recorder) -> None:
-        """The loops that this memory outlives may have read it earlier in their bodies, as it then was."""
-        for body in builder.scope.loops:
-            if body.depth > self.home.depth:
-                body.is_stale = True
-                return
+        builder.retrace_loops_inside(self.home)
 
     def forbid_writes(self, cause: str, advice: str) -> None:
         self.write_refusal = self.write_refusal or (cause, advice)

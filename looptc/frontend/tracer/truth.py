@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import reduce
-
-import numpy as np
 
 from looptc.frontend.tracer.context import current
 from looptc.graph.dtypes import BOOL
@@ -42,15 +39,7 @@ class Truth:
 
     @property
     def node(self) -> Node:
-        if self.data is not None:
-            return self.data
-        builder = current().builder
-        zero = builder.size_value(0)
-        alternatives = [
-            [builder.elementwise("greater_equal", [builder.size_value(dim), zero], BOOL) for dim in dims]
-            for dims in self.if_true
-        ]
-        return _combined("bitwise_or", [_combined("bitwise_and", parts) for parts in alternatives])
+        return self.data or current().builder.holds(self.if_true)
 
     def settled(self) -> bool | None:
         """The outcome, if only one is possible here."""
@@ -69,7 +58,9 @@ class Truth:
         if_true, if_false = both(self.if_true, other.if_true), either(self.if_false, other.if_false)
         if is_exact and max(len(if_true), len(if_false)) <= _MAX_ALTERNATIVES:
             return Truth(None, if_true, if_false)
-        return self.with_data(_combined("bitwise_and", [self.node, other.node]), other)
+        return self.with_data(
+            current().builder.elementwise("bitwise_and", [self.node, other.node], BOOL), other
+        )
 
     def __or__(self, other: Truth) -> Truth:
         return ~(~self & ~other)
@@ -88,10 +79,3 @@ class Truth:
             for test, statements in ((self.if_true, if_true), (self.if_false, if_false))
         ]
         return (Branch(self.data, *sides),)
-
-
-def _combined(name: str, parts: list[Node]) -> Node:
-    builder = current().builder
-    if not parts:
-        return builder.literal(np.bool_(name == "bitwise_and"))
-    return reduce(lambda left, right: builder.elementwise(name, [left, right], BOOL), parts)

@@ -64,21 +64,23 @@ class Assigner:
     def assign(self, statement: statements.Assign, where: Enclosure) -> list[Nest]:
         variables = [root_of(target) for target in statement.targets]
         buffers = [self.leaves.buffers[self.leaves.variable(root_of(t), t, where)] for t in statement.targets]
-        resizes = any(variable.shape is None for variable in variables)
-        sources = self.leaves.subgraph(statement.values, (), where).inputs if resizes else ()
+        if isinstance(statement.values[0].operation, nodes.Reserve):
+            reserved = zip(buffers, statement.values, strict=True)
+            return [_resize(buffer, room, where, statement.where, keeps=True) for buffer, room in reserved]
+        resizes = [
+            x.shape is None and not t.inputs for x, t in zip(variables, statement.targets, strict=True)
+        ]
+        sources = self.leaves.subgraph(statement.values, (), where).inputs if any(resizes) else ()
         read = {self.leaves.buffers[source] for source in sources}
         # The last of two assignments to one element wins, and a resize loses the old value: both need copies.
         late = [
-            (variable.shape is None and buffer in read) or variables.count(variable) > 1
-            for variable, buffer in zip(variables, buffers, strict=True)
+            (is_resized and buffer in read) or variables.count(variable) > 1
+            for variable, buffer, is_resized in zip(variables, buffers, resizes, strict=True)
         ]
 
         def resized(position: int) -> list[Nest]:
-            if variables[position].shape is not None:
-                return []
-            shape = [where.index(dim) for dim in statement.targets[position].shape]
-            resize = Resize(IndexValue(product(shape)), buffers[position], tuple(map(IndexValue, shape)))
-            return [(block_at(f"{buffers[position].name}.resize", resize, where, statement.where),)]
+            buffer, target = buffers[position], statement.targets[position]
+            return [_resize(buffer, target, where, statement.where, keeps=False)] if resizes[position] else []
 
         wholes = [self.leaves.places.get(buffer) or Place(buffer) for buffer in buffers]
         copies: dict[int, Node] = {}
@@ -184,6 +186,12 @@ class Assigner:
         return Buffer(
             whole.buffer.name if whole else self.leaves.buffer_names.fresh(stem), stage.node.dtype, shape
         )
+
+
+def _resize(buffer: Buffer, like: Node, where: Enclosure, location: Location | None, keeps: bool) -> Nest:
+    shape = [where.index(dim) for dim in like.shape]
+    resize = Resize(IndexValue(product(shape)), buffer, tuple(map(IndexValue, shape)), keeps)
+    return (block_at(f"{buffer.name}.resize", resize, where, location),)
 
 
 def _relabelled(nest: Nest, buffer: Buffer, name: str, location: Location | None) -> Nest:

@@ -108,7 +108,7 @@ class _Body:
                 | nodes.CheckSubscripts()
             ):
                 return self.values[operands[0]] if operands else Number(dtype.type(0))
-            case nodes.Input() | nodes.Constant() | nodes.Read() | nodes.Release():
+            case nodes.Input() | nodes.Constant() | nodes.Read() | nodes.Release() | nodes.Reserve():
                 raise AssertionError(f"{element.node.operation} is loaded, and never computed")
             case nodes.Standalone():
                 raise AssertionError(f"{element.node.operation} has statements of its own")

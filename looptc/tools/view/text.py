@@ -174,8 +174,11 @@ class Printer:
                 yield f"{axes[-1]} = {value}"
             case Exit(_, loop):
                 yield f"if {value}: break  # out of {loop}"
-            case Resize(_, buffer, shape):
-                yield f"{buffer.name} = empty([{', '.join(self._expression(e, texts)[0] for e in shape)}])"
+            case Resize(_, buffer, shape, keeps):
+                extents = ", ".join(self._expression(e, texts)[0] for e in shape)
+                yield (
+                    f"reserve({buffer.name}, [{extents}])" if keeps else f"{buffer.name} = empty([{extents}])"
+                )
             case Prefetch(_, buffer):
                 yield f"prefetch({buffer.name}, bytes_in={value})"
             case Invoke(_, callee, reads=reads, writes=writes):

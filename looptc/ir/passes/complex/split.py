@@ -90,7 +90,7 @@ class _Splitter:
         match statement := block.statement:
             case Resize(IndexValue(count), buffer, shape) if _is_complex(buffer):
                 two = IndexValue(Index.of(2))
-                resize = Resize(IndexValue(2 * count), self.parts(buffer)[0], (*shape, two))
+                resize = Resize(IndexValue(2 * count), self.parts(buffer)[0], (*shape, two), statement.keeps)
                 return [replace(block, statement=resize)]
             case HandOver(address, buffer):
                 return [replace(block, statement=HandOver(address, self.parts(buffer)[0]))]

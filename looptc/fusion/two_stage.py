@@ -1,4 +1,7 @@
-"""Large reductions that run in two stages, partial and final. This is decided before loops are shared."""
+"""Large reductions that run in two stages, partial and final. This is decided before loops are shared.
+
+sum(x, axes=(0, 2))   ->   sum(sum(x, axes=(0,)), axes=(1,))
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Brings a nest to the form that the other passes look for: independent loops first, in long bands."""
+"""Brings a nest to the form that the other passes look for: independent loops first, in long bands.
+
+for k: for j: s[j] += x[k, j]   ->   for j: for k: s[j] += x[k, j]
+"""
 
 from __future__ import annotations
 

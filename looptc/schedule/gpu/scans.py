@@ -2,6 +2,11 @@
 
 A group of threads takes one of many rows from tile to tile. Otherwise each tile is a block, and the blocks
 hand the total on.
+
+    for i:                    for tile:
+        s += x[i]      ->         for thread: scan a run of the tile, from zero
+        y[i] = s                  scan the runs' totals
+                                  for thread: add what came before, and store
 """
 
 from __future__ import annotations

@@ -1,4 +1,10 @@
-"""Finishes the loops that one thread runs alone: short ones are unrolled, and long sums are blocked."""
+"""Finishes the loops that one thread runs alone: short ones are unrolled, and long sums are blocked.
+
+for k in range(4096):        for ko in range(64):
+    s += x[k]           ->       t = 0
+                                 for ki in range(64): t += x[64 * ko + ki]
+                                 s += t
+"""
 
 from __future__ import annotations
 

@@ -61,27 +61,9 @@ class Costs:
                 return self.policy.gather_cost
             case nodes.Concatenate() | nodes.Update():
                 return len(node.inputs) - 1
-            case (
-                nodes.Input()
-                | nodes.Constant()
-                | nodes.Literal()
-                | nodes.SizeValue()
-                | nodes.Iota()
-                | nodes.Read()
-                | nodes.Release()
-                | nodes.Reserve()
-                | nodes.Standalone()
-            ):
+            case nodes.Terminal() | nodes.Standalone() | nodes.CheckSubscripts():
                 return 0
-            case (
-                nodes.Broadcast()
-                | nodes.Transpose()
-                | nodes.Reshape()
-                | nodes.Slice()
-                | nodes.Reindex()
-                | nodes.Named()
-                | nodes.CheckSubscripts()
-            ):
+            case nodes.View() | nodes.Reindex() | nodes.Named():
                 return 0
             case unknown:
                 assert_never(unknown)

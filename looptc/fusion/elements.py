@@ -119,17 +119,7 @@ def operands(element: NodeElement, shapes: Shapes, ranges: Ranges) -> list[NodeE
             extents = extents_of(sources[0].shape, shapes)
             positions = itertools.product(*(range(extents[axis].offset) for axis in axes))
             return [reduced_element(element, [Index.of(at) for at in position]) for position in positions]
-        case (
-            nodes.Input()
-            | nodes.Constant()
-            | nodes.Literal()
-            | nodes.SizeValue()
-            | nodes.Iota()
-            | nodes.Read()
-            | nodes.Release()
-            | nodes.Reserve()
-            | nodes.Standalone()
-        ):
+        case nodes.Terminal() | nodes.Standalone():
             return []
         case unknown:
             assert_never(unknown)

@@ -45,17 +45,9 @@ def kind_of(node: Node, shapes: Shapes) -> PatternKind:
             return PatternKind.GATHER if is_unrolled(node, shapes) else PatternKind.REDUCTION
         case nodes.Input() | nodes.Constant() | nodes.Named() | nodes.CheckSubscripts() | nodes.Standalone():
             return PatternKind.OPAQUE
-        case (
-            nodes.Transpose()
-            | nodes.Reshape()
-            | nodes.Slice()
-            | nodes.Reindex()
-            | nodes.Update()
-            | nodes.Concatenate()
-            | nodes.Read()
-            | nodes.Release()
-            | nodes.Reserve()
-        ):
+        case nodes.Read() | nodes.Release() | nodes.Reserve():
+            return PatternKind.INJECTIVE
+        case nodes.View() | nodes.Reindex() | nodes.Update() | nodes.Concatenate():
             return PatternKind.INJECTIVE
         case unknown:
             assert_never(unknown)

@@ -13,13 +13,13 @@ import numpy as np
 
 from looptc.errors import LimitError, Location, explain, user_location
 from looptc.graph import nodes
+from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import DType, Node, Operation
 from looptc.graph.operations import REDUCTIONS, part_type
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.dims import Dim, Shape, element_count
 from looptc.symbolic.index import Index
 
-INT64 = np.dtype(np.int64)
 FLOAT16 = np.dtype(np.float16)
 FLOAT32 = np.dtype(np.float32)
 

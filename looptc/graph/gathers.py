@@ -8,7 +8,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from looptc.graph import nodes
-from looptc.graph.builder import INT64, GraphBuilder
+from looptc.graph.builder import GraphBuilder
+from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import Node
 from looptc.graph.program import Graph
 from looptc.symbolic.dims import Dim

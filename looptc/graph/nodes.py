@@ -19,8 +19,16 @@ NDArray: TypeAlias = np.ndarray[Any, Any]
 UNNAMED = "array"
 
 
+class Terminal:
+    """An operation with no inputs."""
+
+
+class View:
+    """An operation that NumPy can do without a copy: each element is one of its only input's."""
+
+
 @dataclass(frozen=True)
-class Input:
+class Input(Terminal):
     """An argument: an array, or a float at rank 0.
 
     `strides` is None for a C-contiguous array. Otherwise it holds each axis's step in bytes: the item
@@ -33,28 +41,28 @@ class Input:
 
 
 @dataclass(frozen=True, eq=False)
-class Constant:
+class Constant(Terminal):
     """An array that the function captured: a private, C-contiguous copy."""
 
     array: np.ndarray[Any, Any]
 
 
 @dataclass(frozen=True)
-class Literal:
+class Literal(Terminal):
     """One number at rank 0. It is held as bytes so that -0.0 and NaN compare as they should."""
 
     data: bytes
 
 
 @dataclass(frozen=True)
-class SizeValue:
+class SizeValue(Terminal):
     """A symbolic integer as an int64 at rank 0."""
 
     value: Dim
 
 
 @dataclass(frozen=True)
-class Iota:
+class Iota(Terminal):
     """0, 1, 2, ... as an int64 vector."""
 
 
@@ -66,26 +74,26 @@ class Elementwise:
 
 
 @dataclass(frozen=True)
-class Broadcast:
+class Broadcast(View):
     """Input axis `k` is the node's axis `axes[k]`, of equal extent. The other axes repeat the input."""
 
     axes: tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Transpose:
+class Transpose(View):
     """The node's axis `k` is input axis `axes[k]`."""
 
     axes: tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Reshape:
+class Reshape(View):
     """The same elements in C order."""
 
 
 @dataclass(frozen=True)
-class Slice:
+class Slice(View):
     """Element `i` of each axis is the input's `start + step * i`, which is in range."""
 
     starts: Shape
@@ -125,21 +133,21 @@ class Variable:
 
 
 @dataclass(frozen=True, eq=False)
-class Read:
+class Read(Terminal):
     """What the variable held when this node was made. Later assignments do not change it."""
 
     variable: Variable
 
 
 @dataclass(frozen=True)
-class Release:
+class Release(Terminal):
     """An output: the address of a shapeless variable's data, as an int64. The caller must `free` it."""
 
     variable: Variable
 
 
 @dataclass(frozen=True)
-class Reserve:
+class Reserve(Terminal):
     """Assigned to a shapeless variable, it makes room for at least its own rows, and keeps the contents."""
 
 

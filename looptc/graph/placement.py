@@ -21,7 +21,7 @@ from looptc.graph.nodes import Node, Variable, ancestors
 from looptc.graph.operations import PRIMITIVES
 from looptc.graph.program import Graph
 
-_VIEWS = nodes.Broadcast | nodes.Transpose | nodes.Reshape | nodes.Slice | nodes.Reindex
+_VIEWS = nodes.View | nodes.Reindex
 _INDEX_LEAVES = nodes.Literal | nodes.SizeValue | nodes.Iota
 
 

@@ -3,11 +3,24 @@
 from __future__ import annotations
 
 from math import prod
+from typing import assert_never
 
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
 from looptc.graph.program import Graph
-from looptc.graph.statements import Assign, Branch, Call, ForRange, Made, Repeat, Statements
+from looptc.graph.statements import (
+    Assign,
+    Branch,
+    Call,
+    Fail,
+    ForRange,
+    Leave,
+    Let,
+    Made,
+    Repeat,
+    Statements,
+    Verify,
+)
 from looptc.symbolic.dims import Dim
 
 # Nanoseconds in CPython and NumPy: for a number, a call on arrays, and a pass over an element.
@@ -53,6 +66,10 @@ def saved_nanoseconds(graph: Graph) -> float:
                     total += _SCALAR
                 case Call(callee):
                     total += -_CALLBACK if callee.is_python else _CALL
+                case Let() | Verify() | Leave() | Fail():
+                    pass
+                case unknown:
+                    assert_never(unknown)
         return total
 
     is_straight = not any(isinstance(x, ForRange | Repeat | Branch) for x in graph.statements)

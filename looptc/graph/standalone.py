@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from looptc.graph import nodes
-from looptc.graph.builder import INT64
+from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import UNNAMED, Node, Variable
 from looptc.graph.operations import REDUCTIONS, neutral
 from looptc.graph.program import Graph

@@ -73,20 +73,9 @@ def _dims(node: Node) -> tuple[Dim, ...]:
             return (*node.shape, *dims)
         case nodes.Read(variable):
             return (*node.shape, *(variable.shape or ()))
-        case (
-            nodes.Input()
-            | nodes.Constant()
-            | nodes.Literal()
-            | nodes.Iota()
-            | nodes.Release()
-            | nodes.Reserve()
-            | nodes.Elementwise()
-            | nodes.Named()
-            | nodes.Reduce()
-            | nodes.Standalone()
-        ):
+        case nodes.Terminal() | nodes.View() | nodes.Named() | nodes.Concatenate() | nodes.Gather():
             return node.shape
-        case nodes.Broadcast() | nodes.Transpose() | nodes.Reshape() | nodes.Concatenate() | nodes.Gather():
+        case nodes.Elementwise() | nodes.Reduce() | nodes.Standalone():
             return node.shape
         case unknown:
             assert_never(unknown)

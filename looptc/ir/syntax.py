@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias, assert_never
 
 from looptc.ir.loops import Block, Loop
-from looptc.ir.statements import Buffer, Define, Statement, buffers_of, substitute
+from looptc.ir.statements import Buffer, Define, Exit, Statement, buffers_of, substitute
 from looptc.symbolic.index import Index
 
 # Holds if all members of any one alternative are at least 0.
@@ -74,6 +74,15 @@ def walk(body: Sequence[Syntax]) -> Iterator[Syntax]:
     for node in body:
         yield node
         yield from walk(held_by(node))
+
+
+def jumps_out(node: Syntax) -> bool:
+    """Whether it holds an `Exit` from a loop around it."""
+    parts = list(walk([node]))
+    exits = {
+        part.statement.loop for part in parts if isinstance(part, Run) and isinstance(part.statement, Exit)
+    }
+    return not exits <= {part.loop for part in parts if isinstance(part, Leavable)}
 
 
 def map_bodies(node: Syntax, change: Callable[[Body], Body]) -> Syntax:

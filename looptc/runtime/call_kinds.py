@@ -9,11 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache
 
-from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.codegen.llvm.types import BOOL, I32, I64, POINTER
 from looptc.runtime import abi
-from looptc.runtime.cache.store import runtime_code
+from looptc.runtime.cache.store import load_runtime
 from looptc.runtime.records import Record, define_function, imported, word
 from looptc.support.lock import COMPILER_LOCK
 
@@ -50,7 +49,7 @@ def call_kinds() -> Callable[..., int]:
     """A builtin that takes a call's values."""
     with COMPILER_LOCK:
         abi.require_supported_interpreter()
-        library = engine.load(runtime_code(_define_call_kind), [_NAME], abi.numpy_symbols())
-    definition = abi.MethodDefinition(b"call_kind", library.address(_NAME), abi.METH_FASTCALL, None)
-    abi.keep_forever((library, definition))
+        address = load_runtime([_define_call_kind], [_NAME], abi.numpy_symbols())[_NAME]
+    definition = abi.MethodDefinition(b"call_kind", address, abi.METH_FASTCALL, None)
+    abi.keep_forever(definition)
     return abi.builtin(definition, None)

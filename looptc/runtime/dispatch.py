@@ -1,8 +1,8 @@
 """The native entry of every compiled variant: a fast-call builtin that follows a table.
 
-The code is compiled once in a process. What differs between variants is data: a `Plan`. Each call works on
-its own copy of the plan's frame, an array of 64-bit slots that holds the kernel's pointers and symbols and
-every size. Tables refer to slots by position.
+The code is compiled once in a process. What differs between variants is data: a `CallPlan`. Each call works
+on its own copy of the plan's frame, an array of 64-bit slots that holds the kernel's pointers and symbols
+and every size. Tables refer to slots by position.
 """
 
 from __future__ import annotations
@@ -16,11 +16,10 @@ from functools import cache
 from typing import Any
 
 from looptc.codegen.kernel import FAULT_WORDS
-from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Function, Module, Value
 from looptc.codegen.llvm.types import BOOL, I32, I64, POINTER, VOID
 from looptc.runtime import abi
-from looptc.runtime.cache.store import runtime_code
+from looptc.runtime.cache.store import load_runtime
 from looptc.runtime.memory import GIVE_NAME, TAKE_NAME, memory_pool
 from looptc.runtime.records import WORD_BYTES, Record, define_function, imported, word
 from looptc.runtime.signals import WATCH_NAME, Watch, define_watch, watcher_imports
@@ -97,7 +96,7 @@ class Output(ctypes.Structure):
     )
 
 
-class Plan(ctypes.Structure):
+class CallPlan(ctypes.Structure):
     """`measure(frame)`, if there is one, checks the symbols and fills in the sizes; it gives a `Verdict`.
 
     `share_memory(a, b)` settles whether two arrays with crossing spans overlap, and `overlaps_itself(a)`
@@ -125,7 +124,7 @@ class Plan(ctypes.Structure):
     )
 
 
-def make_entry(plan: Plan, referents: object) -> Callable[..., Any]:
+def make_entry(plan: CallPlan, referents: object) -> Callable[..., Any]:
     """The builtin that follows `plan`. It keeps `referents`, which must hold all that the plan points to."""
     return abi.builtin(_entry_definition(), (ctypes.addressof(plan), plan, referents))
 
@@ -133,7 +132,7 @@ def make_entry(plan: Plan, referents: object) -> Callable[..., Any]:
 @cache
 def _entry_definition() -> abi.MethodDefinition:
     abi.require_supported_interpreter()
-    code = runtime_code(
+    definitions = (
         _define_follow,
         _define_array_fits,
         _define_check_arguments,
@@ -146,9 +145,9 @@ def _entry_definition() -> abi.MethodDefinition:
     )
     pool = memory_pool()
     imports = {**abi.numpy_symbols(), **pool.imports, **watcher_imports(), _HANDLER_NAME: id(pool.handler)}
-    library = engine.load(code, [_ENTRY_NAME], imports)
-    definition = abi.MethodDefinition(b"compiled", library.address(_ENTRY_NAME), abi.METH_FASTCALL, None)
-    abi.keep_forever((library, definition))
+    entry = load_runtime(definitions, [_ENTRY_NAME], imports)[_ENTRY_NAME]
+    definition = abi.MethodDefinition(b"compiled", entry, abi.METH_FASTCALL, None)
+    abi.keep_forever(definition)
     return definition
 
 
@@ -206,7 +205,7 @@ def _define_array_fits(module: Module) -> None:
 def _define_check_arguments(module: Module) -> None:
     function = define_function(module, "check_arguments", I64, [POINTER, POINTER, POINTER])
     plan_pointer, frame, arguments = function.parameters
-    plan = Record(Plan, plan_pointer)
+    plan = Record(CallPlan, plan_pointer)
     with function.for_(0, plan["guard_count"]) as position:
         guard = Record(Guard, plan["guards"]).neighbour(position)
         argument = word(arguments, position).load(POINTER)
@@ -263,7 +262,7 @@ def _define_check_overlap(module: Module) -> None:
     """No written array may overlap itself or another argument. The span of what is no array is empty."""
     function = define_function(module, "check_overlap", I64, [POINTER, POINTER, POINTER])
     plan_pointer, frame, arguments = function.parameters
-    plan = Record(Plan, plan_pointer)
+    plan = Record(CallPlan, plan_pointer)
     guards, count = Record(Guard, plan["guards"]), plan["guard_count"]
 
     def span(position: Value) -> list[Value]:
@@ -333,7 +332,7 @@ def _define_new_output(module: Module) -> None:
 def _define_run(module: Module) -> None:
     """`run(plan, frame)` gives the call's result, or null. The frame keeps a reference to each output."""
     function = define_function(module, "run", POINTER, [POINTER, POINTER])
-    plan, frame = Record(Plan, function.parameters[0]), function.parameters[1]
+    plan, frame = Record(CallPlan, function.parameters[0]), function.parameters[1]
     null = function.constant(POINTER, 0)
     with function.for_(0, plan["output_count"]) as position:
         output = Record(Output, plan["outputs"]).neighbour(position)
@@ -392,7 +391,7 @@ def _define_entry(module: Module) -> None:
     function = define_function(module, _ENTRY_NAME, POINTER, [POINTER, POINTER, I64], exported=True)
     owner, arguments, count = function.parameters
     plan_address = function.call("PyTuple_GetItem", POINTER, owner, count.like(0))
-    plan = Record(Plan, function.call("PyLong_AsVoidPtr", POINTER, plan_address))
+    plan = Record(CallPlan, function.call("PyLong_AsVoidPtr", POINTER, plan_address))
     frame = function.call("PyMem_Malloc", POINTER, plan["frame_bytes"])
     with function.if_(frame.eq(0)):
         function.return_(function.call("PyErr_NoMemory", POINTER))

@@ -20,25 +20,25 @@ from looptc.runtime.layouts import array_at
 _REMEMBERED = 64
 
 
-class Memory(NamedTuple):
+class EngineMemory(NamedTuple):
     """See `codegen/random/engines.py`."""
 
     words: NDArray
     cursor: NDArray
 
 
-def state_arrays(engine: Any) -> Memory:
+def state_arrays(engine: Any) -> EngineMemory:
     """Copies, through the public interface, for a bit generator or a `random.Random`."""
     if not hasattr(engine, "capsule"):
         *keys, position = engine.getstate()[1]
-        return Memory(np.array(keys, np.uint32), np.array([position], np.uint32))
+        return EngineMemory(np.array(keys, np.uint32), np.array([position], np.uint32))
     state = engine.state
     inner = state["state"]
     if "key" in inner:
-        return Memory(inner["key"], np.array([inner["pos"]], np.uint32))
+        return EngineMemory(inner["key"], np.array([inner["pos"]], np.uint32))
     halves = [x >> shift & 2**64 - 1 for x in inner.values() for shift in (0, 64)] if "inc" in inner else None
     cursor = np.array([state["has_uint32"], state["uinteger"]], np.uint32)
-    return Memory(np.array(halves or inner["state"], np.uint64), cursor)
+    return EngineMemory(np.array(halves or inner["state"], np.uint64), cursor)
 
 
 def _offset(owner: object, contents: bytes) -> int | None:
@@ -63,10 +63,10 @@ def layout_of(kind: type) -> tuple[tuple[int, NDArray], ...] | None:
 
 
 @lru_cache(maxsize=_REMEMBERED)
-def memory_of(engine: Any) -> Memory:
+def memory_of(engine: Any) -> EngineMemory:
     layout = layout_of(engine.__class__)
     assert layout is not None
-    return Memory(*(_inside(engine, offset, example) for offset, example in layout))
+    return EngineMemory(*(_inside(engine, offset, example) for offset, example in layout))
 
 
 def _inside(owner: object, offset: int, like: NDArray) -> NDArray:

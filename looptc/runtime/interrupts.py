@@ -15,12 +15,11 @@ from contextlib import contextmanager
 from ctypes import c_int, c_int64, c_void_p
 from functools import cache
 
-from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.codegen.llvm.types import I32, VOID
 from looptc.errors import LimitError, explain
 from looptc.runtime import abi
-from looptc.runtime.cache.store import runtime_code
+from looptc.runtime.cache.store import load_runtime
 from looptc.runtime.records import Record, define_function, imported
 from looptc.support.float_mode import default_float_mode
 from looptc.support.lock import COMPILER_LOCK
@@ -48,11 +47,9 @@ def _define_handler(module: Module) -> None:
 @cache
 def _handler() -> tuple[int, _State]:
     state = _State(*abort_call())
-    library = engine.load(
-        runtime_code(_define_handler), [_HANDLER_NAME], {_STATE_NAME: ctypes.addressof(state)}
-    )
-    abi.keep_forever((library, state))
-    return library.address(_HANDLER_NAME), state
+    addresses = load_runtime([_define_handler], [_HANDLER_NAME], {_STATE_NAME: ctypes.addressof(state)})
+    abi.keep_forever(state)
+    return addresses[_HANDLER_NAME], state
 
 
 _inside = threading.local()

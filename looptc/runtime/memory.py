@@ -13,11 +13,10 @@ from ctypes import c_int64, c_void_p
 from functools import cache
 
 from looptc.codegen.kernel import SCRATCH_ALIGNMENT
-from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.codegen.llvm.types import I32, I64, POINTER, VOID
 from looptc.runtime import abi
-from looptc.runtime.cache.store import runtime_code
+from looptc.runtime.cache.store import load_runtime
 from looptc.runtime.records import Record, define_function, imported
 
 # ptr looptc_take(ptr unused, i64 bytes) gives null when there is no memory.
@@ -66,10 +65,10 @@ class MemoryPool:
     """Lasts as long as the process, since an array can be freed at any time."""
 
     def __init__(self, idle_limit: int = IDLE_BYTES_LIMIT) -> None:
+        definitions = (_define_trim, _define_take, _define_give, _define_take_zeroed, _define_resize)
         names = (TAKE_NAME, _ZEROED_NAME, _RESIZE_NAME, GIVE_NAME)
         self._state = _Pool(limit=idle_limit)
-        self._library = engine.load(_code(), names, {_POOL_NAME: ctypes.addressof(self._state)})
-        self.imports = {name: self._library.address(name) for name in names}
+        self.imports = load_runtime(definitions, names, {_POOL_NAME: ctypes.addressof(self._state)})
         self.handler = abi.handler_capsule(abi.MemoryHandler(b"looptc", 1, None, *self.imports.values()))
         abi.keep_forever(self)
 
@@ -87,11 +86,6 @@ class MemoryPool:
 def memory_pool() -> MemoryPool:
     """The process's pool. Call it with the compiler's lock held."""
     return MemoryPool()
-
-
-@cache
-def _code() -> bytes:
-    return runtime_code(_define_trim, _define_take, _define_give, _define_take_zeroed, _define_resize)
 
 
 def _define_trim(module: Module) -> None:

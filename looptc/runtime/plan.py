@@ -17,7 +17,7 @@ from looptc.codegen.llvm.builder import Module
 from looptc.errors import CallbackError, Error, Explained, IntOverflow, SizeOverflow, explain
 from looptc.graph.nodes import DType, Input, Node
 from looptc.runtime import abi
-from looptc.runtime.dispatch import Guard, GuardKind, Output, Plan, binds, equals, make_entry
+from looptc.runtime.dispatch import CallPlan, Guard, GuardKind, Output, binds, equals, make_entry
 from looptc.runtime.measure import MEASURE_NAME, define_measure
 from looptc.runtime.memory import LARGEST_BYTES
 from looptc.runtime.mismatch import overlaps_itself, share_memory
@@ -136,7 +136,7 @@ class _Tables:
         self._symbol_slots[_THREADS] = self._slots([threads])
         is_static = not (kernel.shared_bytes.variables or kernel.worker_bytes.variables)
         scratch = kernel.shared_bytes + kernel.worker_bytes * (threads if is_static else Index.of(_THREADS))
-        self.plan = Plan(
+        self.plan = CallPlan(
             guards=self._table(Guard, guards),
             guard_count=len(guards),
             outputs=self._table(Output, outputs),

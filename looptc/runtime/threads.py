@@ -20,11 +20,10 @@ from ctypes import c_char, c_int64, c_void_p
 from functools import cache
 
 from looptc.codegen.kernel import PARALLEL_NAME
-from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Function, Module, Operand, Value
 from looptc.codegen.llvm.types import BOOL, I32, I64, POINTER, VOID
 from looptc.runtime import abi, affinity
-from looptc.runtime.cache.store import runtime_code
+from looptc.runtime.cache.store import load_runtime
 from looptc.runtime.records import Record, define_function, imported
 from looptc.support import settings
 from looptc.support.float_mode import FloatMode
@@ -87,8 +86,8 @@ class ThreadPool:
         self.size = size
         self._shares = (Share * size)()
         self._state = Pool(size=size, shares=ctypes.addressof(self._shares))
-        self._library = engine.load(_code(), [PARALLEL_NAME], {POOL_NAME: ctypes.addressof(self._state)})
-        self.imports = {PARALLEL_NAME: self._library.address(PARALLEL_NAME)}
+        imports = {POOL_NAME: ctypes.addressof(self._state)}
+        self.imports = load_runtime(POOL_DEFINITIONS, [PARALLEL_NAME], imports)
         abi.keep_forever(self)
         os.register_at_fork(after_in_child=self._forget_workers)
 
@@ -101,11 +100,6 @@ class ThreadPool:
 def thread_pool() -> ThreadPool:
     """The process's pool. Call it with the compiler's lock held."""
     return ThreadPool(settings.thread_count())
-
-
-@cache
-def _code() -> bytes:
-    return runtime_code(*POOL_DEFINITIONS)
 
 
 def _read(pointer: Value) -> Value:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 from looptc.simulator.actions import FunctionCall, Goto, Meeting, Return, Switch
 from looptc.simulator.instructions.decoder import Decoder
 from looptc.simulator.instructions.table import decode
 from looptc.simulator.state import Effect
 from looptc.simulator.syntax import Instruction, InvalidPtx, PtxFunction, PtxLine, PtxVariable
+from looptc.support.walk import postorder
 
 
 @dataclass(eq=False)
@@ -35,7 +35,7 @@ class BasicBlock:
 
     @cached_property
     def later(self) -> set[BasicBlock]:
-        return _closure(self.successors, lambda block: block.successors)
+        return set(postorder(self.successors, lambda block: block.successors))
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,34 +130,12 @@ def _targets(function: PtxFunction, instruction: Instruction, jump: Goto) -> lis
     return positions
 
 
-def _closure(
-    first: Iterable[BasicBlock], neighbours: Callable[[BasicBlock], Iterable[BasicBlock]]
-) -> set[BasicBlock]:
-    found, pending = set(), list(first)
-    while pending:
-        if (block := pending.pop()) not in found:
-            found.add(block)
-            pending += neighbours(block)
-    return found
-
-
-def _reverse_postorder(start: BasicBlock) -> list[BasicBlock]:
-    order, seen, stack = [], {start}, [(start, reversed(start.successors))]
-    while stack:
-        if successor := next((block for block in stack[-1][1] if block not in seen), None):
-            seen.add(successor)
-            stack.append((successor, reversed(successor.successors)))
-        else:
-            order.append(stack.pop()[0])
-    return order[::-1]
-
-
 def _rank(start: BasicBlock) -> list[BasicBlock]:
     """Sorts the blocks so that every edge leads forwards but one for each loop, whose blocks stay together.
 
     That edge leaves from an empty block that is added at the loop's end, where an iteration's threads gather.
     """
-    order = _reverse_postorder(start)
+    order = postorder([start], lambda block: reversed(block.successors))[::-1]
     number = {block: position for position, block in enumerate(order)}
     predecessors = defaultdict(list)
     for block in order:
@@ -170,7 +148,7 @@ def _rank(start: BasicBlock) -> list[BasicBlock]:
 
     for head in order:
         if tails := inside(head, head):
-            body = _closure(tails, lambda block, head=head: inside(head, block))  # type: ignore[misc]
+            body = postorder(tails, partial(inside, head))
             latch = BasicBlock(successors=[head], closes_loop=True)
             for block in body:
                 keys[block].append(number[head])

@@ -6,7 +6,7 @@ import itertools
 import re
 
 from looptc.simulator.scopes import NAME, NameScope
-from looptc.simulator.syntax import Instruction, InvalidPtx, PtxFunction, PtxLine, PtxVariable, Source
+from looptc.simulator.syntax import Instruction, InvalidPtx, PtxFunction, PtxLine, PtxModule, PtxVariable
 
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"[^"\n]*"', re.DOTALL)
 _STATEMENT = re.compile(
@@ -29,7 +29,7 @@ _BOUND = re.compile(
 )
 
 
-def parse(ptx: str) -> Source:
+def parse(ptx: str) -> PtxModule:
     text = _COMMENT_OR_STRING.sub(lambda match: " " + "\n" * match[0].count("\n"), ptx).rstrip()
     parser, line, position = _Parser(), PtxLine(1, ""), 0
     try:
@@ -46,7 +46,7 @@ def parse(ptx: str) -> Source:
 
 class _Parser:
     def __init__(self) -> None:
-        self.source = Source({}, [])
+        self.source = PtxModule({}, [])
         self.function: PtxFunction | None = None
         self._numbers = itertools.count()
         self._scope = self._module = NameScope(next(self._numbers), None)

@@ -10,6 +10,7 @@ from looptc.errors import DeviceError
 from looptc.simulator.flow import Routine, build
 from looptc.simulator.parser import parse
 from looptc.simulator.syntax import PtxFunction, PtxVariable
+from looptc.support.walk import postorder
 from looptc.targets.gpu import LARGEST_BLOCK, LARGEST_GRID, MOST_THREADS, STATIC_SHARED_BYTES, Dim3, gpu_for
 
 # Tests run one text many times over, and decoding it takes longer than a small launch.
@@ -82,11 +83,10 @@ def decode_program(ptx: str) -> PtxProgram:
 
 
 def _kernel(entry: Routine, routines: dict[str, Routine], most_shared: int) -> PtxKernel:
-    reached = [entry]
-    for routine in reached:
-        reached += {routines[call.function] for call, _ in routine.calls if call.function in routines} - {
-            *reached
-        }
+    def callees(routine: Routine) -> list[Routine]:
+        return [routines[call.function] for call, _ in routine.calls if call.function in routines]
+
+    reached = postorder([entry], callees)
     variables = {variable for routine in reached for variable in routine.variables}
     shared = [variable for variable in variables if variable.space == "shared"]
     local = sum(variable.size or 0 for variable in variables if variable.space == "local")

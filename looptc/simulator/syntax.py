@@ -144,7 +144,7 @@ class PtxFunction:
 
 
 @dataclass
-class Source:
+class PtxModule:
     functions: dict[str, PtxFunction]
     variables: list[PtxVariable]
     # That of `.target`: 90 for sm_90.

@@ -9,7 +9,7 @@ T = TypeVar("T", bound=Hashable)
 
 
 def postorder(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> list[T]:
-    """Everything reachable from the roots of an acyclic graph, once each, children first."""
+    """Everything reachable from the roots, once each. Children come first, unless they close a cycle."""
     order: list[T] = []
     seen: set[T] = set()
     for root in roots:

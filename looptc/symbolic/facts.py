@@ -132,9 +132,8 @@ def _meaning(compound: Compound) -> isl.Set:
 
 def project_out(points: isl.Set, symbols: Collection[str]) -> isl.Set:
     """The values of the other symbols for which there is a point."""
-    for position in reversed(range(points.dim(PARAMETER))):
-        name = points.get_dim_name(PARAMETER, position) or ""
-        if not polyhedra.parameter_value(name).variables.isdisjoint(symbols):
+    for position, term in reversed(list(enumerate(polyhedra.parameters(points)))):
+        if not term.variables.isdisjoint(symbols):
             points = points.project_out(PARAMETER, position, 1)
     return points
 
@@ -158,11 +157,9 @@ def separating_bounds(avoided: isl.Set, likely: isl.Set, examples: Mapping[str, 
 
 def _opposite(limit: isl.Constraint, examples: Mapping[str, int]) -> Index | None:
     """The side of the constraint's boundary on which the examples lie, if they break it."""
-    space = limit.get_space()
     value = limit.get_constant_val().to_python() + total(
-        polyhedra.parameter_value(space.get_dim_name(PARAMETER, position) or "")
-        * limit.get_coefficient_val(PARAMETER, position).to_python()
-        for position in range(space.dim(PARAMETER))
+        term * limit.get_coefficient_val(PARAMETER, position).to_python()
+        for position, term in enumerate(polyhedra.parameters(limit.get_space()))
     )
     if not value.variables <= examples.keys():
         return None

@@ -108,7 +108,7 @@ def has_choice(index: Index) -> bool:
     return any(part.kind in ("min", "max") for part in index.compounds())
 
 
-def parameters(points: isl.Set | isl.PwAff) -> list[Index]:
+def parameters(points: isl.Set | isl.PwAff | isl.Space) -> list[Index]:
     """The terms that the parameters stand for."""
     return [parameter_value(points.get_dim_name(PARAMETER, k) or "") for k in range(points.dim(PARAMETER))]
 
@@ -294,8 +294,6 @@ def symbols(points: isl.Set) -> frozenset[str]:
 
 def at_sizes(points: isl.Set, sizes: Mapping[str, int]) -> isl.Set:
     """The points for these values of the variables that its parameters are made of."""
-    count = points.dim(PARAMETER)
-    for k in range(count):
-        value = parameter_value(points.get_dim_name(PARAMETER, k) or "").evaluate(sizes.__getitem__)
-        points = points.fix_val(PARAMETER, k, number(value))
-    return points.project_out(PARAMETER, 0, count)
+    for k, term in enumerate(parameters(points)):
+        points = points.fix_val(PARAMETER, k, number(term.evaluate(sizes.__getitem__)))
+    return points.project_out(PARAMETER, 0, points.dim(PARAMETER))

@@ -115,7 +115,6 @@ def test_workers_do_each_job_in_its_callers_floating_point_mode(monkeypatch, thr
         # What every processor but x86 does.
         other = replace(host_cpu(), triple="other")
         monkeypatch.setattr(threads, "host_cpu", lambda: other)
-        monkeypatch.setattr(threads, "_code", threads._code.__wrapped__)
     pool, seen = ThreadPool(THREADS), {}
     for mode in ("flush", "default", "upward", "flush", "default"):
         with float_mode(mode):

@@ -10,8 +10,8 @@ from looptc.codegen.gpu.bound_loops import is_block_loop, is_thread_loop
 from looptc.codegen.gpu.pipelines import Pipeline
 from looptc.codegen.gpu.threads import Axes, axes_in
 from looptc.errors import ScheduleError, explain
-from looptc.ir.statements import Buffer, Define, Exit, Store, loads
-from looptc.ir.syntax import Allocate, Body, For, If, Leavable, Run, Syntax, runs, walk
+from looptc.ir.statements import Buffer, Define, Store, loads
+from looptc.ir.syntax import Allocate, Body, For, If, Leavable, Run, Syntax, jumps_out, runs, walk
 
 
 @dataclass(frozen=True)
@@ -31,17 +31,13 @@ def is_for_leader(node: Syntax, replicated: Collection[Buffer]) -> bool:
     """Whether a statement that a whole group reaches is run by its first thread alone."""
     if isinstance(node, Run) and isinstance(node.statement, Define):
         return False
-    parts = list(walk([node]))
-    leavable = {part.loop for part in parts if isinstance(part, Leavable)}
-    for part in parts:
+    for part in walk([node]):
         match part:
             case For(loop) if loop.marks.bound:
                 return False
             case Run(_, Store(target)) if target.buffer in replicated:
                 return False
-            case Run(_, Exit(_, loop)) if loop not in leavable:
-                return False
-    return True
+    return not jumps_out(node)
 
 
 @dataclass

@@ -25,7 +25,7 @@ _LEAST_ASYNC_BYTES = 4
 
 
 @dataclass(frozen=True)
-class _Row:
+class _NearbyElements:
     """Elements at constant distances from `base` bytes into a buffer, which are touched if `guard` holds."""
 
     buffer: Buffer
@@ -60,12 +60,12 @@ class ThreadAccessor:
 
     def __init__(self, context: KernelContext, observe: Observer) -> None:
         self.context, self.function, self._observe = context, context.function, observe
-        self._known: dict[Buffer, dict[tuple[_Row, int], Value]] = defaultdict(dict)
-        self._unwritten: dict[_Row, dict[int, tuple[Subscripts, Value]]] = defaultdict(dict)
+        self._known: dict[Buffer, dict[tuple[_NearbyElements, int], Value]] = defaultdict(dict)
+        self._unwritten: dict[_NearbyElements, dict[int, tuple[Subscripts, Value]]] = defaultdict(dict)
 
     def gather(self, wanted: Iterable[tuple[Element, ThreadCopy]]) -> None:
         """Loads the elements now, together, for `load` to hand out."""
-        rows: dict[_Row, dict[int, Subscripts]] = defaultdict(dict)
+        rows: dict[_NearbyElements, dict[int, Subscripts]] = defaultdict(dict)
         for element, copy in wanted:
             place = None if element.is_gather else _place(element, copy)
             if place is not None and place not in self._known[element.buffer]:
@@ -153,7 +153,7 @@ class ThreadAccessor:
 
         Where the source's guard fails, the target gets zeros.
         """
-        moves: dict[tuple[_Row, _Row, int], dict[int, Subscripts]] = defaultdict(dict)
+        moves: dict[tuple[_NearbyElements, _NearbyElements, int], dict[int, Subscripts]] = defaultdict(dict)
         for copy in self.context.copies:
             to, start = _place(target, copy), _place(source, copy)
             if not (to and start) or (to[0].memory.space, start[0].memory.space) != ("shared", "global"):
@@ -181,16 +181,16 @@ class ThreadAccessor:
             registers.variables[key] = self.function.variable(register_type(element.dtype))
         return registers.variables[key]
 
-    def _runs(self, row: _Row, offsets: Collection[int]) -> Iterator[range]:
+    def _runs(self, row: _NearbyElements, offsets: Collection[int]) -> Iterator[range]:
         return runs_of(offsets, row.alignment, row.buffer.dtype.itemsize)
 
-    def _pointer(self, row: _Row, offset: int) -> Value:
+    def _pointer(self, row: _NearbyElements, offset: int) -> Value:
         # A swizzle repeats, so most accesses share its work and differ by a constant.
         swizzle = row.memory.swizzle
         near = offset % swizzle.period
         return row.memory.pointer.at(swizzle(self.context.value(row.base + near))).at(offset - near)
 
-    def _load(self, row: _Row, pointer: Value, kind: Type) -> Value:
+    def _load(self, row: _NearbyElements, pointer: Value, kind: Type) -> Value:
         text = f"load {kind}, {pointer}, align {kind.lanes * kind.bits // 8}"
         if not row.guard:
             return (self.function.pure if row.memory.read_only else self.function.instruction)(kind, text)
@@ -218,7 +218,7 @@ def _subscripts(element: Element, copy: ThreadCopy) -> Subscripts:
     return tuple(at(subscript, copy.positions) for subscript in element.indices)
 
 
-def _place(element: Element, copy: ThreadCopy) -> tuple[_Row, int] | None:
+def _place(element: Element, copy: ThreadCopy) -> tuple[_NearbyElements, int] | None:
     """None for a register, and for an element whose guard is sure to fail."""
     memory = copy.storage[element.buffer]
     if isinstance(memory, InRegisters) or (guard := bounds_at(element.guard, copy.positions)) is None:
@@ -226,4 +226,4 @@ def _place(element: Element, copy: ThreadCopy) -> tuple[_Row, int] | None:
     steps = zip(element.subscripts, memory.strides, strict=True)
     strides = [stride for subscript, stride in steps if isinstance(subscript, Index)]
     address = at(address_of(element.indices, strides), copy.positions).recombined()
-    return _Row(element.buffer, memory, address - address.offset, guard), address.offset
+    return _NearbyElements(element.buffer, memory, address - address.offset, guard), address.offset

@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from looptc.codegen.gpu import plan
 from looptc.codegen.gpu.atomics import contended_blocks
 from looptc.codegen.gpu.bound_loops import build_nest, is_block_loop, is_thread_loop
@@ -19,6 +17,7 @@ from looptc.codegen.gpu.plan import FAULT_SLOTS, Commands, LaunchPlan, Specialis
 from looptc.codegen.gpu.registers import temporaries_in
 from looptc.codegen.gpu.threads import axes_in
 from looptc.codegen.llvm.builder import Module
+from looptc.graph.dtypes import INT64
 from looptc.ir.loops import LoopProgram
 from looptc.ir.passes.storage_folding import plan_storage
 from looptc.ir.statements import (
@@ -45,6 +44,7 @@ from looptc.ir.syntax import (
     Run,
     Syntax,
     definition_of,
+    jumps_out,
     runs,
     touched,
     walk,
@@ -52,7 +52,6 @@ from looptc.ir.syntax import (
 from looptc.symbolic.index import ZERO, Index
 from looptc.targets.gpu import Gpu
 
-_INT64 = np.dtype(np.int64)
 # The most that the host reads back at once is the shape of an array.
 _MOST_FETCHED = 64
 
@@ -73,7 +72,7 @@ def emit_plan(program: LoopProgram, symbols: tuple[str, ...], gpu: Gpu, call: Sp
         {program.inputs[position] for position in call.scalars},
         {program.inputs[position] for position in call.unaligned},
         call.shared_bytes,
-        Buffer("status", _INT64, (Index.of(FAULT_SLOTS + _MOST_FETCHED),)),
+        Buffer("status", INT64, (Index.of(FAULT_SLOTS + _MOST_FETCHED),)),
         can_fail=any(isinstance(block.statement, Check | Raise) for block in program.blocks),
         module=Module(has_nan_max=gpu.has_nan_max),
     )
@@ -132,7 +131,7 @@ class _Host:
             slots = (Element(self.kernels.status, (Index.of(FAULT_SLOTS + k),)) for k in range(len(asked)))
             for slot, value in zip(slots, asked.values(), strict=True):
                 assert run is not None
-                waiting += (Run(run.block, Store(slot, Apply("cast", (value,), _INT64))),)
+                waiting += (Run(run.block, Store(slot, Apply("cast", (value,), INT64))),)
             commands += self._launch(waiting, scope) + ((self.fetch(list(asked)),) if asked else ())
             commands += self._drive(node, scope)
             waiting = ()
@@ -179,17 +178,14 @@ _LEAVES = "#leaves"
 
 
 def _needs_host(node: Syntax, scope: frozenset[str]) -> bool:
-    parts = list(walk([node]))
-    leavable = {part.loop for part in parts if isinstance(part, Leavable)}
-    for part in parts:
+    for part in walk([node]):
         match part:
             case For(loop, body=body) if is_block_loop(loop) or (loop.kind == "while" and axes_in(body)):
                 return True
             case Run(_, Resize() | HandOver()):
                 return True
-            case Run(_, Exit(_, loop)) if loop not in leavable:
-                return True
-    return any(largest_shape(t.buffer, t.loops, scope) is None for t in temporaries_in((node,)))
+    shapes = (largest_shape(t.buffer, t.loops, scope) for t in temporaries_in((node,)))
+    return jumps_out(node) or any(shape is None for shape in shapes)
 
 
 def _asked_of_device(node: Syntax) -> tuple[Run | None, dict[str, Expression]]:

@@ -63,8 +63,7 @@ def _wide(method: Method, engine: Engine, span: Value) -> Value:
     if name not in module.functions:
         function = module.function(name, I64, [POINTER, POINTER, I64], attributes="noinline")
         words, cursor, own = function.parameters
-        with function.if_(own.eq(0)):
-            function.return_(0)
+        function.return_if(own.eq(0), 0)
         function.return_(method(type(engine)(words, cursor).next64, own))
     return engine.function.call(name, I64, engine.words, engine.cursor, span)
 

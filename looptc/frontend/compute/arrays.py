@@ -10,7 +10,7 @@ import numpy as np
 
 from looptc.frontend.compute.calls import OPERATOR_UFUNCS, Axis, Expression, RecordedCall, Resolve, calls_in
 from looptc.frontend.compute.indices import Indices
-from looptc.frontend.compute.reads import Reads
+from looptc.frontend.compute.reads import ElementReads
 from looptc.frontend.compute.selection import Selection
 from looptc.frontend.compute.values import Spread
 from looptc.frontend.numpy import reductions
@@ -38,7 +38,7 @@ class _ArrayBuilder:
         self._indices = Indices([*axes, *(axis for call in reversed(calls) for axis in call.over)], resolve)
         for call in calls:
             at_line(call.where, partial(self._indices.add, call))
-        self._reads = Reads(self._indices, Selection(root, calls, axes, self._indices), self._value)
+        self._reads = ElementReads(self._indices, Selection(root, calls, axes, self._indices), self._value)
         self._values: dict[Expression, Spread] = {}
 
     def array(self) -> Tracer:

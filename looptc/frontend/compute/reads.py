@@ -29,7 +29,7 @@ from looptc.symbolic.index import Index
 from looptc.symbolic.polyhedra import is_exact
 
 
-class Reads:
+class ElementReads:
     def __init__(self, indices: Indices, selection: Selection, value: Callable[[Expression], Spread]) -> None:
         self._indices, self._selection, self._value = indices, selection, value
         self._shapes, self._builder = current().shapes, current().builder

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Function, Module
 from looptc.codegen.llvm.types import I32, POINTER
 from looptc.errors import explain, user_location
@@ -21,8 +20,7 @@ from looptc.graph.callees import Callee
 from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import UNNAMED, DType, Node, Variable
 from looptc.graph.statements import Call
-from looptc.runtime import abi
-from looptc.runtime.cache.store import runtime_code
+from looptc.runtime.cache.store import load_runtime
 from looptc.symbolic.dims import Shape, element_count
 from looptc.symbolic.fingerprint import Addresses
 
@@ -104,9 +102,7 @@ def define_adapter(module: Module) -> Function:
 @cache
 def adapter(define: Callable[[Module], None]) -> int:
     """The address of the routine that a module-level function writes. It is kept in the disk cache."""
-    library = engine.load(runtime_code(define), ["adapter"])
-    abi.keep_forever(library)
-    return library.address("adapter")
+    return load_runtime([define], ["adapter"])["adapter"]
 
 
 def ufunc_loop(ufunc: np.ufunc, types: tuple[DType, ...]) -> Addresses:

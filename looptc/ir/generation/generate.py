@@ -37,7 +37,7 @@ _SECONDS = 1.5
 
 def generate(nest: Nest, allocations: Allocations, shapes: Shapes, cut: bool = True) -> Body:
     """With `cut`, each part of a concatenation or a padding gets loops of its own."""
-    generator = _Generator(allocations, shapes)
+    generator = _LoopWriter(allocations, shapes)
     pieces = (map_blocks([tree], lambda b: cut_into_pieces(b) if cut and b.target else [b]) for tree in nest)
     return tuple(node for trees in pieces for node in generator.trees(trees, (), polyhedra.universe(0)))
 
@@ -69,7 +69,7 @@ def _context(nest: Nest, shapes: Shapes) -> isl.Set:
 
 
 @dataclass(frozen=True)
-class _Generator:
+class _LoopWriter:
     """In each method, the code is reached at just the `known` values of the `outer` loops."""
 
     allocations: Allocations

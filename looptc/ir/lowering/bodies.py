@@ -98,15 +98,7 @@ class _Body:
                     chosen = self.values[operand]
                     value = Apply("where", (Holds(own), chosen, value), dtype) if own else chosen
                 return value
-            case (
-                nodes.Broadcast()
-                | nodes.Transpose()
-                | nodes.Reshape()
-                | nodes.Slice()
-                | nodes.Reindex()
-                | nodes.Named()
-                | nodes.CheckSubscripts()
-            ):
+            case nodes.View() | nodes.Reindex() | nodes.Named() | nodes.CheckSubscripts():
                 return self.values[operands[0]] if operands else Number(dtype.type(0))
             case nodes.Input() | nodes.Constant() | nodes.Read() | nodes.Release() | nodes.Reserve():
                 raise AssertionError(f"{element.node.operation} is loaded, and never computed")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
+from looptc.runtime import abi
 from looptc.runtime.cache.folder import entries, file_in, read_private, write_atomically
 from looptc.runtime.cache.version import versioned_key
 from looptc.targets.cpu import host_cpu
@@ -65,6 +66,17 @@ def runtime_code(*definitions: Callable[[Module], None]) -> bytes:
         return engine.object_code(str(module), host_cpu())
 
     return remembered(build, [(define.__module__, define.__name__) for define in definitions], host_cpu())
+
+
+def load_runtime(
+    definitions: Iterable[Callable[[Module], None]],
+    exports: Sequence[str],
+    imports: Mapping[str, int] | None = None,
+) -> dict[str, int]:
+    """The addresses of `exports`. The code stays for as long as the process."""
+    library = engine.load(runtime_code(*definitions), exports, imports)
+    abi.keep_forever(library)
+    return {name: library.address(name) for name in exports}
 
 
 def _checksum(key: str, *parts: bytes | memoryview) -> bytes:

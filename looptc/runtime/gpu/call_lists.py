@@ -7,11 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TypeAlias
 
-from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.codegen.llvm.types import I32, I64, POINTER
-from looptc.runtime import abi
-from looptc.runtime.cache.store import runtime_code
+from looptc.runtime.cache.store import load_runtime
 from looptc.runtime.gpu.driver import Card
 from looptc.runtime.interrupts import compiling
 from looptc.runtime.records import WORD_BYTES, define_function, word
@@ -58,9 +56,8 @@ class CallList:
 @cache
 def _runner() -> Callable[[int, int], int]:
     with compiling():
-        library = engine.load(runtime_code(_define_runner), [_NAME])
-    abi.keep_forever(library)
-    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)(library.address(_NAME))
+        address = load_runtime([_define_runner], [_NAME])[_NAME]
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)(address)
 
 
 def _define_runner(module: Module) -> None:
@@ -71,6 +68,5 @@ def _define_runner(module: Module) -> None:
         row = table.at(number * ((1 + _ARGUMENTS) * WORD_BYTES))
         callee, *arguments = (word(row, k).load(POINTER).load(POINTER) for k in range(1 + _ARGUMENTS))
         status = function.call(callee, I32, *arguments).convert("zext", I64)
-        with function.if_(status.ne(0)):
-            function.return_(number << 32 | status)
+        function.return_if(status.ne(0), number << 32 | status)
     function.return_(0)

@@ -23,7 +23,7 @@ from looptc.runtime.executable import Executable, native_array
 from looptc.runtime.gpu.device import Device
 from looptc.runtime.gpu.driver import DEFAULT_STREAM, Card, current_card
 from looptc.runtime.gpu.executor import Execution
-from looptc.runtime.gpu.replay import CannotReplay, Replay
+from looptc.runtime.gpu.replay import CannotReplay, LaunchReplay
 from looptc.runtime.gpu.shortcuts import Shortcut, Shortcuts, has_shortcuts
 from looptc.runtime.gpu.views import Allocation, DeviceView, Queue, dense_layout
 from looptc.runtime.interrupts import compiling
@@ -51,7 +51,9 @@ class _LoadedPlan:
     plan: LaunchPlan
     module: Any
     constants: list[DeviceView]
-    replays: Recent[tuple[int, ...], Replay | None] = field(default_factory=lambda: Recent(_MOST_REPLAYS))
+    replays: Recent[tuple[int, ...], LaunchReplay | None] = field(
+        default_factory=lambda: Recent(_MOST_REPLAYS)
+    )
 
 
 class GpuExecutable(Executable):
@@ -276,11 +278,11 @@ def _is_scalar(argument: Argument) -> bool:
 
 def _replay(
     loaded: _LoadedPlan, device: Device, sizes: Mapping[str, int], layouts: Sequence[NDArray]
-) -> Replay | None:
+) -> LaunchReplay | None:
     if isinstance(device, Card):
         constants, results = [view.address for view in loaded.constants], [x.nbytes for x in layouts]
         with suppress(CannotReplay):
-            return Replay(loaded.plan, device, loaded.module, sizes, constants, results)
+            return LaunchReplay(loaded.plan, device, loaded.module, sizes, constants, results)
     return None
 
 

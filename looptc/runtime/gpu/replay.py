@@ -91,7 +91,7 @@ class _Recording(PlanWalk):
         return self._words[self.plan.status]
 
 
-class Replay:
+class LaunchReplay:
     """`constants` are addresses, and `results` the outputs' sizes in bytes. It raises `CannotReplay`."""
 
     def __init__(

@@ -15,7 +15,7 @@ from typing import Any
 from looptc.graph.nodes import NDArray
 from looptc.runtime.gpu.array import DeviceArray, view_of
 from looptc.runtime.gpu.driver import Card
-from looptc.runtime.gpu.replay import Replay
+from looptc.runtime.gpu.replay import LaunchReplay
 from looptc.runtime.gpu.streams import PER_THREAD_STREAM, home_queue
 from looptc.runtime.gpu.views import Allocation, DeviceView, Queue
 from looptc.runtime.results import Fixed, FromOutput
@@ -37,7 +37,7 @@ class Shortcut:
     """
 
     card: Card
-    replay: Replay
+    replay: LaunchReplay
     positions: Sequence[int]
     layouts: Sequence[NDArray]
     spans: dict[int, tuple[int, int]]

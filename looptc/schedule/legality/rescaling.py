@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 from looptc.errors import ScheduleError
 from looptc.ir.loops import Block, Loop, Tree, blocks_in
@@ -213,5 +213,7 @@ def _form(value: Expression) -> object:
                 own = index
             case Holds(guard):
                 own = guard
+            case unknown:
+                assert_never(unknown)
         numbers[part] = seen.setdefault((own, *(numbers[child] for child in children(part))), len(seen))
     return tuple(seen)

@@ -12,43 +12,26 @@ from typing import Any
 import numpy as np
 
 from looptc.codegen.llvm import engine
+from looptc.codegen.llvm.builder import Module
+from looptc.codegen.llvm.types import I64, POINTER, VOID, Type
 from looptc.simulator.syntax import Array
 from looptc.targets.cpu import host_cpu
 
 ROUNDINGS = ("rn", "rz", "rm", "rp")
 
-# Bit i of `varying` says whether operand i is an array, not a single value.
-_FMA_LOOP = """
-define void @fma_TYPE(i64 %count, i64 %varying, ptr %out, ptr %0, ptr %1, ptr %2) {
-start:
-  br label %loop
-loop:
-  %i = phi i64 [0, %start], [%next, %loop]
-  OPERANDS
-  %result = call TYPE @llvm.fma(TYPE %x0, TYPE %x1, TYPE %x2)
-  %to = getelementptr TYPE, ptr %out, i64 %i
-  store TYPE %result, ptr %to
-  %next = add i64 %i, 1
-  %more = icmp ult i64 %next, %count
-  br i1 %more, label %loop, label %end
-end:
-  ret void
-}"""
-_FMA_OPERAND = """
-  %shifted{0} = lshr i64 %varying, {0}
-  %step{0} = and i64 %shifted{0}, 1
-  %index{0} = mul i64 %step{0}, %i
-  %from{0} = getelementptr TYPE, ptr %{0}, i64 %index{0}
-  %x{0} = load TYPE, ptr %from{0}"""
-
 
 @cache
 def _fma_loop(itemsize: int) -> Any:
-    type = "float" if itemsize == 4 else "double"
-    text = _FMA_LOOP.replace("OPERANDS", "".join(map(_FMA_OPERAND.format, range(3)))).replace("TYPE", type)
-    library = engine.load(engine.object_code(text, host_cpu()), [f"fma_{type}"])
+    """Bit k of `varying` says whether operand k is an array, not a single value."""
+    module, kind = Module(), Type("float", 8 * itemsize)
+    function = module.function("fma_loop", VOID, [I64, I64, *[POINTER] * 4], exported=True)
+    count, varying, out, *operands = function.parameters
+    with function.for_(0, count * itemsize, itemsize) as offset:
+        a, b, c = (x.at(offset * (varying >> k & 1)).load(kind) for k, x in enumerate(operands))
+        out.at(offset).store(a.intrinsic("fma", b, c))
+    library = engine.load(engine.object_code(str(module), host_cpu()), [function.name])
     signature = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 4)
-    return signature(library.address(f"fma_{type}")), library
+    return signature(library.address(function.name)), library
 
 
 def fma(a: Array, b: Array, c: Array) -> Array:

@@ -25,7 +25,7 @@ from looptc.tools.export.reports import NUMBER, Reporter, quoted
 from looptc.tools.export.signature import (
     Allocated,
     Array,
-    Parameter,
+    CParameter,
     Result,
     Role,
     ScalarParameter,
@@ -77,7 +77,7 @@ def _llvm_type(role: Role) -> Type:
 
 class _Entry:
     def __init__(
-        self, module: Module, name: str, signature: Signature, parameters: Sequence[Parameter], cpu: Cpu
+        self, module: Module, name: str, signature: Signature, parameters: Sequence[CParameter], cpu: Cpu
     ) -> None:
         types = [*(_llvm_type(parameter.role) for parameter in parameters), POINTER]
         self._function = function = portable_function(module, cpu, name, I32, types, linkage="")

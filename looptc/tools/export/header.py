@@ -13,7 +13,7 @@ from looptc.tools.export import abi
 from looptc.tools.export.signature import (
     Allocated,
     Array,
-    Parameter,
+    CParameter,
     Result,
     ScalarParameter,
     Signature,
@@ -102,7 +102,7 @@ def header_text(name: str, signature: Signature, cpu: Cpu) -> str:
     )
 
 
-def _prototype(name: str, parameters: Sequence[Parameter], signature: Signature) -> str:
+def _prototype(name: str, parameters: Sequence[CParameter], signature: Signature) -> str:
     lines = [f"int {name}("]
     for parameter in parameters:
         kind, remark = _declaration(parameter, signature)
@@ -110,7 +110,7 @@ def _prototype(name: str, parameters: Sequence[Parameter], signature: Signature)
     return "\n    ".join([*lines, "looptc_error *error);"])
 
 
-def _declaration(parameter: Parameter, signature: Signature) -> tuple[str, str]:
+def _declaration(parameter: CParameter, signature: Signature) -> tuple[str, str]:
     """The C type, and what it holds."""
 
     def typed(dtype: DType, shape: Shape, form: str) -> tuple[str, str]:

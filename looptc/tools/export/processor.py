@@ -55,8 +55,7 @@ def define_processor_fits(module: Module, cpu: Cpu) -> None:
     module.globals["looptc.verdict"] = f"@looptc.verdict = internal global i64 {_UNKNOWN}"
     verdict = function.address_of("looptc.verdict")
     known = verdict.load_atomic("monotonic")
-    with function.if_(known.ne(_UNKNOWN)):
-        function.return_(known.eq(_FITS))
+    function.return_if(known.ne(_UNKNOWN), known.eq(_FITS))
 
     def answer(value: int) -> None:
         verdict.store_atomic(value, "monotonic")

@@ -75,7 +75,7 @@ Role: TypeAlias = SizeParameter | ScalarParameter | Array | Result | Allocated |
 
 
 @dataclass(frozen=True)
-class Parameter:
+class CParameter:
     """`name` is safe in C. `label` is the user's own text."""
 
     name: str
@@ -103,11 +103,11 @@ class Signature:
             if isinstance(parameter.role, Result) and parameter.role.shape
         ]
 
-    def _parameter(self, prefix: str, label: str, role: Role) -> Parameter:
+    def _parameter(self, prefix: str, label: str, role: Role) -> CParameter:
         # The prefix keeps a name clear of keywords and of the C library's macros.
-        return Parameter(self._names.fresh(f"{prefix}_{identifier(label)}"), label, role)
+        return CParameter(self._names.fresh(f"{prefix}_{identifier(label)}"), label, role)
 
-    def _arguments(self) -> Iterator[Parameter]:
+    def _arguments(self) -> Iterator[CParameter]:
         for position, argument in enumerate(self.trace.arguments):
             match argument:
                 case ArrayArgument(name, strides=strides) if strides is not None:
@@ -131,7 +131,7 @@ class Signature:
                 case unknown:
                     assert_never(unknown)
 
-    def _results(self) -> Iterator[Parameter]:
+    def _results(self) -> Iterator[CParameter]:
         labels: dict[int, str] = {}
         for label, slot, recipe in self._leaves():
             if labels.setdefault(slot, label) != label:

@@ -34,7 +34,7 @@ def define_set_threads(module: Module, cpu: Cpu) -> None:
             count.set(_requested(function))
         with function.if_(count.get() < 1):
             count.set(_allowed(function))
-        _set_if_zero(chosen, count.get().intrinsic("smax", 1).intrinsic("smin", MAX_THREADS))
+        chosen.replace_atomic(0, count.get().intrinsic("smax", 1).intrinsic("smin", MAX_THREADS), "seq_cst")
     function.return_(chosen.load_atomic("acquire").convert("trunc", I32))
 
 
@@ -54,8 +54,8 @@ def emit_pool_size(function: Function) -> Value:
     pool = Record(Pool, function.address_of(POOL_NAME))
     count = function.call(abi.SET_THREADS_NAME, I32, function.constant(I32, 0)).convert("sext", I64)
     with function.if_(pool.address("size").load_atomic("acquire").eq(0), rare=True):
-        _set_if_zero(pool.address("shares"), pool.pointer.at(size).convert("ptrtoint", I64))
-        with function.if_(_set_if_zero(pool.address("size"), count).eq(0)):
+        pool.address("shares").replace_atomic(0, pool.pointer.at(size).convert("ptrtoint", I64), "seq_cst")
+        with function.if_(pool.address("size").replace_atomic(0, count, "seq_cst")):
             null = function.constant(POINTER, 0)
             function.call("pthread_atfork", I32, null, null, function.address_of(_FORGET_NAME))
     return count
@@ -67,12 +67,6 @@ def shared_pool_name() -> str:
     for define in POOL_DEFINITIONS:
         define(module)
     return f"{POOL_NAME}_{hashlib.sha256(str(module).encode()).hexdigest()[:16]}"
-
-
-def _set_if_zero(pointer: Value, value: Value) -> Value:
-    """Gives the old value."""
-    pair = pointer.function.instruction(VOID, f"cmpxchg {pointer}, i64 0, {value} seq_cst seq_cst")
-    return pointer.function.instruction(I64, f"extractvalue {{i64, i1}} {pair.name}, 0")
 
 
 def _requested(function: Function) -> Value:

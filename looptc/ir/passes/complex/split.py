@@ -43,7 +43,7 @@ _SHARED_COST = 18
 
 def split_complex(program: LoopProgram, variables: set[Buffer]) -> tuple[LoopProgram, set[Buffer]]:
     """The program, and the buffers that its variables have become."""
-    splitter = _Splitter(program)
+    splitter = _PartsSplitter(program)
     around = {block: outer for outer, block in block_paths(program.trees)}
     constants = {
         splitter.parts(buffer)[0]: array[..., None].view(array.real.dtype) if _is_complex(buffer) else array
@@ -62,7 +62,7 @@ def _is_complex(value: Buffer | Expression) -> bool:
     return value.dtype.kind == "c"
 
 
-class _Splitter:
+class _PartsSplitter:
     def __init__(self, program: LoopProgram) -> None:
         self._parts: dict[Buffer, tuple[Buffer, Buffer]] = {}
         used = chain(program.inputs, *(tree.buffers for tree in program.trees))

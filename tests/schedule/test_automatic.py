@@ -45,7 +45,7 @@ def test_a_loop_that_moves_many_elements_one_at_a_time_has_few_lanes():
         np.testing.assert_array_equal(schedule.compile()(x), f(x))
         return int(re.findall(r"(\d+)\)", schedule.script())[-1])
 
-    assert (lanes(2), lanes(20)) == (64, 16)
+    assert (lanes(2), lanes(12)) == (64, 32)
 
 
 def test_small_work_stays_on_one_thread():

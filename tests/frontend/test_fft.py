@@ -56,6 +56,17 @@ def test_lengths_that_change_inside_a_loop():
     check_compiled(lt.kernel, peaks, sample(9, dtype=np.float64))
 
 
+@pytest.mark.parametrize("name", ["fft", "rfft", "irfft"])
+def test_an_empty_row_is_padded_or_is_an_error(name):
+    transform, x = getattr(fft, name), sample(6, dtype=np.float64)
+    assert not lt.kernel(lambda x: transform(x, 5))(x[:0]).any()
+    padded, plain = lt.kernel(lambda x: transform(x[x > 0], 5)), lt.kernel(lambda x: transform(x[x > 0]))
+    np.testing.assert_allclose(padded(x), transform(x[x > 0], 5))
+    assert not padded(-abs(x)).any()
+    with pytest.raises(ValueError, match="Invalid number of FFT data points"):
+        plain(-abs(x))
+
+
 def test_a_large_batch():
     check_compiled(
         lt.kernel, lambda x: fft.irfft2(fft.rfft2(x) * 2), sample(301, 256, dtype=np.float64), modes=[True]

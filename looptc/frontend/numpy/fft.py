@@ -19,7 +19,7 @@ from looptc.frontend.numpy.library_calls import (
     define_adapter,
     ufunc_loop,
 )
-from looptc.frontend.numpy.namespace import conjugated, operand, xp
+from looptc.frontend.numpy.namespace import conjugated, is_empty, operand, xp
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.ufuncs import deliver
 from looptc.frontend.tracer.array import new_array
@@ -55,6 +55,12 @@ def _transform(name: str, array: Any, n: Any, axis: Any, norm: Any, is_inverse: 
     dtype = real if name == "irfft" else np.result_type(array.dtype, 1j)
     types = ufunc.resolve_dtypes((array.dtype, real if power else int, dtype))
     rows = xp.moveaxis(array.astype(types[0]), axis, -1)
+    if n is not None and (
+        not shapes.proves(given - 1) if shapes.is_scoped(given) else is_empty(python_int(given))
+    ):
+        # The loops misread an empty row. It would be padded with zeros anyway.
+        rows = xp.concatenate([rows, xp.zeros((*rows.shape[:-1], 1), rows.dtype)], -1)
+        given = rows.dims[-1]
     batch, made = rows.dims[:-1], shapes.simplify(floor_divide(length, 2) + 1) if name == "rfft" else length
     (result,) = call_routine(
         Callee(name, takes_strides=True, is_parallel=True),

@@ -92,6 +92,15 @@ def test_least_squares(shapes, dtype):
     )
 
 
+@pytest.mark.parametrize("threshold", [-9, 0.8, 9])
+def test_rows_that_a_mask_selects(threshold):
+    def fit(a, b):
+        kept = b > threshold
+        return la.lstsq(a[kept], b[kept]), la.pinv(a[kept])
+
+    check(fit, sample(9, 3, dtype=np.float64), sample(9, dtype=np.float64), modes=[False])
+
+
 def test_everything_in_native_code():
     check_compiled(lt.kernel, square_functions, definite(5, 3, 3))
     check_compiled(
@@ -152,6 +161,93 @@ def test_small_systems_are_as_accurate_as_lapack(side):
     x, determinants = lt.kernel(lambda a, b: (la.solve(a, b), la.det(a)))(a, b)
     assert (abs(a @ x - b) <= 1e-14 * (abs(a) @ abs(x) + abs(b)).max(axis=1, keepdims=True)).all()
     np.testing.assert_allclose(determinants, la.det(a), rtol=1e-10)
+
+
+def awkward(m, n):
+    """Matrices that are random, sparse, of low rank, graded, clustered, huge, tiny and zero."""
+    rng, count = np.random.default_rng([m, n]), 40
+    plain = rng.normal(size=(count, m, n))
+    u, s, vh = la.svd(plain, full_matrices=False)
+    clustered = (u * (1 + 10 ** rng.uniform(-17, 0, s.shape))[:, None]) @ vh
+    kinds = [plain, rng.integers(-1, 2, plain.shape), plain[:, :, :1] * plain[:, :1], clustered]
+    kinds += [plain * 10 ** rng.uniform(-12, 0, (count, 1, n)), plain * 1e300, plain * 1e-300, plain[:1] * 0]
+    return np.concatenate(kinds)
+
+
+def assert_close_for_each(actual, expected, tolerance):
+    """The error is measured against each matrix's own largest result."""
+    sizes = abs(expected).reshape(len(expected), -1).max(axis=1)
+    assert (abs(actual - expected).reshape(len(expected), -1).max(axis=1) <= tolerance * sizes).all()
+
+
+@pytest.mark.parametrize("shape", [(2, 5), (3, 3), (8, 7)])
+def test_small_decompositions_are_as_accurate_as_lapack(shape):
+    def decomposed(a):
+        square = a[:, : min(shape), : min(shape)]
+        return la.eigvalsh(square, "U"), la.svdvals(a), *la.qr(a, "complete"), la.pinv(a), la.matrix_rank(a)
+
+    a = awkward(*shape)
+    *actual, inverse, rank = lt.kernel(decomposed)(a)
+    *expected, wanted_inverse, wanted_rank = decomposed(a)
+    conditions = np.minimum(la.cond(a), 1e8)
+    for have, want, factor in zip(actual, expected, (1, 1, conditions, conditions), strict=True):
+        assert_close_for_each(have, want, 1e-14 * factor)
+    assert_close_for_each(inverse, wanted_inverse, 1e-14 * conditions)
+    assert (rank == wanted_rank).all()
+
+
+def test_small_decompositions_converge_with_no_library():
+    def decomposed(a):
+        q, r = la.qr(a)
+        return la.eigvalsh(a), la.svdvals(a), q @ r, a @ la.pinv(a, 1e-13) @ a
+
+    a = awkward(5, 5)
+    program = lt.jit(decomposed).lower(a)
+    assert "library" not in str(program) and "vectorize('matrix'" in program.auto_schedule().script()
+    factors = (1, 1, 1, np.minimum(la.cond(a), 1e13))
+    for have, want, factor in zip(program.compile()(a), decomposed(a), factors, strict=True):
+        assert_close_for_each(have, want, 1e-14 * factor)
+
+
+@cases(lambda a: la.eigvalsh(a), lambda a: la.qr(a), lambda a: la.pinv(a))
+def test_small_decompositions_on_a_gpu(function):
+    a = definite(2, 2, 2)
+    assert_same(lt.kernel(function, target="cuda-sim")(a), function(a))
+
+
+@cases(
+    lambda a, b: la.eigvalsh(a[:3]),
+    lambda a, b: la.qr(a),
+    lambda a, b: (la.pinv(a), la.norm(a, 2)),
+    lambda a, b: la.lstsq(np.nan_to_num(a), b),
+)
+def test_small_matrices_with_special_values(function):
+    compiled, rng = lt.kernel(function), np.random.default_rng(0)
+    for _ in range(500):
+        both = rng.choice([0, 1, -1, 2, 0.3], (4, 4))
+        if rng.random() < 0.3:
+            both[:, 2] = both[:, 0] - both[:, 1]
+        if rng.random() < 0.3:
+            # NumPy's own SVD may never end on an infinity.
+            both[*rng.integers(4, size=2)] = np.nan
+            both[0, 3] = np.inf
+        expected, actual = (outcome(f, both[:, :3], both[:, 3]) for f in (function, compiled))
+        if isinstance(expected, str) or isinstance(actual, str):
+            assert actual == expected
+            continue
+        for have, want in zip(actual, expected, strict=True):
+            np.testing.assert_allclose(have, want, rtol=1e-9, atol=1e-9, strict=True)
+
+
+def test_a_loop_of_light_calls_runs_on_threads():
+    def fits(x, y, out):
+        for t in range(len(out)):
+            out[t] = la.lstsq(x[t : t + rows], y[t : t + rows])[0]
+
+    x, y, out = sample(1200, 3, dtype=np.float64), sample(1200, dtype=np.float64), np.zeros((200, 3))
+    for rows in (1000, 30):
+        assert ("parallel('t')" in lt.jit(fits).lower(x, y, out).auto_schedule().script()) == (rows == 30)
+    check_compiled(lt.kernel, fits, x, y, out, modes=[False])
 
 
 @cases(

@@ -207,14 +207,18 @@ LIBRARIES = {
     rules.exact: """
         special.{j0|i0e|erfinv|dawsn|gamma}($x.real)
         special.{airy($x.real)[1]|sici($x)[0]|wofz($x)|jv($k, $x)|beta($x.real, $y.real)}
-        np.linalg.{svd|qr}(np.sign($x.real[..., :40, :40]))[{0|1|-1}]
+        np.linalg.svd(np.sign($x.real[..., :40, :40]))[{0|1|-1}]
     """,
     rules.normwise: f"""
         np.linalg.{{inv|det|pinv}}({_REGULAR})
         np.linalg.{{slogdet({_REGULAR})[{{0|1}}]|matrix_power({_REGULAR}, -2)|cond({_REGULAR}{{|, 1}})}}
+        np.linalg.{{svdvals|eigvalsh}}({_CORNER})
+        np.linalg.qr(np.sign($x.real[..., :40, :40]))[{{0|1}}]
+        np.linalg.lstsq({_REGULAR}, $same[..., :$k + 1, 0])[{{0|2|3}}]
         np.linalg.solve({_REGULAR}, $same[..., :$k + 1, :{{1|2|9}}])
         np.linalg.{{cholesky({_DEFINITE}{{|, upper=True}})|eigh({_DEFINITE})[{{0|1}}]}}
-        np.fft.{{fft|ifft|rfft|irfft|hfft|ihfft}}($x, {{None|None|$n}}, $axis{{|, 'ortho'|, 'forward'}})
+        np.fft.{{fft|ifft|rfft|ihfft}}($x, {{None|None|$n}}, $axis{{|, 'ortho'|, 'forward'}})
+        np.fft.{{irfft|hfft}}($x, {{None|$n if $x.size else None}}, $axis{{|, 'ortho'|, 'forward'}})
         np.fft.{{fft2|ifftn|rfftn|irfft2}}($x)
     """,
 }

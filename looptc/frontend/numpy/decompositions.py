@@ -1,7 +1,11 @@
-"""QR, eigenvalues, singular values, and what is computed from those. LAPACK does the work."""
+"""QR, eigenvalues, singular values, and what is computed from those.
+
+Small real matrices get code of their own. Eigenvectors and singular vectors do not: their signs are LAPACK's.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,18 +18,27 @@ from looptc.frontend.numpy.lapack import lapack, matrices, real_type, square_mat
 from looptc.frontend.numpy.namespace import conjugated, is_empty, operand, xp
 from looptc.frontend.numpy.real_or_complex import RealOrComplex
 from looptc.frontend.numpy.registry import implements
+from looptc.frontend.numpy.small_matrices import is_small, listed, reshaped, settle
 from looptc.frontend.numpy.solving import inverse_in_lapack
+from looptc.frontend.routines import factorisations, jacobi
 from looptc.frontend.tracer.broadcasting import shapes_agree
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.scalars import DataInt, concrete_number, python_int
 from looptc.frontend.tracer.traced import NoGraphForm, call
 from looptc.graph.dtypes import COMPLEX128, FLOAT64, INT64
+from looptc.graph.nodes import DType
 from looptc.support.numpy_changes import EIGENVALUES_ARE_COMPLEX
-from looptc.symbolic.dims import Dim
+from looptc.symbolic.dims import Dim, element_count
 
 _NO_EIGENVALUES = "Eigenvalues did not converge"
 _NO_SVD = "SVD did not converge"
 _NO_QR = "Incorrect argument found while performing QR factorization"
+# For each side, after how many sweeps Jacobi's methods have converged on 999 random matrices of 1,000.
+_SWEEPS = {1: 0, 2: 2, 3: 4, 4: 5, 5: 6, 6: 6, 7: 7, 8: 7}
+# With too few matrices to fill vector lanes, LAPACK is quicker past this side.
+_LARGEST_ALONE = 4
+# It has LAPACK take a matrix over. Where there is none it is no error, as 0 would be.
+_LEAST_SHARE = 2.0**-100
 _NOT_GIVEN: Any = object()
 
 
@@ -46,8 +59,8 @@ def qr(a: Any, mode: Any = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r", "raw"):
         raise ValueError(explain(f"Unrecognized mode '{mode}'"))
     dtype, array = widened(matrices(a))
-    batch, (m, n, k) = array.dims[:-2], _sides(array)
-    (tau,) = lapack("qr_r_raw", [], [((k,), array.dtype)], batch, (m, n, k), _NO_QR, changed=[array])
+    m, n, k = _sides(array)
+    array, tau = _reflectors(array)
     if mode == "raw":
         return array.mT.astype(dtype), tau.astype(dtype)
     is_complete = mode == "complete" and bool(array.shape[-2] > array.shape[-1])
@@ -55,8 +68,49 @@ def qr(a: Any, mode: Any = "reduced") -> Any:
     if mode == "r":
         return r
     name, columns, dims = ("qr_complete", m, (m, n)) if is_complete else ("qr_reduced", k, (m, n, k))
-    (q,) = lapack(name, [array, tau], [((m, columns), array.dtype)], batch, dims, _NO_QR)
-    return QRResult(q.astype(dtype), r)
+
+    def in_lapack(x: Any, factors: Any, is_rare: bool = False) -> list[Any]:
+        return lapack(
+            name, [x, factors], [((m, columns), x.dtype)], x.dims[:-2], dims, _NO_QR, is_rare=is_rare
+        )
+
+    if not is_small(array):
+        return QRResult(in_lapack(array, tau)[0].astype(dtype), r)
+    flat, factors = listed(array), listed(tau[..., None])[..., 0]
+    q = factorisations.orthogonal_factor(flat, factors, columns)
+    settle([q], xp.isfinite(factors).all(axis=-1), lambda i: in_lapack(flat[i], factors[i], is_rare=True))
+    return QRResult(_batched([q], array)[0].astype(dtype), r)
+
+
+def _reflectors(array: Any) -> list[Any]:
+    sides = _sides(array)
+
+    def in_lapack(x: Any, is_rare: bool = False) -> list[Any]:
+        results, batch = [(sides[2:], x.dtype)], x.dims[:-2]
+        return [x, *lapack("qr_r_raw", [], results, batch, sides, _NO_QR, changed=[x], is_rare=is_rare)]
+
+    if not is_small(array):
+        return in_lapack(array)
+    *found, shares = factorisations.reflectors(flat := listed(array))
+    settle(found, shares, lambda k: in_lapack(flat[k].copy(), is_rare=True))
+    return _batched(found, array)
+
+
+def _batched(results: Sequence[Any], array: Any) -> list[Any]:
+    return [reshaped(result, (*array.dims[:-2], *result.dims[1:]), array) for result in results]
+
+
+def _suits_jacobi(array: Any) -> bool:
+    if not is_small(array):
+        return False
+    count = element_count(array.dims[:-2])
+    is_alone = isinstance(count, int) and count < 4
+    return not (is_alone and min(array.dims[-2:]) > _LARGEST_ALONE and current().can_restart)
+
+
+def _sweeps(side: int) -> int:
+    """With no LAPACK to take over, there must be enough for clustered values, which take twice as many."""
+    return _SWEEPS[side] if current().can_restart else 2 * _SWEEPS[side] + 4
 
 
 def _hermitian(name: str, a: Any, triangle: str, count: int) -> list[Any]:
@@ -65,7 +119,17 @@ def _hermitian(name: str, a: Any, triangle: str, count: int) -> list[Any]:
     dtype, array = widened(square_matrices(a))
     name, side = f"{name}_{'lo' if triangle.upper() == 'L' else 'up'}", array.dims[-1:]
     results = [(side, FLOAT64), (side * 2, array.dtype)][:count]
-    values, *vectors = lapack(name, [array], results, array.dims[:-2], side, _NO_EIGENVALUES)
+
+    def in_lapack(x: Any, is_rare: bool = False) -> list[Any]:
+        return lapack(name, [x], results, x.dims[:-2], side, _NO_EIGENVALUES, is_rare=is_rare)
+
+    if count == 1 and _suits_jacobi(array):
+        flat = listed(array)
+        values, converged = jacobi.eigenvalues(flat if name.endswith("lo") else flat.mT, _sweeps(*side))
+        values = xp.sort(values)
+        settle([values], converged, lambda k: in_lapack(flat[k], is_rare=True), _NO_EIGENVALUES)
+        return [_batched([values], array)[0].astype(dtype)]
+    values, *vectors = in_lapack(array)
     return [values.astype(real_type(dtype)), *(x.astype(dtype) for x in vectors)]
 
 
@@ -109,15 +173,48 @@ def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: An
     if hermitian:
         return _hermitian_svd(a) if compute_uv else xp.sort(abs(eigvalsh(a)))[..., ::-1]
     dtype, array = widened(matrices(a))
-    batch, (m, n, k) = array.dims[:-2], _sides(array)
     if not compute_uv:
-        return lapack("svd", [array], [((k,), FLOAT64)], batch, (m, n, k), _NO_SVD)[0].astype(
-            real_type(dtype)
-        )
-    name, left, right = ("svd_f", m, n) if full_matrices else ("svd_s", k, k)
-    results = [((m, left), array.dtype), ((k,), FLOAT64), ((right, n), array.dtype)]
-    u, s, vh = lapack(name, [array], results, batch, (m, n, k), _NO_SVD)
+        return _with_any_signs(array, "svd")[0].astype(real_type(dtype))
+    return _as_svd(_svd_in_lapack(array, "svd_f" if full_matrices else "svd_s"), dtype)
+
+
+def _as_svd(found: Sequence[Any], dtype: DType) -> Any:
+    u, s, vh = found
     return SVDResult(u.astype(dtype), s.astype(real_type(dtype)), vh.astype(dtype))
+
+
+def _svd_in_lapack(array: Any, name: str, is_rare: bool = False) -> list[Any]:
+    m, n, k = _sides(array)
+    left, right = (m, n) if name == "svd_f" else (k, k)
+    results = [((m, left), array.dtype), ((k,), FLOAT64), ((right, n), array.dtype)]
+    wanted = results[1:2] if name == "svd" else results
+    return lapack(name, [array], wanted, array.dims[:-2], (m, n, k), _NO_SVD, is_rare=is_rare)
+
+
+def _by_rotations(flat: Any, has_vectors: bool) -> tuple[list[Any], Any]:
+    """The singular values or the reduced SVD, and the smallest value's share, or 0 if it has not converged.
+
+    Beside vectors the values are in no order, and the vectors may have either sign.
+    """
+    is_tall = flat.shape[1] > flat.shape[2]
+    rows = flat.mT if is_tall else flat
+    count, side, length = rows.shape
+    if has_vectors:
+        rows = xp.concatenate([rows, xp.broadcast_to(xp.eye(side), (count, side, side))], -1)
+    turned, s, converged = jacobi.orthogonalised(rows, length, _sweeps(side))
+    shares = converged * xp.fmax(s.min(axis=-1) / s.max(axis=-1), _LEAST_SHARE)
+    if not has_vectors:
+        return [xp.sort(s)[:, ::-1].copy()], shares
+    long, short = turned[..., :length], turned[..., length:]
+    return [long.mT, s, short] if is_tall else [short.mT, s, long], shares
+
+
+def _with_any_signs(array: Any, name: str) -> list[Any]:
+    if not _suits_jacobi(array):
+        return _svd_in_lapack(array, name)
+    found, shares = _by_rotations(flat := listed(array), has_vectors=name != "svd")
+    settle(found, shares, lambda k: _svd_in_lapack(flat[k], name, is_rare=True), _NO_SVD)
+    return _batched(found, array)
 
 
 def _hermitian_svd(a: Any) -> Any:
@@ -150,11 +247,34 @@ def least_squares(a: Any, b: Any, rcond: Any = None) -> Any:
     count = right.dims[1]
     results = [((n, count), left.dtype), ((count,), FLOAT64), ((), np.dtype(np.intc)), ((k,), FLOAT64)]
     failure = "SVD did not converge in Linear Least Squares"
-    x, residuals, rank, s = lapack("lstsq", [left, right, cutoff], results, (), (m, n, count, k), failure)
-    x = (xp.zeros_like(x) if is_empty(python_int(m)) else x)[:, :columns]
+
+    def in_lapack(is_rare: bool = False) -> list[Any]:
+        return lapack("lstsq", [left, right, cutoff], results, (), (m, n, count, k), failure, is_rare=is_rare)
+
+    if _suits_jacobi(left) and is_small(right):
+        found, shares = _least_squares_by_rotations(left, right, cutoff)
+        settle(found, shares, lambda _: in_lapack(is_rare=True), failure)
+        x, residuals, rank, s = (result[0] for result in _batched(found, left[None]))
+    else:
+        x, residuals, rank, s = in_lapack()
+    x = xp.where(python_int(m) == 0, 0, x)[:, :columns]
     has_residuals = (rank == python_int(n)) & (rank < python_int(m))
     residuals = residuals[: xp.where(has_residuals, columns, 0)].astype(real_type(dtype))
     return (x[:, 0] if is_vector else x).astype(dtype), residuals, rank, s.astype(real_type(dtype))
+
+
+def _least_squares_by_rotations(a: Any, b: Any, cutoff: Any) -> tuple[list[Any], Any]:
+    """LAPACK's results, as a batch of one. It takes its own precision for a cutoff outside (0, 1)."""
+    (u, s, vh), shares = _by_rotations(a[None], has_vectors=True)
+    is_large = s > xp.where((cutoff > 0) & (cutoff < 1), cutoff, 2.0**-53) * s.max()
+    x = vh.mT @ xp.where(is_large[..., None], u.mT @ b / s[..., None], 0)
+    found = [
+        x,
+        ((b - a @ x) ** 2).sum(axis=1),
+        is_large.sum(axis=1, dtype=np.intc),
+        xp.sort(s)[:, ::-1].copy(),
+    ]
+    return found, xp.where(xp.isfinite(x).all(), shares, xp.minimum(shares, _LEAST_SHARE))
 
 
 @implements(np.linalg.pinv)
@@ -166,10 +286,14 @@ def pseudo_inverse(a: Any, rcond: Any = None, hermitian: Any = False, *, rtol: A
         rcond = 1e-15 if rtol is _NOT_GIVEN else rtol
     if rcond is None:
         rcond = _longer_side(array) * operand(np.finfo(array.dtype).eps)
-    if any(map(is_empty, array.shape[-2:])):
+    # NumPy keeps the type of an empty matrix. Floats need no test, so their sizes may be data.
+    if 0 in array.dims[-2:] or (array.dtype.kind not in "fc" and any(map(is_empty, array.shape[-2:]))):
         return array.mT.copy()
-    u, s, vh = svd(conjugated(array), full_matrices=False, hermitian=hermitian)
-    is_large = s > operand(rcond)[..., None] * s.max(axis=-1, keepdims=True)
+    dtype, wide = widened(conjugated(array))
+    u, s, vh = (
+        _hermitian_svd(conjugated(array)) if hermitian else _as_svd(_with_any_signs(wide, "svd_s"), dtype)
+    )
+    is_large = s > operand(rcond)[..., None] * s.max(axis=-1, keepdims=True, initial=0)
     return vh.mT @ (xp.where(is_large, 1 / s, 0)[..., None] * u.mT)
 
 

@@ -23,21 +23,19 @@ from looptc.frontend.numpy.library_calls import (
 from looptc.frontend.numpy.namespace import operand
 from looptc.frontend.tracer.array import new_result
 from looptc.frontend.tracer.broadcasting import shapes_agree
+from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import require_data
 from looptc.graph.callees import Callee
 from looptc.graph.dtypes import COMPLEX128, FLOAT64
 from looptc.graph.nodes import DType
-from looptc.symbolic.dims import Shape
+from looptc.symbolic.dims import Shape, element_count
 from looptc.symbolic.fingerprint import Addresses
+from looptc.symbolic.index import Index
 
 # In <fenv.h>, on x86 and on ARM.
 _FE_INVALID = 1
-# Up to this side, LAPACK takes longer to start than to work, and starts no threads of its own.
-_LARGEST_SMALL = 8
-
-
-def are_small(sides: Shape) -> bool:
-    return all(isinstance(side, int) and 0 < side <= _LARGEST_SMALL for side in sides)
+# With no more numbers than this in an operand's matrix, LAPACK starts no threads of its own.
+_MOST_ON_ONE_THREAD = 2048
 
 
 def matrices(value: Any) -> Any:
@@ -84,7 +82,13 @@ def lapack(
     ufunc = getattr(_umath_linalg, name)
     failures = ((LinAlgError, explain(failure)),) if failure else ()
     found = call_routine(
-        Callee(name, failures, takes_strides=True, is_parallel=are_small(dims), is_rare=is_rare),
+        Callee(
+            name,
+            failures,
+            takes_strides=True,
+            is_parallel=all(map(_is_light, (*operands, *changed))),
+            is_rare=is_rare,
+        ),
         _checked_loop(ufunc, types) if failure else ufunc_loop(ufunc, types),
         [array.node for array in operands],
         [((*batch, *shape), dtype) for shape, dtype in results],
@@ -93,6 +97,12 @@ def lapack(
         dims=dims,
     )
     return [new_result(node, *operands, *changed) for node in found]
+
+
+def _is_light(array: Any) -> bool:
+    """Either answer is safe, so the examples may speak for sizes that are symbolic."""
+    size, examples = Index.of(element_count(array.dims[-2:])), current().shapes.examples
+    return size.evaluate(lambda name: examples.get(name, _MOST_ON_ONE_THREAD)) <= _MOST_ON_ONE_THREAD
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -11,58 +11,18 @@ from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import SlogdetResult
 
 from looptc.errors import ShapeError, explain
-from looptc.frontend.numpy.failures import fail_where
-from looptc.frontend.numpy.lapack import are_small, lapack, real_type, square_matrices, widened
+from looptc.frontend.numpy.lapack import lapack, real_type, square_matrices, widened
 from looptc.frontend.numpy.namespace import operand, xp
 from looptc.frontend.numpy.registry import implements
+from looptc.frontend.numpy.small_matrices import is_small, listed, reshaped, settle
 from looptc.frontend.routines import factorisations
 from looptc.frontend.tracer.array import new_result
 from looptc.frontend.tracer.broadcasting import broadcast_shape, shapes_agree, stretch
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_axes, as_int
-from looptc.frontend.tracer.routines import routine
 from looptc.graph.dtypes import FLOAT64
-from looptc.symbolic.dims import Shape, element_count
 
-# With a pivot below this share of its column, LAPACK's own rounding might have made one of them 0.
-_DOUBTFUL_SHARE = 2.0**-26
 _SINGULAR, _INDEFINITE = "Singular matrix", "Matrix is not positive definite"
-
-
-def _is_small(array: Any) -> bool:
-    return bool(array.dtype == FLOAT64 and are_small(array.dims[-2:]))
-
-
-def _reshaped(array: Any, shape: Shape, *like: Any) -> Any:
-    return new_result(current().builder.reshape(array.node, shape), *like)
-
-
-def _listed(array: Any) -> Any:
-    """With one axis for the batch."""
-    return _reshaped(array, (element_count(array.dims[:-2]), *array.dims[-2:]))
-
-
-def _settle(results: Sequence[Any], shares: Any, of_matrix: Callable[[Any], Any], failure: str = "") -> None:
-    """Has LAPACK decide about the matrices that are all but singular, so that NumPy's verdict stands.
-
-    Code that may go to a GPU or be exported has no LAPACK, and goes by its own pivots.
-    """
-    if current().can_restart:
-        _redo(tuple(results), ~(shares > _DOUBTFUL_SHARE), of_matrix)
-    elif failure:
-        fail_where(shares == 0, LinAlgError, failure)
-
-
-@routine
-def _redo(results: tuple[Any, ...], is_doubtful: Any, of_matrix: Callable[[Any], Any]) -> None:
-    for matrix in range(len(is_doubtful)):
-        if is_doubtful[matrix]:
-            _store(results, matrix, of_matrix(matrix))
-
-
-def _store(results: Sequence[Any], matrix: Any, values: Sequence[Any]) -> None:
-    for result, value in zip(results, values, strict=True):
-        result[matrix] = value
 
 
 @implements(np.linalg.solve)
@@ -83,18 +43,18 @@ def _solved(a: Any, b: Any) -> Any:
         core = b.dims[-2:]
         return lapack("solve", [a, b], [(core, a.dtype)], a.dims[:-2], core, _SINGULAR, is_rare=is_rare)
 
-    if not _is_small(b):
+    if not is_small(b):
         return in_lapack(a, b)[0]
-    left, right = _listed(a), _listed(b)
+    left, right = listed(a), listed(b)
     x, shares = factorisations.solve(left, right)
-    _settle([x], shares, lambda k: in_lapack(left[k], right[k], is_rare=True), _SINGULAR)
-    return _reshaped(x, b.dims, a, b)
+    settle([x], shares, lambda k: in_lapack(left[k], right[k], is_rare=True), _SINGULAR)
+    return reshaped(x, b.dims, a, b)
 
 
 @implements(np.linalg.inv)
 def inverse(a: Any) -> Any:
     dtype, array = widened(square_matrices(a))
-    if _is_small(array):
+    if is_small(array):
         identity = new_result(stretch(xp.eye(array.shape[-1]).node, array.dims))
         return _solved(array, identity).astype(dtype)
     return inverse_in_lapack(array, _SINGULAR).astype(dtype)
@@ -114,14 +74,14 @@ def _from_pivots(name: str, a: Any, formula: Callable[[Any], list[Any]]) -> list
     def in_lapack(x: Any, is_rare: bool = False) -> list[Any]:
         return lapack(name, [x], [((), kind) for kind in kinds], x.dims[:-2], x.dims[-1:], is_rare=is_rare)
 
-    if _is_small(array):
-        listed = _listed(array)
-        pivots, shares = factorisations.pivots(listed)
+    if is_small(array):
+        flat = listed(array)
+        pivots, shares = factorisations.pivots(flat)
         results = formula(pivots)
         # A product may leave the range of floats on the way.
         is_in_range = xp.isfinite(results[-1]) & (results[0] != 0)
-        _settle(results, xp.where(is_in_range, shares, 0), lambda k: in_lapack(listed[k], is_rare=True))
-        results = [_reshaped(result, array.dims[:-2], array) for result in results]
+        settle(results, xp.where(is_in_range, shares, 0), lambda k: in_lapack(flat[k], is_rare=True))
+        results = [reshaped(result, array.dims[:-2], array) for result in results]
     else:
         results = in_lapack(array)
     return [result.astype(kind) for result, kind in zip(results, (dtype, real_type(dtype)), strict=False)]
@@ -149,13 +109,13 @@ def cholesky(a: Any, /, *, upper: Any = False) -> Any:
         return lapack(name, [x], [(core, x.dtype)], x.dims[:-2], core[:1], _INDEFINITE, is_rare=is_rare)
 
     name = "cholesky_up" if is_upper else "cholesky_lo"
-    if not _is_small(array):
+    if not is_small(array):
         return in_lapack(array, name)[0].astype(dtype)
-    listed = _listed(array)
-    factors, shares = factorisations.cholesky(listed.mT if is_upper else listed)
+    flat = listed(array)
+    factors, shares = factorisations.cholesky(flat.mT if is_upper else flat)
     factors = factors.mT if is_upper else factors
-    _settle([factors], shares, lambda k: in_lapack(listed[k], name, is_rare=True), _INDEFINITE)
-    return _reshaped(factors, array.dims, array).astype(dtype)
+    settle([factors], shares, lambda k: in_lapack(flat[k], name, is_rare=True), _INDEFINITE)
+    return reshaped(factors, array.dims, array).astype(dtype)
 
 
 @implements(np.linalg.tensorsolve)

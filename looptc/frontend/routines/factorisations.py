@@ -89,3 +89,63 @@ def cholesky(a: Any) -> tuple[Any, Any]:
                     rows[i, j] -= rows[i, k] * rows[j, k]
         factors[matrix], shares[matrix] = rows, share
     return factors, shares
+
+
+@routine
+def unit_scale(largest: Any) -> Any:
+    """A power of two, which scales exactly. It brings `largest` near 1, so that squares stay in range."""
+    return np.ldexp(1.0, np.clip(-np.frexp(largest)[1], -1000, 1000))
+
+
+@routine
+def reflectors(a: Any) -> tuple[Any, Any, Any]:
+    """Householder's QR in LAPACK's form: R with each reflector below its diagonal, and their factors.
+
+    Where the share is near 0, rounding decides the sign of a row of R.
+    """
+    count, m, n = a.shape
+    packed, factors, shares = np.empty((count, m, n)), np.empty((count, min(m, n))), np.empty(count)
+    for matrix in range(count):
+        scales = unit_scale(np.abs(a[matrix]).max(axis=0))
+        rows = a[matrix] * scales
+        share: Any = np.float64(np.isfinite(rows).all())
+        for k in range(min(m, n)):
+            top, below = rows[k, k], np.float64(0)
+            for i in range(k + 1, m):
+                below += rows[i, k] * rows[i, k]
+            share = np.minimum(share, np.minimum(abs(top), np.where(k + 1 < m, np.sqrt(below), 1)))
+            diagonal = np.where(below == 0, top, -np.copysign(np.sqrt(top * top + below), top))
+            factor = np.where(below == 0, 0, (diagonal - top) / diagonal)
+            rows[k, k], factors[matrix, k] = diagonal, factor
+            for i in range(k + 1, m):
+                rows[i, k] /= np.where(below == 0, 1, top - diagonal)
+            for j in range(k + 1, n):
+                _reflect(rows, j, rows, k, factor)
+        packed[matrix], shares[matrix] = rows / np.where(np.tri(m, n, -1, dtype=bool), 1, scales), share
+    return packed, factors, shares
+
+
+@routine
+def orthogonal_factor(packed: Any, factors: Any, columns: Any) -> Any:
+    """The first columns of the product of the reflectors."""
+    (count, m, _), steps = packed.shape, factors.shape[1]
+    q = np.empty((count, m, columns))
+    for matrix in range(count):
+        rows = np.eye(m, columns)
+        for back in range(steps):
+            k = steps - 1 - back
+            for j in range(k, columns):
+                _reflect(rows, j, packed[matrix], k, factors[matrix, k])
+        q[matrix] = rows
+    return q
+
+
+@routine
+def _reflect(rows: Any, j: int, packed: Any, k: int, factor: Any) -> None:
+    """Applies reflector `k`, whose first element is a 1 that is not stored, to column `j`."""
+    along = rows[k, j]
+    for i in range(k + 1, len(rows)):
+        along += packed[i, k] * rows[i, j]
+    rows[k, j] -= factor * along
+    for i in range(k + 1, len(rows)):
+        rows[i, j] -= factor * along * packed[i, k]

@@ -2,7 +2,6 @@ import importlib.util
 
 import pytest
 
-import looptc as lt
 from benchmarks.catalogue import BUNDLED, Workload, workloads_in
 from benchmarks.engines import ENGINES, NUMBA, OURS
 from benchmarks.measure import Measurement, NoTiming, Timing
@@ -12,11 +11,6 @@ from tests.benchmarks.test_loops import rows
 
 FILE = BUNDLED / "programs.py"
 SIZE = 19
-# `lt.kernel` refuses these, and `lt.jit` runs them in Python.
-REFUSED = {
-    *("spike_times", "diffusion_history", "dijkstra", "maze_distances", "commonest_pair", "sites_visited"),
-    *("fresnel", "deposit", "inversions", "drift", "daily_totals"),
-}
 
 
 def fault_of(engine, name):
@@ -30,12 +24,7 @@ def fault_of(engine, name):
 
 
 @pytest.mark.parametrize("name", [workload.name for workload in workloads_in([FILE])])
-def test_compiles_whole_and_agrees_with_python(name, request):
-    request.applymarker(
-        pytest.mark.xfail(
-            name in REFUSED, reason="refused", raises=(lt.TraceError, lt.LimitError), strict=True
-        )
-    )
+def test_compiles_whole_and_agrees_with_python(name):
     assert fault_of(OURS, name) is None
 
 

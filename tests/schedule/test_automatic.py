@@ -13,7 +13,7 @@ from looptc.schedule.cpu.preferences import Preferences
 from looptc.schedule.cpu.survey import Survey
 from looptc.targets.cpu import host_cpu
 from tests.codegen.cpu.harness import CPUS
-from tests.records import compiled_for
+from tests.records import compiled_for, loops_for
 
 
 def integers(*shapes, dtype=np.float32):
@@ -30,6 +30,12 @@ def scheduled(function, *arguments):
     schedule = lt.jit(function).lower(*arguments).auto_schedule()
     np.testing.assert_array_equal(schedule.compile()(*arguments), function(*arguments))
     return schedule
+
+
+def loops_for_avx2(function, *arguments):
+    """Three channels nearly fill a narrower vector, and are then best left in its lanes."""
+    scheduled(function, *arguments)
+    return loops_for(lt.jit(function).lower(*arguments), CPUS["avx2"])
 
 
 def test_a_loop_that_moves_many_elements_one_at_a_time_has_few_lanes():
@@ -107,8 +113,8 @@ def test_lanes_go_across_an_outer_loop_when_the_inner_one_is_short():
 
 def test_short_axes_go_together_so_that_their_vectors_interleave():
     for resize in (variety.upscale, variety.downscale):
-        schedule = scheduled(resize, *integers((40, 148, 3)))
-        assert not re.search(r"range\([23]\):  # vector", str(schedule))
+        text = loops_for_avx2(resize, *integers((40, 148, 3)))
+        assert not re.search(r"range\([23]\):  # vector", text)
 
 
 def test_a_colour_images_channels_are_summed_in_one_pass_on_threads():
@@ -118,7 +124,7 @@ def test_a_colour_images_channels_are_summed_in_one_pass_on_threads():
 
 @pytest.mark.parametrize("function", [lambda x: x * x[0, 0], lambda x: x.transpose(1, 0, 2)[::-1] + 1])
 def test_a_colour_image_is_divided_among_threads_outside_its_channels(function):
-    text = str(scheduled(function, *integers((301, 517, 3))))
+    text = loops_for_avx2(function, *integers((301, 517, 3)))
     assert text.index("# parallel") < text.index("# 3 at a time")
 
 

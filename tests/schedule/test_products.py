@@ -8,7 +8,7 @@ import pytest
 import looptc as lt
 from benchmarks.workloads import arrays, matmul
 from tests.codegen.cpu.harness import CPUS, integers
-from tests.records import compiled_for
+from tests.records import compiled_for, loops_for
 
 
 def checked(function, *shapes, dtype=np.float32):
@@ -52,7 +52,12 @@ def test_rows_share_a_vector(shapes):
 
 
 def test_products_side_by_side_each_get_a_packed_operand():
-    text = checked(lambda a, b, c: (a @ b) * (a @ c), (40, 130), (130, 1100), (130, 1100))
+    def gated(a, b, c):
+        return (a @ b) * (a @ c)
+
+    shapes = (40, 130), (130, 1100), (130, 1100)
+    checked(gated, *shapes)
+    text = loops_for(lt.jit(gated).lower(*(lt.tensor(shape, "float32") for shape in shapes)), CPUS["avx2"])
     assert {"b_packed", "c_packed"} <= set(temporaries(text))
 
 

@@ -59,7 +59,7 @@ class Inputs:
         self.storages: dict[int, Storage] = {}
         self._context = context
         self._dynamic = dynamic
-        self._aliases, self.later = {alias.position: alias for alias in aliases}, later or {}
+        self.aliases, self.later = {alias.position: alias for alias in aliases}, later or {}
         self._arguments: list[Argument] = []
         self._values: list[Any] = []
         self._named_dims: dict[str, Dim] = {}
@@ -107,7 +107,7 @@ class Inputs:
         return len(self._arguments) - 1
 
     def _aliased(self, leaf: Any, name: str, symbolic: set[int]) -> Any:
-        alias = self._aliases.get(len(self._arguments))
+        alias = self.aliases.get(len(self._arguments))
         self._values.append(self._traced(leaf, name, symbolic))
         return self._values[-1] if alias is None else alias.of(self._values[alias.source])
 

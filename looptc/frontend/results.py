@@ -20,6 +20,7 @@ from looptc.frontend.flow.containers import Copies
 from looptc.frontend.flow.optional import Maybe
 from looptc.frontend.in_place import write_in_place
 from looptc.frontend.inputs import Inputs
+from looptc.frontend.numpy.dates import Dates
 from looptc.frontend.numpy.real_or_complex import RealOrComplex
 from looptc.frontend.outputs import Outputs, has_scoped_shape
 from looptc.frontend.python.capture import Capture, is_plain
@@ -27,7 +28,7 @@ from looptc.frontend.python.changes import Ownership, refuse_effect
 from looptc.frontend.python.purity import is_numpy_routine
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.encoded import Encoded
+from looptc.frontend.tracer.encoded import Encoded, is_whole
 from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.scalars import SymbolicInt, SymbolicNumber, number_node
@@ -61,7 +62,7 @@ def split_result(
     result: Any, inputs: Inputs, where: Location | None
 ) -> tuple[tuple[Node, ...], Finish | None, bool]:
     """The graph's outputs, and the `finish` and `returns_tuple` of a `Trace`."""
-    leaves, structure = Assembly(_containers_kept(where), where).flattened(result)
+    leaves, structure = Assembly(_containers_kept(where), bool(inputs.aliases), where).flattened(result)
     outputs, recipes, numbers = Outputs(), list[ResultSource](), dict[int, int]()
     distinct = list({id(leaf): leaf for leaf in leaves}.values())
     owners = Counter(x.storage for x in distinct if isinstance(x, Tracer) and x.storage.position is None)
@@ -194,7 +195,7 @@ def _export_views(array: Tracer, outputs: Outputs) -> None:
 
 def _recipe(leaf: Any, outputs: Outputs, inputs: Inputs, where: Location | None) -> ResultSource:
     if type(leaf) is Maybe:
-        parts, structure = flatten_tree(leaf.value)
+        parts, structure = flatten_tree(leaf.value, is_leaf=is_whole)
         if (
             any(isinstance(x, np.ndarray | list | dict) for x in (leaf.value, *parts))
             and current().has_fallback
@@ -205,6 +206,10 @@ def _recipe(leaf: Any, outputs: Outputs, inputs: Inputs, where: Location | None)
     if isinstance(leaf, Tabled) and current().part(Capture).source_of(leaf) is None:
         make, parts = leaf.result()
         return FromParts(make, tuple(_recipe(part, outputs, inputs, where) for part in parts))
+    if isinstance(leaf, Encoded) and current().part(Capture).source_of(leaf) is None:
+        if not (isinstance(leaf, Dates) and current().can_restart):
+            leaf.refuse("on only some paths, a result")
+        return FromParts(leaf.maker(), (_recipe(leaf.counts, outputs, inputs, where),))
     if isinstance(leaf, SymbolicInt):
         outputs.export([leaf.dim])
         return FromSize(leaf.dim)

@@ -23,6 +23,7 @@ COMPILED = [
     "np.clip(d, d[1], d[2])",
     "t.sum(), t[1:4].sum(), t[1:4].mean(), t[1:].cumsum(), max(d[1], d[k]), min(t[0], t[1], t[2])",
     "np.sort(d), np.argsort(t, kind='stable'), np.unique(d.astype('M8[Y]')), t.sort()",
+    "for x in d:\n    if x > d[k]:\n        return x",
     "np.searchsorted(np.arange('1969-06', '1971-01', dtype='M8[M]'), d), np.searchsorted(d[:1], "
     "d[k], 'right')",
     "np.where(t > t[1], d, np.datetime64('NaT')), d[t > t[1]], "
@@ -38,6 +39,7 @@ COMPILED = [
     "total = np.timedelta64(0, 's')\nfor step in t[1:]:\n    total += step\nreturn total",
 ]
 LEFT_TO_PYTHON = [
+    "[x for x in d if x > d[1]]",
     "str(d[k])",
     "d[k].item(), t[k].astype(object)",
     "np.is_busday(d.astype('M8[D]'))",
@@ -89,6 +91,17 @@ def test_results_are_the_callers_memory(decorate):
     whole, part = decorate(lambda d: (d, d[2:]))(days)
     part += 1
     return whole is days, days
+
+
+@compiles
+def test_printing(decorate):
+    @decorate
+    def report(events):
+        for event in events:
+            if event["n"] > 0:
+                print(event, event["day"] + 1)
+
+    report(np.array([("2020-01-01", 1), ("2021-01-01", 0)], [("day", "M8[D]"), ("n", "i4")]))
 
 
 @needs_python

@@ -54,6 +54,8 @@ COMPILED = [
     (PLAIN, "return p[k + 6]['x']"),
 ]
 LEFT_TO_PYTHON = [
+    (PLAIN, "for r in [r for r in p if r['x'] >= 0]:\n    r['v'] = 9"),
+    (PLAIN, "for r in p:\n    if r['x'] > 0:\n        return r"),
     (NESTED, "return p['name'][k]"),
     (PLAIN, "p.sort(order='v')"),
     (PLAIN, "q = np.zeros(3, p.dtype)\nq.sort()\nq[0] = p[0]\nreturn q"),

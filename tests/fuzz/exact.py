@@ -25,7 +25,9 @@ class Exact:
 
     def check(self, observer=None, decorate=lt.kernel):
         head, _, body = self.source.partition("\n")
-        plain = from_source(head[len("def f(") : -len("):")], textwrap.dedent(body), random=random)
+        plain = from_source(
+            head[len("def f(") : -len("):")], textwrap.dedent(body), random=random, Tally=Tally
+        )
         compiled = decorate(plain)
         for call in self.calls:
             for ours, theirs in zip(_outcomes(compiled, call), _outcomes(plain, call), strict=True):
@@ -45,7 +47,7 @@ class Exact:
 def _outcomes(function, call):
     random.seed(1)
     np.random.seed(1)
-    args, seen = eval(call, {"np": np, "random": random, "filled": filled}), []
+    args, seen = eval(call, {"np": np, "random": random, "filled": filled, "Tally": Tally}), []
     for _ in range(2):
         with warnings.catch_warnings(action="ignore"):
             try:
@@ -59,6 +61,22 @@ def _outcomes(function, call):
         with np.printoptions(floatmode="unique", threshold=10**9):
             seen.append(repr((result, states)))
     return seen
+
+
+@dataclass
+class Tally:
+    values: np.ndarray
+    count: int = 0
+    total: float = 0.0
+
+    def takes(self, value):
+        if value < 0:
+            return False
+        self.count += 1
+        if self.count % 3 == 0:
+            return False
+        self.total += value
+        return True
 
 
 def filled(count, dtype, seed):

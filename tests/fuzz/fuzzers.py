@@ -6,6 +6,7 @@ from tests.fuzz.chains import random_chains
 from tests.fuzz.draws import random_draws
 from tests.fuzz.loops import random_loops
 from tests.fuzz.nests import random_nests
+from tests.fuzz.objects import random_objects
 from tests.fuzz.programs import random_programs
 from tests.fuzz.records import random_records
 from tests.fuzz.schedules import random_schedules
@@ -21,6 +22,7 @@ GENERATORS = {
     "programs": random_programs,
     "draws": random_draws,
     "records": random_records,
+    "objects": random_objects,
 }
 
 

@@ -48,7 +48,15 @@ def test_on_the_simulator(kind, count):
 
 @pytest.mark.parametrize(
     ("kind", "count"),
-    [("operations", 8), ("arrays", 24), ("loops", 12), ("programs", 20), ("draws", 5), ("records", 5)],
+    [
+        ("operations", 8),
+        ("arrays", 24),
+        ("loops", 12),
+        ("programs", 20),
+        ("draws", 5),
+        ("records", 5),
+        ("objects", 4),
+    ],
 )
 def test_small_programs(kind, count):
     agreeing(kind, count)

@@ -13,13 +13,16 @@ import optree
 from looptc.errors import TraceError
 from looptc.frontend.flow.births import Birth, Births
 from looptc.frontend.flow.carriers import companion_values, companions, converted, scalar_from
+from looptc.frontend.flow.copied_objects import Copyable
 from looptc.frontend.flow.paths import Leaf, end_path, flatten_value
 from looptc.frontend.flow.state import PathMismatch, Rules, Slot, State
 from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.encoded import Encoded, is_whole
 from looptc.frontend.tracer.lessons import Lessons, Retrace
 from looptc.frontend.tracer.scalars import SymbolicNumber
 from looptc.graph.nodes import NDArray, Node
+from looptc.support.pytrees import flatten_tree
 
 _ITEM = "item"
 _RULES = Rules("in one item", "in another", promotes=False)
@@ -85,6 +88,10 @@ def unify(site: Hashable, other: Hashable) -> None:
 
 def widened(site: Hashable, item: Any, refusal: Callable[[str], TraceError]) -> tuple[ItemType, list[Any]]:
     """The site's type, which holds this item too, and the item's leaves. A wider type means a new trace."""
+    for leaf in flatten_tree(item, is_leaf=is_whole)[0]:
+        # Their numbers alone would not share memory, or compare, as they do.
+        if issubclass(type(leaf), Encoded | Copyable):
+            raise refusal(f"an item that is a {leaf.__class__.__name__} cannot be compiled")
     leaves, structure, containers = flatten_value(item)
     known, births = type_of(site), current().part(Births)
     if any(type(x) is not list or id(x) not in births for x in containers):

@@ -12,6 +12,7 @@ import numpy as np
 
 from looptc.errors import ShapeError, explain
 from looptc.frontend.flow.carriers import merge
+from looptc.frontend.flow.fields import Fields, restored
 from looptc.frontend.flow.jumps import PendingJumps, skip_rest_after_jumps
 from looptc.frontend.flow.optional import Maybe, present
 from looptc.frontend.flow.paths import Path, Values, end_path
@@ -63,6 +64,7 @@ class Side:
 
     scope: Scope
     path: Path | None
+    assigns_fields: bool
 
 
 class Fork:
@@ -88,11 +90,11 @@ class Fork:
         if first.path and not second.path:
             builder.has_statements = True
             builder.resume(first.scope, lambda rest: truth.branch(rest, second.scope.statements()))
-            return first.path.values
+            return restored(first.path.values)
         if second.path and not first.path:
             builder.has_statements = True
             builder.resume(second.scope, lambda rest: truth.branch(first.scope.statements(), rest))
-            return second.path.values
+            return restored(second.path.values)
         paths = [side.path for side in self.sides if side.path]
         carriers, sharing = merge(paths, rules, may_fail=builder.failures > self._failures)
         builder.attach(
@@ -103,7 +105,7 @@ class Fork:
         if not paths:
             raise DeadEnd
         skip_rest_after_jumps(self._jumps)
-        return carriers.load(sharing)
+        return restored(carriers.load(sharing))
 
 
 def branch(
@@ -116,8 +118,11 @@ def branch(
 
 
 def _trace_side(truth: Truth, outcome: bool, body: Callable[[], Values]) -> Side:
-    path = None
+    path, fields = None, current().part(Fields)
+    count, assignments = len(fields.holders), fields.assignments
+    before = fields.added_to({}, count)
     with current().builder.nested(truth.if_true if outcome else truth.if_false) as scope, suppress(DeadEnd):
         scope.forks += ((truth.data, outcome),)
-        path = end_path(body())
-    return Side(scope, path)
+        path = end_path(fields.added_to(body(), count))
+    restored(before)
+    return Side(scope, path, fields.assignments > assignments)

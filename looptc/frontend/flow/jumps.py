@@ -10,6 +10,7 @@ from typing import NoReturn
 import numpy as np
 
 from looptc.frontend.flow.carriers import merge
+from looptc.frontend.flow.fields import Fields, restored
 from looptc.frontend.flow.paths import Path, Values, end_path
 from looptc.frontend.flow.state import Rules
 from looptc.frontend.tracer.context import current
@@ -29,10 +30,14 @@ class JumpTarget:
         self._start = builder.mark()
         self._flag: Variable | None = None
         self._flagged: set[Path] = set()
+        self._holders = len(current().part(Fields).holders)
+
+    def path_with(self, values: Values) -> Path:
+        return end_path(current().part(Fields).added_to(values, self._holders))
 
     def jump(self, values: Values) -> NoReturn:
         context = current()
-        path = end_path(values)
+        path = self.path_with(values)
         loop = next((body for body in context.builder.scope.loops if body.depth > self.scope.depth), None)
         if loop is not None:
             context.builder.add(Leave(loop.counter, context.builder.literal(np.True_)))
@@ -100,11 +105,11 @@ def block(body: Callable[[JumpTarget], Values], rules: Rules) -> Values:
     paths = target.take_paths()
     if len(paths) == 1 and paths[0].end.parent is scope.chain()[-1]:
         builder.resume(scope)
-        return paths[0].values
+        return restored(paths[0].values)
     if not paths:
         builder.attach(scope.statements, scope)
         raise DeadEnd
     carriers, sharing = merge(paths, rules, may_fail=builder.failures > failures)
     builder.attach(scope.statements, scope)
     skip_rest_after_jumps(earlier)
-    return carriers.load(sharing)
+    return restored(carriers.load(sharing))

@@ -13,8 +13,9 @@ from looptc.errors import LimitError, explain
 from looptc.frontend.flow.branches import as_condition, branch
 from looptc.frontend.flow.carriers import Carriers
 from looptc.frontend.flow.containers import Copies
+from looptc.frontend.flow.fields import restored
 from looptc.frontend.flow.jumps import JumpTarget, PendingJumps, block, skip_rest_after_jumps
-from looptc.frontend.flow.paths import Leaf, Path, Values, end_path, flatten_value
+from looptc.frontend.flow.paths import Leaf, Path, Values, flatten_value
 from looptc.frontend.flow.sharing import find_sharing
 from looptc.frontend.flow.state import Rules, State
 from looptc.frontend.tracer.context import current
@@ -48,7 +49,7 @@ class Trip:
             branch(decided, dict, lambda: self.exit.jump(values), Rules("", "", promotes=False))
         elif isinstance(decided, SymbolicBool):
             builder, truth = current().builder, decided.truth
-            self._exits.append(end_path(values))
+            self._exits.append(self.exit.path_with(values))
             builder.add(Leave(self.end.scope.counter, (~truth).node))
 
 
@@ -65,7 +66,8 @@ def loop(
     start, stop = bounds or (0, FAR)
     if shapes.proves(start - stop):
         return initial
-    entry, exit_target, earlier = end_path(initial), JumpTarget(), len(context.part(PendingJumps))
+    exit_target, earlier = JumpTarget(), len(context.part(PendingJumps))
+    entry = exit_target.path_with(initial)
     state = State(rules).including(entry).with_varying_scalars()
     sharing = find_sharing([entry], state.slots)
     for number in range(_MAX_ATTEMPTS):
@@ -79,17 +81,17 @@ def loop(
             head = carriers.load(sharing)
             at_head = flatten_value(tuple(head.values()))[2]
             with suppress(DeadEnd):
-                end.jump(body(Trip(python_int(counter), end, exit_target, exits), head))
+                end.jump(body(Trip(python_int(counter), end, exit_target, exits), restored(head)))
         ends = end.take_paths()
         context.part(Copies).come_round(at_head, ends)
         exits += exit_target.take_paths()
         period = _swap_period(entry, ends, bounds) if number == 0 else 1
         if period > 1:
             del context.part(PendingJumps)[earlier:]
-            return _loop_in_rounds(label, bounds, initial, body, rules, period)
+            return _loop_in_rounds(label, bounds, restored(entry.values), body, rules, period)
         if number == 0 and _leaves_written_argument(entry, ends, scope):
             del context.part(PendingJumps)[earlier:]
-            return loop_after_first_trip(label, bounds, initial, body, rules)
+            return loop_after_first_trip(label, bounds, restored(entry.values), body, rules)
         assumed = state, sharing
         for path in (*ends, *exits):
             state = state.including(path)
@@ -120,7 +122,7 @@ def loop(
     if not arriving:
         raise DeadEnd
     skip_rest_after_jumps(earlier)
-    return carriers.load(find_sharing(arriving, state.slots), arriving)
+    return restored(carriers.load(find_sharing(arriving, state.slots), arriving))
 
 
 def _one_trip(

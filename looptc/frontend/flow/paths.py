@@ -10,6 +10,7 @@ import numpy as np
 import optree
 
 from looptc.errors import Location, user_location
+from looptc.frontend.flow.copied_objects import opened
 from looptc.frontend.flow.optional import with_flags
 from looptc.frontend.tracer.array import Layout, Tracer
 from looptc.frontend.tracer.collection import Collection
@@ -146,7 +147,7 @@ def flatten_value(value: Any) -> tuple[list[Any], optree.PyTreeSpec, list[Any]]:
             containers.append(node)
         return False
 
-    return *flatten_tree(value, is_leaf=note), containers
+    return *flatten_tree(opened(value), is_leaf=note), containers
 
 
 def end_path(values: Values) -> Path:

@@ -10,6 +10,7 @@ import numpy as np
 
 from looptc.errors import TraceError, explain
 from looptc.frontend.flow.births import Births
+from looptc.frontend.flow.copied_objects import copy_from_now_on, has_ended
 from looptc.frontend.flow.mixing import Mixing, PythonNumbers, may_be_narrower
 from looptc.frontend.flow.optional import make_optional
 from looptc.frontend.flow.paths import Leaf, Path, Tree, ValueKind
@@ -204,6 +205,7 @@ class State:
     def _common_kind(self, label: str, known: Slot | Leaf, leaf: Leaf, path: Path) -> ValueKind:
         old, new = known.kind, leaf.kind
         if old is None or new is None:
+            copy_from_now_on(getattr(known, "value", None), leaf.value)
             first = str(old) if isinstance(known, Slot) or old else repr(known.value)
             advice = "Only numbers and arrays can differ as the function runs. Start from one of those."
             raise self._mismatch(label, first, str(new or repr(leaf.value)), advice, path)
@@ -280,6 +282,8 @@ def _is_in_scope(dim: Dim) -> bool:
 def _outlives_path(leaf: Leaf) -> bool:
     if leaf.dim is not None:
         return _is_in_scope(leaf.dim)
+    if has_ended(leaf.value):
+        return False
     return not isinstance(leaf.value, Traced) or leaf.value.scope.is_open
 
 

@@ -20,6 +20,7 @@ from looptc.frontend.python.capture import Capture, is_plain
 from looptc.frontend.python.changes import refuse_effect
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.encoded import Encoded, is_whole
 from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.scalars import SymbolicNumber, number_node
@@ -48,7 +49,7 @@ def report(callee_for: Callable[[Any], Any], template: FunctionType, function: A
     # Elsewhere the statement can simply run in Python, between two regions.
     if context.has_fallback and not context.builder.scope.loops:
         refuse_effect(f"a call of `{name}`")
-    leaves, structure = flatten_tree(values)
+    leaves, structure = flatten_tree(values, is_leaf=is_whole)
     makers = [_maker(leaf, operands, name) for leaf in leaves]
     code = template.__code__
     # A logger finds the line and the function's name from its caller's frame.
@@ -91,8 +92,8 @@ def _pinned(stand_in: Any) -> Any:
 
 
 def _maker(value: Any, operands: list[Node], name: str) -> Maker:
-    if isinstance(value, Tabled):
-        make, parts = value.result()
+    if isinstance(value, Tabled | Encoded):
+        make, parts = value.result() if isinstance(value, Tabled) else (value.maker(), value.parts)
         makers = [_maker(part, operands, name) for part in parts]
         return lambda arrays: make(*(each(arrays) for each in makers))
     if isinstance(value, Mixed):

@@ -301,6 +301,7 @@ class Capture:
         """To call a memoised function is to read its cache. That is done before the compiled code runs."""
         args, kwargs = map_nested(lambda x: real_object(concrete_number(x)), (args, kwargs))
         has_written = any(isinstance(x, Tracer) and x.storage.written for _, x, _ in self._wrapped.values())
+        has_written |= bool(current().part(objects.Assignments))
         before = function.cache_info()
         most = math.inf if before.maxsize is None else before.maxsize
         is_full = before.currsize + 1 >= most
@@ -374,6 +375,9 @@ class Capture:
     def source_of(self, stand_in: Any) -> tuple[Any, Place] | None:
         """The object from outside that this stands for, and where it was found."""
         return next(((real, place) for real, own, place in self._wrapped.values() if own is stand_in), None)
+
+    def has_reached(self, value: Any) -> bool:
+        return id(value) in self._wrapped
 
     def refuse_assignments(self, where: Location | None) -> None:
         """Finds those that code without source has made, which went to the copies."""

@@ -14,6 +14,7 @@ from looptc.frontend.containers.comparisons import compared, is_same_item
 from looptc.frontend.flow.branches import Fork, Side, as_condition
 from looptc.frontend.flow.carriers import selected
 from looptc.frontend.flow.containers import Copies
+from looptc.frontend.flow.copied_objects import is_copied
 from looptc.frontend.flow.optional import present
 from looptc.frontend.flow.state import common_kind
 from looptc.frontend.python.changes import Ownership, require_known_key
@@ -131,7 +132,7 @@ def _may_be_one(left: Any, right: Any) -> bool:
     if isinstance(left, tuple):
         return len(left) == len(right)
     copies, ownership = current().part(Copies), current().part(Ownership)
-    return any(isinstance(x, Traced) or id(x) in copies for x in (left, right)) or (
+    return any(isinstance(x, Traced) or is_copied(x) or id(x) in copies for x in (left, right)) or (
         ownership.is_borrowed(left) and ownership.is_borrowed(right)
     )
 
@@ -196,7 +197,7 @@ def _joined(fork: Fork, truth: Truth, name: str = _VALUE) -> Any:
 def _is_pure(side: Side) -> bool:
     """Whether it has no statements and no reduction."""
     made = side.scope.entries[:-1]  # The last entry is the end of the path.
-    return bool(side.path and not side.scope.sequel) and all(
+    return bool(side.path and not (side.scope.sequel or side.assigns_fields)) and all(
         isinstance(entry, list) and not any(isinstance(node.operation, nodes.Reduce) for node in entry)
         for entry in made
     )

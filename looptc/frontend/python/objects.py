@@ -8,13 +8,19 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
-from types import FunctionType, MemberDescriptorType, MethodType, WrapperDescriptorType
+from types import FunctionType, MemberDescriptorType, MethodType, SimpleNamespace, WrapperDescriptorType
 from typing import Any, NoReturn, Protocol
 
+import numpy as np
+
 from looptc.errors import TraceError, explain, is_traced
+from looptc.frontend.flow.copied_objects import Copyable, refuse_copied
+from looptc.frontend.flow.fields import carried_names
 from looptc.frontend.numpy.real_or_complex import RealOrComplex, refuse_use_of_type
-from looptc.frontend.python.changes import Ownership, refuse_effect
+from looptc.frontend.python.attributes import Attributes
+from looptc.frontend.python.changes import refuse_effect
 from looptc.frontend.python.state import Place, Reads
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
@@ -24,6 +30,8 @@ from looptc.frontend.tracer.scalars import SymbolicNumber, concrete_number
 from looptc.frontend.tracer.stand_ins import ObjectStandIn, real_object
 
 MISSING: Any = object()
+# What an attribute of an object from outside may be given. A container would have to stay the same one.
+_ASSIGNABLE = (np.ndarray, np.generic, int, float, complex, str, type(None))
 _STEMS = (*ARITHMETIC, "matmul", "divmod")
 _SPECIAL_METHODS = {
     f"__{stem}__"
@@ -68,6 +76,8 @@ class _Outside(ObjectStandIn):
 
     def __getattribute__(self, name: str) -> Any:
         """The stand-in's own special names, such as `__init__`, must not be what the traced code finds."""
+        if holder := object.__getattribute__(self, "__dict__").get("_looptc_holder"):
+            holder.require_known(name)
         if not (name.startswith("__") and is_traced(sys._getframe(1))):
             return object.__getattribute__(self, name)
         if name == "__class__":
@@ -119,7 +129,7 @@ class Class(_Outside):
         is_plain = class_member(type(kind), "__call__") is type.__call__ and kind.__new__ is object.__new__
         if not is_plain or hasattr(kind, "__del__") or getattr(kind, "__abstractmethods__", None):
             refuse_effect(f"a call of `{self._looptc_place.label}`")
-        made = current().part(Ownership).born(_stand_in_class(kind, Made)(kind, capture, self._looptc_place))
+        made = _stand_in_class(kind, Made)(kind, capture, self._looptc_place)
         if class_member(kind, "__init__") is not object.__init__ or args or kwargs:
             _bound(made, kind, "__init__")(*args, **kwargs)
         return made
@@ -143,8 +153,22 @@ class Class(_Outside):
         return hash(self._looptc_real)
 
 
+class Assignments(dict["Attributes", tuple["Instance", dict[str, None]]]):
+    """The attributes, in order, that the real objects are given when the call ends."""
+
+
 class Instance(_Outside):
+    _looptc_holder: Attributes
+
+    def __init__(self, real: Any, capture: Wrapper, place: Place) -> None:
+        super().__init__(real, capture, place)
+        vars(self)["_looptc_holder"] = holder = Attributes(type(real), place.label, {})
+        for name in carried_names(type(real)):
+            holder.values |= _present_value(self, name)
+
     def __getattr__(self, name: str) -> Any:
+        if name in self._looptc_holder.values and self._looptc_holder.scope.is_open:
+            return self._looptc_holder.values[name]
         real, capture, place = self._looptc_real, self._looptc_capture, self._looptc_place
         kind, reads = type(real), capture.reads
         member = class_member(kind, name)
@@ -164,18 +188,50 @@ class Instance(_Outside):
         return _bound(self, kind, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """`self.w -= x` stores what was there, which changes nothing."""
-        kind = type(self._looptc_real)
-        is_plain = isinstance(class_member(kind, "__setattr__"), WrapperDescriptorType)
-        is_stored = type(class_member(kind, name)) is MemberDescriptorType or (
-            kind.__dictoffset__ and name in vars(self._looptc_real) and not hasattr(kind, name)
+        kind, holder, context = type(self._looptc_real), self._looptc_holder, current()
+        member, setter = class_member(kind, name), class_member(kind, "__setattr__")
+        is_slot = type(member) is MemberDescriptorType and "__slots__" in vars(member.__objclass__)
+        is_plain = setter in (object.__setattr__, SimpleNamespace.__setattr__)
+        if is_plain and type(member) is property:
+            return _set_property(self, kind, name, value)
+        is_stored = is_plain and (is_slot or (kind.__dictoffset__ and not hasattr(type(member), "__set__")))
+        before = (
+            ({} if name in holder.values else _present_value(self, name)) | holder.values if is_stored else {}
         )
-        if not (is_plain and is_stored and _is_same_array(getattr(self, name), value)):
-            super().__setattr__(name, value)
+        if _is_same_array(before.get(name), value):
+            return None  # `self.w -= x` stores what was there.
+        # Outside a loop, Python makes the assignment as fast, and needs no copy of what the call writes.
+        is_wanted = context.can_restart and (bool(context.builder.scope.loops) or not context.has_fallback)
+        if not (is_stored and is_wanted and isinstance(value, _ASSIGNABLE)):
+            return super().__setattr__(name, value)
+        holder.values |= before
+        holder.assign(name, value)
+        holder.unsure.add(name)
+        context.part(Assignments).setdefault(holder, (self, {}))[1][name] = None
+        # No other stand-in may be this object, and after an error Python must make the assignments so far.
+        self._looptc_capture.compares_objects = context.catches = True
+        return None
 
 
-class Made(_Outside):
+def _present_value(instance: Instance, name: str) -> dict[str, Any]:
+    """The attribute by its name, if the object itself has one that paths can carry."""
+    real = instance._looptc_real
+    member = class_member(type(real), name)
+    value = getattr(real, "__dict__", {}).get(name, MISSING)
+    if type(member) is MemberDescriptorType:
+        with suppress(AttributeError):
+            value = member.__get__(real)
+    return {name: getattr(instance, name)} if isinstance(value, _ASSIGNABLE) else {}
+
+
+class Made(_Outside, Copyable):
     """An object that the traced code has made. It holds its own attributes, and its `real` is the class."""
+
+    _looptc_holder: Attributes
+
+    def __init__(self, real: Any, capture: Wrapper, place: Place) -> None:
+        super().__init__(real, capture, place)
+        vars(self)["_looptc_holder"] = Attributes(real, real.__name__, vars(self))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -186,16 +242,51 @@ class Made(_Outside):
         return _bound(self, self._looptc_real, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        kind = self._looptc_real
-        member = class_member(kind, name)
-        if class_member(kind, "__setattr__") is not object.__setattr__:
-            _bound(self, kind, "__setattr__")(name, value)
-        elif hasattr(type(member), "__set__") and type(member) is not MemberDescriptorType:
-            _accessor(self, kind, name, "fset")(value)
+        if class_member(self._looptc_real, "__setattr__") is object.__setattr__:
+            store_attribute(self, name, value)
         else:
-            if not _is_same_array(vars(self).get(name), value):
-                current().part(Ownership).require_own(self)
-            vars(self)[name] = value
+            _bound(self, self._looptc_real, "__setattr__")(name, value)
+
+    def __eq__(self, other: object) -> Any:
+        refuse_copied(self, "a comparison")
+        return super().__eq__(other)
+
+    def __hash__(self) -> int:
+        refuse_copied(self, "its hash")
+        return super().__hash__()
+
+    def _looptc_fields(self) -> dict[str, Any]:
+        return attributes_of(self)
+
+    def _looptc_with(self, fields: dict[str, Any]) -> Made:
+        copy = type(self)(self._looptc_real, self._looptc_capture, self._looptc_place)
+        vars(copy).update(fields)
+        return copy
+
+
+def store_attribute(target: Any, name: str, value: Any, /) -> None:
+    """`object.__setattr__`."""
+    if not issubclass(type(target), Made):
+        refuse_effect(f"`object.__setattr__` of a {target.__class__.__name__} from outside")
+    kind = target._looptc_real
+    member = class_member(kind, name)
+    if hasattr(type(member), "__set__") and type(member) is not MemberDescriptorType:
+        _set_property(target, kind, name, value)
+    elif not (kind.__dictoffset__ or type(member) is MemberDescriptorType):
+        raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
+    elif not _is_same_array(vars(target).get(name), value):
+        refuse_copied(target, "an assignment to it")
+        target._looptc_holder.assign(name, value)
+
+
+def _set_property(instance: _Outside, kind: type, name: str, value: Any) -> None:
+    if getattr(class_member(kind, name), "fset", None) is None:
+        refuse_effect(f"an assignment to `{instance._looptc_place.label}.{name}`")
+    _accessor(instance, kind, name, "fset")(value)
+
+
+def attributes_of(made: Made) -> dict[str, Any]:
+    return {name: getattr(made, name) for name in vars(made) if not name.startswith("_looptc")}
 
 
 def _is_same_array(present: Any, value: Any) -> bool:

@@ -65,7 +65,7 @@ from looptc.frontend.python.expressions import (
 )
 from looptc.frontend.python.frames import PATH_RULES, UNBOUND, Flow, Frame, bound, bound_or_none, taking_none
 from looptc.frontend.python.math_functions import MATH_REPLACEMENTS
-from looptc.frontend.python.objects import Dict
+from looptc.frontend.python.objects import Dict, store_attribute
 from looptc.frontend.python.purity import is_self_contained
 from looptc.frontend.python.recursion import (
     arguments_of,
@@ -172,6 +172,8 @@ def callee(function: Any) -> Any:
     kind = type(function)
     if kind in (BuiltinFunctionType, type) and function in _REPLACEMENTS:
         return partial(_replaced, function)
+    if function is object.__setattr__:
+        return store_attribute
     if function is np.ndarray:
         return NumpyFunction(function, current().part(Capture).wrap)
     if kind in (BuiltinFunctionType, type) and function in MAKERS:

@@ -92,3 +92,8 @@ class Encoded(Tracer):
 
     def placeholder(self) -> str:
         return f"<traced {self._dtype}>"
+
+
+def is_whole(value: Any) -> bool:
+    """The `is_leaf` of a pytree that is built again of real values, or whose leaves are compared."""
+    return isinstance(value, Encoded)

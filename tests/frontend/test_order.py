@@ -263,3 +263,12 @@ def test_only_a_long_sort_needs_a_library():
 def test_long_rows_are_selected_from_on_threads():
     text = str(lt.kernel(lambda x: np.median(x, 1)).lower(sample(100, 1000)).auto_schedule())
     assert text.count("# parallel") == 2
+
+
+def test_a_retry_that_unrolls_every_loop_leaves_those_of_quickselect():
+    def weighted(x, share):
+        # Only a trace in which Python decides the test can give results of two shapes.
+        return np.partition(x, 1)[1] if share > 0.5 else np.zeros((2, 2))
+
+    compiled, x = lt.kernel(weighted), sample(60)
+    agree(weighted, compiled, x, 0.75)

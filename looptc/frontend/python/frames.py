@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -25,7 +25,7 @@ from looptc.frontend.python.changes import Ownership
 from looptc.frontend.python.conditions import decided
 from looptc.frontend.python.sequences import as_counted, is_left_to_python
 from looptc.frontend.python.syntax import FRAME, LOOPED
-from looptc.frontend.python.unrolling import Form, LoopForms, unrolled
+from looptc.frontend.python.unrolling import Form, LoopForms, LoopSite, unrolled
 from looptc.frontend.python.yielding import Consumer, Generated, can_inline
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.lessons import call_site
@@ -163,7 +163,7 @@ class Frame:
         assigned, after, head = ((*x, *self._guests) for x in (flow.assigned, flow.after, flow.head))
         return replace(flow, assigned=assigned, after=after, head=head)
 
-    def _site(self, flow: Flow) -> Hashable:
+    def _site(self, flow: Flow) -> LoopSite:
         """What is learnt of a routine's loop holds for one caller only."""
         return self._file, flow.line, flow.column, self._is_routine and call_site()
 

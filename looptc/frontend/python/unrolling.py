@@ -5,11 +5,13 @@ A loop is first traced as a loop. What that shows is kept for the next attempt a
 
 from __future__ import annotations
 
+import os
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import Any, TypeAlias
 
 from looptc.errors import EffectError, LimitError, explain
+from looptc.frontend import routines
 from looptc.frontend.flow.state import PathMismatch
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.lessons import Retrace
@@ -18,8 +20,8 @@ from looptc.graph.nodes import Node, Variable, ancestors
 from looptc.graph.recorder import MAX_TRACED_NODES, UNROLLING_ADVICE
 from looptc.graph.statements import Assign, ForRange, Made, Statement, Verify, walk
 
-# A loop's place in the source.
-LoopSite: TypeAlias = Hashable
+# A loop's place in the source: its file, its line, its column, and for a routine's the call.
+LoopSite: TypeAlias = tuple[str, int, int, Hashable]
 
 # Where Python can run the loop instead, that is better than a first call of many seconds.
 _PATIENT_TRIPS, _HASTY_TRIPS = 2048, 256
@@ -31,6 +33,7 @@ _WORTHWHILE_OPERATIONS = 600
 _REDUCTION_WEIGHT = 20
 # Smaller arrays stay in L1 from one trip to the next.
 _FEWEST_ELEMENTS = 2048
+_ROUTINES_FOLDER = routines.__path__[0] + os.sep
 
 
 class Form(Enum):
@@ -57,7 +60,9 @@ class LoopForms:
         self._costs.clear()
 
     def form(self, site: LoopSite) -> Form:
-        return Form.UNROLLED if self.is_eager else self._forms.get(site, Form.KEPT)
+        # Nothing in a numerical routine needs Python, and to unroll its loops would take many seconds.
+        is_eager = self.is_eager and not site[0].startswith(_ROUTINES_FOLDER)
+        return Form.UNROLLED if is_eager else self._forms.get(site, Form.KEPT)
 
     def blame(self, error: Exception, site: LoopSite, counter: str, can_unroll: bool) -> None:
         """Call it for each loop that the error leaves. The first whose form may matter is changed."""

@@ -14,7 +14,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "numpy.md"
 TABLE = re.compile(r"(?<=<!-- begin functions -->\n).*(?=<!-- end functions -->)", re.DOTALL)
 # The rows, each with the modules that implement it.
 KINDS = {
-    "elementwise": ["elementwise", "logic", "complex_parts"],
+    "elementwise": ["elementwise", "logic", "complex_parts", "bits", "applying"],
     "reductions": ["reductions", "statistics"],
     "NaN and infinity": ["nanfunctions"],
     "running totals": ["scans"],
@@ -30,7 +30,7 @@ KINDS = {
     "searching and counting": ["searching", "histograms"],
     "order": ["sorting", "quantiles"],
     "sets": ["sets"],
-    "calculus and signals": ["mathematics", "convolution"],
+    "calculus and signals": ["mathematics", "convolution", "polynomials", "windows"],
 }
 NAMESPACES = {"": np, "linalg.": np.linalg, "fft.": np.fft, "lib.stride_tricks.": np.lib.stride_tricks}
 

@@ -26,8 +26,9 @@ REFUSALS = re.compile(
     "own elements|is a routine in a library|"
     "overlap in memory|is byte-swapped|Take the view of a|bool is only 0 or 1"
 )
-# Python cannot use the length of `np.bincount`, and it is not broadcast.
-_RUN_TIME_EXTENT = re.compile("whose value changes as the function runs|the shapes do not fit")
+# Python cannot use a length that is data, and it is not broadcast.
+_SIZE_FROM_DATA = re.compile(r"bincount|unique|1d\(|repeat|compress|extract|delete|argwhere|trim_zeros")
+_RUN_TIME_EXTENT = re.compile("changes as the function runs|the shapes do not fit")
 # A subscript that is array data may give a copy.
 _DATA_SUBSCRIPT = re.compile(r"argmax\(\) %|\[(:, )*i\d+\]")
 
@@ -117,7 +118,7 @@ class ArrayCase:
     def _check_error(self, theirs, error):
         if isinstance(error, lt.Error) and REFUSALS.search(str(error)):
             raise error
-        if "bincount" in self.body and _RUN_TIME_EXTENT.search(str(error)):
+        if _SIZE_FROM_DATA.search(self.body) and _RUN_TIME_EXTENT.search(str(error)):
             return
         for step in self.steps:
             try:

@@ -326,7 +326,7 @@ class _Writer:
             lambda: f"print({self.pick('k', 'u', 'm', 'type(t)', 'type(g)')})",
             lambda: f"OPTIONS[{self.pick('shift', 'extra')!r}] = {self.integer(1)} % 9",
             lambda: f"a = {self.pick('np.sort', 'np.sort_complex')}({self.array()}).real",
-            lambda: f"t += np.{self.pick('median', 'trim_zeros')}({self.array()}).sum()",
+            lambda: f"t += np.{self.pick('median', 'real_if_close')}({self.array()}).sum()",
             *("k = self.tick(k)", "self.t += 1", "r = random.random()", "b = b + self.rng.integers(0, 9, 6)"),
             *("a.sort()", "np.copyto(b, np.sort(x))"),
         )

@@ -322,6 +322,6 @@ def test_a_captured_array_that_python_reads_is_returned_itself_from_a_branch():
 
     @lt.jit
     def f(x):
-        return table if x[0] > np.trim_zeros(table)[2] else x * 2
+        return table if x[0] > np.sort_complex(table)[2].real else x * 2
 
     assert f(np.full(3, 5.0)) is table

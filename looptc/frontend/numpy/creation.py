@@ -10,6 +10,7 @@ import numpy as np
 from looptc.errors import ShapeError, explain
 from looptc.frontend.numpy.assignment import assigned_node, fitted
 from looptc.frontend.numpy.elementwise import astype, in_c_order, where
+from looptc.frontend.numpy.failures import fail_where
 from looptc.frontend.numpy.joining import stack
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.reshaping import at_least, moveaxis
@@ -119,6 +120,15 @@ def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -
 @implements(np.ascontiguousarray, folds=False)
 def ascontiguousarray(a: Any, dtype: Any = None) -> Tracer:
     return at_least(in_c_order(asarray(a, dtype)), 1)
+
+
+@implements(np.asarray_chkfinite, folds=False)
+def asarray_chkfinite(a: Any, dtype: Any = None) -> Tracer:
+    result = asarray(a, dtype)
+    fail_where(
+        apply(np.logical_not, apply(np.isfinite, result)), ValueError, "array must not contain infs or NaNs"
+    )
+    return result
 
 
 def convert(scalar_type: type, value: Any = 0, /) -> Any:
@@ -259,5 +269,5 @@ def _type_query(function: Any) -> None:
     implements(function, folds=False)(lambda *args, **kwargs: function(*map(model, args), **kwargs))
 
 
-for _function in (np.result_type, np.can_cast, np.isscalar, np.iscomplexobj, np.isrealobj):
+for _function in (np.result_type, np.can_cast, np.isscalar, np.iscomplexobj, np.isrealobj, np.iterable):
     _type_query(_function)

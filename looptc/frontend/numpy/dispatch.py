@@ -10,7 +10,9 @@ import numpy as np
 
 from looptc.errors import Error, TraceError, explain
 from looptc.frontend.numpy import (  # noqa: F401 (they register themselves)
+    applying,
     assignment,
+    bits,
     complex_parts,
     convolution,
     creation,
@@ -24,6 +26,7 @@ from looptc.frontend.numpy import (  # noqa: F401 (they register themselves)
     matmul,
     nanfunctions,
     padding,
+    polynomials,
     quantiles,
     rearranging,
     scans,
@@ -33,6 +36,7 @@ from looptc.frontend.numpy import (  # noqa: F401 (they register themselves)
     statistics,
     stride_tricks,
     ufuncs,
+    windows,
 )
 from looptc.frontend.numpy.boolean_masks import Selected
 from looptc.frontend.numpy.encoded_calls import call_on_encoded, encoded_type

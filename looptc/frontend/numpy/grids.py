@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from looptc.errors import ShapeError, TraceError, explain
 from looptc.frontend.numpy.failures import fail_where
 from looptc.frontend.numpy.namespace import has_shape, is_empty, operand, xp
 from looptc.frontend.numpy.registry import implements
-from looptc.frontend.tracer.operands import as_operand, as_sequence, as_shape, positions
-from looptc.frontend.tracer.traced import NoGraphForm
+from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.operands import as_dim, as_operand, as_sequence, as_shape, positions
+from looptc.frontend.tracer.traced import NoGraphForm, call
 from looptc.graph.dtypes import INT64
 
 
@@ -47,6 +49,24 @@ def diag_indices_from(arr: Any) -> tuple[Any, ...]:
     if array.ndim < 2 or not has_shape(array, array.shape[:1] * array.ndim):
         raise ShapeError(explain("np.diag_indices_from needs two or more axes of one extent"))
     return diag_indices(array.shape[0], array.ndim)
+
+
+def _triangle_indices(is_lower: bool, n: Any, k: Any = 0, m: Any = None) -> Any:
+    if all(current().shapes.example(as_dim(size)) is not None for size in (n, k, m) if size is not None):
+        raise NoGraphForm(explain("NumPy gives these positions, since Python can then use their number"))
+    return xp.nonzero(xp.tri(n, m, k, bool) if is_lower else ~xp.tri(n, m, k - 1, bool))
+
+
+def _triangle_indices_from(function: Any, arr: Any, k: Any = 0) -> Any:
+    if (array := operand(arr)).ndim != 2:
+        raise ShapeError(explain(f"a triangle is part of a matrix, not of an array of rank {array.ndim}"))
+    return call(function, array.shape[0], k, array.shape[1])
+
+
+implements(np.tril_indices)(partial(_triangle_indices, True))
+implements(np.triu_indices)(partial(_triangle_indices, False))
+implements(np.tril_indices_from, folds=False)(partial(_triangle_indices_from, np.tril_indices))
+implements(np.triu_indices_from, folds=False)(partial(_triangle_indices_from, np.triu_indices))
 
 
 @implements(np.fromfunction, folds=False)
@@ -117,6 +137,21 @@ def logspace(
         raise NoGraphForm(explain("np.logspace with several bases cannot be compiled", "Use `np.power`."))
     result = xp.power(as_operand(base), exponents)
     return result if dtype is None else result.astype(dtype)
+
+
+@implements(np.geomspace)
+def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+    first, last = operand(start), operand(stop)
+    dtype = np.result_type(first.dtype, last.dtype, np.float64)
+    if dtype.kind == "c":
+        raise NoGraphForm(explain("np.geomspace of complex numbers cannot be compiled"))
+    fail_where((first == 0) | (last == 0), ValueError, "Geometric sequence cannot include zero")
+    sign = xp.sign(first.astype(dtype))
+    values = sign * xp.logspace(xp.log10(first / sign), xp.log10(last / sign), num, endpoint)
+    # The ends are exact.
+    step = positions(values.dims[0], 0, values.ndim)
+    values = xp.where(xp.equal(step, num - 1), last, values) if endpoint else values
+    return xp.where(xp.equal(step, 0), first, values)
 
 
 @implements(np.vander)

@@ -1,20 +1,31 @@
-"""`np.bincount` and `np.histogram`."""
+"""`np.bincount`, and histograms."""
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from looptc.errors import ShapeError, TraceError, explain
+from looptc.errors import NeedsPython, ShapeError, TraceError, explain
 from looptc.frontend.numpy.boolean_masks import Selected, are_selected_vectors
 from looptc.frontend.numpy.failures import fail_where
-from looptc.frontend.numpy.namespace import as_vector, known, operand, xp
+from looptc.frontend.numpy.namespace import as_vector, is_empty, operand, xp
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.searching import element_at
 from looptc.frontend.tracer.broadcasting import shapes_agree
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.operands import as_array, as_int, as_shape, float_type, require_data
+from looptc.frontend.tracer.operands import (
+    as_array,
+    as_int,
+    as_operand,
+    as_shape,
+    float_type,
+    has_traced,
+    is_sequence,
+    require_data,
+    result_type,
+)
 from looptc.frontend.tracer.positions import FAR
 from looptc.frontend.tracer.scalars import python_int
 from looptc.frontend.tracer.traced import NoGraphForm, call
@@ -57,20 +68,21 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     return counts
 
 
-def _edges_around(samples: Any, count: int) -> Any:
+def _equal_edges(samples: Any, count: int, ends: Any) -> Any:
     """NumPy's edges to the bit, since samples often lie on them."""
     if count < 1:
         raise ValueError(explain(f"a histogram cannot have {count} bins"))
-    samples, is_empty = samples.astype(float_type(samples.dtype)), xp.equal(samples.size, 0)
-    low = xp.where(is_empty, 0, xp.min(samples, initial=np.inf))
-    high = xp.where(is_empty, 1, xp.max(samples, initial=-np.inf))
-    fail_where(~(xp.isfinite(low) & xp.isfinite(high)), ValueError, "the range of the samples is not finite")
+    if ends is None:
+        samples, has_none = samples.astype(float_type(samples.dtype)), xp.equal(samples.size, 0)
+        low = xp.where(has_none, 0, xp.min(samples, initial=np.inf))
+        high = xp.where(has_none, 1, xp.max(samples, initial=-np.inf))
+    else:
+        dtype = float_type(result_type(*map(as_operand, ends), 0.0))
+        low, high = (operand(end).astype(dtype) for end in ends)
+    is_range = xp.isfinite(low) & xp.isfinite(high) & (low <= high)
+    fail_where(~is_range, ValueError, "the range of a histogram must be finite, and must not decrease")
     low, high = xp.where(low == high, low - 0.5, low), xp.where(low == high, high + 0.5, high)
-    # The maximum keeps the product and the sum from becoming one rounded operation.
-    offsets = xp.maximum(xp.arange(count).astype(low.dtype) * ((high - low) / count), 0)
-    edges = xp.append(offsets + low, high)
-    fail_where(edges[:-1] >= edges[1:], ValueError, "there are too many bins for the range of the samples")
-    return edges
+    return xp.linspace(low, high, count + 1)
 
 
 def _slots_among_equal(samples: Any, edges: Any) -> Any:
@@ -87,31 +99,97 @@ def _slots_among_equal(samples: Any, edges: Any) -> Any:
     return xp.where(is_inside, guess + 1 - (samples < element_at(edges, guess)) + is_past, 0)
 
 
+def _slots(samples: Any, edges: Any, are_equal: bool) -> Any:
+    """One more than each sample's bin. The two ends collect what is out of range."""
+    last = edges.shape[0] - 1
+    can_estimate = are_equal and edges.dtype.itemsize > 2 and last <= _MOST_ESTIMATED
+    if can_estimate and not isinstance(samples, Selected):
+        return _slots_among_equal(samples, edges)
+    # The last bin has both of its edges.
+    return xp.where(samples == edges[-1], last, xp.searchsorted(edges, samples, "right"))
+
+
+def _samples_of(a: Any, bins: Any) -> Any:
+    samples = operand(a).flatten()
+    if isinstance(bins, str) or samples.dtype.kind == "c":
+        cause = "a histogram compiles for real samples, and no rule that finds the number of bins"
+        raise NoGraphForm(explain(cause, "Give the number or the edges, and convert with `.astype`."))
+    return samples.astype(np.uint8) if samples.dtype.kind == "b" else samples
+
+
+def _given_edges(bins: Any) -> Any:
+    edges = as_vector(bins, "bins")
+    fail_where(edges[:-1] > edges[1:], ValueError, "the bins must increase")
+    return edges
+
+
+@implements(np.histogram_bin_edges)
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Any:
+    samples = _samples_of(a, bins)
+    if xp.ndim(bins):
+        return _given_edges(bins)
+    if range is not None and not has_traced(range):
+        return operand(np.histogram_bin_edges(np.zeros(0, samples.dtype), as_int(bins), range))
+    dtype = float_type(
+        result_type(operand(samples.dtype.type(0)), *map(as_operand, () if range is None else range))
+    )
+    edges = _equal_edges(samples, as_int(bins), range).astype(dtype)
+    fail_where(edges[:-1] >= edges[1:], ValueError, "there are too many bins for the range of the samples")
+    return edges
+
+
 @implements(np.histogram)
 def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
-    samples = operand(a).flatten()
-    if samples.dtype.kind == "b":
-        samples = samples.astype(np.uint8)
-    if isinstance(bins, str) or samples.dtype.kind == "c":
-        cause = "np.histogram compiles for real samples, and no rule that finds the number of bins"
-        raise NoGraphForm(explain(cause, "Give the number or the edges, and convert with `.astype`."))
+    samples, edges = _samples_of(a, bins), histogram_bin_edges(a, bins, range)
     _require_weights(a, weights)
-    if xp.ndim(bins):
-        edges = as_vector(bins, "bins")
-        fail_where(edges[:-1] > edges[1:], ValueError, "the bins must increase")
-    elif range is None:
-        edges = _edges_around(samples, as_int(bins))
-    else:
-        edges = operand(np.histogram_bin_edges(np.zeros(0, samples.dtype), *known((bins, range), "bins")))
-    last = edges.shape[0] - 1
-    # The two ends collect what is out of range. The last bin has both of its edges.
-    can_estimate = not xp.ndim(bins) and edges.dtype.itemsize > 2 and last <= _MOST_ESTIMATED
-    if can_estimate and not isinstance(samples, Selected):
-        slots = _slots_among_equal(samples, edges)
-    else:
-        slots = xp.where(samples == edges[-1], last, xp.searchsorted(edges, samples, "right"))
     added = operand(1) if weights is None else operand(weights).flatten()
-    counts = xp.zeros(last + 2, np.result_type(added.dtype, INT64))
-    call(np.add.at, counts, slots, added)
+    counts = xp.zeros(edges.shape[0] + 1, np.result_type(added.dtype, INT64))
+    call(np.add.at, counts, _slots(samples, edges, not xp.ndim(bins)), added)
     counts = counts[1:-1].astype(added.dtype)
     return counts / xp.diff(edges).astype(FLOAT64) / counts.sum() if density else counts, edges
+
+
+@implements(np.histogramdd)
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    is_table = isinstance(sample, np.ndarray) and sample.ndim == 2
+    columns = [*(operand(sample).T if is_table else xp.atleast_2d(sample))]
+    each = bins if is_sequence(bins) else [bins] * len(columns)
+    ranges = [None] * len(columns) if range is None else range
+    if not 0 < len(columns) == len(each) == len(ranges) or columns[0].ndim != 1:
+        raise ValueError(
+            explain("a histogram needs a vector of samples, bins and a range for each dimension")
+        )
+    _require_weights(columns[0], weights)
+    edges, slots = [], []
+    for column, given, ends in zip(columns, each, ranges, strict=True):
+        samples = _samples_of(column, given)
+        if ends is None and float_type(samples.dtype) != FLOAT64 and not xp.ndim(given):
+            # The edges around no samples are float64, whatever the samples' type.
+            if current().shapes.is_scoped(samples.dims[0]):
+                fail_where(xp.equal(samples.size, 0), NeedsPython, "a histogram has no samples")
+            elif is_empty(samples.size):
+                ends = 0, 1
+        edges.append(_given_edges(given) if xp.ndim(given) else _equal_edges(samples, as_int(given), ends))
+        slots.append(_slots(samples, edges[-1], are_equal=False))
+    counts = xp.zeros([line.shape[0] + 1 for line in edges])
+    call(
+        np.add.at,
+        counts,
+        tuple(slots),
+        1 if weights is None else operand(weights).astype(FLOAT64, casting="safe"),
+    )
+    counts = counts[(slice(1, -1),) * len(edges)].copy()
+    if density:
+        counts = reduce(xp.divide, xp.ix_(*map(xp.diff, edges)), counts) / counts.sum()
+    return counts, edges
+
+
+@implements(np.histogram2d)
+def histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    are_edges = is_sequence(bins) and len(bins) > 2
+    counts, edges = histogramdd([x, y], [bins] * 2 if are_edges else bins, range, density, weights)
+    return counts, *edges

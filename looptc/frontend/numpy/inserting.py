@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import ShapeError, TraceError, explain
+from looptc.frontend.numpy.failures import fail_where
 from looptc.frontend.numpy.gathers import as_subscript
 from looptc.frontend.numpy.grids import within
 from looptc.frontend.numpy.namespace import is_empty, operand, xp
@@ -59,3 +60,17 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
     if not is_empty(fills.size):
         is_plain = not fills.ndim or fills.dims == array.dims
         xp.copyto(array, fills if is_plain else xp.resize(fills, array.shape), where=flags)
+
+
+@implements(np.place, folds=False)
+def place(arr: Any, mask: Any, vals: Any) -> None:
+    array = operand(arr)
+    flags = operand(mask).astype(BOOL).reshape(array.shape)
+    if isinstance(vals, np.ndarray) and not np.can_cast(vals.dtype, array.dtype):
+        raise TraceError(explain(f"{vals.dtype} cannot be cast to {array.dtype} with casting 'safe'"))
+    fills = xp.array(vals, array.dtype).flatten()
+    if is_empty(fills.size):
+        fail_where(flags, ValueError, "Cannot insert from an empty array!")
+    else:
+        turns = xp.cumsum(flags).reshape(array.shape) - 1
+        xp.copyto(array, xp.take(fills, turns, mode="wrap"), where=flags)

@@ -87,3 +87,11 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     if x.shape != y.shape:
         return False
     return _python_bool(xp.all((x == y) | (x != x) & (y != y) if equal_nan else x == y))
+
+
+@implements(np.array_equiv)
+def array_equiv(a1: Any, a2: Any) -> Any:
+    x, y = operand(a1), operand(a2)
+    if not all(m == n or m == 1 or n == 1 for m, n in zip(x.shape[::-1], y.shape[::-1], strict=False)):
+        return False
+    return _python_bool(xp.all(x == y))

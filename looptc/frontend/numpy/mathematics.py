@@ -1,4 +1,4 @@
-"""Mathematical functions that are written with others: angles, polynomials, differences, integrals."""
+"""Mathematical functions that are written with others: angles, differences, integrals."""
 
 from __future__ import annotations
 
@@ -42,17 +42,6 @@ def isreal(x: Any) -> Any:
 @implements(np.iscomplex)
 def iscomplex(x: Any) -> Any:
     return operand(x).imag != 0
-
-
-@implements(np.polyval)
-def polyval(p: Any, x: Any) -> Any:
-    if isinstance(x, np.poly1d):
-        raise NoGraphForm(explain("polynomials cannot be composed in compiled code", "Nest `np.polyval`."))
-    points = operand(x)
-    result = xp.zeros_like(points)
-    for coefficient in operand(p):
-        result = result * points + coefficient
-    return result
 
 
 @implements(np.trapezoid)

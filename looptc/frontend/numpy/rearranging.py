@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from looptc.errors import ShapeError, TraceError, explain
+from looptc.errors import NeedsPython, ShapeError, TraceError, explain
 from looptc.frontend.numpy.failures import fail_where
 from looptc.frontend.numpy.joining import concatenate, repeated, split
 from looptc.frontend.numpy.namespace import as_vector, has_shape, is_empty, known, operand, xp
@@ -24,11 +24,13 @@ from looptc.frontend.tracer.operands import (
     as_array,
     as_axes,
     as_axis,
+    as_dim,
     as_int,
     as_operand,
     as_shape,
     has_traced,
     is_sequence,
+    require_data,
     result_type,
     up_to,
 )
@@ -129,7 +131,14 @@ def broadcast_shapes(*args: Any) -> tuple[Any, ...]:
 def broadcast_arrays(*args: Any, subok: Any = False) -> tuple[Tracer, ...]:
     arrays = [xp.asarray(arg) for arg in args]
     shape = broadcast_shapes(*(array.shape for array in arrays))
-    return tuple(array if array.shape == shape else broadcast_to(array, shape) for array in arrays)
+    shapes = current().shapes
+
+    def is_whole(array: Any) -> bool:
+        if any(map(shapes.is_scoped, map(as_dim, shape))):
+            return array.ndim == len(shape) and all(map(shapes.equal, array.dims, map(as_dim, shape)))
+        return bool(array.shape == shape)
+
+    return tuple(array if is_whole(array) else broadcast_to(array, shape) for array in arrays)
 
 
 @implements(np.resize)
@@ -171,17 +180,49 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     return new_array(xp.take(array, kept, axis).node, array)
 
 
+def _inserted_at_each(array: Any, places: Any, values: Any, axis: int) -> Any:
+    size, count = array.shape[axis], places.shape[0]
+    fail_where(places > size, IndexError, "a position of np.insert is out of bounds")
+    fail_where(places < -size, NeedsPython, "a position of np.insert lies before the start")
+    places = xp.clip(xp.where(places < 0, places + size, places), 0, size)
+    places[xp.argsort(places, stable=True)] += xp.arange(count)
+    result = xp.empty([n + count if k == axis else n for k, n in enumerate(array.shape)], array.dtype)
+    result[along(axis, places)] = values
+    moves = xp.zeros(size + count, BOOL)
+    moves[places] = True
+    result[along(axis, xp.flatnonzero(~moves)[:size])] = array
+    return new_array(result.node, array)
+
+
+@implements(np.trim_zeros, folds=False)
+def trim_zeros(filt: Any, trim: Any = "fb") -> Any:
+    if not isinstance(filt, np.ndarray) or filt.ndim != 1 or trim not in ("f", "b", "fb", "bf"):
+        raise NoGraphForm(explain("np.trim_zeros compiles for a vector, with `trim` 'f', 'b' or 'fb'"))
+    vector = operand(filt)
+    require_data(vector.node)
+    places, size = xp.arange(vector.shape[0]), vector.shape[0]
+    start, stop = (
+        xp.where(vector != 0, places, size).min(initial=size),
+        xp.where(vector != 0, places + 1, 0).max(initial=0),
+    )
+    return vector[start if "f" in trim else None : stop if "b" in trim else None]
+
+
 @implements(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     array, axis = _axis_or_flat(arr, axis)
-    if not isinstance(obj, int | np.integer) or isinstance(obj, bool):
+    places = None if isinstance(obj, slice) else operand(obj)
+    if places is None or places.dtype.kind not in "iu" or places.ndim > 1:
         raise NoGraphForm(
-            explain("np.insert compiles for one position that is an int", "Concatenate slices.")
+            explain("np.insert compiles for an integer, or a vector of them", "Concatenate slices.")
         )
-    if not -array.shape[axis] <= obj <= array.shape[axis]:
-        size = current().shapes.show_value(array.dims[axis])
-        raise IndexError(explain(f"index {obj} is out of bounds for axis {axis} with size {size}"))
-    new = xp.moveaxis(xp.array(values, array.dtype, ndmin=array.ndim), 0, axis)
+    size = array.shape[axis]
+    # One position takes all the values, and several take one each.
+    if places.ndim and not (xp.ndim(values) and current().shapes.decide(places.dims[0], "==", 1)):
+        return _inserted_at_each(array, places.astype(INT64), values, axis)
+    fail_where((places < -size) | (places > size), IndexError, "the position of np.insert is out of bounds")
+    new = xp.array(values, array.dtype, ndmin=array.ndim)
+    obj, new = (places[0], new) if places.ndim else (obj, xp.moveaxis(new, 0, axis))
     middle = xp.full([new.shape[k] if k == axis else size for k, size in enumerate(array.shape)], new)
     return concatenate([array[along(axis, slice(obj))], middle, array[along(axis, slice(obj, None))]], axis)
 

@@ -46,6 +46,8 @@ from looptc.symbolic.dims import Dim, Shape, element_count, floor_divide
 
 @implements(np.reshape, folds=False)
 def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Tracer:
+    if order == "F":
+        return transpose(reshape(transpose(a), as_sequence(shape)[::-1], copy=copy))
     require_c_order(order)
     if copy is False:
         raise NoGraphForm(explain("reshape with copy=False cannot be compiled", "Leave `copy` out."))
@@ -61,15 +63,15 @@ def reshape_method(a: Tracer, /, *shape: Any, order: Any = "C", copy: bool | Non
 
 @implements(np.ravel, np.ndarray.ravel, folds=False)
 def ravel(a: Any, order: Any = "C") -> Tracer:
-    require_c_order(order)
-    array = as_array(a)
+    require_c_order(order, "CF")
+    array = transpose(a) if order == "F" else as_array(a)
     return _view_or_copy(array, Reshaped((element_count(array.dims),), is_ravel=True))
 
 
 @implements(np.ndarray.flatten)
 def flatten(a: Tracer, order: Any = "C") -> Tracer:
-    require_c_order(order)
-    return reshaped_copy(a, (element_count(a.dims),))
+    require_c_order(order, "CF")
+    return reshaped_copy(transpose(a) if order == "F" else a, (element_count(a.dims),))
 
 
 def reshaped_copy(array: Tracer, shape: Shape) -> Tracer:

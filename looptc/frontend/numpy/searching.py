@@ -73,16 +73,24 @@ def digitize(x: Any, bins: Any, right: Any = False) -> Any:
 
 
 @implements(np.interp)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
     knots, values = as_vector(xp, "xp"), as_vector(fp, "fp")
     if "c" in (knots.dtype.kind, values.dtype.kind, operand(x).dtype.kind):
         raise NoGraphForm(explain("np.interp of complex numbers cannot be compiled", "Take each part."))
     shapes = current().shapes
     if not (shapes.presume(knots.dims[0], "==", values.dims[0]) and shapes.presume(knots.dims[0], ">=", 1)):
         raise ShapeError(explain("`xp` and `fp` must have one length, of at least 1"))
-    return _interpolated(
-        operand(x).astype(FLOAT64), knots.astype(FLOAT64), values.astype(FLOAT64), left, right
-    )
+    given = operand(x).astype(FLOAT64), knots.astype(FLOAT64), values.astype(FLOAT64)
+    return _interpolated(*given, left, right) if period is None else _periodic(*given, period)
+
+
+def _periodic(points: Any, knots: Any, values: Any, period: Any) -> Any:
+    fail_where(xp.equal(period, 0), ValueError, "period must be a non-zero value")
+    period = abs(period)
+    order = xp.argsort(knots % period)
+    knots, values = (knots % period)[order], values[order]
+    knots = xp.concatenate([knots[-1:] - period, knots, knots[:1] + period])
+    return _interpolated(points % period, knots, xp.pad(values, 1, "wrap"), None, None)
 
 
 def _interpolated(points: Any, knots: Any, values: Any, left: Any, right: Any) -> Any:

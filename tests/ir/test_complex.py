@@ -61,6 +61,15 @@ def test_exact_functions_at_the_special_values():
         assert_identical(actual.imag, expected.imag, a, b)
 
 
+@pytest.mark.parametrize("dtype", COMPLEXES, ids=str)
+def test_a_real_divisor_gives_numpys_bits(dtype):
+    z = np.append(special_values(dtype), dtype.type(0.1 - 0.7j))
+    a, b = (grid.ravel() for grid in np.meshgrid(z, z.real))
+    actual, expected = lt.jit(np.divide)(a, b), a / b
+    assert_identical(actual.real, expected.real, a, b)
+    assert_identical(actual.imag, expected.imag, a, b)
+
+
 def test_whole_powers_are_exact_and_zero_is_numpys():
     def f(z, n):
         return z**n, z**3, z**0, z**-2, z**0.5, np.float_power(z, 2)

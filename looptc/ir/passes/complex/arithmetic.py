@@ -15,6 +15,8 @@ def multiply(a: Pair, b: Pair) -> Pair:
 
 def divide(a: Pair, b: Pair) -> Pair:
     """Smith's method, which divides through by the divisor's larger part."""
+    if b.imag.constant == 0:
+        return _divide_by_real(a, b)
     is_flat = abs(b.real) >= abs(b.imag)
     turned, is_zero = choose(is_flat, b, b.swapped()), b.is_zero()
     ratio = is_zero.select(0, turned.imag / turned.real)
@@ -22,6 +24,13 @@ def divide(a: Pair, b: Pair) -> Pair:
     flat = Pair(a.real + a.imag * ratio, a.imag - a.real * ratio)
     steep = Pair(a.real * ratio + a.imag, a.imag * ratio - a.real)
     return choose(is_zero, a, choose(is_flat, flat, steep)).scaled(scale)
+
+
+def _divide_by_real(a: Pair, b: Pair) -> Pair:
+    """The same bits with one division. The ratio is a zero, which still makes a NaN of an infinity."""
+    ratio, is_zero = b.imag * b.real.like(1).with_sign(b.real), b.real.eq(0)
+    flat = Pair(a.real + a.imag * ratio, a.imag - a.real * ratio)
+    return choose(is_zero, a, flat).scaled(1 / is_zero.select(0, b.real))
 
 
 def reciprocal(z: Pair) -> Pair:

@@ -74,8 +74,9 @@ def test_a_column_sum_reads_along_rows():
     assert re.search(rf"for {column} in range\(517\):  # vector", text)
 
 
-def test_a_transpose_is_tiled():
-    script = scheduled(lambda x: x.T + 1, *integers((301, 517))).script()
+@pytest.mark.parametrize("unit", [1, 1 + 2j])
+def test_a_transpose_is_tiled(unit):
+    script = scheduled(lambda x: x.T + 1, integers((301, 517))[0] * unit).script()
     assert script.count("split") == 2
     assert "jam=" in script
 

@@ -65,7 +65,8 @@ class CallLowering:
                 return array
         # What a broadcast repeats is stored once, and a reshape is left to the routine's steps.
         bases = self._under(node, _REARRANGEMENTS), self._under(node, nodes.Reshape)
-        for base in bases:
+        # Anything else is stored in the routine's order, so that its rows are contiguous.
+        for base in bases[element_count(bases[0].shape) == element_count(node.shape) :]:
             buffer, place = self.leaves.temporary("operand", base, self.where)
             if array := self._seen(node, base, buffer):
                 self.before += self.assigner.compute(base, place, self.where)

@@ -6,6 +6,8 @@ for j:                       ->   for j in steps of 16:
 
 from __future__ import annotations
 
+from itertools import product
+
 from looptc.ir.analysis.work import operations
 from looptc.ir.loops import Loop, block_paths, loops_in
 from looptc.schedule.analysis.survey import even_factor, loop_names
@@ -152,7 +154,9 @@ def _transpose_tiles(survey: Survey, others: list[str], loop: Loop, partner: Loo
     survey.arrange([*rest, rows[0], columns[0], rows[1], columns[1]])
     ragged = partner.extent.constant is None or partner.extent.offset % line
     # Every copy of a ragged tile has a masked tail to compile, so it takes fewer rows at a time.
-    steps.unroll(rows[1], jam=min(line, _MOST_TRANSPOSED_ROWS // (2 if ragged and itemsize > 1 else 1)))
+    parts = 1 if any(survey.step(access.element, partner.name) == 1 for access in loop.accesses) else 2
+    fewer = 2 * parts if ragged and itemsize > 1 else 1
+    steps.unroll(rows[1], jam=min(line, _MOST_TRANSPOSED_ROWS // fewer))
     steps.vectorize(columns[1], min(register, 16))
 
 
@@ -185,14 +189,17 @@ def _interleaved_partners(survey: Survey, band: list[Loop], loop: Loop) -> list[
 
 
 def _transposed_partner(survey: Survey, band: list[Loop], loop: Loop) -> Loop | None:
-    """Another loop of the band, along which an access that is strided in the lanes is contiguous."""
+    """Another loop of the band, along which an access that is strided in the lanes is contiguous.
+
+    Failing that it may have a step of 2, as each part of a complex number does.
+    """
     if len(band[-1].names) > 1:
         return None
-    for access in loop.accesses:
+    for step, access in product((1, 2), loop.accesses):
         if access.element.is_gather or survey.step(access.element, loop.name) in (0, 1, -1):
             continue
         for other in band:
-            contiguous = other is not loop and survey.step(access.element, other.name) == 1
+            contiguous = other is not loop and survey.step(access.element, other.name) == step
             fixed_if_short = other.extent.constant is not None or survey.trips(other) > SHUFFLED_STEP
             if contiguous and fixed_if_short and all(survey.dependence(o.name) != "other" for o in band):
                 return other

@@ -34,6 +34,7 @@ from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.scalars import SymbolicInt, SymbolicNumber, number_node
 from looptc.frontend.tracer.stand_ins import ScalarType, StandIn, real_object
 from looptc.frontend.tracer.storage import Storage
+from looptc.frontend.tracer.widened import Widened, require_unrounded, typed
 from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.nodes import Node
 from looptc.runtime.results import (
@@ -210,6 +211,10 @@ def _recipe(leaf: Any, outputs: Outputs, inputs: Inputs, where: Location | None)
         if not (isinstance(leaf, Dates) and current().can_restart):
             leaf.refuse("on only some paths, a result")
         return FromParts(leaf.maker(), (_recipe(leaf.counts, outputs, inputs, where),))
+    require_unrounded(leaf)
+    if isinstance(leaf, Widened) and current().can_restart:
+        recipes = (FromOutput(outputs.add(node)) for node in (leaf.code, leaf.node))
+        return FromParts(partial(typed, kinds=leaf.kinds), tuple(recipes))
     if isinstance(leaf, SymbolicInt):
         outputs.export([leaf.dim])
         return FromSize(leaf.dim)

@@ -170,6 +170,7 @@ PRIMITIVES = {
         Primitive("fraction", 7, in_numpy=lambda x: np.modf(x)[0]),
         Primitive("nextafter", 14),
         Primitive("spacing", 6),
+        Primitive("divide_ints", 12, in_numpy=np.vectorize(lambda x, y: int(x) / int(y or 1), [float])),
         Primitive("gcd", 200),
         Primitive("lcm", 240),
         Primitive("bitwise_count", 8),

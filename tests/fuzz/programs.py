@@ -160,10 +160,9 @@ def random_programs(choose, target):
 
 
 class _Writer:
-    """Each name keeps to at most one of NumPy's scalar types, since two would take the wider.
+    """`a` and `b` are arrays, `k` and `m` ints, and `r` a float.
 
-    `a` and `b` are arrays, `k` and `m` ints, and `r` a float. `u` is an int or a uint8, `t` a number
-    of Python's or a float64, and `g` any number of Python's.
+    `u` is an int, a uint8 or an int16, `t` a number of Python's or a float64, and `g` any number of Python's.
     """
 
     def __init__(self, choose):
@@ -300,6 +299,7 @@ class _Writer:
             ),
             lambda: f"r {self.pick('=', '+=')} {self.real()}",
             lambda: f"u = {self.pick('255', '7', f'p[{self.at()}]', 'u + 1', 'max(u, p[-2])', 'u // 2')}",
+            lambda: f"u = np.int16(p[{self.at()}])",
             lambda: f"t {self.pick('=', '+=')} {self.pick(self.scalar, self.scalar, '1.0', 't / k', 'r')}",
             lambda: f"g = {self.pick('g + 1', 'g / 2', '0.5', 'k % 3', 'g * 2', 'max(g, r)', 'k > m', '-g')}",
             lambda: (

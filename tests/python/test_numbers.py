@@ -2,6 +2,8 @@
 
 import math
 import operator
+import random
+import sys
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ import pytest
 import looptc as lt
 from tests.frontend.harness import from_source
 from tests.python.harness import SMALL as X
-from tests.python.harness import compiles, needs_python, same_as_python, seen
+from tests.python.harness import calling, compiles, compiles_for, native, needs_python, same_as_python, seen
 
 EDGES = [0, 1, -1, 2, 63, 64, 2**31, -(2**32) + 5, 3037000500, 2**62, 2**63 - 1, -(2**63)]
 
@@ -255,3 +257,71 @@ def test_a_size_that_meets_a_huge_int_is_left_to_python():
         return [function(x, n) for n in (2, 3, 4)], x
 
     same_as_python(program, lt.jit)
+
+
+_TYPED = {
+    "True": "i % 2 == 0",
+    "int": "i - 3",
+    "float": "i / 10",
+    "complex": "i * 0.5j",
+    **{name: f"np.{name}(x[i] * 37)" for name in ("uint8", "int16", "int64")},
+    **{name: f"np.{name}(x[i] / 10)" for name in ("float32", "float64")},
+}
+_USES = [
+    *("v", "v + 1", "v * 0.1", "200 * v", "v * v", "v / 3", "-v", "abs(v)", "v == 0.1", "v + np.float32(1)"),
+    *(
+        "np.square(v)",
+        "np.sqrt(abs(v))",
+        "v * np.int8(3)",
+        "np.where(i > 2, v, np.float32(2))[()]",
+        "v is True",
+    ),
+    *("(small * v).sum()", "total + v", "v ** 2", "np.array([v])[0]", "v.real", "v.imag", "1j * v"),
+]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_name_keeps_the_type_of_each_path(seed):
+    choose = random.Random(seed)
+    first, second, third = choose.choices([*_TYPED.values()], k=3)
+    lines = [
+        *("found, total = [], 0", "for i in range(len(x)):", f"    v = {first} if x[i] > 3 else {second}"),
+        *("    if x[i] == 1:", f"        v = {third}", "    total += v"),
+        f"    found.append(({', '.join(choose.sample(_USES, 4))}))",
+        "return found, total",
+    ]
+    function = from_source("x, small", "\n".join(lines))
+    with np.errstate(all="ignore"):
+        same_as_python(calling(function, [(np.arange(40) % 7, np.ones(2, np.float32))]), lt.kernel)
+
+
+_LARGE = np.array([2**53 + 1, -(2**63), 2**63 - 1, 3, 0, -7, 10**18 + 7, 2**62 + 2**9, 2**54 + 2, 2**61 - 1])
+
+
+@native(
+    np.concatenate([_LARGE, np.random.default_rng(0).integers(-(2**63), 2**63, 90) >> np.arange(90) % 20])
+)
+def test_large_ints_are_not_rounded_first(x):
+    found = []
+    for a in x:
+        for b in x:
+            if b:
+                found.append((int(a) / int(b), int(a) < float(b), float(a) >= int(b), float(b) == 2**53 + 1))
+    return found
+
+
+@compiles_for((_LARGE, 0), (_LARGE, 3), (_LARGE[:0], 3))
+def test_an_int_that_shares_a_name_with_a_float_is_not_rounded(x, position):
+    chosen = sys.maxsize
+    for i in range(len(x)):
+        chosen = int(x[i]) if i == position else 0.5 if i < position else chosen * 3
+    return chosen
+
+
+def test_complex_infinities_and_nans_are_clipped_and_raised_as_in_numpy():
+    parts = [0, 1, -2.5, 0.5, np.inf, -np.inf, np.nan]
+    z = np.array([complex(a, b) for a in parts for b in parts])
+    for function, args in ((np.clip, (z[:, None, None], z[:, None], z)), (np.power, (z[:, None], z))):
+        with np.errstate(all="ignore"):
+            found, expected = lt.kernel(lambda *args, f=function: f(*args))(*args), function(*args)
+        np.testing.assert_allclose(found.view(float), expected.view(float), rtol=1e-13, atol=1e-15)

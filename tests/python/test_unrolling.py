@@ -33,6 +33,8 @@ LARGE = sample(6, 400, dtype=np.float64)
         ("for i in range(900):\n pair = [i]\n pair.append(2)\n x[0] += pair[0] * pair[1]", 1),
         ("total = 0\nfor i in range(900): total = total + x[i % 6]\nx = total", 1),
         ("last = None\nfor i in range(900):\n if last is not None: x[0] += last\n last = y[i % 6]", 1),
+        ("x = sum([x * y[k % 6, 0] for k in range(25)])", 0),
+        ("x = x + np.array([y[k % 6, 0] for k in range(400)])", 1),
         ("while x.ndim: x = x.sum(0)", 0),
         ("k = 1\nwhile k < 3: k += 1\nx = x.reshape((-1,) + (2,) * k)", 0),
     ],

@@ -125,6 +125,7 @@ BODIES: dict[str, Callable[..., Value]] = {
     "fraction": _untyped(fields.fraction),
     "nextafter": fields.nextafter,
     "spacing": fields.spacing,
+    "divide_ints": _untyped(division.divide_ints),
     "gcd": integers.gcd,
     "lcm": integers.lcm,
     "bitwise_count": integers.bitwise_count,

@@ -10,6 +10,8 @@ from looptc.codegen.maths.slow_path import patch_lanes
 
 # A 53-bit remainder can move left by this much and still fit in 64 bits.
 _LONG_DIVISION_STEP = 11
+# Two digits of this size have the 53 bits of a float64, and some to round by.
+_DIGIT_BITS = 29
 
 
 def fmod(types: Types, x: Value, y: Value) -> Value:
@@ -29,6 +31,34 @@ def floor_divide(types: Types, x: Value, y: Value) -> Value:
         return _float_floor_divide(x, y)
     quotient, rest = _truncating_divmod(types, x, y)
     return quotient + _opposite_signs(rest, y).convert("sext", x.type) if types.signed else quotient
+
+
+def divide_ints(x: Value, y: Value) -> Value:
+    """Python's `/`, which rounds the quotient of two int64s, and not them."""
+    quotient, floats = x.convert("sitofp", F64) / y.convert("sitofp", F64), F64.with_lanes(x.type.lanes)
+    is_rounded = (((x + 2**53) | (y + 2**53)) >> 54).ne(0) & x.ne(0) & y.ne(0)
+    size = patch_lanes(quotient, is_rounded, _long_quotient, x.bitcast(floats), y.bitcast(floats))
+    return with_sign(size, quotient)
+
+
+def _long_quotient(x: Value, y: Value) -> Value:
+    """Of the sizes of the int64s with these bits. A float finds each digit, and the remainder is exact."""
+    (rest, x_shift), (divisor, y_shift) = (_normalised(bits_of(z)) for z in (x, y))
+    whole, unit, conversion = rest.like(0), 2.0**_DIGIT_BITS / divisor.convert("uitofp", F64), "uitofp"
+    for _ in range(2):
+        digit = (rest.convert(conversion, F64) * unit).intrinsic("rint").convert("fptosi", I64)
+        whole, rest = (whole << _DIGIT_BITS) + digit, (rest << _DIGIT_BITS) - digit * divisor
+        conversion = "sitofp"
+    # The last bit says that something is left, so that the conversion rounds as for the true quotient.
+    sticky = (whole + (rest >> 63)) | rest.ne(0).convert("zext", I64)
+    return sticky.convert("sitofp", F64) * from_bits((y_shift - x_shift + (1023 - 2 * _DIGIT_BITS)) << 52)
+
+
+def _normalised(x: Value) -> tuple[Value, Value]:
+    """The size, moved left to about 2**62 or more, and by how much."""
+    size = (x < 0).select(-x, x)
+    shift = (-(bits_of(size.convert("uitofp", F64)) >> 52) + (1023 + 62)).intrinsic("smax", 0)
+    return size << shift, shift
 
 
 def _opposite_signs(rest: Value, divisor: Value) -> Value:

@@ -19,6 +19,7 @@ from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.integers import fail_if
 from looptc.frontend.tracer.operands import as_array, map_nested
 from looptc.frontend.tracer.traced import call
+from looptc.frontend.tracer.widened import number_of
 
 _CONVERTING = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.fromiter)
 # Each takes the items as arrays of at least this rank, and joins them along this axis.
@@ -107,7 +108,11 @@ def _stacked(
 def _numbers(slot: Slot, columns: Sequence[Any], dtype: Any) -> Any:
     """One leaf of each item. Where tags say that the types differ, Python is left the rarer case."""
     values, *parts = columns
-    if slot.mixing:
+    if slot.kinds:
+        widest = [number_of(kind) for kind in slot.kinds if np.dtype(kind) == values.dtype]
+        if dtype is None:
+            _require(xp.isin(parts[0], widest).any())
+    elif slot.mixing:
         mixing = slot.mixing
         wide = np.result_type(values.dtype, mixing.python_type)
         if dtype is None and wide != mixing.python_type:

@@ -21,11 +21,12 @@ from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.encoded import Encoded, is_whole
 from looptc.frontend.tracer.lessons import Lessons, Retrace
 from looptc.frontend.tracer.scalars import SymbolicNumber
+from looptc.frontend.tracer.widened import typed
 from looptc.graph.nodes import NDArray, Node
 from looptc.support.pytrees import flatten_tree
 
 _ITEM = "item"
-_RULES = Rules("in one item", "in another", promotes=False)
+_RULES = Rules("in one item", "in another", promotes=False, are_items=True)
 
 
 @dataclass(frozen=True)
@@ -113,10 +114,14 @@ def widened(site: Hashable, item: Any, refusal: Callable[[str], TraceError]) -> 
         else ItemType(state, forms, tuple(births[id(x)].site for x in containers))
     )
     current().part(Lessons).note(("items", _key(site)), found)
-    # The text is the same for two NaNs.
-    if known and repr(known.state.slots) != repr(state.slots):
+    if known and _text_of(known.state) != _text_of(state):
         raise Retrace
     return found, leaves
+
+
+def _text_of(state: State) -> list[Any]:
+    """It is the same for two NaNs."""
+    return [slot.kinds or repr(slot) for slot in state.slots.values()]
 
 
 def _form(leaf: Any, refusal: Callable[[str], TraceError]) -> int | Inner | None:
@@ -198,6 +203,8 @@ def _lists(make: Callable[..., list[Any]], count: int, *columns: NDArray) -> lis
 
 
 def _values(slot: Slot, count: int, column: NDArray, *parts: NDArray) -> list[Any]:
+    if slot.kinds:
+        return [typed(code, value, slot.kinds) for code, value in zip(parts[0], column, strict=True)]
     values: list[Any] = column.tolist() if slot.kind.is_weak else list(column)
     for position in np.flatnonzero(parts[0]).tolist() if parts else ():
         if slot.mixing:

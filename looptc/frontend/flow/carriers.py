@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,19 @@ from looptc.frontend.flow.sharing import Sharing, find_sharing
 from looptc.frontend.flow.state import Changing, Moved, Rules, Slot, State, common_kind
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.scalars import OUTGROWN, DataInt, python_int, python_number
+from looptc.frontend.tracer.scalars import OUTGROWN, DataInt, python_int, python_number, require_exact
 from looptc.frontend.tracer.storage import Storage
-from looptc.graph.dtypes import BOOL, INT64
+from looptc.frontend.tracer.widened import (
+    CODE,
+    Widened,
+    code_for,
+    code_of,
+    in_order,
+    needs_code,
+    number_of,
+    of_kinds,
+)
+from looptc.graph.dtypes import BOOL, FLOAT64, INT64, UINT64
 from looptc.graph.nodes import DType, Node, Variable
 from looptc.runtime.results import FRESH
 from looptc.symbolic.dims import Dim, Shape
@@ -36,12 +47,17 @@ class _Companions(dict[tuple[Variable, str, DType], Variable]):
 
 def companions(slot: Slot) -> dict[str, DType]:
     """What goes beside a value. It is dead code unless an operation or a result depends on it."""
+    if slot.kinds:
+        return {"type": CODE}
     if slot.mixing:
         return {"is_python": BOOL} | ({"exact": slot.mixing.python_type} if slot.mixing.needs_exact else {})
     return {"origin": INT64} if slot.has_origin else {"is_narrower": BOOL} if slot.may_be_narrower else {}
 
 
 def companion_values(slot: Slot, leaf: Leaf) -> list[Node]:
+    _check_ints(leaf, slot.kind.dtype, None)
+    if slot.kinds:
+        return [code_of(leaf.value, leaf.kinds)]
     if slot.mixing:
         return parts_of(leaf, slot.mixing)
     if slot.may_be_narrower:
@@ -51,6 +67,8 @@ def companion_values(slot: Slot, leaf: Leaf) -> list[Node]:
 
 def scalar_from(slot: Slot, node: Node, parts: Sequence[Node]) -> Any:
     """The value that has these companions. Without them, it is known to be of the slot's own kind."""
+    if slot.kinds:
+        return Widened(node, parts[0], in_order(sorted(slot.kinds, key=number_of)))
     if not slot.kind.is_weak:
         return mixed_from(node, list(parts), slot.mixing) if slot.mixing and parts else new_result(node)
     number = DataInt(node, slot.magnitude) if node.dtype == INT64 else python_number(node)
@@ -178,7 +196,13 @@ class Carriers:
             may_be_python = not arriving or any(
                 label not in x.leaves or PythonNumbers.of(x.leaves[label]) for x in arriving
             )
-            if entry.kind.is_weak:
+            if entry.kinds:
+                own = [x.leaves[label].kinds for x in arriving if label in x.leaves]
+                kinds = (
+                    in_order(chain(*own)) if own and len(own) == len(arriving) else self.state.kinds[label]
+                )
+                leaves[label] = of_kinds(node, builder.read(self._parts[label][0]), kinds)
+            elif entry.kind.is_weak:
                 is_tagged = not arriving or any(
                     label not in x.leaves or may_be_narrower(x.leaves[label], node.dtype) for x in arriving
                 )
@@ -244,6 +268,23 @@ def converted(leaf: Leaf, dtype: DType) -> Node:
         return builder.literal(np.array([number]).astype(dtype)[0])
 
 
+def _check_ints(leaf: Leaf, dtype: DType, is_taken: Node | None) -> None:
+    """Where a float is to hold what may be an int, that must not be rounded."""
+    builder, value = current().builder, leaf.value
+    if dtype.itemsize < FLOAT64.itemsize or dtype.kind not in "fc" or not leaf.kinds:
+        return
+    if leaf.node is None:
+        current().has_rounded_int |= isinstance(value, int | np.integer) and float(value) != int(value)
+    elif getattr(value, "may_be_rounded", False):
+        require_exact(leaf.node, _is_int(leaf), is_taken)
+    elif leaf.node.dtype in (INT64, UINT64) and not leaf.magnitude.is_exact_as_float():
+        require_exact(builder.cast(leaf.node, FLOAT64), None, is_taken)
+
+
+def _is_int(leaf: Leaf) -> Node:
+    return current().builder.elementwise("equal", [code_of(leaf.value, leaf.kinds), code_for(int)], BOOL)
+
+
 def selected(condition: Node, first: Leaf, second: Leaf) -> Any | None:
     """One of two scalars, with no branch. None if they are not both scalars."""
     if not (first.kind and second.kind and first.kind.is_scalar and second.kind.is_scalar):
@@ -255,7 +296,13 @@ def selected(condition: Node, first: Leaf, second: Leaf) -> Any | None:
     def choice(if_true: Node, if_false: Node) -> Node:
         return builder.elementwise("where", [condition, if_true, if_false], if_true.dtype)
 
-    node = choice(converted(first, kind.dtype), converted(second, kind.dtype))
+    kinds = in_order((*first.kinds, *second.kinds))
+    dtype = np.result_type(*kinds) if needs_code(kinds) else kind.dtype
+    node = choice(converted(first, dtype), converted(second, dtype))
+    _check_ints(first, dtype, condition)
+    _check_ints(second, dtype, builder.elementwise("logical_not", [condition], BOOL))
+    if needs_code(kinds):
+        return Widened(node, choice(*(code_of(x.value, x.kinds) for x in (first, second))), kinds)
     if kind.is_weak:
         number = (
             DataInt(node, first.magnitude | second.magnitude) if node.dtype == INT64 else python_number(node)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from looptc.errors import TraceError, explain
 from looptc.frontend.flow.paths import Leaf
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.mixed import PYTHON_TYPES, Mixed, always_holds, holds
@@ -106,11 +105,6 @@ def may_be_narrower(leaf: Leaf, dtype: DType) -> bool:
 
 def narrower_tag(leaf: Leaf, dtype: DType) -> Node:
     tag = _narrower_tag(leaf, dtype)
-    # One tag tells two types apart, and for a float the other is int.
-    own = leaf.kind.dtype if leaf.kind else dtype
-    may_be_bool = own.kind == "b" or (own.kind == "i" and may_be_narrower(leaf, own))
-    if dtype.kind == "f" and may_be_bool and current().has_fallback:
-        raise TraceError(explain("a value is a bool on one path and a float on another", "Use `float`."))
     return current().builder.literal(np.bool_(tag)) if isinstance(tag, bool) else tag
 
 

@@ -20,6 +20,7 @@ from looptc.frontend.tracer.mixed import PYTHON_TYPES, Mixed
 from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.scalars import SymbolicInt, SymbolicNumber, magnitude_of, number_node
 from looptc.frontend.tracer.storage import Storage
+from looptc.frontend.tracer.widened import kinds_of
 from looptc.graph.dtypes import BOOL, INT64, is_supported
 from looptc.graph.nodes import DType, Node
 from looptc.graph.recorder import Scope
@@ -60,9 +61,20 @@ class Leaf:
     exact: Node | None = None
     # For an array that may be an argument or a view of one, which that is.
     origin: Node | None = None
+    # For a number, the classes that it may have.
+    kinds: tuple[type, ...] = ()
 
     @staticmethod
     def of(value: Any) -> Leaf:
+        leaf = Leaf._of(value)
+        return (
+            replace(leaf, kinds=kinds_of(value))
+            if leaf.kind and not (leaf.node and leaf.node.shape)
+            else leaf
+        )
+
+    @staticmethod
+    def _of(value: Any) -> Leaf:
         if isinstance(value, SymbolicNumber) or type(value) in PYTHON_TYPES:
             node = number_node(value) if isinstance(value, SymbolicNumber) else None
             dim = value.dim if isinstance(value, SymbolicInt) else None

@@ -19,6 +19,7 @@ from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.lessons import Lessons, call_site
 from looptc.frontend.tracer.magnitudes import ANY, SMALL, Magnitude
 from looptc.frontend.tracer.traced import Traced
+from looptc.frontend.tracer.widened import in_order, needs_code
 from looptc.symbolic.dims import Dim
 
 
@@ -45,6 +46,8 @@ class Slot:
     mixing: Mixing | None = None
     has_origin: bool = False
     may_be_narrower: bool = False
+    # The classes of a `Widened`.
+    kinds: frozenset[type] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +59,17 @@ class Moved:
 
 @dataclass(frozen=True)
 class Rules:
-    """How the paths are named in errors. With `promotes`, NumPy scalars of two types take a common one."""
+    """How the paths are named in errors. With `promotes`, they are those of Python's own statements."""
 
     first: str
     later: str
     promotes: bool
+    are_items: bool = False
+
+    @property
+    def widens(self) -> bool:
+        """Whether NumPy scalars of two types may meet."""
+        return self.promotes or self.are_items
 
 
 @dataclass(frozen=True)
@@ -71,6 +80,7 @@ class State:
     trees: Mapping[str, Tree] = field(default_factory=dict)
     entries: Mapping[str, Slot | Moved | Leaf] = field(default_factory=dict)
     numbers: Mapping[str, PythonNumbers] = field(default_factory=dict, compare=False)
+    kinds: Mapping[str, tuple[type, ...]] = field(default_factory=dict, compare=False)
     is_loop: bool = False
 
     @property
@@ -102,6 +112,8 @@ class State:
         is_contiguous: bool,
         magnitude: Magnitude,
     ) -> Slot:
+        if self.rules.widens and kind.is_scalar and needs_code(kinds := self.kinds.get(label, ())):
+            return Slot(ValueKind(np.result_type(*kinds), True), (), True, kinds=frozenset(kinds))
         if kind.is_weak:
             return Slot(kind, dims, is_contiguous, magnitude if kind.dtype.kind in "bi" else ANY)
         mixing = (
@@ -117,8 +129,14 @@ class State:
                 self._require_same_nesting(name, tree, path)
         found = {label: own for label, leaf in path.leaves.items() if (own := PythonNumbers.of(leaf))}
         numbers = {**self.numbers, **{label: own | self.numbers.get(label) for label, own in found.items()}}
+        kinds = {
+            **self.kinds,
+            **{k: in_order((*self.kinds.get(k, ()), *x.kinds)) for k, x in path.leaves.items()},
+        }
         entries, extents = dict(self.entries), _Extents(path)
-        state = replace(self, trees={**path.trees, **self.trees}, entries=entries, numbers=numbers)
+        state = replace(
+            self, trees={**path.trees, **self.trees}, entries=entries, numbers=numbers, kinds=kinds
+        )
         for label, leaf in path.leaves.items():
             known = entries.get(label, leaf)
             if isinstance(known, Leaf) and known.is_same(leaf) and _outlives_path(leaf):
@@ -144,7 +162,7 @@ class State:
             entries[label] = replace(
                 slot,
                 has_origin=not kind.is_scalar and (had_origin or leaf.origin is not None),
-                may_be_narrower=kind.is_weak
+                may_be_narrower=slot.kind.is_weak
                 and kind.dtype.kind in "if"
                 and (was_narrower or may_be_narrower(leaf, kind.dtype)),
             )
@@ -213,7 +231,7 @@ class State:
         if rank != len(leaf.shape):
             advice = "Give it the same number of axes throughout, for example by starting from `np.zeros`."
             raise self._mismatch(label, f"of rank {rank}", f"of rank {len(leaf.shape)}", advice, path)
-        kind = common_kind(old, new, self.rules.promotes)
+        kind = common_kind(old, new, self.rules.widens)
         if kind is None:
             raise self._mismatch(label, str(old), str(new), "Convert one of them with `.astype`.", path)
         return kind

@@ -45,14 +45,16 @@ from looptc.frontend.numpy.masked_calls import call_on_selections
 from looptc.frontend.numpy.real_or_complex import RealOrComplex, call_on_both_types
 from looptc.frontend.numpy.registry import IMPLEMENTATIONS, Implementation
 from looptc.frontend.numpy.special import formula_of
+from looptc.frontend.numpy.unions import call_on_unions
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.encoded import Encoded
 from looptc.frontend.tracer.evaluation import Provenance
-from looptc.frontend.tracer.mixed import Mixed, call_on_mixed
+from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import refuse_objects
 from looptc.frontend.tracer.traced import NoGraphForm, Traced
+from looptc.frontend.tracer.widened import Widened
 from looptc.support.walk import nested_values
 
 UFUNC_METHODS: dict[str, Callable[..., Any]] = {
@@ -74,8 +76,8 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
         return held[0].for_numpy(function, args, kwargs)
     if any(isinstance(value, RealOrComplex) for value in traced):
         return call_on_both_types(function, args, kwargs)
-    if any(isinstance(value, Mixed) for value in traced):
-        return call_on_mixed(function, args, kwargs)
+    if any(isinstance(value, Mixed | Widened) for value in traced):
+        return call_on_unions(function, args, kwargs)
     if (
         any(isinstance(value, Encoded) for value in traced)
         or encoded_type(function, args, kwargs) is not None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import TraceError, explain
+from looptc.frontend.numpy.namespace import xp
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.ufuncs import apply, deliver, primitive
 from looptc.frontend.tracer.array import Layout, Tracer, new_array, new_result
@@ -70,8 +71,18 @@ def clip(
     dtype = result_type(array, *(bound for _, bound in bounds))
     result = new_result(node_of_type(array, dtype), array)
     for ufunc, bound in bounds:
-        result = apply(ufunc, result, bound)
+        if dtype.kind == "c" and len(bounds) == 2:
+            result = _clipped_complex(result, new_result(node_of_type(bound, dtype)), ufunc is np.maximum)
+        else:
+            result = apply(ufunc, result, bound)
     return deliver(result, out)
+
+
+def _clipped_complex(value: Any, bound: Any, is_lower: bool) -> Tracer:
+    """Unlike `np.maximum`, this lets the real parts decide even if the bound's imaginary part is NaN."""
+    above, below = (value, bound) if is_lower else (bound, value)
+    is_inside = xp.where(above.real == below.real, above.imag > below.imag, above.real > below.real)
+    return new_result(xp.where(xp.isnan(value) | is_inside, value, bound).node, value, bound)
 
 
 def _is_misfit(value: Any, dtype: DType) -> bool:

@@ -105,11 +105,13 @@ def loop_for(
 ) -> list[DType]:
     """The types of the operands and the results in the loop that NumPy would choose."""
     given = tuple(x.__class__ if is_weak(x) else x.dtype for x in operands)
-    return _loop_types(ufunc, given, None if dtype is None else np.dtype(dtype), casting)
+    return loop_types(ufunc, given, None if dtype is None else np.dtype(dtype), casting)
 
 
 @cache
-def _loop_types(ufunc: np.ufunc, given: tuple[Any, ...], dtype: DType | None, casting: Any) -> list[DType]:
+def loop_types(
+    ufunc: np.ufunc, given: tuple[Any, ...], dtype: DType | None = None, casting: Any = "same_kind"
+) -> list[DType]:
     subject = f"np.{ufunc.__name__} of {' and '.join(getattr(t, '__name__', str(t)) for t in given)}"
     try:
         signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout

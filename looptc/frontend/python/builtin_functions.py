@@ -36,6 +36,7 @@ from looptc.frontend.tracer.scalars import (
     python_number,
 )
 from looptc.frontend.tracer.traced import Traced, call
+from looptc.frontend.tracer.widened import Widened, require_unrounded
 from looptc.graph.dtypes import COMPLEX128, FLOAT64, INT64
 from looptc.graph.nodes import DType, Node
 
@@ -66,6 +67,7 @@ def _int(value: Any) -> Any:
     if isinstance(value, Mixed) and not value.fits:
         exact = python_number(as_array(value.python_side).node)
         return choose(new_result(value.tag), lambda: _int(exact), lambda: _int(value.numpy_side))
+    require_unrounded(value)
     dtype = as_array(value).dtype
     return DataInt(as_python_int(_scalar(value, INT64 if dtype.kind == "c" else dtype)), magnitude_in(dtype))
 
@@ -133,6 +135,8 @@ def _better(builtin: Callable[..., Any], best: Any, other: Any) -> Any:
         return choose(decided, lambda: other, lambda: best) if result is None else result
     # In this form it is a reduction. So is the tag, which while it is set needs only the Python side.
     node = builder.elementwise(name, [converted(leaf, result.dtype) for leaf in leaves], result.dtype)
+    if isinstance(result, Widened):
+        return Widened(node, result.code, result.kinds)
     if not isinstance(result, Mixed):
         return new_result(node)
     tag = result.tag

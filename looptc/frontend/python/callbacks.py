@@ -24,6 +24,7 @@ from looptc.frontend.tracer.encoded import Encoded, is_whole
 from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.scalars import SymbolicNumber, number_node
+from looptc.frontend.tracer.widened import Widened, require_unrounded, typed
 from looptc.graph.callees import Callee
 from looptc.graph.nodes import Node
 from looptc.support.pytrees import flatten_tree
@@ -96,6 +97,11 @@ def _maker(value: Any, operands: list[Node], name: str) -> Maker:
         make, parts = value.result() if isinstance(value, Tabled) else (value.maker(), value.parts)
         makers = [_maker(part, operands, name) for part in parts]
         return lambda arrays: make(*(each(arrays) for each in makers))
+    require_unrounded(value)
+    if isinstance(value, Widened):
+        operands += value.code, value.node
+        kinds = value.kinds
+        return lambda arrays: typed(next(arrays), next(arrays)[()], kinds)
     if isinstance(value, Mixed):
         operands += value.tag, as_array(value.python_side).node, value.node
         return lambda arrays: _either(next(arrays), next(arrays).item(), next(arrays)[()])

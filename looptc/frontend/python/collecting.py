@@ -17,15 +17,18 @@ from looptc.errors import TraceError, explain
 from looptc.frontend.containers.deques import NativeDeque
 from looptc.frontend.containers.dicts import NativeDict, NativeSet
 from looptc.frontend.containers.lists import NativeList, list_of, new_table, store_next, tabulated
+from looptc.frontend.containers.tables import Table
 from looptc.frontend.flow.births import FEW_TRIPS, Births, can_be_native, home_of, refuse_site
 from looptc.frontend.flow.counted import Counted
 from looptc.frontend.python.changes import CONTAINERS, Ownership, is_data, require_known_key
 from looptc.frontend.python.sequences import as_counted, as_plain, counting_call, is_left_to_python
+from looptc.frontend.python.unrolling import FEWEST_ELEMENTS
 from looptc.frontend.python.yielding import can_inline
 from looptc.frontend.tracer.arithmetic import error_text
+from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.lessons import call_site
+from looptc.frontend.tracer.lessons import Lessons, call_site
 from looptc.frontend.tracer.routines import routine
 from looptc.frontend.tracer.traced import Traced
 
@@ -89,18 +92,24 @@ def collector(kind: type, source: Any = None) -> Any:
     site, counted = call_site(), as_counted(source) if kind is list else None
     if counted is None or counted.goes_on or not can_be_native(site):
         return born(kind())
-    if not home_of(site) and is_left_to_python(counted):
+    is_fused = current().part(Lessons).recall(("few arrays", site))
+    if not home_of(site) and is_left_to_python(counted, _MOST_PLAIN_ITEMS if is_fused else FEW_TRIPS):
         return born([])
     return NativeList(new_table(site, counted.length))
 
 
-def numbered(source: Any) -> Any:
+def numbered(source: Any, made: Any) -> Any:
+    """What a comprehension with a `source` runs over."""
+    counted = as_counted(source) if type(made) is list else None
+    if counted and is_left_to_python(counted, _MOST_PLAIN_ITEMS):
+        return enumerate(counted)
     return counting_call(enumerate, source)
 
 
 def collect(made: Any, position: Any, *item: Any) -> None:
     """Adds an item, or a key and a value, to a comprehension's container."""
     if type(made) is NativeList:
+        _leave_few_arrays_apart(made.table, *item)
         store_next(made.table, position, *item)
         return
     if not isinstance(made, Collection):
@@ -115,6 +124,15 @@ def collect(made: Any, position: Any, *item: Any) -> None:
         if isinstance(made, set)
         else target.__setitem__
     )(*item)
+
+
+def _leave_few_arrays_apart(table: Table, item: Any) -> None:
+    """As separate values they fuse with their uses, as the shifted views of a stencil do."""
+    context, key = current(), ("few arrays", table.site)
+    is_few = isinstance(table.count, int) and table.count <= _MOST_PLAIN_ITEMS and not home_of(table.site)
+    is_large = isinstance(item, Tracer) and context.shapes.estimate(*item.dims) >= FEWEST_ELEMENTS
+    if is_few and is_large and not context.part(Lessons).recall(key):
+        raise context.part(Lessons).learn(key, True)
 
 
 def _as_loop(source: Any, most: int = FEW_TRIPS, in_any_order: bool = False) -> Any:

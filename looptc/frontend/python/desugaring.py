@@ -81,7 +81,7 @@ def as_function(node: Comprehension) -> ast.FunctionDef:
         target, source = clause.target, load(SOURCE) if clause is first else clause.iter
         if is_aligned:
             target = ast.Tuple([ast.Name(_POSITION, ast.Store()), target], ast.Store())
-            source = support_call("numbered", source)
+            source = support_call("numbered", source, load(_MADE))
         body = located(ast.For(target, source, [body], []), clause.target)
     name = f"<comprehension at {node.lineno}:{node.col_offset}>"
     if is_lazy:

@@ -29,6 +29,7 @@ from looptc.frontend.tracer.scalars import SymbolicBool, number_node, python_boo
 from looptc.frontend.tracer.stand_ins import real_object
 from looptc.frontend.tracer.traced import Traced, call
 from looptc.frontend.tracer.truth import Truth
+from looptc.frontend.tracer.widened import Widened
 from looptc.graph import nodes
 from looptc.symbolic.facts import ALWAYS
 
@@ -113,6 +114,10 @@ def _contains(item: Any, container: Any) -> Any:
 
 def _identical(left: Any, right: Any) -> Any:
     """There is one `True`, and one `np.True_`."""
+    if isinstance(left, Widened) and type(right) is bool:
+        return as_condition(
+            call(np.logical_and, new_result(left.is_a(bool)), call(np.equal, left.widest(), right))
+        )
     if isinstance(left, Mixed) and left.dtype.kind == "b" and type(right) is bool:
         return as_condition(call(np.logical_and, new_result(left.tag), operator.eq(left, right)))
     if left.__class__ is right.__class__ and left.__class__ in (bool, np.bool_):

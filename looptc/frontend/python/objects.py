@@ -28,6 +28,7 @@ from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operators import ARITHMETIC, COMPARISONS, UNARY
 from looptc.frontend.tracer.scalars import SymbolicNumber, concrete_number
 from looptc.frontend.tracer.stand_ins import ObjectStandIn, real_object
+from looptc.frontend.tracer.widened import Widened
 
 MISSING: Any = object()
 # What an attribute of an object from outside may be given. A container would have to stay the same one.
@@ -56,7 +57,9 @@ class Wrapper(Protocol):
 def refuse_unsure_type(value: Any) -> None:
     if isinstance(value, RealOrComplex) and value.is_scalar:
         refuse_use_of_type()
-    if isinstance(value, Mixed) or (isinstance(value, SymbolicNumber) and value.is_narrower is not None):
+    if isinstance(value, Mixed | Widened) or (
+        isinstance(value, SymbolicNumber) and value.is_narrower is not None
+    ):
         raise TraceError(explain("the type of this number depends on the path that is taken"))
 
 

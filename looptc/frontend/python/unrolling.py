@@ -32,8 +32,8 @@ _MOST_TRIPS = 100_000
 _WORTHWHILE_OPERATIONS = 600
 _REDUCTION_WEIGHT = 20
 # Smaller arrays stay in L1 from one trip to the next.
-_FEWEST_ELEMENTS = 2048
 _ROUTINES_FOLDER = routines.__path__[0] + os.sep
+FEWEST_ELEMENTS = 2048
 
 
 class Form(Enum):
@@ -102,10 +102,7 @@ class LoopForms:
         if not all(isinstance(target.operation, nodes.Read) for target in targets):
             return None
         arrays = {_variable(target) for target in targets if target.shape}
-        if (
-            max((current().shapes.estimate(*target.shape) for target in targets), default=0)
-            < _FEWEST_ELEMENTS
-        ):
+        if max((current().shapes.estimate(*target.shape) for target in targets), default=0) < FEWEST_ELEMENTS:
             return None
         changing: set[Node] = set()
         cost, is_carried = sum(self._costs[loop.symbol] for loop in inner), bool(inner)

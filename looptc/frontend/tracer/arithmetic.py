@@ -10,13 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from looptc.errors import IntOverflow, NeedsPython, explain
+from looptc.errors import IntOverflow, NeedsPython, TraceError, explain
 from looptc.frontend.tracer import operators
+from looptc.frontend.tracer.array import beside_complex
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.integers import exact, fail_if
+from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.overflow import fits_int64
 from looptc.frontend.tracer.recursion import count_branch
 from looptc.frontend.tracer.scalars import (
+    OUTGROWN,
     DataInt,
     SymbolicBool,
     SymbolicFloat,
@@ -29,6 +32,7 @@ from looptc.frontend.tracer.scalars import (
     python_bool,
     python_int,
     python_number,
+    require_exact,
 )
 from looptc.frontend.tracer.traced import call
 from looptc.frontend.tracer.truth import Truth
@@ -78,8 +82,10 @@ def check_overflow(result: Any, *operands: Any, error: type[Exception], cause: s
 
 def binary(name: str, left: Any, right: Any, checks: bool = True) -> Any:
     """Without `checks`, what would be an error gives some value."""
+    if left.__class__ is complex:
+        right = beside_complex(right)
     operands = (left, right)
-    if any(hasattr(type(operand), "python_side") for operand in operands):
+    if any(hasattr(type(operand), "alternative") for operand in operands):
         return NotImplemented
     if any(isinstance(operand, np.ndarray | np.generic) for operand in operands):
         return call(UFUNCS[name], left, right)
@@ -107,19 +113,40 @@ def binary(name: str, left: Any, right: Any, checks: bool = True) -> Any:
         return _of_ints(name, left, right)
     if name not in (_COMPLEX_OPERATORS if is_complex else {*_FLOAT_ARITHMETIC, *operators.COMPARISONS}):
         return NotImplemented
-    if is_complex:
+    if is_complex and name == "truediv":
+        result = _complex_quotient(*(as_array(call(np.complex128, x)) for x in operands))
+    elif is_complex:
         result = python_number(call(UFUNCS[name], *(call(np.complex128, x) for x in operands)).node)
+    elif name == "truediv" and all(isinstance(x, int) for x in operands) and _needs_long_division(*operands):
+        wide = [as_array(x).node for x in operands]
+        result = SymbolicFloat(current().builder.elementwise("divide_ints", wide, FLOAT64))
     elif name in _FLOAT_ARITHMETIC:
         result = SymbolicFloat(call(UFUNCS[name], left, right, dtype=FLOAT64).node)
         if name != "truediv" and (name != "pow" or (type(right) is int and right >= 0)):
             result.is_narrower = _are_ints(left, right)
-    elif _floats_are_exact(operands) or any(map(is_run_time, operands)):
-        result = python_number(call(UFUNCS[name], *(call(np.float64, x) for x in operands)).node)
+            result.may_be_rounded = result.is_narrower is not None
+            for operand in operands if result.is_narrower and name in ("floordiv", "mod") else ():
+                require_exact(as_array(call(np.float64, operand)).node, result.is_narrower)
     else:
-        return getattr(operator, f"__{name}__")(concrete_number(left), concrete_number(right))
+        result = _compared(name, left, right)
     if name == "pow" and checks:
         _check_power(left, right, result)
     return result
+
+
+def _complex_quotient(a: Any, b: Any) -> Any:
+    """Smith's method as CPython has it, which divides where NumPy multiplies by a reciprocal."""
+    is_flat = abs(b.real) >= abs(b.imag)
+
+    def either(if_flat: Any, if_steep: Any) -> Any:
+        return call(np.where, is_flat, if_flat, if_steep)
+
+    larger, smaller = either(b.real, b.imag), either(b.imag, b.real)
+    ratio = smaller / larger
+    real = either(a.real + a.imag * ratio, a.real * ratio + a.imag)
+    imag = either(a.imag - a.real * ratio, a.imag * ratio - a.real)
+    size = larger + smaller * ratio
+    return python_number(current().builder.from_parts((real / size).node, (imag / size).node))
 
 
 def _are_ints(*operands: Any) -> Node | None:
@@ -149,9 +176,38 @@ def _check_power(base: Any, exponent: Any, result: Any) -> None:
     return None
 
 
-def _floats_are_exact(operands: tuple[Any, Any]) -> bool:
-    """Python compares an int with a float by value, which float64 does only up to 2**53."""
-    return all(type(operand) is not int or abs(operand) <= 2**53 for operand in operands)
+def _is_exact_as_float(number: Any) -> bool:
+    if isinstance(number, SymbolicNumber):
+        return not isinstance(number, int) or magnitude_of(number).is_exact_as_float()
+    return not isinstance(number, int) or float(number) == number
+
+
+def _needs_long_division(left: Any, right: Any) -> bool:
+    """Python rounds only the quotient. To divide by a power of two rounds nothing more."""
+    if (type(right) is int and right.bit_count() == 1) or all(map(_is_exact_as_float, (left, right))):
+        return False
+    if any(type(x) is int and x.bit_length() > 63 for x in (left, right)):
+        raise TraceError(explain(OUTGROWN, "Divide by a float."))
+    return True
+
+
+def _compared(name: str, left: Any, right: Any) -> Any:
+    """Python compares an int with a float by value. Rounding the int matters only if it makes them equal."""
+    operands, ufunc = (left, right), UFUNCS[name]
+    floats = [call(np.float64, x) for x in operands]
+    is_small = any(not isinstance(x, SymbolicNumber) and abs(x) < 2**53 for x in operands)
+    if is_small or all(map(_is_exact_as_float, operands)):
+        return python_number(call(ufunc, *floats).node)
+    side = int(isinstance(right, int))
+    whole, rounded = operands[side], floats[side]
+    if type(whole) is int:
+        excess: Any = np.sign(float(whole - int(float(whole))))
+    else:
+        # Both parts are exact, and so is the first difference.
+        low = call(np.bitwise_and, call(np.int64, whole), 2**32 - 1)
+        excess = call(np.float64, call(np.int64, whole) - low) - rounded + low
+    by_excess = call(ufunc, *((0.0, excess) if side else (excess, 0.0)))
+    return python_number(call(np.where, floats[0] == floats[1], by_excess, call(ufunc, *floats)).node)
 
 
 def _of_ints(name: str, left: Any, right: Any) -> Any:

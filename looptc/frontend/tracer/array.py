@@ -15,7 +15,7 @@ from looptc.errors import TraceError, explain
 from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.flat import Flat
 from looptc.frontend.tracer.operators import ARITHMETIC, COMPARISONS, UNARY
-from looptc.frontend.tracer.scalars import SymbolicInt, python_int
+from looptc.frontend.tracer.scalars import SymbolicFloat, SymbolicInt, python_int
 from looptc.frontend.tracer.storage import Storage
 from looptc.frontend.tracer.traced import Traced, call, deferred_in
 from looptc.graph.nodes import DType, NDArray, Node
@@ -290,8 +290,21 @@ def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: call(function, *operands)
 
 
-def _reflected(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda right, left: call(function, left, right)
+def _reflected(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    def method(right: Tracer, left: Any) -> Any:
+        if type(left) is complex and (number := beside_complex(right)) is not right:
+            return getattr(operator, f"__{name}__")(left, number)
+        return call(function, left, right)
+
+    return method
+
+
+def beside_complex(right: Any) -> Any:
+    """A float64 is a float too, so Python's complex on its left does the arithmetic itself."""
+    if type(right) is np.float64:
+        return float(right)
+    is_float = isinstance(right, Tracer) and right.is_scalar and right.__class__ is np.float64
+    return SymbolicFloat(right.node) if is_float and not hasattr(type(right), "is_a") else right
 
 
 def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -308,7 +321,7 @@ def _define_operators() -> None:
     others: dict[str, Callable[..., Any]] = {**COMPARISONS, **UNARY, "divmod": np.divmod, "pow": operator.pow}
     for name, function in arithmetic.items():
         setattr(Tracer, f"__i{name}__", _in_place(function))
-        setattr(Tracer, f"__r{name}__", _reflected(function))
+        setattr(Tracer, f"__r{name}__", _reflected(name, function))
     for name, function in {**arithmetic, **others}.items():
         setattr(Tracer, f"__{name}__", _forward(function))
 

@@ -44,6 +44,8 @@ class TraceContext:
         self.unshown: list[object] | None = None
         # Where `.view(dtype)` has shown an array's bytes, which a conversion of byte order would change.
         self.byte_views: list[Location | None] = []
+        # Whether a float holds a constant int that it cannot hold exactly, such as `sys.maxsize`.
+        self.has_rounded_int = False
         self.has_swapped_constant = False
         self.recursive_branches = 0
         # Whether the function that is about to start may give a value that is None on some paths.

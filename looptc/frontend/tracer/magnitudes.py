@@ -60,6 +60,9 @@ class Magnitude:
         """Whether an int64 holds it."""
         return _is_within(self.rest, _LIMIT - 1 - int(self.carried * _CARRIED))
 
+    def is_exact_as_float(self) -> bool:
+        return not self.carried and _is_within(self.rest, 2**53)
+
     def is_small(self) -> bool:
         """Whether a loop around this place may carry it as a small int."""
         if not self.carried or self.carried > 1:

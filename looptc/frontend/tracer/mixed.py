@@ -9,22 +9,22 @@ dead code. So `total = 0` before a loop costs nothing.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from looptc.errors import NeedsPython, explain
+from looptc.errors import explain
 from looptc.frontend.tracer.arithmetic import DIVISIONS, UFUNCS, binary, define_operators, division_text
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.magnitudes import ANY, Magnitude
-from looptc.frontend.tracer.operands import as_array, is_weak, map_nested, narrowed
+from looptc.frontend.tracer.operands import as_array, is_weak, narrowed
 from looptc.frontend.tracer.operators import COMPARISONS
 from looptc.frontend.tracer.scalars import DataInt, SymbolicNumber, number_node, python_number
 from looptc.frontend.tracer.storage import Storage
 from looptc.frontend.tracer.traced import call
-from looptc.graph.dtypes import BOOL, INT64
+from looptc.graph.dtypes import BOOL, COMPLEX128, FLOAT64, INT64
 from looptc.graph.nodes import DType, Node
 
 PYTHON_TYPES: dict[type, DType] = {kind: np.dtype(kind) for kind in (bool, int, float, complex)}
@@ -59,6 +59,20 @@ class Mixed(Tracer):
             else python_number(node)
         )
 
+    @property
+    def kinds(self) -> tuple[type, ...]:
+        return type(self.python_type.type(0).item()), self.storage.source.dtype.type
+
+    def is_a(self, kind: type) -> Node:
+        return (
+            self.tag
+            if kind in PYTHON_TYPES
+            else current().builder.elementwise("logical_not", [self.tag], BOOL)
+        )
+
+    def alternative(self, kind: type) -> Any:
+        return self.python_side if kind in PYTHON_TYPES else self.numpy_side
+
     def value_in(self, dtype: DType) -> Node:
         """As each side would be converted."""
         builder = current().builder
@@ -78,6 +92,14 @@ class Mixed(Tracer):
             self.value_in(self.dtype if self.fits else np.result_type(self.dtype, self.python_type))
         )
 
+    @property  # type: ignore[misc]
+    def real(self) -> Any:
+        return _joined(self.tag, self.python_side.real, self.numpy_side.real, is_congruent=False)
+
+    @property  # type: ignore[misc]
+    def imag(self) -> Any:
+        return _joined(self.tag, self.python_side.imag, self.numpy_side.imag, is_congruent=False)
+
     def __neg__(self) -> Any:
         return self._unary(np.negative, operator.neg)
 
@@ -88,7 +110,7 @@ class Mixed(Tracer):
         return self._unary(np.invert, operator.invert)
 
     def _unary(self, ufunc: np.ufunc, operation: Callable[[Any], Any]) -> Any:
-        own, exact = call(ufunc, self.numpy_side), operation(self.python_side)
+        own, exact = as_array(call(ufunc, self.numpy_side)), operation(self.python_side)
         if self.fits and is_twin(self.dtype):
             return Mixed(own.node, self.tag, _python_type(exact))
         return _joined(self.tag, exact, own, is_congruent=False)
@@ -137,6 +159,14 @@ def _joined(tag: Node, exact: Any, own: Tracer, is_congruent: bool) -> Mixed:
 def _operation(name: str, left: Any, right: Any) -> Any:
     """An operator with a mixed operand."""
     operands, builder = (left, right), current().builder
+    if any(hasattr(type(x), "alternative") and not isinstance(x, Mixed) for x in operands):
+        return NotImplemented
+    if right.__class__ is np.float64 and complex in (
+        left.kinds if isinstance(left, Mixed) else [left.__class__]
+    ):
+        if isinstance(right, Mixed) and right.fits and not isinstance(left, Mixed):
+            return binary(name, left, right.numpy_side)
+        return current().dispatch(getattr(operator, f"__{name}__"), operands, {})
     if not all(isinstance(x, Mixed) or is_weak(x) or x.__class__ is bool for x in operands):
         return call(UFUNCS[name], left, right)
     mixed = [x for x in operands if isinstance(x, Mixed)]
@@ -144,6 +174,8 @@ def _operation(name: str, left: Any, right: Any) -> Any:
         mixed[0].tag if len(mixed) == 1 else builder.elementwise("bitwise_and", [x.tag for x in mixed], BOOL)
     )
     sides = [x.python_side if isinstance(x, Mixed) else x for x in operands]
+    if len(mixed) == 2 and left.dtype != right.dtype and name != "pow":
+        return current().dispatch(getattr(operator, f"__{name}__"), operands, {})
     if len(mixed) == 2 and not (left.dtype == right.dtype and left.fits and right.fits):
         # Where only one is Python's, it is weak beside the other.
         first, second = (
@@ -154,6 +186,7 @@ def _operation(name: str, left: Any, right: Any) -> Any:
         own = call(np.where, new_result(right.tag), alone[1], alone[0])[()]
     else:
         own = call(UFUNCS[name], *(x.numpy_side if isinstance(x, Mixed) else x for x in operands))
+    own = as_array(own)
     if name in DIVISIONS and (is_zero := sides[1] == 0) is not False:
         failing = (
             tag if is_zero is True else builder.elementwise("bitwise_and", [tag, number_node(is_zero)], BOOL)
@@ -163,60 +196,34 @@ def _operation(name: str, left: Any, right: Any) -> Any:
         )
     fit = all(x.fits for x in mixed)
     if fit and name in COMPARISONS:
-        return own
-    if fit and is_twin(own.dtype) and all(is_twin(x.dtype) or name == "truediv" for x in mixed):
+        return Mixed(own.node, tag, BOOL)
+    is_wide = own.dtype in (INT64, FLOAT64, COMPLEX128)
+    if fit and is_wide and all(is_twin(x.dtype) or name == "truediv" for x in mixed):
         kinds = [_python_type(x) for x in sides]
         return Mixed(own.node, tag, np.result_type(*kinds, float if name == "truediv" else int))
+    if own.dtype.kind in "fc" and (constant := _agreeing_constant(name, operands, sides)) is not None:
+        return Mixed(own.node, tag, _python_type(constant), constant)
     traced = [x if isinstance(x, SymbolicNumber) else python_number(as_array(x).node) for x in sides]
-    exact = binary(name, traced[0], traced[1], checks=False)
+    exact = binary(name, traced[0], sides[1] if name == "pow" else traced[1], checks=False)
     if exact is NotImplemented:
         return own
-    is_congruent = own.dtype.kind in "fc" and all(x.dtype.kind in "fc" for x in mixed)
+    is_congruent = is_wide and own.dtype.kind in "fc" and all(x.dtype.kind in "fc" for x in mixed)
     is_congruent |= name in _CONGRUENT and own.dtype.kind in "iu" and isinstance(exact, int)
-    joined = _joined(
+    return _joined(
         tag, exact, own, is_congruent and all(x.fits or x.dtype == own.dtype != BOOL for x in mixed)
     )
-    return joined.numpy_side if name in COMPARISONS else joined
+
+
+def _agreeing_constant(name: str, operands: Sequence[Any], sides: Sequence[Any]) -> Any:
+    """Python's result, if it is known and a narrow float's arithmetic rounds to it, as with `0.0 * rate`."""
+    if name not in _CONGRUENT or any(isinstance(x, SymbolicNumber) for x in sides):
+        return None
+    held = [
+        x.dtype.type(side) if isinstance(x, Mixed) else side for x, side in zip(operands, sides, strict=True)
+    ]
+    with np.errstate(all="ignore"):
+        exact, own = (getattr(operator, name)(*pair) for pair in (sides, held))
+        return exact if type(own)(exact) == own else None
 
 
 define_operators(Mixed, _operation)
-
-
-def call_on_mixed(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """A call of NumPy's with a mixed operand."""
-    if function is operator.setitem and isinstance(args[2], Mixed):
-        value, dtype = args[2], args[0].dtype
-        return call(
-            function, args[0], args[1], value.numpy_side if value.fits else new_result(value.value_in(dtype))
-        )
-    mixed = [k for k, x in enumerate(args) if isinstance(x, Mixed)]
-    if isinstance(function, np.ufunc) and function.nout == 1 and function.nin == 2 and len(mixed) == 1:
-        value, other = args[mixed[0]], args[1 - mixed[0]]
-        if isinstance(other, np.ndarray | np.generic):
-            return _beside_numpy(function, args, kwargs, mixed[0])
-    plain = map_nested(lambda x: x.widest() if isinstance(x, Mixed) else x, (tuple(args), dict(kwargs)))
-    return call(function, *plain[0], **plain[1])
-
-
-def _beside_numpy(ufunc: np.ufunc, args: Sequence[Any], kwargs: Mapping[str, Any], position: int) -> Any:
-    value, other, builder = args[position], args[1 - position], current().builder
-
-    def with_operand(operand: Any, **options: Any) -> Any:
-        return call(ufunc, *((operand, other) if position == 0 else (other, operand)), **options)
-
-    as_python = np.result_type(value.python_type.type(0).item(), other.dtype)
-    as_numpy = np.result_type(value.dtype, other.dtype)
-    if ufunc in COMPARISONS.values() and not value.fits and value.dtype.kind in "biu":
-        return call(
-            np.where, new_result(value.tag), with_operand(value.python_side), with_operand(value.numpy_side)
-        )[()]
-    if as_python == as_numpy or ufunc in COMPARISONS.values() or not other.ndim:
-        # Two scalar types on two paths have the wider.
-        dtype = np.result_type(as_python, as_numpy)
-        is_cast = dtype == value.dtype and dtype.kind in "fc"
-        return with_operand(
-            value.numpy_side if value.fits or is_cast else new_result(value.value_in(dtype)), **kwargs
-        )
-    if current().can_restart:
-        builder.fail_if(value.tag, NeedsPython, explain("an array's type depends on the path that was taken"))
-    return with_operand(value.widest(), **kwargs)

@@ -15,7 +15,7 @@ from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.magnitudes import ANY, Magnitude
 from looptc.frontend.tracer.traced import Traced, call
 from looptc.frontend.tracer.truth import Truth
-from looptc.graph.dtypes import BOOL, COMPLEX128, INT64
+from looptc.graph.dtypes import BOOL, COMPLEX128, FLOAT64, INT64
 from looptc.graph.nodes import Node
 from looptc.graph.recorder import Scope
 from looptc.symbolic.dims import Dim
@@ -264,6 +264,20 @@ class SymbolicBool(SymbolicNumber):
 
     def placeholder(self) -> str:
         return "<traced bool>"
+
+
+def require_exact(number: Node, *conditions: Node | None) -> None:
+    """For a float that stands for an int where the conditions hold."""
+    builder = current().builder
+    size = builder.elementwise(
+        "absolute", [builder.parts(number)[0] if number.dtype.kind == "c" else number], FLOAT64
+    )
+    is_rounded = builder.elementwise("greater_equal", [size, builder.literal(np.float64(2**53))], BOOL)
+    for condition in filter(None, conditions):
+        is_rounded = builder.elementwise("bitwise_and", [is_rounded, condition], BOOL)
+    builder.fail_if(
+        is_rounded, IntOverflow, explain("an int has outgrown the float that it shares a name with")
+    )
 
 
 def is_run_time(value: object) -> bool:

@@ -40,6 +40,9 @@ def deferred_in(value: Any) -> Deferred | None:
 class Traced:
     """Subclasses pass `isinstance` for the type that they stand for, so test for them first."""
 
+    # Whether it is a float that stands for an int on some paths, and arithmetic may have taken that too far.
+    may_be_rounded = False
+
     def __init__(self) -> None:
         self.context = current()
         self.scope = self.context.builder.scope

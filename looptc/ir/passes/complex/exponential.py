@@ -70,12 +70,26 @@ def power(base: Pair, exponent: Pair) -> Pair:
         if known >= 0:
             return result
         return choose(base.is_zero(), base.like(complex(NAN, NAN)), divide(base.like(1), result))
-    result, n = exp(multiply(exponent, log(base))), exponent.real
+    result, n = exp(_infinite_product(exponent, log(base))), exponent.real
     if known is None:
         is_whole = exponent.imag.eq(0) & n.eq(n.apply("trunc")) & (abs(n) < _WHOLE_POWERS)
         result = choose(is_whole, _whole_power(base, n), result)
     of_zero = choose(n > 0, base.like(0), base.like(complex(NAN, NAN)))
     return choose(exponent.is_zero(), base.like(1), choose(base.is_zero(), of_zero, result))
+
+
+def _infinite_product(a: Pair, b: Pair) -> Pair:
+    """C's product, which the C library's power uses. It makes an infinity of two NaNs that came from one."""
+
+    def direction(z: Pair) -> Pair:
+        parts = (
+            z.is_inf().select(x.is_inf().cast(x.dtype), x.is_nan().select(0, x)) for x in (z.real, z.imag)
+        )
+        return Pair(*(x.with_sign(sign) for x, sign in zip(parts, (z.real, z.imag), strict=True)))
+
+    product = multiply(a, b)
+    is_lost = product.real.is_nan() & product.imag.is_nan() & (a.is_inf() | b.is_inf())
+    return choose(is_lost, multiply(direction(a), direction(b)).scaled(math.inf), product)
 
 
 def _constant_power(base: Pair, n: int) -> Pair:

@@ -68,7 +68,7 @@ def split_result(
     distinct = list({id(leaf): leaf for leaf in leaves}.values())
     owners = Counter(x.storage for x in distinct if isinstance(x, Tracer) and x.storage.position is None)
     if current().has_fallback:
-        _refuse_unsure_sharing(distinct)
+        _refuse_unsure_sharing(distinct, owners)
     bases: dict[Storage, tuple[int, int | None]] = {}
     # A snapshot may be exported, and a C caller gives each result memory of its own.
     is_live = not current().part(Capture).reads.is_snapshot
@@ -79,7 +79,9 @@ def split_result(
             and is_live
             and not isinstance(leaf, RealOrComplex | Encoded)
         )
-        if is_array and (owners[leaf.storage] > 1 or leaf.storage.origin):
+        if is_array and (
+            (owners[leaf.storage] > 1 and not leaf.storage.has_unsure_view) or leaf.storage.origin
+        ):
             # Results that share memory are views of one output.
             if leaf.storage not in bases:
                 bases[leaf.storage] = len(recipes), _origin_output(leaf.storage, outputs)
@@ -170,7 +172,7 @@ def _origin_output(storage: Storage, outputs: Outputs) -> int | None:
     return outputs.add(storage.origin)
 
 
-def _refuse_unsure_sharing(leaves: Sequence[Any]) -> None:
+def _refuse_unsure_sharing(leaves: Sequence[Any], owners: Counter[Storage]) -> None:
     """Results are copies of each other where only NumPy knows if they are views."""
     storages = {
         x.storage for x in leaves if isinstance(x, Tracer) and not x.is_scalar and x.storage.position is None
@@ -179,7 +181,10 @@ def _refuse_unsure_sharing(leaves: Sequence[Any]) -> None:
         x for leaf in leaves if isinstance(leaf, Tabled) for table in leaf.tables for x in table.witnesses
     )
     for storage in storages:
-        if any(other in storages or other.position is not None for other in storage.perhaps_shared):
+        is_unsure = storage.has_unsure_view and owners[storage] > 1
+        if is_unsure or any(
+            other in storages or other.position is not None for other in storage.perhaps_shared
+        ):
             raise TraceError(explain("a result may or may not share memory with another array"))
         if not storage.rivals.isdisjoint(storages):
             raise TraceError(explain("two results share memory on only some paths"))

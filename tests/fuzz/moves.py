@@ -163,6 +163,9 @@ ORDER = {
         np.{repeat($x, abs({at 3; $x.shape[$axis]}), $axis)|compress({mask $x.shape[$axis]}, $x, $axis)}
         np.{delete($x, {at $x.shape[$axis]; $k}, $axis)|extract($mask, $x)|argwhere($x)}
         np.atleast_1d($x)[{np.atleast_1d($x).real > 0|..., {mask $x.shape[-1]}}]
+        np.{packbits($mask|unpackbits(np.packbits($mask)}{|, $axis|, bitorder='little'})
+        np.{trim_zeros($x.ravel('F'))|insert($x, {at $x.shape[$axis]; $k}, $c, $axis)}
+        np.apply_along_axis({np.flip|np.argmax|np.diag}, $axis, $x.real)
         $x.flat[{$k|-1|$slice|{at $x.size; $n}}]
     """,
     rules.either_zero: """
@@ -239,6 +242,7 @@ WRITES = {
         np.{add|subtract}({$x|$same}, $y, out=$x{|, where=$mask}{|, casting='unsafe'})
         np.{negative($same, out=$x)|copyto($x, $y{|, where=$mask})|putmask($x, $mask, $c)}
         {$x.fill($c)|np.fill_diagonal($x, $c)|np.put($x, {at $x.size; $k}, $c)|np.cumsum($x, $axis, out=$x)}
+        np.place($x, $mask, $c)
         $x.flat[{$k|$slice|{at $x.size; $n}}] = {$c|{new $k}}
         np.put_along_axis($x, {at $x.shape[$axis]; $x.shape}, {$c|$same}, $axis)
     """,

@@ -609,3 +609,14 @@ def test_a_loop_over_a_dict_compiles_and_gives_the_dict_itself_after_no_trip():
         assert f(small)["w"].tolist() == (16 * X).tolist() and small["w"].tolist() == X.tolist()
         assert set(marks(f, small).values()) == {"native"}
         assert f(large) is large
+
+
+@pytest.mark.python
+@pytest.mark.parametrize("order", "CF")
+def test_a_reshaped_result_is_a_view_only_where_numpy_makes_one(order):
+    def f(x):
+        y = x * 2
+        return y, y.reshape(-1)
+
+    x = np.ones((300, 400), order=order)
+    assert [np.shares_memory(*decorate(f)(x)) for decorate in (lt.jit, lt.kernel)] == [order == "C"] * 2

@@ -104,6 +104,7 @@ def _view_or_copy(array: Tracer, view_op: Reshaped) -> Tracer:
     view = array.through(view_op, Layout.UNKNOWN)
     if shares is None:
         doubt_sharing("a reshape", view)
+        view.storage.has_unsure_view = True
     return view
 
 

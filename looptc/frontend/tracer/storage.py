@@ -42,6 +42,8 @@ class Storage:
     lends_views: bool = False
     # Those whose memory NumPy may or may not have given it, after an operation that here makes a copy.
     perhaps_shared: frozenset[Storage] = frozenset()
+    # Whether NumPy might have made a copy in the place of one of its views.
+    has_unsure_view: bool = False
 
     def read(self, builder: Recorder) -> Node:
         if self.is_doubtful:

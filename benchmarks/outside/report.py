@@ -25,10 +25,16 @@ class Row(NamedTuple):
 def summary(rows: Sequence[Row]) -> str:
     statuses = Counter(row.verdict.status for row in rows)
     reasons = Counter(sorted(verdict.cause for _, verdict in rows if verdict.agrees and verdict.cause))
+    theirs = Counter(row.verdict.status for row in rows if row.verdict.is_under_numba)
     sections = {
         "First reasons for Python": [f"{count:3} {reason}" for reason, count in reasons.most_common()],
         "Slowest calls": sorted(rows, key=lambda row: -row.verdict.seconds)[:_SLOWEST_SHOWN],
         "Failures": [row for row in rows if row.verdict.is_failure],
-        "Outcomes": [", ".join(f"{count} {status}" for status, count in statuses.most_common())],
+        "Of those that their authors compile with Numba": [_counted(theirs)] if theirs else [],
+        "Outcomes": [_counted(statuses)],
     }
     return "\n\n".join("\n".join([title, *map(str, lines)]) for title, lines in sections.items() if lines)
+
+
+def _counted(statuses: Counter[str]) -> str:
+    return ", ".join(f"{count} {status}" for status, count in statuses.most_common())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import faulthandler
+import inspect
 import io
 import os
 import signal
@@ -13,7 +14,8 @@ import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from multiprocessing import get_context
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -42,6 +44,8 @@ class Verdict:
     details: str = ""
     # The CPU time of the slowest call. The inputs are so small that nearly all of it is compilation.
     seconds: float = 0.0
+    # Whether its authors compile it with Numba.
+    is_under_numba: bool = False
 
     @property
     def agrees(self) -> bool:
@@ -117,9 +121,15 @@ def _compare(entry: Entry, dynamic: bool) -> Verdict:
         # It comes last, since it may call the function.
         try:
             with redirect_stdout(io.StringIO()):
-                return _verdict_on(jitted.explain(*example), seconds)
+                verdict = _verdict_on(jitted.explain(*example), seconds)
+            return replace(verdict, is_under_numba=_has_jit_decorator(plain))
         except Exception as error:
             return Verdict("internal error", _headline(error), traceback.format_exc(), seconds)
+
+
+def _has_jit_decorator(function: Any) -> bool:
+    lines = takewhile(lambda line: not line.lstrip().startswith("def "), inspect.getsourcelines(function)[0])
+    return any("jit" in line for line in lines)
 
 
 def _calls(entry: Entry) -> Iterator[tuple[Any, ...]]:

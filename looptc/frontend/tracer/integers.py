@@ -18,7 +18,7 @@ from looptc.frontend.tracer.scalars import (
     magnitude_of,
     number_node,
 )
-from looptc.graph.dtypes import BOOL, FLOAT64, INT64
+from looptc.graph.dtypes import BOOL, FLOAT64, INT64, UINT64
 from looptc.graph.nodes import Node, Variable
 from looptc.graph.statements import Branch
 
@@ -64,6 +64,8 @@ def exact(name: str, left: Any, right: Any) -> DataInt:
     """The divisor is not zero, or the call has already failed."""
     if any(type(x) is int and x not in _INT64 for x in (left, right)):
         raise TraceError(explain(OUTGROWN, "Use NumPy's `uint64`, which wraps."))
+    if name == "mul" and type(left) is int:
+        left, right = right, left
     if name in ("lshift", "rshift"):
         fail_if(right < 0, ValueError, "negative shift count")
     if name == "pow":
@@ -132,6 +134,9 @@ def _overflows(name: str, a: _Word, b: _Word, result: _Word, right: Any) -> _Wor
     if name in ("add", "sub"):
         other = b.apply("bitwise_xor", result if name == "add" else a)
         return a.apply("bitwise_xor", result).apply("bitwise_and", other).test("less", 0)
+    if name == "mul" and type(right) is int and right > 1:
+        limit = _INT64[-1] // right
+        return a.apply("add", limit).cast(UINT64).test("greater", 2 * limit)
     if name == "lshift":
         return result.apply("right_shift", b).test("not_equal", a)
     if name == "floordiv" and (type(right) is not int or right == -1):

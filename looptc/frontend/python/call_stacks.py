@@ -22,6 +22,7 @@ from typing import Any
 from looptc.frontend.python.liveness import Liveness, assigned, declared, own_nodes
 from looptc.frontend.python.syntax import (
     LOOPED,
+    NEXT_BLOCK,
     assign,
     function,
     load,
@@ -31,7 +32,7 @@ from looptc.frontend.python.syntax import (
     texts,
 )
 
-_NEXT, _VALUE, _CALLS = "<next>", "<value>", "<calls>"
+_VALUE, _CALLS = "<value>", "<calls>"
 _RETURN = -1
 
 
@@ -197,11 +198,11 @@ def _method(owner: str, name: str, *arguments: ast.expr) -> ast.expr:
 
 
 def _is_next(number: int) -> ast.expr:
-    return ast.Compare(load(_NEXT), [ast.Eq()], [ast.Constant(number)])
+    return ast.Compare(load(NEXT_BLOCK), [ast.Eq()], [ast.Constant(number)])
 
 
 def _go_to(number: int, leave: type[ast.Continue | ast.Break] = ast.Continue) -> list[ast.stmt]:
-    return [assign(_NEXT, ast.Constant(number)), leave()]
+    return [assign(NEXT_BLOCK, ast.Constant(number)), leave()]
 
 
 @dataclass(frozen=True)
@@ -233,7 +234,9 @@ class _Machine:
         # A closure would see another call's locals, and so would a read of one that has no value yet.
         if self._own & self._liveness.captured or (changing & self._liveness.at_start).difference(names):
             raise _Unsupported
-        if definition.name in changing or definition.name in names:
+        if definition.name in (*changing, *names) or any(
+            isinstance(x, ast.Name) and isinstance(x.ctx, ast.Del) for x in own_nodes(body)
+        ):
             raise _Unsupported
         self._blocks: list[list[ast.stmt]] = [[]]
         self._stacks = [_CALLS]
@@ -241,11 +244,13 @@ class _Machine:
 
     def statements(self) -> list[ast.stmt]:
         finish = ast.If(ast.UnaryOp(ast.Not(), load(_CALLS)), [ast.Return(load(_VALUE))], [])
-        resume = ast.If(_is_next(_RETURN), [finish, assign(_NEXT, _method(_CALLS, "pop"))], [])
-        blocks = (ast.If(_is_next(number), block, []) for number, block in enumerate(self._blocks) if block)
+        resume = ast.If(_is_next(_RETURN), [finish, assign(NEXT_BLOCK, _method(_CALLS, "pop"))], [])
+        blocks = (
+            ast.If(_is_next(k), _with_own_loop(block, k), []) for k, block in _joined_up(self._blocks).items()
+        )
         return [
             *(assign(stack, support_call("call_stack")) for stack in self._stacks),
-            assign(_NEXT, ast.Constant(0)),
+            assign(NEXT_BLOCK, ast.Constant(0)),
             ast.While(ast.Constant(True), [resume, *blocks], []),
         ]
 
@@ -318,6 +323,44 @@ class _Machine:
         block += ast.Assign([_targets(*self._varying)], load("<arguments>")), *_go_to(0)
         after.append(located(assign(result, load(_VALUE)), node))
         return after
+
+
+def _jumps(block: list[ast.stmt]) -> Iterator[tuple[list[ast.stmt], int | None]]:
+    """Each list of statements that ends by leaving the block, and the block that it names, if any."""
+    for node in block:
+        for side in (node.body, node.orelse) if isinstance(node, ast.If) else ():
+            yield from _jumps(side)
+    match block:
+        case [*_, ast.Assign([ast.Name(name)], ast.Constant(int(number))), ast.Continue()] if (
+            name == NEXT_BLOCK
+        ):
+            yield block, number
+        case [*_, ast.Continue()]:
+            yield block, None
+
+
+def _joined_up(blocks: list[list[ast.stmt]]) -> dict[int, list[ast.stmt]]:
+    """A block that only jumps, or that only one jump leads to, takes the place of those jumps."""
+    kept = {number: block for number, block in enumerate(blocks) if block}
+    for number, block in [*kept.items()][1:]:
+        sources = [end for other in kept.values() for end, target in _jumps(other) if target == number]
+        is_own = any(target == number for _, target in _jumps(block))
+        if sources and not is_own and (len(sources) == 1 or len(block) == len(_go_to(0))):
+            for end in sources:
+                end[-2:] = deepcopy(block) if sources[1:] else block
+            del kept[number]
+    return kept
+
+
+def _with_own_loop(block: list[ast.stmt], number: int) -> list[ast.stmt]:
+    """A block that leads to itself does so without a pass over the others."""
+    jumps = [*_jumps(block)]
+    if all(target != number for _, target in jumps):
+        return block
+    for end, target in jumps:
+        if target != number:
+            end[-1] = located(ast.Break(), end[-1])
+    return [located(x, block[0]) for x in (ast.While(ast.Constant(True), block, []), ast.Continue())]
 
 
 def _jumps_replaced(node: ast.stmt, loop: _Loop | None, is_in_loop: bool) -> list[ast.stmt]:

@@ -24,7 +24,7 @@ from looptc.frontend.flow.state import Rules
 from looptc.frontend.python.changes import Ownership
 from looptc.frontend.python.conditions import decided
 from looptc.frontend.python.sequences import as_counted, is_left_to_python
-from looptc.frontend.python.syntax import FRAME, LOOPED
+from looptc.frontend.python.syntax import FRAME, LOOPED, NEXT_BLOCK
 from looptc.frontend.python.unrolling import Form, LoopForms, LoopSite, unrolled
 from looptc.frontend.python.yielding import Consumer, Generated, can_inline
 from looptc.frontend.tracer.context import current
@@ -337,6 +337,8 @@ class Frame:
 
     def _unsure(self, names: Sequence[str]) -> list[str]:
         """The names that may not have been assigned yet. Whether they have is then a value of its own."""
+        if NEXT_BLOCK in self._cells:
+            return []  # A recursion becomes a loop only if no local can be read before it is set.
         contents = {name: self._held(name) for name in names}
         return [name for name, value in contents.items() if value is UNBOUND or type(value) is _PerhapsBound]
 

@@ -16,6 +16,8 @@ N = TypeVar("N", bound=ast.AST)
 SUPPORT = "<looptc>"
 # The locals that hold the running call's `Frame`, and the form of a recursive function that is a loop.
 FRAME, LOOPED = "<frame>", "<looped>"
+# In that form, the local that says which part of the body runs next.
+NEXT_BLOCK = "<next>"
 
 
 def located(new: N, model: ast.AST) -> N:

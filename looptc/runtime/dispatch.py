@@ -20,6 +20,7 @@ from looptc.codegen.llvm.builder import Function, Module, Value
 from looptc.codegen.llvm.types import BOOL, I32, I64, POINTER, VOID
 from looptc.runtime import abi
 from looptc.runtime.cache.store import load_runtime
+from looptc.runtime.guards import INT_ARGUMENT_RANGE, GuardKind, later_spans
 from looptc.runtime.memory import GIVE_NAME, TAKE_NAME, memory_pool
 from looptc.runtime.records import WORD_BYTES, Record, define_function, imported, word
 from looptc.runtime.signals import WATCH_NAME, Watch, define_watch, watcher_imports
@@ -31,21 +32,9 @@ RELEASE_GIL_WORK = 1 << 16
 # Switching NumPy's allocator costs about 0.2 us. Smaller results come quickly enough from malloc.
 POOLED_RESULT_BYTES = 32 << 10
 
-INT_ARGUMENT_RANGE = range(-(1 << 31), 1 << 31)
-
 _ENTRY_NAME = "looptc_entry"
 _HANDLER_NAME = "looptc_handler"
 _SWAPPED_ORDER = ord(">" if sys.byteorder == "little" else "<")
-
-
-class GuardKind(IntEnum):
-    ARRAY = 0
-    SCALAR = 1
-    PINNED_FLOAT = 2
-    INT = 3
-    STATIC = 4
-    # `static_value` is a weak reference to the one object that fits.
-    IDENTICAL = 5
 
 
 class Verdict(IntEnum):
@@ -99,8 +88,9 @@ class Output(ctypes.Structure):
 class CallPlan(ctypes.Structure):
     """`measure(frame)`, if there is one, checks the symbols and fills in the sizes; it gives a `Verdict`.
 
-    `share_memory(a, b)` settles whether two arrays with crossing spans overlap, and `overlaps_itself(a)`
-    whether one with interleaved axes does. `raise_fault(bytes)` raises.
+    `order` and the two counts after it are an `OverlapGuard`. `share_memory(a, b)` settles whether two arrays
+    with crossing spans overlap, and `overlaps_itself(a)` whether one with interleaved axes does.
+    `raise_fault(bytes)` raises.
     """
 
     _fields_ = (
@@ -108,6 +98,9 @@ class CallPlan(ctypes.Structure):
         ("frame_bytes", c_int64),
         ("guards", c_void_p),
         ("guard_count", c_int64),
+        ("order", c_void_p),
+        ("array_count", c_int64),
+        ("written_count", c_int64),
         ("outputs", c_void_p),
         ("output_count", c_int64),
         ("returns_tuple", c_int64),
@@ -259,34 +252,36 @@ def _define_axes_interleave(module: Module) -> None:
 
 
 def _define_check_overlap(module: Module) -> None:
-    """No written array may overlap itself or another argument. The span of what is no array is empty."""
+    """No written array may overlap itself or another argument."""
     function = define_function(module, "check_overlap", I64, [POINTER, POINTER, POINTER])
     plan_pointer, frame, arguments = function.parameters
     plan = Record(CallPlan, plan_pointer)
-    guards, count = Record(Guard, plan["guards"]), plan["guard_count"]
 
-    def span(position: Value) -> list[Value]:
-        slot = word(frame, guards.neighbour(position)["span_slot"])
-        return [word(slot, end).load(I64) for end in range(2)]
+    def guard_at(place: Value) -> Record:
+        return Record(Guard, plan["guards"]).neighbour(word(plan["order"], place).load(I64))
 
-    def miss_if(test: str, *positions: Value) -> None:
-        answer = _call_python(function, plan[test], *(word(arguments, k).load(POINTER) for k in positions))
+    def array_at(place: Value) -> Value:
+        return word(arguments, word(plan["order"], place).load(I64)).load(POINTER)
+
+    def span(place: Value) -> tuple[Value, Value]:
+        slot = word(frame, guard_at(place)["span_slot"])
+        return slot.load(I64), word(slot, 1).load(I64)
+
+    def miss_if(test: str, *places: Value) -> None:
+        answer = _call_python(function, plan[test], *map(array_at, places))
         function.return_if(answer.eq(0), Verdict.RAISED)
         overlaps = answer.eq(imported(function, "_Py_TrueStruct"))
         function.call("Py_DecRef", VOID, answer)
         function.return_if(overlaps, Verdict.MISS)
 
-    with function.for_(0, count) as first:
-        flags = guards.neighbour(first)["flags"]
+    with function.for_(0, plan["written_count"]) as first:
         with (
-            function.if_(flags.eq(abi.WRITEABLE)),  # Written, and not contiguous.
-            function.if_(function.call("axes_interleave", BOOL, word(arguments, first).load(POINTER))),
+            function.if_((guard_at(first)["flags"] & abi.C_CONTIGUOUS).eq(0)),
+            function.if_(function.call("axes_interleave", BOOL, array_at(first))),
         ):
             miss_if("overlaps_itself", first)
-        with function.for_(0, (flags & abi.WRITEABLE).ne(0).select(count, 0)) as second:
-            (low, high), (other_low, other_high) = span(first), span(second)
-            with function.if_(first.ne(second) & (low < other_high) & (other_low < high)):
-                miss_if("share_memory", first, second)
+        with later_spans(first, plan["array_count"], span) as (second, crosses), function.if_(crosses):
+            miss_if("share_memory", first, second)
     function.return_(Verdict.FITS)
 
 

@@ -32,9 +32,7 @@ class Executable(ABC):
 
     def __init__(self, trace: Trace, structure: Hashable, target: Target) -> None:
         self.trace, self.structure, self.target = trace, structure, target
-        self.written = {
-            k for k, x in enumerate(trace.arguments) if isinstance(x, ArrayArgument) and x.written
-        }
+        self.written = set(trace.overlap_guard.written)
         # Takes a value for each of the trace's arguments, and gives the result or `NotImplemented`.
         self.direct: Callable[..., Any] = lambda *leaves: NotImplemented
 
@@ -150,10 +148,10 @@ class CpuExecutable(Executable):
     def _compute(self, leaves: Sequence[Any], stand_ins: Sequence[Any]) -> Any:
         outputs = self._native(*stand_ins)
         assert outputs is not NotImplemented, "the native guards refuse arguments that fit the trace"
-        for argument, leaf, stand_in in zip(self.trace.arguments, leaves, stand_ins, strict=True):
+        for position in self.trace.overlap_guard.written:
             # A kernel that writes in place has written to the copy, if one was needed.
-            if isinstance(argument, ArrayArgument) and argument.written and stand_in is not leaf:
-                leaf[...] = stand_in
+            if stand_ins[position] is not leaves[position]:
+                leaves[position][...] = stand_ins[position]
         return outputs if self.trace.finish is None else self.trace.finish(leaves, outputs)
 
 

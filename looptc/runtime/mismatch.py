@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import reprlib
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, assert_never
@@ -12,18 +11,13 @@ import numpy as np
 
 from looptc.errors import Error, Location, ShapeError, TraceError, explain
 from looptc.graph.dtypes import byte_order_error
-from looptc.runtime.dispatch import INT_ARGUMENT_RANGE
 from looptc.runtime.gpu.views import DeviceView, side_by_side
+from looptc.runtime.guards import GuardKind, Measure, SizeGuard, TypeGuard
 from looptc.runtime.signature import (
     Argument,
     ArrayArgument,
-    FloatArgument,
     IntArgument,
-    Measure,
-    ObjectArgument,
     Placeholder,
-    SizeGuard,
-    StaticArgument,
     Trace,
 )
 from looptc.support.weak import strong
@@ -42,8 +36,12 @@ class Mismatch:
 
 def find_mismatch(trace: Trace, leaves: Sequence[Any]) -> Mismatch | None:
     """The first difference in type, shape, layout or value. The two checks below cover the rest."""
-    for argument, guards, leaf in zip(trace.arguments, trace.size_guards, leaves, strict=True):
-        if mismatch := _compare_kind(argument, leaf) or _compare_sizes(trace, argument, guards, leaves, leaf):
+    for argument, typed, sizes, leaf in zip(
+        trace.arguments, trace.type_guards, trace.size_guards, leaves, strict=True
+    ):
+        if not typed.admits(leaf):
+            return Mismatch(TraceError, f"`{argument.name}` is {_describe(leaf)}, not {_wanted(typed)}")
+        if mismatch := _compare_sizes(trace, argument, sizes, leaves, leaf):
             return mismatch
     for condition in trace.graph.shapes.conditions:
         if not condition.holds(condition.value.evaluate(lambda name: trace.symbols[name].read(leaves))):
@@ -73,16 +71,12 @@ def check_arrays(trace: Trace, leaves: Sequence[Any]) -> None:
 
 def check_overlap(trace: Trace, leaves: Sequence[Any]) -> None:
     """Raises if the function writes to an argument that overlaps another."""
-    for position, (argument, leaf) in enumerate(zip(trace.arguments, leaves, strict=True)):
-        if not (isinstance(argument, ArrayArgument) and argument.written):
-            continue
-        for other_position, other in enumerate(leaves):
-            is_array = isinstance(trace.arguments[other_position], ArrayArgument)
-            if is_array and other_position != position and share_memory(leaf, other):
-                name = trace.arguments[other_position].name
-                cause = f"`{trace.graph.name}` writes to `{argument.name}`, which overlaps `{name}` in memory"
-                advice = f"Pass a copy of `{name}`, or pass one array and slice it inside the function."
-                raise TraceError(explain(cause, advice))
+    for first, second in trace.overlap_guard.pairs():
+        if share_memory(leaves[first], leaves[second]):
+            written, other = trace.arguments[first].name, trace.arguments[second].name
+            cause = f"`{trace.graph.name}` writes to `{written}`, which overlaps `{other}` in memory"
+            advice = f"Pass a copy of `{other}`, or pass one array and slice it inside the function."
+            raise TraceError(explain(cause, advice))
 
 
 def share_memory(first: object, second: object) -> bool:
@@ -103,31 +97,22 @@ def overlaps_itself(array: np.ndarray[Any, Any]) -> bool:
     return any(share_memory(part[:1], part[1:]) for part in parts)
 
 
-def _compare_kind(argument: Argument, leaf: Any) -> Mismatch | None:
-    match argument:
-        case ArrayArgument(is_scalar=True, dtype=dtype):
-            fits = isinstance(leaf, np.generic) and type(leaf) is leaf.dtype.type and leaf.dtype == dtype
-            wanted = "" if fits else f"a NumPy {dtype} scalar"
-        case ArrayArgument(dtype=dtype):
-            fits = type(leaf) is np.ndarray and leaf.dtype == dtype
-            # Naming a type is slow, and every call on a GPU comes this way.
-            wanted = "" if fits else f"an array of {dtype}"
-        case IntArgument():
-            fits, wanted = type(leaf) is int and leaf in INT_ARGUMENT_RANGE, "an int that fits in 32 bits"
-        case FloatArgument(pinned=None):
-            fits, wanted = type(leaf) is float, "a float"
-        case FloatArgument(pinned=pinned):
-            fits = type(leaf) is float and struct.pack("d", leaf) == struct.pack("d", pinned)
-            wanted = repr(pinned)
-        case ObjectArgument(kind=kind):
-            fits, wanted = type(leaf) is kind, f"a {kind.__name__}"
-        case StaticArgument(value=held):
-            value = strong(held)
-            fits = type(leaf) is type(value) and bool(leaf is value or leaf == value)
-            wanted = _describe(value)
+def _wanted(guard: TypeGuard) -> str:
+    match guard.kind:
+        case GuardKind.ARRAY:
+            return f"an array of {guard.expected}"
+        case GuardKind.SCALAR:
+            return (
+                f"a {guard.types[0].__name__}"
+                if guard.expected is None
+                else f"a NumPy {guard.expected} scalar"
+            )
+        case GuardKind.INT:
+            return "an int that fits in 32 bits"
+        case GuardKind.PINNED_FLOAT | GuardKind.STATIC | GuardKind.IDENTICAL:
+            return _describe(strong(guard.expected))
         case unknown:
             assert_never(unknown)
-    return None if fits else Mismatch(TraceError, f"`{argument.name}` is {_describe(leaf)}, not {wanted}")
 
 
 def _describe(leaf: object) -> str:

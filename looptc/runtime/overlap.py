@@ -141,11 +141,10 @@ def _overlapping(trace: Trace, leaves: Sequence[Any]) -> list[list[int]]:
     """The sets of positions that a written argument joins, or that an `is` could find to be one array."""
     leaves = arrays_among(trace, leaves)
     groups = repeated_arrays(leaves) if trace.tests_identity else []
-    for position, argument in enumerate(trace.arguments):
-        if isinstance(argument, ArrayArgument) and argument.written:
-            group = {other for other, leaf in enumerate(leaves) if share_memory(leaves[position], leaf)}
-            joined = group.union(*(earlier for earlier in groups if earlier & group))
-            groups = [earlier for earlier in groups if not earlier & group] + [joined]
+    for position in trace.overlap_guard.written:
+        group = {other for other, leaf in enumerate(leaves) if share_memory(leaves[position], leaf)}
+        joined = group.union(*(earlier for earlier in groups if earlier & group))
+        groups = [earlier for earlier in groups if not earlier & group] + [joined]
     return [sorted(group) for group in groups if len(group) > 1]
 
 

@@ -6,8 +6,8 @@ import ctypes
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from functools import cache, partial
-from typing import Any, NoReturn, assert_never
+from functools import partial
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -15,9 +15,10 @@ from looptc.codegen.kernel import FAULT_WORDS, KERNEL_NAME, PARALLEL_NAME, Check
 from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.errors import CallbackError, Error, Explained, IntOverflow, SizeOverflow, explain
-from looptc.graph.nodes import DType, Input, Node
+from looptc.graph.nodes import Input, Node
 from looptc.runtime import abi
-from looptc.runtime.dispatch import CallPlan, Guard, GuardKind, Output, binds, equals, make_entry
+from looptc.runtime.dispatch import CallPlan, Guard, Output, binds, equals, make_entry
+from looptc.runtime.guards import GuardKind, SizeGuard, TypeGuard, float_bits
 from looptc.runtime.measure import MEASURE_NAME, define_measure
 from looptc.runtime.memory import LARGEST_BYTES
 from looptc.runtime.mismatch import overlaps_itself, share_memory
@@ -25,17 +26,11 @@ from looptc.runtime.signals import Watch
 from looptc.runtime.signature import (
     Argument,
     ArrayArgument,
-    FloatArgument,
-    IntArgument,
-    ObjectArgument,
-    SizeGuard,
-    StaticArgument,
     Trace,
 )
 from looptc.runtime.threads import thread_pool
 from looptc.support import settings
 from looptc.support.lock import COMPILER_LOCK
-from looptc.support.weak import METHODS, Weak
 from looptc.symbolic.index import Index, product
 from looptc.targets.cpu import Cpu
 
@@ -114,9 +109,8 @@ class _Tables:
         self._frame: list[int] = []
         self._sizes: dict[int, Index] = {}
         self._estimates: dict[int, Index] = {}
-        # Numbers that nothing reads go to `_ignored`. What is no array has `_no_span`, which stays empty.
+        # Numbers that nothing reads go to `_ignored`.
         self._ignored = self._slots([0])
-        self._no_span = self._slots([0, 0])
 
         arrays_slot = self._slots([0] * len(graph.inputs) + [array.ctypes.data for array in kernel.constants])
         outputs_slot = self._slots([0] * len(graph.outputs))
@@ -125,10 +119,8 @@ class _Tables:
 
         data_slots = {input_position(node): arrays_slot + k for k, node in enumerate(graph.inputs)}
         assert len(data_slots) == len(graph.inputs), "an argument is two inputs"
-        guards = [
-            self._guard(argument, trace.size_guards[position], data_slots.get(position, self._ignored))
-            for position, argument in enumerate(trace.arguments)
-        ]
+        described = zip(trace.arguments, trace.type_guards, trace.size_guards, strict=True)
+        guards = [self._guard(*one, data_slots.get(k, self._ignored)) for k, one in enumerate(described)]
         assert trace.symbols.keys() >= set(kernel.symbols), (
             "no argument gives a value to one of the kernel's symbols"
         )
@@ -139,6 +131,9 @@ class _Tables:
         self.plan = CallPlan(
             guards=self._table(Guard, guards),
             guard_count=len(guards),
+            order=self._table(ctypes.c_int64, trace.overlap_guard.order),
+            array_count=len(trace.overlap_guard.order),
+            written_count=len(trace.overlap_guard.written),
             outputs=self._table(Output, outputs),
             output_count=len(outputs),
             returns_tuple=trace.returns_tuple or trace.finish is not None,
@@ -190,41 +185,29 @@ class _Tables:
             self._symbol_slots[size.expected] = self._slots([0])
         return (binds if size.binds else equals)(self._symbol_slots[size.expected])
 
-    def _guard(self, argument: Argument, sizes: Sequence[SizeGuard], data_slot: int) -> Guard:
-        guard = Guard(data_slot=data_slot, span_slot=self._no_span)
-        types: Sequence[type]
+    def _guard(
+        self, argument: Argument, typed: TypeGuard, sizes: Sequence[SizeGuard], data_slot: int
+    ) -> Guard:
+        kind, expected = typed.kind, typed.expected
+        guard = Guard(kind=kind, type=typed.types[0], twin_type=typed.types[-1], data_slot=data_slot)
         rules = [self._rule(size) for size in sizes]
-        match argument:
-            case ArrayArgument(is_scalar=True):
-                guard.kind, types = GuardKind.SCALAR, _scalar_types(argument.dtype)
-            case ArrayArgument(dtype=dtype, shape=shape, strides=strides):
-                guard.kind, types = GuardKind.ARRAY, [np.ndarray]
-                guard.rank, guard.dtype_kind, guard.item_size = len(shape), ord(dtype.kind), dtype.itemsize
-                guard.flags_mask = abi.C_CONTIGUOUS | abi.WRITEABLE * argument.written
-                guard.flags = abi.C_CONTIGUOUS * (strides is None) | abi.WRITEABLE * argument.written
-                guard.span_slot = self._slots([0, 0])
-                # The entry takes each axis's extent and stride together.
-                of_strides = rules[len(shape) :] or [binds(self._ignored)] * len(shape)
-                rules = [rule for pair in zip(rules, of_strides, strict=False) for rule in pair]
-            case IntArgument():
-                guard.kind, types = GuardKind.INT, [int]
-            case FloatArgument(pinned=None):
-                guard.kind, types = GuardKind.SCALAR, [float]
-            case FloatArgument(pinned=pinned):
-                guard.kind, types = GuardKind.PINNED_FLOAT, [float]
-                rules = [equals(self._slots(struct.unpack("q", struct.pack("d", pinned))))]
-            case ObjectArgument(kind=kind):
-                guard.kind, types = GuardKind.SCALAR, [kind]
-            case StaticArgument(value=Weak(kind=kind) as weak) if issubclass(kind, METHODS):
-                # A bound method is made anew at each look-up, so it has no identity.
-                guard.kind, types, guard.static_value = GuardKind.STATIC, [kind], weak
-            case StaticArgument(value=Weak(kind=kind, reference=reference)):
-                guard.kind, types, guard.static_value = GuardKind.IDENTICAL, [kind], reference
-            case StaticArgument(value=value):
-                guard.kind, types, guard.static_value = GuardKind.STATIC, [type(value)], value
-            case unknown:
-                assert_never(unknown)
-        guard.type, guard.twin_type = types[0], types[-1]
+        if kind is GuardKind.ARRAY:
+            assert isinstance(argument, ArrayArgument)
+            guard.rank, guard.dtype_kind, guard.item_size = (
+                len(argument.shape),
+                ord(expected.kind),
+                expected.itemsize,
+            )
+            guard.flags_mask = abi.C_CONTIGUOUS | abi.WRITEABLE * argument.written
+            guard.flags = abi.C_CONTIGUOUS * (argument.strides is None) | abi.WRITEABLE * argument.written
+            guard.span_slot = self._slots([0, 0])
+            # The entry takes each axis's extent and stride together.
+            of_strides = rules[guard.rank :] or [binds(self._ignored)] * guard.rank
+            rules = [rule for pair in zip(rules, of_strides, strict=False) for rule in pair]
+        elif kind is GuardKind.PINNED_FLOAT:
+            rules = [equals(self._slots([float_bits(expected)]))]
+        else:
+            guard.static_value = expected.reference if kind is GuardKind.IDENTICAL else expected
         guard.rules = self._table(ctypes.c_int64, rules)
         return guard
 
@@ -243,12 +226,6 @@ class _Tables:
 def input_position(node: Node) -> int:
     assert isinstance(node.operation, Input)
     return node.operation.position
-
-
-@cache
-def _scalar_types(dtype: DType) -> list[type]:
-    """One dtype can have two scalar types: C's long and long long."""
-    return list(dict.fromkeys(np.dtype(code).type for code in np.typecodes["All"] if np.dtype(code) == dtype))
 
 
 class Restart(Exception):

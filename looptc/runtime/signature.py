@@ -5,13 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias, assert_never
+
+import numpy as np
 
 from looptc.errors import Location
 from looptc.graph.nodes import DType
 from looptc.graph.program import Graph
+from looptc.runtime.guards import (
+    INT_ARGUMENT_RANGE,
+    GuardKind,
+    Measure,
+    OverlapGuard,
+    SizeGuard,
+    TypeGuard,
+    scalar_types,
+)
 from looptc.runtime.results import Finish
 from looptc.runtime.state import StateReads
+from looptc.support.weak import METHODS, Weak
 from looptc.symbolic.dims import Dim, Shape
 
 
@@ -73,29 +85,33 @@ class ObjectArgument:
 Argument: TypeAlias = ArrayArgument | IntArgument | FloatArgument | StaticArgument | ObjectArgument
 
 
-Measure: TypeAlias = Literal["value", "shape", "strides"]
-
-
-@dataclass(frozen=True)
-class SizeGuard:
-    """One integer of a call: the int at `position`, or that array's extent or stride along `axis`.
-
-    It must be `expected`: an int, or a symbol. The first guard that names a symbol `binds` it instead.
-    """
-
-    position: int
-    measure: Measure
-    axis: int
-    expected: int | str
-    binds: bool
-
-    def read(self, leaves: Sequence[Any]) -> int:
-        leaf = leaves[self.position]
-        return int(leaf if self.measure == "value" else getattr(leaf, self.measure)[self.axis])
+def type_guard(argument: Argument) -> TypeGuard:
+    match argument:
+        case ArrayArgument(is_scalar=True, dtype=dtype):
+            return TypeGuard(GuardKind.SCALAR, scalar_types(dtype), dtype)
+        case ArrayArgument(dtype=dtype):
+            return TypeGuard(GuardKind.ARRAY, (np.ndarray,), dtype)
+        case IntArgument():
+            return TypeGuard(GuardKind.INT, (int,), INT_ARGUMENT_RANGE)
+        case FloatArgument(pinned=None):
+            return TypeGuard(GuardKind.SCALAR, (float,))
+        case FloatArgument(pinned=pinned):
+            return TypeGuard(GuardKind.PINNED_FLOAT, (float,), pinned)
+        case ObjectArgument(kind=kind):
+            return TypeGuard(GuardKind.SCALAR, (kind,))
+        case StaticArgument(value=Weak(kind=kind) as weak):
+            # A bound method is made anew at each look-up, so it has no identity.
+            return TypeGuard(
+                GuardKind.STATIC if issubclass(kind, METHODS) else GuardKind.IDENTICAL, (kind,), weak
+            )
+        case StaticArgument(value=value):
+            return TypeGuard(GuardKind.STATIC, (type(value),), value)
+        case unknown:
+            assert_never(unknown)
 
 
 def size_guards(arguments: Sequence[Argument]) -> list[list[SizeGuard]]:
-    """Those of each argument. The native entry, its explanation and every reader of symbols follow these."""
+    """Those of each argument. Every reader of symbols follows these too."""
     bound: set[int | str] = set()
 
     def guard(position: int, measure: Measure, axis: int, dim: Dim | str) -> SizeGuard:
@@ -150,6 +166,15 @@ class Trace:
     def with_state(self, leaves: Sequence[Any]) -> Sequence[Any] | str:
         """A value for each of `arguments`, or else the name of what has changed since the trace."""
         return leaves if self.state is None else self.state.extended(leaves)
+
+    @cached_property
+    def type_guards(self) -> list[TypeGuard]:
+        return [type_guard(argument) for argument in self.arguments]
+
+    @cached_property
+    def overlap_guard(self) -> OverlapGuard:
+        arrays = {k: x for k, x in enumerate(self.arguments) if isinstance(x, ArrayArgument)}
+        return OverlapGuard.among({k: x.written for k, x in arrays.items() if not x.is_scalar})
 
     @cached_property
     def size_guards(self) -> list[list[SizeGuard]]:

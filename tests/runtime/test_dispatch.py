@@ -1,19 +1,21 @@
 import contextlib
 import dataclasses
 import gc
+import itertools
 import math
 import pickle
 import sys
 import threading
 import tracemalloc
 import weakref
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 from looptc.codegen.llvm.types import I64
 from looptc.errors import Error, ShapeError, TraceError
-from looptc.runtime.mismatch import find_mismatch
+from looptc.runtime.mismatch import check_overlap, find_mismatch
 from looptc.runtime.records import word
 from looptc.runtime.results import Finish, Fixed
 from looptc.runtime.signature import ArrayArgument, FloatArgument, IntArgument, StaticArgument
@@ -165,6 +167,20 @@ def test_written_arguments_are_writable_and_disjoint():
             compiled(z[:8:2], x, None)
     with pytest.raises(ValueError, match="read-only"):
         compiled(np.frombuffer(bytes(64), int)[::2], z[::4], None)
+
+
+@pytest.mark.parametrize("written", list(itertools.product([False, True], repeat=3)))
+def test_only_a_written_argument_must_lie_apart_wherever_it_stands(written):
+    described = [ArrayArgument(name, INT64, (2,), written=w) for name, w in zip("abc", written, strict=True)]
+    compiled, z = build([FloatArgument("s"), *described]), np.arange(8)
+    for starts in itertools.product([0, 1, 3, 5], repeat=3):
+        leaves = [1.0, *(z[start : start + 2] for start in starts)]
+        clashes = any(
+            written[a] and abs(starts[a] - starts[b]) < 2 for a, b in itertools.permutations(range(3), 2)
+        )
+        assert (compiled._native(*leaves) is NotImplemented) == clashes
+        with pytest.raises(TraceError, match="overlaps") if clashes else nullcontext():
+            check_overlap(compiled.trace, leaves)
 
 
 def test_constants_lie_between_inputs_and_outputs():

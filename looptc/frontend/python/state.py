@@ -17,7 +17,7 @@ from looptc.frontend.tracer.operands import captured_array
 from looptc.frontend.tracer.traced import call
 from looptc.graph.dtypes import is_supported
 from looptc.graph.nodes import NDArray
-from looptc.runtime.dispatch import INT_ARGUMENT_RANGE
+from looptc.runtime.guards import INT_ARGUMENT_RANGE
 from looptc.runtime.state import StateReads, StateStep
 
 _CHANGED = object()

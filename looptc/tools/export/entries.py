@@ -9,9 +9,9 @@ from looptc.codegen.kernel import FAULT_WORDS, KERNEL_NAME, SCRATCH_ALIGNMENT
 from looptc.codegen.llvm.builder import Module, Value
 from looptc.codegen.llvm.types import BOOL, F64, I32, I64, POINTER, VOID, Type, memory_type
 from looptc.graph.nodes import DType
-from looptc.runtime.dispatch import INT_ARGUMENT_RANGE, Verdict
+from looptc.runtime.dispatch import Verdict
+from looptc.runtime.guards import OverlapGuard, later_spans
 from looptc.runtime.measure import BROKEN_WHEN, MEASURE_NAME, define_measure
-from looptc.runtime.memory import LARGEST_BYTES
 from looptc.runtime.plan import Binary, input_position
 from looptc.runtime.records import WORD_BYTES, word
 from looptc.runtime.signature import FloatArgument
@@ -95,7 +95,7 @@ class _Entry:
         function, fail_if = self._function, self._report.fail_if
         for parameter, value in self._given:
             if isinstance(parameter.role, SizeParameter):
-                allowed = range(LARGEST_BYTES) if parameter.role.is_dimension else INT_ARGUMENT_RANGE
+                allowed = parameter.role.allowed
                 cause = (
                     f"`{quoted(parameter.label)}` is {NUMBER}, but must be from {allowed[0]} to {allowed[-1]}"
                 )
@@ -114,10 +114,12 @@ class _Entry:
         return frame
 
     def check_pointers(self) -> None:
-        """The kernel takes for granted that nothing else sees the memory that it writes."""
+        """The caller gives the results' memory too, so that counts as written."""
         function = self._function
-        pointers = [(parameter, value) for parameter, value in self._given if value.type == POINTER]
-        pointers.sort(key=lambda pair: _is_read_only(pair[0].role))
+        guard = OverlapGuard.among(
+            {k: _is_written(p.role) for k, (p, value) in enumerate(self._given) if value.type == POINTER}
+        )
+        pointers = [self._given[position] for position in guard.order]
         starts = [value.convert("ptrtoint", I64) for _, value in pointers]
         lengths = [self._value(self._length(parameter.role)) for parameter, _ in pointers]
         start_table, length_table = function.words(starts), function.words(lengths)
@@ -134,14 +136,11 @@ class _Entry:
         with function.for_(0, len(pointers)) as position:
             start, end = span(position)
             fail_if(start.eq(0) & end.ne(0), position, "is a null pointer")
-        with function.for_(0, sum(not _is_read_only(parameter.role) for parameter, _ in pointers)) as first:
-            start, end = span(first)
-            with function.for_(first + 1, len(pointers)) as second:
-                other_start, other_end = span(second)
-                overlaps = start.intrinsic("umax", other_start).compare(
-                    "ult", end.intrinsic("umin", other_end)
-                )
-                fail_if(overlaps, first, "is written, but overlaps another argument or result")
+        with (
+            function.for_(0, len(guard.written)) as first,
+            later_spans(first, len(pointers), span) as (_, crosses),
+        ):
+            fail_if(crosses, first, "is written, but overlaps another argument or result")
 
     def call_kernel(self, binary: Binary, frame: Value) -> dict[int, Value]:
         """Gives the place of each of the graph's outputs."""
@@ -223,5 +222,5 @@ class _Entry:
         return emit_index(self._function, index, self._symbols)
 
 
-def _is_read_only(role: Role) -> bool:
-    return isinstance(role, Array) and not role.written
+def _is_written(role: Role) -> bool:
+    return not isinstance(role, Array) or role.written

@@ -12,6 +12,7 @@ from looptc.errors import Error, explain
 from looptc.graph.nodes import DType
 from looptc.ir.loops import Names
 from looptc.runtime import results
+from looptc.runtime.memory import LARGEST_BYTES
 from looptc.runtime.signature import (
     ArrayArgument,
     FloatArgument,
@@ -27,10 +28,11 @@ FLOAT_TYPE = DType("float64")
 
 @dataclass(frozen=True)
 class SizeParameter:
-    """A dimension, or an int argument."""
+    """A dimension, or an int argument. C's types stand in for the rest of a `TypeGuard`."""
 
     symbol: str
     is_dimension: bool
+    allowed: range
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,9 @@ class Signature:
         self._names = Names(separator="_")
         arguments = list(self._arguments())
         dimensions = [
-            self._parameter("dim", trace.graph.shapes.labels[symbol], SizeParameter(symbol, True))
+            self._parameter(
+                "dim", trace.graph.shapes.labels[symbol], SizeParameter(symbol, True, range(LARGEST_BYTES))
+            )
             for symbol, guard in trace.symbols.items()
             if guard.measure != "value"
         ]
@@ -121,7 +125,8 @@ class Signature:
                     role = Array(position, dtype, shape, written)
                     yield self._parameter("inout" if written else "in", name, role)
                 case IntArgument(name, symbol):
-                    yield self._parameter("in", name, SizeParameter(symbol, False))
+                    allowed = self.trace.type_guards[position].expected
+                    yield self._parameter("in", name, SizeParameter(symbol, False, allowed))
                 case FloatArgument(name, None):
                     yield self._parameter("in", name, ScalarParameter(position, FLOAT_TYPE))
                 case FloatArgument(name, value) | StaticArgument(name, value):

@@ -146,18 +146,23 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
     return deliver(new_result(gather(array, {axis: subscript}, axis)), out)
 
 
-@implements(np.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tracer:
-    array, subscript, builder = as_array(arr), as_subscript(indices), current().builder
-    if axis is None:
-        array, axis = flatten(array), 0
+def axis_of_subscripts(function: str, array: Tracer, subscript: Tracer, axis: Any) -> int:
+    """Checks the arguments of `take_along_axis` or `put_along_axis`."""
     if subscript.dtype == BOOL:
         raise IndexError(explain("`indices` must be an integer array"))
     if subscript.ndim != array.ndim:
         both = " and ".join(current().shapes.show_shape(x.dims) for x in (array, subscript))
         advice = "Add the missing axis to the indices, as in `labels[:, None]`."
-        raise ShapeError(explain(f"np.take_along_axis needs equal ranks, but the shapes are {both}", advice))
-    axis = as_axis(axis, array.ndim)
+        raise ShapeError(explain(f"np.{function} needs equal ranks, but the shapes are {both}", advice))
+    return as_axis(axis, array.ndim)
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tracer:
+    array, subscript, builder = as_array(arr), as_subscript(indices), current().builder
+    if axis is None:
+        array, axis = flatten(array), 0
+    axis = axis_of_subscripts("take_along_axis", array, subscript, axis)
     shape = common_shape([(*array.dims[:axis], 1, *array.dims[axis + 1 :]), subscript.dims])
     safe = _in_range(subscript, array.dims[axis], axis, shape)
     if safe is None:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from looptc.errors import ShapeError, TraceError, explain
+from looptc.errors import TraceError, explain
 from looptc.frontend.numpy.failures import fail_where
-from looptc.frontend.numpy.gathers import as_subscript
+from looptc.frontend.numpy.gathers import as_subscript, axis_of_subscripts
 from looptc.frontend.numpy.grids import within
 from looptc.frontend.numpy.namespace import is_empty, operand, xp
 from looptc.frontend.numpy.registry import implements
-from looptc.frontend.tracer.operands import as_axis, positions
+from looptc.frontend.tracer.operands import positions
 from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.dtypes import BOOL, INT64
 
@@ -22,13 +22,7 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     array, subscript = operand(arr), as_subscript(indices)
     if axis is None:
         array, axis = _flat_view(array), 0
-    if subscript.dtype == BOOL:
-        raise IndexError(explain("`indices` must be an integer array"))
-    if subscript.ndim != array.ndim:
-        raise ShapeError(
-            explain(f"np.put_along_axis needs equal ranks, not {array.ndim} and {subscript.ndim}")
-        )
-    axis = as_axis(axis, array.ndim)
+    axis = axis_of_subscripts("put_along_axis", array, subscript, axis)
     key = (subscript if k == axis else positions(dim, k, array.ndim) for k, dim in enumerate(array.dims))
     array[tuple(key)] = values
 

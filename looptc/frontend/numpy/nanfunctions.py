@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Callable
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from looptc.errors import TraceError, explain
 from looptc.frontend.numpy import statistics
 from looptc.frontend.numpy.failures import fail_where
 from looptc.frontend.numpy.namespace import operand, squared_magnitude, xp
-from looptc.frontend.numpy.reductions import reduce, total
+from looptc.frontend.numpy.reductions import product, reduce, total
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.scans import cumprod, cumsum
 from looptc.frontend.numpy.ufuncs import deliver
@@ -34,17 +35,14 @@ def _present(array: Any, where: Any) -> Any:
     return ~xp.isnan(array) if where is True else ~xp.isnan(array) & operand(where).astype(BOOL)
 
 
-def _total(
-    ufunc: np.ufunc,
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
-    return reduce(ufunc, _filled(a, ufunc.identity), axis, dtype, out, keepdims, initial, where)
+def _with_nan_as(identity: int, body: Callable[..., Any]) -> Callable[..., Any]:
+    """`body`, with the same parameters, of an array whose NaNs change nothing."""
+
+    @wraps(body, assigned=())
+    def skipping(a: Any, *args: Any, **kwargs: Any) -> Any:
+        return body(_filled(a, identity), *args, **kwargs)
+
+    return skipping
 
 
 def _extreme(
@@ -88,22 +86,14 @@ def _position(
     return result
 
 
-implements(np.nansum)(partial(_total, np.add))
-implements(np.nanprod)(partial(_total, np.multiply))
+implements(np.nansum)(_with_nan_as(0, total))
+implements(np.nanprod)(_with_nan_as(1, product))
+implements(np.nancumsum)(_with_nan_as(0, cumsum))
+implements(np.nancumprod)(_with_nan_as(1, cumprod))
 implements(np.nanmax)(partial(_extreme, np.maximum))
 implements(np.nanmin)(partial(_extreme, np.minimum))
 implements(np.nanargmax)(partial(_position, xp.argmax, -np.inf))
 implements(np.nanargmin)(partial(_position, xp.argmin, np.inf))
-
-
-@implements(np.nancumsum)
-def running_sum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-    return cumsum(_filled(a, 0), axis, dtype, out)
-
-
-@implements(np.nancumprod)
-def running_product(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-    return cumprod(_filled(a, 1), axis, dtype, out)
 
 
 def _require_inexact(dtype: Any, out: Any) -> None:
@@ -151,20 +141,7 @@ def variance(
     return deliver(as_array(result), out, "unsafe")
 
 
-@implements(np.nanstd)
-def standard_deviation(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
-    *,
-    where: Any = True,
-    correction: Any = None,
-) -> Any:
-    squared = variance(a, axis, dtype, out, ddof, keepdims, where=where, correction=correction)
-    return statistics.square_root(squared, out)
+implements(np.nanstd)(statistics.square_root_of(variance))
 
 
 @implements(np.nan_to_num, folds=False)

@@ -116,21 +116,8 @@ def with_kept_axes(node: Node, source: Tracer, axes: tuple[int, ...], keepdims: 
     return current().builder.reshape(node, tuple(1 if k in axes else d for k, d in enumerate(source.dims)))
 
 
-@implements(np.sum, np.ndarray.sum)
-def total(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Tracer:
-    return reduce(np.add, a, axis, dtype, out, keepdims, initial, where)
-
-
-@implements(np.prod, np.ndarray.prod)
-def product(
+def _accumulated(
+    ufunc: np.ufunc,
     a: Any,
     axis: Any = None,
     dtype: Any = None,
@@ -140,10 +127,11 @@ def product(
     where: Any = True,
 ) -> Tracer:
     plain = all(x is None for x in (axis, dtype, out, initial)) and where is True and not keepdims
-    if plain and type(a) in (tuple, list) and a and all(type(x) in (int, SymbolicInt) for x in a):
+    is_shape = type(a) in (tuple, list) and a and all(type(x) in (int, SymbolicInt) for x in a)
+    if ufunc is np.multiply and plain and is_shape:
         # `np.prod(x.shape[1:])` stays a symbolic size.
         return size_as(element_count(x.dim if isinstance(x, SymbolicInt) else x for x in a), INT64)
-    return reduce(np.multiply, a, axis, dtype, out, keepdims, initial, where)
+    return reduce(ufunc, a, axis, dtype, out, keepdims, initial, where)
 
 
 def _extreme(
@@ -189,6 +177,8 @@ def _position_of(
     return deliver(new_result(with_kept_axes(first, array, axes, keepdims)), out)
 
 
+total = implements(np.sum, np.ndarray.sum)(partial(_accumulated, np.add))
+product = implements(np.prod, np.ndarray.prod)(partial(_accumulated, np.multiply))
 implements(np.max, np.amax, np.ndarray.max)(partial(_extreme, np.maximum))
 implements(np.min, np.amin, np.ndarray.min)(partial(_extreme, np.minimum))
 implements(np.any, np.ndarray.any)(partial(_truth, np.logical_or))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -149,24 +150,23 @@ def reduce_segments(
     return deliver(new_array(result.node, source), out, "unsafe")
 
 
-def _running(ufunc: np.ufunc, a: Any, axis: Any, dtype: Any, out: Any) -> Tracer:
+def _running(ufunc: np.ufunc, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Tracer:
     array = at_least(a, 1)
     if axis is None:
         array, axis = flatten(array), 0
     return accumulate(ufunc, array, as_axis(axis, array.ndim), dtype, out)
 
 
-@implements(np.cumsum, np.ndarray.cumsum)
-def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Tracer:
-    return _running(np.add, a, axis, dtype, out)
-
-
-@implements(np.cumprod, np.ndarray.cumprod)
-def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Tracer:
-    return _running(np.multiply, a, axis, dtype, out)
-
-
-def _cumulative(ufunc: np.ufunc, x: Any, axis: Any, dtype: Any, out: Any, include_initial: Any) -> Tracer:
+def _cumulative(
+    ufunc: np.ufunc,
+    x: Any,
+    /,
+    *,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    include_initial: Any = False,
+) -> Tracer:
     array = at_least(x, 1)
     if axis is None and array.ndim > 1:
         raise ValueError(explain(f"an array of rank {array.ndim} needs an `axis` to accumulate along"))
@@ -178,15 +178,7 @@ def _cumulative(ufunc: np.ufunc, x: Any, axis: Any, dtype: Any, out: Any, includ
     return deliver(call(np.pad, totals, widths, constant_values=ufunc.identity), out, "unsafe")
 
 
-@implements(np.cumulative_sum)
-def cumulative_sum(
-    x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: Any = False
-) -> Tracer:
-    return _cumulative(np.add, x, axis, dtype, out, include_initial)
-
-
-@implements(np.cumulative_prod)
-def cumulative_prod(
-    x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: Any = False
-) -> Tracer:
-    return _cumulative(np.multiply, x, axis, dtype, out, include_initial)
+cumsum = implements(np.cumsum, np.ndarray.cumsum)(partial(_running, np.add))
+cumprod = implements(np.cumprod, np.ndarray.cumprod)(partial(_running, np.multiply))
+implements(np.cumulative_sum)(partial(_cumulative, np.add))
+implements(np.cumulative_prod)(partial(_cumulative, np.multiply))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -91,28 +93,23 @@ def variance(
     return deliver(divided(squares, freedom), out, "unsafe")
 
 
-@implements(np.std, np.ndarray.std)
-def standard_deviation(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
-    *,
-    where: Any = True,
-    mean: Any = None,
-    correction: Any = None,
-) -> Tracer:
-    squared = variance(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction)
-    return square_root(squared, out)
+def square_root_of(squared: Callable[..., Tracer]) -> Callable[..., Tracer]:
+    """The standard deviation that goes with a variance, whose parameters it takes."""
+
+    @wraps(squared)
+    def deviation(
+        a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **kwargs: Any
+    ) -> Tracer:
+        result = squared(a, axis, dtype, out, *args, **kwargs)
+        # The root has the variance's own type, which for an array must be able to hold it.
+        if result.is_scalar:
+            return astype(apply(np.sqrt, result), result.dtype)
+        return as_array(xp.sqrt(result, out=result if out is None else out))
+
+    return deviation
 
 
-def square_root(squared: Tracer, out: Any) -> Tracer:
-    """In the variance's own type, which for an array must be able to hold it."""
-    if squared.is_scalar:
-        return astype(apply(np.sqrt, squared), squared.dtype)
-    return as_array(xp.sqrt(squared, out=squared if out is None else out))
+implements(np.std, np.ndarray.std)(square_root_of(variance))
 
 
 @implements(np.ptp)

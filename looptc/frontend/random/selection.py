@@ -28,7 +28,11 @@ _LARGE_POPULATION = 10_000
 
 def shuffle(source: Source, x: Any, axis: Any = 0) -> None:
     if not isinstance(x, Tracer):
-        return _shuffle_sequence(source, x) if axis == 0 else refuse("a shuffle of a list along an axis")
+        return (
+            shuffle_sequence("masked", source, x)
+            if axis == 0
+            else refuse("a shuffle of a list along an axis")
+        )
     x.check_writable()
     rows = xp.swapaxes(x, 0, as_axis(axis, x.ndim))
     if 0 not in x.dims and not all(current().shapes.ensure(dim - 1) for dim in rows.dims[1:]):
@@ -37,9 +41,9 @@ def shuffle(source: Source, x: Any, axis: Any = 0) -> None:
 
 
 @routine
-def _shuffle_sequence(source: Source, x: Any) -> None:
+def shuffle_sequence(method: Method, source: Source, x: Any) -> None:
     for i in range(len(x) - 1, 0, -1):
-        j = index_up_to(source, "masked", i)
+        j = index_up_to(source, method, i)
         x[i], x[j] = x[j], x[i]
 
 

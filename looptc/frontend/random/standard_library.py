@@ -17,7 +17,7 @@ from looptc.frontend.numpy.namespace import operand, xp
 from looptc.frontend.random import seeding
 from looptc.frontend.random.numpy_methods import Methods
 from looptc.frontend.random.parameters import error_of, fail_as
-from looptc.frontend.random.selection import index_up_to, is_added, new_set
+from looptc.frontend.random.selection import index_up_to, is_added, new_set, shuffle_sequence
 from looptc.frontend.random.sources import Source, c_function, refuse
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
@@ -109,11 +109,8 @@ def _choice(source: Source, seq: Any) -> Any:
     return _item(seq, _below(source, len(seq), IndexError, "Cannot choose from an empty sequence"))
 
 
-@routine
 def _shuffle(source: Source, x: Any) -> None:
-    for i in range(len(x) - 1, 0, -1):
-        j = index_up_to(source, "below", i)
-        x[i], x[j] = x[j], x[i]
+    shuffle_sequence("below", source, x)
 
 
 @routine

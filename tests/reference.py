@@ -185,7 +185,7 @@ class _Interpreter:
         array = self.array(variable)
         places = np.arange(array.size).reshape(array.shape)
         for view in reversed(views):
-            assert isinstance(view.operation, nodes.Slice | nodes.Transpose | nodes.Reshape)
+            assert isinstance(view.operation, nodes.SliceView | nodes.TransposeView | nodes.ReshapeView)
             places = _compute(view, [places], tuple(map(self.size_of, view.shape)), (), self.size_of)
         array.flat[places.ravel()] = value.ravel()
 
@@ -234,11 +234,11 @@ def _compute(node, operands, shape, leaves, size_of):
         case nodes.Broadcast(axes):
             aligned = [extent if axis in axes else 1 for axis, extent in enumerate(shape)]
             return np.broadcast_to(operands[0].reshape(aligned), shape)
-        case nodes.Transpose(axes):
+        case nodes.TransposeView(axes):
             return operands[0].transpose(axes)
-        case nodes.Reshape():
+        case nodes.ReshapeView():
             return operands[0].reshape(shape)
-        case nodes.Slice(starts, strides):
+        case nodes.SliceView(starts, strides):
             return _read(operands[0], _region(map(size_of, starts), strides, shape), shape)
         case nodes.Update(starts, strides):
             result, value = operands[0].copy(), operands[1]

@@ -1,7 +1,7 @@
 """Imports follow the pipeline's order, and no module reaches into another."""
 
 import ast
-from collections import namedtuple
+from collections import defaultdict, namedtuple
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -109,6 +109,16 @@ def test_no_module_reads_anothers_private_names():
             if is_foreign and ast.unparse(node.value) not in ("self", "cls", "super()"):
                 reads.append((module, ast.unparse(node)))
     assert reads == []
+
+
+def test_no_two_classes_have_one_name():
+    """A search for a class then finds one thing."""
+    homes = defaultdict(list)
+    for module, tree in TREES.items():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ClassDef):
+                homes[node.name].append(module)
+    assert {name: modules for name, modules in homes.items() if len(modules) > 1} == {}
 
 
 def test_few_modules_lie_at_the_top():

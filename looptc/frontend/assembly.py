@@ -13,7 +13,7 @@ from looptc.frontend.flow.copied_objects import is_copied, refuse_copied
 from looptc.frontend.numpy.records import Records
 from looptc.frontend.python.capture import Capture
 from looptc.frontend.python.changes import refuse_effect
-from looptc.frontend.python.objects import Assignments, Made, attributes_of
+from looptc.frontend.python.objects import Assignments, MadeObject, attributes_of
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.encoded import Encoded
@@ -73,7 +73,7 @@ class Assembly:
         return structure.unflatten(map(self._opened_leaf, leaves))
 
     def _opened_leaf(self, leaf: Any) -> Any:
-        if issubclass(type(leaf), Made) and current().can_restart:
+        if issubclass(type(leaf), MadeObject) and current().can_restart:
             if any(is_copied(x) and x.__class__ is leaf.__class__ for x in self._seen.values()):
                 refuse_copied(leaf, "a result that has two")
             self._require_once(leaf)

@@ -62,5 +62,5 @@ def describe(node: Node) -> str:
         case nodes.CheckSubscripts():
             text = "the check of subscripts"
         case other:
-            text = type(other).__name__.lower()
+            text = nodes.operation_name(other)
     return text if node.where is None else f"{text} ({node.where.place})"

@@ -83,12 +83,12 @@ def operands(element: NodeElement, shapes: Shapes, ranges: Ranges) -> list[NodeE
             return [NodeElement(source, index, guard) for source in sources]
         case nodes.Broadcast(axes):
             return [NodeElement(sources[0], tuple(index[axis] for axis in axes), guard)]
-        case nodes.Transpose(axes):
+        case nodes.TransposeView(axes):
             return [NodeElement(sources[0], tuple(index[axes.index(k)] for k in range(len(axes))), guard)]
-        case nodes.Reshape():
+        case nodes.ReshapeView():
             moved = _reshaped(index, extents_of(node.shape, shapes), extents_of(sources[0].shape, shapes))
             return [NodeElement(sources[0], tuple(map(ranges.simplify, moved)), guard)]
-        case nodes.Slice(starts, steps):
+        case nodes.SliceView(starts, steps):
             moves = zip(extents_of(starts, shapes), steps, index, strict=True)
             return [NodeElement(sources[0], tuple(start + step * at for start, step, at in moves), guard)]
         case nodes.Reindex(names, subscripts):

@@ -125,7 +125,7 @@ class _Refiner:
             if source is not None and not source.reduced and not element.guard:
                 known |= self.quotients[source]
         for element in stage.computed:
-            if isinstance(element.node.operation, nodes.Reshape) and not element.guard:
+            if isinstance(element.node.operation, nodes.ReshapeView) and not element.guard:
                 old, new = (extents_of(n.shape, self.shapes) for n in (element.node.inputs[0], element.node))
                 for taken, made in matching_runs(old, new):
                     sides = [old[axis] for axis in taken], [new[axis] for axis in made]

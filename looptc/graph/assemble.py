@@ -76,16 +76,16 @@ def _assignments(
 ) -> Iterator[Assign]:
     whole = _read(variable, node)
 
-    def assign(region: nodes.Slice, value: Node) -> Assign:
+    def assign(region: nodes.SliceView, value: Node) -> Assign:
         return Assign((Node(region, (whole,), value.shape, value.dtype),), (value,), node.where)
 
     match node.operation:
         case nodes.Update(starts, steps):
             if not continues:
                 yield Assign((whole,), inputs[:1], node.where)
-            yield assign(nodes.Slice(starts, steps), inputs[1])
+            yield assign(nodes.SliceView(starts, steps), inputs[1])
         case nodes.Concatenate(axis):
             corner: list[Dim] = [0] * len(node.shape)
             for part in inputs:
-                yield assign(nodes.Slice(tuple(corner), (1,) * len(corner)), part)
+                yield assign(nodes.SliceView(tuple(corner), (1,) * len(corner)), part)
                 corner[axis] += part.shape[axis]

@@ -181,17 +181,17 @@ class GraphBuilder:
         return self.broadcast(source, shape, range(len(shape) - len(source.shape), len(shape)))
 
     def transpose(self, source: Node, axes: Sequence[int]) -> Node:
-        if isinstance(source.operation, nodes.Transpose):
+        if isinstance(source.operation, nodes.TransposeView):
             axes = [source.operation.axes[axis] for axis in axes]
             source = source.inputs[0]
         if list(axes) == sorted(axes):
             return source
         return self.node(
-            nodes.Transpose(tuple(axes)), [source], [source.shape[k] for k in axes], source.dtype
+            nodes.TransposeView(tuple(axes)), [source], [source.shape[k] for k in axes], source.dtype
         )
 
     def reshape(self, source: Node, shape: Shape) -> Node:
-        if isinstance(source.operation, nodes.Reshape):
+        if isinstance(source.operation, nodes.ReshapeView):
             source = source.inputs[0]
         if self._same(source.shape, shape):
             return source
@@ -199,7 +199,7 @@ class GraphBuilder:
             return self.broadcast(source.inputs[0], shape, ())
         if self._count_forces_equal(source.shape, shape):
             return self.conform(source, shape)
-        return self.node(nodes.Reshape(), [source], shape, source.dtype)
+        return self.node(nodes.ReshapeView(), [source], shape, source.dtype)
 
     def _count_forces_equal(self, old: Shape, new: Shape) -> bool:
         """Whether equal counts make the one extent that differs agree. That then becomes a condition."""
@@ -210,7 +210,7 @@ class GraphBuilder:
         return not others and all(never_zero) and self.shapes.require(old[axis], "==", new[axis])
 
     def slice(self, source: Node, starts: Shape, steps: Sequence[int], shape: Shape) -> Node:
-        if isinstance(source.operation, nodes.Slice):
+        if isinstance(source.operation, nodes.SliceView):
             inner = source.operation
             starts = tuple(a + b * c for a, b, c in zip(inner.starts, inner.steps, starts, strict=True))
             steps = [a * b for a, b in zip(inner.steps, steps, strict=True)]
@@ -226,7 +226,9 @@ class GraphBuilder:
             return source.inputs[1]
         if isinstance(source.operation, nodes.Broadcast) and not source.operation.axes:
             return self.broadcast(source.inputs[0], shape, ())
-        return self.node(nodes.Slice(self._simplified(starts), tuple(steps)), [source], shape, source.dtype)
+        return self.node(
+            nodes.SliceView(self._simplified(starts), tuple(steps)), [source], shape, source.dtype
+        )
 
     def reindex(self, source: Node, extents: Mapping[str, Dim], subscripts: Sequence[Index]) -> Node:
         """See `nodes.Reindex`. `extents` names the node's axes, in order."""

@@ -48,11 +48,11 @@ def _through_view(builder: GraphBuilder, gather: Node) -> Node | None:
         return builder.shapes.estimate(*node.shape)
 
     match view.operation:
-        case nodes.Transpose(order) if all(isinstance(pick, Node) for pick in picks) or size(view) > size(
+        case nodes.TransposeView(order) if all(isinstance(pick, Node) for pick in picks) or size(view) > size(
             gather
         ):
             picks = [picks[order.index(axis)] for axis in range(len(order))]
-        case nodes.Slice(starts, steps):
+        case nodes.SliceView(starts, steps):
             for axis, (pick, start, step) in enumerate(zip(picks, starts, steps, strict=True)):
                 if isinstance(pick, Node):
                     picks[axis] = (
@@ -62,7 +62,7 @@ def _through_view(builder: GraphBuilder, gather: Node) -> Node | None:
                     )
                 elif (start, step, view.shape[axis]) != (0, 1, view.inputs[0].shape[axis]):
                     return None
-        case nodes.Reshape() if (
+        case nodes.ReshapeView() if (
             len(picks) == 1 and size(view) > _DIVISION_COST * size(gather) and view.inputs[0].shape
         ):
             position, picks = gather.inputs[1], []

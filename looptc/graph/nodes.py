@@ -81,19 +81,19 @@ class Broadcast(View):
 
 
 @dataclass(frozen=True)
-class Transpose(View):
+class TransposeView(View):
     """The node's axis `k` is input axis `axes[k]`."""
 
     axes: tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Reshape(View):
+class ReshapeView(View):
     """The same elements in C order."""
 
 
 @dataclass(frozen=True)
-class Slice(View):
+class SliceView(View):
     """Element `i` of each axis is the input's `start + step * i`, which is in range."""
 
     starts: Shape
@@ -153,7 +153,7 @@ class Reserve(Terminal):
 
 @dataclass(frozen=True)
 class Update:
-    """The first input, with the second in place of the region that `Slice(starts, steps)` would read."""
+    """The first input, with the second in place of the region that `SliceView(starts, steps)` would read."""
 
     starts: Shape
     steps: tuple[int, ...]
@@ -250,9 +250,9 @@ Operation: TypeAlias = (
     | Iota
     | Elementwise
     | Broadcast
-    | Transpose
-    | Reshape
-    | Slice
+    | TransposeView
+    | ReshapeView
+    | SliceView
     | Reindex
     | Named
     | Read
@@ -285,6 +285,11 @@ class Node:
     def with_inputs(self, inputs: tuple[Node, ...]) -> Node:
         """The node itself if these are its inputs already, since nodes compare by identity."""
         return self if inputs == self.inputs else replace(self, inputs=inputs)
+
+
+def operation_name(operation: Operation) -> str:
+    """Its kind, as it is shown: `reshape`, `gather`."""
+    return type(operation).__name__.removesuffix("View").lower()
 
 
 def ancestors(roots: Iterable[Node]) -> list[Node]:

@@ -39,7 +39,7 @@ def saved_nanoseconds(graph: Graph) -> float:
         return _UNKNOWN if example is None else max(example, 0)
 
     def of_node(node: Node) -> float:
-        if not (node.computes or isinstance(node.operation, nodes.Slice)):
+        if not (node.computes or isinstance(node.operation, nodes.SliceView)):
             return 0
         elements = prod(map(size, node.shape))
         if isinstance(node.operation, nodes.Reduce):

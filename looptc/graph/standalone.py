@@ -149,7 +149,7 @@ class _Loops(Recorder):
         extent, count = flags.shape[0], self.target(Variable("count", INT64, ()))
         is_last = axis == len(values.shape) - 1
         # A loop for each axis of the mask saves dividing one counter by their extents.
-        mask = flags.inputs[0] if isinstance(flags.operation, nodes.Reshape) else flags
+        mask = flags.inputs[0] if isinstance(flags.operation, nodes.ReshapeView) else flags
         values = self.reshape(values, (*values.shape[:axis], *mask.shape, *values.shape[axis + 1 :]))
         with self._points(values.shape[:axis]) as row:
             self.assign([(count, self.size_value(0))])

@@ -69,7 +69,7 @@ def _dims(node: Node) -> tuple[Dim, ...]:
     match node.operation:
         case nodes.SizeValue(dim) | nodes.CheckSubscripts(dim):
             return (*node.shape, dim)
-        case nodes.Slice(dims) | nodes.Update(dims) | nodes.Reindex(_, dims):
+        case nodes.SliceView(dims) | nodes.Update(dims) | nodes.Reindex(_, dims):
             return (*node.shape, *dims)
         case nodes.Read(variable):
             return (*node.shape, *(variable.shape or ()))

@@ -137,7 +137,7 @@ ViewOp: TypeAlias = Sliced | Transposed | Reshaped | ComplexPart | ReadOnlyOp
 
 
 def region(starts: Sequence[int], steps: Sequence[int], shape: Sequence[int]) -> tuple[Any, ...]:
-    """The NumPy subscript that reads what `nodes.Slice` does. It gives a view at rank 0 too."""
+    """The NumPy subscript that reads what `nodes.SliceView` does. It gives a view at rank 0 too."""
     slices = []
     for start, step, extent in zip(starts, steps, shape, strict=True):
         stop = start + step * extent

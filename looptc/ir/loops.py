@@ -20,10 +20,10 @@ import numpy as np
 from looptc.errors import Location
 from looptc.ir.statements import (
     Buffer,
+    BufferPart,
     Element,
     Exit,
     Invoke,
-    Place,
     Statement,
     Store,
     elements,
@@ -125,7 +125,7 @@ class Block:
             name, tuple(axes), polyhedra.project(self.domain, self.axes, axes), statement, self.where
         )
 
-    def relocated(self, places: Mapping[Buffer, Place]) -> Block:
+    def relocated(self, places: Mapping[Buffer, BufferPart]) -> Block:
         """The block with its elements of these buffers at their new places."""
 
         def move(part: Element) -> Element:

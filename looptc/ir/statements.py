@@ -117,7 +117,7 @@ Subscripts: TypeAlias = tuple[Index | Expression, ...]
 
 
 @dataclass(frozen=True)
-class Place:
+class BufferPart:
     """Part of a buffer, seen as an array: `locate` turns the array's subscripts into the buffer's."""
 
     buffer: Buffer

@@ -29,7 +29,7 @@ def test_chains_of_views_fold(builder, x):
     reversed_rows = builder.slice(x, (5, 0), (-1, 1), (6, 8))
     assert builder.slice(reversed_rows, (5, 0), (-1, 1), (6, 8)) is x
     inner = builder.slice(reversed_rows, (1, 2), (2, 3), (2, 2))
-    assert (inner.operation, inner.inputs) == (nodes.Slice((4, 2), (-2, 3)), (x,))
+    assert (inner.operation, inner.inputs) == (nodes.SliceView((4, 2), (-2, 3)), (x,))
 
 
 def test_a_region_is_read_back_and_overwritten_without_a_chain(builder, x):

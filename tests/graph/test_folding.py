@@ -14,7 +14,7 @@ def operations(function, *shapes, dtype="float32"):
 
 
 def reshapes(function, *shapes):
-    return operations(function, *shapes).count(nodes.Reshape())
+    return operations(function, *shapes).count(nodes.ReshapeView())
 
 
 def like(x, y):

@@ -17,7 +17,7 @@ from looptc.codegen.gpu.layout import KernelLayout, lay_out
 from looptc.codegen.gpu.memory import Observer, Subscripts
 from looptc.codegen.gpu.partials import Partial
 from looptc.codegen.gpu.pipelines import STAGE, pipelines_in
-from looptc.codegen.gpu.plan import Commands, Free, Launch, Reserve
+from looptc.codegen.gpu.plan import Acquire, Commands, Free, Launch
 from looptc.codegen.gpu.threads import THREAD, axes_in, special_register
 from looptc.codegen.llvm.builder import Function, Module, Value
 from looptc.codegen.llvm.types import I64, POINTER, VOID, register_type
@@ -109,12 +109,12 @@ class Kernels:
             Launch(entry, kernel.blocks, layout.block.size, arguments, kernel.dynamic_bytes),
         )
         for chain in chains.values():
-            records = Reserve(chain.records, (*kernel.blocks, Index.of(chain.record_bytes)), is_zeroed=True)
+            records = Acquire(chain.records, (*kernel.blocks, Index.of(chain.record_bytes)), is_zeroed=True)
             commands = (records, *commands, Free(chain.records))
         for axis in grid.values():
             commands = axis.covering(commands)
         for buffer, home in homes.items():
-            reserve = Reserve(scratch[buffer], (*kernel.blocks, home.block_bytes(layout.block)))
+            reserve = Acquire(scratch[buffer], (*kernel.blocks, home.block_bytes(layout.block)))
             commands = (reserve, *commands, Free(scratch[buffer]))
         return commands
 

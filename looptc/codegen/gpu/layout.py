@@ -31,7 +31,7 @@ _LARGEST_LOCAL = 512
 
 
 @dataclass(frozen=True)
-class Home:
+class BufferHome:
     """There is an instance for each place along the thread `axes`, and each of `copies` in a thread.
 
     `largest` is the buffer at the greatest shape that it can have. In a pipeline, each is a ring of `stages`.
@@ -65,21 +65,21 @@ class KernelLayout:
     """`staging` has the shared array through which the warps of a group pass each partial result."""
 
     block: ThreadBlock
-    homes: dict[Buffer, Home]
+    homes: dict[Buffer, BufferHome]
     replicated: frozenset[Buffer]
     barriers: frozenset[Syntax]
     partials: Mapping[str, list[Partial]]
     staging: dict[Buffer, Buffer]
     pipelines: Mapping[For, Pipeline]
 
-    def in_space(self, space: str) -> dict[Buffer, Home]:
+    def in_space(self, space: str) -> dict[Buffer, BufferHome]:
         return {buffer: home for buffer, home in self.homes.items() if home.space == space}
 
     @property
     def shared_bytes(self) -> int:
         return sum(home.block_bytes(self.block).offset for home in self.in_space("shared").values())
 
-    def with_home(self, buffer: Buffer, home: Home) -> KernelLayout:
+    def with_home(self, buffer: Buffer, home: BufferHome) -> KernelLayout:
         return replace(self, homes={**self.homes, buffer: home})
 
 
@@ -124,7 +124,7 @@ def _lay_out(
         for buffer, group in combining.items()
         if block.count(group) > WARP
     }
-    homes |= {buffer: Home("shared", buffer) for buffer in staging.values()}
+    homes |= {buffer: BufferHome("shared", buffer) for buffer in staging.values()}
     layout = KernelLayout(block, homes, replicated, frozenset(barriers.before), partials, staging, pipelines)
     # What the schedule asked for comes first, and then the smallest.
     rest = [(t.buffer, _memory_home(t, scope)) for t in temporaries if t.buffer not in homes]
@@ -160,23 +160,23 @@ def _count(buffer: Buffer) -> int:
 
 def _private_home(
     temporary: Temporary, replicated: Collection[Buffer], own: Collection[Buffer]
-) -> Home | None:
+) -> BufferHome | None:
     buffer = temporary.buffer
     if buffer in replicated or is_in_one_thread(temporary):
-        return Home("registers", buffer)
+        return BufferHome("registers", buffer)
     size = buffer.bytes.constant
     is_small = size is not None and size <= _LARGEST_LOCAL and buffer.scope != "shared"
-    return Home("local", buffer) if buffer in own or (is_small and not temporary.of_group) else None
+    return BufferHome("local", buffer) if buffer in own or (is_small and not temporary.of_group) else None
 
 
-def _memory_home(temporary: Temporary, scope: Collection[str]) -> Home:
+def _memory_home(temporary: Temporary, scope: Collection[str]) -> BufferHome:
     largest = largest_shape(temporary.buffer, temporary.loops, scope)
     if largest is None:
         bound = next(loop for loop in temporary.loops if loop.marks.bound)
         cause = f"cannot bind loop `{bound.name}`: the size of `{temporary.buffer.name}` depends on data"
         raise ScheduleError(explain(cause, "Leave the loop to the host.", bound.blocks[0].where))
     axes = frozenset(axis_of(loop) for loop in temporary.loops if is_thread_loop(loop))
-    return Home("shared", largest, axes, prod(map(width, temporary.loops)))
+    return BufferHome("shared", largest, axes, prod(map(width, temporary.loops)))
 
 
 def _combining_groups(

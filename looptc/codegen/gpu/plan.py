@@ -37,7 +37,7 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Reserve:
+class Acquire:
     """Gives a buffer new memory, of the product of `factors` in bytes. A negative factor counts as 0.
 
     Any memory that it had is released. If it `is_zeroed`, it is whole words of 4 bytes.
@@ -101,7 +101,7 @@ class Deliver:
     output: Buffer
 
 
-Command: TypeAlias = Launch | Reserve | Free | Fetch | HostLoop | HostBranch | Section | HostBreak | Deliver
+Command: TypeAlias = Launch | Acquire | Free | Fetch | HostLoop | HostBranch | Section | HostBreak | Deliver
 Commands: TypeAlias = tuple[Command, ...]
 
 

@@ -82,7 +82,7 @@ def emit_plan(program: LoopProgram, symbols: tuple[str, ...], gpu: Gpu, call: Sp
     host = _Host(kernels)
     # The status starts as zeros, and so does the shape of a growable buffer.
     commands: Commands = tuple(
-        command for b in growable for command in (host.fetch(_shape_names(b)), plan.Reserve(b, (ZERO,)))
+        command for b in growable for command in (host.fetch(_shape_names(b)), plan.Acquire(b, (ZERO,)))
     )
     temporaries = stored.allocations.get(None, [])
     uses = Counter(buffer for buffers in users for buffer in buffers)
@@ -97,7 +97,7 @@ def emit_plan(program: LoopProgram, symbols: tuple[str, ...], gpu: Gpu, call: Sp
     status = kernels.status if kernels.can_fail or host.fetches else None
     return LaunchPlan(
         kernels.module,
-        (plan.Reserve(status, (status.bytes,), is_zeroed=True), *commands) if status else commands,
+        (plan.Acquire(status, (status.bytes,), is_zeroed=True), *commands) if status else commands,
         (*program.inputs, *program.constants, *program.outputs),
         tuple(program.constants.values()),
         symbols,
@@ -207,5 +207,5 @@ def _shape_names(buffer: Buffer) -> list[str]:
     return [str(extent) for extent in buffer.shape]
 
 
-def _reserve(buffer: Buffer) -> plan.Reserve:
-    return plan.Reserve(buffer, (Index.of(buffer.dtype.itemsize), *buffer.shape))
+def _reserve(buffer: Buffer) -> plan.Acquire:
+    return plan.Acquire(buffer, (Index.of(buffer.dtype.itemsize), *buffer.shape))

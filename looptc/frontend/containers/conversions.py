@@ -12,7 +12,7 @@ import optree
 from looptc.errors import NeedsPython, explain
 from looptc.frontend.containers.comparisons import leave_nan_to_python
 from looptc.frontend.containers.items import Inner, ItemType, type_of, width
-from looptc.frontend.containers.tables import Table
+from looptc.frontend.containers.tables import ItemTable
 from looptc.frontend.flow.state import Slot
 from looptc.frontend.numpy.namespace import xp
 from looptc.frontend.tracer.context import current
@@ -27,7 +27,7 @@ _JOINING = {np.vstack: (2, 0), np.hstack: (1, 1), np.column_stack: (2, 1)}
 
 
 def call_on_table(
-    owner: Any, table: Table, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+    owner: Any, table: ItemTable, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
     """The call, with the array that NumPy would make in the place of the `owner`."""
     is_first = bool(args) and args[0] is owner
@@ -70,7 +70,7 @@ def _joined(function: Any, rows: Any, axis: Any = 0) -> Any:
     return xp.moveaxis(rows, 0, axis).reshape(shape).copy()
 
 
-def _as_array(table: Table, dtype: Any, checks_length: bool) -> Any:
+def _as_array(table: ItemTable, dtype: Any, checks_length: bool) -> Any:
     kind = table.kind
     if kind is None:
         return xp.zeros(0, dtype or (np.float64 if checks_length else np.intp))
@@ -138,7 +138,7 @@ def _require(condition: Any) -> None:
         current().builder.fail_if(as_array(~condition).node, NeedsPython, cause)
 
 
-def sorted_order(table: Table, reverse: bool) -> Any:
+def sorted_order(table: ItemTable, reverse: bool) -> Any:
     """The positions of the items, from the least. Equal ones keep their order, in reverse too."""
     kind, columns, keys = table.kind, table.arrays(), []
     assert kind is not None

@@ -9,7 +9,7 @@ from typing import Any
 
 from looptc.errors import explain
 from looptc.frontend.containers.lists import NativeList, Tabled, at_least_zero, checked, tabulated, take_last
-from looptc.frontend.containers.tables import Table
+from looptc.frontend.containers.tables import ItemTable
 from looptc.frontend.flow.counted import Counted
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.integers import fail_if
@@ -26,7 +26,7 @@ class NativeDeque(Tabled):
 
     def __init__(self, site: Hashable, maxlen: Any) -> None:
         super().__init__()
-        self.tables = Table(site, UNNAMED, None), Table((site, "spare"), "spare", None, site)
+        self.tables = ItemTable(site, UNNAMED, None), ItemTable((site, "spare"), "spare", None, site)
         self.maxlen = maxlen
 
     @property  # type: ignore[misc]
@@ -34,7 +34,7 @@ class NativeDeque(Tabled):
         return deque
 
     @property
-    def spare(self) -> Table:
+    def spare(self) -> ItemTable:
         return self.tables[1]
 
     def admit(self, other: Any) -> bool:
@@ -131,7 +131,7 @@ def _least(first: Any, second: Any) -> Any:
 
 
 @routine
-def _shift(table: Table, start: Any, target: Any) -> None:
+def _shift(table: ItemTable, start: Any, target: Any) -> None:
     """Moves the rows from `start` on to `target`, where the table then ends with them."""
     count = at_least_zero(table.size - start)
     if table.columns:

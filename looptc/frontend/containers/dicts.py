@@ -12,7 +12,7 @@ import numpy as np
 from looptc.errors import NeedsPython, explain
 from looptc.frontend.containers.comparisons import leave_nan_to_python
 from looptc.frontend.containers.lists import Tabled, at_least_zero, fail_for_value, tabulated
-from looptc.frontend.containers.tables import MAX_ROWS, Table
+from looptc.frontend.containers.tables import MAX_ROWS, ItemTable
 from looptc.frontend.flow.counted import Counted
 from looptc.frontend.flow.paths import Leaf, flatten_value
 from looptc.frontend.numpy.namespace import operand, xp
@@ -38,8 +38,10 @@ class Hashed(Tabled):
 
     def __init__(self, site: Hashable) -> None:
         super().__init__()
-        others = (Table((site, name), name, None, site) for name in ("values", "links", "buckets", "removed"))
-        self.tables = Table(site, UNNAMED, None), *others
+        others = (
+            ItemTable((site, name), name, None, site) for name in ("values", "links", "buckets", "removed")
+        )
+        self.tables = ItemTable(site, UNNAMED, None), *others
         self._values, self.links, self.buckets, self.removed = self.tables[1:]
 
     @property
@@ -190,14 +192,14 @@ class NativeDict(Hashed):
         _remove(self, entry, code)
         return value
 
-    def keys(self) -> View:
-        return View(self, lambda entry: self.table.at(entry), type({}.keys()))
+    def keys(self) -> DictView:
+        return DictView(self, lambda entry: self.table.at(entry), type({}.keys()))
 
-    def values(self) -> View:
-        return View(self, self._values.at, type({}.values()))
+    def values(self) -> DictView:
+        return DictView(self, self._values.at, type({}.values()))
 
-    def items(self) -> View:
-        return View(self, lambda entry: (self.table.at(entry), self._values.at(entry)), type({}.items()))
+    def items(self) -> DictView:
+        return DictView(self, lambda entry: (self.table.at(entry), self._values.at(entry)), type({}.items()))
 
     def update(self, pairs: Any, /) -> None:
         is_mapping = isinstance(pairs, dict)
@@ -207,7 +209,7 @@ class NativeDict(Hashed):
             _update(self, pairs.items() if is_mapping else pairs)
 
 
-class View(Collection):
+class DictView(Collection):
     """The keys, the values or the items of a dict."""
 
     def __init__(self, owner: NativeDict, read: Callable[[Any], Any], kind: type) -> None:

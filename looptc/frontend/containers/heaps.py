@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from looptc.frontend.containers.lists import NativeList, take_last
-from looptc.frontend.containers.tables import Table
+from looptc.frontend.containers.tables import ItemTable
 from looptc.frontend.numpy.namespace import xp
 from looptc.frontend.tracer.routines import routine
 
 
 @routine
-def _rise(heap: Table, top: Any, hole: Any, item: Any) -> None:
+def _rise(heap: ItemTable, top: Any, hole: Any, item: Any) -> None:
     """Puts the item in the hole, or as far above it as it belongs."""
     while hole > top:
         parent = (hole - 1) >> 1
@@ -30,7 +30,7 @@ def _rise(heap: Table, top: Any, hole: Any, item: Any) -> None:
 
 
 @routine
-def _sink(heap: Table, top: Any, item: Any) -> None:
+def _sink(heap: ItemTable, top: Any, item: Any) -> None:
     """The hole goes down to a leaf first, which takes half the comparisons, and no branch on them."""
     size, hole = heap.size, np.int64(top)
     child = 2 * hole + 1

@@ -10,7 +10,7 @@ import numpy as np
 from looptc.errors import NeedsPython, TraceError, explain
 from looptc.frontend.containers.comparisons import is_same_item
 from looptc.frontend.containers.conversions import call_on_table, sorted_order
-from looptc.frontend.containers.tables import MAX_ROWS, Table
+from looptc.frontend.containers.tables import MAX_ROWS, ItemTable
 from looptc.frontend.flow.births import Home, can_be_native, home_of, refuse_site
 from looptc.frontend.flow.branches import as_condition
 from looptc.frontend.flow.counted import Counted
@@ -34,10 +34,10 @@ from looptc.symbolic.dims import Dim
 class Tabled(Collection):
     """A collection whose state is some tables. The first has a row for each item."""
 
-    tables: tuple[Table, ...]
+    tables: tuple[ItemTable, ...]
 
     @property
-    def table(self) -> Table:
+    def table(self) -> ItemTable:
         self.check_alive()
         return self.tables[0]
 
@@ -71,7 +71,7 @@ class Tabled(Collection):
 
 
 class NativeList(Tabled):
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: ItemTable) -> None:
         super().__init__()
         self.tables = (table,)
 
@@ -93,7 +93,7 @@ class NativeList(Tabled):
     def has(self, item: Any) -> Any:
         return _find(self.table, item) >= 0
 
-    def as_item(self) -> Table:
+    def as_item(self) -> ItemTable:
         table = self.table
         has_arrays = table.kind is not None and any(type(form) is int for form in table.kind.forms)
         if table.is_row or table.is_borrowed or has_arrays or not table.columns:
@@ -223,11 +223,11 @@ class NativeList(Tabled):
         return NativeList(table)
 
 
-def new_table(site: Hashable, count: Dim) -> Table:
+def new_table(site: Hashable, count: Dim) -> ItemTable:
     """One for this many items. If it can grow, it starts with none."""
     if not can_be_native(site):
         raise refuse_site(site, explain("this list cannot be compiled"))
-    return Table(site, UNNAMED, None if home_of(site) is Home.GROWING else count)
+    return ItemTable(site, UNNAMED, None if home_of(site) is Home.GROWING else count)
 
 
 def list_of(items: Sequence[Any], site: Hashable, times: Any = 1) -> NativeList:
@@ -245,7 +245,7 @@ def tabulated(source: Counted, function: Any = lambda item: item, site: Hashable
     return NativeList(table)
 
 
-def store_next(table: Table, position: Any, item: Any) -> None:
+def store_next(table: ItemTable, position: Any, item: Any) -> None:
     """While a new table is filled in order."""
     if table.is_fixed:
         table.put(position, item)
@@ -290,33 +290,33 @@ def fail_for_value(condition: Any, error: type[Exception], cause: str) -> None:
         fail_if(failing, NeedsPython if context.can_restart else error, cause)
 
 
-def take_last(table: Table) -> Any:
+def take_last(table: ItemTable) -> Any:
     item = table.at(last := at_least_zero(table.size - 1))
     table.resize(last)
     return item
 
 
 def _joined(first: Any, second: Any) -> NativeList:
-    table = Table((call_site(), "sum"), UNNAMED, None)
+    table = ItemTable((call_site(), "sum"), UNNAMED, None)
     for_each_push(table, first)
     for_each_push(table, second)
     return NativeList(table)
 
 
 @routine
-def _tabulate(table: Table, source: Any, function: Any) -> None:
+def _tabulate(table: ItemTable, source: Any, function: Any) -> None:
     for position, item in enumerate(source):
         store_next(table, position, function(item))
 
 
 @routine
-def for_each_push(table: Table, items: Any) -> None:
+def for_each_push(table: ItemTable, items: Any) -> None:
     for item in items:
         table.push(item)
 
 
 @routine
-def _find(table: Table, item: Any) -> Any:
+def _find(table: ItemTable, item: Any) -> Any:
     found = -1
     for position in range(table.size):
         if is_same_item(table.at(position), item):
@@ -326,7 +326,7 @@ def _find(table: Table, item: Any) -> Any:
 
 
 @routine
-def _count(table: Table, item: Any) -> Any:
+def _count(table: ItemTable, item: Any) -> Any:
     count = 0
     for position in range(table.size):
         count += is_same_item(table.at(position), item)
@@ -334,14 +334,14 @@ def _count(table: Table, item: Any) -> Any:
 
 
 @routine
-def _close_gap(table: Table, gap: Any) -> None:
+def _close_gap(table: ItemTable, gap: Any) -> None:
     for position in range(gap + 1, table.size):
         table.copy_row(position, position - 1)
     table.resize(at_least_zero(table.size - 1))
 
 
 @routine
-def _insert(table: Table, index: Any, item: Any) -> None:
+def _insert(table: ItemTable, index: Any, item: Any) -> None:
     size = table.size
     place = min(max(int(index) + size if index < 0 else int(index), 0), size)
     table.push(item)

@@ -84,7 +84,7 @@ class Loans:
     others: list[Loans] = field(default_factory=list)
 
 
-class Table:
+class ItemTable:
     """Its `count` is fixed if it is a dimension. The columns are made when the first item is traced.
 
     `owner` is the site that is given up if the table cannot do what is asked.
@@ -245,7 +245,7 @@ class Table:
         for column, array in zip(self.columns or (), arrays, strict=True):
             column.rows(row, count).write(builder.conform(array.node, column.rows(row, count).dims))
 
-    def admit(self, other: Table) -> bool:
+    def admit(self, other: ItemTable) -> bool:
         """Prepares to take the other's rows. True if it has new columns for that."""
         if not self.scope.is_open:
             self.scope = self.loans.witness.home = current().builder.scope
@@ -311,8 +311,8 @@ class Table:
             witness.perhaps_shared |= {source} if source.position is not None else set()
         return array.node
 
-    def _inner(self, site: Hashable, views: Sequence[Tracer]) -> Table:
-        inner = Table(site, self.name, views[0].dims[0], self.owner)
+    def _inner(self, site: Hashable, views: Sequence[Tracer]) -> ItemTable:
+        inner = ItemTable(site, self.name, views[0].dims[0], self.owner)
         inner.columns, inner.is_row = [Column(view.storage, view.view_ops) for view in views], True
         return inner
 

@@ -33,7 +33,7 @@ class Handlers:
     jump: Callable[[int], NoReturn] | None
 
 
-class _Active(list[Handlers]):
+class _ActiveHandlers(list[Handlers]):
     pass
 
 
@@ -51,7 +51,7 @@ def give_up_jumps(lessons: Lessons) -> bool:
 @contextmanager
 def handling(handlers: Handlers) -> Iterator[None]:
     context = current()
-    active, builder = context.part(_Active), context.builder
+    active, builder = context.part(_ActiveHandlers), context.builder
     context.caught.update(*handlers.errors)
     active.append(handlers)
     outer, builder.intercept = builder.intercept, _intercept
@@ -66,7 +66,7 @@ def _intercept(error: type[Exception], condition: Callable[[], Node]) -> bool:
     context = current()
     found = (
         (handlers.jump, number)
-        for handlers in reversed(context.part(_Active))
+        for handlers in reversed(context.part(_ActiveHandlers))
         for number, errors in enumerate(handlers.errors, 1)
         if issubclass(error, errors)
     )

@@ -19,7 +19,7 @@ from looptc.graph.recorder import Scope
 
 
 @dataclass(frozen=True, eq=False)
-class Copy:
+class ContainerCopy:
     """It `is_repeated` if some path had one of the `sources` under two names."""
 
     container: Any
@@ -28,7 +28,7 @@ class Copy:
     scope: Scope
 
 
-class Copies(dict[int, Copy]):
+class Copies(dict[int, ContainerCopy]):
     """By the container's identity."""
 
     def record(self, name: str, value: Any, paths: Sequence[Path]) -> None:
@@ -37,7 +37,7 @@ class Copies(dict[int, Copy]):
         for place, container in enumerate(flatten_value(value)[2]):
             sources = [path.trees[name].containers[place] for path in holders]
             is_repeated = any(own[id(source)] > 1 for own, source in zip(counts, sources, strict=True))
-            self[id(container)] = Copy(container, sources, is_repeated, current().builder.scope)
+            self[id(container)] = ContainerCopy(container, sources, is_repeated, current().builder.scope)
 
     def come_round(self, head: Sequence[Any], ends: Sequence[Path]) -> None:
         """At a loop's head, a container may be any that the last trip ended with."""

@@ -64,7 +64,7 @@ class _Copies(list[Copyable]):
 
 
 @dataclass(frozen=True)
-class _Form:
+class _ObjectForm:
     kind: type
     names: tuple[str, ...]
     make: Callable[[dict[str, Any]], Copyable] = field(compare=False)
@@ -79,11 +79,11 @@ class _Form:
 
 @dataclass(frozen=True)
 class _Opened:
-    form: _Form
+    form: _ObjectForm
     values: Sequence[Any]
 
 
-register_node(_Opened, lambda x: (x.values, x.form, x.form.names), _Form.copy)
+register_node(_Opened, lambda x: (x.values, x.form, x.form.names), _ObjectForm.copy)
 
 
 def opened(value: Any, outer: Sequence[int] = ()) -> Any:
@@ -99,7 +99,7 @@ def opened(value: Any, outer: Sequence[int] = ()) -> Any:
                     if copy.__class__ is leaf.__class__ and not has_ended(copy):
                         refuse_copied(copy, "an assignment to one")
             fields = leaf._looptc_fields()
-            form = _Form(leaf.__class__, tuple(fields), leaf._looptc_with)
+            form = _ObjectForm(leaf.__class__, tuple(fields), leaf._looptc_with)
             new[id(leaf)] = _Opened(form, opened(tuple(fields.values()), (*outer, id(leaf))))
     return with_leaves(value, new) if new and not _lies_in_container(value, new) else value
 

@@ -25,7 +25,7 @@ from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.nodes import Node
 from looptc.symbolic.dims import Dim, Shape, element_count
 
-_REARRANGEMENTS = nodes.Reshape | nodes.Broadcast | nodes.Transpose | nodes.Slice
+_REARRANGEMENTS = nodes.ReshapeView | nodes.Broadcast | nodes.TransposeView | nodes.SliceView
 
 
 def gather(

@@ -77,7 +77,7 @@ def _in_memory(array: Tracer) -> Node:
 
 
 def _is_part_of(node: Node, variable: Variable | None) -> bool:
-    while isinstance(node.operation, nodes.Slice | nodes.Transpose | nodes.Reshape):
+    while isinstance(node.operation, nodes.SliceView | nodes.TransposeView | nodes.ReshapeView):
         node = node.inputs[0]
     return isinstance(node.operation, nodes.Read) and node.operation.variable is variable
 

@@ -52,7 +52,7 @@ def is_opaque(dtype: DType) -> bool:
 
 
 @dataclass(frozen=True)
-class _Form:
+class _RecordsForm:
     """All of a `Records` but its fields. With `has_attributes` it is a `recarray` or a `record`."""
 
     dtype: DType
@@ -79,13 +79,13 @@ class Records(Encoded):
         has_attributes: bool = False,
     ) -> None:
         has_attributes = dtype.type is np.record if is_scalar else has_attributes
-        vars(self)["form"] = _Form(dtype, rank, is_scalar, has_attributes)
+        vars(self)["form"] = _RecordsForm(dtype, rank, is_scalar, has_attributes)
         super().__init__(dtype, parts, rank, is_scalar)
         for name in self._names if has_attributes else ():
             if (name in vars(self) or hasattr(type(self), name)) and not hasattr(self.__class__, name):
                 self.refuse(f"with a field `{name}`, an attribute")
 
-    form: _Form
+    form: _RecordsForm
     # The records and the basic subscript that it was read with, by which a result can be the same view.
     view_of: tuple[Records, tuple[Any, ...]] | None = None
 
@@ -231,7 +231,7 @@ def _scattered(array: Any) -> Any:
     return Tracer(array.storage, array.view_ops, min(array.layout, Layout.ORDERED))
 
 
-def _unflattened(form: _Form, parts: Sequence[Any]) -> Any:
+def _unflattened(form: _RecordsForm, parts: Sequence[Any]) -> Any:
     known = Records.known(form.dtype, parts)
     is_known = known is not None and known.form == form
     return known if is_known else Records(form.dtype, parts, form.rank, form.is_scalar, form.has_attributes)

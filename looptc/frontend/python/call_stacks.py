@@ -206,7 +206,7 @@ def _go_to(number: int, leave: type[ast.Continue | ast.Break] = ast.Continue) ->
 
 
 @dataclass(frozen=True)
-class _Loop:
+class _CutLoop:
     """The blocks at which a loop that has been cut up starts a trip, and goes on afterwards."""
 
     head: int
@@ -268,7 +268,7 @@ class _Machine:
         return len(self._blocks) - 1
 
     def _add(
-        self, body: Sequence[ast.stmt], block: list[ast.stmt], loop: _Loop | None
+        self, body: Sequence[ast.stmt], block: list[ast.stmt], loop: _CutLoop | None
     ) -> list[ast.stmt] | None:
         """Gives the list in which the body ends, or None if every path has jumped."""
         for node in body:
@@ -284,7 +284,7 @@ class _Machine:
                     ]
                     rest = self._joined([end for end in ends if end is not None])
                 case ast.While(_, inner) if self._calls.are_in(node):
-                    own = _Loop(self._new_block(), self._new_block())
+                    own = _CutLoop(self._new_block(), self._new_block())
                     block += _go_to(own.head)
                     if (end := self._add(inner, self._blocks[own.head], own)) is not None:
                         end += _go_to(own.head)
@@ -363,7 +363,7 @@ def _with_own_loop(block: list[ast.stmt], number: int) -> list[ast.stmt]:
     return [located(x, block[0]) for x in (ast.While(ast.Constant(True), block, []), ast.Continue())]
 
 
-def _jumps_replaced(node: ast.stmt, loop: _Loop | None, is_in_loop: bool) -> list[ast.stmt]:
+def _jumps_replaced(node: ast.stmt, loop: _CutLoop | None, is_in_loop: bool) -> list[ast.stmt]:
     """For a statement without calls. It `is_in_loop` if one that keeps its form lies around it."""
     leave = ast.Break if is_in_loop else ast.Continue
     match node:

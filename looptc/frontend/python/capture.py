@@ -208,7 +208,7 @@ class Capture:
             return None
         known = self.reads.known(value, label)
         base = generators.GeneratorClass if generators.is_generator_class(value) else objects.Class
-        stand_in = (base if issubclass(kind, type) else objects.Module)(value, self, known)
+        stand_in = (base if issubclass(kind, type) else objects.OutsideModule)(value, self, known)
         self._wrapped[id(value)] = value, stand_in, known
         return stand_in
 

@@ -17,7 +17,7 @@ from looptc.errors import TraceError, explain
 from looptc.frontend.containers.deques import NativeDeque
 from looptc.frontend.containers.dicts import NativeDict, NativeSet
 from looptc.frontend.containers.lists import NativeList, list_of, new_table, store_next, tabulated
-from looptc.frontend.containers.tables import Table
+from looptc.frontend.containers.tables import ItemTable
 from looptc.frontend.flow.births import FEW_TRIPS, Births, can_be_native, home_of, refuse_site
 from looptc.frontend.flow.counted import Counted
 from looptc.frontend.python.changes import CONTAINERS, Ownership, is_data, require_known_key
@@ -126,7 +126,7 @@ def collect(made: Any, position: Any, *item: Any) -> None:
     )(*item)
 
 
-def _leave_few_arrays_apart(table: Table, item: Any) -> None:
+def _leave_few_arrays_apart(table: ItemTable, item: Any) -> None:
     """As separate values they fuse with their uses, as the shifted views of a stencil do."""
     context, key = current(), ("few arrays", table.site)
     is_few = isinstance(table.count, int) and table.count <= _MOST_PLAIN_ITEMS and not home_of(table.site)

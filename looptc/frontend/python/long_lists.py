@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from looptc.frontend.containers.lists import NativeList
-from looptc.frontend.containers.tables import Table
+from looptc.frontend.containers.tables import ItemTable
 from looptc.frontend.python.state import Place, Reads
 from looptc.frontend.tracer.scalars import python_number
 from looptc.graph.dtypes import is_supported
@@ -43,6 +43,6 @@ def native_list(value: list[Any], place: Place, reads: Reads) -> NativeList:
     code = f"{reads.name_for(_converted)}({reads.variable(place)}, {reads.name_for(kind)})"
     array = reads.by_reference(Place(code, place.label), _converted(value, kind))
     reads.nanoseconds += _NANOSECONDS_PER_ITEM * len(value)
-    table = Table(("outside", place.label), place.label, array.dims[0])
+    table = ItemTable(("outside", place.label), place.label, array.dims[0])
     table.borrow(array, array[0] if issubclass(kind, np.generic) else python_number(array[0].node))
     return NativeList(table)

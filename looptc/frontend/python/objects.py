@@ -114,7 +114,7 @@ class _Outside(ObjectStandIn):
         return id(self)
 
 
-class Module(_Outside):
+class OutsideModule(_Outside):
     pass
 
 
@@ -132,7 +132,7 @@ class Class(_Outside):
         is_plain = class_member(type(kind), "__call__") is type.__call__ and kind.__new__ is object.__new__
         if not is_plain or hasattr(kind, "__del__") or getattr(kind, "__abstractmethods__", None):
             refuse_effect(f"a call of `{self._looptc_place.label}`")
-        made = _stand_in_class(kind, Made)(kind, capture, self._looptc_place)
+        made = _stand_in_class(kind, MadeObject)(kind, capture, self._looptc_place)
         if class_member(kind, "__init__") is not object.__init__ or args or kwargs:
             _bound(made, kind, "__init__")(*args, **kwargs)
         return made
@@ -227,7 +227,7 @@ def _present_value(instance: Instance, name: str) -> dict[str, Any]:
     return {name: getattr(instance, name)} if isinstance(value, _ASSIGNABLE) else {}
 
 
-class Made(_Outside, Copyable):
+class MadeObject(_Outside, Copyable):
     """An object that the traced code has made. It holds its own attributes, and its `real` is the class."""
 
     _looptc_holder: Attributes
@@ -261,7 +261,7 @@ class Made(_Outside, Copyable):
     def _looptc_fields(self) -> dict[str, Any]:
         return attributes_of(self)
 
-    def _looptc_with(self, fields: dict[str, Any]) -> Made:
+    def _looptc_with(self, fields: dict[str, Any]) -> MadeObject:
         copy = type(self)(self._looptc_real, self._looptc_capture, self._looptc_place)
         vars(copy).update(fields)
         return copy
@@ -269,7 +269,7 @@ class Made(_Outside, Copyable):
 
 def store_attribute(target: Any, name: str, value: Any, /) -> None:
     """`object.__setattr__`."""
-    if not issubclass(type(target), Made):
+    if not issubclass(type(target), MadeObject):
         refuse_effect(f"`object.__setattr__` of a {target.__class__.__name__} from outside")
     kind = target._looptc_real
     member = class_member(kind, name)
@@ -288,7 +288,7 @@ def _set_property(instance: _Outside, kind: type, name: str, value: Any) -> None
     _accessor(instance, kind, name, "fset")(value)
 
 
-def attributes_of(made: Made) -> dict[str, Any]:
+def attributes_of(made: MadeObject) -> dict[str, Any]:
     return {name: getattr(made, name) for name in vars(made) if not name.startswith("_looptc")}
 
 
@@ -435,7 +435,7 @@ class Dict(_Outside, Mapping[Any, Any]):
     def _real_key(self, key: Any) -> Any:
         if type(key) is tuple:
             return tuple(map(self._real_key, key))
-        if isinstance(key, Made) or type(key) is FunctionType:
+        if isinstance(key, MadeObject) or type(key) is FunctionType:
             refuse_effect(f"this key of `{self._looptc_place.label}`")
         if isinstance(key, Tracer):
             return key.concrete("a dict key", "Index an array with it instead.")[()]

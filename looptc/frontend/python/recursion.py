@@ -16,7 +16,7 @@ import numpy as np
 
 from looptc.errors import EffectError, TraceError, explain
 from looptc.frontend.containers.lists import NativeList
-from looptc.frontend.containers.tables import Table
+from looptc.frontend.containers.tables import ItemTable
 from looptc.frontend.python.capture import Capture
 from looptc.frontend.python.unrolling import LoopForms
 from looptc.frontend.tracer.context import current
@@ -39,13 +39,17 @@ class _Activation:
     calls: int = 0
 
 
-class _Active(list[_Activation]):
+class _Activations(list[_Activation]):
     pass
 
 
 def recursive(unrolled: Callable[..., Any], looped: FunctionType, *args: Any) -> Any:
     context = current()
-    lessons, active, forks = context.part(Lessons), context.part(_Active), len(context.builder.scope.forks)
+    lessons, active, forks = (
+        context.part(Lessons),
+        context.part(_Activations),
+        len(context.builder.scope.forks),
+    )
     outer = next((x for x in active if x.looped.__code__ is looped.__code__), None)
     if outer is not None:
         outer.calls += 1
@@ -69,13 +73,13 @@ def call_stack() -> NativeList:
     site = call_site()
     if reason := current().part(Lessons).recall(("refused", site)):
         raise TraceError(reason)
-    return NativeList(Table(site, "stack", None))
+    return NativeList(ItemTable(site, "stack", None))
 
 
 def arguments_of(names: Sequence[str], function: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
     """What a call gives to the named parameters. The others get what they had."""
     inner = function.__func__ if type(function) is MethodType else function
-    looped = current().part(_Active)[-1].looped
+    looped = current().part(_Activations)[-1].looped
     cells = (
         {id(cell) for cell in getattr(inner, "__closure__", None) or ()}
         if type(inner) is FunctionType

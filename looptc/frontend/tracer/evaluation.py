@@ -59,7 +59,7 @@ class Evaluator:
                 return Provenance.CAPTURED
             case nodes.SizeValue(value):
                 dims = (value,)
-            case nodes.Slice(starts) | nodes.Update(starts):
+            case nodes.SliceView(starts) | nodes.Update(starts):
                 dims += starts
         if any(map(self.shapes.is_scoped, dims)):
             return Provenance.DATA
@@ -102,11 +102,11 @@ class Evaluator:
             case nodes.Broadcast(axes):
                 new_axes = [axis for axis in range(len(shape)) if axis not in axes]
                 return np.broadcast_to(np.expand_dims(operands[0], new_axes), shape)
-            case nodes.Transpose(axes):
+            case nodes.TransposeView(axes):
                 return operands[0].transpose(axes)
-            case nodes.Reshape():
+            case nodes.ReshapeView():
                 return operands[0].reshape(shape)
-            case nodes.Slice(starts, steps):
+            case nodes.SliceView(starts, steps):
                 return operands[0][region([*map(concrete, starts)], steps, shape)]
             case nodes.Reindex(names, positions):
                 return self._reindexed(operands[0], names, positions, shape)

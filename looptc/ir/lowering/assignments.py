@@ -28,11 +28,11 @@ from looptc.ir.lowering.segments import (
 )
 from looptc.ir.statements import (
     Buffer,
+    BufferPart,
     Element,
     Expression,
     HandOver,
     IndexValue,
-    Place,
     Resize,
     Store,
 )
@@ -82,7 +82,7 @@ class Assigner:
             buffer, target = buffers[position], statement.targets[position]
             return [_resize(buffer, target, where, statement.where, keeps=False)] if resizes[position] else []
 
-        wholes = [self.leaves.places.get(buffer) or Place(buffer) for buffer in buffers]
+        wholes = [self.leaves.places.get(buffer) or BufferPart(buffer) for buffer in buffers]
         copies: dict[int, Node] = {}
         wanted = [None if is_late else whole for whole, is_late in zip(wholes, late, strict=True)]
         nests = [nest for position, is_late in enumerate(late) if not is_late for nest in resized(position)]
@@ -95,7 +95,7 @@ class Assigner:
             nests += self._segment([leaf], [wholes[position]], where, [target], location=statement.where)
         return nests
 
-    def compute(self, value: Node, place: Place, where: Enclosure) -> list[Nest]:
+    def compute(self, value: Node, place: BufferPart, where: Enclosure) -> list[Nest]:
         return self._segment([value], [place], where)
 
     def check(self, check: Node, where: Enclosure) -> list[Nest]:
@@ -121,7 +121,7 @@ class Assigner:
     def _segment(
         self,
         values: Sequence[Node],
-        wholes: Sequence[Place | None],
+        wholes: Sequence[BufferPart | None],
         where: Enclosure,
         views: Sequence[Node] | None = None,
         copies: dict[int, Node] | None = None,
@@ -177,7 +177,9 @@ class Assigner:
 
         return self.lets.exactly(extents, where, build)
 
-    def _stage_buffer(self, stage: Stage, whole: Place | None, is_result: bool, where: Enclosure) -> Buffer:
+    def _stage_buffer(
+        self, stage: Stage, whole: BufferPart | None, is_result: bool, where: Enclosure
+    ) -> Buffer:
         shape = tuple(where.room(stage.extents[axis].substitute(where.names)) for axis in stage.kept)
         stem = stage_stem(stage)
         if stage.output is not None and is_result:

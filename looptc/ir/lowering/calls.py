@@ -13,12 +13,12 @@ from looptc.ir.loops import Nest
 from looptc.ir.lowering.assignments import Assigner
 from looptc.ir.lowering.enclosure import Enclosure
 from looptc.ir.lowering.lets import block_at
-from looptc.ir.statements import Buffer, Element, IndexValue, Invoke, Place
+from looptc.ir.statements import Buffer, BufferPart, Element, IndexValue, Invoke
 from looptc.symbolic.dims import element_count
 from looptc.symbolic.index import ZERO, Index, product, total
 from looptc.symbolic.ranges import Ranges
 
-_REARRANGEMENTS = nodes.Broadcast | nodes.Transpose | nodes.Reshape
+_REARRANGEMENTS = nodes.Broadcast | nodes.TransposeView | nodes.ReshapeView
 
 
 @dataclass(frozen=True)
@@ -57,14 +57,14 @@ class CallLowering:
         return [*self.before, (block_at(name, invoke, self.where, call.where),), *self.after]
 
     def _source(self, node: Node, written: set[Buffer]) -> _Array:
-        base = self._under(node, _REARRANGEMENTS | nodes.Slice)
+        base = self._under(node, _REARRANGEMENTS | nodes.SliceView)
         if base in self.leaves.of or base in self.leaves.buffers or not base.inputs:
             (leaf,) = self.leaves.subgraph([base], (), self.where).outputs
             buffer = self.leaves.buffers.get(leaf)
             if buffer and buffer not in written and (array := self._seen(node, base, buffer)):
                 return array
         # What a broadcast repeats is stored once, and a reshape is left to the routine's steps.
-        bases = self._under(node, _REARRANGEMENTS), self._under(node, nodes.Reshape)
+        bases = self._under(node, _REARRANGEMENTS), self._under(node, nodes.ReshapeView)
         # Anything else is stored in the routine's order, so that its rows are contiguous.
         for base in bases[element_count(bases[0].shape) == element_count(node.shape) :]:
             buffer, place = self.leaves.temporary("operand", base, self.where)
@@ -79,13 +79,13 @@ class CallLowering:
         if array := self._seen(node, base, buffer):
             return array
         array, leaf = self._copy(node, is_read)
-        back = Node(nodes.Reshape(), (leaf,), node.shape, node.dtype, node.where)
+        back = Node(nodes.ReshapeView(), (leaf,), node.shape, node.dtype, node.where)
         self.after += self.assigner.assign(statements.Assign((node,), (back,), self.call.where), self.where)
         return array
 
     def _copy(self, node: Node, is_read: bool) -> tuple[_Array, Node]:
         """A vector, since the rows of a temporary may have room to spare."""
-        flat = Node(nodes.Reshape(), (node,), (element_count(node.shape),), node.dtype, node.where)
+        flat = Node(nodes.ReshapeView(), (node,), (element_count(node.shape),), node.dtype, node.where)
         buffer, place = self.leaves.temporary("operand", flat, self.where)
         self.before += self.assigner.compute(flat, place, self.where) if is_read else []
         first = place.at((IndexValue(ZERO),))
@@ -114,7 +114,7 @@ class CallLowering:
             if stride is None or (stride != dense and not self.call.callee.takes_strides):
                 return None
             strides.append(stride)
-        place = self.leaves.places.get(buffer) or Place(buffer)
+        place = self.leaves.places.get(buffer) or BufferPart(buffer)
         origin = dict.fromkeys(names, ZERO)
         first = place.at(tuple(IndexValue(at.substitute(origin)) for at in subscripts))
         return _Array(buffer, first, strides)

@@ -15,7 +15,7 @@ from looptc.graph.program import Graph
 from looptc.ir.loops import Names
 from looptc.ir.lowering.enclosure import Enclosure
 from looptc.ir.lowering.segments import per_iteration
-from looptc.ir.statements import Buffer, Place
+from looptc.ir.statements import Buffer, BufferPart
 from looptc.support.walk import postorder
 from looptc.symbolic.dims import Dim
 from looptc.symbolic.index import Index
@@ -29,7 +29,7 @@ class Leaves:
         self.of: dict[Node | Variable, Node] = {}
         self.buffers: dict[Node, Buffer] = {}
         # Where those buffers really are, for the ones that have a copy in each iteration.
-        self.places: dict[Buffer, Place] = {}
+        self.places: dict[Buffer, BufferPart] = {}
         self.constants: dict[Buffer, np.ndarray[Any, Any]] = {}
         self.inputs = tuple(self._input(node) for node in graph.inputs)
 
@@ -65,7 +65,7 @@ class Leaves:
         self.buffers[leaf] = buffer
         return leaf
 
-    def temporary(self, stem: str, like: Node, where: Enclosure) -> tuple[Buffer, Place]:
+    def temporary(self, stem: str, like: Node, where: Enclosure) -> tuple[Buffer, BufferPart]:
         buffer = Buffer(self.buffer_names.fresh(stem), like.dtype, self._shape(like.shape, where))
         self.places[buffer] = per_iteration(buffer, where.loops)
         return buffer, self.places[buffer]

@@ -13,25 +13,25 @@ from looptc.graph.nodes import Node
 from looptc.ir.analysis.dependences import conflicts, in_order, runs_once
 from looptc.ir.loops import Loop, Nest, blocks_in, map_blocks
 from looptc.ir.lowering.enclosure import UNBOUNDED, Enclosure
-from looptc.ir.statements import Buffer, Place, Store, Subscripts
+from looptc.ir.statements import Buffer, BufferPart, Store, Subscripts
 from looptc.symbolic.index import Index
 
 
-def per_iteration(buffer: Buffer, loops: Sequence[Loop]) -> Place:
+def per_iteration(buffer: Buffer, loops: Sequence[Loop]) -> BufferPart:
     """A buffer with one copy of `buffer` for each iteration, so that the loops carry nothing through it."""
     loops = [loop for loop in loops if not runs_once(loop)]
     if not loops:
-        return Place(buffer)
+        return BufferPart(buffer)
     shape = tuple(loop.extent if loop.kind == "for" else Index.of(UNBOUNDED) for loop in loops)
     iteration = tuple(Index.of(loop.name) - (loop.start if loop.kind == "for" else 0) for loop in loops)
-    return Place(replace(buffer, shape=shape + buffer.shape), lambda subscripts: iteration + subscripts)
+    return BufferPart(replace(buffer, shape=shape + buffer.shape), lambda subscripts: iteration + subscripts)
 
 
-def relocate(nests: Sequence[Nest], places: Mapping[Buffer, Place]) -> list[Nest]:
+def relocate(nests: Sequence[Nest], places: Mapping[Buffer, BufferPart]) -> list[Nest]:
     return [map_blocks(nest, lambda block: [block.relocated(places)]) if places else nest for nest in nests]
 
 
-def view_place(stage: Stage, view: Node | None, whole: Place, enclosure: Enclosure) -> Place:
+def view_place(stage: Stage, view: Node | None, whole: BufferPart, enclosure: Enclosure) -> BufferPart:
     """Where the stage's buffer lies, if the stage's value is `view` of the array at `whole`, or all of it."""
     shapes, ranges = enclosure.shapes, stage.ranges(enclosure.shapes)
     index = [
@@ -49,7 +49,7 @@ def view_place(stage: Stage, view: Node | None, whole: Place, enclosure: Enclosu
             tuple(given[at] if at in given else at.substitute(known) for at in element.subscripts)
         )
 
-    return Place(whole.buffer, locate)
+    return BufferPart(whole.buffer, locate)
 
 
 def output_stages(fused: Fused) -> list[Stage]:
@@ -57,7 +57,7 @@ def output_stages(fused: Fused) -> list[Stage]:
     return [found[position] for position in range(len(found))]
 
 
-def can_write_directly(nests: Sequence[Nest], result: Buffer, place: Place, depth: int) -> bool:
+def can_write_directly(nests: Sequence[Nest], result: Buffer, place: BufferPart, depth: int) -> bool:
     """Whether storing `result` at `place` as it is computed changes no element before it has been read."""
     blocks = [block for nest in nests for block in blocks_in(nest)]
     if any(

@@ -10,7 +10,7 @@ from string import digits
 
 from looptc.graph.nodes import UNNAMED
 from looptc.ir.loops import Block, LoopProgram
-from looptc.ir.statements import Buffer, Element, Place, Store
+from looptc.ir.statements import Buffer, BufferPart, Element, Store
 
 
 def build_in_results(program: LoopProgram, variables: set[Buffer]) -> LoopProgram:
@@ -32,5 +32,5 @@ def build_in_results(program: LoopProgram, variables: set[Buffer]) -> LoopProgra
                 copies.add(copy)
     if not copies:
         return program
-    places = {variable: Place(output) for variable, output in results.items()}
+    places = {variable: BufferPart(output) for variable, output in results.items()}
     return program.with_blocks(lambda block: [] if block in copies else [block.relocated(places)])

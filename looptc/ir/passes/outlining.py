@@ -19,7 +19,7 @@ import numpy as np
 
 from looptc.ir.loops import Block, Loop, LoopProgram, Nest, blocks_in, loops_in
 from looptc.ir.lowering.segments import relocate
-from looptc.ir.statements import Buffer, Element, Exit, Place, Store, buffers_of
+from looptc.ir.statements import Buffer, BufferPart, Element, Exit, Store, buffers_of
 from looptc.symbolic.fingerprint import Fingerprint
 from looptc.symbolic.index import ZERO, Index, total
 
@@ -141,8 +141,10 @@ def _is_one_number(column: tuple[Any, ...]) -> bool:
 
 
 def _exchange(nest: Nest, parameters: dict[Buffer, Buffer]) -> Nest:
-    def place(buffer: Buffer, parameter: Buffer) -> Place:
-        return Place(parameter, lambda subscripts: subscripts[len(buffer.shape) - len(parameter.shape) :])
+    def place(buffer: Buffer, parameter: Buffer) -> BufferPart:
+        return BufferPart(
+            parameter, lambda subscripts: subscripts[len(buffer.shape) - len(parameter.shape) :]
+        )
 
     return relocate([nest], {buffer: place(buffer, new) for buffer, new in parameters.items()})[0]
 

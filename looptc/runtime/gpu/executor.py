@@ -59,7 +59,7 @@ class PlanWalk(ABC):
                 x, y, z = map(self._value, command.grid)
                 if min(x, y, z) > 0:
                     self.launch(command, (x, y, z))
-            case commands.Reserve(buffer, factors, is_zeroed):
+            case commands.Acquire(buffer, factors, is_zeroed):
                 size = prod(max(self._value(factor), 0) for factor in factors)
                 self.release(buffer)
                 self.reserve(buffer, size)

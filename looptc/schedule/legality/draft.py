@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from looptc.errors import ScheduleError, explain
 from looptc.ir.analysis.dependences import runs_once
 from looptc.ir.loops import Block, Loop, LoopProgram, Names, Nest, Tree, loops_in, map_blocks, names_of, paths
-from looptc.ir.statements import Buffer, Define, Place
+from looptc.ir.statements import Buffer, BufferPart, Define
 from looptc.symbolic.index import Index
 
 
@@ -132,7 +132,7 @@ class Draft:
     def change_blocks(self, changes: Mapping[Block, Sequence[Tree]]) -> None:
         self.program = self.program.with_blocks(lambda block: changes.get(block, [block]))
 
-    def replace_buffer(self, old: Buffer, new: Place) -> None:
+    def replace_buffer(self, old: Buffer, new: BufferPart) -> None:
         self.program = self.program.with_blocks(lambda block: [block.relocated({old: new})])
         if old in self.privatised:
             self.privatised |= {new.buffer}

@@ -9,7 +9,7 @@ from functools import partial
 from looptc.ir.analysis.dependences import carried, shared_depth
 from looptc.ir.analysis.liveness import is_self_contained
 from looptc.ir.loops import Block, Loop
-from looptc.ir.statements import Buffer, Place
+from looptc.ir.statements import Buffer, BufferPart
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import has_fixed_range, trips
 from looptc.schedule.legality.refusals import Witness
@@ -56,7 +56,7 @@ def expanded(draft: Draft, witness: Witness) -> Draft | None:
     return result
 
 
-def own_copies(draft: Draft, buffer: Buffer, loops: Sequence[Loop]) -> Place:
+def own_copies(draft: Draft, buffer: Buffer, loops: Sequence[Loop]) -> BufferPart:
     """A temporary with a dimension for each of the loops, to whose iterations it is private."""
     wide = replace(buffer, shape=(*(trips(draft, loop) for loop in loops), *buffer.shape))
-    return Place(wide, lambda subscripts: (*(Index.of(x.name) - x.start for x in loops), *subscripts))
+    return BufferPart(wide, lambda subscripts: (*(Index.of(x.name) - x.start for x in loops), *subscripts))

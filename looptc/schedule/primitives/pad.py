@@ -16,10 +16,10 @@ from looptc.ir.analysis.dependences import conflicts, is_exact, shared_depth
 from looptc.ir.loops import Access, Block, Loop, box_of
 from looptc.ir.statements import (
     Buffer,
+    BufferPart,
     Element,
     Holds,
     Number,
-    Place,
     Store,
     choice,
     factors_of,
@@ -91,7 +91,7 @@ def _make_room(draft: Draft, element: Element, loops: Sequence[Loop], padded: se
         for size, end in zip(buffer.shape, ends, strict=True)
     )
     if buffer.role == "temporary" and shape != buffer.shape:
-        draft.replace_buffer(buffer, Place(replace(buffer, shape=shape)))
+        draft.replace_buffer(buffer, BufferPart(replace(buffer, shape=shape)))
 
 
 def _comes_first(draft: Draft, writer: Block, longer: Block, block: Block, padded: Block) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 
 from looptc.ir.loops import Loop
 from looptc.ir.rearranged import Rearranged, Rearrangement
-from looptc.ir.statements import Element, Place, Store, buffers_of
+from looptc.ir.statements import BufferPart, Element, Store, buffers_of
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.refusals import cannot
 from looptc.symbolic.index import ZERO, Index
@@ -33,7 +33,7 @@ def precompute(draft: Draft, name: str) -> None:
         raise refusal("it does not fill an array of a fixed size by constant steps")
     new = Rearranged(old.name, old.dtype, old.shape, "constant", source=source.buffer, how=how)
     draft.change_blocks({block: []})
-    draft.replace_buffer(old, Place(new))
+    draft.replace_buffer(old, BufferPart(new))
     constants = {**draft.program.constants, new: how.of(draft.program.constants[source.buffer])}
     if not any(source.buffer in buffers_of(other.statement) for other in draft.program.blocks):
         del constants[source.buffer]

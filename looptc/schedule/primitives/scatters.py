@@ -24,6 +24,7 @@ from looptc.ir.loops import Block, Loop, Nest, bounds_of, loops_in, map_blocks, 
 from looptc.ir.passes.dead_code import remove_dead_blocks
 from looptc.ir.statements import (
     Apply,
+    BufferPart,
     Check,
     Define,
     DType,
@@ -31,7 +32,6 @@ from looptc.ir.statements import (
     Expression,
     IndexValue,
     Number,
-    Place,
     Raise,
     Store,
     cast_to,
@@ -132,7 +132,9 @@ def _by_last_writer(draft: Draft, outer: list[Loop], loop: Loop, block: Block, a
 def _again(draft: Draft, loop: Loop, scatter: Block, stores: Sequence[Store] = ()) -> Loop:
     """A copy of the loop with its own names and temporaries, and no checks. `stores` replace the scatter."""
     own = dict.fromkeys(block.target.buffer for block in loop.blocks if block.target and block is not scatter)
-    copies = {buffer: Place(replace(buffer, name=draft.block_names.fresh(buffer.name))) for buffer in own}
+    copies = {
+        buffer: BufferPart(replace(buffer, name=draft.block_names.fresh(buffer.name))) for buffer in own
+    }
 
     def copy(block: Block) -> list[Block]:
         statements = stores if block is scatter and stores else [block.statement]

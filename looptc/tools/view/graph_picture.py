@@ -20,7 +20,7 @@ _ROW, _BOX, _MARGIN = 52, 32, 26
 # The widths of a character in the two sizes of the monospaced font.
 _WIDE, _NARROW = 6.7, 5.5
 _HUES = ("blue", "green", "violet", "teal")
-_VIEWS = (nodes.Transpose, nodes.Reshape, nodes.Slice, nodes.Reindex)
+_VIEWS = (nodes.TransposeView, nodes.ReshapeView, nodes.SliceView, nodes.Reindex)
 
 
 @dataclass(eq=False)

@@ -22,14 +22,14 @@ def node_name(node: Node) -> str:
         case nodes.Elementwise(name) | nodes.Reduce(name) | nodes.Named(name) | nodes.Input(_, name):
             return name
         case nodes.Scan(name) | nodes.Scatter(name=str(name)):
-            return f"{type(node.operation).__name__.lower()}_{name}"
+            return f"{nodes.operation_name(node.operation)}_{name}"
         case nodes.Read(variable):
             return variable.name
         case nodes.Literal(data):
             return str(np.frombuffer(data, node.dtype)[0])
         case nodes.CheckSubscripts(failure=failure):
             return f"raise_{failure[0].__name__}_if" if failure else "check_subscripts"
-    return type(node.operation).__name__.lower()
+    return nodes.operation_name(node.operation)
 
 
 def node_type(node: Node, shapes: Shapes) -> str:

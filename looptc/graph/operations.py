@@ -9,6 +9,7 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,12 @@ def _gamma(x: float) -> float:
         return math.nan
     except OverflowError:
         return math.copysign(math.inf, x)
+
+
+def _product_error(x: float, y: float) -> float:
+    """What the rounding of the product has lost."""
+    product = float(x) * float(y)
+    return float(Fraction(x) * Fraction(y) - Fraction(product)) if math.isfinite(product) else math.nan
 
 
 def _total_power(x: np.ndarray[Any, Any], y: np.ndarray[Any, Any]) -> Any:
@@ -164,6 +171,7 @@ PRIMITIVES = {
         Primitive("gammaln", 85, in_numpy=_on_arrays(_log_gamma)),
         # SciPy's `gamma` differs at the poles, and from release to release.
         Primitive("true_gamma", 100, in_numpy=_on_arrays(_gamma)),
+        Primitive("product_error", 1, in_numpy=np.vectorize(_product_error, [float])),
         Primitive("ldexp", 20),
         Primitive("significand", 10, in_numpy=lambda x: np.frexp(x)[0]),
         Primitive("exponent", 12, in_numpy=lambda x: np.frexp(x)[1]),

@@ -4,6 +4,7 @@ import operator
 import numpy as np
 import pytest
 
+import looptc as lt
 from looptc.graph.operations import PRIMITIVES
 from tests.frontend.harness import cases, check, run, sample
 
@@ -53,7 +54,20 @@ def test_int64_against_uint64(name):
     check(lambda a, b: (getattr(operator, name)(a, b), getattr(operator, name)(b, a)), signed, unsigned)
 
 
-@pytest.mark.parametrize("exponent", [0, 1, 2, 3, 4, 5, -1, -2, 0.5, 2.0, 1.5])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_constant_powers_are_accurate_over_the_whole_range(dtype):
+    exponents, rng = [5, 6, 11, 16, -3, -16, 1.5, 2.5, -0.5, -1.5], np.random.default_rng(0)
+    x = (2 ** (rng.uniform(-1, 1, 30_000) * np.finfo(dtype).maxexp / rng.choice([1, 6, 16], 30_000))).astype(
+        dtype
+    )
+    for exponent, found in zip(exponents, lt.kernel(lambda x: [x**n for n in exponents])(x), strict=True):
+        with np.errstate(all="ignore"):
+            np.testing.assert_array_max_ulp(found, (x.astype(float) ** exponent).astype(dtype), 3)
+
+
+@pytest.mark.parametrize(
+    "exponent", [0, 1, 2, 3, 4, 5, -1, -2, 0.5, 2.0, 1.5, 2.5, -0.5, -1.5, 6, 13, -3, -12]
+)
 def test_constant_powers_at_the_edges(exponent):
     with np.errstate(all="ignore"):
         expected = EDGES**exponent

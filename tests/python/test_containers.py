@@ -79,6 +79,16 @@ def test_a_list_grows_under_a_loop_over_it(following, start):
     return seen
 
 
+@native(abs(WHOLE))
+def test_the_first_trip_over_a_growing_list_is_peeled(x):
+    seen, total = [0], 0
+    for node in seen:
+        total = total + x[node : node + 2]
+        if node < 100:
+            seen.append(node + 7)
+    return total
+
+
 @native(WHOLE)
 def test_lists_take_turns(x):
     level, sizes = [0], []

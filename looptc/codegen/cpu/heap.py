@@ -36,8 +36,7 @@ def allocate(
     with function.if_(block.eq(0), rare=True):
         failure = MemoryError, f"there is not enough memory for `{name}`"
         faults.record(CheckSite(0, None, failure), context.fault)
-        free(context, context.heap)
-        function.return_()
+        give_up(context)
     return block
 
 
@@ -59,3 +58,9 @@ def resize(
 def free(context: Context, blocks: Sequence[Value]) -> None:
     for block in blocks:
         context.function.call("free", VOID, block)
+
+
+def give_up(context: Context) -> None:
+    """Ends this function's part of a call that has failed."""
+    free(context, context.heap)
+    context.function.return_()

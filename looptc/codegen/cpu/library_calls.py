@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from math import prod
 
 from looptc.codegen.cpu.context import Context
+from looptc.codegen.cpu.heap import give_up
 from looptc.codegen.cpu.memory import Accessor
 from looptc.codegen.faults import Faults, has_failed
 from looptc.codegen.kernel import PARALLEL_NAME, CheckSite
@@ -51,6 +52,7 @@ def emit_invoke(call: Invoke, where: Location | None, context: Context, faults: 
                     faults.record(CheckSite(0, where, failure), context.fault)
             failure = RuntimeError, f"`{call.callee.name}` has failed"
             faults.record(CheckSite(0, where, failure), context.fault)
+            give_up(context)
 
 
 def _is_short(call: Invoke) -> bool:

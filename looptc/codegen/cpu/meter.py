@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from looptc.codegen.cpu.context import Context
-from looptc.codegen.cpu.heap import free
+from looptc.codegen.cpu.heap import give_up
 from looptc.codegen.faults import has_failed
 from looptc.codegen.llvm.builder import Function, Value
 from looptc.codegen.llvm.types import BOOL, I64, POINTER, VOID
@@ -34,6 +34,8 @@ _POLL_WORK = 256 * _SLICE_WORK
 _LIGHT_WORK = 32
 # Shorter slices are not worth a loop of their own.
 _FEWEST_TRIPS = 8
+# No loop makes so many trips.
+_ENDLESS = 1 << 60
 # How many lanes take the time of one scalar operation.
 _LANES_AT_ONCE = 8
 
@@ -61,10 +63,8 @@ def poll(meter: Value, fault: Value) -> Value:
 
 
 def return_if(condition: Value, context: Context) -> None:
-    """Gives up this function's part of a call that has failed."""
     with context.function.if_(condition, rare=True):
-        free(context, context.heap)
-        context.function.return_()
+        give_up(context)
 
 
 def spend(amount: Value, context: Context) -> None:
@@ -136,6 +136,16 @@ def trip_work(node: For, context: Context, step: int) -> Index | None:
 def metered_for(node: For, context: Context, start: Value, stop: Value, step: int) -> Iterator[Value]:
     """`Function.for_`, over some of the node's range. A step may cover several of its iterations."""
     amount = trip_work(node, context, step)
+    if amount is not None and amount.constant is not None and (node.stop.constant or 0) >= _ENDLESS:
+        # It has no end to test for. Most leave after a few trips, which would not repay setting up a slice.
+        trips = 1 << max(_SLICE_WORK // (amount.offset + 1), 1).bit_length() - 1
+        function, done = context.function, context.function.variable(I64, 0)
+        with function.loop():
+            yield start + done.get() * step
+            done.set(done.get() + 1)
+            with function.if_((done.get() & trips - 1).eq(0), rare=trips > 1):
+                spend(function.constant(I64, trips * (amount.offset + 1)), context)
+        return
     with (
         context.function.for_(start, stop, step)
         if amount is None

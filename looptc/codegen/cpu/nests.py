@@ -16,16 +16,16 @@ from looptc.codegen.cpu.context import Context, Memory
 from looptc.codegen.cpu.heap import allocate, free
 from looptc.codegen.cpu.jammed_loops import emit_jammed
 from looptc.codegen.cpu.memory import Accessor
-from looptc.codegen.cpu.meter import metered_for, return_if
+from looptc.codegen.cpu.meter import metered_for
 from looptc.codegen.cpu.statements import emit_effect, emit_store, position_of
 from looptc.codegen.cpu.streaming import read_buffers, streams_of
 from looptc.codegen.cpu.tasks import emit_parallel
 from looptc.codegen.cpu.vector_loops import VectorLoop, has_uniform_loops
 from looptc.codegen.expressions import holds
-from looptc.codegen.faults import Faults, has_failed
+from looptc.codegen.faults import Faults
 from looptc.codegen.llvm.builder import HAS_RECURRENCE, Value
 from looptc.codegen.llvm.types import BOOL, I64, POINTER
-from looptc.ir.statements import Buffer, Resize, Store, loads
+from looptc.ir.statements import Buffer, Store, loads
 from looptc.ir.syntax import Allocate, Body, For, If, Leavable, Run, definition_of, runs, touched, walk
 from looptc.symbolic.index import ZERO, Index, ceiling_divide, maximum, minimum
 from looptc.targets.cpu import Cpu
@@ -202,11 +202,6 @@ class NestEmitter:
             if compaction := compaction_in(node, context, self.cpu):
                 first = emit_whole_vectors(compaction, node, context, first, end)
             with metered_for(node, context, first, end, node.step) as position:
-                if node.loop.kind == "while" and any(
-                    isinstance(r.statement, Resize) for r in runs(node.body)
-                ):
-                    # After a fault the loop's test is unspecified, and it could fill memory before a poll.
-                    return_if(has_failed(context.fault), context)
                 self.emit(node.body, context.bind(name, position))
 
 

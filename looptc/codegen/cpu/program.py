@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -18,7 +18,7 @@ from looptc.codegen.faults import has_failed
 from looptc.codegen.indices import emit_index
 from looptc.codegen.kernel import KERNEL_NAME, WATCHER_WORD, Kernel
 from looptc.codegen.llvm.builder import UNOPTIMISED, Function, Module
-from looptc.codegen.llvm.types import I64, POINTER, VOID
+from looptc.codegen.llvm.types import I64, POINTER, VOID, memory_type
 from looptc.ir.analysis.work import work
 from looptc.ir.loops import LoopProgram
 from looptc.ir.passes.outlining import Routines
@@ -73,7 +73,8 @@ def emit_program(
             # LLVM's time grows faster than a function's size, so nests stay apart.
             inside, _ = outline(here, call.body)
             functions[call.body] = inside.function.name
-            emitter.emit(call.body, inside)
+            with _scalars_in_registers(inside) as own:
+                emitter.emit(call.body, own)
         with entry.if_(~has_failed(context.fault)) if may_have_failed else nullcontext():
             entry.call(functions[call.body], VOID, *arguments_for(here, list(places)))
     if probe:
@@ -86,3 +87,21 @@ def emit_program(
     works = [total(map(work, routine.trees)) for routine in routines.programs]
     all_work = total(works[call.routine] for call in routines.calls)
     return Kernel(module, constants, symbols, shared_bytes + serial_bytes, worker_bytes, sites, all_work)
+
+
+@contextmanager
+def _scalars_in_registers(context: Context) -> Iterator[Context]:
+    """A nest works on copies of the scalars that it shares with others. No nest runs after one has failed.
+
+    LLVM would keep in memory each that the nest assigns under a condition.
+    """
+    (copy,) = context.copies
+    shared = {b: x.pointer for b, x in copy.memory.items() if b.role == "temporary" and not b.shape}
+    own = {
+        b: context.function.variable(memory_type(b.dtype), x.load(memory_type(b.dtype)))
+        for b, x in shared.items()
+    }
+    memory = {**copy.memory, **{buffer: Memory(local.pointer) for buffer, local in own.items()}}
+    yield replace(context, copies=(replace(copy, memory=memory),))
+    for buffer, local in own.items():
+        shared[buffer].store(local.get())

@@ -10,7 +10,7 @@ import numpy as np
 
 from looptc.codegen.cpu import shuffles
 from looptc.codegen.cpu.context import LANE, Context, Copy
-from looptc.codegen.cpu.heap import free, resize
+from looptc.codegen.cpu.heap import free, give_up, resize
 from looptc.codegen.cpu.library_calls import emit_invoke
 from looptc.codegen.cpu.memory import Accessor
 from looptc.codegen.expressions import combine, constant, evaluate, update_factors, updated
@@ -121,7 +121,7 @@ def position_of(expression: Expression, context: Context, copy: Copy) -> Value:
         ) if tested is plain and context.lanes == 1 and expression.dtype == np.int64:
             subscript, limit = (value_of(part, context, copy) for part in (plain, last))
             position = context.function.variable(I64, subscript)
-            with context.function.if_((subscript < 0) | (subscript > limit), rare=True):
+            with context.function.if_(subscript.compare("uge", limit + 1), rare=True):
                 position.set(value_of(expression, context, copy))
             return position.get()
     return value_of(expression, context, copy)
@@ -137,23 +137,22 @@ def emit_effect(run: Run, context: Context, faults: Faults) -> None:
     for copy in context.copies:
         match run.statement:
             case Check(value, extent, axis):
-                # The call goes on after a bad subscript, since the access itself is clamped.
                 subscripts = value_of(value, context, copy).splat(context.lanes)
                 limit = context.value(extent.substitute(copy.positions))
                 bad = active((subscripts < -limit) | (subscripts >= limit))
                 # A scalar's first test is that of `position_of`, so that LLVM makes one branch of the two.
-                suspect = bad.any() if context.lanes > 1 else (subscripts < 0) | (subscripts > limit - 1)
-                rarely = function.if_(suspect, rare=True)
-                with rarely, function.for_(0, context.lanes) as lane, function.if_(bad.lane(lane)):
-                    faults.record(
-                        CheckSite(axis, run.block.where),
-                        context.fault,
-                        subscripts.lane(lane),
-                        limit.lane(lane),
-                    )
+                suspect = bad.any() if context.lanes > 1 else subscripts.compare("uge", limit)
+                with function.if_(suspect, rare=True), function.if_(bad.any()):
+                    with function.for_(0, context.lanes) as lane, function.if_(bad.lane(lane)):
+                        site = CheckSite(axis, run.block.where)
+                        faults.record(site, context.fault, subscripts.lane(lane), limit.lane(lane))
+                    give_up(context)
             case Raise(value, error, message):
-                with function.if_(active(value_of(value, context, copy)).any(), rare=True):
+                # The failure is rare, but a test that if-conversion has joined to it may be a coin toss.
+                is_joined = isinstance(value, Apply) and value.name == "bitwise_and"
+                with function.if_(active(value_of(value, context, copy)).any(), rare=True, whole=is_joined):
                     faults.record(CheckSite(0, run.block.where, (error, message)), context.fault)
+                    give_up(context)
             case Exit(value, loop):
                 leave, outliving = context.exits[loop]
                 with function.if_(condition := value_of(value, context, copy)):

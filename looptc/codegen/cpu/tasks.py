@@ -78,19 +78,17 @@ def emit_parallel(node: For, context: Context, emit: Emit) -> None:
             where = where.bind(loop.loop.name, inside.value(loop.start.substitute(positions)) + position)
         emit(loops[-1].body, where)
 
-    captured = [
-        context.values[WORKER_BYTES],
-        context.scratch.at(context.values[SERIAL_BYTES]),
-        *arguments[1:-2],
-    ]
-    frame = function.words(captured)
-    entry = _define_task(inside.function, captured, context.values[METER])
-
+    worker_scratch, count = context.scratch.at(context.values[SERIAL_BYTES]), reduce(mul, counts(context))
     task_work = context.value(total(map(work, loops[-1].loop.body))).intrinsic("smax", 1)
     grain = function.constant(I64, THREADED_WORK // 2).binary("udiv", task_work).intrinsic("smax", 1)
-    function.call(
-        PARALLEL_NAME, VOID, function.address_of(entry.name), frame, reduce(mul, counts(context)), grain
-    )
+    # A symbolic size may turn out small, and the pool would then cost more than the loop.
+    with function.if_(count <= 1):
+        function.call(inside.function.name, VOID, worker_scratch, *arguments[1:-2], placeholder, count)
+    with function.if_(count > 1):
+        captured = [context.values[WORKER_BYTES], worker_scratch, *arguments[1:-2]]
+        entry = _define_task(inside.function, captured, context.values[METER])
+        frame = function.words(captured)
+        function.call(PARALLEL_NAME, VOID, function.address_of(entry.name), frame, count, grain)
     return_if(has_failed(context.fault), context)
 
 

@@ -14,6 +14,7 @@ from looptc.codegen.llvm.types import BOOL, I32, I64, POINTER, VOID, Type
 
 # The weights that LLVM gives to `__builtin_expect`.
 _RARELY_TAKEN = ', !prof !{!"branch_weights", i32 1, i32 2000}'
+_UNPREDICTABLE = ", !unpredictable !{}"
 
 # The attributes of a function that only passes arguments on. Optimising one takes LLVM some milliseconds,
 # and saves a call some nanoseconds.
@@ -411,9 +412,12 @@ class Function:
             self.return_(value)
 
     @contextmanager
-    def if_(self, condition: Value, *, rare: bool = False) -> Iterator[None]:
+    def if_(self, condition: Value, *, rare: bool = False, whole: bool = False) -> Iterator[None]:
+        """Unless the condition is to stay `whole`, LLVM may branch on each part of an `and` or an `or`."""
         then, after = self._fresh("then"), self._fresh("after")
-        self.statement(f"br {condition}, label %{then}, label %{after}{_RARELY_TAKEN * rare}")
+        self.statement(
+            f"br {condition}, label %{then}, label %{after}{_RARELY_TAKEN * rare}{_UNPREDICTABLE * whole}"
+        )
         self._start(then)
         with self._scope():
             yield

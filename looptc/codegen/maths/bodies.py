@@ -119,6 +119,7 @@ BODIES: dict[str, Callable[..., Value]] = {
     "expit": _untyped(special.expit),
     "gammaln": _untyped(gamma.log_gamma),
     "true_gamma": _untyped(gamma.gamma),
+    "product_error": _untyped(lambda x, y: floats.exact_product(x, y)[1]),
     "ldexp": _untyped(fields.ldexp),
     "significand": _untyped(fields.significand),
     "exponent": _untyped(fields.exponent),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import F32, F64, I64
 from looptc.codegen.maths.arithmetic import Types
@@ -19,6 +21,8 @@ def fmod(types: Types, x: Value, y: Value) -> Value:
 
 
 def remainder(types: Types, x: Value, y: Value) -> Value:
+    if (places := _places_of(y)) is not None:
+        return x & (1 << places) - 1
     rest = fmod(types, x, y)
     if types.operand.kind == "u":
         return rest
@@ -29,6 +33,8 @@ def remainder(types: Types, x: Value, y: Value) -> Value:
 def floor_divide(types: Types, x: Value, y: Value) -> Value:
     if x.type.is_float:
         return _float_floor_divide(x, y)
+    if (places := _places_of(y)) is not None:
+        return x.binary("ashr" if types.signed else "lshr", places)
     quotient, rest = _truncating_divmod(types, x, y)
     return quotient + _opposite_signs(rest, y).convert("sext", x.type) if types.signed else quotient
 
@@ -59,6 +65,12 @@ def _normalised(x: Value) -> tuple[Value, Value]:
     size = (x < 0).select(-x, x)
     shift = (-(bits_of(size.convert("uitofp", F64)) >> 52) + (1023 + 62)).intrinsic("smax", 0)
     return size << shift, shift
+
+
+def _places_of(divisor: Value) -> int | None:
+    """For a constant int that is a power of two, which. LLVM does not see that the floor is then a shift."""
+    found = re.fullmatch(r"(?:splat \(i\d+ )?(\d+)\)?", divisor.name)
+    return int(found[1]).bit_length() - 1 if found and int(found[1]).bit_count() == 1 else None
 
 
 def _opposite_signs(rest: Value, divisor: Value) -> Value:

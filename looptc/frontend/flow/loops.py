@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import lcm
 from typing import Any
@@ -159,9 +159,12 @@ def loop_after_first_trip(
     start, stop = bounds or (0, FAR)
     count: Any = python_int(stop - start)
 
+    def later_trip(trip: Trip, values: Values) -> Values:
+        return body(replace(trip, counter=trip.counter + 1), values)
+
     def whole(exit_target: JumpTarget) -> Values:
         values = _one_trip(body, rules, exit_target, python_int(start), initial)
-        return loop(label, bounds and (start + 1, stop), values, body, rules)
+        return loop(label, bounds and (start + 1, stop), values, body if bounds else later_trip, rules)
 
     return branch(count > 0, partial(block, whole, rules), partial(dict, initial), rules)
 

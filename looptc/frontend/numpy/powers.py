@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from looptc.errors import explain
+from looptc.frontend.numpy.namespace import operand, xp
+from looptc.frontend.tracer.array import new_array
 from looptc.frontend.tracer.broadcasting import elementwise_operands
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.evaluation import Provenance
+from looptc.frontend.tracer.operands import as_array
 from looptc.graph import nodes
 from looptc.graph.builder import FLOAT16, FLOAT32
 from looptc.graph.dtypes import BOOL
@@ -16,6 +21,8 @@ from looptc.graph.nodes import Node
 # x**n by squaring is off by up to n - 1 roundings, and the promise is 4 ULP.
 _MAX_FLOAT_EXPONENT = 4
 _MAX_INTEGER_EXPONENT = 64
+# Up to this, squaring in twice the precision is still faster than a logarithm and an exponential.
+_MAX_LONG_EXPONENT = 16
 
 # NumPy itself computes these without `pow`, so they are the same under strict_fp.
 _EXACT_EXPONENTS = (-1, 0, 0.5, 1, 2)
@@ -38,10 +45,44 @@ def constant_power(base: Node, exponent: Node) -> Node | None:
         return None
     if power == 0.5 and base.shape:
         return builder.elementwise("sqrt", [base], dtype)
+    if power in (0.5, 1.5, 2.5, -0.5, -1.5):
+        return _with_root(base, power)
     if power in (-1, -2):
         # Dividing first keeps a result that is subnormal, where x * x would overflow.
         return _by_squaring(builder.elementwise("divide", [one, base], dtype), int(-power), one)
-    return _by_squaring(base, int(power), one) if power in range(_MAX_FLOAT_EXPONENT + 1) else None
+    if power in range(_MAX_FLOAT_EXPONENT + 1):
+        return _by_squaring(base, int(power), one)
+    return _in_twice_the_precision(base, int(power)) if abs(power) in range(_MAX_LONG_EXPONENT + 1) else None
+
+
+def _with_root(base: Node, power: float) -> Node:
+    """As in C, -0 and minus infinity count as positive."""
+    x = operand(new_array(base))
+    size = xp.where(x == -np.inf, np.inf, x + 0)
+    root = xp.sqrt(size)
+    if power < 0:
+        return as_array(1 / root if power == -0.5 else 1 / size / root).node
+    return as_array(root if power == 0.5 else size * root if power == 1.5 else size * (size * root)).node
+
+
+def _in_twice_the_precision(base: Node, power: int) -> Node:
+    """Each float64 has the error of its rounding beside it. That is left out once it is not finite."""
+    builder, x = current().builder, operand(new_array(base))
+    if base.dtype == FLOAT32:
+        wide = as_array(x.astype(np.float64) if power > 0 else 1 / x.astype(np.float64)).node
+        return builder.cast(_by_squaring(wide, abs(power), wide), FLOAT32)
+
+    def error(left: Any, right: Any) -> Any:
+        return new_array(builder.elementwise("product_error", [left.node, right.node], base.dtype))
+
+    first = x if power > 0 else 1 / x
+    start = result = first, None if power > 0 else first * (1 - first * x - error(first, x))
+    for bit in f"{abs(power):b}"[1:]:
+        for high, low in (result, start)[: 1 + int(bit)]:
+            terms = [a * b for a, b in ((result[0], low), (high, result[1])) if b is not None]
+            result = result[0] * high, sum(terms, error(result[0], high))
+    high, low = result
+    return as_array(xp.where(xp.isfinite(low) & (high != 0), high + low, high)).node
 
 
 def refuse_negative_exponents(base: Node, exponent: Node, mask: Node | None) -> None:

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from looptc.graph.operations import PRIMITIVES
 from looptc.ir.loops import Block, Tree
-from looptc.ir.statements import Apply, IndexValue, Invoke, subexpressions
+from looptc.ir.statements import Apply, IndexValue, Invoke, Number, subexpressions
 from looptc.symbolic.constraints import TYPICAL_SIZE
 from looptc.symbolic.index import Index, product, total
 
@@ -22,9 +22,17 @@ def operations(block: Block) -> int:
     """Instructions in one iteration, without loads and stores."""
     if block not in _counts:
         parts = subexpressions(block.statement.value)
-        count = sum(PRIMITIVES[part.name].cost for part in parts if isinstance(part, Apply))
+        count = sum(_cost(part) for part in parts if isinstance(part, Apply))
         _counts[block] = count + (block.reduction is not None)
     return _counts[block]
+
+
+def _cost(operation: Apply) -> int:
+    is_division = operation.name in ("floor_divide", "remainder") and operation.dtype.kind in "iu"
+    if is_division and isinstance(divisor := operation.operands[1], Number):
+        # A shift or a mask, or else a multiplication by the reciprocal.
+        return 1 if int(divisor.value).bit_count() == 1 else 6
+    return PRIMITIVES[operation.name].cost
 
 
 def work(tree: Tree) -> Index:

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from itertools import product
 
-from looptc.ir.analysis.work import operations
+from looptc.ir.analysis.work import operations, work
 from looptc.ir.loops import Loop, block_paths, loops_in
 from looptc.schedule.analysis.survey import even_factor, loop_names
 from looptc.schedule.cpu.lane_costs import best_lanes, interleaving
 from looptc.schedule.cpu.microkernel import tile_contraction
 from looptc.schedule.cpu.shared_vectors import FEWEST_GROUPS, STRIP_VECTORS
 from looptc.schedule.cpu.survey import Survey
-from looptc.symbolic.index import Index
+from looptc.symbolic.index import Index, total
 from looptc.targets.cpu import CACHE_LINE, PREFETCHED_STREAMS, SHUFFLED_STEP
 
 # Registers' worth of lanes by the body's size: enough independent chains to hide latency, without spills.
@@ -52,7 +52,12 @@ def _separate(survey: Survey, loop: Loop) -> list[str] | None:
         # A local that passes from one part to the next needs an element for each iteration.
         name = survey.steps.split(name, _ACCUMULATOR_ROW)[1]
     parts = survey.separate(name)
-    return parts if len(parts) > 1 and any(survey.dependence(part) != "other" for part in parts) else None
+    shares = [(survey.dependence(part) != "other", work(survey.loop(part))) for part in parts]
+    in_lanes, serial = (
+        survey.estimate(total(x for is_free, x in shares if is_free == own)) for own in (1, 0)
+    )
+    # The parts pass their values through memory, and the recurrence hides a little other work for nothing.
+    return parts if len(parts) > 1 and 2 * in_lanes > serial else None
 
 
 def _vectorise(survey: Survey, band: list[Loop], loop: Loop) -> list[str]:

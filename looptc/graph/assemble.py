@@ -89,3 +89,5 @@ def _assignments(
             for part in inputs:
                 yield assign(nodes.SliceView(tuple(corner), (1,) * len(corner)), part)
                 corner[axis] += part.shape[axis]
+        case other:
+            raise AssertionError(f"{other} is not assembled from parts")

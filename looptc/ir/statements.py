@@ -266,7 +266,10 @@ def with_children(expression: Expression, new: Iterable[Expression]) -> Expressi
         case Element(buffer, subscripts, guard) if expression.is_gather:
             moved = tuple(at if isinstance(at, Index) else next(remaining) for at in subscripts)
             return Element(buffer, moved, guard)
-    return expression
+        case Element() | Number() | IndexValue() | Holds():
+            return expression
+        case unknown:
+            assert_never(unknown)
 
 
 def subexpressions(expression: Expression) -> list[Expression]:

@@ -135,6 +135,8 @@ def _filled(skeleton: Body, loop: Loop, body: Body) -> Body:
             case Run():
                 only = position_of(node)[loop.name]
                 result += (For(loop, only, only + 1, 1, body),)
+            case other:
+                raise AssertionError(f"a loop's skeleton holds {other}")
     return result
 
 

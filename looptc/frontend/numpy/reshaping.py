@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, assert_never, cast
 
 import numpy as np
 
@@ -323,6 +323,8 @@ def _has_dense_rows(array: Tracer) -> bool:
                 is_dense = is_whole or (is_dense and node.shape[-1:] == last and last != (1,))
             case Diagonal() | Windows():
                 return False
+            case unknown:
+                assert_never(unknown)
     return is_dense
 
 

@@ -53,7 +53,13 @@ class Evaluator:
         match node.operation:
             case nodes.Input():
                 return Provenance.SCALARS if node in self.float_arguments else Provenance.DATA
-            case nodes.Read() | nodes.Standalone():
+            case (
+                nodes.Read()
+                | nodes.Release()
+                | nodes.Reserve()
+                | nodes.CheckSubscripts()
+                | nodes.Standalone()
+            ):
                 return Provenance.DATA
             case nodes.Constant():
                 return Provenance.CAPTURED
@@ -61,6 +67,22 @@ class Evaluator:
                 dims = (value,)
             case nodes.SliceView(starts) | nodes.Update(starts):
                 dims += starts
+            case nodes.Reindex(axes, subscripts):
+                dims += tuple(
+                    Index.of(name) for at in subscripts for name in Index.of(at).variables - set(axes)
+                )
+            case nodes.Literal() | nodes.Iota() | nodes.Elementwise() | nodes.Reduce() | nodes.Named():
+                pass
+            case (
+                nodes.Broadcast()
+                | nodes.TransposeView()
+                | nodes.ReshapeView()
+                | nodes.Concatenate()
+                | nodes.Gather()
+            ):
+                pass
+            case unknown:
+                assert_never(unknown)
         if any(map(self.shapes.is_scoped, dims)):
             return Provenance.DATA
         return Provenance.INDEX if all(isinstance(dim, int) for dim in dims) else Provenance.SCALARS

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import assert_never
 
 import islpy as isl
 
@@ -19,7 +20,7 @@ from looptc.ir.generation.stand_ins import position_of
 from looptc.ir.loops import Block, Nest, blocks_in
 from looptc.ir.lowering.enclosure import choice_in
 from looptc.ir.statements import Buffer
-from looptc.ir.syntax import Allocate, Allocations, Body, For, If, Run, Syntax, held_by
+from looptc.ir.syntax import Allocate, Allocations, Body, For, If, Leavable, Run, Syntax, held_by
 from looptc.symbolic import budgets, polyhedra
 from looptc.symbolic.index import Index
 from looptc.symbolic.polyhedra import IN, OUT
@@ -136,8 +137,10 @@ class _Proof:
                     yield from self._reach(node.body, variables, taken)
                     if node.otherwise:
                         yield from self._reach(node.otherwise, variables, points.subtract(taken))
-                case _:
+                case Allocate() | Leavable():
                     yield from self._reach(node.body, variables, points)
+                case unknown:
+                    assert_never(unknown)
 
     def _where(self, bounds: Sequence[Index], variables: tuple[str, ...], points: isl.Set) -> isl.Set:
         for bound in bounds:

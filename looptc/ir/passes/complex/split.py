@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from itertools import chain
+from typing import assert_never
 
 from looptc.graph.operations import PRIMITIVES, REDUCTIONS, part_type
 from looptc.ir.loops import Block, Loop, LoopProgram, Names, block_paths
@@ -20,13 +21,17 @@ from looptc.ir.passes.complex.terms import Pair, Term
 from looptc.ir.statements import (
     Apply,
     Buffer,
+    Check,
+    Define,
     Element,
+    Exit,
     Expression,
     HandOver,
     IndexValue,
     Invoke,
     Number,
     Prefetch,
+    Raise,
     Resize,
     Store,
     children,
@@ -99,6 +104,10 @@ class _PartsSplitter:
                 return [replace(block, statement=replace(statement, reads=reads, writes=writes))]
             case Store(target) if _is_complex(target):
                 return self._stores(block, statement, loops)
+            case Store() | Resize() | Check() | Raise() | Define() | Exit() | Prefetch():
+                pass  # Only its value can be complex.
+            case unknown:
+                assert_never(unknown)
         if not any(map(_is_complex, subexpressions(statement.value))):
             return [block]
         value = self._split(statement.value)

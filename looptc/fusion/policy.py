@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from fractions import Fraction
 
-from looptc.targets.cpu import PREFETCHED_STREAMS
+from looptc.targets.cpu import CACHE_LINE, PREFETCHED_STREAMS, TYPICAL_L2_BYTES, TYPICAL_VECTOR_BYTES
 from looptc.targets.gpu import MATRIX_INSTRUCTIONS
 
 
@@ -21,21 +21,23 @@ class Policy:
     # cost about this much while they stay in cache.
     recompute_budget: int = 8
     # Instructions that may be repeated for every element that a value is broadcast to.
+    # That is about the cost of the load that would take their place.
     repeat_budget: int = 2
     # The types, by name, of the casts that a product's instruction makes at no cost.
     free_casts: frozenset[tuple[str, str]] = frozenset()
-    gather_cost: int = 8
+    # A gather loads its lanes of float32 one by one.
+    gather_cost: int = TYPICAL_VECTOR_BYTES // 4
     # An array of more bytes than this has left a core's own caches before the next nest reads it...
-    cache_bytes: int = 1 << 20
+    cache_bytes: int = TYPICAL_L2_BYTES
     # ...and moving one vector of it to or from memory then takes as long as this many instructions.
     traffic_cost: int = 12
 
     # How many rows ahead of its consumer a stencil's producer may run. Each strip recomputes that many.
     widest_stencil: int = 32
-    # A slab of this many elements fits in cache, so sharing the loops inside it saves no traffic.
-    cached_slab: int = 1 << 15
     # A run of fewer contiguous elements than this wastes part of its cache lines and of its vectors.
-    shortest_run: int = 32
+    # It is two lines of float32.
+    shortest_run: int = 2 * CACHE_LINE // 4
+    # A nest that walks more arrays or rows than the hardware prefetches waits for memory.
     most_streams: int = PREFETCHED_STREAMS
     # A nest with this much work is worth threads, and needs this many shared iterations to feed them.
     threaded_work: int = 1 << 16
@@ -47,10 +49,8 @@ class Policy:
     longest_undivided_row: int = 1024
     # Below this extent an axis cannot fill a register tile, so a reduction is not treated as a contraction.
     contraction_extent: int = 5
-    # A contraction with weights of this many bytes shares all its kept loops or none, so that threads can
-    # divide its columns too.
-    large_weights: int = 1 << 19
-    # Its rows are then stored, so those on one side may be at most this many times as long as the others.
+    # The rows of a contraction with `large_weights` are stored, so those on one side may be at most this many
+    # times as long as the others.
     # That lies between the usual dense layers, at up to 4, and the scores of attention, from 8.
     most_weight_aspect: int = 6
     # isl's time grows faster than the number of blocks in a nest.
@@ -64,6 +64,22 @@ class Policy:
     # their inputs, or have no more than this many others.
     least_shared_inputs: Fraction = Fraction(1, 6)
     most_unshared_inputs: int = 4
+
+    @property
+    def cached_slab(self) -> int:
+        """Sharing the loops inside a slab of this many elements saves no traffic.
+
+        Four of them fit in the cache, in float64.
+        """
+        return self.cache_bytes // (4 * 8)
+
+    @property
+    def large_weights(self) -> int:
+        """Weights of this many bytes leave too little of the cache for another layer's.
+
+        Their contraction shares all its kept loops or none, so that threads can divide its columns too.
+        """
+        return self.cache_bytes // 2
 
 
 CPU_POLICY = Policy()

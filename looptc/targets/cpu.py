@@ -14,6 +14,9 @@ CACHE_LINE = 64
 SHUFFLED_STEP = 4
 # The hardware prefetches about this many arrays, or rows of one, that are walked side by side.
 PREFETCHED_STREAMS = 16
+# A core's own cache and its vectors, for the choices that must come out alike on every machine.
+TYPICAL_L2_BYTES = 1 << 20
+TYPICAL_VECTOR_BYTES = 32
 
 
 @dataclass(frozen=True)

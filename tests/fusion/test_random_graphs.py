@@ -10,7 +10,7 @@ from tests.fusion.harness import lowered
 from tests.random_programs import random_program
 
 # Takes small arrays down the paths that large ones take.
-TINY_CACHE = replace(CPU_POLICY, cache_bytes=16, cached_slab=4, shortest_run=6, two_stage_extent=8)
+TINY_CACHE = replace(CPU_POLICY, cache_bytes=128, shortest_run=6, two_stage_extent=8)
 
 
 @pytest.mark.parametrize("seed", range(24))

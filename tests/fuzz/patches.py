@@ -26,7 +26,7 @@ def _low_thresholds():
     return {
         "pipeline.host_cpu": lambda: cpu,
         "pipeline.Compilation.preferences": tiles,
-        "pipeline.CPU_POLICY": replace(CPU_POLICY, cache_bytes=1 << 10, cached_slab=64, two_stage_extent=32),
+        "pipeline.CPU_POLICY": replace(CPU_POLICY, cache_bytes=1 << 10, two_stage_extent=32),
         "codegen.cpu.tasks.THREADED_WORK": 256,
         "schedule.cpu.pivots.THREADED_WORK": 256,
         "schedule.cpu.parallelisation.THREADED_WORK": 256,

@@ -15,6 +15,7 @@ from looptc.frontend.tracing import Calls, trace
 from looptc.fusion.decisions import Decisions
 from looptc.fusion.fuse import Fused, fuse
 from looptc.fusion.policy import CPU_POLICY, GPU_POLICY, Policy
+from looptc.fusion.two_stage import split_interleaved_reductions
 from looptc.graph.assemble import assemble_in_place
 from looptc.graph.gathers import gather_through_views
 from looptc.graph.program import Graph, refuse_growth, refuse_library_calls
@@ -178,6 +179,7 @@ def graph_to_loops(graph: Graph, policy: Policy = CPU_POLICY) -> Lowered:
 
     def fuse_segment(segment: Graph) -> Fused:
         segment = gather_through_views(segment)
+        segment = split_interleaved_reductions(segment, policy)
         fusions.append(fuse(segment, policy))
         return fusions[-1]
 

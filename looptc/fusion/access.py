@@ -1,5 +1,7 @@
 """Recovers the route from an array to a loop from the subscripts at which the loop reads it.
 
+    x[j + 1, i] in `for i: for j`   ->   Slice(axis=0, start=1), Transpose((1, 0))
+
 The subscripts are what is left of every view between the two, so views that cancel leave no step.
 """
 

@@ -1,5 +1,8 @@
 """Chooses the values that are stored. Every other value is computed where it is used.
 
+    a = x + 1; b = exp(a)        ->   b = exp(x + 1)
+    return sum(a * b), max(b)         return sum((x + 1) * b), max(b)
+
 Walking from the outputs, a post-dominator group with one use joins that use's stage: a vertical
 merge. One that would be computed more than once is copied into all of its consumers if it is cheap,
 which is the recompute merge, and becomes a stage of its own if it is not.

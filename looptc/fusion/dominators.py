@@ -1,4 +1,7 @@
-"""The first pass of fusion: groups each operation with its post-dominator, so a diamond is one group."""
+"""The first pass of fusion: groups each operation with its post-dominator, so a diamond is one group.
+
+a = exp(x); y = (a + 1) * (a - 1)   ->   a, a + 1 and a - 1 all go with y
+"""
 
 from __future__ import annotations
 

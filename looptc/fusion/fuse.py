@@ -1,4 +1,9 @@
-"""Fusion from end to end: a graph becomes groups of stages under shared loops."""
+"""Fusion from end to end: a graph becomes groups of stages under shared loops.
+
+e = exp(x + 1)         ->   for i:
+s = sum(e, axis=1)              for j: e[i, j] = exp(x[i, j] + 1); s[i] += e[i, j]
+y = e / s[:, None]              for j: y[i, j] = e[i, j] / s[i]
+"""
 
 from __future__ import annotations
 
@@ -15,7 +20,6 @@ from looptc.fusion.refine import Refinement, refine
 from looptc.fusion.spills import cheaper_recomputed
 from looptc.fusion.stages import Stage
 from looptc.fusion.traits import measure
-from looptc.fusion.two_stage import split_interleaved_reductions
 from looptc.graph.nodes import Node
 from looptc.graph.program import Graph
 
@@ -32,7 +36,7 @@ class Fused:
 
 
 def fuse(graph: Graph, policy: Policy) -> Fused:
-    graph, shapes = split_interleaved_reductions(graph, policy), graph.shapes
+    shapes = graph.shapes
     recomputed: set[Node] = set()
     for _ in range(_MOST_ROUNDS):
         staging = choose_stages(graph, policy, recomputed)

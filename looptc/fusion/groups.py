@@ -1,4 +1,9 @@
-"""Joins stages into groups that share loops, and then does the same inside each group's loops."""
+"""Joins stages into groups that share loops, and then does the same inside each group's loops.
+
+for i: for j: s[i] += x[i, j]               ->   for i:
+for i: for j: y[i, j] = x[i, j] / s[i]               for j: s[i] += x[i, j]
+                                                     for j: y[i, j] = x[i, j] / s[i]
+"""
 
 from __future__ import annotations
 

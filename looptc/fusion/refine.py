@@ -1,5 +1,7 @@
 """Carries loops through the reshapes between them, in both directions, by dividing their axes.
 
+    for c: y[c] = x[c] - mean[c // 8]   ->   for c1: for c2: y[8 * c1 + c2] = x[8 * c1 + c2] - mean[c1]
+
 Forwards: a stage that reads `mean[c // 8]` gets the axes `c1, c2` with `c = 8 * c1 + c2`. Its subscripts
 then need no division, and it can share the loop `c1` with the stage that makes `mean`.
 Backwards: a stage that is read at `t[8 * i + j]` gets the axes `i, j`, and can share the loop `i`.

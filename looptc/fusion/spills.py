@@ -1,5 +1,7 @@
 """The recompute merge between nests: finds large arrays that are cheaper to compute again than to keep.
 
+    e = exp(x); s = sum(e, 0); y = e / s   ->   s = sum(exp(x), 0); y = exp(x) / s
+
 Stages are chosen on the assumption that they stay in cache. Only grouping shows which do not.
 """
 

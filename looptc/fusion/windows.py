@@ -1,5 +1,7 @@
 """Finds the part of a value that its consumers read, so that no more than that is computed.
 
+    t = a @ b; y = t[1:, ::2]   ->   y = a[1:] @ b[:, ::2]
+
 A slice of a product then costs only its own elements, and its loops line up with the consumer's.
 """
 

@@ -19,11 +19,11 @@ def lowered(function, arguments, policy=CPU_POLICY, dynamic=False):
     """The program, and its fusion."""
     fusions = []
 
-    def record(graph, *_):
-        fusions.append(fuse(graph, policy))
+    def record(*arguments):
+        fusions.append(fuse(*arguments))
         return fusions[-1]
 
-    with mock.patch.object(pipeline, "fuse", record):
+    with mock.patch.multiple(pipeline, fuse=record, CPU_POLICY=policy):
         return lt.jit(function, dynamic=dynamic).lower(*arguments), fusions[-1]
 
 

@@ -1,4 +1,8 @@
-"""Primitives that give a block a dense local copy of what it reads or writes."""
+"""Primitives that give a block a dense local copy of what it reads or writes.
+
+cache_read    for j: for k: f(a[k, j])   ->   for j: (for k1: t[k1] = a[k1, j]); (for k: f(t[k]))
+cache_write   for j: for k: c[j] += x    ->   for j: t = 0; (for k: t += x); c[j] += t
+"""
 
 from __future__ import annotations
 

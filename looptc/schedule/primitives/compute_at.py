@@ -1,5 +1,9 @@
 """Computes a temporary inside a loop of its readers: only the part needed there, or only what is new.
 
+    for i: t[i] = f(i)         ->   for j:
+    for j: g(t[j], t[j + 1])            for i1 in range(2): t[j + i1] = f(j + i1)
+                                        g(t[j], t[j + 1])
+
 The buffer keeps its shape. Storage planning sees that each iteration makes what it reads, or that a
 window slides over the buffer, and shrinks it.
 """

@@ -1,4 +1,8 @@
-"""Cuts a loop's range in two, so that each part can be scheduled in its own way."""
+"""Cuts a loop's range in two, so that each part can be scheduled in its own way.
+
+for j in range(n): f(j)   ->   for j in range(k): f(j)
+                               for j1 in range(k, n): f(j1)
+"""
 
 from __future__ import annotations
 

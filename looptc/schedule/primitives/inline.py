@@ -1,4 +1,8 @@
-"""Replaces the reads of a temporary by the expression that it was computed from."""
+"""Replaces the reads of a temporary by the expression that it was computed from.
+
+for i: t[i] = f(i)   ->   for j: g(f(j + 1))
+for j: g(t[j + 1])
+"""
 
 from __future__ import annotations
 

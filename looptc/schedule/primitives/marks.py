@@ -1,4 +1,8 @@
-"""Primitives that say how a loop runs: on threads, in vector lanes, or unrolled."""
+"""Primitives that say how a loop runs: on threads, in vector lanes, or unrolled.
+
+for i: y[i] = f(x[i])   ->   for i:  # parallel
+                                 y[i] = f(x[i])
+"""
 
 from __future__ import annotations
 

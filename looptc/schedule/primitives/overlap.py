@@ -1,4 +1,10 @@
-"""Splits a stencil's loop into strips that each compute again what they need of their neighbours'."""
+"""Splits a stencil's loop into strips that each compute again what they need of their neighbours'.
+
+for i in range(-1, n):             ->   for io:
+    t[i + 1] = f(i + 1)                     for ii in range(-1, 8):
+    if i >= 0: g(t[i], t[i + 1])                i = 8 * io + ii; t[i + 1] = f(i + 1)
+                                                if ii >= 0: g(t[i], t[i + 1])
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Makes a copy of a constant while compiling, so that no call has to."""
+"""Makes a copy of a constant while compiling, so that no call has to.
+
+for j: for k: p[j, k] = w[k, j]   ->   p = the transpose of w, a constant
+f(p)                                   f(p)
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Asks the processor for an array's next row while an inner loop works on this one."""
+"""Asks the processor for an array's next row while an inner loop works on this one.
+
+for i: for j: f(x[i, j])   ->   for i: for j: f(x[i, j]); prefetch(x[i + 1, j])
+"""
 
 from __future__ import annotations
 

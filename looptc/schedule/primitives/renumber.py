@@ -1,4 +1,9 @@
-"""Primitives that make one loop count differently."""
+"""Primitives that make one loop count differently.
+
+skew      for i: for j in range(n): f(j)   ->   for i: for js in range(i, i + n): f(js - i)
+shift     for i in range(n): f(i)          ->   for i in range(2, n + 2): f(i - 2)
+reverse   for i in range(n): f(i)          ->   for i in range(n): f(n - 1 - i)
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""Primitives that change the shape or the order of nested loops."""
+"""Primitives that change the shape or the order of nested loops.
+
+split     for i: f(i)             ->   for io: for ii in range(8): f(8 * io + ii)
+fuse      for i: for j: f(i, j)   ->   for ij: f(ij // 8, ij % 8)
+reorder   for i: for j            ->   for j: for i
+tile      for i: for j            ->   for io: for jo: for ii: for ji
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Gives each iteration of a reduction's loop a partial result of its own."""
+"""Gives each iteration of a reduction's loop a partial result of its own.
+
+for r: for k: s += x[r, k]   ->   for r: p[r] = 0; for k: p[r] += x[r, k]
+                                  for r1: s += p[r1]
+"""
 
 from __future__ import annotations
 

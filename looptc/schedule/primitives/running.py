@@ -1,4 +1,9 @@
-"""Adds one way of running to a loop that may have another already."""
+"""Adds one way of running to a loop that may have another already.
+
+for i:  # parallel   ->   for i:  # parallel
+    f(i)                      for i1:  # vector
+                                  f(size * i + i1)
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Primitives that cut loops apart, join them, or change the order of statements."""
+"""Primitives that cut loops apart, join them, or change the order of statements.
+
+fission   for i: a; b              ->   (for i: a); (for i1: b)
+merge     (for i: a); (for j: b)   ->   for i1: a; b
+move      a; b; c                  ->   c; a; b
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Replaces loops by any other arrangement of their statements under affine positions."""
+"""Replaces loops by any other arrangement of their statements under affine positions.
+
+for i: for j: f(i, j)   ->   for u: for v: f(u - v, v)   # at the positions ["i + j", "j"]
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Accumulates a float32 sum in float64, where the length of the sum costs no accuracy."""
+"""Accumulates a float32 sum in float64, where the length of the sum costs no accuracy.
+
+s: float32; (for i: s += x[i]); g(s)   ->   s: float64; (for i: s += float64(x[i])); g(float32(s))
+"""
 
 from __future__ import annotations
 

@@ -48,7 +48,10 @@ class Reshape:
 
 @dataclass(frozen=True)
 class Slice:
-    """Position `i` of the new axis, of extent `part`, is position `start + step * i` of the old one."""
+    """Position `i` of the new axis, of extent `part`, is position `start + step * i` of the old one.
+
+    That may lie beyond an end, where the loop is in another part of a concatenation.
+    """
 
     axis: int
     start: Index

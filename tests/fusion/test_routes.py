@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -20,8 +21,10 @@ from looptc.fusion.routes import (
     carry,
     invert,
     simplify,
+    spoiled,
     validate,
 )
+from looptc.ir.statements import loads
 from looptc.symbolic.index import Index
 
 NOTHING = -1
@@ -33,6 +36,12 @@ def extents(*sizes):
 
 def numbered(shape):
     return np.arange(np.prod(shape, dtype=int)).reshape(shape)
+
+
+def taken(array, positions, axis):
+    """There is nothing beyond either end."""
+    padded = np.insert(array, array.shape[axis], NOTHING, axis)
+    return padded.take(np.where((positions >= 0) & (positions < array.shape[axis]), positions, -1), axis)
 
 
 def follow(route, array):
@@ -52,11 +61,10 @@ def follow(route, array):
                 assert extents(*array.shape) == old
                 array = array.reshape([size.offset for size in new])
             case Slice(axis, start, stride, part, _):
-                array = array.take(start.offset + stride * np.arange(part.offset), axis)
-            case Concat(axis, start, stride, part, whole):
-                wide = np.full((*array.shape[:axis], whole.offset, *array.shape[axis + 1 :]), NOTHING)
-                wide[(slice(None),) * axis + (start.offset + stride * np.arange(part.offset),)] = array
-                array = wide
+                array = taken(array, start.offset + stride * np.arange(part.offset), axis)
+            case Concat(axis, start, stride, _, whole):
+                at, rest = divmod(np.arange(whole.offset) - start.offset, stride)
+                array = taken(array, np.where(rest, -1, at), axis)
     return array
 
 
@@ -193,3 +201,56 @@ def test_the_route_of_an_inlined_value_is_where_the_compiled_code_puts_its_eleme
     assert decision.fused and len(program.nests) == 1
     result = program.compile()(x)
     np.testing.assert_array_equal(follow(decision.route, x + 100) * 2, result.squeeze(), strict=True)
+
+
+def random_view(choose, shape):
+    axis = choose.randrange(len(shape))
+    size, before = shape[axis], (slice(None),) * axis
+    order, start = choose.sample(range(len(shape)), len(shape)), choose.randrange(size)
+    part = slice(start, None, choose.choice([1, 1, 2, -1]))
+    count = int(np.prod(shape[axis : axis + 2]))
+    outer = choose.choice([k for k in range(1, count + 1) if count % k == 0])
+    return choose.choice(
+        [
+            lambda x: x.transpose(order),
+            lambda x: x[(*before, part)],
+            lambda x: x.reshape(*shape[:axis], outer, count // outer, *shape[axis + 2 :]),
+            lambda x: np.broadcast_to(np.expand_dims(x, axis), (*shape[:axis], 2, *shape[axis:])),
+            lambda x: np.concatenate([np.full(shape, NOTHING), x], axis),
+        ]
+    )
+
+
+def elements_loaded(program, x, is_needed):
+    """What the lowered loops read of `x` by their own subscripts, in the iterations that need it."""
+    (block,) = program._loops.blocks
+    (load,) = (load for load in loads(block.statement) if load.buffer.name == "x")
+    trips = [block.domain.dim_max_val(k).to_python() + 1 for k in range(len(block.axes))]
+    for point in np.argwhere(is_needed.reshape(trips)).tolist():
+        at = dict(zip(block.axes, point, strict=True)).get
+        yield x[tuple(subscript.evaluate(at) for subscript in load.subscripts)]
+
+
+def test_the_route_of_an_inlined_value_has_the_subscripts_of_the_lowered_loops():
+    """A route that deletes an axis, or is spoiled, says that it does not know."""
+    x, exact = numbered((4, 6)), 0
+    for seed in range(150):
+        choose, views, seen = random.Random(seed), [], x
+        for _ in range(choose.randint(1, 4)):
+            views.append(random_view(choose, seen.shape))
+            seen = views[-1](seen)
+        if np.count_nonzero(np.unique(seen) != NOTHING) < 2:
+            continue
+
+        def function(x, y, views=views):
+            return reduce(lambda value, view: view(value), views, x + 1) * y
+
+        program = lt.jit(function).lower(x, seen.copy())
+        route, is_needed = program.decisions[0].route, seen.ravel() != NOTHING
+        loaded = list(elements_loaded(program, x, is_needed))
+        assert loaded == seen.ravel()[is_needed].tolist(), seed
+        is_lossy = any(isinstance(step, DeleteAxis) and set(step.extents) != {1} for step in route)
+        if not (is_lossy or spoiled(route)):
+            assert follow(route, x).ravel()[is_needed].tolist() == loaded, (seed, route)
+            exact += 1
+    assert exact > 100

@@ -1,9 +1,13 @@
 """The four merges, the routes that they report, and the reasons for refusing them."""
 
+import re
+
 import numpy as np
 import pytest
 
+import looptc as lt
 from benchmarks.workloads import arrays as workloads
+from looptc.fusion.kinds import PatternKind, kind_of
 from looptc.fusion.routes import Concat, Reshape, Slice, Transpose
 from looptc.ir.passes.storage_folding import plan_storage
 from tests.fusion.harness import arrays, decisions, fused, lowered, refused, stored
@@ -12,6 +16,76 @@ from tests.fusion.harness import arrays, decisions, fused, lowered, refused, sto
 def softmax(x, axis=-1):
     e = np.exp(x - x.max(axis, keepdims=True))
     return e / e.sum(axis, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "kind"),
+    [
+        (np.exp, PatternKind.ELEMENTWISE),
+        (lambda x: np.broadcast_to(x, (3, 8, 9)), PatternKind.BROADCAST),
+        (lambda x: x.T, PatternKind.INJECTIVE),
+        (lambda x: x.reshape(-1), PatternKind.INJECTIVE),
+        (lambda x: x[1:], PatternKind.INJECTIVE),
+        (lambda x: np.concatenate([x, x]), PatternKind.INJECTIVE),
+        (lambda x: x.sum(1), PatternKind.REDUCTION),
+        (lambda x: x, PatternKind.OPAQUE),
+    ],
+)
+def test_each_operation_has_a_pattern_kind(function, kind):
+    graph = fused(lambda x, y: function(x) - y, (8, 9), function(np.ones((8, 9))).shape).graph
+    assert kind_of(graph.outputs[0].inputs[0], graph.shapes) is kind
+
+
+def test_a_bare_reshape_needs_no_nest():
+    assert not lt.jit(lambda x: x.reshape(-1)).lower(*arrays((6, 8))).nests
+
+
+def test_work_on_constants_alone_is_done_ahead_of_the_calls():
+    weights = lt.constant(*arrays((8, 9)))
+    program, fusion = lowered(lambda x: x * np.exp(weights).sum(0), arrays(9))
+    assert stored(fusion) == [] and "exp" not in str(program)
+
+
+def test_what_the_index_gives_is_inlined():
+    fusion = fused(
+        lambda x: np.where(np.tri(9, dtype=bool), x + np.arange(9), np.zeros(9)), (9, 9), check=True
+    )
+    assert stored(fusion) == []
+
+
+def test_a_common_subexpression_is_computed_once():
+    program, _ = lowered(lambda x: (np.exp(x).sum(0), np.exp(x).max(1)), arrays((8, 9)))
+    assert len(re.findall(r"\bexp\(", str(program))) == 1
+
+
+def test_elementwise_work_follows_a_contraction_in_its_nest():
+    assert len(fused(lambda a, b: np.tanh(a @ b + 1), (20, 9), (9, 30), check=True).groups) == 1
+
+
+def test_a_loop_has_its_reduced_axes_last():
+    (stage,) = [stage for stage in fused(lambda x: x.sum(0), (8, 9)).refinements if stage.reduced]
+    assert list(stage.extents) == [*stage.kept, *stage.reduced] and list(stage.extents.values()) == [9, 8]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_either_of_two_groups_may_be_the_one_that_is_carried(order):
+    fusion = fused(lambda a, b: (a.sum(1), b * 2)[::order], (8, 9), (8, 9), check=True)
+    assert len(fusion.groups) == 1
+
+
+def test_the_axes_of_a_square_are_told_apart():
+    assert len(fused(lambda x: x - x.sum(1)[:, None], (40, 40), check=True).groups) == 1
+    assert len(fused(lambda x: x - x.sum(1)[None, :], (40, 40), check=True).groups) > 1
+
+
+def test_an_equality_of_symbols_lets_nests_join():
+    def apart(a, b):
+        return a + 1, b * 2
+
+    def tied(a, b):
+        return a + 1, b.reshape(a.shape[0]) * 2
+
+    assert [len(fused(f, 9, 9, dynamic=True).groups) for f in (apart, tied)] == [2, 1]
 
 
 def test_inlining_is_a_vertical_decision_that_names_both_lines():

@@ -1,12 +1,14 @@
 """Each threshold of the cost policy, from both sides."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from looptc.fusion.policy import CPU_POLICY
-from tests.fusion.harness import decisions, fused, refused, stored
+import looptc as lt
+from looptc.fusion.policy import CPU_POLICY, GPU_POLICY
+from tests.fusion.harness import decisions, fused, lowered, refused, stored
 
 
 def beside(a, b):
@@ -68,6 +70,20 @@ def test_scalars_are_not_inputs():
 def test_a_large_reduction_with_few_outputs_runs_in_two_stages(shape, axis, two_stages):
     fusion = fused(lambda x: x - x.mean(axis, keepdims=True), shape)
     assert refused(fusion, "vertical", "two stages") == two_stages
+
+
+@pytest.mark.parametrize(
+    ("shape", "two_stages"), [((127, 1 << 15), True), ((128, 1 << 15), False), ((127, (1 << 15) - 1), False)]
+)
+def test_a_gpu_has_its_own_limits_for_two_stages(shape, two_stages):
+    _, fusion = lowered(lambda x: x - x.mean(1, keepdims=True), [lt.tensor(shape, "float32")], GPU_POLICY)
+    assert refused(fusion, "vertical", "two stages") == two_stages
+
+
+def test_a_gpu_thread_takes_32_elements_of_a_long_sum():
+    program = lt.jit(np.sum, target="cuda-sim").lower(lt.tensor((1 << 20,), "float32"))
+    trips = re.findall(r"range\((\d+)\):.*(?:blockIdx|threadIdx)", str(program.auto_schedule()))
+    assert int(trips[0]) * int(trips[1]) * 32 == 1 << 20
 
 
 def test_an_interleaved_reduction_reads_whole_rows_first():

@@ -94,6 +94,17 @@ def test_facts_come_from_static_extents_and_pass_through_equalities():
     assert shapes.greater_than_one("n") and shapes.broadcastable("n", "p") and not shapes.equal("n", "p")
 
 
+def test_a_condition_on_sizes_simplifies_the_loops():
+    def shifted(x):
+        return np.concatenate([np.ones(3), x])[: len(x)] * 2
+
+    def long_only(x):
+        return shifted(x) if len(x) > 8 else x
+
+    texts = [str(lt.jit(f, dynamic=True).lower(sample(20))) for f in (shifted, long_only)]
+    assert ["min(" in text for text in texts] == [True, False]
+
+
 def test_example_arrays_have_labels():
     shapes = lt.jit(lambda x, y: x @ y, dynamic=True).lower(sample(4, 4), sample(4, 4)).shapes
     assert shapes.equal("x.shape[1]", "y.shape[0]") and not shapes.equal("x.shape[0]", "x.shape[1]")

@@ -11,8 +11,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from looptc.errors import TraceError, explain
+from looptc.graph.bit_casts import bit_cast
 from looptc.graph.builder import GraphBuilder
-from looptc.graph.nodes import NDArray, Node
+from looptc.graph.nodes import DType, NDArray, Node
 from looptc.symbolic.dims import Dim, Shape
 from looptc.symbolic.index import Index
 
@@ -85,6 +87,25 @@ class ComplexPart:
 
 
 @dataclass(frozen=True)
+class BitCast:
+    """The operation of `x.view(dtype)`."""
+
+    dtype: DType
+
+    def read(self, builder: GraphBuilder, base: Node) -> Node:
+        return bit_cast(builder, base, self.dtype)
+
+    def write(self, builder: GraphBuilder, base: Node, value: Node) -> Node:
+        if "b" in (self.dtype.kind, base.dtype.kind):
+            cause = "a write through a view between bool and another type cannot be compiled"
+            raise TraceError(explain(cause, "A compiled bool is only 0 or 1. Convert with `.astype`."))
+        return builder.conform(bit_cast(builder, value, base.dtype), base.shape)
+
+    def replay(self, array: NDArray, size_of: SizeOf) -> NDArray:
+        return array.view(self.dtype)
+
+
+@dataclass(frozen=True)
 class Stretched:
     """`np.broadcast_to`. `source_shape` has a plain 1 for each axis that is stretched."""
 
@@ -133,7 +154,7 @@ class Windows:
 
 
 ReadOnlyOp: TypeAlias = Stretched | Diagonal | Windows
-ViewOp: TypeAlias = Sliced | Transposed | Reshaped | ComplexPart | ReadOnlyOp
+ViewOp: TypeAlias = Sliced | Transposed | Reshaped | ComplexPart | BitCast | ReadOnlyOp
 
 
 def region(starts: Sequence[int], steps: Sequence[int], shape: Sequence[int]) -> tuple[Any, ...]:

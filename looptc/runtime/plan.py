@@ -23,11 +23,7 @@ from looptc.runtime.measure import MEASURE_NAME, define_measure
 from looptc.runtime.memory import LARGEST_BYTES
 from looptc.runtime.mismatch import overlaps_itself, share_memory
 from looptc.runtime.signals import Watch
-from looptc.runtime.signature import (
-    Argument,
-    ArrayArgument,
-    Trace,
-)
+from looptc.runtime.signature import Argument, ArrayArgument, Trace
 from looptc.runtime.threads import thread_pool
 from looptc.support import settings
 from looptc.support.lock import COMPILER_LOCK

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, assert_never, cast
+from typing import Any, assert_never
 
 import numpy as np
 
@@ -26,19 +25,16 @@ from looptc.frontend.tracer.operands import (
 from looptc.frontend.tracer.scalars import python_int
 from looptc.frontend.tracer.stand_ins import real_object
 from looptc.frontend.tracer.traced import NoGraphForm
-from looptc.graph.bit_casts import bit_cast
-from looptc.graph.builder import GraphBuilder
 from looptc.graph.dtypes import byte_order_error
-from looptc.graph.nodes import DType, NDArray, Node
+from looptc.graph.nodes import DType
 from looptc.graph.views import (
+    BitCast,
     ComplexPart,
     Diagonal,
     Reshaped,
-    SizeOf,
     Sliced,
     Stretched,
     Transposed,
-    ViewOp,
     Windows,
 )
 from looptc.symbolic.dims import Dim, Shape, element_count, floor_divide
@@ -240,28 +236,8 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Tracer:
     return source.through(Stretched(aligned_shape(source.dims, target), target), Layout.UNKNOWN)
 
 
-@dataclass(frozen=True)
-class BitCast:
-    """The operation of `x.view(dtype)`."""
-
-    dtype: DType
-
-    def read(self, builder: GraphBuilder, base: Node) -> Node:
-        return bit_cast(builder, base, self.dtype)
-
-    def write(self, builder: GraphBuilder, base: Node, value: Node) -> Node:
-        if "b" in (self.dtype.kind, base.dtype.kind):
-            cause = "a write through a view between bool and another type cannot be compiled"
-            raise TraceError(explain(cause, "A compiled bool is only 0 or 1. Convert with `.astype`."))
-        return builder.conform(bit_cast(builder, value, base.dtype), base.shape)
-
-    def replay(self, array: NDArray, size_of: SizeOf) -> NDArray:
-        return array.view(self.dtype)
-
-
 def _bit_casts(array: Tracer) -> list[BitCast]:
-    view_ops: tuple[object, ...] = array.view_ops
-    return [view_op for view_op in view_ops if isinstance(view_op, BitCast)]
+    return [view_op for view_op in array.view_ops if isinstance(view_op, BitCast)]
 
 
 @implements(np.ndarray.view, folds=False)
@@ -279,13 +255,13 @@ def view_as(array: Tracer, dtype: Any = None) -> Tracer:
     if dtype.itemsize != array.itemsize:
         _require_whole_items(array, dtype)
     earlier = _bit_casts(array)
-    if earlier and earlier[-1] is cast(object, array.view_ops[-1]):
+    if earlier and earlier[-1] is array.view_ops[-1]:
         array = Tracer(array.storage, array.view_ops[:-1], array.layout)
         earlier.pop()
     if earlier and array.dtype.kind == "b":
         cause = "the bytes behind a bool view cannot be read through it, since a compiled bool is only 0 or 1"
         raise TraceError(explain(cause, "Take the view from the original array."))
-    view_op = Reshaped(array.dims) if dtype == array.dtype else cast(ViewOp, BitCast(dtype))
+    view_op = Reshaped(array.dims) if dtype == array.dtype else BitCast(dtype)
     return array.through(view_op, array.layout)
 
 
@@ -321,6 +297,8 @@ def _has_dense_rows(array: Tracer) -> bool:
             case Reshaped() | Stretched():
                 is_whole = is_whole and isinstance(view_op, Reshaped)
                 is_dense = is_whole or (is_dense and node.shape[-1:] == last and last != (1,))
+            case BitCast():
+                pass
             case Diagonal() | Windows():
                 return False
             case unknown:

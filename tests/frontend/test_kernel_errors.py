@@ -21,7 +21,7 @@ X = np.array([1.0, -2.0, 3.0, 4.0])
 @pytest.mark.parametrize(
     ("body", "cause", "line"),
     [
-        ("while (y := x[0]): pass", "`:=`", "while (y"),
+        ("if x[0] and (y := x[1]): pass", "`:=`", "(y :="),
         ("yield x", "a generator", "def f"),
         ("found = []\nfor v in x:\n if v: found.append(len)", "an item that is a", "found.append"),
         ("for v in x:\n print(open)", "`print`", "print(open)"),

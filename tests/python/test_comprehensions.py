@@ -1,5 +1,8 @@
 """Comprehensions, generators and comparisons of tuples."""
 
+import functools
+import itertools
+
 import numpy as np
 
 import looptc as lt
@@ -111,3 +114,36 @@ def test_tuples_compare_as_values(x):
         counts[1] += left == right
         counts[2] += left >= (*right, 0)
     return counts
+
+
+@native(WHOLE[:40])
+def test_products_and_combinations(x):
+    total = 0
+    for i, value in itertools.product(range(len(x)), x):
+        total += i * value
+        x[i] = 0
+    triples = [*itertools.combinations(range(4), 3)]
+    return total, triples, sum(i * j - k for i, j, k in itertools.combinations(range(len(x)), 3))
+
+
+@native(HALVES)
+def test_iterators_chain(x):
+    steps = map(abs, (b - a for a, b in itertools.pairwise(x)))
+    totals = itertools.accumulate(filter(lambda step: step > 7, itertools.chain(steps, x + 4)))
+    return list(totals), functools.reduce(lambda a, b: a / 2 + b, x, 0.0)
+
+
+@native((HALVES, 4.0), (HALVES, 40.0))
+def test_the_next_that_fits(x, limit):
+    found = next((i for i, value in enumerate(x) if value > limit), None)
+    return found, next(n for n in itertools.count(1) if n * n > limit)
+
+
+@native(HALVES)
+def test_a_loop_s_test_assigns(x):
+    i = 0
+    while (value := x[i]) < 4.5:
+        i += 1
+    else:
+        i = -i
+    return i, value

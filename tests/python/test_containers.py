@@ -289,3 +289,87 @@ def test_a_gpu_refuses_growth_by_name():
 
     with pytest.raises(lt.TraceError, match="a container that grows cannot be compiled for a GPU"):
         lt.kernel(positive, target="cuda-sim")(HALVES)
+
+
+@native((abs(WHOLE).reshape(-1, 2), 10), (abs(WHOLE[:0]).reshape(-1, 2), 30))
+def test_lists_of_neighbours(edges, n):
+    neighbours = [[] for _ in range(n)]
+    for a, b in edges:
+        if a < b and b not in neighbours[a]:
+            neighbours[a].append(b)
+    depths, waiting = [0] + [-1] * (n - 1), deque([0])
+    while waiting:
+        own = neighbours[node := waiting.popleft()]
+        own.sort(reverse=True)
+        for other in own:
+            if depths[other] < 0:
+                depths[other] = depths[node] + 1
+                waiting.append(int(other))
+    return depths, neighbours
+
+
+@native((WHOLE, HALVES))
+def test_groups(keys, values):
+    groups, firsts = defaultdict(list), {}
+    for key, value in zip(keys, values, strict=True):
+        groups[key % 4].append(value)
+        if key not in firsts:
+            firsts[key] = [value]
+        elif len(firsts[key]) < 6:
+            firsts[key].append(groups[key % 4].pop() + 1)
+    return {key: sum(own) for key, own in groups.items()}, firsts
+
+
+@native(30)
+def test_rows_are_built_and_then_appended(n):
+    rows = [[1]]
+    for i in range(1, n):
+        row = [1]
+        for j in range(1, i):
+            row.append(rows[-1][j - 1] + rows[-1][j])
+        row.append(1)
+        rows.append(row)
+    return rows
+
+
+@native(HALVES)
+def test_arrays_of_different_lengths(x):
+    runs, start = [], 0
+    for i in range(len(x)):
+        if x[i] > 4:
+            runs.append(x[start:i] * 2)
+            start = i
+    return np.concatenate(runs), [run.sum() for run in runs], runs
+
+
+@needs_python_for(np.resize(WHOLE, 3000))
+def test_one_list_that_is_several_items(x):
+    rows, row = [], []
+    for value in x:
+        rows.append(row)
+        rows[-1].append(value)
+    return len(rows[0])
+
+
+@compiles_for(WHOLE)
+def test_a_list_that_is_a_value_is_replaced(x):
+    groups = {}
+    for i, value in enumerate(x):
+        if i % 3 or value not in groups:
+            groups[value] = []
+        groups[value].append(i)
+    return groups
+
+
+@native(WHOLE)
+def test_sets_combine(x):
+    first, second = set(x[:70] // 2), set(x[70:140] + 6)
+    return sorted(first & second), len(first | second), sorted(first - second), first.issubset(second)
+
+
+@native(WHOLE)
+def test_the_most_common(x):
+    counts = Counter(x)
+    others = counts.copy()
+    others[x[0]] += 100
+    return counts.most_common(3), others.most_common()[0]

@@ -12,6 +12,7 @@ import optree
 from looptc.errors import NeedsPython, explain
 from looptc.frontend.containers.comparisons import leave_nan_to_python
 from looptc.frontend.containers.items import Inner, ItemType, type_of, width
+from looptc.frontend.containers.ragged import Ragged
 from looptc.frontend.containers.tables import ItemTable
 from looptc.frontend.flow.state import Slot
 from looptc.frontend.numpy.namespace import xp
@@ -37,6 +38,8 @@ def call_on_table(
             ValueError,
             f"need at least one array to {'stack' if function is np.stack else 'concatenate'}",
         )
+        if isinstance(table, Ragged):
+            return table.concatenated(function, *(x != 0 for x in (*args[1:], *kwargs.values())))
         return _joined(function, _as_array(table, None, checks_length=False), *args[1:], **kwargs)
     dtype = None
     if is_first and function in _CONVERTING:

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import collections
+import operator
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from looptc.errors import NeedsPython, explain
+from looptc.errors import NeedsPython, TraceError, explain
 from looptc.frontend.containers.comparisons import leave_nan_to_python
-from looptc.frontend.containers.lists import Tabled, at_least_zero, fail_for_value, tabulated
+from looptc.frontend.containers.lists import NativeList, Tabled, at_least_zero, fail_for_value, tabulated
+from looptc.frontend.containers.ragged import table_for
 from looptc.frontend.containers.tables import MAX_ROWS, ItemTable
+from looptc.frontend.flow.births import Births, can_be_native
+from looptc.frontend.flow.branches import as_condition
 from looptc.frontend.flow.counted import Counted
+from looptc.frontend.flow.optional import passes_none
 from looptc.frontend.flow.paths import Leaf, flatten_value
 from looptc.frontend.numpy.namespace import operand, xp
 from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
-from looptc.frontend.tracer.lessons import Lessons
+from looptc.frontend.tracer.integers import fail_if
+from looptc.frontend.tracer.lessons import Lessons, call_site
 from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import as_dim
 from looptc.frontend.tracer.routines import routine
@@ -38,10 +44,9 @@ class Hashed(Tabled):
 
     def __init__(self, site: Hashable) -> None:
         super().__init__()
-        others = (
-            ItemTable((site, name), name, None, site) for name in ("values", "links", "buckets", "removed")
-        )
-        self.tables = ItemTable(site, UNNAMED, None), *others
+        values = table_for((site, "values"), "values", None, NativeList, site)
+        others = (ItemTable((site, name), name, None, site) for name in ("links", "buckets", "removed"))
+        self.tables = ItemTable(site, UNNAMED, None), values, *others
         self._values, self.links, self.buckets, self.removed = self.tables[1:]
 
     @property
@@ -67,6 +72,8 @@ class Hashed(Tabled):
         return self._find(item)[0] >= 0
 
     def clear(self) -> None:
+        if self._values.has_lists:
+            raise self.refusal("lists that are values cannot be removed")
         for table in self.tables:
             table.resize(0)
 
@@ -157,18 +164,24 @@ class NativeDict(Hashed):
         if self._kind is collections.Counter:
             return self.get(key, 0)
         if self.default_factory is not None:
-            return self.setdefault(key, self.default_factory())
+            return self.setdefault(key, current().part(Births).add(self.default_factory()))
         return self._values.at(self._existing(self._find(key)[0]))
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        if self._values.has_lists:
-            raise self.refusal("lists that are values cannot be replaced")
+    def __setitem__(self, key: Any, value: Any) -> Any:
         entry, code = self._find(key)
-        _either(entry, lambda: self._values.put(entry, value), lambda: self._add(key, code, value))
+        if self._values.has_lists or isinstance(value, list):
+            if not current().can_restart:
+                raise self.refusal("lists that are values cannot be replaced")
+            fail_if(
+                as_condition(operand(entry) >= 0), NeedsPython, "a list that is a dict's value is replaced"
+            )
+            return self._add(key, code, value)
+        return _either(entry, lambda: self._values.put(entry, value), lambda: self._add(key, code, value))
 
     def __delitem__(self, key: Any) -> None:
         self.pop(key, *([0] if self._kind is collections.Counter else []))
 
+    @passes_none
     def get(self, key: Any, default: Any = None, /) -> Any:
         with current().none_passed_on():
             entry = self._find(key)[0]
@@ -179,6 +192,7 @@ class NativeDict(Hashed):
         _either(entry, lambda: None, lambda: self._add(key, code, default))
         return self._values.at(xp.where(entry < 0, self._values.size - 1, entry)[()])
 
+    @passes_none
     def pop(self, key: Any, default: Any = _NO_DEFAULT, /) -> Any:
         self.allow_removals()
         if self._values.has_lists:
@@ -200,6 +214,18 @@ class NativeDict(Hashed):
 
     def items(self) -> DictView:
         return DictView(self, lambda entry: (self.table.at(entry), self._values.at(entry)), type({}.items()))
+
+    def copy(self) -> NativeDict:
+        made = NativeDict(_derived_site(), self._kind, self.default_factory)
+        _update(made, self.items())
+        return made
+
+    def most_common(self, n: Any = None) -> Any:
+        if self._kind is not collections.Counter:
+            raise AttributeError(f"{self._kind.__name__!r} object has no attribute 'most_common'")
+        pairs = tabulated(self.items().counted(), site=(call_site(), "pairs"))
+        pairs.sort(key=operator.itemgetter(1), reverse=True)
+        return pairs if n is None else pairs[: at_least_zero(n)]
 
     def update(self, pairs: Any, /) -> None:
         is_mapping = isinstance(pairs, dict)
@@ -267,7 +293,75 @@ class NativeSet(Hashed):
         _remove(self, entry, code)
 
     def update(self, keys: Any, /) -> None:
-        _add_all(self, keys.in_any_order() if type(keys) is NativeSet else keys)
+        _add_all(self, _members(keys))
+
+    def copy(self) -> NativeSet:
+        return _selection(self, (), False)
+
+    def union(self, keys: Any, /) -> NativeSet:
+        (made := self.copy()).update(keys)
+        return made
+
+    def difference(self, keys: Any, /) -> NativeSet:
+        return _selection(self, _as_set(keys), False)
+
+    def intersection(self, keys: Any, /) -> NativeSet:
+        """Of two equal keys CPython keeps that of the smaller set, so their types must agree."""
+        other = _as_set(keys)
+        if len({repr(x.table.kind.state.slots) for x in (self, other) if x.table.kind}) > 1:
+            raise self.refusal("the sets hold numbers of different types")
+        return _selection(self, other, True)
+
+    def issubset(self, keys: Any, /) -> Any:
+        return self.difference(keys).length() == 0
+
+    def isdisjoint(self, keys: Any, /) -> Any:
+        return _selection(self, _as_set(keys), True).length() == 0
+
+    def __or__(self, other: Any) -> Any:
+        return self.union(other) if isinstance(other, set | frozenset) else NotImplemented
+
+    def __and__(self, other: Any) -> Any:
+        return self.intersection(other) if isinstance(other, set | frozenset) else NotImplemented
+
+    def __sub__(self, other: Any) -> Any:
+        return self.difference(other) if isinstance(other, set | frozenset) else NotImplemented
+
+    def __ior__(self, other: Any) -> Any:
+        if not isinstance(other, set | frozenset):
+            return NotImplemented
+        self.update(other)
+        return self
+
+    def _unsupported(self, other: Any) -> Any:
+        raise self.refusal("this operator on sets cannot be compiled")
+
+    __xor__ = __ror__ = __rand__ = __rsub__ = __rxor__ = __iand__ = __isub__ = __ixor__ = _unsupported
+
+
+def _derived_site() -> Hashable:
+    if not can_be_native(site := (call_site(), "derived")):
+        raise TraceError(
+            current().part(Lessons).recall(("refused", site)) or explain("this cannot be compiled")
+        )
+    return site
+
+
+def _members(keys: Any) -> Any:
+    return keys.in_any_order() if type(keys) is NativeSet else keys
+
+
+def _as_set(keys: Any) -> NativeSet:
+    if type(keys) is NativeSet:
+        return keys
+    (made := NativeSet((_derived_site(), "other"))).update(keys)
+    return made
+
+
+def _selection(source: NativeSet, other: Any, is_wanted: bool) -> NativeSet:
+    """Those keys that the other has, or lacks."""
+    _add_those(made := NativeSet(_derived_site()), source.in_any_order(), other, is_wanted)
+    return made
 
 
 def _python_dict(
@@ -380,3 +474,10 @@ def _count(owner: NativeDict, items: Any, has_counts: bool) -> None:
 def _add_all(owner: NativeSet, keys: Any) -> None:
     for key in keys:
         owner.add(key)
+
+
+@routine
+def _add_those(owner: NativeSet, keys: Any, other: Any, is_wanted: bool) -> None:
+    for key in keys:
+        if (key in other) == is_wanted:
+            owner.add(key)

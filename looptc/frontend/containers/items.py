@@ -11,7 +11,7 @@ import numpy as np
 import optree
 
 from looptc.errors import TraceError
-from looptc.frontend.flow.births import Birth, Births
+from looptc.frontend.flow.births import Birth, Births, home_of
 from looptc.frontend.flow.carriers import companion_values, companions, converted, scalar_from
 from looptc.frontend.flow.copied_objects import Copyable
 from looptc.frontend.flow.paths import Leaf, end_path, flatten_value
@@ -79,7 +79,8 @@ def _key(site: Hashable) -> Hashable:
 
 def type_of(site: Hashable) -> ItemType | None:
     found: ItemType | None = current().part(Lessons).recall(("items", _key(site)))
-    return found
+    # Its lists were Python's own, and are no longer.
+    return None if found and any(map(home_of, found.lists)) else found
 
 
 def unify(site: Hashable, other: Hashable) -> None:
@@ -164,8 +165,10 @@ def width(entry: Slot | Leaf, form: int | Inner | None) -> int:
     return 1 + len(companions(entry)) if isinstance(entry, Slot) else 0
 
 
-def python_maker(kind: ItemType) -> Callable[..., list[Any]]:
+def python_maker(kind: ItemType | None) -> Callable[..., list[Any]]:
     """A function of the number of items and the columns, which gives the items as Python has them."""
+    if kind is None:
+        return partial(_same, None)  # There are none.
     makers, widths = [], []
     for entry, form in kind.leaves():
         widths.append(width(entry, form))

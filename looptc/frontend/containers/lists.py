@@ -10,15 +10,16 @@ import numpy as np
 from looptc.errors import NeedsPython, TraceError, explain
 from looptc.frontend.containers.comparisons import is_same_item
 from looptc.frontend.containers.conversions import call_on_table, sorted_order
+from looptc.frontend.containers.ragged import Ragged, table_for
 from looptc.frontend.containers.tables import MAX_ROWS, ItemTable
-from looptc.frontend.flow.births import Home, can_be_native, home_of, refuse_site
+from looptc.frontend.flow.births import Home, can_be_native, home_of
 from looptc.frontend.flow.branches import as_condition
 from looptc.frontend.flow.counted import Counted
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.integers import fail_if
-from looptc.frontend.tracer.lessons import call_site
+from looptc.frontend.tracer.lessons import Lessons, call_site
 from looptc.frontend.tracer.magnitudes import Magnitude
 from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import as_array, as_dim
@@ -54,6 +55,8 @@ class Tabled(Collection):
     def admit(self, other: Any) -> bool:
         pairs = list(zip(self.tables, other.tables, strict=True))
         for table in (*self.tables, *other.tables):
+            if table.outer:
+                raise table.refusal("a name is an item of a container on only some paths")
             table.require_growing()
         changes = [own.admit(theirs) for own, theirs in pairs]
         return any(changes)
@@ -96,15 +99,15 @@ class NativeList(Tabled):
     def as_item(self) -> ItemTable:
         table = self.table
         has_arrays = table.kind is not None and any(type(form) is int for form in table.kind.forms)
-        if table.is_row or table.is_borrowed or has_arrays or not table.columns:
+        if table.outer or table.is_borrowed or has_arrays or not table.columns:
             raise self.refusal("this list cannot be an item of another")
-        return table if table.is_fixed else super().as_item()
+        return table if table.is_fixed and not isinstance(table, Ragged) else super().as_item()
 
     def for_numpy(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return call_on_table(self, self.table, function, args, kwargs)
 
     def result(self) -> tuple[Any, list[Any]]:
-        if self.table.is_row and current().has_fallback:
+        if self.table.outer and current().has_fallback:
             raise self.refusal("a result is a list that is an item of another")
         return self.table.result()
 
@@ -226,8 +229,10 @@ class NativeList(Tabled):
 def new_table(site: Hashable, count: Dim) -> ItemTable:
     """One for this many items. If it can grow, it starts with none."""
     if not can_be_native(site):
-        raise refuse_site(site, explain("this list cannot be compiled"))
-    return ItemTable(site, UNNAMED, None if home_of(site) is Home.GROWING else count)
+        raise TraceError(
+            current().part(Lessons).recall(("refused", site)) or explain("this list cannot be compiled")
+        )
+    return table_for(site, UNNAMED, None if home_of(site) is Home.GROWING else count, NativeList)
 
 
 def list_of(items: Sequence[Any], site: Hashable, times: Any = 1) -> NativeList:

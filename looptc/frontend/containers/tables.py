@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from looptc.errors import EffectError, TraceError, explain
 from looptc.frontend.containers.items import (
@@ -100,7 +103,9 @@ class ItemTable:
             Counter("length" if name == UNNAMED else f"{name}_length") if count is None else count
         )
         self.columns: list[Column] | None = None
-        self.is_row = self.is_borrowed = False
+        # The table that it is an item of.
+        self.outer: ItemTable | None = None
+        self.is_borrowed = False
         self.loans = Loans(Storage(builder.size_value(0), contiguous=True))
         self._loops: list[Scope] = []
         if isinstance(self.count, Counter):
@@ -108,6 +113,13 @@ class ItemTable:
 
     def refusal(self, cause: str, advice: str = "") -> TraceError:
         return refuse_site(self.owner, explain(cause, advice))
+
+    def need_ragged(self, kind: type, cause: str) -> TraceError:
+        """For items that are lists or arrays, if they turn out to differ in length."""
+        lessons, key = current().part(Lessons), ("ragged", self.site)
+        return (
+            lessons.learn(key, kind) if lessons.can_grow and not lessons.recall(key) else self.refusal(cause)
+        )
 
     @property
     def size(self) -> Any:
@@ -130,22 +142,22 @@ class ItemTable:
         builder, kind = current().builder, self.kind
         if kind is None or self.columns is None:
             raise builder.fail(IndexError, explain("list index out of range"))
-        self._check_loans()
-        row, rest, values = self._row(position), list(self.columns), list[Any]()
+        self.check_loans()
+        row, rest, values = self.row_at(position), list(self.columns), list[Any]()
         for entry, form in kind.leaves():
             own, rest = rest[: width(entry, form)], rest[width(entry, form) :]
             views = [column.rows(row) for column in own]
             if isinstance(form, Inner):
                 values.append(form.wrap(self._inner(form.site, views)))
             elif form is not None:
-                values.append(self._lent(views[0]))
+                values.append(self.lent(views[0]))
             else:
                 values.append(scalar_of(entry, [x.node for x in views]) if own else entry.value)
         return kind.item(values)
 
     def put(self, position: Any, item: Any) -> None:
-        parts = self._parts(item)
-        row = self._row(position)
+        parts = self.parts_of(item)
+        row = self.row_at(position)
         for column, part in zip(self.columns or (), parts, strict=True):
             column.rows(row).write(part)
 
@@ -169,15 +181,15 @@ class ItemTable:
         )
 
     def push(self, item: Any) -> None:
-        parts, size = self._parts(item), self.size
-        row = self._row(size)
+        parts, size = self.parts_of(item), self.size
+        row = self.row_at(size)
         self.resize(size + 1, row + 1)
         for column, part in zip(self.columns or (), parts, strict=True):
             column.rows(row).write(part)
 
     def fill(self, items: Sequence[Any], count: Dim) -> None:
         """Gives a new table these items, repeated until there are `count`."""
-        builder, rows, arrays = current().builder, [self._parts(item) for item in items], []
+        builder, rows, arrays = current().builder, [self.parts_of(item) for item in items], []
         for parts in zip(*rows, strict=True):
             tail, period = parts[0].shape, len(parts)
             block = builder.concatenate([builder.reshape(x, (1, *tail)) for x in parts], 0)
@@ -198,24 +210,29 @@ class ItemTable:
         self._require_own()
         if self.has_lists:
             raise self.refusal("lists that are items cannot be moved")
-        start, end = self._row(source), self._row(target)
+        start, end = self.row_at(source), self.row_at(target)
         for column in self.columns or ():
             column.rows(end).write(column.rows(start).node)
+
+    def note_resizing(self) -> None:
+        if any(body.is_open for body in self._loops):
+            raise current().part(Lessons).learn(("resized in loop", self.owner), True)
 
     def resize(self, size: Any, room: Dim | None = None) -> None:
         """`room` is given if the size may be larger than any before."""
         self.require_growing()
         assert isinstance(self.count, Counter)
-        if any(body.is_open for body in self._loops):
-            raise current().part(Lessons).learn(("resized in loop", self.owner), True)
+        self.note_resizing()
         if room is not None:
             self._reserve(room)
         self.count.set(size)
 
     def require_growing(self) -> None:
         self._require_own()
-        if self.is_row:
-            raise self.refusal("a list that is an item of another cannot change its length")
+        if self.outer:
+            raise self.outer.need_ragged(
+                list, "this list is an item of another, and cannot change its length"
+            )
         if not isinstance(self.count, Counter):
             raise current().part(Lessons).learn(("home", self.owner), Home.GROWING)
 
@@ -230,16 +247,16 @@ class ItemTable:
 
     def arrays(self, start: Any = 0, count: Any = None) -> list[Tracer]:
         """Copies of the columns, or of a part of them."""
-        self._check_loans()
+        self.check_loans()
         extent = as_dim(self.size if count is None else count)
-        return [_copy(column.rows(self._row(start), extent)) for column in self.columns or ()]
+        return [_copy(column.rows(self.row_at(start), extent)) for column in self.columns or ()]
 
     def write(self, start: Any, arrays: Sequence[Tracer], keeps_size: bool = False) -> None:
         """Stores columns of the table's own types. One that grows then ends there, unless it `keeps_size`."""
         builder = current().builder
         self._require_own()
         self._make_columns([builder.full(x.dims[1:], x.dtype.type(0)) for x in arrays])
-        row, count = self._row(start), arrays[0].dims[0] if arrays else 0
+        row, count = self.row_at(start), arrays[0].dims[0] if arrays else 0
         if not (self.is_fixed or keeps_size):
             self.resize(python_int(row + count), row + count)
         for column, array in zip(self.columns or (), arrays, strict=True):
@@ -252,7 +269,7 @@ class ItemTable:
         if other is self:
             return False
         unify(self.site, other.site)
-        if other.has_lists:
+        if other.has_lists or self.has_lists:
             raise other.refusal("lists that are items cannot be copied")
         if other.loans not in self.loans.others:
             self.loans.others.append(other.loans)
@@ -273,10 +290,12 @@ class ItemTable:
 
     def result(self) -> tuple[Callable[..., list[Any]], list[Any]]:
         """A function that gives the items in Python, and the values to call it with."""
-        kind = self.kind
+        self.require_unshared()
+        return python_maker(self.kind), [self.size, *self.arrays()]
+
+    def require_unshared(self) -> None:
         if current().has_fallback and any(x.is_shared for x in self._all_loans()):
             raise self.refusal("a result holds arrays or lists that may be the same as others")
-        return python_maker(kind) if kind else _no_items, [self.size, *self.arrays()]
 
     @property
     def witnesses(self) -> list[Storage]:
@@ -288,11 +307,11 @@ class ItemTable:
             found += [other for other in loans.others if other not in found]
         return found
 
-    def _check_loans(self) -> None:
+    def check_loans(self) -> None:
         if any(witness.is_doubtful for witness in self.witnesses):
             raise self.refusal("an array is written to after it has become an item", "Store a `.copy()`.")
 
-    def _lent(self, view: Tracer) -> Tracer:
+    def lent(self, view: Tracer) -> Tracer:
         array = _copy(view)
         array.storage.rivals = frozenset(self.witnesses)
         array.storage.forbid_writes("an array that is an item of a compiled container is written to", "")
@@ -301,7 +320,7 @@ class ItemTable:
             array.storage.perhaps_shared |= witness.perhaps_shared
         return array
 
-    def _borrow(self, array: Tracer) -> Node:
+    def taken(self, array: Tracer) -> Node:
         storage, witness, loops = array.storage, self.loans.witness, current().builder.scope.loops
         is_callers = storage.position is not None or storage.origin is not None or storage.is_frozen
         is_repeated = witness in storage.rivals or storage.home.loops != loops
@@ -313,12 +332,15 @@ class ItemTable:
 
     def _inner(self, site: Hashable, views: Sequence[Tracer]) -> ItemTable:
         inner = ItemTable(site, self.name, views[0].dims[0], self.owner)
-        inner.columns, inner.is_row = [Column(view.storage, view.view_ops) for view in views], True
+        inner.columns, inner.outer = [Column(view.storage, view.view_ops) for view in views], self
         return inner
 
-    def _parts(self, item: Any) -> list[Node]:
+    def parts_of(self, item: Any) -> list[Node]:
         """A value for each column."""
         self._require_own()
+        table = getattr(item, "table", None) if isinstance(item, list) else None
+        if (type(item) is list and not item) or (table and not (table.is_fixed and table.columns)):
+            raise self.need_ragged(list, "this list cannot be an item of another")
         kind, leaves = widened(self.site, item, self.refusal)
         births, parts = current().part(Births), []
         for container in flatten_value(item)[2]:
@@ -330,18 +352,20 @@ class ItemTable:
                 parts += [array.node for array in leaf.as_item().arrays()]
                 leaf.move()
             elif form is not None:
-                parts.append(self._borrow(as_array(leaf)))
+                parts.append(self.taken(as_array(leaf)))
             elif isinstance(entry, Slot):
                 parts += scalar_parts(entry, leaf)
-        self._make_columns(parts)
+        self._make_columns(parts, item.__class__ if isinstance(item, list | np.ndarray) else None)
         builder = current().builder
         return [
             builder.conform(x, column.rows(0).dims)
             for x, column in zip(parts, self.columns or (), strict=True)
         ]
 
-    def _make_columns(self, row: Sequence[Node]) -> None:
+    def _make_columns(self, row: Sequence[Node], sequence: type | None = None) -> None:
+        """`sequence` is the class of an item that has a length."""
         builder, shapes = current().builder, current().shapes
+        refusal = partial(self.need_ragged, sequence) if sequence else self.refusal
         if self.columns is not None:
             tails = [column.rows(0).dims for column in self.columns]
             if not all(
@@ -349,14 +373,14 @@ class ItemTable:
                 for tail, part in zip(tails, row, strict=True)
                 for a, b in zip(tail, part.shape, strict=True)
             ):
-                raise self.refusal("the items differ in shape")
+                raise refusal("the items differ in shape")
             return
         is_growing = isinstance(self.count, Counter)
         home = builder.root if is_growing else self.scope
         if not all(shapes.scoped_names(dim) <= home.facts.symbols for x in row for dim in x.shape) or (
             is_growing and any(shapes.is_scoped(dim) for x in row for dim in x.shape)
         ):
-            raise self.refusal("the shape of an item depends on the data")
+            raise refusal("the shape of an item depends on the data")
         builder.retrace_loops_inside(self.scope)
         with builder.visit(home):
             self.columns = [Column(self._storage(part)) for part in row]
@@ -380,7 +404,7 @@ class ItemTable:
             )
         builder.assign(stores)
 
-    def _row(self, position: Any) -> Dim:
+    def row_at(self, position: Any) -> Dim:
         if (node := data_integer(position)) is None:
             return as_dim(position)
         builder = current().builder
@@ -392,7 +416,3 @@ def _copy(view: Tracer) -> Tracer:
     """The cast does nothing. But a later slice cannot reach through it, to a column that has changed."""
     node = view.node
     return new_array(current().builder.node(nodes.Elementwise("cast"), [node], node.shape, node.dtype))
-
-
-def _no_items(count: int) -> list[Any]:
-    return []

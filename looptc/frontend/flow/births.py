@@ -11,13 +11,15 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
 from looptc.errors import TraceError
 from looptc.frontend.flow.containers import Copies
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.lessons import Lessons, Retrace, call_site
 from looptc.graph.recorder import Scope
+
+T = TypeVar("T")
 
 NATIVE_TYPES = (list, dict, set, deque)
 # Loops that have this many trips together are unrolled instead, so that the items stay separate values.
@@ -63,6 +65,10 @@ def refuse_site(site: Hashable, message: str) -> TraceError:
 
 class Births(dict[int, Birth]):
     """By identity. Objects are kept, so that no identity is used twice."""
+
+    def add(self, value: T) -> T:
+        self[id(value)] = Birth(value, call_site(), current().builder.scope)
+        return value
 
     def make_native(self, containers: Iterable[Any]) -> None:
         """Traces again, if one of these, or one that it stands for, could live in native memory."""

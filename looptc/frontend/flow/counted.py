@@ -25,6 +25,7 @@ class Counted:
     item: Callable[[Any], Any]
     goes_on: Callable[[Any], Any] | None = None
     plain: Callable[[], Any] | None = None
+    is_range: bool = False
 
     def __iter__(self) -> Iterator[Any]:
         concrete = current().shapes.concrete

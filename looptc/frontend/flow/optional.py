@@ -5,9 +5,9 @@ Only rewritten code that tests, returns or assigns it is given the pair. All els
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from looptc.errors import NeedsPython, TraceError, explain
 from looptc.frontend.tracer.context import current
@@ -15,6 +15,8 @@ from looptc.frontend.tracer.lessons import Lessons
 from looptc.frontend.tracer.scalars import SymbolicBool, number_node
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _FLAG = "{} is None"
 
@@ -98,3 +100,9 @@ def without_flags(values: dict[str, Any]) -> dict[str, Any]:
         if flag is not False:
             values[name] = None if flag is True else Maybe(values.get(name), flag)
     return values
+
+
+def passes_none(function: F) -> F:
+    """Marks one that returns what a routine gives it, and keeps the context's `takes_none` for that."""
+    function.passes_none = True  # type: ignore[attr-defined]
+    return function

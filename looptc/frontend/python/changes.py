@@ -10,13 +10,12 @@ from collections import deque
 from typing import Any, NoReturn, TypeVar
 
 from looptc.errors import EffectError, Location, TraceError, explain
-from looptc.frontend.flow.births import Birth, Births
+from looptc.frontend.flow.births import Births
 from looptc.frontend.flow.containers import Copies
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.evaluation import Provenance
-from looptc.frontend.tracer.lessons import call_site
 from looptc.frontend.tracer.scalars import is_run_time
 from looptc.support.walk import nested_values
 
@@ -38,8 +37,7 @@ class Ownership:
         self._borrowed: dict[int, tuple[Any, list[Any], str]] = {}
 
     def born(self, value: T) -> T:
-        self._born[id(value)] = Birth(value, call_site(), current().builder.scope)
-        return value
+        return self._born.add(value)
 
     def borrow(self, copy: Any, label: str | None) -> None:
         """`copy` stands for a container of the user's. One with no label is an argument."""

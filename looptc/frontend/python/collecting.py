@@ -34,7 +34,7 @@ from looptc.frontend.tracer.traced import Traced
 
 # `[0] * n` and `list(range(n))` of up to this many items start as Python's, which may be shapes or axes.
 _MOST_PLAIN_ITEMS = 64
-_FACTORIES = (None, int, float, bool, complex)
+_FACTORIES = (None, int, float, bool, complex, list)
 
 
 def born(value: Any) -> Any:
@@ -161,8 +161,8 @@ def _list(source: Any = (), /, in_any_order: bool = False) -> Any:
     return born(list(as_plain(source)))
 
 
-def needs_loop(source: Any) -> bool:
-    return _as_loop(source, _MOST_PLAIN_ITEMS) is not None
+def needs_loop(source: Any, most: int = _MOST_PLAIN_ITEMS) -> bool:
+    return _as_loop(source, most) is not None
 
 
 def sort_in_place(items: Any, /, **options: Any) -> None:
@@ -183,6 +183,12 @@ def _filled(kind: type, source: Any = (), /, *args: Any, **kwargs: Any) -> Any:
     """A call of `set`, `dict`, `Counter` or `deque`."""
     site, items = call_site(), _as_loop(source, _MOST_PLAIN_ITEMS, in_any_order=kind is set)
     is_plain = items is None and (kind is deque or not is_data(source))
+    if (
+        kind is not deque
+        and is_data(source)
+        and (reason := current().part(Lessons).recall(("refused", site)))
+    ):
+        raise TraceError(reason)
     if is_plain or not can_be_native(site) or (kind is not deque and (args or kwargs)):
         return born(kind(as_plain(source), *args, **kwargs))
     made = _native(kind((), *args, **kwargs), site)

@@ -18,6 +18,11 @@ _CAUGHT = "<caught at "
 def flag_clauses(definition: ast.FunctionDef) -> None:
     _LoopElse().generic_visit(definition)
     _Handlers().generic_visit(definition)
+    for loop in (x for x in ast.walk(definition) if isinstance(x, ast.While)):
+        # As a statement of the body, the test may assign to a name.
+        if any(isinstance(x, ast.NamedExpr) for x in ast.walk(loop.test)):
+            leave = located(ast.If(loop.test, [ast.Pass()], [ast.Break()]), loop)
+            loop.test, loop.body = located(ast.Constant(True), loop), [leave, *loop.body]
 
 
 def flag_of(node: ast.Try) -> str | None:

@@ -12,7 +12,6 @@ from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
 from looptc.errors import explain
-from looptc.frontend.containers.dicts import NativeDict
 from looptc.frontend.flow.branches import branch
 from looptc.frontend.flow.catching import Handlers, failures_jump, handling
 from looptc.frontend.flow.counted import Counted
@@ -369,7 +368,7 @@ def taking_none(function: Any) -> Any:
     if type(inner) is not FunctionType:
         return function
     names = inner.__code__.co_varnames + inner.__code__.co_cellvars
-    if FRAME not in names and LOOPED not in names and inner not in (NativeDict.get, NativeDict.pop):
+    if FRAME not in names and LOOPED not in names and not hasattr(inner, "passes_none"):
         return function
 
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -55,7 +55,7 @@ from looptc.frontend.python.syntax import (
 # A region ends with `return <outputs>(jump, (name, ...), value)`.
 OUTPUTS = "<outputs>"
 _BODY, _ELSE, _ITEM = "<body>", "<else>", "<item>"
-_ADAPTERS = {"reversed", "enumerate", "zip"}
+_ADAPTERS = {"reversed", "enumerate", "zip", "map", "filter", "product", "combinations"}
 # The first argument of a call by one of these names may be gone through by a compiled loop.
 _CONSUMERS = {"list", "set", "dict", "deque", "Counter", "sorted", "sum", "min", "max", "extend", "update"}
 _JUMPS = ast.Return | ast.Break | ast.Continue
@@ -92,7 +92,6 @@ def _unsupported(statement: ast.stmt) -> str | None:
     parts = [x for x in ast.iter_child_nodes(statement) if isinstance(x, ast.expr | ast.withitem)]
     deferred: list[ast.AST] = [x for x in (statement, *own_nodes(parts)) if isinstance(x, _DEFERRING)]
     deferred += [x for x in own_nodes(parts) if isinstance(x, ast.Compare) for x in x.comparators]
-    deferred += parts * isinstance(statement, ast.While)
     if any(isinstance(x, ast.NamedExpr) for part in deferred for x in ast.walk(part)):
         return "this `:=`"
     has_finally = isinstance(statement, ast.Try) and statement.finalbody
@@ -424,10 +423,11 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         has_display = [isinstance(x, ast.List) for x in (node.left, node.right)]
+        is_joined = isinstance(node.op, ast.Add) and any(map(_is_list, (node.left, node.right)))
         self.generic_visit(node)
         if isinstance(node.op, ast.Mult) and any(has_display):
             return support_call("repeated", node.left, node.right)
-        return node
+        return support_call("born", node) if is_joined else node
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if isinstance(node.ctx, ast.Load) and node.id in self._locals:
@@ -488,3 +488,10 @@ class _Rewriter(ast.NodeTransformer):
 
 def _lambda(body: ast.expr) -> ast.Lambda:
     return ast.Lambda(parameter_list(), body)
+
+
+def _is_list(node: ast.expr) -> bool:
+    """Whether it plainly makes one."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
+        return isinstance(node.left, ast.List)
+    return isinstance(node, ast.List | ast.ListComp)

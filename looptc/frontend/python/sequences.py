@@ -62,7 +62,7 @@ def counting_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = COUNTING[function](*args, **kwargs)
     if not isinstance(result, Counted):
         return result
-    return replace(result, plain=lambda: function(*map(as_plain, args), **kwargs))
+    return replace(result, plain=lambda: function(*map(as_plain, args), **kwargs), is_range=function is range)
 
 
 def _range(*bounds: Any) -> Counted:

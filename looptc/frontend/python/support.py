@@ -64,6 +64,7 @@ from looptc.frontend.python.expressions import (
     ordered,
 )
 from looptc.frontend.python.frames import PATH_RULES, UNBOUND, Flow, Frame, bound, bound_or_none, taking_none
+from looptc.frontend.python.iterators import ITERATING, iterating
 from looptc.frontend.python.math_functions import MATH_REPLACEMENTS
 from looptc.frontend.python.objects import Dict, store_attribute
 from looptc.frontend.python.purity import is_self_contained
@@ -169,11 +170,20 @@ _CHANGING = (*(next, setattr, delattr, operator.setitem, operator.delitem, opera
 
 
 def callee(function: Any) -> Any:
+    real = real_object(function)
+    if type(real) in (BuiltinFunctionType, type) and real in ITERATING:
+        return iterating(real, _plain_callee(function))
+    return _plain_callee(function)
+
+
+def _plain_callee(function: Any) -> Any:
     kind = type(function)
     if kind in (BuiltinFunctionType, type) and function in _REPLACEMENTS:
         return partial(_replaced, function)
     if function is object.__setattr__:
         return store_attribute
+    if real_object(function) is np.nditer:
+        refuse_effect("`np.nditer`")
     if function is np.ndarray:
         return NumpyFunction(function, current().part(Capture).wrap)
     if kind in (BuiltinFunctionType, type) and function in MAKERS:
@@ -270,7 +280,11 @@ def _replaced(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
 def counting(function: Any) -> Any:
     """The callee of `range` or one of its relatives in the head of a `for`."""
     real = real_object(function)
-    return partial(counting_call, real) if type(real) is type and real in COUNTING else callee(function)
+    if type(real) is type and real in COUNTING:
+        return partial(counting_call, real)
+    if type(real) is type and real in ITERATING:
+        return callee(function)
+    return lambda *args, **kwargs: callee(function)(*map(as_plain, args), **kwargs)
 
 
 def assignable(target: Any) -> Any:

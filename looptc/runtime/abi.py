@@ -24,7 +24,7 @@ BUILTIN_TYPE_COUNT = 24
 # Positions in NumPy's table of C functions (`__multiarray_api.h`).
 _NUMPY_SLOTS = {
     "PyArray_Type": 2,
-    "PyArray_Return": 76,
+    "PyArray_Scalar": 60,
     "PyArray_NewFromDescr": 94,
     "PyDataMem_SetHandler": 304,
 }

@@ -17,7 +17,7 @@ from typing import Any
 
 from looptc.codegen.kernel import FAULT_WORDS
 from looptc.codegen.llvm.builder import Function, Module, Value
-from looptc.codegen.llvm.types import BOOL, I32, I64, POINTER, VOID
+from looptc.codegen.llvm.types import BOOL, F64, I8, I32, I64, POINTER, VOID
 from looptc.runtime import abi
 from looptc.runtime.cache.store import load_runtime
 from looptc.runtime.guards import INT_ARGUMENT_RANGE, GuardKind, later_spans
@@ -74,8 +74,20 @@ class Guard(ctypes.Structure):
     )
 
 
+class ResultKind(IntEnum):
+    ARRAY = 0
+    NUMPY_SCALAR = 1
+    BOOL = 2
+    INT = 3
+    FLOAT = 4
+
+
 class Output(ctypes.Structure):
+    """The kernel writes any but an array to the two slots at `value_slot`."""
+
     _fields_ = (
+        ("kind", c_int64),
+        ("value_slot", c_int64),
         ("dtype", py_object),
         ("rank", c_int64),
         ("shape_slot", c_int64),
@@ -132,6 +144,7 @@ def _entry_definition() -> abi.MethodDefinition:
         _define_axes_interleave,
         _define_check_overlap,
         _define_new_output,
+        _define_result_of,
         define_watch,
         _define_run,
         _define_entry,
@@ -289,6 +302,9 @@ def _define_new_output(module: Module) -> None:
     """`new_output(frame, output)` leaves a new array in the frame, or says that it has raised."""
     function = define_function(module, "new_output", BOOL, [POINTER, POINTER])
     frame, output = function.parameters[0], Record(Output, function.parameters[1])
+    with function.if_(output["kind"].ne(ResultKind.ARRAY)):
+        word(frame, output["data_slot"]).store(word(frame, output["value_slot"]))
+        function.return_(True)
     null = function.constant(POINTER, 0)
     previous_handler = function.variable(POINTER, 0)
     with function.if_(word(frame, output["bytes_slot"]).load(I64) >= POOLED_RESULT_BYTES):
@@ -322,6 +338,24 @@ def _define_new_output(module: Module) -> None:
     function.return_if(array.eq(0), False)
     word(frame, output["data_slot"]).store(Record(abi.ArrayObject, array)["data"])
     function.return_(True)
+
+
+def _define_result_of(module: Module) -> None:
+    function = define_function(module, "result_of", POINTER, [POINTER, POINTER])
+    frame, output = function.parameters[0], Record(Output, function.parameters[1])
+    value = word(frame, output["value_slot"])
+    makers: dict[ResultKind, tuple[Any, ...]] = {
+        ResultKind.NUMPY_SCALAR: ("PyArray_Scalar", value, output["dtype"], function.constant(POINTER, 0)),
+        ResultKind.BOOL: ("PyBool_FromLong", value.load(I8).convert("zext", I64)),
+        ResultKind.INT: ("PyLong_FromLongLong", value.load(I64)),
+        ResultKind.FLOAT: ("PyFloat_FromDouble", value.load(F64)),
+    }
+    for kind, (maker, *arguments) in makers.items():
+        with function.if_(output["kind"].eq(kind)):
+            function.return_(function.call(maker, POINTER, *arguments))
+    array = word(frame, output["object_slot"]).load(POINTER)
+    function.call("Py_IncRef", VOID, array)
+    function.return_(array)
 
 
 def _define_run(module: Module) -> None:
@@ -371,10 +405,8 @@ def _emit_results(function: Function, plan: Record, frame: Value) -> None:
         results.set(function.call("PyTuple_New", POINTER, plan["output_count"]))
         function.return_if(results.get().eq(0), 0)
     with function.for_(0, plan["output_count"]) as position:
-        array = word(frame, Record(Output, plan["outputs"]).neighbour(position)["object_slot"]).load(POINTER)
-        function.call("Py_IncRef", VOID, array)
-        # This takes the reference over, and turns rank 0 into a scalar.
-        result = function.call("PyArray_Return", POINTER, array)
+        output = Record(Output, plan["outputs"]).neighbour(position)
+        result = function.call("result_of", POINTER, frame, output.pointer)
         with function.if_(results.get().eq(0) | result.eq(0)):
             function.call("Py_DecRef", VOID, results.get())
             function.return_(result)

@@ -133,7 +133,9 @@ class CpuExecutable(Executable):
             self._native = _with_backup(self._native, trace.backed_up)
         if trace.locks:
             self._native = holding(self._native, trace.locks)
-        self.direct = self._native if trace.finish is None else trace.finish.after(self._native)
+        finish = trace.finish and trace.finish.for_native_entry(trace.graph.outputs)
+        self._finish = None if finish and finish.is_idle(len(trace.graph.outputs)) else finish
+        self.direct = self._native if self._finish is None else self._finish.after(self._native)
         if trace.tests_identity:
             self.direct = _for_distinct_arrays(self.direct, trace)
 
@@ -152,7 +154,7 @@ class CpuExecutable(Executable):
             # A kernel that writes in place has written to the copy, if one was needed.
             if stand_ins[position] is not leaves[position]:
                 leaves[position][...] = stand_ins[position]
-        return outputs if self.trace.finish is None else self.trace.finish(leaves, outputs)
+        return outputs if self._finish is None else self._finish(leaves, outputs)
 
 
 def native_array(leaf: Any) -> Any:

@@ -17,7 +17,7 @@ from looptc.codegen.llvm.builder import Module
 from looptc.errors import CallbackError, Error, Explained, IntOverflow, SizeOverflow, explain
 from looptc.graph.nodes import Input, Node
 from looptc.runtime import abi
-from looptc.runtime.dispatch import CallPlan, Guard, Output, binds, equals, make_entry
+from looptc.runtime.dispatch import CallPlan, Guard, Output, ResultKind, binds, equals, make_entry
 from looptc.runtime.guards import GuardKind, SizeGuard, TypeGuard, float_bits
 from looptc.runtime.measure import MEASURE_NAME, define_measure
 from looptc.runtime.memory import LARGEST_BYTES
@@ -32,6 +32,7 @@ from looptc.targets.cpu import Cpu
 
 # The frame holds the number of threads like a symbol, so that machine code suits any number.
 _THREADS = "#threads"
+_NUMBERS = {"b": ResultKind.BOOL, "i": ResultKind.INT, "f": ResultKind.FLOAT}
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def build_binary(trace: Trace, kernel: Kernel, cpu: Cpu) -> Binary:
 def load_entry(trace: Trace, binary: Binary) -> Callable[..., Any]:
     """The builtin over a call's leaves. It gives `NotImplemented` if they do not fit the trace.
 
-    Otherwise it gives the result or, if the trace has a `finish`, the tuple of the outputs.
+    Otherwise it gives the result or, if the trace has a `finish` that is not idle, the tuple of the outputs.
     """
     with COMPILER_LOCK:
         # A bad setting is reported at once, not at the first kernel that is large enough for threads.
@@ -120,7 +121,11 @@ class _Tables:
         assert trace.symbols.keys() >= set(kernel.symbols), (
             "no argument gives a value to one of the kernel's symbols"
         )
-        outputs = [self._output(node, outputs_slot + k) for k, node in enumerate(graph.outputs)]
+        finish = trace.finish and trace.finish.for_native_entry(graph.outputs)
+        converted = finish.converted if finish else ()
+        outputs = [
+            self._output(node, outputs_slot + k, k in converted) for k, node in enumerate(graph.outputs)
+        ]
         self._symbol_slots[_THREADS] = self._slots([threads])
         is_static = not (kernel.shared_bytes.variables or kernel.worker_bytes.variables)
         scratch = kernel.shared_bytes + kernel.worker_bytes * (threads if is_static else Index.of(_THREADS))
@@ -132,7 +137,9 @@ class _Tables:
             written_count=len(trace.overlap_guard.written),
             outputs=self._table(Output, outputs),
             output_count=len(outputs),
-            returns_tuple=trace.returns_tuple or trace.finish is not None,
+            returns_tuple=not (finish.is_idle(len(outputs)) and finish.structure.is_leaf())
+            if finish
+            else trace.returns_tuple,
             arrays_slot=arrays_slot,
             symbols_slot=symbols_slot,
             fault_slot=self._slots(memoryview(bytes(Watch(needs_gil=trace.needs_gil))).cast("q")),
@@ -207,9 +214,15 @@ class _Tables:
         guard.rules = self._table(ctypes.c_int64, rules)
         return guard
 
-    def _output(self, node: Node, data_slot: int) -> Output:
+    def _output(self, node: Node, data_slot: int, is_python: bool) -> Output:
         shape = [Index.of(self._shapes.simplify(dim)) for dim in node.shape]
         return Output(
+            kind=ResultKind.ARRAY
+            if node.shape
+            else _NUMBERS[node.dtype.kind]
+            if is_python
+            else ResultKind.NUMPY_SCALAR,
+            value_slot=self._slots([0, 0]),
             dtype=node.dtype,
             rank=len(shape),
             shape_slot=self._computed(shape, self._sizes),

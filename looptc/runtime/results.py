@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 import optree
 
-from looptc.graph.nodes import DType, NDArray
+from looptc.graph.nodes import DType, NDArray, Node
 from looptc.graph.views import SizeOf, ViewOp
 from looptc.symbolic.dims import Dim, Shape
 from looptc.symbolic.index import Index
@@ -26,11 +26,17 @@ class _Writer:
 
     def __init__(self, finish: Finish) -> None:
         self._finish = finish
+        self.numbers: set[int] = set()
         self.constants: dict[str, Any] = {}
 
     def constant(self, value: object) -> str:
         self.constants[name := f"c{len(self.constants)}"] = value
         return name
+
+    def number(self, index: int) -> str:
+        """The output as a Python number."""
+        self.numbers.add(index)
+        return f"outputs[{index}]{'.item()' * (index not in self._finish.converted)}"
 
     def size(self, dim: Dim) -> str:
         value = Index.of(dim)
@@ -98,7 +104,7 @@ class FromOutput:
         output = f"outputs[{self.index}]"
         if self.is_array_of_rank_0:
             return f"{writer.constant(_as_array)}({output})"
-        return f"{output}.item()" if self.is_python_number else output
+        return writer.number(self.index) if self.is_python_number else output
 
 
 @dataclass(frozen=True)
@@ -147,7 +153,7 @@ class FromMixed:
     exact: int
 
     def code(self, writer: _Writer) -> str:
-        return f"outputs[{self.exact}].item() if outputs[{self.tag}] else {self.other.code(writer)}"
+        return f"{writer.number(self.exact)} if outputs[{self.tag}] else {self.other.code(writer)}"
 
 
 @dataclass(frozen=True)
@@ -200,6 +206,7 @@ class Finish:
 
     `slots` gives each leaf's recipe by its number, so that an array returned twice is made once.
     `symbols` reads the arguments' symbols from the leaves. `computed` has the outputs that hold the rest.
+    The outputs that are `converted` are Python's numbers already.
     """
 
     structure: optree.PyTreeSpec
@@ -208,6 +215,19 @@ class Finish:
     written: Mapping[int, int]
     symbols: Mapping[str, Callable[[Sequence[Any]], int]]
     computed: Mapping[str, int]
+    converted: frozenset[int] = frozenset()
+
+    def for_native_entry(self, outputs: Sequence[Node]) -> Finish:
+        writer = _Writer(self)
+        for recipe in self.recipes:
+            recipe.code(writer)
+        return replace(self, converted=frozenset(k for k in writer.numbers if outputs[k].dtype.kind != "c"))
+
+    def is_idle(self, count: int) -> bool:
+        """Whether the result is the only one of so many outputs, or the tuple of them."""
+        is_flat = self.structure.is_leaf() or (self.structure.type is tuple and self.structure.is_one_level())
+        plain = [FromOutput(k, k in self.converted) for k in range(count)]
+        return is_flat and count > 0 and not self.written and [self.recipes[k] for k in self.slots] == plain
 
     def __call__(self, leaves: Sequence[Any], outputs: Sequence[Any]) -> Any:
         return self._alone(leaves, outputs)

@@ -373,3 +373,15 @@ def test_the_most_common(x):
     others = counts.copy()
     others[x[0]] += 100
     return counts.most_common(3), others.most_common()[0]
+
+
+_append_without_source = eval("lambda items, item: items.append(item)")
+
+
+@needs_python_for(np.resize(WHOLE, 3000))
+def test_code_without_source_changes_a_list(x):
+    found = []
+    for value in x:
+        if value > 0:
+            _append_without_source(found, 1)
+    return len(found)

@@ -6,14 +6,16 @@ loop or branch must change it, its *site* is marked, and the function is traced 
 
 from __future__ import annotations
 
+import operator
 from collections import deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
 from math import prod
 from typing import Any, TypeVar
 
-from looptc.errors import TraceError
+from looptc.errors import TraceError, explain
 from looptc.frontend.flow.containers import Copies
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.lessons import Lessons, Retrace, call_site
@@ -24,6 +26,7 @@ T = TypeVar("T")
 NATIVE_TYPES = (list, dict, set, deque)
 # Loops that have this many trips together are unrolled instead, so that the items stay separate values.
 FEW_TRIPS = 16
+_HAS_PLAIN_CODE = "has plain code"
 
 
 class Home(IntEnum):
@@ -110,3 +113,35 @@ def _is_soon_unrolled(birth: Scope) -> bool:
     trips = [(last - first + 1).constant for first, last in spans]
     is_short = None not in trips and prod(filter(None, trips)) <= FEW_TRIPS
     return bool(trips) and is_short and scope.forks == birth.forks
+
+
+def note_plain_code() -> None:
+    """Code that is not rewritten may change a container without asking."""
+    lessons = current().part(Lessons)
+    if not lessons.recall(_HAS_PLAIN_CODE):
+        was_used, retrace = lessons.was_used, lessons.learn(_HAS_PLAIN_CODE, True)
+        lessons.was_used = was_used
+        if current().builder.scope.is_conditional:
+            raise retrace
+
+
+@contextmanager
+def unchanged_containers() -> Iterator[None]:
+    """Around a loop's body or a side of a branch, which is traced once however often it runs."""
+    births = current().part(Births) if current().part(Lessons).recall(_HAS_PLAIN_CODE) else {}
+    held = (x.container for x in births.values() if issubclass(type(x.container), NATIVE_TYPES))
+    before = [(container, contents_of(container)) for container in held]
+    yield
+    for container, contents in before:
+        if has_changed(container, contents):
+            cause = f"code without source changes a {type(container).__name__} in a compiled loop or branch"
+            raise TraceError(explain(cause))
+
+
+def contents_of(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else list(container)
+
+
+def has_changed(container: Any, before: list[Any]) -> bool:
+    after = contents_of(container)
+    return len(after) != len(before) or not all(map(operator.is_, after, before))

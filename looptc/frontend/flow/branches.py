@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import ShapeError, explain
+from looptc.frontend.flow.births import unchanged_containers
 from looptc.frontend.flow.carriers import merge
 from looptc.frontend.flow.fields import Fields, restored
 from looptc.frontend.flow.jumps import PendingJumps, skip_rest_after_jumps
@@ -121,7 +122,11 @@ def _trace_side(truth: Truth, outcome: bool, body: Callable[[], Values]) -> Side
     path, fields = None, current().part(Fields)
     count, assignments = len(fields.holders), fields.assignments
     before = fields.added_to({}, count)
-    with current().builder.nested(truth.if_true if outcome else truth.if_false) as scope, suppress(DeadEnd):
+    with (
+        current().builder.nested(truth.if_true if outcome else truth.if_false) as scope,
+        unchanged_containers(),
+        suppress(DeadEnd),
+    ):
         scope.forks += ((truth.data, outcome),)
         path = end_path(fields.added_to(body(), count))
     restored(before)

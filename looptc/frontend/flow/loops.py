@@ -10,6 +10,7 @@ from math import lcm
 from typing import Any
 
 from looptc.errors import LimitError, explain
+from looptc.frontend.flow.births import unchanged_containers
 from looptc.frontend.flow.branches import as_condition, branch
 from looptc.frontend.flow.carriers import Carriers
 from looptc.frontend.flow.containers import Copies
@@ -80,7 +81,7 @@ def loop(
             end = JumpTarget()
             head = carriers.load(sharing)
             at_head = flatten_value(tuple(head.values()))[2]
-            with suppress(DeadEnd):
+            with unchanged_containers(), suppress(DeadEnd):
                 end.jump(body(Trip(python_int(counter), end, exit_target, exits), restored(head)))
         ends = end.take_paths()
         context.part(Copies).come_round(at_head, ends)

@@ -24,6 +24,7 @@ import numpy as np
 import optree
 
 from looptc.errors import Location
+from looptc.frontend.flow.births import note_plain_code
 from looptc.frontend.numpy.real_or_complex import RealOrComplex
 from looptc.frontend.python import generators, objects
 from looptc.frontend.python.bytecode import nested_code, scan_for_hazards
@@ -330,6 +331,8 @@ class Capture:
         self.tests_identity |= hazards.tests_arrays
         self.compares_objects |= hazards.tests_objects
         current().catches |= hazards.catches
+        if code is original:
+            note_plain_code()
         for inner in nested_code(code):
             if not inner.co_flags & inspect.CO_OPTIMIZED:
                 # A class body reads its globals without calling `__missing__`.

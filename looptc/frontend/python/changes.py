@@ -5,12 +5,11 @@ The object must be the trace's own, and must not be older than the compiled loop
 
 from __future__ import annotations
 
-import operator
 from collections import deque
 from typing import Any, NoReturn, TypeVar
 
 from looptc.errors import EffectError, Location, TraceError, explain
-from looptc.frontend.flow.births import Births
+from looptc.frontend.flow.births import Births, contents_of, has_changed
 from looptc.frontend.flow.containers import Copies
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.collection import Collection
@@ -42,7 +41,7 @@ class Ownership:
     def borrow(self, copy: Any, label: str | None) -> None:
         """`copy` stands for a container of the user's. One with no label is an argument."""
         name = f"`{label}`" if label else f"a {type(copy).__name__} that is an argument"
-        self._borrowed.setdefault(id(copy), (copy, _contents(copy), name))
+        self._borrowed.setdefault(id(copy), (copy, contents_of(copy), name))
 
     def is_borrowed(self, value: Any) -> bool:
         return id(value) in self._borrowed
@@ -84,8 +83,7 @@ class Ownership:
     def refuse_changes(self, where: Location | None) -> None:
         """Finds those that code without source has made."""
         for copy, before, label in self._borrowed.values():
-            after = _contents(copy)
-            if len(after) != len(before) or not all(map(operator.is_, after, before)):
+            if has_changed(copy, before):
                 refuse_effect(f"a change to {label}", where)
 
 
@@ -103,10 +101,6 @@ def require_known_key(container: Any, key: Any) -> None:
         reason = current().part(Births).need_native(container)
         if reason and not isinstance(container, list):
             raise TraceError(reason)
-
-
-def _contents(container: Any) -> list[Any]:
-    return [*container, *container.values()] if isinstance(container, dict) else list(container)
 
 
 class Changed:

@@ -335,7 +335,9 @@ class _Rewriter(ast.NodeTransformer):
         """Its code runs as it is written."""
         catches = any(isinstance(x, ast.Try | ast.With) for x in ast.walk(node))
         checks = (
-            ["defining_class"] * _has_changing_method(node) + ["catching"] * catches + ["note_plain_closure"]
+            ["defining_class"] * _has_changing_method(node)
+            + ["catching"] * catches
+            + ["note_plain_closure", "note_plain_code"]
         )
         return [*(ast.Expr(support_call(check)) for check in checks), node]
 

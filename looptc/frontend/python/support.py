@@ -23,7 +23,7 @@ import numpy as np
 from looptc.errors import Explained, NeedsPython, TraceError, explain
 from looptc.frontend.containers.heaps import ON_LISTS, SEARCHES
 from looptc.frontend.containers.lists import NativeList, Tabled
-from looptc.frontend.flow.births import Births
+from looptc.frontend.flow.births import Births, note_plain_code
 from looptc.frontend.flow.branches import branch
 from looptc.frontend.flow.optional import is_none, note_plain_closure
 from looptc.frontend.python import callbacks
@@ -130,6 +130,7 @@ __all__ = [
     "named",
     "negated",
     "note_plain_closure",
+    "note_plain_code",
     "numbered",
     "or_values",
     "ordered",

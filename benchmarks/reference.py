@@ -31,7 +31,7 @@ class Reference:
         widened = [value.astype(np.float64) if _is_float(value) else value for value in workload.inputs()]
         self.exact = _results(workload, widened)
         self.dtypes = [array.dtype for array in _results(workload, inputs)]
-        self.read_bytes = sum(np.asarray(value).nbytes for value in inputs)
+        self.read_bytes = sum(np.asarray(leaf).nbytes for leaf in optree.tree_leaves(inputs))
         self.written_bytes = sum(a.size * t.itemsize for a, t in zip(self.exact, self.dtypes, strict=True))
 
     def fault_in(self, results: Sequence[Array]) -> str | None:

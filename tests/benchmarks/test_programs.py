@@ -10,12 +10,13 @@ from benchmarks.report import report
 from tests.benchmarks.test_loops import rows
 
 FILE = BUNDLED / "programs.py"
+CLIFFS = BUNDLED / "cliffs.py"
 SIZE = 19
 
 
-def fault_of(engine, name):
+def fault_of(engine, name, file=FILE):
     """Of a second call, which must start as the first did."""
-    workload = Workload(FILE, name, SIZE)
+    workload = Workload(file, name, SIZE)
     call = ENGINES[engine].prepare(workload)
     call()
     call.restore()
@@ -26,6 +27,11 @@ def fault_of(engine, name):
 @pytest.mark.parametrize("name", [workload.name for workload in workloads_in([FILE])])
 def test_compiles_whole_and_agrees_with_python(name):
     assert fault_of(OURS, name) is None
+
+
+@pytest.mark.parametrize("name", [workload.name for workload in workloads_in([CLIFFS])])
+def test_a_cliff_compiles_whole_and_agrees_with_python(name):
+    assert fault_of(OURS, name, CLIFFS) is None
 
 
 def test_scipy_does_the_same_job():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from math import inf, prod
 from typing import TypeAlias
 
@@ -14,6 +14,7 @@ from looptc.fusion.siblings import Siblings
 from looptc.fusion.stages import Stage
 from looptc.fusion.traits import Traits
 from looptc.symbolic.constraints import Shapes
+from looptc.targets.cpu import SHUFFLED_STEP
 
 # Work or data that is less than one part in this many of a nest's does not get to shape its loops.
 _MINOR = 4
@@ -121,19 +122,36 @@ class Profit:
 
     def _across_rows(self, loops: list[SharedLoop], stages: list[Stage], free: Free) -> SharedLoop | None:
         """A loop whose iterations would each pick short runs from many rows of some array."""
-        for stage in stages:
-            traits, shared = self.traits[stage], {loop.axes[stage][0]: loop for loop in loops}
-            # A contraction packs what it reads.
-            walks = () if traits.kind is PatternKind.CONTRACTION else traits.walks
-            for read, order in ((None, tuple(stage.kept)), *walks):
-                if read is not None and read.source in stages:
-                    continue
-                axes = [axis for axis in order if axis in free[stage]]
-                last = self._picks_short_runs(stage, axes, shared)
-                # The scheduler can run a shared contiguous axis in lanes, and so read whole rows.
-                if last is not None and (read is None or last != axes[-1] or last in stage.reduced):
-                    return shared[last]
+        walks = list(self._walks(stages, free))
+        for stage, is_read, axes in walks:
+            shared = {loop.axes[stage][0]: loop for loop in loops}
+            last = self._picks_short_runs(stage, axes, shared)
+            if last is None:
+                continue
+            # The scheduler can run a shared contiguous axis in lanes, and so read whole rows, unless those
+            # lanes would go across the rows of another stage's array.
+            is_contiguous = is_read and last == axes[-1] and last not in stage.reduced
+            if not is_contiguous or any(
+                self._strides(shared[last], other, order, loops) for other, _, order in walks
+            ):
+                return shared[last]
         return None
+
+    def _walks(self, stages: list[Stage], free: Free) -> Iterator[tuple[Stage, bool, list[str]]]:
+        """The free axes, in memory's order, of each stage's result and of what it reads from outside."""
+        for stage in stages:
+            traits = self.traits[stage]
+            yield stage, False, [axis for axis in stage.kept if axis in free[stage]]
+            # A contraction packs what it reads.
+            for read, order in () if traits.kind is PatternKind.CONTRACTION else traits.walks:
+                if read.source not in stages:
+                    yield stage, True, [axis for axis in order if axis in free[stage]]
+
+    def _strides(self, loop: SharedLoop, stage: Stage, axes: list[str], loops: list[SharedLoop]) -> bool:
+        """Whether a long run of the stage's own lies inside each of the loop's iterations."""
+        axis, shared = loop.axes[stage][0], {other.axes[stage][0] for other in loops}
+        inside = axes[axes.index(axis) + 1 :] if axis in axes else []
+        return stage.trips(self.shapes, [one for one in inside if one not in shared]) > SHUFFLED_STEP
 
     def _picks_short_runs(self, stage: Stage, axes: list[str], shared: Collection[str]) -> str | None:
         """The innermost shared axis, if a short run lies inside it and many unshared rows outside."""

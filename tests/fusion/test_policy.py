@@ -97,6 +97,15 @@ def test_the_contiguous_axis_is_shared_alone_only_across_a_few_rows():
     assert refused(fused(lambda x: x - x.sum(0), (17, 100)), "vertical", "across its rows")
 
 
+def test_an_axis_is_not_shared_if_it_is_one_arrays_columns_and_anothers_rows():
+    def layers(x, up, down):
+        return np.maximum(x @ up, 0) @ down
+
+    assert decisions(fused(layers, 40, (40, 100), (100, 30), check=True), "vertical", False)
+    # Lanes along the shared axis suit both of these.
+    assert not decisions(fused(layers, 40, (40, 100), (100, 3), check=True), "vertical", False)
+
+
 def test_a_padding_is_stored_for_a_product_that_reads_it_often():
     def padded_product(a, b):
         return np.pad(a, 1) @ b

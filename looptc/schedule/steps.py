@@ -206,7 +206,10 @@ class Steps:
         return self._apply(call, lambda draft: transform(draft, names, items))
 
     def inline(self, block: str) -> None:
-        """`for i: t[i] = f(i)` and `for j: g(t[j + 1])` become `for j: g(f(j + 1))`."""
+        """`for i: t[i] = f(i)` and `for j: g(t[j + 1])` become `for j: g(f(j + 1))`.
+
+        A block that only copies a temporary to a result goes too, and the temporary is made in the result.
+        """
         self._apply(_call("inline", block), lambda draft: inline(draft, block))
 
     def compute_at(self, block: str, loop: str) -> None:

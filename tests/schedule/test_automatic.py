@@ -214,3 +214,15 @@ def test_written_products_are_restructured(name, expected):
     program.schedule().compile()(*plain)
     for result, reference in zip(arguments, plain, strict=True):
         np.testing.assert_array_equal(result, reference)
+
+
+def test_a_returned_array_is_built_in_the_result():
+    def counted(labels):
+        counts = np.zeros(5)
+        for i in range(len(labels)):
+            counts[labels[i]] += 1
+        return counts, counts
+
+    schedule = scheduled(counted, *integers(50, dtype=np.int64))
+    # The second result is the first, or a copy of it.
+    assert primitives(schedule).count("inline") == 1 and "counts:" not in str(schedule)

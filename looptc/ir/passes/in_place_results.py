@@ -16,21 +16,34 @@ from looptc.ir.statements import Buffer, BufferPart, Element, Store
 def build_in_results(program: LoopProgram, variables: set[Buffer]) -> LoopProgram:
     """An array that the user has named stays a temporary, since a schedule may inline or move it."""
     unnamed = {buffer for buffer in variables if buffer.shape and buffer.name.rstrip(digits) == UNNAMED}
-    users = program.users()
-    results: dict[Buffer, Buffer] = {}
-    copies = set()
+    copies: dict[Buffer, Block] = {}
+    for copy, variable in copies_to_results(program).items():
+        if variable in unnamed:
+            copies.setdefault(variable, copy)
+    return without_copies(program, copies) if copies else program
+
+
+def copies_to_results(program: LoopProgram) -> dict[Block, Buffer]:
+    """Each block that alone writes a result, from a temporary of its kind that has its final value."""
+    users, found = program.users(), {}
     for output in program.outputs:
-        # Results are computed last, so the variable has its final value when it is copied.
         match [block for block in users[output] if block.result is output]:
-            case [Block(statement=Store(target, Element() as source, None)) as copy] if (
-                source.buffer in unnamed
-                and source.buffer not in results
-                and (source.buffer.shape, source.subscripts) == (output.shape, target.subscripts)
-                and source.dtype == output.dtype
+            case [Block(statement=Store(target, Element(source, subscripts), None)) as copy] if (
+                source.role == "temporary"
+                and (source.shape, source.dtype, subscripts)
+                == (output.shape, output.dtype, target.subscripts)
+                and users[output][0] is copy
+                and not any(
+                    access.writes and access.element.buffer is source
+                    for block in users[source][users[source].index(copy) :]
+                    for access in block.accesses
+                )
             ):
-                results[source.buffer] = output
-                copies.add(copy)
-    if not copies:
-        return program
-    places = {variable: BufferPart(output) for variable, output in results.items()}
-    return program.with_blocks(lambda block: [] if block in copies else [block.relocated(places)])
+                found[copy] = source
+    return found
+
+
+def without_copies(program: LoopProgram, copies: dict[Buffer, Block]) -> LoopProgram:
+    """Each of these temporaries moves to where its copy went."""
+    places = {source: BufferPart(copy.result) for source, copy in copies.items() if copy.result}
+    return program.with_blocks(lambda block: [] if block in copies.values() else [block.relocated(places)])

@@ -21,7 +21,7 @@ from looptc.schedule.cpu.triangles import schedule_triangles
 from looptc.schedule.cpu.vectorisation import use_vectors
 from looptc.schedule.cpu.wavefronts import tile_dependent_loops
 from looptc.schedule.passes.coalesce import coalesce
-from looptc.schedule.passes.inlining import inline_cheap_blocks
+from looptc.schedule.passes.inlining import inline_cheap_blocks, inline_result_copies
 from looptc.schedule.passes.neighbours import merge_neighbours
 from looptc.schedule.steps import History, Steps
 from looptc.targets.cpu import Cpu
@@ -65,6 +65,7 @@ def schedule_equal_nests_once(
 def _join_nests(survey: Survey, named: Sequence[str]) -> None:
     inline_cheap_blocks(survey, list(named))
     merge_neighbours(survey, survey.draft.program.trees)
+    inline_result_copies(survey)
 
 
 def _improve_nests(survey: Survey, as_written: bool) -> None:

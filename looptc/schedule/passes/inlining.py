@@ -10,12 +10,20 @@ from looptc.fusion.policy import CPU_POLICY
 from looptc.ir.analysis.work import operations
 from looptc.ir.loops import Block
 from looptc.schedule.analysis.survey import LoopSurvey
+from looptc.schedule.primitives.inline import result_copies
 
 
 def inline_cheap_blocks(survey: LoopSurvey, names: list[str]) -> None:
     for name in names:
         if name in survey.steps.blocks and _is_cheap(survey, survey.draft.block(name)):
             survey.tries(survey.steps.inline, name)
+
+
+def inline_result_copies(survey: LoopSurvey) -> None:
+    """A returned array whose copy has not merged with the loops that fill it is filled in the result."""
+    for copy in result_copies(survey.draft):
+        if copy.axes:
+            survey.tries(survey.steps.inline, copy.name)
 
 
 def _is_cheap(survey: LoopSurvey, block: Block) -> bool:

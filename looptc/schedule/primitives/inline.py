@@ -14,7 +14,8 @@ import islpy as isl
 from looptc.ir.analysis.dependences import Conflict, conflicts
 from looptc.ir.analysis.liveness import is_self_contained
 from looptc.ir.loops import Block, Nest, blocks_in
-from looptc.ir.statements import Element, Expression, loads, map_elements, substitute
+from looptc.ir.passes.in_place_results import copies_to_results, without_copies
+from looptc.ir.statements import Buffer, Element, Expression, loads, map_elements, substitute
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.order import precedes
 from looptc.schedule.legality.privacy import private_loops
@@ -26,6 +27,9 @@ from looptc.symbolic.index import Index
 
 
 def inline(draft: Draft, name: str) -> None:
+    if (source := result_copies(draft).get(draft.block(name))) is not None:
+        draft.program = without_copies(draft.program, {source: draft.block(name)})
+        return
     name = drop_dead_fill(draft, name)
     block, action = draft.block(name), f"inline block `{name}`"
     made = production(draft, block, action)
@@ -70,6 +74,16 @@ def inline(draft: Draft, name: str) -> None:
     draft.change_blocks({block: [], **readers})
     for reader in readers.values():
         check_marks_near(draft, reader)
+
+
+def result_copies(draft: Draft) -> dict[Block, Buffer]:
+    """The nests that only copy a temporary to a result, where the temporary could have been all along."""
+    alone = {blocks[0] for tree in draft.program.trees if len(blocks := blocks_in([tree])) == 1}
+    return {
+        copy: source
+        for copy, source in copies_to_results(draft.program).items()
+        if copy in alone and source.scope is None and source not in {*draft.placements, *draft.privatised}
+    }
 
 
 def _check_operands_last(draft: Draft, made: Production, span: Nest, depth: int, action: str) -> None:

@@ -33,6 +33,8 @@ from looptc.graph.nodes import DType, Node
 from looptc.symbolic.dims import Shape, element_count
 
 _MISSING: Any = object()
+# The order does not matter to these, so they run in vector lanes.
+_SKIPPING_NAN: dict[np.ufunc, Any] = {np.fmax: np.nanmax, np.fmin: np.nanmin}
 
 
 def _require_one_type(ufunc: np.ufunc, running: DType, element: DType) -> None:
@@ -105,6 +107,12 @@ def reduce(
     if start is None and not builder.shapes.presume(values.dims[place], ">=", 1):
         cause = f"zero-size array to reduction operation {ufunc.__name__}, which has no identity"
         raise ShapeError(explain(cause, "Test the size first, or give `initial=`."))
+    if ufunc in _SKIPPING_NAN and running.kind in "iuf" and axes:
+        terms = astype(source, running)
+        found = call(
+            _SKIPPING_NAN[ufunc], terms, tuple(axes), None, keepdims, start and new_result(start), where
+        )
+        return deliver(found, out, "unsafe")
     others = filter(None, (start, mask and merged(mask).node))
     node = _scan(ufunc, astype(values, element), place, running, shape, *others)
     result = new_result(reductions.with_kept_axes(node, source, tuple(axes), keepdims), source)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+from operator import ge
 from typing import Any
 
 import numpy as np
@@ -11,17 +14,24 @@ from looptc.frontend.numpy.failures import fail_where
 from looptc.frontend.numpy.gathers import known_below
 from looptc.frontend.numpy.namespace import as_vector, has_shape, operand, xp
 from looptc.frontend.numpy.registry import implements
+from looptc.frontend.numpy.reshaping import reshaped_copy
+from looptc.frontend.routines.searches import search_in_blocks
 from looptc.frontend.routines.sorting_networks import sorts_before
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.evaluation import Provenance
+from looptc.frontend.tracer.lessons import Lessons
 from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.dtypes import FLOAT64, INT64
-from looptc.symbolic.dims import Dim
+from looptc.graph.nodes import DType
+from looptc.symbolic.dims import Dim, element_count
 
 # The steps of a search are unrolled, so that it runs in vector lanes. For a symbolic size their number is
 # rounded up to a multiple of this, and one variant serves all the sizes that it covers.
 _STEP_GROUP = 4
 _MOST_STEPS = 48
+# From these sizes on, keys are searched for in blocks, whose loops fuse with nothing and are more to compile.
+_LONG_TABLE, _MANY_KEYS = 8, 4096
 
 
 def _search_steps(extent: Dim) -> int:
@@ -50,17 +60,33 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
         raise NoGraphForm(explain("a search among complex numbers cannot be compiled", "Take their `.real`."))
     if sorter is not None and not has_shape(operand(sorter), table.shape):
         raise ShapeError(explain("the sorter needs one position for each element"))
-    table, keys = table if sorter is None else xp.take(table, sorter), keys.astype(dtype)
-    size, count, steps = table.shape[0], xp.zeros(keys.shape, INT64), _search_steps(table.dims[0])
-    may_be_empty = not current().shapes.ensure(table.dims[0] - 1)
+    table = table if sorter is None else xp.take(table, sorter)
+    return _search(table, keys.astype(dtype), side, lambda _, counts: counts, INT64)
+
+
+def _search(table: Any, keys: Any, side: str, finish: Callable[[Any, Any], Any], dtype: DType) -> Any:
+    """`finish(keys, counts)`, of this type, where each count is that of the entries before its key."""
+    context, size, extent = current(), table.shape[0], table.dims[0]
+    sizes = (context.shapes.example(element_count(x.dims)) or 0 for x in (table, keys))
+    are_many = all(map(ge, sizes, (_LONG_TABLE, _MANY_KEYS)))
+    may_be_empty = not context.shapes.ensure(extent - 1)
     table = xp.pad(table, (0, 1)) if may_be_empty else table
-    for bit in reversed(range(steps)):
+
+    def is_passed(at: Any, keys: Any) -> Any:
+        entry = element_at(table, at).astype(keys.dtype)
+        return sorts_before(entry, keys) if side == "left" else ~sorts_before(keys, entry)
+
+    # A GPU, whose memory cannot grow, has a thread for each key and so no use for blocks.
+    if are_many and Provenance.DATA in keys.origin and context.part(Lessons).can_grow:
+        result = xp.empty(keys.size, dtype)
+        search_in_blocks(keys.flatten(), size, is_passed, finish, result)
+        return reshaped_copy(result, keys.dims)
+    count = xp.zeros(keys.shape, INT64)
+    for bit in reversed(range(_search_steps(extent))):
         trial = xp.minimum(count + 2**bit, size)
-        entry = element_at(table, xp.maximum(trial - 1, 0) if may_be_empty else trial - 1).astype(dtype)
-        count = xp.where(
-            sorts_before(entry, keys) if side == "left" else ~sorts_before(keys, entry), trial, count
-        )
-    return count[()]
+        at = xp.maximum(trial - 1, 0) if may_be_empty else trial - 1
+        count = xp.where(is_passed(at, keys), trial, count)
+    return finish(keys, count)[()]
 
 
 @implements(np.digitize)
@@ -94,7 +120,12 @@ def _periodic(points: Any, knots: Any, values: Any, period: Any) -> Any:
 
 
 def _interpolated(points: Any, knots: Any, values: Any, left: Any, right: Any) -> Any:
-    passed, last = searchsorted(knots, points, "right"), knots.shape[0] - 1
+    ends = [end if end is None else operand(end).astype(FLOAT64).reshape(()) for end in (left, right)]
+    return _search(knots, points, "right", partial(_between_knots, knots, values, ends), FLOAT64)
+
+
+def _between_knots(knots: Any, values: Any, ends: list[Any], points: Any, passed: Any) -> Any:
+    last = knots.shape[0] - 1
     low, high = xp.maximum(passed - 1, 0), xp.minimum(passed, last)
     (x0, y0), (x1, y1) = ((element_at(knots, k), element_at(values, k)) for k in (low, high))
     slope = (y1 - y0) / (x1 - x0)
@@ -107,5 +138,4 @@ def _interpolated(points: Any, knots: Any, values: Any, left: Any, right: Any) -
         points > knots[-1],
         (points == x0) | (low == high),
     ]
-    ends = [y0 if end is None else operand(end).astype(FLOAT64).reshape(()) for end in (left, right)]
-    return xp.select(cases, [points, *ends, y0], inside)[()]
+    return xp.select(cases, [points, *(y0 if end is None else end for end in ends), y0], inside)

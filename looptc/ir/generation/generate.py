@@ -21,6 +21,7 @@ import islpy as isl
 from looptc.ir.analysis.dependences import runs_once
 from looptc.ir.generation.isl_loops import isl_loops
 from looptc.ir.generation.partitioning import cut_into_pieces
+from looptc.ir.generation.peeling import peel_edges
 from looptc.ir.generation.plain_loops import is_rectangular, plain_loops
 from looptc.ir.generation.stand_ins import expanded, over_parameters, stand_in
 from looptc.ir.generation.verify_loops import follows_the_axes, verify_loops
@@ -36,10 +37,11 @@ _SECONDS = 1.5
 
 
 def generate(nest: Nest, allocations: Allocations, shapes: Shapes, cut: bool = True) -> Body:
-    """With `cut`, each part of a concatenation or a padding gets loops of its own."""
+    """With `cut`, each part of a concatenation or a padding gets loops of its own, and so do edges."""
     generator = _LoopWriter(allocations, shapes)
     pieces = (map_blocks([tree], lambda b: cut_into_pieces(b) if cut and b.target else [b]) for tree in nest)
-    return tuple(node for trees in pieces for node in generator.trees(trees, (), polyhedra.universe(0)))
+    body = tuple(node for trees in pieces for node in generator.trees(trees, (), polyhedra.universe(0)))
+    return peel_edges(body, shapes) if cut else body
 
 
 def builds_within(operations: int, loops: Nest, outer: tuple[str, ...], shapes: Shapes) -> bool:

@@ -53,6 +53,8 @@ class Policy:
     # times as long as the others.
     # That lies between the usual dense layers, at up to 4, and the scores of attention, from 8.
     most_weight_aspect: int = 6
+    # Whether a large `a.T @ a` is computed as one triangle, in loops of its own.
+    halves_grams: bool = True
     # isl's time grows faster than the number of blocks in a nest.
     most_stages: int = 24
     # So does LLVM's than the instructions in a loop's body. Beside this many, a store and a load are free.
@@ -86,6 +88,7 @@ CPU_POLICY = Policy()
 GPU_POLICY = Policy(
     # A block computes a stencil's producers for its own tile, and has no use for a window that slides.
     widest_stencil=0,
+    halves_grams=False,
     free_casts=frozenset(MATRIX_INSTRUCTIONS),
     # A row is the work of one block, so it takes this many to fill a card...
     fewest_shared_trips=128,

@@ -1,4 +1,4 @@
-"""Gives scans, scatters and compactions the statements that compute them.
+"""Gives scans, scatters, compactions and symmetric products the statements that compute them.
 
 y = scan_add(x)   ->   value = -0.0
                        for item: value += x[item]; y[item] = value
@@ -30,9 +30,11 @@ from looptc.graph.statements import (
     rebuilt,
     walk,
 )
+from looptc.graph.symmetric import Gram, as_gram
 from looptc.support.lines import at_line
 from looptc.symbolic.dims import Dim, Shape
 from looptc.symbolic.facts import Test
+from looptc.symbolic.index import minimum
 from looptc.symbolic.scoped import ScopedShapes
 
 # For these, a neutral value and the first element give exactly that element.
@@ -41,10 +43,13 @@ _NEUTRAL_FIRST = {REDUCTIONS[name].combine: name for name in ("sum", "prod", "ma
 Point = Sequence[Dim | None]
 
 
-def write_out_standalone(graph: Graph) -> Graph:
+def write_out_standalone(graph: Graph, halves_grams: bool) -> Graph:
     """A graph that has none is returned itself."""
     order = graph.nodes()
     wanted = {node for node in order if isinstance(node.operation, nodes.Standalone)}
+    # Named stages keep the loops that they were written with.
+    if halves_grams and not any(isinstance(node.operation, nodes.Named) for node in order):
+        wanted.update(node for node in order if as_gram(node, graph.shapes))
     if not wanted:
         return graph
     assert isinstance(graph.shapes, ScopedShapes)
@@ -96,6 +101,8 @@ class _Loops(Recorder):
             case nodes.Scatter() as scatter:
                 self.assign([] if in_place else [(whole, node.inputs[0])])
                 self._scatter(scatter, whole, node.inputs[1], node.inputs[2:])
+            case nodes.Reduce() if gram := as_gram(node, self.shapes):
+                self._gram(gram, whole)
             case other:
                 raise AssertionError(other)
         return whole if in_place else self._now(whole)
@@ -144,6 +151,23 @@ class _Loops(Recorder):
                 store(item, after)
             if is_last and not keeps_all:
                 self.assign([(kept(0), self._now(running))])
+
+    def _gram(self, gram: Gram, whole: Node) -> None:
+        """Panels of columns down to the diagonal, each of which is mirrored while it is in the cache."""
+        side, terms = whole.shape[0], gram.matrix.shape[gram.summed]
+        with self._loop(0, (side + gram.panel - 1) // gram.panel) as panel:
+            start = panel * gram.panel
+            stop = minimum(start + gram.panel, side)
+            shape = stop, terms, stop - start
+            by_terms = self.transpose(gram.matrix, (gram.summed, 1 - gram.summed))
+            rows = self.transpose(self.slice(by_terms, (0, 0), (1, 1), (terms, stop)), (1, 0))
+            columns = self.slice(by_terms, (0, start), (1, 1), shape[1:])
+            factors = self.broadcast(rows, shape, (0, 1)), self.broadcast(columns, shape, (1, 2))
+            upper = self.slice(whole, (0, start), (1, 1), (stop, stop - start))
+            self.assign([(upper, self.sum_of_products(*factors, [1]))])
+            above = self._now(self.slice(whole, (0, start), (1, 1), (start, stop - start)))
+            lower = self.slice(whole, (start, 0), (1, 1), (stop - start, start))
+            self.assign([(lower, self.transpose(above, (1, 0)))])
 
     def _compress(self, axis: int, whole: Node, values: Node, flags: Node) -> None:
         extent, count = flags.shape[0], self.target(Variable("count", INT64, ()))

@@ -153,3 +153,28 @@ def test_the_register_tile_fills_each_processors_registers_and_spills_none(targe
     body = re.split(r"^\s+(?:j\w+|b\.\w+)\s", loop, flags=re.MULTILINE)[0]
     assert len(re.findall(update, body)) == count
     assert not re.search(r"%rsp|\[sp", body)
+
+
+def halves(text):
+    """Whether a loop goes through the panels of a triangle."""
+    return "for item" in text
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        (lambda a: a.T @ a, (130, 203)),
+        (lambda a: np.maximum((a - 1) @ (a - 1).T, 0).sum(1), (192, 129)),
+        (lambda a: np.einsum("ki,kj->ji", a, a), (600, 200)),
+    ],
+)
+def test_a_product_with_its_own_transpose_computes_one_triangle(function, shape):
+    assert halves(checked(function, shape, dtype=np.float64))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda a: a @ a, lambda a: a.T @ a.T, lambda a: a @ (a + 1).T, lambda a: a[:, :9] @ a[:, :9].T],
+)
+def test_other_products_of_one_matrix_are_computed_whole(function):
+    assert not halves(checked(function, (200, 200), dtype=np.float64))

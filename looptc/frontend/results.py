@@ -16,6 +16,7 @@ import optree
 from looptc.errors import Location, NeedsPython, TraceError, explain
 from looptc.frontend.assembly import Assembly
 from looptc.frontend.containers.lists import Tabled
+from looptc.frontend.flow.births import Births
 from looptc.frontend.flow.containers import Copies
 from looptc.frontend.flow.optional import Maybe
 from looptc.frontend.in_place import write_in_place
@@ -63,12 +64,16 @@ def split_result(
     result: Any, inputs: Inputs, where: Location | None
 ) -> tuple[tuple[Node, ...], Finish | None, bool]:
     """The graph's outputs, and the `finish` and `returns_tuple` of a `Trace`."""
-    leaves, structure = Assembly(_containers_kept(where), bool(inputs.aliases), where).flattened(result)
+    items: list[Any] = []
+    leaves, structure = Assembly(_containers_kept(items, where), bool(inputs.aliases), where).flattened(
+        result
+    )
     outputs, recipes, numbers = Outputs(), list[ResultSource](), dict[int, int]()
     distinct = list({id(leaf): leaf for leaf in leaves}.values())
     owners = Counter(x.storage for x in distinct if isinstance(x, Tracer) and x.storage.position is None)
     if current().has_fallback:
         _refuse_unsure_sharing(distinct, owners)
+        _refuse_shared_items(distinct, items)
     bases: dict[Storage, tuple[int, int | None]] = {}
     # A snapshot may be exported, and a C caller gives each result memory of its own.
     is_live = not current().part(Capture).reads.is_snapshot
@@ -109,8 +114,11 @@ def split_result(
     return outputs.finish(), finish, False
 
 
-def _containers_kept(where: Location | None) -> Callable[[Any], bool]:
-    """The user's own containers are results as they are. Others are built anew, so none may come twice."""
+def _containers_kept(items: list[Any], where: Location | None) -> Callable[[Any], bool]:
+    """The user's own containers are results as they are. Others are built anew, so none may come twice.
+
+    Those that may be in a native container are added to `items`.
+    """
     capture, seen = current().part(Capture), set[int]()
 
     def is_kept(value: Any) -> bool:
@@ -131,6 +139,7 @@ def _containers_kept(where: Location | None) -> Callable[[Any], bool]:
                 f"a result that shares a {type(value).__name__} with another or with an argument", where
             )
         seen.update(possible)
+        items.extend([value] * current().part(Births).is_item(value))
         return False
 
     return is_kept
@@ -188,6 +197,17 @@ def _refuse_unsure_sharing(leaves: Sequence[Any], owners: Counter[Storage]) -> N
             raise TraceError(explain("a result may or may not share memory with another array"))
         if not storage.rivals.isdisjoint(storages):
             raise TraceError(explain("two results share memory on only some paths"))
+
+
+def _refuse_shared_items(leaves: Sequence[Any], lists: Sequence[Any]) -> None:
+    """An item is read as a copy, which must not come back beside anything else that may hold it."""
+    kinds = (table.kind for leaf in leaves if isinstance(leaf, Tabled) for table in leaf.tables)
+    storages = {x.storage for x in leaves if isinstance(x, Tracer) and not x.is_scalar}
+    witnesses = Counter(witness for storage in storages for witness in storage.witnesses)
+    if len(lists) + any(kind and kind.lists for kind in kinds) > 1 or any(
+        count > 1 or witness.perhaps_shared for witness, count in witnesses.items()
+    ):
+        raise TraceError(explain("a result may be an item of a container, and so the same as another value"))
 
 
 def _unless_none(structure: optree.PyTreeSpec, is_none: bool, *leaves: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -236,8 +237,9 @@ def _never_caught() -> Iterator[None]:
     token = tracers_errors.set(watched)
     try:
         yield
-    except Exception:
+    except Exception as error:
         _raise_caught(watched)
+        _raise_replaced(watched, error)
         raise
     else:
         _raise_caught(watched)
@@ -254,6 +256,15 @@ def _raise_caught(errors: Sequence[BaseException]) -> None:
                 raise error from None
             where = Location(start.tb_frame.f_code.co_filename, start.tb_lineno)
             raise TraceError(explain("an error that only some calls raise is caught", where=where)) from None
+
+
+def _raise_replaced(errors: Sequence[BaseException], seen: Exception) -> None:
+    """C code that has met a refusal may raise a `TypeError` of its own in its place."""
+    if type(seen) is TypeError and errors:
+        *_, (caller, _) = traceback.walk_tb(seen.__traceback__)
+        # Python 3.11 gives an error its traceback only when Python code catches it.
+        if not (start := errors[-1].__traceback__) or start.tb_frame.f_back is caller:
+            raise errors[-1] from None
 
 
 def _require_gain(graph: Graph, reads: Reads, where: Location | None) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from tests.python.harness import BIG, HALVES, marks, native
+from tests.python.harness import BIG, HALVES, marks, native, needs_python_for
 
 LOG = logging.getLogger(__name__)
 
@@ -58,3 +58,26 @@ def test_an_error_in_the_callback_is_raised_as_it_is():
     # This one is loaded from the disk cache.
     with pytest.raises(ValueError, match="closed file"):
         lt.kernel(report)(HALVES)
+
+
+@native(HALVES)
+def test_a_value_is_formatted_before_a_later_call_changes_it(x):
+    stack, count = [0.0], np.zeros(1)
+
+    def advance():
+        count[0] += 1
+
+    for value in x:
+        stack.append(float(value))
+        print(f"{stack} -> {stack.pop()}", str(count), advance(), count)
+
+
+@needs_python_for(HALVES)
+def test_a_handler_takes_an_error_of_the_text(x):
+    failures = 0
+    for value in x:
+        try:
+            print(f"{value:d}")
+        except ValueError:
+            failures += 1
+    return failures

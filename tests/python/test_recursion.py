@@ -139,3 +139,12 @@ def test_depth_follows_python_s_limit():
         assert depth(np.array([5_000_000])) == 5_000_000
     finally:
         sys.setrecursionlimit(limit)
+
+
+def _counting_down(n):
+    return 1 if n <= 0 else n + _counting_down(n := n - 1)
+
+
+@needs_python_for(np.int64(3))
+def test_a_name_is_read_before_a_later_operand_assigns_it(n):
+    return _counting_down(n)

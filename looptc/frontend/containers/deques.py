@@ -47,10 +47,11 @@ class NativeDeque(Tabled):
 
     def counted(self) -> Counted:
         start, length = self.spare.size, self.length()
+        watchers = [table.watcher() for table in self.tables]
 
         def item(counter: Any) -> Any:
-            self.table.note_loop()
-            self.spare.note_loop()
+            for note_loop in watchers:
+                note_loop()
             return self.table.at(start + counter)
 
         if self.table.is_resized_in_loop:

@@ -37,6 +37,7 @@ _END, _REMOVED = np.int64(-1), np.int64(-2)
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _FEWEST_BUCKETS = 8
 _NO_DEFAULT: Any = object()
+_MERGES = "merges sets"
 
 
 class Hashed(Tabled):
@@ -80,11 +81,11 @@ class Hashed(Tabled):
     def entries(self, read: Callable[[Any], Any]) -> Counted:
         if self.has_removals:
             _compact(self)
-        size = self.table.size
+        size, watchers = self.table.size, (self.table.watcher(), self.removed.watcher())
 
         def item(counter: Any) -> Any:
-            self.table.note_loop()
-            self.removed.note_loop()
+            for note_loop in watchers:
+                note_loop()
             return read(counter)
 
         def goes_on(counter: Any) -> Any:
@@ -273,8 +274,9 @@ class NativeSet(Hashed):
         return self.entries(lambda entry: self.table.at(entry))
 
     def result(self) -> tuple[Any, list[Any]]:
-        if self.has_removals:
-            _compact(self)
+        # Only a set that took its keys one by one gets the same order from adding them again.
+        if self.has_removals or current().part(Lessons).recall(_MERGES):
+            raise self.refusal("only Python knows the order of this set", "Return `sorted` of it.")
         make, values = self.table.result()
         return partial(_python_set, make), values
 
@@ -293,6 +295,8 @@ class NativeSet(Hashed):
         _remove(self, entry, code)
 
     def update(self, keys: Any, /) -> None:
+        if isinstance(keys, set | frozenset | dict):
+            current().part(Lessons).note(_MERGES, True)
         _add_all(self, _members(keys))
 
     def copy(self) -> NativeSet:
@@ -360,6 +364,7 @@ def _as_set(keys: Any) -> NativeSet:
 
 def _selection(source: NativeSet, other: Any, is_wanted: bool) -> NativeSet:
     """Those keys that the other has, or lacks."""
+    current().part(Lessons).note(_MERGES, True)
     _add_those(made := NativeSet(_derived_site()), source.in_any_order(), other, is_wanted)
     return made
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from looptc.frontend.containers.lists import NativeList, take_last
+from looptc.frontend.containers.lists import NativeList, as_index, take_last
 from looptc.frontend.containers.tables import ItemTable
 from looptc.frontend.numpy.namespace import xp
 from looptc.frontend.tracer.routines import routine
@@ -81,7 +81,7 @@ def _heapify(heap: NativeList, /) -> None:
 def _search(is_right: bool, items: Any, item: Any, lo: Any = 0, hi: Any = None) -> Any:
     if lo < 0:
         raise ValueError("lo must be non-negative")
-    low, high = int(lo), len(items) if hi is None else int(hi)
+    low, high = int(as_index(lo)), len(items) if hi is None else int(as_index(hi))
     while low < high:
         middle = (low + high) >> 1
         if not item < items[middle] if is_right else items[middle] < item:

@@ -86,8 +86,10 @@ class NativeList(Tabled):
         return self.table.size
 
     def counted(self) -> Counted:
+        note_loop = self.table.watcher()
+
         def item(counter: Any) -> Any:
-            self.table.note_loop()
+            note_loop()
             return self.table.at(counter)
 
         goes_on = (lambda counter: counter < self.length()) if self.table.is_resized_in_loop else None
@@ -135,6 +137,8 @@ class NativeList(Tabled):
         return _joined(other, self) if isinstance(other, list) else NotImplemented
 
     def __iadd__(self, other: Any) -> Any:
+        if isinstance(other, np.ndarray | np.generic):
+            return other + self  # Python asks for a sum of numbers before it extends a list.
         self.extend(other)
         return self
 
@@ -162,7 +166,7 @@ class NativeList(Tabled):
         return item
 
     def insert(self, index: Any, item: Any, /) -> None:
-        _insert(self.table, index, item)
+        _insert(self.table, as_index(index), item)
 
     def remove(self, item: Any, /) -> None:
         self.require_items("list.remove(x): x not in list", ValueError)
@@ -280,6 +284,12 @@ def checked(index: Any, length: Any, cause: str) -> Any:
     builder.fail_if(apply("greater_equal", *unsigned), IndexError, explain(cause))
     last = apply("maximum", apply("subtract", size, builder.size_value(1)), zero)
     return DataInt(apply("minimum", apply("maximum", counted_node, zero), last), Magnitude.of(MAX_ROWS))
+
+
+def as_index(value: Any) -> Any:
+    if not isinstance(value, int | np.integer):
+        raise TypeError(explain(f"{value.__class__.__name__!r} object cannot be interpreted as an integer"))
+    return value
 
 
 def at_least_zero(number: Any) -> Any:

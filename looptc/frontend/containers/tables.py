@@ -106,8 +106,9 @@ class ItemTable:
         # The table that it is an item of.
         self.outer: ItemTable | None = None
         self.is_borrowed = False
-        self.loans = Loans(Storage(builder.size_value(0), contiguous=True))
+        self.loans = Loans(Storage(builder.size_value(0), contiguous=True, is_witness=True))
         self._loops: list[Scope] = []
+        self._resizings = 0
         if isinstance(self.count, Counter):
             self.count.set(0)
 
@@ -215,6 +216,7 @@ class ItemTable:
             column.rows(end).write(column.rows(start).node)
 
     def note_resizing(self) -> None:
+        self._resizings += 1
         if any(body.is_open for body in self._loops):
             raise current().part(Lessons).learn(("resized in loop", self.owner), True)
 
@@ -240,10 +242,17 @@ class ItemTable:
     def is_resized_in_loop(self) -> bool:
         return bool(current().part(Lessons).recall(("resized in loop", self.owner)))
 
-    def note_loop(self) -> None:
-        """The innermost loop runs over the table."""
-        if isinstance(self.count, Counter) and not self.is_resized_in_loop:
-            self._loops += current().builder.scope.loops[-1:]
+    def watcher(self) -> Callable[[], None]:
+        """For a loop over the table to call in its body. A generator's loop may start long after this."""
+        resizings = self._resizings
+
+        def note_loop() -> None:
+            if isinstance(self.count, Counter) and not self.is_resized_in_loop:
+                if self._resizings != resizings:
+                    raise current().part(Lessons).learn(("resized in loop", self.owner), True)
+                self._loops += current().builder.scope.loops[-1:]
+
+        return note_loop
 
     def arrays(self, start: Any = 0, count: Any = None) -> list[Tracer]:
         """Copies of the columns, or of a part of them."""
@@ -323,7 +332,7 @@ class ItemTable:
     def taken(self, array: Tracer) -> Node:
         storage, witness, loops = array.storage, self.loans.witness, current().builder.scope.loops
         is_callers = storage.position is not None or storage.origin is not None or storage.is_frozen
-        is_repeated = witness in storage.rivals or storage.home.loops != loops
+        is_repeated = bool(storage.witnesses) or storage.home.loops != loops
         self.loans.is_shared |= is_callers or is_repeated or bool(array.view_ops)
         for source in (storage, *storage.rivals - {witness}):
             source.rivals |= {witness}

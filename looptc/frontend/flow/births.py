@@ -73,6 +73,11 @@ class Births(dict[int, Birth]):
         self[id(value)] = Birth(value, call_site(), current().builder.scope)
         return value
 
+    def is_item(self, container: Any) -> bool:
+        """Whether it may be an item of a native container, which holds only a copy of it."""
+        possible = current().part(Copies).possible(container)
+        return any(key in self and self[key].scope is None for key in possible)
+
     def make_native(self, containers: Iterable[Any]) -> None:
         """Traces again, if one of these, or one that it stands for, could live in native memory."""
         lessons, possible = current().part(Lessons), current().part(Copies).possible

@@ -41,6 +41,14 @@ def failures_jump() -> bool:
     return bool(current().part(Lessons).recall(_JUMPS))
 
 
+def has_handler(error: type[Exception]) -> bool:
+    return any(
+        issubclass(error, errors)
+        for handlers in current().part(_ActiveHandlers)
+        for errors in handlers.errors
+    )
+
+
 def give_up_jumps(lessons: Lessons) -> bool:
     """After a refusal. True if the next attempt will differ."""
     if had_jumps := bool(lessons.recall(_JUMPS)):

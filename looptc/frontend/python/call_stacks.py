@@ -126,6 +126,9 @@ class _Calls:
     def _value(self, node: ast.expr, before: list[ast.stmt]) -> ast.expr:
         if not self.are_in(node):
             return node
+        # A name is not saved ahead of a call, so nothing beside it may assign one.
+        if any(isinstance(x, ast.NamedExpr) for x in ast.walk(node)):
+            raise _Unsupported
         result = self.temporary()
         match node:
             case ast.IfExp(test, body, otherwise):

@@ -15,9 +15,10 @@ import numpy as np
 
 from looptc.errors import CallbackError
 from looptc.frontend.containers.lists import Tabled
+from looptc.frontend.flow.catching import has_handler
 from looptc.frontend.numpy.library_calls import addresses_of, call_routine
 from looptc.frontend.python.capture import Capture, is_plain
-from looptc.frontend.python.changes import refuse_effect
+from looptc.frontend.python.changes import CONTAINERS, refuse_effect
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.encoded import Encoded, is_whole
@@ -34,6 +35,8 @@ _LOOP = ctypes.CFUNCTYPE(
     ctypes.c_int, ctypes.c_void_p, _POINTERS, ctypes.POINTER(ctypes.c_int64), ctypes.c_void_p, ctypes.c_void_p
 )
 _FORMATTERS = (str, repr, round)
+# What formatting and writing raise.
+_FAILURES = (UnicodeEncodeError, TypeError, OverflowError, BrokenPipeError)
 
 # Takes the next arrays that the compiled code has passed, and gives a value as Python has it.
 Maker = Callable[[Iterator[Any]], Any]
@@ -50,6 +53,8 @@ def report(callee_for: Callable[[Any], Any], template: FunctionType, function: A
     # Elsewhere the statement can simply run in Python, between two regions.
     if context.has_fallback and not context.builder.scope.loops:
         refuse_effect(f"a call of `{name}`")
+    if any(map(has_handler, _FAILURES)):
+        refuse_effect(f"a call of `{name}` whose errors a `try` may catch")
     leaves, structure = flatten_tree(values, is_leaf=is_whole)
     makers = [_maker(leaf, operands, name) for leaf in leaves]
     code = template.__code__
@@ -68,6 +73,12 @@ def report(callee_for: Callable[[Any], Any], template: FunctionType, function: A
     callee = Callee(name, ((CallbackError, ""),), has_effect=True, is_python=True)
     address = addresses_of(ctypes.cast(loop, ctypes.c_void_p).value or 0, owner=loop)
     call_routine(callee, address, operands, dims=tuple(dim for node in operands for dim in node.shape))
+
+
+def snapshot(value: Any) -> Any:
+    """It keeps the text that the value has now."""
+    leaves, structure = flatten_tree(value, is_leaf=is_whole)
+    return structure.unflatten(x.copy() if isinstance(x, (np.ndarray, *CONTAINERS)) else x for x in leaves)
 
 
 def _reporter(function: Any) -> Any:

@@ -29,7 +29,9 @@ from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.lessons import Lessons, call_site
+from looptc.frontend.tracer.operands import map_nested
 from looptc.frontend.tracer.routines import routine
+from looptc.frontend.tracer.scalars import concrete_number
 from looptc.frontend.tracer.traced import Traced
 
 # `[0] * n` and `list(range(n))` of up to this many items start as Python's, which may be shapes or axes.
@@ -55,7 +57,7 @@ def _native(value: Any, site: Hashable) -> Any:
         made.extend(value)
     elif kind is set:
         made = NativeSet(site)
-        made.update(value)
+        made.update(value if len(value) > 1 else [*value])
     elif kind in (dict, defaultdict, Counter) and getattr(value, "default_factory", None) in _FACTORIES:
         made = NativeDict(site, kind, getattr(value, "default_factory", None))
         for key, item in value.items():
@@ -175,12 +177,14 @@ def sort_in_place(items: Any, /, **options: Any) -> None:
 
 
 def _sorted(source: Any, /, **options: Any) -> Any:
-    sort_in_place(made := _list(source, in_any_order=True), **options)
+    sort_in_place(made := _list(source, in_any_order=options.get("key") is None), **options)
     return made
 
 
 def _filled(kind: type, source: Any = (), /, *args: Any, **kwargs: Any) -> Any:
     """A call of `set`, `dict`, `Counter` or `deque`."""
+    if kind is deque:
+        args, kwargs = map_nested(concrete_number, (args, kwargs))
     site, items = call_site(), _as_loop(source, _MOST_PLAIN_ITEMS, in_any_order=kind is set)
     is_plain = items is None and (kind is deque or not is_data(source))
     if (
@@ -193,7 +197,7 @@ def _filled(kind: type, source: Any = (), /, *args: Any, **kwargs: Any) -> Any:
         return born(kind(as_plain(source), *args, **kwargs))
     made = _native(kind((), *args, **kwargs), site)
     (made.extend if kind is deque else made.update)(
-        source if items is None or isinstance(source, dict) else items
+        source if items is None or isinstance(source, dict | set) else items
     )
     return made
 

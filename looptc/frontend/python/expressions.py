@@ -11,6 +11,7 @@ import numpy as np
 
 from looptc.errors import TraceError, explain
 from looptc.frontend.containers.comparisons import compared, is_same_item
+from looptc.frontend.flow.births import Births
 from looptc.frontend.flow.branches import Fork, Side, as_condition
 from looptc.frontend.flow.carriers import selected
 from looptc.frontend.flow.containers import Copies
@@ -131,12 +132,15 @@ def _identical(left: Any, right: Any) -> Any:
 def _may_be_one(left: Any, right: Any) -> bool:
     """Numbers, the containers among the arguments and what paths have met with are all traced as copies."""
     if isinstance(left, Tracer) and isinstance(right, Tracer) and not left.is_scalar:
-        return right.storage in left.storage.rivals or left.storage in right.storage.rivals
+        one, other = left.storage, right.storage
+        return other in one.rivals or one in other.rivals or bool(one.witnesses & other.witnesses)
     if isinstance(left, Collection) or isinstance(right, Collection):
         return True
     if isinstance(left, tuple):
         return len(left) == len(right)
     copies, ownership = current().part(Copies), current().part(Ownership)
+    if all(map(current().part(Births).is_item, (left, right))):
+        return True
     return any(isinstance(x, Traced) or is_copied(x) or id(x) in copies for x in (left, right)) or (
         ownership.is_borrowed(left) and ownership.is_borrowed(right)
     )

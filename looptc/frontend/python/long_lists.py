@@ -25,7 +25,9 @@ def is_long_list(value: Any) -> bool:
     is_number = kind in (bool, int, float, complex) or (
         issubclass(kind, np.number) and is_supported(value[0].dtype)
     )
-    return is_number and _has_only(value, kind)
+    if not (is_number and _has_only(value, kind)):
+        return False
+    return kind is not int or -(2**63) <= min(value) <= max(value) < 2**63
 
 
 def _has_only(items: list[Any], kind: type) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import IntOverflow, TraceError, explain
+from looptc.frontend.containers.lists import as_index
 from looptc.frontend.flow.branches import as_condition
 from looptc.frontend.numpy.namespace import operand, xp
 from looptc.frontend.python.builtin_functions import REPLACEMENTS
@@ -35,9 +36,7 @@ def _real(value: Any) -> Any:
 
 
 def _index(value: Any) -> Any:
-    if not isinstance(value, int | np.integer):
-        raise TypeError(explain(f"{value.__class__.__name__!r} object cannot be interpreted as an integer"))
-    return REPLACEMENTS[int](value)
+    return REPLACEMENTS[int](as_index(value))
 
 
 def _natural(value: Any, function: Callable[..., Any], *samples: int) -> Any:

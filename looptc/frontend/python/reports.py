@@ -12,14 +12,18 @@ from looptc.frontend.python.syntax import load, parameter_list
 NAMES = {"print", "debug", "info", "warning", "error", "critical", "log"}
 
 
-def as_report(node: ast.expr) -> tuple[ast.Lambda, list[ast.expr]] | None:
-    """A function that has no free names, and its arguments. The first is the callee."""
+def as_report(node: ast.expr) -> tuple[ast.Lambda, list[ast.expr], set[int]] | None:
+    """A function that has no free names, and its arguments. The first is the callee.
+
+    The set has the positions of those that Python formats ahead of a call, which might change them.
+    """
     if (
         not isinstance(node, ast.Call)
         or getattr(node.func, "id", getattr(node.func, "attr", "")) not in NAMES
     ):
         return None
     parts: list[ast.expr] = []
+    formatted: list[range] = []
 
     def computed(part: ast.expr) -> ast.expr:
         parts.append(part)
@@ -30,6 +34,12 @@ def as_report(node: ast.expr) -> tuple[ast.Lambda, list[ast.expr]] | None:
         return ast.Call(function, arguments, [ast.keyword(x.arg, text(x.value)) for x in part.keywords])
 
     def text(part: ast.expr) -> ast.expr:
+        start, new = len(parts), split(part)
+        if not isinstance(new, ast.Name | ast.Starred):
+            formatted.append(range(start, len(parts)))
+        return new
+
+    def split(part: ast.expr) -> ast.expr:
         match part:
             case ast.Constant():
                 return part
@@ -50,7 +60,11 @@ def as_report(node: ast.expr) -> tuple[ast.Lambda, list[ast.expr]] | None:
         return computed(part)
 
     body = call(node, computed(node.func))
-    return ast.Lambda(parameter_list(*(f"<{k + 1}>" for k in range(len(parts)))), body), parts
+    calls = [any(isinstance(x, ast.Call) for x in ast.walk(part)) for part in parts]
+    early = {
+        k for own in formatted for k in own if any(calls[own.stop :]) and not any(calls[k + 1 : own.stop])
+    }
+    return ast.Lambda(parameter_list(*(f"<{k + 1}>" for k in range(len(parts)))), body), parts, early
 
 
 def _is_text(node: ast.expr) -> bool:

@@ -255,8 +255,11 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Expr(self, node: ast.Expr) -> ast.stmt:
         if report := as_report(node.value):
-            template, parts = report
-            node.value = support_call("report", template, *map(self.visit, parts))
+            template, parts, early = report
+            values = (
+                support_call("snapshot", x) if k in early else x for k, x in enumerate(map(self.visit, parts))
+            )
+            node.value = support_call("report", template, *values)
         else:
             node.value = self._or_none(node.value)
         return node

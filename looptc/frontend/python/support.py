@@ -80,7 +80,7 @@ from looptc.frontend.python.recursion import (
 from looptc.frontend.python.sequences import COUNTING, as_plain, counting_call
 from looptc.frontend.python.unrolling import unrolled
 from looptc.frontend.python.yielding import generator
-from looptc.frontend.tracer.array import Tracer
+from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_array, has_traced, is_weak, map_nested
@@ -88,6 +88,7 @@ from looptc.frontend.tracer.positions import data_integer
 from looptc.frontend.tracer.scalars import SymbolicNumber, concrete_number, is_run_time, python_number
 from looptc.frontend.tracer.stand_ins import NumpyFunction, StandIn, real_object
 from looptc.frontend.tracer.traced import Traced
+from looptc.frontend.tracer.widened import code_of, in_order, kinds_of, of_kinds
 from looptc.graph.nodes import UNNAMED
 from looptc.graph.recorder import DeadEnd
 from looptc.support.walk import nested_values
@@ -141,6 +142,7 @@ __all__ = [
     "repeated",
     "report",
     "sequence_bounds",
+    "snapshot",
     "subject",
     "taking_none",
     "unrolled",
@@ -261,7 +263,7 @@ def consuming(function: Any) -> Any:
     return lambda first, /, *args, **kwargs: callee(function)(as_plain(first), *args, **kwargs)
 
 
-report = partial(callbacks.report, callee)
+report, snapshot = partial(callbacks.report, callee), callbacks.snapshot
 
 
 def _is_foreign(method: MethodType) -> bool:
@@ -383,18 +385,28 @@ class _Table:
         ):
             return _Row(as_array(self._items))[key]
         require_known_key(self._items, key)
-        return _Row(as_array(self._items))[key] if kinds and None not in kinds else self._items[key]
+        return (_Row.of_several_types(self._items) if kinds and None not in kinds else self._items)[key]
 
 
 class _Row:
     """Numbers that a counter or data has picked from nested lists. It is no list, so it can only be read."""
 
-    def __init__(self, array: Tracer) -> None:
-        self._array = array
+    def __init__(self, array: Tracer, codes: Tracer | None = None, kinds: tuple[type, ...] = ()) -> None:
+        self._array, self._codes, self._kinds = array, codes, kinds
+
+    @staticmethod
+    def of_several_types(items: Any) -> _Row:
+        numbers = list(nested_values(items))
+        if any(type(x) is int and abs(x) > 2**53 for x in numbers):
+            raise TraceError(explain("data picks among floats and ints that no float holds"))
+        codes = map_nested(lambda x: new_result(code_of(x, kinds_of(x))), items)
+        return _Row(as_array(items), as_array(codes), in_order(k for x in numbers for k in kinds_of(x)))
 
     def __getitem__(self, key: Any) -> Any:
-        found = self._array[key]
-        return _Row(found) if found.ndim else python_number(found.node)
+        found, codes = self._array[key], None if self._codes is None else self._codes[key]
+        if found.ndim:
+            return _Row(found, codes, self._kinds)
+        return python_number(found.node) if codes is None else of_kinds(found.node, codes.node, self._kinds)
 
     def __len__(self) -> int:
         return len(self._array)

@@ -39,6 +39,9 @@ class Lessons:
 
 
 def call_site() -> Hashable:
-    """The present place in the traced code, with its callers. It is the same in every attempt."""
+    """The present place in the traced code, with its callers. It is the same in every attempt.
+
+    A caller counts once, or each level of a recursion would take attempts of its own.
+    """
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)) if is_traced(frame))
-    return tuple((frame.f_code.co_filename, frame.f_lineno, frame.f_lasti) for frame in frames)
+    return tuple(dict.fromkeys((frame.f_code.co_filename, frame.f_lineno, frame.f_lasti) for frame in frames))

@@ -44,6 +44,13 @@ class Storage:
     perhaps_shared: frozenset[Storage] = frozenset()
     # Whether NumPy might have made a copy in the place of one of its views.
     has_unsure_view: bool = False
+    # Whether it stands for all the arrays in a container, each of which is its rival.
+    is_witness: bool = False
+
+    @property
+    def witnesses(self) -> set[Storage]:
+        """One for each container that it may be an item of."""
+        return {rival for rival in self.rivals if rival.is_witness}
 
     def read(self, builder: Recorder) -> Node:
         if self.is_doubtful:

@@ -148,3 +148,22 @@ def test_a_long_list_may_hold_a_huge_int():
         return sum(items[value] for value in x)
 
     same_as_python(calling(total, [([2**70, *range(200)], POSITIONS)]), lt.jit)
+
+
+@needs_python_for(POSITIONS)
+def test_a_list_that_grows_as_an_item_is_seen_by_its_name(x):
+    evens = []
+    groups = [evens, []]
+    for i, value in enumerate(x):
+        groups[value % 2].append(i)
+    return len(evens)
+
+
+@needs_python_for(POSITIONS)
+def test_a_default_that_is_kept_is_the_item(x):
+    groups, total = {}, 0
+    for i, value in enumerate(x):
+        default = []
+        groups.setdefault(int(value), default).append(i)
+        total += len(default)
+    return total

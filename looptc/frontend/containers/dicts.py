@@ -12,10 +12,17 @@ import numpy as np
 
 from looptc.errors import NeedsPython, TraceError, explain
 from looptc.frontend.containers.comparisons import leave_nan_to_python
-from looptc.frontend.containers.lists import NativeList, Tabled, at_least_zero, fail_for_value, tabulated
+from looptc.frontend.containers.lists import (
+    NativeList,
+    Tabled,
+    at_least_zero,
+    fail_for_value,
+    list_of,
+    tabulated,
+)
 from looptc.frontend.containers.ragged import table_for
 from looptc.frontend.containers.tables import MAX_ROWS, ItemTable
-from looptc.frontend.flow.births import Births, can_be_native
+from looptc.frontend.flow.births import can_be_native
 from looptc.frontend.flow.branches import as_condition
 from looptc.frontend.flow.counted import Counted
 from looptc.frontend.flow.optional import passes_none
@@ -165,7 +172,8 @@ class NativeDict(Hashed):
         if self._kind is collections.Counter:
             return self.get(key, 0)
         if self.default_factory is not None:
-            return self.setdefault(key, current().part(Births).add(self.default_factory()))
+            is_list = self.default_factory is list
+            return self.setdefault(key, list_of([], _derived_site()) if is_list else self.default_factory())
         return self._values.at(self._existing(self._find(key)[0]))
 
     def __setitem__(self, key: Any, value: Any) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 
 from looptc.frontend.containers.items import python_maker
 from looptc.frontend.containers.tables import MAX_ROWS, ItemTable
-from looptc.frontend.flow.births import Birth, Births
+from looptc.frontend.flow.births import Births
 from looptc.frontend.numpy.namespace import xp
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.collection import Collection
@@ -79,19 +79,13 @@ class Ragged(ItemTable):
         return super().parts_of(tuple(map(xp.int64, (start, length, length))))
 
     def _take_list(self, item: Any) -> None:
-        """The pool has the only copy from now on."""
-        births = current().part(Births)
-        if type(item) is not list:
-            if item.table.outer or item.table.is_borrowed:
-                raise self.refusal("this list would be an item twice")
-        else:
-            birth = births.get(id(item))
-            if not (birth and birth.scope and birth.scope.loops == current().builder.scope.loops):
-                raise self.refusal("this list would be an item twice")
-            births[id(item)] = Birth(item, birth.site, None)
+        """The pool has the only copy from now on. Only a native list can refuse to be read afterwards."""
+        if type(item) is list:
+            current().part(Births).make_native([item])
+        if type(item) is list or item.table.outer or item.table.is_borrowed:
+            raise self.refusal("this list would be an item twice")
         _pour(self.pool, item)
-        if type(item) is not list:
-            item.move()
+        item.move()
 
     def _take_array(self, array: Tracer) -> None:
         column = self.pool.columns[0].rows(0) if self.pool.columns else None

@@ -420,6 +420,11 @@ class _Row:
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         self.__eq__(None)
 
+    def __getattr__(self, name: str) -> NoReturn:
+        if not hasattr(list, name):
+            raise AttributeError(f"'list' object has no attribute {name!r}")
+        self.__eq__(None)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
         self.__eq__(None)
 

@@ -3,6 +3,9 @@
 A job is cut into one contiguous share for each thread. A thread takes chunks from its own share, so that a
 repeated call finds its data in the same core's cache, and then from the others'.
 
+Only the workers that have a share get a ticket for the job, and the rest sleep on. The caller wakes the
+first few, and each of those a few more, so that no thread makes a system call for every core.
+
 Workers enter a job through the gate: one word that holds the job's number, whether it is open, and how
 many workers are inside. The caller works too. When no chunk is left it shuts the gate and waits only for
 those inside, never for one that is still waking.
@@ -41,6 +44,9 @@ POLLS_PER_YIELD = 64
 # A caller that waits for a long task gives its kernel this often the chance to notice Ctrl-C.
 POLLS_PER_EMPTY_TASK = 1024
 
+# A thread wakes this many others. 64 threads are then two wake-ups deep.
+WAKE_FAN_OUT = 8
+
 # Two cache lines, since processors fetch lines in pairs. A pthread mutex or condition fits in it too.
 _SEPARATION = 128
 
@@ -50,13 +56,21 @@ _JOB_SHIFT = 17
 
 POOL_NAME = "looptc_threads"
 # What a forked child, which has no workers, must set to 0.
-WORKER_FIELDS = ("started", "busy", "sleepers", "gate")
+WORKER_FIELDS = ("started", "busy", "gate")
 
 
 class Share(ctypes.Structure):
-    """`thread` is the `pthread_t` of the worker that starts on it, or 0."""
+    """`thread` is the `pthread_t` of the worker that starts on it, or 0. `ticket` is its latest job."""
 
-    _fields_ = (("next", c_int64), ("end", c_int64), ("thread", c_int64), ("padding", c_char * _SEPARATION))
+    _fields_ = (
+        ("next", c_int64),
+        ("end", c_int64),
+        ("thread", c_int64),
+        ("ticket", c_int64),
+        ("is_asleep", c_int64),
+        ("mutex", c_char * _SEPARATION),
+        ("wakeup", c_char * _SEPARATION),
+    )
 
 
 class Pool(ctypes.Structure):
@@ -65,7 +79,6 @@ class Pool(ctypes.Structure):
         ("shares", c_void_p),
         ("started", c_int64),
         ("busy", c_int64),
-        ("sleepers", c_int64),
         ("task", c_void_p),
         ("context", c_void_p),
         ("share_count", c_int64),
@@ -73,9 +86,9 @@ class Pool(ctypes.Structure):
         ("float_mode", FloatMode),
         ("cpus", c_int64 * affinity.CPU_SET_WORDS),
         ("cpu_count", c_int64),
-        ("mutex", c_char * _SEPARATION),
+        ("before_gate", c_char * _SEPARATION),
         ("gate", c_int64),
-        ("wakeup", c_char * _SEPARATION),
+        ("after_gate", c_char * _SEPARATION),
     )
 
 
@@ -170,48 +183,63 @@ def _define_worker(module: Module) -> None:
     function = define_function(module, "worker", POINTER, [POINTER])
     worker = function.parameters[0].convert("ptrtoint", I64)
     pool = Record(Pool, imported(function, POOL_NAME))
-    gate = pool.address("gate")
+    gate, share = pool.address("gate"), Record(Share, pool["shares"]).neighbour(worker)
     last_job = function.variable(I64, 0)
     polls = function.variable(I64, 0)
     with function.loop():
         with function.loop() as leave:
-            state = _read(gate)
-            leave.when((state >> _JOB_SHIFT).ne(last_job.get()))
+            leave.when(_read(share.address("ticket")).ne(last_job.get()))
             function.call("relax", VOID, polls.get())
             polls.set(polls.get() + 1)
             with function.if_(polls.get() >= POLLS_BEFORE_SLEEP):
-                _emit_sleep(function, pool, last_job.get())
+                _emit_sleep(function, share, last_job.get())
         polls.set(0)
+        last_job.set(_read(share.address("ticket")))
         with function.loop() as leave:
             state = _read(gate)
-            last_job.set(state >> _JOB_SHIFT)
-            leave.when((state & _OPEN).eq(0))
+            leave.when((state & _OPEN).eq(0) | (state >> _JOB_SHIFT).ne(last_job.get()))
             entered = gate.replace_atomic(state, state + 1, "seq_cst")
             with function.if_(entered):
+                function.call("wake", VOID, worker)
                 _emit_adopt_mode(pool.address("float_mode"))
                 function.call("drain", VOID, worker)
                 _update(gate, "add", -1)
             leave.when(entered)
 
 
-def _emit_sleep(function: Function, pool: Record, last_job: Value) -> None:
-    # The worker counts itself and then reads the gate; the caller writes the gate and then reads the count.
+def _emit_sleep(function: Function, share: Record, last_job: Value) -> None:
+    # The worker sets its flag and then reads its ticket. Its waker reads the flag after the ticket is set.
     # So at least one of them sees the other, and no wake-up is lost.
-    function.call("pthread_mutex_lock", I32, pool.address("mutex"))
-    _update(pool.address("sleepers"), "add", 1)
-    with function.if_((_read(pool.address("gate")) >> _JOB_SHIFT).eq(last_job)):
-        function.call("pthread_cond_wait", I32, pool.address("wakeup"), pool.address("mutex"))
-    _update(pool.address("sleepers"), "add", -1)
-    function.call("pthread_mutex_unlock", I32, pool.address("mutex"))
+    function.call("pthread_mutex_lock", I32, share.address("mutex"))
+    _update(share.address("is_asleep"), "xchg", 1)
+    with function.if_(_read(share.address("ticket")).eq(last_job)):
+        function.call("pthread_cond_wait", I32, share.address("wakeup"), share.address("mutex"))
+    _update(share.address("is_asleep"), "xchg", 0)
+    function.call("pthread_mutex_unlock", I32, share.address("mutex"))
+
+
+def _define_wake(module: Module) -> None:
+    """`wake(worker)` wakes its children in the tree of the job's workers."""
+    function = define_function(module, "wake", VOID, [I64])
+    first = function.parameters[0] * WAKE_FAN_OUT + 1
+    pool = Record(Pool, imported(function, POOL_NAME))
+    with function.for_(first, (first + WAKE_FAN_OUT).intrinsic("smin", pool["share_count"])) as child:
+        share = Record(Share, pool["shares"]).neighbour(child)
+        with function.if_(_read(share.address("is_asleep")).ne(0)):
+            # Passing through the mutex lets a worker that has set its flag reach its wait.
+            function.call("pthread_mutex_lock", I32, share.address("mutex"))
+            function.call("pthread_mutex_unlock", I32, share.address("mutex"))
+            function.call("pthread_cond_signal", I32, share.address("wakeup"))
 
 
 def _emit_start(function: Function, pool: Record) -> None:
     null = function.constant(POINTER, 0)
     pool["started"] = 1
-    function.call("pthread_mutex_init", I32, pool.address("mutex"), null)
-    function.call("pthread_cond_init", I32, pool.address("wakeup"), null)
     with function.for_(1, pool["size"]) as worker:
         share, number = Record(Share, pool["shares"]).neighbour(worker), worker.convert("inttoptr", POINTER)
+        share["ticket"] = share["is_asleep"] = 0
+        function.call("pthread_mutex_init", I32, share.address("mutex"), null)
+        function.call("pthread_cond_init", I32, share.address("wakeup"), null)
         arguments = share.address("thread"), null, function.address_of("worker"), number
         # If the system refuses a thread, the others take its share.
         with function.if_(function.call("pthread_create", I32, *arguments).ne(0)):
@@ -249,12 +277,11 @@ def _define_parallel(module: Module) -> None:
         share = Record(Share, pool["shares"]).neighbour(position)
         share["next"] = position * length + position.intrinsic("smin", longer)
         share["end"] = (position + 1) * length + (position + 1).intrinsic("smin", longer)
-    _update(gate, "add", (1 << _JOB_SHIFT) + _OPEN)
-    with function.if_(_read(pool.address("sleepers")) > 0):
-        # Passing through the mutex lets a worker that has counted itself reach its wait.
-        function.call("pthread_mutex_lock", I32, pool.address("mutex"))
-        function.call("pthread_mutex_unlock", I32, pool.address("mutex"))
-        function.call("pthread_cond_broadcast", I32, pool.address("wakeup"))
+    job = (_update(gate, "add", (1 << _JOB_SHIFT) + _OPEN) >> _JOB_SHIFT) + 1
+    # From the last, so that a worker's children have their tickets before it has.
+    with function.for_(1, share_count) as back:
+        _update(Record(Share, pool["shares"]).neighbour(share_count - back).address("ticket"), "xchg", job)
+    function.call("wake", VOID, zero)
 
     function.call("drain", VOID, zero)
     _update(gate, "and", ~_OPEN)
@@ -268,4 +295,4 @@ def _define_parallel(module: Module) -> None:
     _update(pool.address("busy"), "xchg", 0)
 
 
-POOL_DEFINITIONS = (_define_relax, _define_drain, _define_worker, _define_parallel)
+POOL_DEFINITIONS = (_define_relax, _define_drain, _define_wake, _define_worker, _define_parallel)

@@ -1,5 +1,6 @@
 import ctypes
 import os
+import re
 import sys
 import threading
 import time
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from ctypes import c_int64, c_void_p
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,6 +82,29 @@ def test_each_thread_starts_on_its_own_share_also_after_sleeping(pool):
     for pause in (0, 0, 0.05, 0.05):
         time.sleep(pause)
         assert [worker for _, _, worker, _ in run_on_every_thread(pool)] == list(range(THREADS))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_job_wakes_only_the_workers_that_it_has_shares_for():
+    pool = ThreadPool(80)
+    ids = on_every_thread(pool, threading.get_native_id)[1:]
+
+    def sleeps():
+        """How often each worker has left its core, once all are asleep."""
+        earlier = None
+        while True:
+            time.sleep(0.02)
+            texts = [Path(f"/proc/self/task/{one}/status").read_text() for one in ids]
+            counts = [re.findall(r"ctxt_switches:\s+(\d+)", text) for text in texts]
+            if counts == earlier and all("(sleeping)" in text for text in texts):
+                return counts
+            earlier = counts
+
+    for count in (3, 20, 80):
+        before, barrier = sleeps(), threading.Barrier(count, timeout=60)
+        run(pool, count, 1, lambda worker, barrier=barrier: barrier.wait())
+        woken = [worker for worker, (a, b) in enumerate(zip(before, sleeps(), strict=True), 1) if a != b]
+        assert woken == list(range(1, count))
 
 
 def test_a_call_that_finds_the_pool_busy_runs_serially(pool):

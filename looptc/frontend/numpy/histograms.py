@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from looptc.errors import NeedsPython, ShapeError, TraceError, explain
 from looptc.frontend.numpy.boolean_masks import Selected, are_selected_vectors
 from looptc.frontend.numpy.failures import fail_where
+from looptc.frontend.numpy.gathers import known_below
 from looptc.frontend.numpy.namespace import as_vector, is_empty, operand, xp
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.searching import element_at
@@ -85,7 +87,21 @@ def _equal_edges(samples: Any, count: int, ends: Any) -> Any:
     return xp.linspace(low, high, count + 1)
 
 
-def _slots_among_equal(samples: Any, edges: Any) -> Any:
+def _edges_by_formula(edges: Any, positions: Any) -> Any:
+    """As `linspace` computes all but the last, which in vector lanes is quicker than to look them up."""
+    return positions.astype(edges.dtype) * ((edges[-1] - edges[0]) / (edges.shape[0] - 1)) + edges[0]
+
+
+def _follow_the_formula(edges: Any, ends: Any) -> bool:
+    """Edges between given ends may have been computed in a wider type, and then rounded."""
+    if ends is None or has_traced(ends):
+        return ends is None
+    known = current().evaluator.value(edges.node)
+    with np.errstate(all="ignore"):
+        return np.array_equal(_edges_by_formula(known, np.arange(len(known) - 1)), known[:-1])
+
+
+def _slots_among_equal(samples: Any, edges: Any, edges_at: Callable[[Any, Any], Any]) -> Any:
     """One more than each sample's bin, or 0. A division is right to within one bin, and edges settle it."""
     samples, last = samples.astype(np.result_type(samples.dtype, edges.dtype)), edges.shape[0] - 2
     low, high = edges[0], edges[-1]
@@ -94,17 +110,19 @@ def _slots_among_equal(samples: Any, edges: Any) -> Any:
     share = (samples * scale - low * scale) / (high * scale - low * scale)
     is_inside = (samples >= low) & (samples <= high)
     guess = xp.where(is_inside, share * (last + 1), 0).astype(np.int32)
-    guess = xp.clip(guess, 0, last).astype(INT64)
-    is_past = (samples >= element_at(edges, guess + 1)) & (guess != last)
-    return xp.where(is_inside, guess + 1 - (samples < element_at(edges, guess)) + is_past, 0)
+    guess = xp.clip(guess, 0, last)
+    is_past = (samples >= edges_at(edges, guess + 1)) & (guess != last)
+    slots = xp.where(is_inside, guess + 1 - (samples < edges_at(edges, guess)) + is_past, 0).astype(INT64)
+    return known_below(slots, edges.dims[0] + 1)
 
 
-def _slots(samples: Any, edges: Any, are_equal: bool) -> Any:
+def _slots(samples: Any, edges: Any, are_equal: bool, ends: Any = None) -> Any:
     """One more than each sample's bin. The two ends collect what is out of range."""
     last = edges.shape[0] - 1
     can_estimate = are_equal and edges.dtype.itemsize > 2 and last <= _MOST_ESTIMATED
     if can_estimate and not isinstance(samples, Selected):
-        return _slots_among_equal(samples, edges)
+        edges_at = _edges_by_formula if _follow_the_formula(edges, ends) else element_at
+        return _slots_among_equal(samples, edges, edges_at)
     # The last bin has both of its edges.
     return xp.where(samples == edges[-1], last, xp.searchsorted(edges, samples, "right"))
 
@@ -144,7 +162,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     _require_weights(a, weights)
     added = operand(1) if weights is None else operand(weights).flatten()
     counts = xp.zeros(edges.shape[0] + 1, np.result_type(added.dtype, INT64))
-    call(np.add.at, counts, _slots(samples, edges, not xp.ndim(bins)), added)
+    call(np.add.at, counts, _slots(samples, edges, not xp.ndim(bins), range), added)
     counts = counts[1:-1].astype(added.dtype)
     return counts / xp.diff(edges).astype(FLOAT64) / counts.sum() if density else counts, edges
 

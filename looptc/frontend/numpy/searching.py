@@ -47,7 +47,7 @@ def _search_steps(extent: Dim) -> int:
 
 def element_at(table: Any, subscripts: Any) -> Any:
     """For subscripts that are sure to be in range."""
-    return xp.take(table, known_below(as_array(subscripts), table.dims[0]))
+    return xp.take(table, known_below(as_array(subscripts).astype(INT64), table.dims[0]))
 
 
 @implements(np.searchsorted, np.ndarray.searchsorted)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from benchmarks.workloads import arrays, loops, variety
+from benchmarks.workloads import arrays, cliffs, loops, variety
 from looptc.schedule.cpu.gathers import narrow_gathers
 from looptc.schedule.cpu.preferences import Preferences
 from looptc.schedule.cpu.survey import Survey
@@ -226,3 +226,51 @@ def test_a_returned_array_is_built_in_the_result():
     schedule = scheduled(counted, *integers(50, dtype=np.int64))
     # The second result is the first, or a copy of it.
     assert primitives(schedule).count("inline") == 1 and "counts:" not in str(schedule)
+
+
+def test_an_integer_histogram_has_bins_for_each_task():
+    image = np.random.default_rng(0).integers(0, 256, (401, 397), np.uint8)
+    assert {"rfactor", "parallel"} <= set(primitives(scheduled(cliffs.grey_levels, image)))
+    with pytest.raises(IndexError, match="256"):
+        lt.kernel(cliffs.grey_levels)(image.astype(np.int16) + 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
+@pytest.mark.parametrize("ends", [None, (-3.0, 3.0), (-0.7, 2.3)])
+def test_a_histograms_subscripts_are_not_stored_whole(dtype, ends):
+    x = np.random.default_rng(0).normal(size=140_001).astype(dtype)
+    edges = np.histogram_bin_edges(x, 30, ends)
+    x[:93] = np.concatenate([edges, np.nextafter(edges, 0), np.nextafter(edges, 2 * edges)])
+    schedule = scheduled(lambda x: np.histogram(x, 30, ends)[0], x)
+    assert "merge" in primitives(schedule) and ": int64[140001]" not in str(schedule)
+
+
+def test_a_scatter_of_floats_keeps_its_order():
+    def deposit(x):
+        out = np.zeros(16)
+        np.add.at(out, (16 * x).astype(np.int64), x)
+        return out
+
+    assert "rfactor" not in primitives(scheduled(deposit, np.random.default_rng(0).random(140_001)))
+
+
+def test_a_recurrence_along_the_rows_of_an_image_takes_strips_of_them():
+    (image,) = integers((403, 300), dtype=np.float64)
+    assert re.search(r"# parallel\n +for \w+ in range\(1, 300\)", str(scheduled(cliffs.smooth_rows, image)))
+
+
+def test_a_loop_of_products_over_a_triangle_gets_a_microkernel():
+    (data,) = integers((150, 131), dtype=np.float64)
+    assert {"skew", "cache_read"} <= set(primitives(scheduled(cliffs.covariance_by_rows, data)))
+
+
+def test_a_histogram_of_symbolic_size_has_rounds_of_tasks():
+    def counts(x):
+        return np.histogram(x, 30, (-3.0, 3.0))[0]
+
+    x = np.random.default_rng(0).normal(size=500_003)
+    schedule = lt.kernel(counts, dynamic=True).lower(x[:140_001]).auto_schedule()
+    compiled = schedule.compile()
+    assert "rfactor" in primitives(schedule)
+    for size in (5, 140_001, 500_003):
+        np.testing.assert_array_equal(compiled(x[:size]), counts(x[:size]))

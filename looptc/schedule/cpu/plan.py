@@ -13,11 +13,12 @@ from looptc.schedule.cpu.parallelisation import use_threads
 from looptc.schedule.cpu.pivots import isolate_pivots
 from looptc.schedule.cpu.preferences import Preferences
 from looptc.schedule.cpu.prefetches import prefetch_rows
+from looptc.schedule.cpu.scatters import schedule_scatters
 from looptc.schedule.cpu.shared_vectors import share_vectors
 from looptc.schedule.cpu.stencils import cut_strips
 from looptc.schedule.cpu.sums import block_sums
 from looptc.schedule.cpu.survey import Survey
-from looptc.schedule.cpu.triangles import schedule_triangles
+from looptc.schedule.cpu.triangles import align_columns, schedule_triangles
 from looptc.schedule.cpu.vectorisation import use_vectors
 from looptc.schedule.cpu.wavefronts import tile_dependent_loops
 from looptc.schedule.passes.coalesce import coalesce
@@ -74,7 +75,9 @@ def _improve_nests(survey: Survey, as_written: bool) -> None:
         tile_dependent_loops: as_written and preferences.skewed_tiles,
         isolate_pivots: as_written,
         schedule_triangles: as_written,
+        align_columns: as_written,
         coalesce: True,
+        schedule_scatters: as_written,
         cut_strips: True,
         use_vectors: True,
         share_vectors: True,

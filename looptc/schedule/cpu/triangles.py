@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from math import prod
 
 from looptc.ir.loops import Loop, Tree, block_paths, loops_in
+from looptc.schedule.analysis.contractions import light_reductions
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.cpu.survey import Survey
 from looptc.symbolic.polyhedra import PARAMETER, SET
@@ -22,6 +23,8 @@ from looptc.symbolic.polyhedra import PARAMETER, SET
 _LONGEST = 16
 # With more statements than this, unrolled code spills, and takes LLVM long.
 _MOST_UNROLLED = 320
+# Fewer rows would not repay the packing of their columns.
+_FEWEST_ALIGNED_ROWS = 64
 
 
 def schedule_triangles(survey: Survey, name: str) -> None:
@@ -60,3 +63,21 @@ def _unrolls(survey: Survey, trees: Sequence[Tree], count: int | None) -> bool:
             survey.steps.unroll(loop.name)
 
     return count is not None and count <= _MOST_UNROLLED and survey.tries(unroll)
+
+
+def align_columns(survey: Survey, name: str) -> None:
+    """Counts the columns of a product over a triangle, `a[:, i] @ a[:, i:]`, from the matrix's first.
+
+    All its rows then read the same columns, which makes it a contraction.
+    """
+    rows = survey.loop(name)
+    for found in light_reductions(rows.body, [rows]):
+        if len(found.kept) != 2 or found.kept[0] is not rows:
+            continue
+        columns = found.kept[1]
+        moving = [x.address for x in found.operands if columns.name in x.variables]
+        slides = all(at.slope(name) == at.slope(columns.name) is not None for at in moving)
+        is_wide = 2 * survey.trips(columns) >= survey.trips(rows) >= _FEWEST_ALIGNED_ROWS
+        if moving and slides and is_wide and found.along(rows, columns):
+            survey.tries(survey.steps.skew, columns.name, name)
+            return

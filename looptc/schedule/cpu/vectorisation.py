@@ -25,6 +25,8 @@ _MOST_ACCESSES_WHEN_WIDE = 12
 # A row of accumulators this long stays in L1.
 _ACCUMULATOR_ROW = 2048
 _MOST_TRANSPOSED_ROWS = 16
+# Rows that fall in one set of L1 fit its ways.
+_RECURRENCE_ROWS = 8
 # The side of a tile of pixels that is turned, whose rows stay in L1.
 _TURNED_TILE = 64
 
@@ -74,6 +76,12 @@ def _vectorise(survey: Survey, band: list[Loop], loop: Loop) -> list[str]:
             _transpose_tiles(survey, others, loop, partner)
             return []
         partners = [partner]
+    if not partners and _crosses_a_recurrence(survey, band, loop):
+        # A few rows at a time stay in L1 from one step to the next, and threads can divide them.
+        strips, name = steps.split(loop.name, _RECURRENCE_ROWS)
+        survey.arrange([strips, *others, name])
+        steps.vectorize(name, _RECURRENCE_ROWS)
+        return []
     size = sum(map(operations, loop.blocks))
     registers = next((count for most, count in _REGISTERS_BY_OPERATIONS if size <= most), 1)
     if partners:
@@ -98,6 +106,25 @@ def _vectorise(survey: Survey, band: list[Loop], loop: Loop) -> list[str]:
             steps.unroll(short.name, jam=short.extent.offset if jammed else None)
     steps.vectorize(loop.name, register * min(registers, -(-survey.trips(loop) // register)))
     return []
+
+
+def _crosses_a_recurrence(survey: Survey, band: list[Loop], loop: Loop) -> bool:
+    """Whether the lanes are many rows of an array, along each of which another loop carries a dependence."""
+    if len(band) != 2 or len(band[-1].names) > 1 or survey.trips(loop) <= PREFETCHED_STREAMS:
+        return False
+    (other,) = (one for one in band if one is not loop)
+
+    def take_rows_apart() -> None:
+        survey.arrange([loop.name, other.name])
+        survey.steps.parallel(loop.name)
+
+    crosses = any(
+        survey.step(target, other.name) in (1, -1) and survey.step(target, loop.name) not in (0, 1, -1)
+        for target in (access.element for access in loop.accesses if access.writes)
+        # In a small array, all the rows together hide the latency of a step better.
+        if survey.reach(target) > survey.cpu.l2_bytes // 4
+    )
+    return crosses and survey.dependence(other.name) == "other" and survey.is_legal(take_rows_apart)
 
 
 def _around_partners(

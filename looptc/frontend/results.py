@@ -30,6 +30,7 @@ from looptc.frontend.python.purity import is_numpy_routine
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.encoded import Encoded, is_whole
+from looptc.frontend.tracer.labels import Label, label_maker
 from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.scalars import SymbolicInt, SymbolicNumber, number_node
@@ -236,6 +237,8 @@ def _recipe(leaf: Any, outputs: Outputs, inputs: Inputs, where: Location | None)
         if not (isinstance(leaf, Dates) and current().can_restart):
             leaf.refuse("on only some paths, a result")
         return FromParts(leaf.maker(), (_recipe(leaf.counts, outputs, inputs, where),))
+    if type(leaf) is Label and current().can_restart:
+        return FromParts(label_maker(leaf.options), (FromOutput(outputs.add(leaf.code)),))
     require_unrounded(leaf)
     if isinstance(leaf, Widened) and current().can_restart:
         recipes = (FromOutput(outputs.add(node)) for node in (leaf.code, leaf.node))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias, assert_never
 
 from looptc.ir.loops import Block, Loop
@@ -46,6 +47,10 @@ class Run:
 
     block: Block
     statement: Statement
+
+    @cached_property
+    def buffers(self) -> frozenset[Buffer]:
+        return frozenset(buffers_of(self.statement))
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +130,7 @@ def definition_of(node: For) -> Run:
 
 
 def touched(body: Sequence[Syntax]) -> set[Buffer]:
-    return {buffer for run in runs(body) for buffer in buffers_of(run.statement)}
+    return {buffer for run in runs(body) for buffer in run.buffers}
 
 
 def control_variables(node: Syntax) -> frozenset[str]:

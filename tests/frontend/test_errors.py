@@ -75,7 +75,7 @@ def test_refused_arguments(argument):
 
 def test_a_runaway_loop_stops(monkeypatch):
     def forever(x):
-        for _ in itertools.count():
+        for _ in itertools.repeat(0):
             x = x + 1
 
     monkeypatch.setattr(recorder, "MAX_TRACED_NODES", 500)

@@ -1,8 +1,10 @@
 """Values that are None on some paths."""
 
+import enum
+
 import numpy as np
 
-from tests.python.harness import HALVES, compiles_for, native
+from tests.python.harness import HALVES, compiles_for, native, needs_python_for
 
 
 def _cell(value, n):
@@ -61,3 +63,26 @@ def test_get_without_a_default(x):
             gaps += i - before
         last[value] = i
     return gaps
+
+
+class _Status(enum.Enum):
+    RUNNING, FOUND, TOO_LONG = range(3)
+
+
+@native((HALVES, 4.0), (HALVES, 40.0), (HALVES[:50], 40.0))
+def test_a_status_depends_on_the_path(x, limit):
+    status, sides, last = _Status.RUNNING, [], ""
+    for i in range(len(x)):
+        side = "high" if x[i] > 0 else "low"
+        if not last or side != last:
+            sides.append(side)
+        last = side
+        if status is _Status.RUNNING and (x[i] > limit or i > 99):
+            status = _Status.FOUND if x[i] > limit else _Status.TOO_LONG
+            print(status, side)
+    return status, status in (_Status.FOUND, _Status.TOO_LONG), sides
+
+
+@needs_python_for(HALVES)
+def test_only_python_makes_text_of_such_a_string(x):
+    return ("high" if x[0] > 0 else "low").upper()

@@ -97,7 +97,7 @@ def _stacked(
         own, columns = columns[: width(entry, form)], columns[width(entry, form) :]
         if isinstance(form, Inner) and (inner := type_of(form.site)):
             leaves.append(_stacked(inner, own, depth + 1, dtype, refusal))
-        elif isinstance(entry, Slot):
+        elif isinstance(entry, Slot) and not entry.options:
             leaves.append(_numbers(entry, own, dtype))
         else:
             raise refusal("NumPy is given a list of what are not numbers")
@@ -147,7 +147,7 @@ def sorted_order(table: ItemTable, reverse: bool) -> Any:
     assert kind is not None
     for entry, form in kind.leaves():
         own, columns = columns[: width(entry, form)], columns[width(entry, form) :]
-        if form is not None or not isinstance(entry, Slot) or entry.kind.dtype.kind == "c":
+        if form is not None or not isinstance(entry, Slot) or entry.options or entry.kind.dtype.kind == "c":
             raise table.refusal("only real numbers and tuples of them can be sorted")
         key = _numbers(
             entry, own, np.result_type(own[0].dtype, *[entry.mixing.python_type] if entry.mixing else [])

@@ -19,6 +19,7 @@ from looptc.frontend.flow.state import PathMismatch, Rules, Slot, State
 from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.encoded import Encoded, is_whole
+from looptc.frontend.tracer.labels import label_maker, options_of
 from looptc.frontend.tracer.lessons import Lessons, Retrace
 from looptc.frontend.tracer.scalars import SymbolicNumber
 from looptc.frontend.tracer.widened import typed
@@ -122,7 +123,7 @@ def widened(site: Hashable, item: Any, refusal: Callable[[str], TraceError]) -> 
 
 def _text_of(state: State) -> list[Any]:
     """It is the same for two NaNs."""
-    return [slot.kinds or repr(slot) for slot in state.slots.values()]
+    return [slot.kinds or slot.options or repr(slot) for slot in state.slots.values()]
 
 
 def _form(leaf: Any, refusal: Callable[[str], TraceError]) -> int | Inner | None:
@@ -130,7 +131,7 @@ def _form(leaf: Any, refusal: Callable[[str], TraceError]) -> int | Inner | None
         return Inner(leaf.as_item().site, type(leaf))
     if isinstance(leaf, np.ndarray):
         return leaf.ndim
-    if not (leaf is None or type(leaf) is str or Leaf.of(leaf).kind):
+    if not (leaf is None or options_of(leaf) or Leaf.of(leaf).kind):
         raise refusal(f"an item that is a {leaf.__class__.__name__} cannot be compiled")
     return None
 
@@ -176,6 +177,8 @@ def python_maker(kind: ItemType | None) -> Callable[..., list[Any]]:
             inner = type_of(form.site)
             assert inner is not None
             makers.append(partial(_lists, python_maker(inner)))
+        elif isinstance(entry, Slot) and entry.options:
+            makers.append(partial(_labels, label_maker(entry.options)))
         else:
             makers.append(partial(_values, entry) if isinstance(entry, Slot) else partial(_same, entry.value))
     return partial(_items, kind.structure, makers, widths)
@@ -199,6 +202,10 @@ def _items(
 
 def _same(value: Any, count: int) -> list[Any]:
     return [value] * count
+
+
+def _labels(choose: Callable[[int], Any], count: int, codes: NDArray) -> list[Any]:
+    return [*map(choose, codes.tolist())]
 
 
 def _lists(make: Callable[..., list[Any]], count: int, *columns: NDArray) -> list[Any]:

@@ -22,6 +22,7 @@ from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.collection import Collection, Moves
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.evaluation import Provenance
+from looptc.frontend.tracer.labels import Label
 from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.recursion import count_branch
 from looptc.frontend.tracer.scalars import SymbolicBool, SymbolicNumber, python_bool
@@ -42,6 +43,8 @@ def as_condition(value: Any) -> bool | SymbolicBool:
             operator.and_(SymbolicBool(~value.is_none.truth), is_true)
         )
     value = present(value)
+    if type(value) is Label:
+        return as_condition(value.satisfies(bool))
     if isinstance(value, Collection):
         return as_condition(value.length() > 0)
     if not isinstance(value, Tracer):

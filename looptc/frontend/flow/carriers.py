@@ -21,6 +21,7 @@ from looptc.frontend.flow.sharing import Sharing, find_sharing
 from looptc.frontend.flow.state import Changing, Moved, Rules, Slot, State, common_kind
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.labels import Label, code_of_label
 from looptc.frontend.tracer.scalars import OUTGROWN, DataInt, python_int, python_number, require_exact
 from looptc.frontend.tracer.storage import Storage
 from looptc.frontend.tracer.widened import (
@@ -67,6 +68,8 @@ def companion_values(slot: Slot, leaf: Leaf) -> list[Node]:
 
 def scalar_from(slot: Slot, node: Node, parts: Sequence[Node]) -> Any:
     """The value that has these companions. Without them, it is known to be of the slot's own kind."""
+    if slot.options:
+        return Label(node, slot.options)
     if slot.kinds:
         return Widened(node, parts[0], in_order(sorted(slot.kinds, key=number_of)))
     if not slot.kind.is_weak:
@@ -196,7 +199,9 @@ class Carriers:
             may_be_python = not arriving or any(
                 label not in x.leaves or PythonNumbers.of(x.leaves[label]) for x in arriving
             )
-            if entry.kinds:
+            if entry.options:
+                leaves[label] = Label(node, entry.options)
+            elif entry.kinds:
                 own = [x.leaves[label].kinds for x in arriving if label in x.leaves]
                 kinds = (
                     in_order(chain(*own)) if own and len(own) == len(arriving) else self.state.kinds[label]
@@ -251,6 +256,8 @@ def merge(paths: Sequence[Path], rules: Rules, may_fail: bool) -> tuple[Carriers
 def converted(leaf: Leaf, dtype: DType) -> Node:
     """A Python number that does not fit wraps, since its variable then has the number itself too."""
     builder = current().builder
+    if leaf.kind is None:
+        return code_of_label(leaf.value)
     if leaf.node is not None and leaf.exact is not None and dtype != leaf.node.dtype and not leaf.value.fits:
         sides = [builder.cast(side, dtype) for side in (leaf.exact, leaf.node)]
         return builder.elementwise("where", [leaf.value.tag, *sides], dtype)

@@ -16,10 +16,12 @@ from looptc.frontend.flow.optional import make_optional
 from looptc.frontend.flow.paths import Leaf, Path, Tree, ValueKind
 from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.labels import Label, options_of
 from looptc.frontend.tracer.lessons import Lessons, call_site
 from looptc.frontend.tracer.magnitudes import ANY, SMALL, Magnitude
 from looptc.frontend.tracer.traced import Traced
 from looptc.frontend.tracer.widened import in_order, needs_code
+from looptc.graph.dtypes import INT64
 from looptc.symbolic.dims import Dim
 
 
@@ -48,6 +50,8 @@ class Slot:
     may_be_narrower: bool = False
     # The classes of a `Widened`.
     kinds: frozenset[type] = frozenset()
+    # The values of a `Label`.
+    options: frozenset[Any] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +106,9 @@ class State:
             else entry
             for label, entry in self.entries.items()
         }
+        for label, entry in self.entries.items():
+            if isinstance(entry, Leaf) and type(entry.value) is Label:
+                entries[label] = _slot_of_labels(options_of(entry.value))
         return replace(self, entries=entries, is_loop=True)
 
     def _slot(
@@ -144,6 +151,13 @@ class State:
                 continue
             if isinstance(known, Moved) or issubclass(type(leaf.value), Collection):
                 entries[label] = state._moving(label, known, leaf, path)
+                continue
+            both = (
+                known.options if isinstance(known, Slot) else options_of(known.value),
+                options_of(leaf.value),
+            )
+            if all(both) and self.rules.widens and len({type(x) for own in both for x in own}) == 1:
+                entries[label] = _slot_of_labels(both[0] | both[1])
                 continue
             kind = self._common_kind(label, known, leaf, path)
             dims = known.dims if isinstance(known, Slot) else known.shape
@@ -222,7 +236,7 @@ class State:
 
     def _common_kind(self, label: str, known: Slot | Leaf, leaf: Leaf, path: Path) -> ValueKind:
         old, new = known.kind, leaf.kind
-        if old is None or new is None:
+        if old is None or new is None or getattr(known, "options", None):
             copy_from_now_on(getattr(known, "value", None), leaf.value)
             first = str(old) if isinstance(known, Slot) or old else repr(known.value)
             advice = "Only numbers and arrays can differ as the function runs. Start from one of those."
@@ -239,6 +253,10 @@ class State:
     def _mismatch(self, label: str, first: str, later: str, advice: str, path: Path) -> TraceError:
         cause = f"`{label}` is {first} {self.rules.first}, but {later} {self.rules.later}"
         return PathMismatch(explain(cause, advice, path.where))
+
+
+def _slot_of_labels(options: frozenset[Any]) -> Slot:
+    return Slot(ValueKind(INT64, True), (), True, options=options)
 
 
 def _carried(leaf: Leaf) -> Magnitude:

@@ -22,6 +22,7 @@ from looptc.frontend.python.changes import CONTAINERS, refuse_effect
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.encoded import Encoded, is_whole
+from looptc.frontend.tracer.labels import Label, label_maker
 from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.scalars import SymbolicNumber, number_node
@@ -108,6 +109,10 @@ def _maker(value: Any, operands: list[Node], name: str) -> Maker:
         make, parts = value.result() if isinstance(value, Tabled) else (value.maker(), value.parts)
         makers = [_maker(part, operands, name) for part in parts]
         return lambda arrays: make(*(each(arrays) for each in makers))
+    if type(value) is Label:
+        operands.append(value.code)
+        choose = label_maker(value.options)
+        return lambda arrays: choose(next(arrays)[()])
     require_unrounded(value)
     if isinstance(value, Widened):
         operands += value.code, value.node

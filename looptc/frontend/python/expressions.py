@@ -24,6 +24,7 @@ from looptc.frontend.python.frames import PATH_RULES
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.labels import Label
 from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import has_traced
 from looptc.frontend.tracer.scalars import SymbolicBool, number_node, python_bool
@@ -115,6 +116,11 @@ def _contains(item: Any, container: Any) -> Any:
 
 def _identical(left: Any, right: Any) -> Any:
     """There is one `True`, and one `np.True_`."""
+    if Label in (type(left), type(right)):
+        label, other = (left, right) if type(left) is Label else (right, left)
+        if type(label.options[0]) is str and isinstance(other, str):
+            label.refuse()
+        return label.related(operator.is_, other)
     if isinstance(left, Widened) and type(right) is bool:
         return as_condition(
             call(np.logical_and, new_result(left.is_a(bool)), call(np.equal, left.widest(), right))

@@ -31,6 +31,9 @@ from looptc.ir.statements import (
 from looptc.support.walk import postorder
 from looptc.symbolic import budgets
 
+# A fill under more loops and tests than this lies in branchy scalar code, where it costs next to nothing.
+_DEEPEST_FILL = 16
+
 
 def remove_dead_fills(program: LoopProgram, variables: set[Buffer]) -> LoopProgram:
     """Drops a variable's first value, such as `s = 0.0` ahead of a loop, if it is always overwritten."""
@@ -42,7 +45,8 @@ def remove_dead_fills(program: LoopProgram, variables: set[Buffer]) -> LoopProgr
     for first, *others in writers.values():
         # Only a fill by a constant is tried: each question costs a pass over the variable's users.
         is_constant = isinstance(first.statement.value, Number) and first.reduction is None
-        if others and is_constant and budgets.proves(partial(is_dead_fill, first, program.trees)):
+        is_tried = others and is_constant and len(first.axes) <= _DEEPEST_FILL
+        if is_tried and budgets.proves(partial(is_dead_fill, first, program.trees)):
             program = _without({first}, program)
     return program
 
@@ -64,7 +68,7 @@ def is_dead_fill(fill: Block, trees: Sequence[Tree]) -> bool:
 
 def _overwrites(fill: Block, blocks: list[Block], depth: int) -> bool:
     """Whether, in one iteration of `depth` loops, it writes an element after one of the blocks has."""
-    beside = [block for block in blocks if shared_depth(fill, block) > depth]
+    beside = [x for x in blocks if fill.result in x.buffers and shared_depth(fill, x) > depth]
     return any(
         conflict.first_access.writes
         and conflict.second_access.writes

@@ -331,3 +331,26 @@ def test_code_for_distinct_arrays_refuses_one_array_twice_if_it_could_tell():
     assert compiled(x, x.copy()).tolist() == [2, 2]
     with pytest.raises(lt.TraceError, match="distinct arrays"):
         compiled(x, x)
+
+
+@pytest.mark.python
+def test_calls_of_every_outcome_leak_no_references():
+    function = lt.jit(lambda x, k=2: (x[0] * 2, int(x[1]) ** 30 // k))
+    small, large, odd = np.array([1, 1]), np.array([1, 7]), np.array([1])
+
+    def calls():
+        assert function(small) == (2, 0) and function(small, k=1) == (2, 1)
+        assert function(large) == (2, 7**30 // 2)
+        with pytest.raises(IndexError):
+            function(odd)
+
+    def counts():
+        gc.collect()
+        return [sys.getrefcount(x) for x in (function, small, large, odd, function._variants.positional)]
+
+    with warnings.catch_warnings(action="ignore"):
+        calls()
+        before = counts()
+        for _ in range(50):
+            calls()
+    assert counts() == before

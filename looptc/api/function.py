@@ -18,15 +18,17 @@ from looptc.frontend.inputs import leaf_names
 from looptc.frontend.origin import Decorated
 from looptc.frontend.python.capture import flatten_call
 from looptc.frontend.python.state import Sightings
-from looptc.frontend.tracer.context import running_trace
+from looptc.frontend.tracer.context import RUNNING_TRACE, running_trace
 from looptc.frontend.tracing import Calls, call_inline
 from looptc.pipeline import trace_call
+from looptc.runtime.call_method import native_call_method
 from looptc.runtime.executable import native_array
 from looptc.runtime.float_errors import are_acted_on, harmless, present_settings
 from looptc.runtime.plan import Restart
 from looptc.runtime.targets import CPU, target_for
 from looptc.runtime.tensors import has_tensors, with_tensors
 from looptc.support import settings
+from looptc.support.lock import COMPILER_LOCK
 from looptc.support.pytrees import flatten
 from looptc.support.weak import BoundMethod
 
@@ -197,11 +199,12 @@ class JitFunction(Handle[Decorated]):
             if variants.has_fallback:
                 raise Refused from error
             raise
-        return (
-            self.__wrapped__(*args, **kwargs)
-            if settings.is_disabled()
-            else variants.call(structure, leaves, set())
-        )
+        if settings.is_disabled():
+            return self.__wrapped__(*args, **kwargs)
+        result = variants.call(structure, leaves, set())
+        if variants.positional:
+            _make_calls_native()
+        return result
 
     def _after(self, failure: Refused | Restart) -> Callable[..., Any]:
         """What makes a call that the compiled code has not."""
@@ -275,6 +278,14 @@ class JitFunction(Handle[Decorated]):
         from looptc.tools.view.pages import function_html
 
         return function_html(self._record, self.__qualname__, list(map(record_of, self.variants)))
+
+
+@functools.cache
+def _make_calls_native() -> None:
+    """Only once there is code to call, since it takes the compiler."""
+    with COMPILER_LOCK:
+        method = native_call_method(JitFunction, JitFunction.__call__, RUNNING_TRACE, (Refused, Restart))
+    JitFunction.__call__ = method  # type: ignore[method-assign]
 
 
 # A `jit` method with its instance.

@@ -16,6 +16,7 @@ from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 from looptc.errors import Error
 
 METH_FASTCALL = 0x80
+METH_KEYWORDS = 0x2
 C_CONTIGUOUS = 0x1
 WRITEABLE = 0x400
 # Type numbers from here on belong to user-defined dtypes, whose `kind` promises nothing.
@@ -103,6 +104,7 @@ capsule_pointer = _python_function("PyCapsule_GetPointer", c_void_p, py_object, 
 is_capsule = _python_function("PyCapsule_IsValid", c_int, py_object, c_char_p)
 _new_capsule = _python_function("PyCapsule_New", py_object, c_void_p, c_char_p, c_void_p)
 _new_builtin = _python_function("PyCFunction_NewEx", py_object, c_void_p, py_object, c_void_p)
+_new_method = _python_function("PyDescr_NewMethod", py_object, py_object, c_void_p)
 _add_reference = _python_function("Py_IncRef", None, py_object)
 
 
@@ -127,3 +129,8 @@ def builtin(definition: MethodDefinition, owner: object) -> Callable[..., Any]:
     """A builtin function that holds `owner`, and gets it as its first C argument."""
     function: Callable[..., Any] = _new_builtin(ctypes.addressof(definition), owner, None)
     return function
+
+
+def method(owner: type, definition: MethodDefinition) -> Any:
+    """A method of the class, which gets the instance as its first C argument."""
+    return _new_method(owner, ctypes.addressof(definition))

@@ -8,7 +8,8 @@ import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 # NumPy makes a new object for each change of the settings. `np.geterr` would take longer than a small call.
-present_settings: Callable[[], object] = _multiarray_umath._extobj_contextvar.get
+SETTINGS = _multiarray_umath._extobj_contextvar
+present_settings: Callable[[], object] = SETTINGS.get
 # The latest settings that were found to ignore or warn.
 harmless: list[object] = [None]
 

@@ -78,18 +78,18 @@ class TraceContext:
         self._parts.update({type(part): part for part in parts})
 
 
-_running: ContextVar[TraceContext | None] = ContextVar("looptc_trace", default=None)
+RUNNING_TRACE: ContextVar[TraceContext | None] = ContextVar("looptc_trace", default=None)
 # Every call asks this, so it is no function of Python's.
-running_trace = _running.get
+running_trace = RUNNING_TRACE.get
 
 
 def is_tracing() -> bool:
     """Whether the caller is part of a function that is being traced."""
-    return _running.get() is not None
+    return RUNNING_TRACE.get() is not None
 
 
 def current() -> TraceContext:
-    context = _running.get()
+    context = RUNNING_TRACE.get()
     if context is None:
         raise leak_error()
     return context
@@ -107,8 +107,8 @@ def leak_error() -> TraceError:
 
 @contextmanager
 def running(context: TraceContext) -> Iterator[None]:
-    token = _running.set(context)
+    token = RUNNING_TRACE.set(context)
     try:
         yield
     finally:
-        _running.reset(token)
+        RUNNING_TRACE.reset(token)

@@ -345,12 +345,11 @@ def test_calls_of_every_outcome_leak_no_references():
             function(odd)
 
     def counts():
+        for _ in range(50):
+            calls()
         gc.collect()
         return [sys.getrefcount(x) for x in (function, small, large, odd, function._variants.positional)]
 
     with warnings.catch_warnings(action="ignore"):
-        calls()
-        before = counts()
-        for _ in range(50):
-            calls()
-    assert counts() == before
+        before, after = counts(), counts()
+    assert after == before

@@ -178,3 +178,8 @@ def test_a_product_with_its_own_transpose_computes_one_triangle(function, shape)
 )
 def test_other_products_of_one_matrix_are_computed_whole(function):
     assert not halves(checked(function, (200, 200), dtype=np.float64))
+
+
+@pytest.mark.parametrize("shapes", [[1301, (1301, 1003)], [(1301, 1003), 1003]])
+def test_the_rows_that_meet_a_vector_together_are_far_apart_in_a_large_matrix(shapes):
+    assert "163 * " in checked(matmul.product, *shapes)

@@ -84,10 +84,18 @@ def _task_size(survey: Survey, loop: Loop, shortest: int = 1) -> int:
     return even_factor(loop.extent, wanted, loop.marks.lanes * loop.marks.jam)
 
 
+def _is_reduced(loop: Loop) -> bool:
+    return any(b.reduction and b.target and loop.name not in b.target.variables for b in loop.blocks)
+
+
 def _reduce_in_two_stages(survey: Survey, loop: Loop) -> str | None:
     targets = [block.target for block in loop.blocks if block.reduction and block.target]
     keeps_rows = any(loop.name not in t.variables and not loop.names.isdisjoint(t.variables) for t in targets)
-    rows = min(_LONG_PARTIAL, max(_SHORTEST_PARTIAL, survey.trips(loop) // _SOME_TASKS))
+    # Rows that go together, as a vector-matrix product's do, make one iteration count as several.
+    together = survey.trips(*(x for x in loop.band[1:-1] if x.marks.jam == x.extent and _is_reduced(x)))
+    rows = (
+        min(_LONG_PARTIAL, max(_SHORTEST_PARTIAL, together * survey.trips(loop) // _SOME_TASKS)) // together
+    )
     shortest = survey.trips(loop) // _PLENTY_OF_TASKS
     if keeps_rows:
         row_bytes = sum(survey.reach(target) for target in targets if loop.name not in target.variables)
@@ -95,7 +103,7 @@ def _reduce_in_two_stages(survey: Survey, loop: Loop) -> str | None:
         most = max(_SOME_TASKS, _PARTIAL_BYTES // max(1, row_bytes))
         shortest = max(shortest, rows, survey.trips(loop) // most)
     inner = loops_in(loop.body)
-    if keeps_rows and any(tree.marks.jam > 1 for tree in inner):
+    if keeps_rows and together == 1 and any(tree.marks.jam > 1 for tree in inner):
         # An iteration is a whole block of a product's sum, and each partial result is a matrix.
         terms = survey.trips(*(tree for tree in inner if all(tree.name not in t.variables for t in targets)))
         shortest = max(-(-_SHORTEST_PRODUCT // terms), -(-survey.trips(loop) // _SOME_TASKS))

@@ -26,6 +26,9 @@ FEWEST_GROUPS = 8
 STRIP_VECTORS = 64
 # Independent sums that keep the multipliers of any processor busy.
 _CHAINS = 8
+# Bytes in a row that is a stream in its own right, and the fewest rows that are worth joining into one.
+_LONG_STREAM = 1 << 14
+_FEWEST_IN_PART = 16
 # With less work than this, the copies would take longer to compile than they ever save.
 _FEWEST_TERMS = 1 << 14
 
@@ -64,9 +67,27 @@ def _jam(survey: Survey, rows: list[Loop], vector: Loop) -> list[Loop] | None:
         # Threads cannot start inside the copies, so they get strips of the vector loop outside them.
         strips, _ = steps.split(vector.name, even_factor(vector.extent, STRIP_VECTORS * lanes, lanes))
         survey.arrange([strips, *(loop.name for loop in sharing)])
+    elif len(sharing) == 1 and _has_short_streams(survey, sharing[0], vector):
+        # Each copy takes its own part of the matrix, and so reads one long stream.
+        parts, within = steps.split(sharing[0].name, -(-survey.trips(*sharing) // copies[0]))
+        steps.reorder(within, parts)
+        sharing = [survey.loop(parts)]
     for loop, count in zip(sharing, copies, strict=True):
         steps.unroll(loop.name, jam=count)
     return sharing
+
+
+def _has_short_streams(survey: Survey, rows: Loop, vector: Loop) -> bool:
+    """Whether the loops pass once over a large matrix, whose rows are too short for the prefetchers."""
+    if rows.extent.constant is None or survey.trips(rows) < _ROWS_TOGETHER * _FEWEST_IN_PART:
+        return False
+    return any(
+        survey.step(x, vector.name) == 1
+        and survey.step(x, rows.name) == vector.extent
+        and survey.trips(vector) * x.dtype.itemsize < _LONG_STREAM
+        and survey.trips(rows, vector) * x.dtype.itemsize > survey.cpu.l2_bytes
+        for x in (access.element for access in vector.accesses)
+    )
 
 
 def _sharing(survey: Survey, rows: list[Loop], vector: Loop) -> list[Loop]:

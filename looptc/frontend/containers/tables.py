@@ -106,6 +106,8 @@ class ItemTable:
         # The table that it is an item of.
         self.outer: ItemTable | None = None
         self.is_borrowed = False
+        # If it is known never to have more rows than this, it gets them at once.
+        self.most_rows: int | None = None
         self.loans = Loans(Storage(builder.size_value(0), contiguous=True, is_witness=True))
         self._loops: list[Scope] = []
         self._resizings = 0
@@ -225,7 +227,7 @@ class ItemTable:
         self.require_growing()
         assert isinstance(self.count, Counter)
         self.note_resizing()
-        if room is not None:
+        if room is not None and self.most_rows is None:
             self._reserve(room)
         self.count.set(size)
 
@@ -394,7 +396,8 @@ class ItemTable:
         with builder.visit(home):
             self.columns = [Column(self._storage(part)) for part in row]
             if is_growing:
-                self._reserve(1)  # After a failure the first row may be read.
+                self.most_rows = None if any(part.shape for part in row) else self.most_rows
+                self._reserve(self.most_rows or 1)  # After a failure the first row may be read.
 
     def _storage(self, part: Node) -> Storage:
         builder = current().builder

@@ -34,6 +34,8 @@ from looptc.frontend.python.syntax import (
 
 _VALUE, _CALLS = "<value>", "<calls>"
 _RETURN = -1
+# The statements of a jump, and two more.
+_SHORT_BLOCK = 4
 
 
 class _Unsupported(Exception):
@@ -343,12 +345,13 @@ def _jumps(block: list[ast.stmt]) -> Iterator[tuple[list[ast.stmt], int | None]]
 
 
 def _joined_up(blocks: list[list[ast.stmt]]) -> dict[int, list[ast.stmt]]:
-    """A block that only jumps, or that only one jump leads to, takes the place of those jumps."""
+    """A block that is short, or that only one jump leads to, takes the place of those jumps."""
     kept = {number: block for number, block in enumerate(blocks) if block}
     for number, block in [*kept.items()][1:]:
         sources = [end for other in kept.values() for end, target in _jumps(other) if target == number]
         is_own = any(target == number for _, target in _jumps(block))
-        if sources and not is_own and (len(sources) == 1 or len(block) == len(_go_to(0))):
+        is_short = len(block) <= _SHORT_BLOCK and not any(hasattr(node, "body") for node in block)
+        if sources and not is_own and (len(sources) == 1 or is_short):
             for end in sources:
                 end[-2:] = deepcopy(block) if sources[1:] else block
             del kept[number]

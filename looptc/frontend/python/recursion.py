@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import EffectError, TraceError, explain
-from looptc.frontend.containers.lists import NativeList
+from looptc.frontend.containers.lists import NativeList, take_last
 from looptc.frontend.containers.tables import ItemTable
 from looptc.frontend.python.capture import Capture
 from looptc.frontend.python.unrolling import LoopForms
@@ -27,6 +27,8 @@ from looptc.frontend.tracer.stand_ins import real_object
 
 # A recursion that makes more calls than this while tracing is tried as a loop.
 _MOST_CALLS = 64
+# Under a higher limit on recursion, the stacks grow as they are needed.
+_DEEPEST_AT_ONCE = 1 << 14
 
 
 @dataclass
@@ -69,11 +71,19 @@ def recursive(unrolled: Callable[..., Any], looped: FunctionType, *args: Any) ->
         active.pop()
 
 
+class _Stack(NativeList):
+    def pop(self, index: Any = -1, /) -> Any:
+        """Each follows a push."""
+        return take_last(self.table)
+
+
 def call_stack() -> NativeList:
     site = call_site()
     if reason := current().part(Lessons).recall(("refused", site)):
         raise TraceError(reason)
-    return NativeList(ItemTable(site, "stack", None))
+    table, limit = ItemTable(site, "stack", None), sys.getrecursionlimit()
+    table.most_rows = limit if limit <= _DEEPEST_AT_ONCE else None
+    return _Stack(table)
 
 
 def arguments_of(names: Sequence[str], function: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:

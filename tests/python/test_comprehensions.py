@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 
 import looptc as lt
-from tests.python.harness import HALVES, WHOLE, compiles_for, native, needs_python_for
+from tests.python.harness import BIG, HALVES, WHOLE, compiles_for, native, needs_python_for
 
 
 @native(HALVES.reshape(-1, 3))
@@ -147,3 +147,9 @@ def test_a_loop_s_test_assigns(x):
     else:
         i = -i
     return i, value
+
+
+@native(BIG)
+def test_a_comprehension_over_an_adapter_is_a_loop(x):
+    pairs = [(i, a - b) for i, (a, b) in enumerate(zip(x, x[::-1], strict=True))]
+    return pairs[-1], [i * i for i in range(int(x[-1]) + 20)]

@@ -285,7 +285,7 @@ def counting(function: Any) -> Any:
     real = real_object(function)
     if type(real) is type and real in COUNTING:
         return partial(counting_call, real)
-    if type(real) is type and real in ITERATING:
+    if function is numbered or (type(real) is type and real in ITERATING):
         return callee(function)
     return lambda *args, **kwargs: callee(function)(*map(as_plain, args), **kwargs)
 

@@ -90,7 +90,10 @@ def native(*calls):
 
     def decorate(function):
         def test():
-            with mock.patch.object(JitFunction, "_after", _never_restart):
+            # An unrolled loop would give the same answers.
+            few = mock.patch("looptc.frontend.python.unrolling._PATIENT_TRIPS", 32)
+            small = mock.patch("looptc.frontend.python.unrolling.MAX_TRACED_NODES", 1000)
+            with mock.patch.object(JitFunction, "_after", _never_restart), few, small:
                 same_as_python(calling(function, calls), lt.kernel)
 
         test.__name__ = function.__name__

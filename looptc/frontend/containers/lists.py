@@ -109,7 +109,7 @@ class NativeList(Tabled):
         return call_on_table(self, self.table, function, args, kwargs)
 
     def result(self) -> tuple[Any, list[Any]]:
-        if self.table.outer and current().has_fallback:
+        if self.table.outer and current().can_restart:
             raise self.refusal("a result is a list that is an item of another")
         return self.table.result()
 

@@ -305,8 +305,10 @@ class ItemTable:
         return python_maker(self.kind), [self.size, *self.arrays()]
 
     def require_unshared(self) -> None:
-        if current().has_fallback and any(x.is_shared for x in self._all_loans()):
-            raise self.refusal("a result holds arrays or lists that may be the same as others")
+        if current().can_restart and any(x.is_shared for x in self._all_loans()):
+            raise self.refusal(
+                "a result holds arrays or lists that may be the same as others", "Store a `.copy()` of each."
+            )
 
     @property
     def witnesses(self) -> list[Storage]:

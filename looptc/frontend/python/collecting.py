@@ -15,8 +15,9 @@ import numpy as np
 
 from looptc.errors import TraceError, explain
 from looptc.frontend.containers.deques import NativeDeque
-from looptc.frontend.containers.dicts import NativeDict, NativeSet
+from looptc.frontend.containers.dicts import NativeDict
 from looptc.frontend.containers.lists import NativeList, list_of, new_table, store_next, tabulated
+from looptc.frontend.containers.sets import NativeSet
 from looptc.frontend.containers.tables import ItemTable
 from looptc.frontend.flow.births import FEW_TRIPS, Births, can_be_native, home_of, refuse_site
 from looptc.frontend.flow.counted import Counted

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import ast
 
-from looptc.frontend.python.liveness import read
 from looptc.frontend.python.syntax import assign, load, located
 
 _CAUGHT = "<caught at "
@@ -17,7 +16,8 @@ _CAUGHT = "<caught at "
 
 def flag_clauses(definition: ast.FunctionDef) -> None:
     _LoopElse().generic_visit(definition)
-    _Handlers().generic_visit(definition)
+    names = {x.id for x in ast.walk(definition) if isinstance(x, ast.Name)}
+    _Handlers(names).generic_visit(definition)
     for loop in (x for x in ast.walk(definition) if isinstance(x, ast.While)):
         # As a statement of the body, the test may assign to a name.
         if any(isinstance(x, ast.NamedExpr) for x in ast.walk(loop.test)):
@@ -58,9 +58,14 @@ class _LoopElse(ast.NodeTransformer):
 
 
 class _Handlers(ast.NodeTransformer):
+    """`names` are all that the function uses, but as those of errors."""
+
+    def __init__(self, names: set[str]) -> None:
+        self._names = names
+
     def visit_Try(self, node: ast.Try) -> list[ast.stmt]:
         self.generic_visit(node)
-        if not node.handlers or any(map(_uses_error, node.handlers)):
+        if not node.handlers or any(x.name in self._names or _uses_error(x) for x in node.handlers):
             return [node]
         flag, after = f"{_CAUGHT}{node.lineno}>", node.orelse
         for number, handler in reversed([*enumerate(node.handlers, 1)]):
@@ -80,7 +85,7 @@ class _Handlers(ast.NodeTransformer):
 
 def _uses_error(handler: ast.ExceptHandler) -> bool:
     """An error that it raises has the first for its context."""
-    return handler.name in read(handler) or any(
+    return any(
         isinstance(x, ast.Raise) or (isinstance(x, ast.keyword) and x.arg == "exc_info")
         for x in ast.walk(handler)
     )

@@ -325,3 +325,10 @@ def test_complex_infinities_and_nans_are_clipped_and_raised_as_in_numpy():
         with np.errstate(all="ignore"):
             found, expected = lt.kernel(lambda *args, f=function: f(*args))(*args), function(*args)
         np.testing.assert_allclose(found.view(float), expected.view(float), rtol=1e-13, atol=1e-15)
+
+
+@compiles_for(*((np.ones(2, np.uint8), value) for value in (2.5, 300.0, math.inf, math.nan)))
+def test_a_float_must_fit_where_a_mask_puts_it(x, value):
+    y = x + 1
+    y[x > 0] = value
+    return y

@@ -63,7 +63,8 @@ def write(array: Tracer, key: Any, value: Any) -> None:
         view, _ = split_items(array, items)
         view.write(fitted(_element(value, array.dtype), view.dims))
     else:
-        source = value if isinstance(value, Selected) else new_array(assigned_node(value, array.dtype))
+        convert = _element if isinstance(value, SymbolicFloat) else assigned_node
+        source = value if isinstance(value, Selected) else new_array(convert(value, array.dtype))
         if is_one_mask(items) and _is_uniform(source, masked := Masked.of(array, items)):
             _choose(masked, source.node)
         else:

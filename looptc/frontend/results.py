@@ -211,8 +211,8 @@ def _refuse_shared_items(leaves: Sequence[Any], lists: Sequence[Any]) -> None:
         raise TraceError(explain("a result may be an item of a container, and so the same as another value"))
 
 
-def _unless_none(structure: optree.PyTreeSpec, is_none: bool, *leaves: Any) -> Any:
-    return None if is_none else structure.unflatten(leaves)
+def _put_together(structure: optree.PyTreeSpec, *leaves: Any) -> Any:
+    return structure.unflatten(leaves)
 
 
 def _export_views(array: Tracer, outputs: Outputs) -> None:
@@ -228,8 +228,9 @@ def _recipe(leaf: Any, outputs: Outputs, inputs: Inputs, where: Location | None)
             and current().has_fallback
         ):
             raise TraceError(explain("a result is None on some paths, and an array or a container on others"))
-        recipes = (_recipe(part, outputs, inputs, where) for part in (leaf.is_none, *parts))
-        return FromParts(partial(_unless_none, structure), tuple(recipes))
+        recipes = (_recipe(part, outputs, inputs, where) for part in parts)
+        value = FromParts(partial(_put_together, structure), tuple(recipes))
+        return FromChoice(outputs.add(number_node(leaf.is_none)), Fixed(None), value)
     if isinstance(leaf, Tabled) and current().part(Capture).source_of(leaf) is None:
         make, parts = leaf.result()
         return FromParts(make, tuple(_recipe(part, outputs, inputs, where) for part in parts))

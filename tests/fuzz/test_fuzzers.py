@@ -49,7 +49,7 @@ def test_on_the_simulator(kind, count):
 @pytest.mark.parametrize(
     ("kind", "count"),
     [
-        ("operations", 8),
+        ("operations", 16),
         ("arrays", 24),
         ("loops", 12),
         ("programs", 20),

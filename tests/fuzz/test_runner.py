@@ -60,7 +60,7 @@ def test_a_verdict(monkeypatch, compiled, label):
 
 def test_a_worker_outlives_a_stray_read_and_a_slow_compile():
     past_the_end = "return np.lib.stride_tricks.as_strided(a, (41,)).sum()"
-    endless_trace = case_of(f"return a + sum(range(10**12 * {TRACING}))")
+    endless_trace = case_of(f"return a + (-1.5 in range(10**12 * {TRACING}))")
     with Worker(compile_limit=0.2) as worker:
         assert worker.judge(case_of(past_the_end)).label == "crash: SIGSEGV"
         assert worker.judge(endless_trace).label == "slow compile: in frontend"

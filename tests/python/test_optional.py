@@ -86,3 +86,10 @@ def test_a_status_depends_on_the_path(x, limit):
 @needs_python_for(HALVES)
 def test_only_python_makes_text_of_such_a_string(x):
     return ("high" if x[0] > 0 else "low").upper()
+
+
+@native(HALVES, -HALVES)
+def test_what_is_not_returned_is_not_converted(x):
+    if x[0] > 0:
+        return None
+    return (max(np.int16(x[1]), np.int8(x[2])),)

@@ -29,6 +29,7 @@ from looptc.frontend.tracer.arithmetic import error_text
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
+from looptc.frontend.tracer.flat import Flat
 from looptc.frontend.tracer.lessons import Lessons, call_site
 from looptc.frontend.tracer.operands import map_nested
 from looptc.frontend.tracer.routines import routine
@@ -146,6 +147,9 @@ def _as_loop(source: Any, most: int = FEW_TRIPS, in_any_order: bool = False) -> 
         return source
     if type(source) is range or not isinstance(source, Counted | Traced):
         source = as_counted(source) if type(source) is range else None
+    # To ask for its items would use it up.
+    if type(source) is Flat and is_left_to_python(Counted(0, source.length, source.__getitem__), most):
+        return None
     counted = as_counted(source) if getattr(source, "ndim", 1) else None
     return (
         counted

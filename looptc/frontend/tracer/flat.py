@@ -33,6 +33,10 @@ class Flat(Traced):
     def __iter__(self) -> Iterator[Any]:
         yield from self.elements()
 
+    @property
+    def length(self) -> Any:
+        return self._vector.dims[0]
+
     def __len__(self) -> int:
         return len(self._vector)
 

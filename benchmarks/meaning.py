@@ -4,12 +4,12 @@ Both sides of a row take turns in one process, and the best of the rounds is sho
 """
 
 import argparse
-import heapq
 import math
 import random
 import timeit
 import types
 import warnings
+from fractions import Fraction
 from functools import partial
 
 import numpy as np
@@ -34,22 +34,23 @@ def one_draw():
     return random.random()
 
 
-def monte_carlo(count=10_000):
-    hits = 0
-    for _ in range(count):
-        hits += random.random() ** 2 + random.random() ** 2 < 1
-    return hits
-
-
-def smallest(count=2_000):
-    heap = []
+def word_counts(count=5_000):
+    counts = {}
     for number in range(count):
-        heapq.heappush(heap, number * 7919 % count)
-    return heap[0]
+        word = str(number * 7919 % 97)
+        counts[word] = counts.get(word, 0) + 1
+    return max(counts.values())
 
 
-def running_median(x):
-    return [np.median(x[i : i + 9]) for i in range(len(x) - 9)]
+def exact_sum(count=300):
+    total = Fraction(0)
+    for number in range(1, count):
+        total += Fraction(1, number)
+    return float(total)
+
+
+def polynomial_roots(x):
+    return [np.abs(np.roots(x[i : i + 4] + 1)).max() for i in range(len(x) - 4)]
 
 
 def momentum(state, gradient):
@@ -73,9 +74,9 @@ def _state():
 
 CASES = {
     "one draw": (one_draw, tuple),
-    "Monte Carlo": (monte_carlo, tuple),
-    "a heap": (smallest, tuple),
-    "a running median": (running_median, lambda: [LARGE[:300]]),
+    "counting words": (word_counts, tuple),
+    "a sum of fractions": (exact_sum, tuple),
+    "roots of many cubics": (polynomial_roots, lambda: [LARGE[:100]]),
     "an optimiser's step, 8 weights": (momentum, lambda: (_state(), SMALL)),
     "an optimiser's step, 200,000": (momentum, lambda: (_state(), LARGE)),
     "diffusion with a log": (logged_diffusion, lambda: [LARGE]),

@@ -63,7 +63,7 @@ class Verify:
 
 @dataclass(frozen=True, eq=False)
 class Fail:
-    """Makes the call raise `error(message)`. The statements after it still run, and must be safe."""
+    """Makes the call raise `error(message)`. The statements after it may still run, and must be safe."""
 
     error: type[Exception]
     message: str

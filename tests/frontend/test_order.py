@@ -272,3 +272,10 @@ def test_a_retry_that_unrolls_every_loop_leaves_those_of_quickselect():
 
     compiled, x = lt.kernel(weighted), sample(60)
     agree(weighted, compiled, x, 0.75)
+
+
+def test_a_median_that_skips_nan_in_rows_that_are_no_data():
+    def f(x):
+        return x + np.nanmedian(np.arange(20.0).reshape(5, 4) * np.ones_like(x)[:, None], axis=1)
+
+    np.testing.assert_array_equal(lt.kernel(f)(np.ones(5)), f(np.ones(5)))

@@ -123,7 +123,9 @@ class _Samples:
 
     def _from_network(self, ranks: Sequence[Any]) -> list[Any]:
         columns = without_nan(self.columns) if self.skips_nan else self.columns
-        if all(x.origin in (Provenance.INDEX, Provenance.CAPTURED) for x in ranks):
+        if all(
+            x.origin in (Provenance.INDEX, Provenance.CAPTURED) and element_count(x.dims) == 1 for x in ranks
+        ):
             places = [current().evaluator.value(x.node).item() for x in ranks]
             found = through_network(columns, places)
             return [found[k] for k in places]

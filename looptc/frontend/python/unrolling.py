@@ -5,13 +5,11 @@ A loop is first traced as a loop. What that shows is kept for the next attempt a
 
 from __future__ import annotations
 
-import os
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import Any, TypeAlias
 
 from looptc.errors import EffectError, LimitError, explain
-from looptc.frontend import routines
 from looptc.frontend.flow.state import PathMismatch
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.lessons import Retrace
@@ -32,7 +30,6 @@ _MOST_TRIPS = 100_000
 _WORTHWHILE_OPERATIONS = 600
 _REDUCTION_WEIGHT = 20
 # Smaller arrays stay in L1 from one trip to the next.
-_ROUTINES_FOLDER = routines.__path__[0] + os.sep
 FEWEST_ELEMENTS = 2048
 
 
@@ -60,8 +57,8 @@ class LoopForms:
         self._costs.clear()
 
     def form(self, site: LoopSite) -> Form:
-        # Nothing in a numerical routine needs Python, and to unroll its loops would take many seconds.
-        is_eager = self.is_eager and not site[0].startswith(_ROUTINES_FOLDER)
+        # Nothing in a routine needs Python, and to unroll its loops would take many seconds.
+        is_eager = self.is_eager and site[-1] is False
         return Form.UNROLLED if is_eager else self._forms.get(site, Form.KEPT)
 
     def blame(self, error: Exception, site: LoopSite, counter: str, can_unroll: bool) -> None:

@@ -620,3 +620,19 @@ def test_a_reshaped_result_is_a_view_only_where_numpy_makes_one(order):
 
     x = np.ones((300, 400), order=order)
     assert [np.shares_memory(*decorate(f)(x)) for decorate in (lt.jit, lt.kernel)] == [order == "C"] * 2
+
+
+@needs_python
+def test_a_region_is_left_before_a_number_of_two_types_is_made(decorate):
+    @decorate
+    def f(x, p):
+        random.getstate()
+        y, u = smooth(x), p[0]
+        if y[0] > 0:
+            return None
+        if y[1] > 0:
+            u = np.int16(u)
+        random.getstate()
+        return u, y[2]
+
+    return [f(x, np.ones(2, np.uint8)) for x in (BIG, -BIG)]

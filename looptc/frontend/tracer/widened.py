@@ -125,6 +125,6 @@ def of_kinds(node: Node, code: Node, kinds: tuple[type, ...]) -> Any:
 
 
 def typed(code: int, value: Any, kinds: Iterable[type]) -> Any:
-    """After the call, the number itself."""
-    kind = next(kind for kind in kinds if number_of(kind) == code)
+    """After the call, the number itself. On a path that gave it no value it is 0, and is never used."""
+    kind = next((kind for kind in kinds if number_of(kind) == code), bool)
     return kind(value if issubclass(kind, complex | np.complexfloating) else value.real)

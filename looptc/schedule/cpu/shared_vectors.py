@@ -81,6 +81,9 @@ def _has_short_streams(survey: Survey, rows: Loop, vector: Loop) -> bool:
     """Whether the loops pass once over a large matrix, whose rows are too short for the prefetchers."""
     if rows.extent.constant is None or survey.trips(rows) < _ROWS_TOGETHER * _FEWEST_IN_PART:
         return False
+    # With sums along both axes, the parts would leave too few tasks to share evenly.
+    if len({rows.name in x.target.variables for x in vector.blocks if x.reduction and x.target}) > 1:
+        return False
     return any(
         survey.step(x, vector.name) == 1
         and survey.step(x, rows.name) == vector.extent

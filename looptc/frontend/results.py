@@ -47,7 +47,6 @@ from looptc.runtime.results import (
     FromArgument,
     FromBlock,
     FromChoice,
-    FromMixed,
     FromOutput,
     FromParts,
     FromRecipe,
@@ -252,14 +251,16 @@ def _recipe(leaf: Any, outputs: Outputs, inputs: Inputs, where: Location | None)
         if leaf.is_narrower is None or not current().can_restart:
             return number
         narrower = current().builder.cast(node, BOOL if node.dtype == INT64 else INT64)
-        return FromMixed(number, outputs.add(leaf.is_narrower), outputs.add(narrower))
+        return FromChoice(outputs.add(leaf.is_narrower), FromOutput(outputs.add(narrower), True), number)
     if isinstance(leaf, RealOrComplex):
         sides = (_recipe(side, outputs, inputs, where) for side in (leaf.if_real, leaf.if_complex))
         return FromChoice(outputs.add(leaf.is_real.node), *sides)
     if isinstance(leaf, Mixed):
         if current().can_restart:
             other = FromOutput(outputs.add(leaf.node))
-            return FromMixed(other, outputs.add(leaf.tag), outputs.add(as_array(leaf.python_side).node))
+            return FromChoice(
+                outputs.add(leaf.tag), FromOutput(outputs.add(as_array(leaf.python_side).node), True), other
+            )
         leaf = leaf.widest()
     capture = current().part(Capture)
     if issubclass(type(leaf), Tracer | np.ndarray) and not isinstance(leaf, Encoded):

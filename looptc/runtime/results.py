@@ -145,18 +145,6 @@ class FromRecipe:
 
 
 @dataclass(frozen=True)
-class FromMixed:
-    """If the output `tag` is true, the output `exact` as a Python number. Otherwise the `other`."""
-
-    other: FromOutput
-    tag: int
-    exact: int
-
-    def code(self, writer: _Writer) -> str:
-        return f"{writer.number(self.exact)} if outputs[{self.tag}] else {self.other.code(writer)}"
-
-
-@dataclass(frozen=True)
 class FromChoice:
     """One of two results, by the output `tag`."""
 
@@ -196,7 +184,7 @@ class Fixed:
 
 
 ResultSource: TypeAlias = (
-    FromOutput | FromBlock | FromArgument | FromRecipe | FromMixed | FromChoice | FromParts | FromSize | Fixed
+    FromOutput | FromBlock | FromArgument | FromRecipe | FromChoice | FromParts | FromSize | Fixed
 )
 
 

@@ -160,7 +160,7 @@ class Signature:
                     self.notes.append(f"{label} is always {reprlib.repr(value)}.")
                 case results.FromParts():
                     raise self._refusal(f"`{label}` is a container", "Return `np.array` of it.")
-                case results.FromRecipe() | results.FromMixed() | results.FromChoice():
+                case results.FromRecipe() | results.FromChoice():
                     raise AssertionError("a snapshot's results have one type each, and do not overlap")
                 case results.Fixed():
                     pass

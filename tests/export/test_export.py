@@ -195,6 +195,10 @@ def test_refusals_say_what_to_do_and_write_nothing(tmp_path):
         export(folder, doubled, x.T)
     with pytest.raises(lt.Error, match=r"(?s)`result` is a view of `x`.*copy"):
         export(folder, lambda x: x[1:], x)
+    with pytest.raises(lt.Error, match="the type of `result` depends on the path"):
+        export(folder, lambda x: x.sum() if x.max() > 0 else None, x)
+    with pytest.raises(lt.Error, match="`result` is a container"):
+        export(folder, lambda x: [x.sum() * k for k in range(20)], x)
     with pytest.raises(lt.Error, match=r'source\("ptx"\)'):
         lt.jit(doubled).lower(x).compile("cuda").export(folder)
     for name in ("../up", "", "9lives", 3):

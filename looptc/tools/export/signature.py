@@ -160,8 +160,12 @@ class Signature:
                     self.notes.append(f"{label} is always {reprlib.repr(value)}.")
                 case results.FromParts():
                     raise self._refusal(f"`{label}` is a container", "Return `np.array` of it.")
-                case results.FromRecipe() | results.FromChoice():
-                    raise AssertionError("a snapshot's results have one type each, and do not overlap")
+                case results.FromChoice():
+                    raise self._refusal(
+                        f"the type of `{label}` depends on the path", "Return one type on each."
+                    )
+                case results.FromRecipe():
+                    raise AssertionError("a snapshot's results do not overlap")
                 case results.Fixed():
                     pass
                 case unknown:

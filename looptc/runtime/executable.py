@@ -133,7 +133,7 @@ class CpuExecutable(Executable):
             self._native = _with_backup(self._native, trace.backed_up)
         if trace.locks:
             self._native = holding(self._native, trace.locks)
-        finish = trace.finish and trace.finish.for_native_entry(trace.graph.outputs)
+        finish = trace.native_finish
         self._finish = None if finish and finish.is_idle(len(trace.graph.outputs)) else finish
         self.direct = self._native if self._finish is None else self._finish.after(self._native)
         if trace.tests_identity:

@@ -121,7 +121,7 @@ class _Tables:
         assert trace.symbols.keys() >= set(kernel.symbols), (
             "no argument gives a value to one of the kernel's symbols"
         )
-        finish = trace.finish and trace.finish.for_native_entry(graph.outputs)
+        finish = trace.native_finish
         converted = finish.converted if finish else ()
         outputs = [
             self._output(node, outputs_slot + k, k in converted) for k, node in enumerate(graph.outputs)
@@ -216,12 +216,12 @@ class _Tables:
 
     def _output(self, node: Node, data_slot: int, is_python: bool) -> Output:
         shape = [Index.of(self._shapes.simplify(dim)) for dim in node.shape]
+        if node.shape:
+            kind = ResultKind.ARRAY
+        else:
+            kind = _NUMBERS[node.dtype.kind] if is_python else ResultKind.NUMPY_SCALAR
         return Output(
-            kind=ResultKind.ARRAY
-            if node.shape
-            else _NUMBERS[node.dtype.kind]
-            if is_python
-            else ResultKind.NUMPY_SCALAR,
+            kind=kind,
             value_slot=self._slots([0, 0]),
             dtype=node.dtype,
             rank=len(shape),

@@ -168,6 +168,11 @@ class Trace:
         return leaves if self.state is None else self.state.extended(leaves)
 
     @cached_property
+    def native_finish(self) -> Finish | None:
+        """`finish`, for outputs of which the native entry has made Python's numbers."""
+        return self.finish and self.finish.for_native_entry(self.graph.outputs)
+
+    @cached_property
     def type_guards(self) -> list[TypeGuard]:
         return [type_guard(argument) for argument in self.arguments]
 

@@ -95,5 +95,5 @@ def _define_task(module: Module, array_count: int, dimension_count: int) -> Func
         own_dims = task.words([count.intrinsic("smin", end * _GROUP) - first, *others])
         outcome = call_loop(addresses, task.words(moved), own_dims, steps)
         with task.if_(outcome.ne(0)):
-            task.statement(f"store atomic {outcome}, {status} monotonic, align 4")
+            status.store_atomic(outcome, "monotonic")
     return task

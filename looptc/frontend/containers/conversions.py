@@ -11,7 +11,7 @@ import optree
 
 from looptc.errors import NeedsPython, explain
 from looptc.frontend.containers.comparisons import leave_nan_to_python
-from looptc.frontend.containers.items import Inner, ItemType, type_of, width
+from looptc.frontend.containers.items import Inner, ItemType, type_of
 from looptc.frontend.containers.ragged import Ragged
 from looptc.frontend.containers.tables import ItemTable
 from looptc.frontend.flow.state import Slot
@@ -93,8 +93,7 @@ def _stacked(
 ) -> Any:
     """The columns have `depth` axes before those of an item."""
     leaves = []
-    for entry, form in kind.leaves():
-        own, columns = columns[: width(entry, form)], columns[width(entry, form) :]
+    for entry, form, own in kind.leaves_with(columns):
         if isinstance(form, Inner) and (inner := type_of(form.site)):
             leaves.append(_stacked(inner, own, depth + 1, dtype, refusal))
         elif isinstance(entry, Slot) and not entry.options:
@@ -145,8 +144,7 @@ def sorted_order(table: ItemTable, reverse: bool) -> Any:
     """The positions of the items, from the least. Equal ones keep their order, in reverse too."""
     kind, columns, keys = table.kind, table.arrays(), []
     assert kind is not None
-    for entry, form in kind.leaves():
-        own, columns = columns[: width(entry, form)], columns[width(entry, form) :]
+    for entry, form, own in kind.leaves_with(columns):
         if form is not None or not isinstance(entry, Slot) or entry.options or entry.kind.dtype.kind == "c":
             raise table.refusal("only real numbers and tuples of them can be sorted")
         key = _numbers(

@@ -9,15 +9,10 @@ import numpy as np
 
 from looptc.errors import NeedsPython, TraceError, explain
 from looptc.frontend.containers.comparisons import leave_nan_to_python
-from looptc.frontend.containers.lists import (
-    NativeList,
-    Tabled,
-    at_least_zero,
-    fail_for_value,
-)
+from looptc.frontend.containers.lists import NativeList, Tabled, at_least_zero, fail_for_value
 from looptc.frontend.containers.ragged import table_for
 from looptc.frontend.containers.tables import MAX_ROWS, ItemTable
-from looptc.frontend.flow.births import can_be_native
+from looptc.frontend.flow.births import can_be_native, refusal_of
 from looptc.frontend.flow.counted import Counted
 from looptc.frontend.flow.paths import Leaf, flatten_value
 from looptc.frontend.numpy.namespace import operand, xp
@@ -133,9 +128,7 @@ class Hashed(Tabled):
 
 def derived_site() -> Hashable:
     if not can_be_native(site := (call_site(), "derived")):
-        raise TraceError(
-            current().part(Lessons).recall(("refused", site)) or explain("this cannot be compiled")
-        )
+        raise TraceError(refusal_of(site) or explain("this cannot be compiled"))
     return site
 
 
@@ -157,7 +150,7 @@ def _find(owner: Hashed, key: Any, code: Any) -> Any:
 @routine
 def _add(owner: Hashed, key: Any, code: Any, value: Any) -> None:
     owner.table.push(key)
-    owner.tables[1].push(value)
+    owner.value_table.push(value)
     owner.links.push((_END, code))
     if owner.table.size > owner.buckets.size:
         _rebuild(owner)

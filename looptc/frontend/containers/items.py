@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 import numpy as np
 import optree
@@ -25,6 +26,8 @@ from looptc.frontend.tracer.scalars import SymbolicNumber
 from looptc.frontend.tracer.widened import typed
 from looptc.graph.nodes import NDArray, Node
 from looptc.support.pytrees import flatten_tree
+
+T = TypeVar("T")
 
 _ITEM = "item"
 _RULES = Rules("in one item", "in another", promotes=False, are_items=True)
@@ -62,6 +65,11 @@ class ItemType:
     def leaves(self) -> Iterator[tuple[Any, int | Inner | None]]:
         """Each leaf's slot or constant, and its form."""
         return zip(map(self.state.entries.get, self.state.trees[_ITEM].labels), self.forms, strict=True)
+
+    def leaves_with(self, columns: Sequence[T]) -> Iterator[tuple[Any, int | Inner | None, list[T]]]:
+        """As `leaves`, each with its own of the columns."""
+        rest = iter(columns)
+        return ((entry, form, [*islice(rest, width(entry, form))]) for entry, form in self.leaves())
 
     def item(self, values: Sequence[Any]) -> Any:
         """A list in it is a copy. To change that is to ask for its source to be native."""

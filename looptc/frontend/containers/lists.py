@@ -12,14 +12,14 @@ from looptc.frontend.containers.comparisons import is_same_item
 from looptc.frontend.containers.conversions import call_on_table, sorted_order
 from looptc.frontend.containers.ragged import Ragged, table_for
 from looptc.frontend.containers.tables import MAX_ROWS, ItemTable
-from looptc.frontend.flow.births import Home, can_be_native, home_of
+from looptc.frontend.flow.births import Home, can_be_native, home_of, refusal_of
 from looptc.frontend.flow.branches import as_condition
 from looptc.frontend.flow.counted import Counted
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.collection import Collection
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.integers import fail_if
-from looptc.frontend.tracer.lessons import Lessons, call_site
+from looptc.frontend.tracer.lessons import call_site
 from looptc.frontend.tracer.magnitudes import Magnitude
 from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import as_array, as_dim
@@ -233,9 +233,7 @@ class NativeList(Tabled):
 def new_table(site: Hashable, count: Dim) -> ItemTable:
     """One for this many items. If it can grow, it starts with none."""
     if not can_be_native(site):
-        raise TraceError(
-            current().part(Lessons).recall(("refused", site)) or explain("this list cannot be compiled")
-        )
+        raise TraceError(refusal_of(site) or explain("this list cannot be compiled"))
     return table_for(site, UNNAMED, None if home_of(site) is Home.GROWING else count, NativeList)
 
 

@@ -19,7 +19,6 @@ from looptc.frontend.containers.items import (
     type_of,
     unify,
     widened,
-    width,
 )
 from looptc.frontend.flow.births import Birth, Births, Home, refuse_site
 from looptc.frontend.flow.paths import flatten_value
@@ -146,9 +145,8 @@ class ItemTable:
         if kind is None or self.columns is None:
             raise builder.fail(IndexError, explain("list index out of range"))
         self.check_loans()
-        row, rest, values = self.row_at(position), list(self.columns), list[Any]()
-        for entry, form in kind.leaves():
-            own, rest = rest[: width(entry, form)], rest[width(entry, form) :]
+        row, values = self.row_at(position), list[Any]()
+        for entry, form, own in kind.leaves_with(self.columns):
             views = [column.rows(row) for column in own]
             if isinstance(form, Inner):
                 values.append(form.wrap(self._inner(form.site, views)))

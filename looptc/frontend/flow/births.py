@@ -46,24 +46,25 @@ class Birth:
     scope: Scope | None
 
 
+def refusal_of(site: Hashable) -> str | None:
+    """Why the site's containers are not native, if that has been tried."""
+    message: str | None = current().part(Lessons).recall(("refused", site))
+    return message
+
+
 def home_of(site: Hashable) -> Home:
-    lessons = current().part(Lessons)
-    return Home.PYTHON if lessons.recall(("refused", site)) else Home(lessons.recall(("home", site), 0))
+    return Home.PYTHON if refusal_of(site) else Home(current().part(Lessons).recall(("home", site), 0))
 
 
 def can_be_native(site: Hashable) -> bool:
-    lessons = current().part(Lessons)
-    return not (lessons.is_plain or lessons.recall(("refused", site)))
+    return not (current().part(Lessons).is_plain or refusal_of(site))
 
 
 def refuse_site(site: Hashable, message: str) -> TraceError:
     """Tries Python's own container once. If that fails too, the message says why."""
-    lessons = current().part(Lessons)
-    return (
-        TraceError(message)
-        if lessons.recall(("refused", site))
-        else lessons.learn(("refused", site), message)
-    )
+    if refusal_of(site):
+        return TraceError(message)
+    return current().part(Lessons).learn(("refused", site), message)
 
 
 class Births(dict[int, Birth]):
@@ -107,7 +108,7 @@ class Births(dict[int, Birth]):
             lessons.note(place, loops)
         else:
             self.make_native([container])
-        return next(filter(None, (lessons.recall(("refused", x.site)) for x in found)), None)
+        return next(filter(None, (refusal_of(x.site) for x in found)), None)
 
 
 def _is_soon_unrolled(birth: Scope) -> bool:

@@ -27,12 +27,12 @@ from looptc.frontend.tracer.storage import Storage
 from looptc.frontend.tracer.widened import (
     CODE,
     Widened,
-    code_for,
     code_of,
     in_order,
     needs_code,
     number_of,
     of_kinds,
+    stands_for_int,
 )
 from looptc.graph.dtypes import BOOL, FLOAT64, INT64, UINT64
 from looptc.graph.nodes import DType, Node, Variable
@@ -283,13 +283,9 @@ def _check_ints(leaf: Leaf, dtype: DType, is_taken: Node | None) -> None:
     if leaf.node is None:
         current().has_rounded_int |= isinstance(value, int | np.integer) and float(value) != int(value)
     elif getattr(value, "may_be_rounded", False):
-        require_exact(leaf.node, _is_int(leaf), is_taken)
+        require_exact(leaf.node, stands_for_int(leaf.value, leaf.kinds), is_taken)
     elif leaf.node.dtype in (INT64, UINT64) and not leaf.magnitude.is_exact_as_float():
         require_exact(builder.cast(leaf.node, FLOAT64), None, is_taken)
-
-
-def _is_int(leaf: Leaf) -> Node:
-    return current().builder.elementwise("equal", [code_of(leaf.value, leaf.kinds), code_for(int)], BOOL)
 
 
 def selected(condition: Node, first: Leaf, second: Leaf) -> Any | None:

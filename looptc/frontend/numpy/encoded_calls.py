@@ -150,8 +150,9 @@ def _traced(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
     if function is np.arange and has_traced(args) and dtype is None and not kwargs:
         return _range(*args)
     dates = next((x for x in nested_values(args) if isinstance(x, Dates)), None)
-    is_ufunc = isinstance(function, np.ufunc) and dates is not None
-    return dates.traced_call(function, args, kwargs) if is_ufunc and dates is not None else NotImplemented
+    if isinstance(function, np.ufunc) and dates is not None:
+        return dates.traced_call(function, args, kwargs)
+    return NotImplemented
 
 
 def _moved(function: Any, array: Encoded, move: Callable[[Any], Any]) -> Any:

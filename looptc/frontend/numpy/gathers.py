@@ -25,8 +25,6 @@ from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.nodes import Node
 from looptc.symbolic.dims import Dim, Shape, element_count
 
-_REARRANGEMENTS = nodes.ReshapeView | nodes.Broadcast | nodes.TransposeView | nodes.SliceView
-
 
 def gather(
     array: Tracer, subscripts: Mapping[int, Tracer], place: int, labels: Mapping[int, int] | None = None
@@ -81,7 +79,7 @@ def checked_subscript(
     # As in NumPy, a uint64 of 2**63 or more wraps to a negative subscript.
     subscript = astype(subscript, INT64)
     root = subscript.node
-    while isinstance(root.operation, _REARRANGEMENTS):
+    while isinstance(root.operation, nodes.View):
         root = root.inputs[0]
     bound = root.shape[0] if isinstance(root.operation, nodes.Iota) else context.bounds.get(root)
     is_open = context.builder.scope.is_conditional or any(map(shapes.is_scoped, (extent, count)))

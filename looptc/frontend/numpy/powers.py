@@ -111,9 +111,9 @@ def _is_known(scalar: Node) -> bool:
 def _is_natural(node: Node) -> bool:
     """Whether the integers are sure to be at least 0, so that the call need not look."""
     context = current()
-    while isinstance(
-        node.operation, nodes.Broadcast | nodes.ReshapeView | nodes.SliceView | nodes.TransposeView
-    ) or (node.operation == nodes.Elementwise("cast") and np.can_cast(node.inputs[0].dtype, node.dtype)):
+    while isinstance(node.operation, nodes.View) or (
+        node.operation == nodes.Elementwise("cast") and np.can_cast(node.inputs[0].dtype, node.dtype)
+    ):
         node = node.inputs[0]
     if node.dtype.kind in "ub" or isinstance(node.operation, nodes.Iota):
         return True

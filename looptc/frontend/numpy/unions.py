@@ -92,10 +92,14 @@ def call_on_unions(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
     return joined
 
 
+def _are_numeric(operands: Sequence[Any]) -> bool:
+    return all(isinstance(x, int | float | complex | np.generic | np.ndarray) for x in operands)
+
+
 def _for_every_type(ufunc: np.ufunc, union: Mixed | Widened, args: Sequence[Any]) -> Tracer | None:
     """One operand that serves for all of the union's types, if NumPy has the same loop for them."""
     operands = args[: ufunc.nin]
-    if not all(isinstance(x, int | float | complex | np.generic | np.ndarray) for x in operands):
+    if not _are_numeric(operands):
         return None
     choices = [[x if x in (int, float, complex) else np.dtype(x) for x in kinds_of(own)] for own in operands]
     if ufunc in COMPARISONS.values() and all(np.dtype(x).kind in "biu" for own in choices for x in own):
@@ -143,7 +147,7 @@ def _in_branches(union: Mixed | Widened, use: Callable[[Any], Any], result: Any 
 
 def _operation(name: str, left: Any, right: Any) -> Any:
     operands = left, right
-    if not all(isinstance(x, int | float | complex | np.generic | np.ndarray) for x in operands):
+    if not _are_numeric(operands):
         return NotImplemented
     kinds = [*map(kinds_of, operands)]
     is_complex_and_float = complex in kinds[0] and np.float64 in kinds[1]

@@ -19,7 +19,7 @@ from looptc.frontend.containers.dicts import NativeDict
 from looptc.frontend.containers.lists import NativeList, list_of, new_table, store_next, tabulated
 from looptc.frontend.containers.sets import NativeSet
 from looptc.frontend.containers.tables import ItemTable
-from looptc.frontend.flow.births import FEW_TRIPS, Births, can_be_native, home_of, refuse_site
+from looptc.frontend.flow.births import FEW_TRIPS, Births, can_be_native, home_of, refusal_of, refuse_site
 from looptc.frontend.flow.counted import Counted
 from looptc.frontend.python.changes import CONTAINERS, Ownership, is_data, require_known_key
 from looptc.frontend.python.sequences import as_counted, as_plain, counting_call, is_left_to_python
@@ -120,14 +120,12 @@ def collect(made: Any, position: Any, *item: Any) -> None:
         if not isinstance(made, list):
             require_known_key(made, item[0])
         current().part(Ownership).require_own(made)
-    target: Any = made
-    (
-        target.append
-        if isinstance(made, list)
-        else target.add
-        if isinstance(made, set)
-        else target.__setitem__
-    )(*item)
+    if isinstance(made, list):
+        made.append(*item)
+    elif isinstance(made, set):
+        made.add(*item)
+    else:
+        made.__setitem__(*item)
 
 
 def _leave_few_arrays_apart(table: ItemTable, item: Any) -> None:
@@ -192,11 +190,7 @@ def _filled(kind: type, source: Any = (), /, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = map_nested(concrete_number, (args, kwargs))
     site, items = call_site(), _as_loop(source, _MOST_PLAIN_ITEMS, in_any_order=kind is set)
     is_plain = items is None and (kind is deque or not is_data(source))
-    if (
-        kind is not deque
-        and is_data(source)
-        and (reason := current().part(Lessons).recall(("refused", site)))
-    ):
+    if kind is not deque and is_data(source) and (reason := refusal_of(site)):
         raise TraceError(reason)
     if is_plain or not can_be_native(site) or (kind is not deque and (args or kwargs)):
         return born(kind(as_plain(source), *args, **kwargs))

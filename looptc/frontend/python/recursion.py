@@ -17,6 +17,7 @@ import numpy as np
 from looptc.errors import EffectError, TraceError, explain
 from looptc.frontend.containers.lists import NativeList, take_last
 from looptc.frontend.containers.tables import ItemTable
+from looptc.frontend.flow.births import refusal_of
 from looptc.frontend.python.capture import Capture
 from looptc.frontend.python.unrolling import LoopForms
 from looptc.frontend.tracer.context import current
@@ -79,7 +80,7 @@ class _Stack(NativeList):
 
 def call_stack() -> NativeList:
     site = call_site()
-    if reason := current().part(Lessons).recall(("refused", site)):
+    if reason := refusal_of(site):
         raise TraceError(reason)
     table, limit = ItemTable(site, "stack", None), sys.getrecursionlimit()
     table.most_rows = limit if limit <= _DEEPEST_AT_ONCE else None

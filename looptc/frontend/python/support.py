@@ -15,7 +15,7 @@ from types import (
     MethodType,
     MethodWrapperType,
 )
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -146,8 +146,6 @@ __all__ = [
     "writable",
 ]
 
-T = TypeVar("T")
-
 _REPLACEMENTS = REPLACEMENTS | MATH_REPLACEMENTS
 _READING_METHODS = {
     *(
@@ -166,7 +164,7 @@ _READING_METHODS = {
     *("union", "intersection", "difference", "issubset", "issuperset", "isdisjoint"),
 }
 # These change their first argument.
-_CHANGING = (*(next, setattr, delattr, operator.setitem, operator.delitem, operator.iadd, operator.iconcat),)
+_CHANGING = (next, setattr, delattr, operator.setitem, operator.delitem, operator.iadd, operator.iconcat)
 
 
 def callee(function: Any) -> Any:

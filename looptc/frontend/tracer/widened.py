@@ -62,8 +62,11 @@ def require_unrounded(value: Any) -> None:
     if isinstance(value, Widened | SymbolicFloat) and (value.may_be_rounded or current().has_rounded_int):
         kinds = kinds_of(value)
         if int in kinds and value.node.dtype.kind in "fc":
-            is_int = current().builder.elementwise("equal", [code_of(value, kinds), code_for(int)], BOOL)
-            require_exact(value.node, is_int)
+            require_exact(value.node, stands_for_int(value, kinds))
+
+
+def stands_for_int(value: Any, kinds: tuple[type, ...]) -> Node:
+    return current().builder.elementwise("equal", [code_of(value, kinds), code_for(int)], BOOL)
 
 
 def number_of(kind: type) -> int:

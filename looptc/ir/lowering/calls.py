@@ -57,7 +57,7 @@ class CallLowering:
         return [*self.before, (block_at(name, invoke, self.where, call.where),), *self.after]
 
     def _source(self, node: Node, written: set[Buffer]) -> _Array:
-        base = self._under(node, _REARRANGEMENTS | nodes.SliceView)
+        base = self._under(node, nodes.View)
         if base in self.leaves.of or base in self.leaves.buffers or not base.inputs:
             (leaf,) = self.leaves.subgraph([base], (), self.where).outputs
             buffer = self.leaves.buffers.get(leaf)

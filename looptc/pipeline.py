@@ -211,7 +211,9 @@ def schedule_automatically(compilation: Compilation) -> History:
             # The CPU has no need of the GPU's scheduler or its back end, so they are imported where they run.
             from looptc.schedule.gpu.plan import schedule_for_gpu
 
-            schedule_for_gpu(steps, lowered.is_as_written, preferences, lowered.named)
+            schedule_for_gpu(
+                steps, compilation.target.gpu(), lowered.is_as_written, preferences, lowered.named
+            )
         else:
             schedule_for_cpu(steps, compilation.cpu, lowered.is_as_written, preferences, lowered.named)
     return history_of(steps)

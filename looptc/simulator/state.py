@@ -76,6 +76,16 @@ class AsyncCopy:
         return AsyncCopy(self.line, *(part[chosen] for part in parts))
 
 
+@dataclass(frozen=True)
+class AsyncRead:
+    """Vectors of shared memory that the tensor cores are reading for these threads' `groups` of products."""
+
+    line: PtxLine
+    ids: Array
+    groups: Array
+    addresses: Array
+
+
 class Wave:
     """`blocks` blocks, from the one numbered `first`. `alive` has a mask of lanes for each warp."""
 
@@ -100,6 +110,9 @@ class Wave:
         # The asynchronous copies that have not been awaited, and how many groups each thread has closed.
         self.copies: list[AsyncCopy] = []
         self.commits = np.zeros(self.size, np.int64)
+        # The same for the products of `wgmma`.
+        self.reads: list[AsyncRead] = []
+        self.products = np.zeros(self.size, np.int64)
         self._regions: dict[object, MemoryRegion] = {}
 
     def region(self, variable: PtxVariable, depth: int) -> MemoryRegion:
@@ -114,6 +127,11 @@ class Wave:
         if key not in self._regions:
             self._regions[key] = self._make(variable)
         return self._regions[key]
+
+    def dynamic_shared(self, threads: Threads) -> MemoryRegion:
+        if "dynamic" not in self._regions:
+            raise Fault(threads.ids[0], "only dynamic shared memory can be read through a descriptor here")
+        return self._regions["dynamic"]
 
     def _make(self, variable: PtxVariable) -> MemoryRegion:
         name, size, alignment = f"`{variable.name}`", variable.size, variable.alignment

@@ -13,6 +13,8 @@ Dim3: TypeAlias = tuple[int, int, int]
 Bytes: TypeAlias = np.ndarray[Any, np.dtype[np.uint8]]
 
 WARP = 32
+# The four neighbouring warps that take one `wgmma` together.
+WARPGROUP = 4 * WARP
 # In a matrix instruction, four neighbouring lanes hold the same rows, and share out the summed axis.
 QUAD = 4
 MOST_THREADS = 1024
@@ -22,6 +24,8 @@ LARGEST_GRID = (2**31 - 1, 65535, 65535)
 # A kernel may declare this much. The rest of `Gpu.shared_bytes` must be asked for when it is launched.
 STATIC_SHARED_BYTES = 48 * 1024
 SHARED_BANKS = 32
+# A line of the cache, and of all the banks.
+LINE_BYTES = 128
 # The widest access of one thread.
 VECTOR_BYTES = 16
 
@@ -56,19 +60,24 @@ MATRIX_INSTRUCTIONS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Gpu:
-    """`capability` is 90 for sm_90."""
+    """`capability` is 90 for sm_90. With `has_wgmma` it is sm_90a, whose code no later card runs."""
 
     capability: int
+    has_wgmma: bool = False
 
     @property
     def arch(self) -> str:
-        return f"sm_{self.capability}"
+        return f"sm_{self.capability}{'a' * self.has_wgmma}"
 
     @property
     def ptx_version(self) -> int:
-        return _PTX_VERSIONS[self.capability]
+        return 80 if self.has_wgmma else _PTX_VERSIONS[self.capability]
+
+    def runs(self, other: Gpu) -> bool:
+        """Whether a card of this architecture runs code that was made for the other."""
+        return self == other if other.has_wgmma else self.capability >= other.capability
 
     @property
     def shared_bytes(self) -> int:
@@ -88,11 +97,14 @@ class Gpu:
         return next((mma for since, mma in known.items() if self.capability >= since), None)
 
 
+GPUS = sorted([*map(Gpu, _PTX_VERSIONS), Gpu(90, has_wgmma=True)])
+
+
 def gpu_named(arch: object) -> Gpu:
-    for capability in _PTX_VERSIONS:
-        if arch == f"sm_{capability}":
-            return Gpu(capability)
-    choices = ", ".join(f"sm_{capability}" for capability in _PTX_VERSIONS)
+    for gpu in GPUS:
+        if arch == gpu.arch:
+            return gpu
+    choices = ", ".join(gpu.arch for gpu in GPUS)
     raise ValueError(
         explain(f"{arch!r} is not a GPU architecture that looptc knows", f"Choose from {choices}.")
     )
@@ -100,5 +112,4 @@ def gpu_named(arch: object) -> Gpu:
 
 def gpu_for(capability: int) -> Gpu | None:
     """The newest architecture whose PTX a card of this capability runs."""
-    known = [number for number in _PTX_VERSIONS if number <= capability]
-    return Gpu(max(known)) if known else None
+    return max(filter(Gpu(capability, has_wgmma=capability == 90).runs, GPUS), default=None)

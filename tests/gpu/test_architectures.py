@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from looptc.targets.gpu import _PTX_VERSIONS
+from looptc.targets.gpu import GPUS
 from tests.codegen.cpu.harness import assert_identical, integers
 
 
@@ -37,5 +37,5 @@ def samples(*dtypes):
 )
 def test_the_simulator_runs_what_is_emitted_for_every_architecture(function, arguments):
     schedule = lt.jit(function, target="cuda-sim").lower(*arguments).auto_schedule()
-    for capability in _PTX_VERSIONS:
-        assert_identical(schedule.compile(arch=f"sm_{capability}")(*arguments), function(*arguments))
+    for gpu in GPUS:
+        assert_identical(schedule.compile(arch=gpu.arch)(*arguments), function(*arguments))

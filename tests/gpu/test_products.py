@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import looptc as lt
+from looptc.runtime.gpu.driver import current_card
+from looptc.schedule.gpu import tilings
 
 
 def whole_numbers(*shape, dtype):
@@ -33,7 +35,7 @@ def test_full_and_ragged_tiles(target, layout, rows, terms, columns, dtype):
     compiled = lt.jit(LAYOUTS[layout], target=target).lower(a, b).compile()
     assert_array_equal(compiled(a, b), LAYOUTS[layout](a, b), strict=True)
     ptx = compiled.source("ptx")
-    assert ("mma.sync" in ptx) == (dtype != np.float32)
+    assert ("mma.sync" in ptx or "wgmma" in ptx) == (dtype != np.float32)
     # Even at an edge, nothing is multiplied one term at a time.
     assert dtype == np.float32 or "fma.rn" not in ptx
 
@@ -56,6 +58,30 @@ def test_each_architectures_instructions(target, arch, dtype):
     assert ("ldmatrix" in compiled.source("ptx")) == (dtype != np.float64)
     if target == "cuda-sim" and "mma.sync" in compiled.source("ptx"):
         assert compiled.counts.bank_conflicts == 0
+
+
+def on_sm_90a(function, target, *arguments, **options):
+    """The result, and the PTX."""
+    if target == "cuda" and not current_card().gpu.has_wgmma:
+        pytest.skip("this card has no wgmma")
+    compiled = lt.jit(function, target=target, **options).lower(*arguments).compile(arch="sm_90a")
+    result = compiled(*arguments)
+    assert target == "cuda" or compiled.counts.bank_conflicts == 0
+    return result, compiled.source("ptx")
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    ("rows", "terms", "columns"),
+    [(128, 448, 256), (200, 136, 328), (64, 32, 32), (128, 16, 16), (67, 131, 45)],
+)
+def test_warpgroups_read_tiles_of_every_width(target, layout, rows, terms, columns, monkeypatch):
+    # So that a small product has the tiles of a large one.
+    monkeypatch.setattr(tilings, "PLENTY_OF_BLOCKS", 1)
+    a, b = whole_numbers(rows, terms, dtype=np.float16), whole_numbers(terms, columns, dtype=np.float16)
+    result, ptx = on_sm_90a(LAYOUTS[layout], target, a, b)
+    assert_array_equal(result, LAYOUTS[layout](a, b), strict=True)
+    assert "wgmma.mma_async" in ptx and "mma.sync" not in ptx
 
 
 def test_padding_adds_nothing_to_infinities_and_nans(target):

@@ -1,4 +1,4 @@
-"""PTX that nvcc made from cuda/libraries.cu, which owes nothing to looptc's own emitter."""
+"""PTX that nvcc made from cuda/libraries.cu and warpgroups.cu, which owe nothing to looptc's own emitter."""
 
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import looptc as lt
 from looptc.testing import run_ptx
 
 PTX = (Path(__file__).parent / "cuda" / "libraries.ptx").read_text()
+WARPGROUPS = (Path(__file__).parent / "cuda" / "warpgroups.ptx").read_text()
 
 
 def numbers(*shape, dtype=np.int32):
@@ -58,3 +59,21 @@ def test_matrix_instructions(entry, rows, terms, operand, total):
     expected = c + a.astype(total) @ b.astype(total).T
     run_ptx(PTX, entry, 1, 32, [a, b, c])
     assert_array_equal(c, expected)
+
+
+def product_by_warpgroup(ptx, entry):
+    a, b, c = numbers(64, 64, dtype=np.float16), numbers(128, 64, dtype=np.float16), np.zeros((64, 128), "f4")
+    run_ptx(ptx, entry, 1, 128, [a, b, c])
+    assert_array_equal(c, a.astype(np.float32) @ b.T)
+
+
+@pytest.mark.parametrize("entry", ["swizzled_128", "swizzled_64", "swizzled_32", "plain"])
+def test_wgmma_reads_each_of_cutes_layouts(entry):
+    product_by_warpgroup(WARPGROUPS, entry)
+
+
+def test_a_tile_must_stay_until_its_product_is_awaited():
+    commit = "wgmma.commit_group.sync.aligned;"
+    overwriting = WARPGROUPS.replace(commit, f"{commit} bar.sync 0; st.volatile.shared.u32 [tiles], 0;")
+    with pytest.raises(lt.DeviceError, match="race in shared memory"):
+        product_by_warpgroup(overwriting, "plain")

@@ -1,4 +1,7 @@
-"""The maths functions give the same bits on the simulator, from LLVM's PTX, as on the processor."""
+"""The maths functions give the same bits on the simulator, from LLVM's PTX, as on the processor.
+
+The exception is a float32 `exp`, for which a GPU has an instruction.
+"""
 
 import numpy as np
 import pytest
@@ -11,7 +14,7 @@ def on_floats(x, y):
     unary = (
         np.sin,
         np.tan,
-        np.exp,
+        np.exp2,
         np.expm1,
         np.log,
         np.log1p,
@@ -42,3 +45,18 @@ def test_the_targets_agree(dtype):
     results = lt.jit(function, target="cuda-sim")(x, y), lt.jit(function)(x, y)
     for simulated, native in zip(*results, strict=True):
         assert_identical(simulated, native, x, y)
+
+
+def test_a_float32_exp_is_within_three_ulp(target):
+    rng, dtype = np.random.default_rng(0), np.dtype(np.float32)
+    x = np.concatenate(
+        [*all_edges(dtype, 1), any_bits(rng, dtype, 2000), rng.uniform(-110, 95, 50_000)], dtype=dtype
+    )
+    found = lt.jit(lambda x: np.exp(x), target=target)(x)
+    with np.errstate(all="ignore"):
+        exact = np.exp(x.astype(float))
+        rounded = exact.astype(dtype)
+    is_finite = np.isfinite(rounded)
+    assert np.all(abs(found[is_finite] - exact[is_finite]) <= 3 * np.spacing(rounded[is_finite]))
+    is_exact = ~is_finite | (x == 0) | (exact == 0)
+    np.testing.assert_array_equal(found[is_exact], rounded[is_exact])

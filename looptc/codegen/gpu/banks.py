@@ -6,16 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import gcd
 
-from looptc.codegen.gpu.context import NO_SWIZZLE, Swizzle
+from looptc.codegen.gpu.context import NO_SWIZZLE, SWIZZLED_ROWS, Swizzle
 from looptc.codegen.gpu.memory import Subscripts, address_of, runs_of
 from looptc.codegen.gpu.positions import common_factor
 from looptc.codegen.gpu.threads import THREAD, ThreadBlock
 from looptc.ir.statements import Buffer
 from looptc.symbolic.index import Index, product
-from looptc.targets.gpu import SHARED_BANKS, VECTOR_BYTES, WARP
+from looptc.targets.gpu import LINE_BYTES, SHARED_BANKS, VECTOR_BYTES, WARP
 
 _BANK_BYTES = 4
-_LINE_BYTES = SHARED_BANKS * _BANK_BYTES
 _PADDINGS = (4, 8, 16, 32)
 
 
@@ -28,19 +27,23 @@ def padded_strides(buffer: Buffer, padding: int) -> tuple[Index, ...]:
     return (*rows, Index.of(buffer.dtype.itemsize))
 
 
+def swizzle_for(buffer: Buffer) -> Swizzle:
+    """The one that suits the array's shape, if any does."""
+    rows, pitch = product(buffer.shape[:-1]).offset, buffer.shape[-1].offset * buffer.dtype.itemsize
+    suits = pitch.bit_count() == 1 and pitch > VECTOR_BYTES and rows % SWIZZLED_ROWS == 0
+    return Swizzle(pitch) if suits else NO_SWIZZLE
+
+
 def best_arrangement(
-    buffer: Buffer, requests: Sequence[tuple[list[Subscripts], int]], block: ThreadBlock, may_swizzle: bool
+    buffer: Buffer, requests: Sequence[tuple[list[Subscripts], int]], block: ThreadBlock, swizzle: Swizzle
 ) -> tuple[int, Swizzle]:
-    """A padding or a swizzle. `requests` are the elements that a thread moves together, with how often."""
+    """A padding or the swizzle. `requests` are the elements that a thread moves together, with how often."""
 
     def cost(choice: tuple[int, Swizzle]) -> int:
         strides = padded_strides(buffer, choice[0])
         return sum(trips * _passes(buffer, strides, choice[1], each, block) for each, trips in requests)
 
-    choices = [(0, NO_SWIZZLE)]
-    pitch = buffer.shape[-1].offset * buffer.dtype.itemsize
-    if may_swizzle and pitch.bit_count() == 1 and pitch > VECTOR_BYTES:
-        choices.append((0, Swizzle(max(pitch, _LINE_BYTES), min(pitch, _LINE_BYTES) // VECTOR_BYTES)))
+    choices = [(0, NO_SWIZZLE), (0, swizzle)]
     choices += [(padding, NO_SWIZZLE) for padding in _PADDINGS if padding % buffer.dtype.itemsize == 0]
     return min(choices, key=cost)
 
@@ -74,7 +77,7 @@ def _passes(
 
 def _passes_for(starts: list[int], size: int) -> int:
     """A wide access is served a half or a quarter of the warp at a time."""
-    together, passes = _LINE_BYTES // size, 0
+    together, passes = LINE_BYTES // size, 0
     for first in range(0, len(starts), together):
         lanes = starts[first : first + together]
         words = {(start + k) // _BANK_BYTES for start in lanes for k in range(0, size, _BANK_BYTES)}

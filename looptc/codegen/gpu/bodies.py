@@ -23,10 +23,11 @@ from looptc.codegen.gpu.registers import thread_position
 from looptc.codegen.gpu.statements import emit_atomic_update, emit_effect, emit_store, value_of
 from looptc.codegen.gpu.tensor_cores import warp_product
 from looptc.codegen.gpu.threads import THREAD, Axes, ThreadGroup, axes_in, axis_of, special_register
-from looptc.codegen.llvm.builder import Value
+from looptc.codegen.gpu.warpgroups import multiply_in_warpgroups
+from looptc.codegen.llvm.builder import Local, Value
 from looptc.codegen.llvm.types import BOOL, I64, register_type
 from looptc.ir.statements import Buffer, Define, Element, Store
-from looptc.ir.syntax import Allocate, Body, Condition, For, If, Leavable, Run, Syntax, definition_of
+from looptc.ir.syntax import Allocate, Body, Condition, For, If, Leavable, Run, Syntax, definition_of, runs
 from looptc.symbolic.index import Index, ceiling_divide, maximum
 from looptc.targets.gpu import LARGEST_GRID, WARP, Gpu
 
@@ -92,7 +93,7 @@ class BodyEmitter:
                 self.emit(body, self._with_locals(buffers, context))
             case Leavable(name, body):
                 with context.function.loop() as leave:
-                    self.emit(body, replace(context, exits={**context.exits, name: leave}, whole_warp=False))
+                    self.emit(body, replace(context.diverged(), exits={**context.exits, name: leave}))
                     leave.when(context.function.constant(BOOL, True))
             case If(condition, body, otherwise):
                 self._branch(condition, context.copies, body, otherwise, context)
@@ -195,7 +196,8 @@ class BodyEmitter:
         whole_warp = axis == 0 and extent == WARP and block.size[0] % WARP == 0 and not free
         position = at(thread_position(node), context.copies[0].positions)
         with context.only_if((idle + beyond,)):
-            inside = replace(context, group=free, whole_warp=whole_warp)
+            whole_block = context.whole_block and not (idle or beyond)
+            inside = replace(context, group=free, whole_warp=whole_warp, whole_block=whole_block)
             self.emit(node.body, inside.at(node.loop.name, position))
         if partials:
             combine_partials(partials, self._accessor(context), self._group(context), self.layout)
@@ -211,7 +213,7 @@ class BodyEmitter:
                 name, value_of(definition.statement.value, accessor, copy).convert("zext", I64)
             )
             copies.append(copy.at(node.loop.name, Index.of(name)))
-        self.emit(node.body, replace(inside, copies=tuple(copies), whole_warp=False))
+        self.emit(node.body, replace(inside.diverged(), copies=tuple(copies)))
 
     def _write_out(self, node: For, values: range, context: KernelContext) -> None:
         name, count = node.loop.name, width(node.loop)
@@ -229,6 +231,11 @@ class BodyEmitter:
         context = _depending_on([start, stop], context)
         product = node.loop.marks.tensorized and warp_product(node, trips.constant, context, self.gpu)
         if product:
+            accessor = self._accessor(context)
+            if self.gpu.has_wgmma and multiply_in_warpgroups(
+                product, start, trips.offset, self.layout.block, accessor
+            ):
+                return
             for first in range(0, trips.offset, product.mma.depth):
                 product.emit(start + first, self._accessor(context))
             return
@@ -265,6 +272,10 @@ class BodyEmitter:
 
     def _pipeline(self, node: For, start: Index, trips: Value, context: KernelContext) -> None:
         name, pipeline = node.loop.name, self.layout.pipelines[node]
+        # A product that is all of the loop's work can go on while the next tiles are fetched.
+        is_alone = len(list(runs(pipeline.compute))) == 1 and context.group == axes_in(pipeline.compute)
+        overlaps = is_alone and self.layout.block.uses_wgmma and context.whole_block
+        sums: list[Local] | None = [] if overlaps else None
 
         def part(is_fetch: bool, turn: Value, place: Value) -> None:
             inside = self._with_locals(pipeline.tiles, context.bind(STAGE, place).bind(f"{name}#turn", turn))
@@ -272,10 +283,12 @@ class BodyEmitter:
             if is_fetch:
                 self.emit(pipeline.fetch, replace(inside, is_fetching=True))
             else:
-                self.emit(pipeline.compute, self._with_locals(pipeline.others, inside))
+                self.emit(
+                    pipeline.compute, self._with_locals(pipeline.others, replace(inside, unfinished=sums))
+                )
 
         stages = self.layout.homes[pipeline.tiles[0]].stages
-        emit_pipeline(trips, stages, self._group(context), partial(part, True), partial(part, False))
+        emit_pipeline(trips, stages, self._group(context), partial(part, True), partial(part, False), sums)
 
 
 def _grouped(copies: Iterable[ThreadCopy], key: Callable[[ThreadCopy], T]) -> dict[T, tuple[ThreadCopy, ...]]:
@@ -294,5 +307,7 @@ def _computed_once(name: str, start: Index, context: KernelContext) -> tuple[Ind
 
 def _depending_on(indices: Iterable[Index], context: KernelContext) -> KernelContext:
     """The context under control flow that these indices decide."""
-    diverges = any(THREAD[0] in index.variables for index in indices)
-    return replace(context, whole_warp=False) if diverges else context
+    used = {name for index in indices for name in index.variables}
+    if THREAD[0] in used:
+        return context.diverged()
+    return context if used.isdisjoint(THREAD) else replace(context, whole_block=False)

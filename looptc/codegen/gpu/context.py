@@ -17,30 +17,42 @@ from looptc.codegen.llvm.builder import Function, Local, LoopExit, Value
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Condition
 from looptc.symbolic.index import Index
-from looptc.targets.gpu import VECTOR_BYTES
+from looptc.targets.gpu import LINE_BYTES, VECTOR_BYTES
 
 Offset = TypeVar("Offset", int, Value)
+SWIZZLED_ROWS = 8
 
 
 @dataclass(frozen=True)
 class Swizzle:
-    """Permutes the 16-byte vectors of each `line` of bytes, in runs of `vectors`, by the line's number."""
+    """Spreads each column of 16-byte vectors over all banks, in rows of `pitch` bytes, a power of two.
 
-    line: int
-    vectors: int
+    Eight rows are stored as panels of at most a line's width, one after another. In a panel, the vectors
+    of each line are permuted by the line's number. That is also the layout which `wgmma` reads.
+    """
+
+    pitch: int
+
+    @property
+    def panel(self) -> int:
+        """The bytes of one row that a panel has."""
+        return min(self.pitch, LINE_BYTES)
 
     @property
     def period(self) -> int:
-        return self.line * self.vectors
+        return self.pitch * SWIZZLED_ROWS if self.pitch else 1
 
     def __call__(self, offset: Offset) -> Offset:
-        if self.vectors == 1:
+        if not self.pitch:
             return offset
-        shift = (self.line // VECTOR_BYTES).bit_length() - 1
-        return offset ^ ((offset >> shift) & ((self.vectors - 1) * VECTOR_BYTES))
+        if self.pitch > LINE_BYTES:
+            row = (offset >> (self.pitch // LINE_BYTES).bit_length() - 1) & (SWIZZLED_ROWS - 1) * LINE_BYTES
+            panel = (offset & self.pitch - LINE_BYTES) * SWIZZLED_ROWS
+            offset = (offset & LINE_BYTES - 1 - self.period) | panel | row
+        return offset ^ ((offset >> 3) & (self.panel - VECTOR_BYTES))
 
 
-NO_SWIZZLE = Swizzle(1, 1)
+NO_SWIZZLE = Swizzle(0)
 
 
 @dataclass(frozen=True)
@@ -84,7 +96,9 @@ class KernelContext:
     """The threads that differ only along the axes of `group` come here together.
 
     `trips` estimates how often each of them does, and `whole_warp` says that a warp's lanes all run their
-    own iterations here, in step. `is_fetching` says that a pipeline will wait for what is copied here.
+    own iterations here, in step. `whole_block` says that no thread has taken another way than the rest.
+    `is_fetching` says that a pipeline will wait for what is copied here. If there is a list of `unfinished`
+    sums, a pipeline will wait for the products that are added to it.
     """
 
     function: Function
@@ -93,7 +107,9 @@ class KernelContext:
     group: Axes
     trips: int = 1
     whole_warp: bool = False
+    whole_block: bool = True
     is_fetching: bool = False
+    unfinished: list[Local] | None = None
     exits: dict[str, LoopExit] = field(default_factory=dict)
 
     def bind(self, name: str, value: Value) -> KernelContext:
@@ -101,6 +117,10 @@ class KernelContext:
 
     def at(self, name: str, position: Index) -> KernelContext:
         return replace(self, copies=tuple(copy.at(name, position) for copy in self.copies))
+
+    def diverged(self) -> KernelContext:
+        """Under control flow that data decides."""
+        return replace(self, whole_warp=False, whole_block=False)
 
     def value(self, index: Index) -> Value:
         return emit_index(self.function, index, self.values)

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from looptc.codegen.faults import Faults
-from looptc.codegen.gpu.banks import best_arrangement
+from looptc.codegen.gpu.banks import best_arrangement, swizzle_for
 from looptc.codegen.gpu.bodies import BodyEmitter
 from looptc.codegen.gpu.chains import Chain, takes_turns, with_chains
 from looptc.codegen.gpu.context import InMemory, InRegisters, KernelContext, Storage, ThreadCopy
 from looptc.codegen.gpu.grid import BLOCK, BLOCKS, GridAxis, block_rank, grid_for
 from looptc.codegen.gpu.layout import KernelLayout, lay_out
-from looptc.codegen.gpu.memory import Observer, Subscripts
+from looptc.codegen.gpu.memory import WHOLE_PANELS, Observer, Subscripts
 from looptc.codegen.gpu.partials import Partial
 from looptc.codegen.gpu.pipelines import STAGE, pipelines_in
 from looptc.codegen.gpu.plan import Acquire, Commands, Free, Launch
@@ -29,8 +29,8 @@ from looptc.targets.gpu import LARGEST_GRID, STATIC_SHARED_BYTES, VECTOR_BYTES, 
 
 # A kernel's parameters may take 4 KiB.
 _MOST_ARGUMENTS = 512
-# A line of all the banks.
-_SHARED_ALIGNMENT = 128
+# `wgmma` undoes a swizzle by the bits of the address, so a tile starts where a panel's pattern does.
+_SHARED_ALIGNMENT = 1024
 # The first stops LLVM from reading shared memory ahead of the test that guards the read, and the second
 # from widening loads past an array's end. Without the last, ptxas spills registers to fit more blocks.
 _ATTRIBUTES = 'sanitize_thread noimplicitfloat "nvvm.minctasm"="1"'
@@ -54,7 +54,8 @@ class _Kernel:
 
     @property
     def dynamic_bytes(self) -> int:
-        return self.layout.shared_bytes if self.layout.shared_bytes > STATIC_SHARED_BYTES else 0
+        size = self.layout.shared_bytes
+        return size if size > STATIC_SHARED_BYTES or self.layout.block.uses_wgmma else 0
 
 
 @dataclass(frozen=True)
@@ -135,13 +136,20 @@ class Kernels:
         layout = kernel.layout
         tiles = {b: home for b, home in layout.in_space("shared").items() if len(b.shape) > 1}
         requests: dict[Buffer, list[tuple[list[Subscripts], int]]] = defaultdict(list)
-        if tiles and layout.block.count() > 1:
-            self._emit(kernel, Module(), Faults(), lambda buffer, *request: requests[buffer].append(request))
         gathered = {e.buffer for run in runs(kernel.body) for e in elements(run.statement) if e.is_gather}
-        for buffer, home in tiles.items():
-            padding, swizzle = best_arrangement(
-                home.largest, requests[buffer], layout.block, may_swizzle=buffer not in gathered
+        for buffer in tiles.keys() - gathered:
+            layout = layout.with_home(
+                buffer, replace(tiles[buffer], swizzle=swizzle_for(tiles[buffer].largest))
             )
+        if tiles and layout.block.count() > 1:
+            trial = replace(kernel, layout=layout)
+            self._emit(trial, Module(), Faults(), lambda buffer, *request: requests[buffer].append(request))
+        for buffer in tiles:
+            home = layout.homes[buffer]
+            if WHOLE_PANELS in requests[buffer]:
+                layout = replace(layout, block=replace(layout.block, uses_wgmma=True))
+                continue
+            padding, swizzle = best_arrangement(home.largest, requests[buffer], layout.block, home.swizzle)
             padded = layout.with_home(buffer, replace(home, padding=padding, swizzle=swizzle))
             layout = padded if padded.shared_bytes <= self.most_shared else layout
         return replace(kernel, layout=layout)
@@ -187,7 +195,9 @@ class Kernels:
         }
         memory |= {buffer: _from_bits(given[buffer], buffer) for buffer in memory if buffer in self.scalars}
         starts = {buffer: given[scratch] for buffer, scratch in kernel.scratch.items()}
-        sizes = {buffer: home.block_bytes(block).offset for buffer, home in layout.in_space("shared").items()}
+        # With the widest panels first, each tile is aligned to its own.
+        shared = sorted(layout.in_space("shared").items(), key=lambda item: -item[1].swizzle.panel)
+        sizes = {buffer: home.block_bytes(block).offset for buffer, home in shared}
         for (buffer, size), end in zip(sizes.items(), accumulate(sizes.values()), strict=True):
             is_dynamic = kernel.dynamic_bytes > 0
             starts[buffer] = _shared(function, None).at(end - size) if is_dynamic else _shared(function, size)

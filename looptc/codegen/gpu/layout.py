@@ -53,8 +53,7 @@ class BufferHome:
     def instance_bytes(self) -> Index:
         shape = self.largest.shape
         size = self.strides[0] * shape[0] if len(shape) > 1 else self.largest.bytes
-        unit = max(VECTOR_BYTES, self.swizzle.line)
-        return ceiling_divide(maximum(size, 0), unit) * unit
+        return ceiling_divide(maximum(size, 0), VECTOR_BYTES) * VECTOR_BYTES
 
     def block_bytes(self, block: ThreadBlock) -> Index:
         return self.instance_bytes * (block.count(self.axes) * self.copies * self.stages)

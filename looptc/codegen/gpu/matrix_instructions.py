@@ -1,10 +1,10 @@
-"""`mma.sync` for each type of operand, and `ldmatrix`."""
+"""`mma.sync` for each type of operand, `ldmatrix`, and `wgmma`."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from looptc.codegen.llvm.builder import Value
+from looptc.codegen.llvm.builder import Function, Local, Value
 from looptc.codegen.llvm.types import I32, Type
 from looptc.targets.gpu import Mma
 
@@ -27,6 +27,37 @@ def load_matrices(row: Value, count: int, transposes: bool) -> list[Value]:
     function.module.declarations.setdefault(name, f"declare {_several(I32, count)} @{name}(ptr addrspace(3))")
     pointer = function.pure(row.type, f"addrspacecast {row} to ptr addrspace(3)")
     return _results(function.constant(I32, 0), count, f"@{name}(ptr addrspace(3) {pointer.name})")
+
+
+def start_product(rows: Value, columns: Value, transposed: Sequence[bool], sums: Sequence[Local]) -> None:
+    """Starts to add 64 rows by `2 * len(sums)` columns over 16 terms. The operands are descriptors."""
+    count, flags = len(sums), ", ".join(str(int(flag)) for flag in transposed)
+    text = f"wgmma.mma_async.sync.aligned.m64n{2 * count}k16.f32.f16.f16"
+    text += f" {{{', '.join(f'${k}' for k in range(count))}}}, ${count}, ${count + 1}, 1, 1, 1, {flags};"
+    assembly(rows.function, text, sums, [rows, columns])
+
+
+def await_products(function: Function, sums: Sequence[Local] = (), but_latest: int = 0) -> None:
+    """LLVM cannot move a use of the `sums` ahead of this, since it seems to set them."""
+    assembly(function, f"wgmma.wait_group.sync.aligned {but_latest};", sums)
+
+
+def assembly(
+    function: Function, text: str, changed: Sequence[Local] = (), words: Sequence[Value] = ()
+) -> None:
+    """PTX that stays in order with memory accesses. Its operands are the `changed`, and then the `words`."""
+    letters = [
+        *(f"={_constraint(x.type)}" for x in changed),
+        *"l" * len(words),
+        *map(str, range(len(changed))),
+    ]
+    operands = ", ".join(map(str, [*words, *(x.get() for x in changed)]))
+    call = f'asm sideeffect "{text}", "{",".join([*letters, "~{memory}"])}"({operands}) convergent nounwind'
+    if not changed:
+        function.statement(f"call void {call}")
+        return
+    for variable, value in zip(changed, _results(changed[0].get(), len(changed), call), strict=True):
+        variable.set(value)
 
 
 def _constraint(kind: Type) -> str:

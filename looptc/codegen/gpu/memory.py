@@ -21,6 +21,8 @@ from looptc.targets.gpu import VECTOR_BYTES
 Subscripts: TypeAlias = tuple[Index, ...]
 # Told of the elements of a buffer that are moved together, and about how many times.
 Observer: TypeAlias = Callable[[Buffer, list[Subscripts], int], None]
+# What it is told of a tile that the tensor cores read for themselves, in its swizzled panels.
+WHOLE_PANELS: tuple[list[Subscripts], int] = ([], 0)
 _LEAST_ASYNC_BYTES = 4
 
 
@@ -85,7 +87,7 @@ class ThreadAccessor:
 
     def load(self, element: Element, copy: ThreadCopy, data: Sequence[Value] = ()) -> Value:
         if isinstance(copy.storage[element.buffer], InRegisters):
-            return self._register(element, copy).get()
+            return self.register(element, copy).get()
         if (place := _place(element, copy)) is None:
             return self.function.constant(register_type(element.dtype), 0)
         row, offset = place
@@ -105,7 +107,7 @@ class ThreadAccessor:
     def store(self, element: Element, copy: ThreadCopy, value: Value) -> None:
         """It reaches memory at the next `flush`. Until then, only `load` of the same element sees it."""
         if isinstance(copy.storage[element.buffer], InRegisters):
-            self._register(element, copy).set(value)
+            self.register(element, copy).set(value)
         elif (place := _place(element, copy)) is not None:
             value = value.convert("zext", I8) if element.dtype.kind == "b" else value
             self._known[element.buffer][place] = value
@@ -148,6 +150,11 @@ class ThreadAccessor:
         self._observe(row.buffer, [_subscripts(element, copy) for element in elements], self.context.trips)
         return [self._pointer(row, offsets[0])]
 
+    def panels_at(self, element: Element, copy: ThreadCopy) -> Value:
+        """The address of an element in the first row of a panel, from which the tensor cores will read."""
+        self._observe(element.buffer, *WHOLE_PANELS)
+        return self.pointer_to(element, copy)
+
     def copy_later(self, target: Element, source: Element) -> bool:
         """Starts `cp.async` for every copy, unless some part of it is not an aligned run of 4 bytes or more.
 
@@ -174,7 +181,7 @@ class ThreadAccessor:
             _copy_async(*ends, len(run) * run.step, present)
         return True
 
-    def _register(self, element: Element, copy: ThreadCopy) -> Local:
+    def register(self, element: Element, copy: ThreadCopy) -> Local:
         registers, key = copy.storage[element.buffer], key_of(_subscripts(element, copy))
         assert isinstance(registers, InRegisters)
         if key not in registers.variables:

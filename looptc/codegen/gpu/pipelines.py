@@ -13,8 +13,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from looptc.codegen.gpu.matrix_instructions import await_products
 from looptc.codegen.gpu.threads import ThreadGroup, axes_in
-from looptc.codegen.llvm.builder import Value
+from looptc.codegen.llvm.builder import Local, Value
 from looptc.codegen.llvm.types import I32, I64, VOID
 from looptc.ir.analysis.fetches import fetches
 from looptc.ir.loops import Tree, loops_in
@@ -23,6 +24,8 @@ from looptc.ir.syntax import Allocate, Allocations, Body, For, runs, walk
 
 # The variable that holds a tile's place in its ring.
 STAGE = "#stage"
+# With fewer, a product that holds a tile into the next turn would leave too few on their way.
+_STAGES_TO_RUN_ON = 4
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,17 @@ def pipelines_in(body: Body, early: Mapping[str, Collection[str]]) -> dict[For, 
 Stage = Callable[[Value, Value], None]
 
 
-def emit_pipeline(trips: Value, stages: int, group: ThreadGroup, fetch: Stage, compute: Stage) -> None:
-    """`fetch` and `compute` emit their parts for a turn of the loop, and a place in the ring."""
+def emit_pipeline(
+    trips: Value, stages: int, group: ThreadGroup, fetch: Stage, compute: Stage, sums: list[Local] | None
+) -> None:
+    """`fetch` and `compute` emit their parts for a turn of the loop, and a place in the ring.
+
+    With a list, `compute` only starts products and lists their `sums`. It then comes before the fetch.
+    """
     function = trips.function
+    # A product that runs on into the next turn keeps the tensor cores busy at the barrier.
+    running = int(sums is not None and stages >= _STAGES_TO_RUN_ON)
+    ahead = stages - 1 - running
 
     def start_fetch(turn: Value, place: Value) -> None:
         with function.if_(turn < trips):
@@ -76,14 +87,20 @@ def emit_pipeline(trips: Value, stages: int, group: ThreadGroup, fetch: Stage, c
 
     # Some threads may still be reading the ring, or writing what the fetches read.
     group.wait()
-    with function.for_(0, stages - 1) as turn:
+    with function.for_(0, ahead) as turn:
         start_fetch(turn, turn)
-    current, freed = function.variable(I64, 0), function.variable(I64, stages - 1)
+    current, freed = function.variable(I64, 0), function.variable(I64, ahead)
     with function.for_(0, trips) as turn:
-        function.call("llvm.nvvm.cp.async.wait.group", VOID, function.constant(I32, stages - 2))
+        function.call("llvm.nvvm.cp.async.wait.group", VOID, function.constant(I32, ahead - 1))
         group.wait()
-        place = current.get()
-        start_fetch(turn + (stages - 1), freed.get())
-        compute(turn, place)
-        freed.set(place)
-        current.set(place.eq(stages - 1).select(0, place + 1))
+        if sums is None:
+            start_fetch(turn + ahead, freed.get())
+            compute(turn, current.get())
+        else:
+            compute(turn, current.get())
+            start_fetch(turn + ahead, freed.get())
+            await_products(function, but_latest=running)
+        for place in (current, freed):
+            place.set(place.get().eq(stages - 1).select(0, place.get() + 1))
+    if sums is not None:
+        await_products(function, list({id(x): x for x in sums}.values()))

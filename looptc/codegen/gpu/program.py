@@ -74,7 +74,7 @@ def emit_plan(program: LoopProgram, symbols: tuple[str, ...], gpu: Gpu, call: Sp
         call.shared_bytes,
         Buffer("status", INT64, (Index.of(FAULT_SLOTS + _MOST_FETCHED),)),
         can_fail=any(isinstance(block.statement, Check | Raise) for block in program.blocks),
-        module=Module(has_nan_max=gpu.has_nan_max),
+        module=Module(has_nan_max=gpu.has_nan_max, has_exp2=True),
     )
     users = [touched(body) for body in bodies]
     growable = sorted({b for buffers in users for b in buffers if b.role == "growable"}, key=lambda b: b.name)

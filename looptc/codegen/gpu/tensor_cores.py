@@ -28,12 +28,12 @@ T = TypeVar("T")
 
 _LANE = Index.of(THREAD[0])
 # The variable for one of a tile's lines, their number, and the most tiles that `ldmatrix` loads.
-_LINE, _LINES, _MOST_TILES = "#line", 8, 4
+LINE, _LINES, _MOST_TILES = "#line", 8, 4
 
 
 @dataclass(frozen=True)
 class WarpProduct:
-    """Each of `rows` and `columns` stands for eight, by `_LINE`. Loop `over` is free in them.
+    """Each of `rows` and `columns` stands for eight, by `LINE`. Loop `over` is free in them.
 
     `sums` has the lane's accumulators, by its row and its column.
     """
@@ -71,7 +71,7 @@ class WarpProduct:
     def _one_by_one(self, tiles: Sequence[tuple[Element, Index]], accessor: ThreadAccessor) -> list[Value]:
         packed = self.mma.packed
         own = [
-            _moved(lines, {_LINE: _LANE // QUAD, self.over: start + _LANE % QUAD * packed + k})
+            moved(lines, {LINE: _LANE // QUAD, self.over: start + _LANE % QUAD * packed + k})
             for lines, start in tiles
             for k in range(packed)
         ]
@@ -88,7 +88,7 @@ class WarpProduct:
             vectors = []
             for k in range(VECTOR_BYTES // size):
                 line, term = (Index.of(k), which) if transposes else (which, Index.of(k))
-                each = [_moved(lines, {_LINE: line, self.over: start + term}) for lines, start in tiles]
+                each = [moved(lines, {LINE: line, self.over: start + term}) for lines, start in tiles]
                 vectors.append(_chosen(each, _LANE // _LINES))
             named = [element for element in vectors if element is not None]
             if len(named) == len(vectors) and (pointer := accessor.shared_vector(named, self.copy)):
@@ -117,10 +117,10 @@ def warp_product(node: For, trips: int | None, context: KernelContext, gpu: Gpu)
         counts = {len(tile), len(sums), len(rows) * len(columns), len({s.subscripts for s in sums.values()})}
         is_tile = len(counts) == 1 and len(rows) % 2 == len(columns) % 2 == 0
         if is_tile and all(map(_is_row, rows.values())) and all(map(_is_column, columns.values())):
-            line = Index.of(_LINE)
-            eight_rows = [_moved(one, {THREAD[0]: line * QUAD}) for one in rows.values()]
+            line = Index.of(LINE)
+            eight_rows = [moved(one, {THREAD[0]: line * QUAD}) for one in rows.values()]
             # Column `g` of the eight is one of the pair that the lanes with `t == g // 2` own.
-            pairs = _runs([_moved(one, {THREAD[0]: line // 2}) for one in columns.values()], 2)
+            pairs = _runs([moved(one, {THREAD[0]: line // 2}) for one in columns.values()], 2)
             eight_columns = [_between(even, odd, line % 2) for even, odd in pairs]
             copy = ThreadCopy({}, context.copies[0].storage)
             return WarpProduct(node.loop.name, mma, eight_rows, eight_columns, sums, copy)
@@ -138,12 +138,12 @@ def _terms(body: Body, positions: dict[str, Index]) -> Iterator[list[Element] | 
                 return
         case (Run(_, statement),) if parts := factors_of(statement):
             if parts[1].dtype == parts[2].dtype and not any(x.guard or x.is_gather for x in parts):
-                yield [_moved(x, positions) for x in parts]
+                yield [moved(x, positions) for x in parts]
                 return
     yield None
 
 
-def _moved(element: Element, positions: dict[str, Index]) -> Element:
+def moved(element: Element, positions: dict[str, Index]) -> Element:
     return Element(element.buffer, tuple(at(subscript, positions) for subscript in element.indices))
 
 
@@ -166,7 +166,7 @@ def _chosen(elements: Sequence[Element], number: Index) -> Element | None:
 def _over_quad(element: Element) -> list[Subscripts]:
     """The subscripts in the four lanes of any quad, whose number stays a variable."""
     lanes = (_LANE * QUAD + t for t in range(QUAD))
-    return [tuple(_moved(element, {THREAD[0]: lane}).indices) for lane in lanes]
+    return [tuple(moved(element, {THREAD[0]: lane}).indices) for lane in lanes]
 
 
 def _is_row(element: Element) -> bool:

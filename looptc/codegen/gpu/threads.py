@@ -8,6 +8,7 @@ from math import prod
 from typing import TypeAlias
 
 from looptc.codegen.gpu.bound_loops import is_thread_loop
+from looptc.codegen.gpu.matrix_instructions import assembly
 from looptc.codegen.llvm.builder import Function, Value
 from looptc.codegen.llvm.types import I32, I64, VOID, Type
 from looptc.errors import ScheduleError, explain
@@ -41,10 +42,13 @@ def axes_in(body: Body) -> Axes:
 
 @dataclass(frozen=True)
 class ThreadBlock:
-    """`waiting` are the groups whose threads wait for each other."""
+    """`waiting` are the groups whose threads wait for each other. `uses_wgmma` says that the tensor cores
+    read shared memory for themselves.
+    """
 
     size: tuple[int, int, int]
     waiting: frozenset[Axes]
+    uses_wgmma: bool = False
 
     def count(self, axes: Iterable[int] = range(3)) -> int:
         return prod(self.size[axis] for axis in axes)
@@ -121,6 +125,9 @@ class ThreadGroup:
     def wait(self) -> None:
         """Returns when all have arrived, and each sees what the others wrote."""
         function = self.rank.function
+        if self.block.uses_wgmma:
+            # The tensor cores do not otherwise see what threads have written.
+            assembly(function, "fence.proxy.async.shared::cta;")
         if self.count == 1:
             return
         if self.count == self.block.count():

@@ -232,12 +232,19 @@ class Module:
     """Functions and globals. Names come from the compiler, never from the user."""
 
     def __init__(
-        self, *, has_fma: bool = True, converts_half: bool = True, has_nan_max: bool = False
+        self,
+        *,
+        has_fma: bool = True,
+        converts_half: bool = True,
+        has_nan_max: bool = False,
+        has_exp2: bool = False,
     ) -> None:
         self.has_fma = has_fma
         self.converts_half = converts_half
         # Whether one instruction takes the maximum of two float32s, and keeps a NaN.
         self.has_nan_max = has_nan_max
+        # Whether one takes `2 ** x` of a float32 to 2 ULP, as on every NVIDIA GPU.
+        self.has_exp2 = has_exp2
         self.functions: dict[str, Function] = {}
         self.declarations: dict[str, str] = {}
         self.globals: dict[str, str] = {}

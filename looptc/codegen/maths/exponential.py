@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from looptc.codegen.llvm.builder import Value
+from looptc.codegen.llvm.types import F32
 from looptc.codegen.maths.coefficients import EXP, EXP2, EXPM1, LN2
 from looptc.codegen.maths.floats import (
     INF,
@@ -18,6 +19,7 @@ from looptc.codegen.maths.floats import (
     from_bits,
     magnitude,
     nearest_whole,
+    pieces,
     polynomial,
     power_of_two,
 )
@@ -26,8 +28,22 @@ LOG2_E = float(1 / LN2)
 
 
 def exp(x: Value) -> Value:
+    if x.function.module.has_exp2 and x.type == F32:
+        return _exp_in_hardware(x)
     r, exponent = reduce_by_ln2(clamp(x, _saturation(x) * math.log(2)), 2 * exponent_bias(x))
     return _scale(polynomial(r, EXP).multiply_add(r, 1), exponent)
+
+
+def _exp_in_hardware(x: Value) -> Value:
+    """`n` stops at the normal exponents. Past them the remainder grows, to overflow or underflow."""
+    call, span = x.function.call, 2 * (exponent_bias(x) - 1)
+    # Clamping to [0, 1] is free in a multiply-add.
+    share = call("llvm.nvvm.saturate.f", F32, x.multiply_add(LOG2_E / span, 0.5), pure=True)
+    shift = 1.5 * 2.0 ** fraction_bits(x) + 1
+    shifted = share.multiply_add(span, shift)
+    high, low = pieces(1 / LN2, fraction_bits(x) + 1, 2)
+    rest = x.multiply_add(low, x.multiply_add(high, (shift + span // 2) - shifted))
+    return call("llvm.nvvm.ex2.approx.ftz.f32", F32, rest, pure=True) * power_of_two(bits_of(shifted))
 
 
 def exp2(x: Value) -> Value:

@@ -109,7 +109,7 @@ class GpuExecutable(Executable):
         view = next((leaf for leaf in leaves if isinstance(leaf, DeviceView)), None)
         queue = Queue(current_card(), DEFAULT_STREAM) if view is None else view.queue
         assert isinstance(queue.device, Card)
-        if queue.device.gpu.capability < self._gpu.capability:
+        if not queue.device.gpu.runs(self._gpu):
             cause = f"code for {self._gpu.arch} cannot run on this {queue.device.gpu.arch} card"
             raise DeviceError(explain(cause, "Compile it again with no `arch`."))
         return self._compute_on(queue, leaves, stand_ins, stays=view is not None)

@@ -79,18 +79,34 @@ def tile_product(survey: GpuSurvey, name: str) -> str | None:
         side = rows if rows in read.variables else columns
         survey.attempt(partial(cache_operand, survey, block.name, read, slabs, side, terms, tiling))
     copies = loop_names(survey.loop(slabs).body)[:-1]
+    stores = (
+        _stores_through_shared(survey, grid[-1], slabs)
+        if tiling.uses_mma and survey.preferences.shares_stores
+        else []
+    )
     pad_tile(survey, block.name, rows, columns, terms)
     if needs_chains(survey, block, product.reduced):
         chains, slabs = (slower[-1], slabs) if slower else steps.split(slabs, chain // tiling.depth)
         steps.rfactor(chains, at_once=True)
     for copy in copies:
         spread_tile(survey, copy, tiling.threads, is_fetch=True)
+    for store in stores:
+        spread_tile(survey, store, tiling.threads)
     for nest in _result_nests(survey.loop(grid[-1])):
         deal_results(survey, nest, tiling, terms if nest.name == rows else None)
     if survey.loop(slabs).extent != 1:
         survey.tries(steps.pipeline, slabs, survey.preferences.stages)
     survey.tiled.update(inner.name for inner in survey.loop(grid[-1]).blocks)
     return bind_grid(survey, [*batch, *grid])
+
+
+def _stores_through_shared(survey: GpuSurvey, tile: str, slabs: str) -> list[str]:
+    """A lane's own results of 16 bits would fill only half of each sector. Returns the nests that store."""
+    before = loop_names(survey.loop(tile).body)
+    for stream in survey.streams(survey.loop(tile)):
+        if stream.writes and stream.element.dtype.itemsize < 4:
+            survey.tries(survey.steps.cache_write, stream.block.name, tile)
+    return [name for name in loop_names(survey.loop(tile).body) if name not in before]
 
 
 def _as_one(survey: GpuSurvey, loops: Sequence[Loop]) -> list[str]:

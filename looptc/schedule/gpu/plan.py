@@ -23,6 +23,7 @@ from looptc.schedule.gpu.wavefronts import run_wavefronts
 from looptc.schedule.passes.inlining import inline_cheap_blocks
 from looptc.schedule.passes.neighbours import merge_neighbours
 from looptc.schedule.steps import Steps
+from looptc.targets.gpu import Gpu
 
 # Each takes a loop that the host would run. It gives None, or is refused, if the loop is not of its kind.
 Rule = Callable[[GpuSurvey, str], object]
@@ -54,13 +55,13 @@ _FOR_DEPENDENT: list[Rule] = [
 
 
 def schedule_for_gpu(
-    steps: Steps, as_written: bool, preferences: GpuPreferences, named: Sequence[str] = ()
+    steps: Steps, gpu: Gpu, as_written: bool, preferences: GpuPreferences, named: Sequence[str] = ()
 ) -> None:
     """`as_written` says that some loops are the user's own, which fusion has not arranged.
 
     `named` lists the blocks of named tensor expressions.
     """
-    survey = GpuSurvey(steps, preferences)
+    survey = GpuSurvey(steps, gpu, preferences)
     if as_written:
         inline_cheap_blocks(survey, list(named))
         merge_neighbours(survey, survey.draft.program.trees)

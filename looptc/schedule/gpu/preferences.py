@@ -29,5 +29,7 @@ class GpuPreferences:
     slab_bytes: int = among(32, 64, 128, default=64)
     # How many such tiles are in shared memory, or on their way.
     stages: int = among(2, 3, 4, default=3)
+    # Whether narrow results of tensor cores pass through shared memory, to be stored as whole vectors.
+    shares_stores: bool = among(False, True, default=False)
     # Whether two products with a softmax between them are one kernel.
     chains_products: bool = among(True, False, default=True)

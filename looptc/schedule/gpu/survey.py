@@ -15,7 +15,7 @@ from looptc.schedule.gpu.preferences import GpuPreferences
 from looptc.schedule.primitives.marks import obstacles
 from looptc.schedule.steps import Steps
 from looptc.symbolic.index import Index
-from looptc.targets.gpu import VECTOR_BYTES
+from looptc.targets.gpu import VECTOR_BYTES, Gpu
 
 BLOCK_THREADS = 256
 # Half of what a card of 128 multiprocessors holds at once, which hides the latency of memory.
@@ -46,9 +46,9 @@ class Stream:
 
 
 class GpuSurvey(LoopSurvey):
-    def __init__(self, steps: Steps, preferences: GpuPreferences) -> None:
+    def __init__(self, steps: Steps, gpu: Gpu, preferences: GpuPreferences) -> None:
         super().__init__(steps)
-        self.preferences = preferences
+        self.gpu, self.preferences = gpu, preferences
         # The blocks that add up partial results, which get no further stage.
         self.merges: set[str] = set()
         # The loops that the host runs, and the blocks of tiled products.

@@ -28,6 +28,7 @@ _FRAGMENT = 8
 # The largest tile of a block on tensor cores, and the warps that share a full one.
 _LARGEST_MMA_TILE = (128, 256)
 _MMA_WARPS = 8
+_WGMMA_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,9 @@ def _for_tensor_cores(
     terms_loop, deepest = survey.loop(terms), 2 * survey.preferences.slab_bytes // operand
     least = max(_FRAGMENT, 2 * VECTOR_BYTES // operand)
     depth = power_of_two(survey.trips(terms_loop), least, deepest) if terms_loop.extent.constant else deepest
+    if survey.gpu.has_wgmma and operand == 2 and height >= _WGMMA_ROWS:
+        # `wgmma` gives each of four warps sixteen whole rows.
+        return Tiling(height, width, depth, height // (2 * _FRAGMENT), 1, _FRAGMENT // QUAD, True)
     # A block has four warps at least, one for each tensor core, if each can have a whole instruction's tile.
     tall, wide = height, width
     while tall * wide > min(of_warp, height * width // 4) and max(tall, wide) > 2 * _FRAGMENT:

@@ -8,17 +8,11 @@ from __future__ import annotations
 import numpy as np
 
 from looptc.simulator.access import IN_FLIGHT, MemoryAccess
-from looptc.simulator.instructions.decoder import Decoder, Decoders
+from looptc.simulator.instructions.decoder import Decoder, Decoders, constant
 from looptc.simulator.instructions.transfers import gather, locate
 from looptc.simulator.races import AccessKind
 from looptc.simulator.state import AsyncCopy, Effect, Threads
-from looptc.simulator.syntax import DTYPES, Immediate, InvalidPtx, Operand
-
-
-def _constant(operand: Operand) -> int:
-    if not isinstance(operand, Immediate):
-        raise InvalidPtx("expected a constant")
-    return int(operand.value)
+from looptc.simulator.syntax import DTYPES, InvalidPtx
 
 
 def _start(decoder: Decoder) -> Effect:
@@ -27,7 +21,7 @@ def _start(decoder: Decoder) -> Effect:
     decoder.need("global")
     decoder.take("L2::64B", "L2::128B", "L2::256B")
     operands = decoder.operands(4 if len(decoder.instruction.operands) > 3 else 3)
-    size, line = _constant(operands[2]), decoder.instruction.line
+    size, line = constant(operands[2]), decoder.instruction.line
     if size not in sizes:
         raise InvalidPtx(f"this copy takes {' or '.join(map(str, sizes))} bytes")
     target, source = locate(decoder, operands[0], "shared")[0], locate(decoder, operands[1], "global")[0]
@@ -85,7 +79,7 @@ def _wait_for_all(threads: Threads) -> None:
 def _copy(decoder: Decoder) -> Effect:
     decoder.need("async")
     if decoder.take("wait_group"):
-        most_pending = _constant(*decoder.operands(1))
+        most_pending = constant(*decoder.operands(1))
         return lambda threads: _wait(threads, most_pending)
     if kind := decoder.take("commit_group", "wait_all"):
         decoder.operands(0)

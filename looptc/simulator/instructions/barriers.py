@@ -71,6 +71,11 @@ def _barrier(decoder: Decoder) -> Meeting:
 
 def _fence(decoder: Decoder) -> Effect:
     decoder.operands(0)
+    if decoder.take("proxy"):
+        # The tensor cores here see what threads have written, with or without it.
+        decoder.need("async")
+        decoder.take("shared::cta")
+        return lambda threads: None
     if decoder.opcode == "membar":
         decoder.need("cta", "gl", "sys")
     else:

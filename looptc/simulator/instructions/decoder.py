@@ -138,6 +138,12 @@ def elements(operand: Operand, count: int) -> Sequence[Operand]:
     return items
 
 
+def constant(operand: Operand) -> int:
+    if not isinstance(operand, Immediate):
+        raise InvalidPtx("expected a constant")
+    return int(operand.value)
+
+
 def pair(operand: Operand) -> tuple[Operand, Operand]:
     """The two sides of `a|b`, where the second is optional."""
     if isinstance(operand, OperandGroup) and operand.mark == "|" and len(operand.items) == 2:

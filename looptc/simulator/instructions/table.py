@@ -15,6 +15,7 @@ from looptc.simulator.instructions import (
     matrices,
     selection,
     transfers,
+    warpgroups,
     warps,
 )
 from looptc.simulator.instructions.decoder import FLOATS, Decoder
@@ -31,6 +32,7 @@ _FAMILIES = (
     atomics,
     warps,
     matrices,
+    warpgroups,
     barriers,
     control,
 )

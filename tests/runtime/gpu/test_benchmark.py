@@ -45,7 +45,7 @@ def test_the_command_runs_the_tests_checks_the_results_and_reports(fake, monkeyp
     assert command.main(arguments) == 0
     output = " ".join(capsys.readouterr().out.split())
     assert ran[0][-2:] == ["-m", "gpu"]
-    assert "Simulated card (sm_90), 2 GB/s in a copy." in output
+    assert "Simulated card (sm_90a), 2 GB/s in a copy." in output
     assert "| adam_step | 1.000 | missing | missing | - | 0.014 | 2 GB/s | 71.43x |" in output
 
     assert command.main([*arguments, "--no-tests"]) == 1

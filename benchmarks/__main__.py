@@ -4,6 +4,7 @@
     python -m benchmarks loops                   one module; the others are `variety` and `matmul`
     python -m benchmarks programs                whole programs, beside Numba and plain Python
     python -m benchmarks cliffs                  small programs that are easy to make slower
+    python -m benchmarks models                  convolutions and networks, beside PyTorch's own operators
     python -m benchmarks softmax gemm            single workloads
     python -m benchmarks --engines looptc,numpy  fewer peers
     python -m benchmarks --dynamic [names]       symbolic shapes beside static ones

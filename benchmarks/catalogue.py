@@ -2,7 +2,8 @@
 
 A module of array workloads also has `CONTRACTIONS`. One of loop workloads has `SIZES` instead, and may have
 a neighbour `_<module>_prange.py` whose `VARIANTS` are the same loops with `prange` in them.
-One of whole programs has `SIZES`, `TOPICS` and `IN_SCIPY`.
+One of whole programs has `SIZES`, `TOPICS` and `IN_SCIPY`. One of models has a neighbour
+`_<module>_torch.py`, whose functions of the same names use PyTorch's own operators.
 """
 
 from __future__ import annotations
@@ -39,6 +40,10 @@ class Workload:
         return hasattr(_load(self.file), "TOPICS")
 
     @property
+    def is_model(self) -> bool:
+        return self._neighbour("torch").exists()
+
+    @property
     def is_loops(self) -> bool:
         return not (self.is_arrays or self.is_program)
 
@@ -71,8 +76,15 @@ class Workload:
 
     def with_prange(self, prange: object = range) -> Callable[..., Any] | None:
         """The variant with parallel loops, if there is one."""
-        file = self.file.with_name(f"_{self.file.stem}_prange.py")
+        file = self._neighbour("prange")
         return _load(file, prange=prange).VARIANTS.get(self.name) if file.exists() else None
+
+    def in_torch(self) -> Callable[..., Any]:
+        function: Callable[..., Any] = getattr(_load(self._neighbour("torch")), self.function().__name__)
+        return function
+
+    def _neighbour(self, kind: str) -> Path:
+        return self.file.with_name(f"_{self.file.stem}_{kind}.py")
 
     def inputs(self) -> list[Any]:
         """Fresh arguments, which are the same in every process."""

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import optree
 
 from benchmarks.catalogue import Workload
 from benchmarks.timing import InPlace, Seeded
@@ -27,7 +28,7 @@ class Engine:
     package: str
     column: str
     prepare: Callable[[Workload], Call]
-    takes: Callable[[Workload], bool] = lambda workload: workload.is_arrays
+    takes: Callable[[Workload], bool] = lambda workload: workload.is_arrays and not workload.is_model
 
 
 def _bind(function: Callable[..., Any], workload: Workload) -> Call:
@@ -103,6 +104,17 @@ def _torch_on_tensors(workload: Workload) -> Call:
     return torch_compile(workload.function(torch_as_numpy), inputs)
 
 
+def _torch_operators(workload: Workload) -> Call:
+    import torch
+
+    torch.set_grad_enabled(False)
+    inputs = optree.tree_map(
+        lambda x: torch.from_numpy(x) if isinstance(x, np.ndarray) else x, workload.inputs()
+    )
+    # The workload that starts an engine is no model.
+    return partial(workload.in_torch() if workload.is_model else workload.function(), *inputs)
+
+
 OURS, DYNAMIC = "looptc", "looptc dynamic"
 NUMBA, PRANGE = "numba", "numba prange"
 
@@ -114,6 +126,7 @@ ENGINES = {
     "jax": Engine("jax", "jax", _jax),
     "torch on arrays": Engine("torch", "torch", _torch_on_arrays),
     "torch on tensors": Engine("torch", "torch", _torch_on_tensors),
+    "torch operators": Engine("torch", "torch", _torch_operators, lambda workload: workload.is_model),
     NUMBA: Engine("numba", NUMBA, _numba, lambda workload: not workload.is_arrays),
     # `fastmath` can make a program wrong, such as one that compares with infinity.
     "numba without fastmath": Engine("numba", NUMBA, partial(_numba, fastmath=False), lambda w: w.is_program),

@@ -34,7 +34,7 @@ class NoTiming:
 
 @dataclass(frozen=True)
 class Measurement:
-    """Only an array workload has a floor."""
+    """Only an array workload has a floor, and a model has none."""
 
     workload: Workload
     outcomes: Sequence[Timing | NoTiming]
@@ -64,7 +64,7 @@ def measure(
     Noise only ever adds time, so each keeps its best round.
     """
     processes = [process for process in processes if ENGINES[process.name].takes(workload)]
-    if not workload.is_arrays:
+    if workload.is_model or not workload.is_arrays:
         outcomes = (_check_loops if workload.is_loops else _check_program)(workload, processes)
         for process in processes * rounds:
             outcomes[process.name] = after_round(outcomes[process.name], process, seconds)

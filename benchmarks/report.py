@@ -9,6 +9,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from benchmarks.engines import DYNAMIC, ENGINES, NUMBA, OURS, PRANGE
 from benchmarks.measure import Measurement, NoTiming, Timing
 
+# A tiny model's ratio is that of the engines' overheads, and would carry the mean.
+_MOST_COUNTED = 4
+
 
 def report(measurements: Sequence[Measurement], engines: Sequence[str]) -> str:
     """One section for each module of workloads. An engine that is not installed is shown as missing."""
@@ -33,6 +36,8 @@ def _section(measurements: Sequence[Measurement], names: Sequence[str]) -> Itera
     columns = list(dict.fromkeys(e.column for e in engines if any(e.takes(m.workload) for m in measurements)))
     if DYNAMIC in columns or measurements[0].workload.is_loops:
         yield from _against_each(measurements, columns)
+    elif measurements[0].workload.is_model:
+        yield from _with_capped_mean(measurements, columns)
     elif measurements[0].workload.is_program:
         yield from _by_topic(measurements, columns)
     else:
@@ -76,11 +81,21 @@ def _against_best(measurements: Sequence[Measurement], columns: Sequence[str]) -
     )
 
 
-def _by_topic(measurements: Sequence[Measurement], columns: Sequence[str]) -> Iterator[str]:
-    yield table(
+def _times(measurements: Sequence[Measurement], columns: Sequence[str]) -> str:
+    return table(
         ["ms per call", *columns, "best peer / looptc"],
         ([*_cells(m, columns, _milliseconds), _ratio(_speedup(m, columns))] for m in measurements),
     )
+
+
+def _with_capped_mean(measurements: Sequence[Measurement], columns: Sequence[str]) -> Iterator[str]:
+    yield _times(measurements, columns)
+    ratios = [min(ratio, _MOST_COUNTED) for m in measurements if (ratio := _speedup(m, columns))]
+    yield f"The geometric mean is {_ratio(_mean(ratios))}, with no ratio counted above {_MOST_COUNTED}."
+
+
+def _by_topic(measurements: Sequence[Measurement], columns: Sequence[str]) -> Iterator[str]:
+    yield _times(measurements, columns)
     topics = [
         (topic, list(group)) for topic, group in itertools.groupby(measurements, lambda m: m.workload.topic)
     ]

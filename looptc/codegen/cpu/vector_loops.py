@@ -14,13 +14,16 @@ from looptc.codegen.expressions import constant
 from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import BOOL, I32, I64, register_type
 from looptc.graph.operations import neutral
-from looptc.ir.statements import Store, elements
+from looptc.ir.analysis.work import operations
+from looptc.ir.statements import Store, elements, loads
 from looptc.ir.syntax import Allocate, For, Run, control_variables, runs, walk
-from looptc.symbolic.index import Index
-from looptc.targets.cpu import Cpu
+from looptc.symbolic.index import ZERO, Index
+from looptc.targets.cpu import CACHE_LINE, Cpu
 
 # A vector loop of this few whole iterations is written out, which lets its locals stay in registers.
 _UNROLLED_VECTORS = 2
+# A body of this many operations costs little more than its loads.
+_LIGHT_OPERATIONS = 12
 
 
 def has_uniform_loops(node: For) -> bool:
@@ -82,6 +85,24 @@ class VectorLoop:
             self.node.body, replace(inside.bind(name, first), mask=mask)
         )
 
+    def _ends_in_scalars(self) -> bool:
+        """Whether it is a light transpose. Under a mask, each copy would load all the lanes one by one."""
+        name, body = self.node.loop.name, list(runs(self.node.body))
+        if (
+            len(self.context.copies) == 1
+            or self.updates
+            or any(isinstance(x, For) for x in walk(self.node.body))
+        ):
+            return False
+        reads = (element for run in body for element in loads(run.statement))
+        slopes = (x.address.slope(name) or ZERO for x in reads if not x.is_gather)
+        crosses = any(abs(slope.constant or 0) >= CACHE_LINE for slope in slopes)
+        return crosses and sum(operations(run.block) for run in body) <= _LIGHT_OPERATIONS
+
+    def _scalars(self, first: Value, end: Value) -> None:
+        with self.function.for_(first, end) as position:
+            self.emit_body(self.node.body, self.context.bind(self.node.loop.name, position))
+
     def _cover_exactly(self, start: Index, trips: int) -> None:
         value, wide = self.context.value, self.wide
         whole, rest = divmod(trips, wide)
@@ -102,6 +123,8 @@ class VectorLoop:
         if ragged > 1 and ragged.bit_count() == 1:
             # Half a register can be loaded as such.
             self._version(ragged)(value(start + trips - ragged), None)
+        elif ragged and self._ends_in_scalars():
+            self._scalars(value(start + trips - ragged), value(start + trips))
         elif ragged:
             mask = self.function.vector(BOOL, [lane < ragged for lane in range(self.narrow)])
             self.context = replace(self.context, prefix=(mask, ragged))
@@ -123,7 +146,9 @@ class VectorLoop:
             with loop(first, reached, lanes) as position:
                 emit(position, None)
             first = reached
-        if has_narrow:
+        if self._ends_in_scalars():
+            self._scalars(first, end)
+        elif has_narrow:
             with function.if_(first < end):
                 emit(first, mask(first))
         else:

@@ -138,13 +138,14 @@ def _block(
         tasks = max(1, min(tasks, count * rows * columns * terms // _SMALLEST_TASK))
     wanted = -(-tasks // (count * row_blocks))
     is_mostly_sum = (rows + columns) * terms >= _SPLIT_SUM_RATIO * rows * columns
-    is_narrow = columns * itemsize < wanted * _SHORTEST_RUN
+    lies_in_rows = survey.step(product.along, product.columns.name) == 1
+    is_narrow = columns < wanted * (_SHORTEST_RUN // itemsize if lies_in_rows else lanes)
     is_long = cuts_sum and rows <= height and terms >= _FEWEST_TASKS * depth
     if is_long and is_mostly_sum and is_narrow and _sure_trips(survey, *loops) == survey.trips(*loops):
         # The threads will divide the sum.
         return height, width
-    # Columns are cut first, since each block of rows packs them again.
-    width = min(width, max(_FEWEST_PANELS * lanes, columns // wanted))
+    # Columns are cut first, since each block of rows packs them again. A transposing copy costs most.
+    width = min(width, max((_FEWEST_PANELS if lies_in_rows else 1) * lanes, columns // wanted))
     if (missing := wanted // -(-columns // width)) > 1:
         tiles = -(-rows // (row_blocks * missing * tile_rows))
         height = min(height, max(height // _FEWEST_TASKS, tiles * tile_rows))

@@ -8,13 +8,14 @@ for i: for j: for k:               ->   for each block of columns and of terms:
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 
-from looptc.ir.loops import Loop
+from looptc.ir.loops import Loop, Tree, blocks_in, names_of
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.cpu.blocking import LONGEST_TILE_SUM, Blocking, choose_blocking
-from looptc.schedule.cpu.contractions import Contraction, contractions, cut_into_strips
-from looptc.schedule.cpu.packing import pack_columns, pack_rows
+from looptc.schedule.cpu.contractions import Contraction, contractions, cut_into_strips, gather_rows
+from looptc.schedule.cpu.packing import pack_columns, pack_rows, transpose_in_l1
 from looptc.schedule.cpu.survey import Survey
 
 
@@ -31,6 +32,8 @@ def tile_contraction(survey: Survey, name: str) -> list[str] | None:
         return None
     if product.rows not in band or product.columns not in band:
         return cut_into_strips(survey, band, product.rows if product.rows in band else product.columns)
+    if gathered := survey.attempt(partial(gather_rows, survey, band, product)):
+        return [gathered]
     alike = [one for one in found if (one.rows, one.columns) == (product.rows, product.columns)]
     # The sum's blocks go outside the tile, so nothing else may share its loops.
     if len(found) == 1 and product.reduced and len(product.reduced[0].blocks) == 1:
@@ -48,6 +51,7 @@ def _tile(survey: Survey, band: list[Loop], products: list[Contraction], may_cut
     batches = [loop for loop in band if loop not in (product.rows, product.columns, *sunk)]
     sizes = choose_blocking(survey, product, batches, may_cut_sum)
     row, column, remaining = _cut_blocks(survey, product, sizes, batches, sunk)
+    remaining = [name for name in remaining if not survey.succeeds(partial(_transposes, survey, name))]
     panel, lane = steps.split(column, sizes.lanes)
     first_row, packs_rows = row, sizes.packs_rows and len(products) == 1
     if sizes.streams:
@@ -73,6 +77,26 @@ def _tile(survey: Survey, band: list[Loop], products: list[Contraction], may_cut
     return remaining
 
 
+def _set_transposed_end_apart(survey: Survey, row: str, column: str) -> list[str] | None:
+    """What follows the sums gets loops of its own, if it stores along the rows and not along the lanes."""
+    body = survey.loop(column).body
+    end = max((k + 1 for k, tree in enumerate(body) if isinstance(tree, Loop)), default=len(body))
+    return survey.distribute(row, [end])[1:] if _stores_down(survey, body[end:], row, column) else None
+
+
+def _stores_down(survey: Survey, trees: Sequence[Tree], row: str, column: str) -> bool:
+    stored = (block.target for block in blocks_in(trees) if block.target)
+    return any(survey.step(x, row) == 1 and not survey.draft.is_local(x.buffer, column) for x in stored)
+
+
+def _transposes(survey: Survey, name: str) -> str | None:
+    """Vectorises a nest over a block's results along its rows, if it stores along those."""
+    band = survey.loop(name).band
+    if len(band) != 2 or loop_names(band[1].body) or not _stores_down(survey, band[1].body, *names_of(band)):
+        return None
+    return transpose_in_l1(survey, band[1].name, name)
+
+
 def _cut_blocks(
     survey: Survey, product: Contraction, sizes: Blocking, batches: list[Loop], sunk: list[Loop]
 ) -> tuple[str, str, list[str]]:
@@ -89,7 +113,7 @@ def _cut_blocks(
     row, column = cut(product.rows.name, sizes.rows), cut(product.columns.name, sizes.columns)
     if sizes.terms is None:
         survey.arrange([*outer, row, column, *(loop.name for loop in sunk)])
-        return row, column, []
+        return row, column, survey.attempt(partial(_set_transposed_end_apart, survey, row, column)) or []
     if not sunk:
         survey.arrange([*outer, row, column])
     first, *others = (loop.name for loop in product.reduced)

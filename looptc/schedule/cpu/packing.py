@@ -6,17 +6,19 @@ for i: for k: use(b[k, j : j + 16])   ->   for k: panel[k, :] = b[k, j : j + 16]
 
 from __future__ import annotations
 
+from functools import partial
+from math import gcd
+
 from looptc.ir.statements import Element, loads
 from looptc.schedule.cpu.contractions import Contraction
 from looptc.schedule.cpu.survey import Survey
+from looptc.schedule.passes.coalesce import fuse_runs, walk_whole_as_one
 
 # With fewer rows than this to share it, the copy is a good part of the time, and is worth more code.
 _FEW_ROWS = 128
 # Rows of an operand that are copied together. Memory serves them side by side, and they fill whole lines.
 _COLUMN_TERMS_TOGETHER = 4
 _ROW_TERMS_TOGETHER = 8
-# Rows at a stride that fits this many in L1 spread over its sets.
-_L1_ROWS = 32
 
 
 def pack_columns(survey: Survey, product: Contraction, row: str, panel: str, lane: str) -> list[str]:
@@ -42,13 +44,14 @@ def pack_columns(survey: Survey, product: Contraction, row: str, panel: str, lan
     loops = steps.loops(pack(depth))[depth:]
     stride = survey.step(product.along, product.columns.name)
     if stride != 1:
-        is_compact = 0 < (stride or 0) * buffer.dtype.itemsize * _L1_ROWS <= survey.cpu.l1_bytes
-        if not (is_compact and len(loops) > 2 and survey.step(product.along, product.reduced[-1].name) == 1):
-            return loops[:1]
-        # The rows of a panel stay in L1, so the smallest transposes will do, which are quick to compile.
-        steps.unroll(loops[-2], jam=_COLUMN_TERMS_TOGETHER)
-        steps.vectorize(loops[-1], survey.register_lanes([product.block]))
-        return []
+        # Terms that lie in one run, as a filter's taps and channels do, are transposed as such.
+        *outer, last = map(survey.loop, loops)
+        loops = [*fuse_runs(survey, outer, partial(walk_whole_as_one, survey)), last.name] if outer else loops
+        return (
+            []
+            if len(loops) > 1 and survey.succeeds(partial(transpose_in_l1, survey, *loops[-2:]))
+            else loops[:1]
+        )
     # The copy goes along the operand's rows, and so serves all panels at once.
     inside = [axis for axis in walked if axis != lane]
     panels = loops.pop(inside.index(panel) - len(inside) - 1)
@@ -58,6 +61,25 @@ def pack_columns(survey: Survey, product: Contraction, row: str, panel: str, lan
         steps.unroll(terms[-1], jam=_COLUMN_TERMS_TOGETHER)
     steps.vectorize(lanes, survey.trips(survey.loop(lanes)))
     return []
+
+
+def transpose_in_l1(survey: Survey, down: str, along: str) -> str | None:
+    """Vectorises `along`, if one vector's rows can stay in L1 while `down` reads on in them.
+
+    The smallest transposes then do, which are several times quicker to compile than whole lines'.
+    """
+    cpu, loop = survey.cpu, survey.loop(along)
+    lanes, reads = survey.register_lanes(loop.blocks), (a.element for a in loop.accesses if not a.writes)
+    strides = [(survey.step(x, along) or 0) * x.dtype.itemsize for x in reads if survey.step(x, down) == 1]
+    # Rows at a multiple of a large power of two fall in few sets.
+    crowding = max((gcd(stride, cpu.l1_way_bytes) for stride in strides if stride), default=None)
+    if crowding is None or lanes * crowding > cpu.l1_bytes * 3 // 4:
+        return None
+    vectors, lane = survey.steps.split(along, lanes)
+    survey.arrange([vectors, down, lane])
+    survey.steps.unroll(down, jam=_COLUMN_TERMS_TOGETHER)
+    survey.steps.vectorize(lane, lanes)
+    return lane
 
 
 def pack_rows(survey: Survey, product: Contraction, tile: str, row: str) -> None:

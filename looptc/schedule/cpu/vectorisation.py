@@ -10,11 +10,13 @@ from itertools import product
 
 from looptc.ir.analysis.work import operations, work
 from looptc.ir.loops import Loop, block_paths, loops_in
+from looptc.ir.statements import loads
 from looptc.schedule.analysis.survey import even_factor, loop_names
 from looptc.schedule.cpu.lane_costs import best_lanes, interleaving
 from looptc.schedule.cpu.microkernel import tile_contraction
 from looptc.schedule.cpu.shared_vectors import FEWEST_GROUPS, STRIP_VECTORS
 from looptc.schedule.cpu.survey import Survey
+from looptc.schedule.passes.coalesce import fills
 from looptc.symbolic.index import Index, total
 from looptc.targets.cpu import CACHE_LINE, PREFETCHED_STREAMS, SHUFFLED_STEP
 
@@ -29,6 +31,11 @@ _MOST_TRANSPOSED_ROWS = 16
 _RECURRENCE_ROWS = 8
 # The side of a tile of pixels that is turned, whose rows stay in L1.
 _TURNED_TILE = 64
+# Two multiply-adds start in a cycle and take four, so this many sums go on side by side.
+_CHAINS = 8
+# The processor overlaps the sums of windows up to this long by itself, and those of a heavier body.
+_SHORT_WINDOW = 16
+_LIGHTEST_BODY = 12
 
 
 def use_vectors(survey: Survey, name: str) -> None:
@@ -99,6 +106,10 @@ def _vectorise(survey: Survey, band: list[Loop], loop: Loop) -> list[str]:
         survey.arrange([*(other for other in others if other != rows.name), rows.name, loop.name])
         steps.unroll(rows.name, jam=survey.preferences.stencil_rows)
         registers = 1
+    elif not partners and size <= _LIGHTEST_BODY and (rows := _window_rows(survey, band, loop)) is not None:
+        survey.arrange([*(other for other in others if other != rows.name), rows.name, loop.name])
+        registers = min(2, -(-survey.trips(loop) // register))
+        steps.unroll(rows.name, jam=even_factor(rows.extent, _CHAINS // registers))
     registers = survey.preferences.registers or registers
     for short in inner:
         if 1 < (short.extent.constant or 0) <= SHUFFLED_STEP and len(short.names) == 1:
@@ -168,6 +179,19 @@ def _stencil_rows(survey: Survey, band: list[Loop], loop: Loop) -> Loop | None:
     return None
 
 
+def _window_rows(survey: Survey, band: list[Loop], loop: Loop) -> Loop | None:
+    """The loop over rows, if each result adds up a window that is too long for one chain of additions."""
+    if len(band) < 2 or any(survey.dependence(one.name) != "none" for one in band):
+        return None
+    for inner, block in block_paths(band[-1].body):
+        reads = (at.variables for read in loads(block.statement) for at in read.indices)
+        slides = any(loop.name in at and any(one.name in at for one in inner) for at in reads)
+        if block.reduction and slides and survey.trips(*inner) > _SHORT_WINDOW:
+            is_box = all(one.extent.constant is not None and fills(block, one) for one in inner)
+            return next((one for one in reversed(band) if one is not loop and is_box), None)
+    return None
+
+
 def _by_rows(survey: Survey, others: list[str], loop: Loop) -> list[str]:
     survey.arrange([*others, loop.name])
     name = loop.name
@@ -194,11 +218,13 @@ def _transpose_tiles(survey: Survey, others: list[str], loop: Loop, partner: Loo
 
 def _walks_columns(survey: Survey, band: list[Loop], loop: Loop) -> bool:
     """Whether, in lanes, the inner loops would run down the columns of an array that lies in rows."""
-    if len(band[-1].body) == 1:
+    # A row that is one vector is walked whole either way, and its sums then stay in registers.
+    if len(band[-1].body) == 1 or 0 < (loop.extent.constant or 0) <= 2 * survey.register_lanes(loop.blocks):
         return False
     for inner, block in block_paths(band[-1].body):
         for access in block.accesses:
-            rows = [other for other in inner if other.name in access.element.variables]
+            moving = (other for other in inner if other.name in access.element.variables)
+            rows = [other for other in moving if survey.step(access.element, other.name) not in (1, -1)]
             if (
                 survey.trips(*rows) > PREFETCHED_STREAMS
                 and survey.step(access.element, loop.name) in (1, -1)

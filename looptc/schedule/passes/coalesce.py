@@ -17,16 +17,8 @@ from looptc.symbolic import polyhedra
 
 
 def coalesce(survey: LoopSurvey, name: str) -> None:
-    def joins(outer: Loop, inner: Loop) -> bool:
-        return (
-            inner.extent.constant is not None
-            and walk_as_one(outer, inner)
-            and all(_fills(block, inner) for block in outer.blocks)
-            and survey.dependence(inner.name) != "other"
-        )
-
     band = survey.loop(name).band
-    fuse_runs(survey, band, joins)
+    fuse_runs(survey, band, partial(walk_whole_as_one, survey))
     for inner_name in loop_names(band[-1].body):
         coalesce(survey, inner_name)
 
@@ -43,6 +35,16 @@ def fuse_runs(survey: LoopSurvey, loops: Sequence[Loop], joins: Callable[[Loop, 
     return [name for run, one in zip(runs, fusions, strict=True) for name in ([one] if one else run)]
 
 
+def walk_whole_as_one(survey: LoopSurvey, outer: Loop, inner: Loop) -> bool:
+    """Whether, besides, the inner loop always runs in full, and in any order."""
+    return (
+        inner.extent.constant is not None
+        and walk_as_one(outer, inner)
+        and all(fills(block, inner) for block in outer.blocks)
+        and survey.dependence(inner.name) != "other"
+    )
+
+
 def walk_as_one(outer: Loop, inner: Loop) -> bool:
     if inner.extent == 0 or inner.start != 0 or outer.start != 0:
         return False
@@ -55,7 +57,7 @@ def walk_as_one(outer: Loop, inner: Loop) -> bool:
     return True
 
 
-def _fills(block: Block, loop: Loop) -> bool:
+def fills(block: Block, loop: Loop) -> bool:
     """Whether the block runs in all of the loop's iterations, as a triangle or a border does not."""
     anywhere = block.domain.eliminate(polyhedra.SET, block.axes.index(loop.name), 1)
     return anywhere.intersect(box_of([loop], block.axes)).is_subset(block.domain)

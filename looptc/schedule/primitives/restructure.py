@@ -15,7 +15,7 @@ from itertools import pairwise
 from looptc.errors import ScheduleError, explain
 from looptc.ir.analysis.dependences import conflicts
 from looptc.ir.loops import Block, Loop, Marks, bounds_of, map_blocks, wrap
-from looptc.ir.statements import map_indices
+from looptc.ir.statements import Buffer, BufferPart, Store, map_indices
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import trips
 from looptc.schedule.legality.order import check_order
@@ -137,9 +137,30 @@ def fuse(draft: Draft, names: Sequence[str]) -> str:
 
     fused = Loop(name, extent, map_blocks(loops[-1].body, move))
     draft.replace(names[0], [fused])
+    for buffer in dict.fromkeys(block.result for block in fused.blocks if block.result):
+        if step.constant and draft.is_local(buffer, name):
+            _subscript_by_fused(draft, buffer, fused, list(values.values()))
     if any(loop.marks.lanes > 1 for loop in draft.around(fused)) or step.constant is None:
-        check_marks_near(draft, [fused])
+        check_marks_near(draft, [draft.loop(name)])
     return name
+
+
+def _subscript_by_fused(draft: Draft, buffer: Buffer, fused: Loop, values: list[Index]) -> None:
+    """`t[k, ij // 8, ij % 8]` becomes `t[ij, k]`, which storage folding can shrink to a tile of `ij`."""
+    users = [block for block in fused.blocks if buffer in block.buffers]
+    if buffer.strides or not all(isinstance(block.statement, Store) for block in users):
+        return
+    used = [a.element.subscripts for block in users for a in block.accesses if a.element.buffer is buffer]
+    own = {
+        k: used[0][k] for k in range(len(buffer.shape)) if any(all(x[k] == v for x in used) for v in values)
+    }
+    if set(own.values()) != {value for value in values if value.variables}:
+        return
+    rest = [k for k in range(len(buffer.shape)) if k not in own]
+    joined = replace(buffer, shape=(fused.extent, *(buffer.shape[k] for k in rest)))
+    draft.replace_buffer(
+        buffer, BufferPart(joined, lambda at: (Index.of(fused.name), *(at[k] for k in rest)))
+    )
 
 
 def _fuse_box(

@@ -21,12 +21,12 @@ from looptc.api.former_calls import FORMER_TAGS
 from looptc.api.function import TWIN, BoundFunction, JitFunction
 from looptc.api.handles import record_of, reduced
 from looptc.api.lower import RECORDED, function_of
-from looptc.api.program import Program
+from looptc.api.program import Program, Schedule
 from looptc.errors import ScheduleError, explain
 from looptc.frontend.compute import transcript
 from looptc.frontend.origin import Decorated, example
 from looptc.frontend.python.shipping import receive_sources, sources_for
-from looptc.pipeline import Compilation, trace_call
+from looptc.pipeline import Compilation, trace_call, with_plain_products
 from looptc.runtime.targets import CPU
 from looptc.schedule.steps import History
 from looptc.support.pytrees import flatten
@@ -163,17 +163,21 @@ def _program(decorated: Decorated, record: Record) -> Program:
 
 
 def _compiled(program: Program, record: Record) -> Compiled:
-    maker: Any = program
-    if record["script"] is not None:
-        namespace: dict[str, Any] = {}
-        exec(record["script"], namespace)
-        try:
-            namespace["apply"](maker := program.schedule())
-        except ScheduleError as error:
-            # No schedule changes the answer, so the callable is still of use.
-            name = record_of(program).trace.graph.name
-            cause = f"the pickled schedule of `{name}` no longer applies, so it is left out"
-            warnings.warn(f"{cause}: {error}", RuntimeWarning, stacklevel=2)
-            maker = program
-    compiled: Compiled = maker.compile(record["target"], record["arch"])
+    maker = program if record["script"] is None else _scheduled(program, record["script"])
+    compiled = maker.compile(record["target"], record["arch"])
     return Compiled(replace(record_of(compiled), reason=record["reason"]))
+
+
+def _scheduled(program: Program, script: str) -> Program | Schedule:
+    namespace: dict[str, Any] = {}
+    exec(script, namespace)
+    for lowered in (program, Program(with_plain_products(record_of(program)))):
+        try:
+            namespace["apply"](schedule := lowered.schedule())
+            return schedule
+        except ScheduleError as error:
+            refusal = str(error)
+    # No schedule changes the answer, so the callable is still of use.
+    cause = f"the pickled schedule of `{record_of(program).trace.graph.name}` no longer applies"
+    warnings.warn(f"{cause}, so it is left out: {refusal}", RuntimeWarning, stacklevel=3)
+    return program

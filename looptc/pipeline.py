@@ -17,6 +17,7 @@ from looptc.fusion.fuse import Fused, fuse
 from looptc.fusion.policy import CPU_POLICY, GPU_POLICY, Policy
 from looptc.fusion.two_stage import split_interleaved_reductions
 from looptc.graph.assemble import assemble_in_place
+from looptc.graph.byte_products import multiply_bytes_as_words
 from looptc.graph.gathers import gather_through_views
 from looptc.graph.program import Graph, refuse_growth, refuse_library_calls
 from looptc.graph.standalone import write_out_standalone
@@ -167,10 +168,20 @@ def for_target(compilation: Compilation, target: Target) -> Compilation:
     return replace(compilation, target=target, lowering=lowering)
 
 
+def with_plain_products(compilation: Compilation) -> Compilation:
+    """Each product keeps its own loops, which a stored schedule may name."""
+    policy = replace(_policy(compilation.target), halves_grams=False, packs_bytes=False)
+    return replace(compilation, lowering=cache(partial(graph_to_loops, compilation.trace.graph, policy)))
+
+
+def _policy(target: Target) -> Policy:
+    return GPU_POLICY if target.is_gpu else CPU_POLICY
+
+
 def _lowering(traced: Trace, target: Target) -> Callable[[], Lowered]:
     if target.is_gpu:
         refuse_library_calls(traced.graph, "on a GPU")
-    return cache(partial(graph_to_loops, traced.graph, GPU_POLICY if target.is_gpu else CPU_POLICY))
+    return cache(partial(graph_to_loops, traced.graph, _policy(target)))
 
 
 def graph_to_loops(graph: Graph, policy: Policy = CPU_POLICY) -> Lowered:
@@ -179,6 +190,7 @@ def graph_to_loops(graph: Graph, policy: Policy = CPU_POLICY) -> Lowered:
 
     def fuse_segment(segment: Graph) -> Fused:
         segment = gather_through_views(segment)
+        segment = multiply_bytes_as_words(segment) if policy.packs_bytes else segment
         segment = split_interleaved_reductions(segment, policy)
         fusions.append(fuse(segment, policy))
         return fusions[-1]

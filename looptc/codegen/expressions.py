@@ -13,6 +13,7 @@ from looptc.codegen.llvm.builder import Function, Value
 from looptc.codegen.llvm.types import register_type
 from looptc.codegen.maths import bodies
 from looptc.codegen.maths.arithmetic import Types
+from looptc.codegen.maths.integers import byte_dot
 from looptc.graph import operations
 from looptc.ir.statements import Apply, DType, Element, Expression, Holds, IndexValue, Number, Store, children
 from looptc.support.walk import postorder
@@ -68,6 +69,8 @@ def apply(name: str, types: Types, operands: Sequence[Value]) -> Value:
 def update_factors(store: Store, contract: bool) -> list[Expression]:
     """What a reduction takes in: its value, or the two factors of a multiply that joins the add."""
     value = store.value
+    if store.reduction == "sum" and isinstance(value, Apply) and value.name == "byte_dot":
+        return [*value.operands]
     if contract and store.reduction == "sum" and value.dtype.kind == "f" and isinstance(value, Apply):
         return {"multiply": [*value.operands], "square": [*value.operands] * 2}.get(value.name, [value])
     return [value]
@@ -77,7 +80,7 @@ def updated(store: Store, old: Value, factors: Sequence[Value]) -> Value:
     """A reduction's next value, from the values of its `update_factors`."""
     assert store.reduction is not None
     if len(factors) == 2:
-        return factors[0].multiply_add(factors[1], old)
+        return (Value.multiply_add if old.type.is_float else byte_dot)(factors[0], factors[1], old)
     return combine(store.reduction, store.target.dtype, old, factors[0])
 
 

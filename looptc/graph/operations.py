@@ -72,6 +72,10 @@ def _product_error(x: float, y: float) -> float:
     return float(Fraction(x) * Fraction(y) - Fraction(product)) if math.isfinite(product) else math.nan
 
 
+def _byte_dot(x: np.ndarray[Any, Any], y: np.ndarray[Any, Any]) -> Any:
+    return sum((x >> shift & 255) * (y << 24 - shift >> 24) for shift in range(0, 32, 8))
+
+
 def _total_power(x: np.ndarray[Any, Any], y: np.ndarray[Any, Any]) -> Any:
     """The body reads a negative integer exponent as unsigned. Raising the error is the tracer's job."""
     kind = np.dtype(f"u{x.itemsize}") if x.dtype.kind == "i" else x.dtype
@@ -178,6 +182,8 @@ PRIMITIVES = {
         Primitive("fraction", 7, in_numpy=lambda x: np.modf(x)[0]),
         Primitive("nextafter", 14),
         Primitive("spacing", 6),
+        # The sum of the products of one int32's bytes, unsigned, and another's, signed.
+        Primitive("byte_dot", 1, in_numpy=_byte_dot),
         Primitive("divide_ints", 12, in_numpy=np.vectorize(lambda x, y: int(x) / int(y or 1), [float])),
         Primitive("gcd", 200),
         Primitive("lcm", 240),

@@ -61,6 +61,10 @@ class Cpu:
         return not self.is_x86 or self.has("fma")
 
     @property
+    def byte_dot_lanes(self) -> int:
+        return 16 if self.has("avx512vnni") and self.has("avx512vl") else 8 if self.has("avxvnni") else 0
+
+    @property
     def converts_half(self) -> bool:
         """Whether it has instructions that convert between float16 and float32."""
         return not self.is_x86 or self.has("f16c")

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from looptc.codegen.cpu import shuffles
 from looptc.codegen.cpu.columns import column_of
 from looptc.codegen.cpu.context import LANE, Context, Copy
 from looptc.codegen.cpu.streaming import store_whole
 from looptc.codegen.expressions import holds
+from looptc.codegen.llvm import shuffles
 from looptc.codegen.llvm.builder import Value, vector_of
 from looptc.codegen.llvm.types import I8, I32, I64, POINTER, VOID, Type, memory_type
 from looptc.ir.statements import Buffer, Element

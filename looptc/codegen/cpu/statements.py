@@ -8,7 +8,6 @@ from typing import assert_never
 
 import numpy as np
 
-from looptc.codegen.cpu import shuffles
 from looptc.codegen.cpu.context import LANE, Context, Copy
 from looptc.codegen.cpu.heap import free, give_up, resize
 from looptc.codegen.cpu.library_calls import emit_invoke
@@ -16,6 +15,7 @@ from looptc.codegen.cpu.memory import Accessor
 from looptc.codegen.expressions import combine, constant, evaluate, update_factors, updated
 from looptc.codegen.faults import Faults, has_failed
 from looptc.codegen.kernel import CheckSite
+from looptc.codegen.llvm import shuffles
 from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import I32, I64, POINTER, VOID
 from looptc.graph.operations import neutral

@@ -6,8 +6,8 @@ GIL run one before another thread can look, and an exported function ends with a
 
 from __future__ import annotations
 
-from looptc.codegen.cpu import shuffles
 from looptc.codegen.cpu.context import Context
+from looptc.codegen.llvm import shuffles
 from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import BOOL, I64
 from looptc.ir.statements import Buffer, Prefetch, Store, loads

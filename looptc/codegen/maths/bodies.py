@@ -127,6 +127,7 @@ BODIES: dict[str, Callable[..., Value]] = {
     "nextafter": fields.nextafter,
     "spacing": fields.spacing,
     "divide_ints": _untyped(division.divide_ints),
+    "byte_dot": _untyped(integers.byte_dot),
     "gcd": integers.gcd,
     "lcm": integers.lcm,
     "bitwise_count": integers.bitwise_count,

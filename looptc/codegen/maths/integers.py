@@ -1,9 +1,10 @@
-"""Common divisors and multiples, and counts of bits. All work on magnitudes, as in NumPy."""
+"""Common divisors and multiples and counts of bits, all of magnitudes as in NumPy, and products of bytes."""
 
 from __future__ import annotations
 
 from looptc.codegen.llvm.builder import Value
-from looptc.codegen.llvm.types import BOOL, I8
+from looptc.codegen.llvm.shuffles import chunks, concatenate
+from looptc.codegen.llvm.types import BOOL, I8, I16, I32
 from looptc.codegen.maths.arithmetic import Types, absolute
 
 
@@ -40,3 +41,29 @@ def _trailing_zeros(x: Value) -> Value:
     zero_is_poison = x.function.constant(BOOL, False)
     count = x.function.call(f"llvm.cttz.{x.type.suffix}", x.type, x, zero_is_poison, pure=True)
     return count & (x.type.bits - 1)
+
+
+def byte_dot(unsigned: Value, signed: Value, total: Value | None = None) -> Value:
+    """The sum of the products of two words' four bytes, added to `total`."""
+    lanes = max(x.type.lanes for x in (unsigned, signed, unsigned if total is None else total))
+    function, widest = unsigned.function, unsigned.function.module.byte_dot_lanes
+    operands = [x.splat(lanes) for x in (unsigned.like(0) if total is None else total, unsigned, signed)]
+    if widest and lanes >= 4 and lanes.bit_count() == 1:
+        part = I32.with_lanes(min(lanes, widest))
+        name, as_bytes = f"llvm.x86.avx512.vpdpbusd.{32 * part.lanes}", I8.with_lanes(4 * part.lanes)
+        parts = zip(*(chunks(x, part.lanes) for x in operands), strict=True)
+        return concatenate(
+            [
+                function.call(name, part, t, u.bitcast(as_bytes), s.bitcast(as_bytes), pure=True)
+                for t, u, s in parts
+            ]
+        )
+    # LLVM makes one instruction of the products of pairs of 16 bits, and their sum.
+    total, (unsigned, signed) = operands[0], (x.bitcast(I16.with_lanes(2 * lanes)) for x in operands[1:])
+    for left, right in ((unsigned & 255, signed << 8 >> 8), (unsigned.binary("lshr", 8), signed >> 8)):
+        products = left.convert("sext", I32) * right.convert("sext", I32)
+        even, odd = (
+            products.shuffle(range(k, 2 * lanes, 2)) if lanes > 1 else products.lane(k) for k in range(2)
+        )
+        total += even + odd
+    return total

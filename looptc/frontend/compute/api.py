@@ -64,14 +64,14 @@ def reduce_axis(extent: Any, name: str | None = None) -> Any:
     return IndexedValue(Axis(_extent(extent), name, reduces=True))
 
 
-def sum(element: Any, axis: Any) -> Any:
-    """The sum of `element` over an `lt.reduce_axis` or a tuple of them, in the type of `np.sum`."""
-    return _reduce(np.add, element, axis)
+def sum(element: Any, axis: Any, dtype: Any = None) -> Any:
+    """The sum of `element` over an `lt.reduce_axis` or a tuple of them, in `dtype` or that of `np.sum`."""
+    return _reduce(np.add, element, axis, dtype)
 
 
-def prod(element: Any, axis: Any) -> Any:
-    """The product of `element` over an `lt.reduce_axis` or a tuple of them, in the type of `np.prod`."""
-    return _reduce(np.multiply, element, axis)
+def prod(element: Any, axis: Any, dtype: Any = None) -> Any:
+    """The product of `element` over an `lt.reduce_axis` or a tuple of them, in `dtype` or `np.prod`'s."""
+    return _reduce(np.multiply, element, axis, dtype)
 
 
 def max(element: Any, axis: Any) -> Any:
@@ -84,11 +84,14 @@ def min(element: Any, axis: Any) -> Any:
     return _reduce(np.minimum, element, axis)
 
 
-def _reduce(ufunc: np.ufunc, element: Any, axis: Any) -> Any:
+def _reduce(ufunc: np.ufunc, element: Any, axis: Any, dtype: Any = None) -> Any:
     axes = tuple(map(_reduced_axis, axis if isinstance(axis, tuple | list) else (axis,)))
     if len(set(axes)) < len(axes):
         raise ShapeError(explain("an axis of the reduction is repeated", "Give each axis once."))
-    reduction = RecordedCall(reductions.reduce, (ufunc, expression_of(element)), {}, user_location(), axes)
+    options = {} if dtype is None else {"dtype": np.dtype(dtype)}
+    reduction = RecordedCall(
+        reductions.reduce, (ufunc, expression_of(element)), options, user_location(), axes
+    )
     return IndexedValue(reduction) if reduction.axes or _inside_compute.get() else _array(reduction, [], None)
 
 

@@ -72,7 +72,8 @@ class _ArrayBuilder:
         if call.function is reductions.reduce:
             ufunc, term = call.args
             terms = self._values[term].spread((*axes, *call.over), self._indices.extents)
-            return Spread(reductions.reduce(ufunc, terms, tuple(range(len(axes), terms.ndim))), axes)
+            over = tuple(range(len(axes), terms.ndim))
+            return Spread(reductions.reduce(ufunc, terms, over, **call.kwargs), axes)
         return self._elementwise(call, axes)
 
     def _elementwise(self, call: RecordedCall, axes: tuple[Axis, ...]) -> Spread:

@@ -27,6 +27,17 @@ class Memory:
     lanes: int = 1
     # The lanes that were active where a local was allocated. No one ever looks at the others.
     mask: Value | None = None
+    # Whether a whole register may be stored from its last element on.
+    is_padded: bool = False
+
+
+@dataclass(frozen=True)
+class Prefix:
+    """A constant mask that lets the first `count` lanes through. `first` places the loop's first lane."""
+
+    mask: Value
+    count: int
+    first: dict[str, Index]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +80,7 @@ class Context:
     symbols: frozenset[str]
     lanes: int = 1
     mask: Value | None = None
-    # A mask that is a constant, and how many lanes it lets through, from the first.
-    prefix: tuple[Value, int] | None = None
+    prefix: Prefix | None = None
     # The results that this vector loop writes past the caches, each with the condition for that.
     streams: dict[Buffer, Value] = field(default_factory=dict)
     on_threads: bool = False

@@ -69,8 +69,11 @@ class Accessor:
                 reach = range(len(neighbours) + 1)
                 # Columns come in groups, which are counted from the first so that none is loaded twice.
                 back = next(k for k in reach if address.key(-k - 1) not in neighbours)
-                back %= _SHUFFLE_BYTES // element.dtype.itemsize or 1
-                count = back + next(k for k in reach if address.key(k) not in neighbours)
+                ahead = next(k for k in reach if address.key(k) not in neighbours)
+                side = _SHUFFLE_BYTES // element.dtype.itemsize or 1
+                # The last group overlaps the one before it.
+                back = max(back % side, side - ahead) if back >= side else back
+                count = back + ahead
                 first = replace(address, offset=address.offset - back * element.dtype.itemsize)
                 column = column_of(element)
                 if column is not None and address.step == (length := _row_length(element.buffer)):
@@ -96,6 +99,9 @@ class Accessor:
                 # Every lane of a local exists, and unlike a masked store a blend keeps it in a register.
                 mask, address = address.mask, replace(address, mask=None)
                 value = mask.select(value, self._load(address))
+            elif self._ends_in_padding(element, address, copy):
+                # A load soon after a store in parts would wait for those to reach the cache.
+                address = replace(address, mask=None)
             is_large = (element.buffer.bytes.constant or _LARGE_BYTES) >= _LARGE_BYTES
             if is_choice and is_large and address.key() in self._known.get(element.buffer, ()):
                 address = replace(address, volatile=True)
@@ -107,6 +113,14 @@ class Accessor:
             self._store_all(pending)
         else:
             self._held_back |= pending
+
+    def _ends_in_padding(self, element: Element, address: _Address, copy: Copy) -> bool:
+        """Whether the lanes that the mask leaves out all lie past the end of a padded local."""
+        prefix = self.context.prefix
+        if prefix is None or address.mask is not prefix.mask or not copy.memory[element.buffer].is_padded:
+            return False
+        end = address.offset.substitute({**prefix.first, LANE: Index.of(prefix.count)})
+        return address.step == 1 and end == element.buffer.bytes and not element.is_gather
 
     @contextmanager
     def storing_together(self) -> Iterator[None]:
@@ -239,9 +253,9 @@ class Accessor:
             self.function.statement(f"store volatile {value}, {pointer}, align 1")
         elif mask is None:
             store_whole(pointer, value, self.context.streams.get(address.buffer))
-        elif self.context.prefix is not None and mask is self.context.prefix[0]:
+        elif self.context.prefix is not None and mask is self.context.prefix.mask:
             # LLVM makes a few plain stores of this, which take a fraction of a masked store's time.
-            pointer.store(value.shuffle(range(self.context.prefix[1])))
+            pointer.store(value.shuffle(range(self.context.prefix.count)))
         else:
             operands = value, pointer, self.function.constant(I32, 1), mask.splat(lanes)
             self.function.call(f"llvm.masked.store.{value.type.suffix}.p0", VOID, *operands)

@@ -107,8 +107,11 @@ class NestEmitter:
         for copy in context.copies:
             memory = dict(copy.memory)
             for buffer in node.buffers:
+                is_padded = buffer in small and context.lanes == 1 and len(buffer.shape) == 1
                 if buffer in small:
-                    pointer = context.function.stack(sizes[buffer].offset, self.cpu.vector_bytes)
+                    # A masked register has at most a lane for each byte.
+                    size = sizes[buffer].offset + is_padded * buffer.dtype.itemsize * self.cpu.vector_bytes
+                    pointer = context.function.stack(size, self.cpu.vector_bytes)
                 elif buffer in planned:
                     pointer = context.scratch.at(context.value(stack.top + offsets[buffer]))
                     if planned[buffer] != sizes[buffer]:
@@ -118,7 +121,7 @@ class NestEmitter:
                 else:
                     pointer = self._block(buffer, context)
                     context = replace(context, heap=(*context.heap, pointer))
-                memory[buffer] = Memory(pointer, context.lanes, context.mask)
+                memory[buffer] = Memory(pointer, context.lanes, context.mask, is_padded)
             stack.top += span
             copies.append(replace(copy, memory=memory))
         stack.peaks[stack.top] = None

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from looptc.codegen.cpu.context import LANE, Accumulator, Context, Emit
+from looptc.codegen.cpu.context import LANE, Accumulator, Context, Emit, Prefix
 from looptc.codegen.cpu.memory import Accessor
 from looptc.codegen.cpu.meter import metered_for
 from looptc.codegen.cpu.statements import fold_into
@@ -18,7 +18,7 @@ from looptc.ir.analysis.work import operations
 from looptc.ir.statements import Store, elements, loads
 from looptc.ir.syntax import Allocate, For, Run, control_variables, runs, walk
 from looptc.symbolic.index import ZERO, Index
-from looptc.targets.cpu import CACHE_LINE, Cpu
+from looptc.targets.cpu import SHUFFLED_STEP, Cpu
 
 # A vector loop of this few whole iterations is written out, which lets its locals stay in registers.
 _UNROLLED_VECTORS = 2
@@ -86,18 +86,17 @@ class VectorLoop:
         )
 
     def _ends_in_scalars(self) -> bool:
-        """Whether it is a light transpose. Under a mask, each copy would load all the lanes one by one."""
+        """Whether it transposes. Under a mask, each copy would load all the lanes one by one."""
         name, body = self.node.loop.name, list(runs(self.node.body))
-        if (
-            len(self.context.copies) == 1
-            or self.updates
-            or any(isinstance(x, For) for x in walk(self.node.body))
-        ):
-            return False
-        reads = (element for run in body for element in loads(run.statement))
-        slopes = (x.address.slope(name) or ZERO for x in reads if not x.is_gather)
-        crosses = any(abs(slope.constant or 0) >= CACHE_LINE for slope in slopes)
-        return crosses and sum(operations(run.block) for run in body) <= _LIGHT_OPERATIONS
+        jams = [inner.loop.marks.jam for inner in walk(self.node.body) if isinstance(inner, For)]
+        reads = (x for run in body for x in loads(run.statement) if not x.is_gather)
+        crosses = any(
+            abs((x.address.slope(name) or ZERO).offset) > SHUFFLED_STEP * x.dtype.itemsize for x in reads
+        )
+        if jams:
+            return crosses and max(jams) > SHUFFLED_STEP
+        is_light = sum(operations(run.block) for run in body) <= _LIGHT_OPERATIONS
+        return crosses and is_light and len(self.context.copies) > 1
 
     def _scalars(self, first: Value, end: Value) -> None:
         with self.function.for_(first, end) as position:
@@ -127,7 +126,9 @@ class VectorLoop:
             self._scalars(value(start + trips - ragged), value(start + trips))
         elif ragged:
             mask = self.function.vector(BOOL, [lane < ragged for lane in range(self.narrow)])
-            self.context = replace(self.context, prefix=(mask, ragged))
+            self.context = replace(
+                self.context, prefix=Prefix(mask, ragged, {self.node.loop.name: start + trips - ragged})
+            )
             self._version(self.narrow)(value(start + trips - ragged), mask)
 
     def _cover(self, first: Value, end: Value) -> None:

@@ -18,6 +18,8 @@ _TRANSPOSED_COST = 3
 # One of several strided accesses that fill each other's gaps, and the most of those that are worth copies.
 _INTERLEAVED_COST = 4
 _MOST_INTERLEAVED = 16
+# The operations in all copies of such a loop.
+_LONGEST_WRITTEN_OUT = 512
 
 
 def best_lanes(survey: Survey, loop: Loop) -> tuple[float, Loop | None]:
@@ -51,6 +53,18 @@ def interleaving(
         reached *= loops[-1].extent.offset
     # A longer innermost loop fills enough of a vector by itself.
     return loops if reached == step and loops[0].extent.offset <= SHUFFLED_STEP else []
+
+
+def is_short_row(survey: Survey, loop: Loop, element: Element, lanes: Loop) -> bool:
+    """Whether the inner loop walks all of a row that each lane has, so its copies can be transposed."""
+    length = loop.extent.constant or 0
+    return (
+        SHUFFLED_STEP < length <= _MOST_INTERLEAVED
+        and (survey.step(element, loop.name), survey.step(element, lanes.name)) == (1, length)
+        and len(loop.names) == 1
+        and length * sum(map(operations, loop.blocks)) <= _LONGEST_WRITTEN_OUT
+        and survey.dependence(loop.name) != "other"
+    )
 
 
 def _can_go_innermost(survey: Survey, band: list[Loop], candidate: Loop) -> bool:
@@ -105,6 +119,8 @@ def _access_cost(
     cost = step + 1 if step is not None and 0 < step <= SHUFFLED_STEP else 1.5 * lanes
     if step is not None and step > SHUFFLED_STEP and interleaving(survey, element, step, band, inner):
         cost = _INTERLEAVED_COST
+    elif step is not None and any(is_short_row(survey, loop, element, candidate) for loop in inner):
+        cost = _INTERLEAVED_COST if access.writes else _TRANSPOSED_COST
     along = (loop for loop in band if survey.step(element, loop.name) == 1)
     if not inner and not access.writes and any(survey.dependence(loop.name) != "other" for loop in along):
         cost = min(cost, _TRANSPOSED_COST)

@@ -12,7 +12,7 @@ from looptc.ir.analysis.work import operations, work
 from looptc.ir.loops import Loop, block_paths, loops_in
 from looptc.ir.statements import loads
 from looptc.schedule.analysis.survey import even_factor, loop_names
-from looptc.schedule.cpu.lane_costs import best_lanes, interleaving
+from looptc.schedule.cpu.lane_costs import best_lanes, interleaving, is_short_row
 from looptc.schedule.cpu.microkernel import tile_contraction
 from looptc.schedule.cpu.shared_vectors import FEWEST_GROUPS, STRIP_VECTORS
 from looptc.schedule.cpu.survey import Survey
@@ -112,9 +112,11 @@ def _vectorise(survey: Survey, band: list[Loop], loop: Loop) -> list[str]:
         steps.unroll(rows.name, jam=even_factor(rows.extent, _CHAINS // registers))
     registers = survey.preferences.registers or registers
     for short in inner:
-        if 1 < (short.extent.constant or 0) <= SHUFFLED_STEP and len(short.names) == 1:
+        is_row = any(is_short_row(survey, short, access.element, loop) for access in short.accesses)
+        if is_row or (1 < (short.extent.constant or 0) <= SHUFFLED_STEP and len(short.names) == 1):
             jammed = survey.dependence(short.name) != "other"
             steps.unroll(short.name, jam=short.extent.offset if jammed else None)
+            registers = 1 if is_row else registers
     steps.vectorize(loop.name, register * min(registers, -(-survey.trips(loop) // register)))
     return []
 

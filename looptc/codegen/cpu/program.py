@@ -35,7 +35,12 @@ def emit_program(
 ) -> Kernel:
     routines = scheduled if isinstance(scheduled, Routines) else Routines.of(scheduled)
     program, nests = routines.whole, NestCalls(routines)
-    module = Module(has_fma=cpu.has_fma, converts_half=cpu.converts_half, byte_dot_lanes=cpu.byte_dot_lanes)
+    module = Module(
+        has_fma=cpu.has_fma,
+        converts_half=cpu.converts_half,
+        has_scale=cpu.has("avx512f"),
+        byte_dot_lanes=cpu.byte_dot_lanes,
+    )
     entry = module.function(KERNEL_NAME, VOID, [POINTER] * 4, exported=True, attributes=UNOPTIMISED)
     arrays, symbol_values, scratch, fault = entry.parameters
     values = {name: symbol_values.at(8 * slot).load(I64) for slot, name in enumerate(symbols)}

@@ -238,6 +238,7 @@ class Module:
         converts_half: bool = True,
         has_nan_max: bool = False,
         has_exp2: bool = False,
+        has_scale: bool = False,
         byte_dot_lanes: int = 0,
     ) -> None:
         self.has_fma = has_fma
@@ -246,6 +247,8 @@ class Module:
         self.has_nan_max = has_nan_max
         # Whether one takes `2 ** x` of a float32 to 2 ULP, as on every NVIDIA GPU.
         self.has_exp2 = has_exp2
+        # Whether one multiplies 512 bits of floats by powers of two.
+        self.has_scale = has_scale
         # The most words whose bytes x86's VNNI multiplies at once.
         self.byte_dot_lanes = byte_dot_lanes
         self.functions: dict[str, Function] = {}

@@ -24,6 +24,11 @@ def chunks(vector: Value, lanes: int) -> list[Value]:
     return [vector.shuffle(range(start, start + lanes)) for start in range(0, vector.type.lanes, lanes)]
 
 
+def by_registers(lanes: int, apply: Callable[..., Value], *vectors: Value) -> Value:
+    """For an instruction that takes just so many lanes."""
+    return concatenate([apply(*parts) for parts in zip(*(chunks(x, lanes) for x in vectors), strict=True)])
+
+
 def transpose_groups(rows: Sequence[Value]) -> list[Value]:
     """Transposes each square of `len(rows)` lanes, a power of two.
 

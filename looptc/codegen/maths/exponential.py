@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 
 from looptc.codegen.llvm.builder import Value
-from looptc.codegen.llvm.types import F32
+from looptc.codegen.llvm.shuffles import by_registers
+from looptc.codegen.llvm.types import F32, I32, Type
 from looptc.codegen.maths.coefficients import EXP, EXP2, EXPM1, LN2
 from looptc.codegen.maths.floats import (
     INF,
@@ -22,6 +23,7 @@ from looptc.codegen.maths.floats import (
     pieces,
     polynomial,
     power_of_two,
+    rounding_shift,
 )
 
 LOG2_E = float(1 / LN2)
@@ -39,7 +41,7 @@ def _exp_in_hardware(x: Value) -> Value:
     call, span = x.function.call, 2 * (exponent_bias(x) - 1)
     # Clamping to [0, 1] is free in a multiply-add.
     share = call("llvm.nvvm.saturate.f", F32, x.multiply_add(LOG2_E / span, 0.5), pure=True)
-    shift = 1.5 * 2.0 ** fraction_bits(x) + 1
+    shift = rounding_shift(x, 1)
     shifted = share.multiply_add(span, shift)
     high, low = pieces(1 / LN2, fraction_bits(x) + 1, 2)
     rest = x.multiply_add(low, x.multiply_add(high, (shift + span // 2) - shifted))
@@ -96,6 +98,17 @@ def _saturation(x: Value) -> float:
 
 def _scale(x: Value, exponent: Value) -> Value:
     """`x * 2^n`, from `n` plus twice the bias. Two factors reach both the subnormals and infinity."""
+    lanes = 512 // x.type.bits
+    if x.function.module.has_scale and x.type.lanes % lanes == 0:
+        n = from_bits(exponent) - rounding_shift(x, 2 * exponent_bias(x))
+        return by_registers(lanes, _scale_in_hardware, x, n)
     first = (exponent << (fraction_bits(x) - 1)) & bits_of(x.like(INF))
     second = (exponent << fraction_bits(x)) - first
     return x * from_bits(first) * from_bits(second)
+
+
+def _scale_in_hardware(x: Value, n: Value) -> Value:
+    """AVX-512's instruction gives the same bits. Its last operands say: all lanes, and the usual rounding."""
+    function, name = x.function, f"llvm.x86.avx512.mask.scalef.p{'s' if x.type.bits == 32 else 'd'}.512"
+    options = function.constant(Type("int", x.type.lanes), -1), function.constant(I32, 4)
+    return function.call(name, x.type, x, n, x, *options, pure=True)

@@ -67,12 +67,16 @@ def clamp(x: Value, limit: float) -> Value:
     return at_least(at_most(x, limit), -limit)
 
 
+def rounding_shift(like: Value, bias: int) -> float:
+    return 1.5 * 2.0 ** fraction_bits(like) + bias
+
+
 def nearest_whole(x: Value, factor: float, bias: int = 0) -> tuple[Value, Value]:
     """The whole number `n` nearest `x * factor`, as a float and as an integer whose low bits are `n + bias`.
 
     Adding a large constant rounds the fraction away. That is cheaper than converting, and cannot be poison.
     """
-    shift = 1.5 * 2.0 ** fraction_bits(x) + bias
+    shift = rounding_shift(x, bias)
     shifted = x + shift if factor == 1 else x.multiply_add(factor, shift)
     return shifted - shift, bits_of(shifted)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from looptc.codegen.llvm.builder import Value
-from looptc.codegen.llvm.shuffles import chunks, concatenate
+from looptc.codegen.llvm.shuffles import by_registers
 from looptc.codegen.llvm.types import BOOL, I8, I16, I32
 from looptc.codegen.maths.arithmetic import Types, absolute
 
@@ -51,13 +51,11 @@ def byte_dot(unsigned: Value, signed: Value, total: Value | None = None) -> Valu
     if widest and lanes >= 4 and lanes.bit_count() == 1:
         part = I32.with_lanes(min(lanes, widest))
         name, as_bytes = f"llvm.x86.avx512.vpdpbusd.{32 * part.lanes}", I8.with_lanes(4 * part.lanes)
-        parts = zip(*(chunks(x, part.lanes) for x in operands), strict=True)
-        return concatenate(
-            [
-                function.call(name, part, t, u.bitcast(as_bytes), s.bitcast(as_bytes), pure=True)
-                for t, u, s in parts
-            ]
-        )
+
+        def in_register(total: Value, *words: Value) -> Value:
+            return function.call(name, part, total, *(x.bitcast(as_bytes) for x in words), pure=True)
+
+        return by_registers(part.lanes, in_register, *operands)
     # LLVM makes one instruction of the products of pairs of 16 bits, and their sum.
     total, (unsigned, signed) = operands[0], (x.bitcast(I16.with_lanes(2 * lanes)) for x in operands[1:])
     for left, right in ((unsigned & 255, signed << 8 >> 8), (unsigned.binary("lshr", 8), signed >> 8)):

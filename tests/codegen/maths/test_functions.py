@@ -4,6 +4,7 @@ import mpmath
 import numpy as np
 import pytest
 
+import looptc as lt
 from tests.codegen.maths.accuracy import (
     FLOATS,
     FUNCTIONS,
@@ -13,7 +14,7 @@ from tests.codegen.maths.accuracy import (
     reference,
     ulp_errors,
 )
-from tests.codegen.maths.harness import assert_identical, run
+from tests.codegen.maths.harness import any_bits, assert_identical, run
 
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)
 each_function = pytest.mark.parametrize("name", FUNCTIONS)
@@ -121,3 +122,15 @@ def test_gamma_functions_within_4_ulp(name, dtype, has_fma):
     errors = ulp_errors(name, actual, exact, [x])
     assert errors.max() <= 4, x[errors.argmax()]
     assert_identical(run(name, x, lanes=1, has_fma=has_fma), actual, x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_whole_registers_and_single_lanes_scale_alike(dtype):
+    """AVX-512 has an instruction for the last step of an exponential."""
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    edges = [rng.uniform(end - 40, end + 40, 2000) for end in np.log([info.tiny, info.max], dtype=float)]
+    x = np.concatenate([*edges, any_bits(rng, np.dtype(dtype), 2000), [np.inf, -np.inf, 0]], dtype=dtype)
+    function = lt.jit(lambda x: (np.exp(x), np.exp2(x * 1.44), 2.7**x))
+    for native, alone in zip(function(x), ("exp", "exp2", "power"), strict=True):
+        operands = {"exp": [x], "exp2": [x * dtype(1.44)], "power": [np.full_like(x, 2.7), x]}[alone]
+        assert_identical(native, run(alone, *operands, lanes=1), x)

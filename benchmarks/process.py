@@ -42,7 +42,11 @@ def child_environment(cache: str) -> dict[str, str]:
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     environment.pop("JAX_COMPILATION_CACHE_DIR", None)
     environment.update(KEEP_FREED_MEMORY)
-    return environment | {"JAX_PLATFORMS": "cpu", "TORCHINDUCTOR_CACHE_DIR": cache, "LOOPTC_CACHE_DIR": cache}
+    return (
+        environment
+        | {"JAX_PLATFORMS": "cpu"}
+        | {f"{name}_CACHE_DIR": cache for name in ("TORCHINDUCTOR", "LOOPTC", "NUMBA")}
+    )
 
 
 class EngineProcess:

@@ -1,8 +1,15 @@
 """Random inputs that several repositories need."""
 
+import os
 from pkgutil import resolve_name
 
 import numpy as np
+
+# The inputs of loops are small enough for a quick comparison, unless they are to be timed.
+GROWTH_VARIABLE = "OUTSIDE_GROWTH"
+# What multiplies each side of a table, and the length of a series.
+WIDER = int(os.environ.get(GROWTH_VARIABLE, 1))
+LONGER = WIDER**2
 
 
 def new(name, /, *args, **kwargs):

@@ -1,4 +1,4 @@
-"""Imports a function from a clone as plain Python, without Numba or the clone's other dependencies."""
+"""Imports a function from a clone without its other dependencies, and as plain Python without Numba."""
 
 from __future__ import annotations
 
@@ -15,11 +15,13 @@ import numpy as np
 from benchmarks.outside.catalogue import Entry, Repository
 
 
-def make_importable(repository: Repository, clones: Path) -> None:
+def make_importable(repository: Repository, clones: Path, with_numba: bool = False) -> None:
     """It changes how this process imports, for good."""
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(clones / repository.folder / repository.source))
-    sys.meta_path.insert(0, _Importer(repository))
+    sys.meta_path.insert(0, _Importer(repository, with_numba))
+    if with_numba:
+        return
     numba = importlib.import_module("numba")
     numba.prange, numba.pndindex = range, np.ndindex
     # Its argument is the function to overload, and not the one to decorate.
@@ -61,9 +63,9 @@ def _placeholder_for(name: str) -> _Placeholder:
 class _Importer:
     """Runs no unneeded module, and only the listed `__init__.py` files, since most import everything."""
 
-    def __init__(self, repository: Repository) -> None:
+    def __init__(self, repository: Repository, with_numba: bool) -> None:
         self._package = next(iter(repository.functions)).partition(".")[0]
-        self._unneeded = ("numba", *repository.unneeded)
+        self._unneeded = repository.unneeded if with_numba else ("numba", *repository.unneeded)
         self._initialised = repository.initialised
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:

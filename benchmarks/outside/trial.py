@@ -15,7 +15,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import islice, takewhile
 from multiprocessing import get_context
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -103,7 +103,7 @@ def _compare(entry: Entry, dynamic: bool) -> Verdict:
     """What this raises is a fault of the entry, and not of looptc."""
     owner, name = owner_and_name(entry)
     plain = getattr(owner, name)
-    expected, refilled = (_plain_records(plain, entry, filling) for filling in (0, 1))
+    expected, refilled = (plain_records(plain, entry, filling) for filling in (0, 1))
     if all(record["error"] != "none" for record in expected):
         return Verdict("bad entry", expected[0]["error"])
     jitted, seconds = lt.jit(plain, dynamic=dynamic), 0.0
@@ -142,7 +142,7 @@ def _calls(entry: Entry) -> Iterator[tuple[Any, ...]]:
         yield *kept, *args[len(kept) :]
 
 
-def _plain_records(function: Any, entry: Entry, filling: int) -> list[Record]:
+def plain_records(function: Any, entry: Entry, filling: int, calls: int = CALLS) -> list[Record]:
     def filled(make: Any) -> Any:
         def make_and_fill(*args: Any, **kwargs: Any) -> np.ndarray:
             array = make(*args, **kwargs)
@@ -152,7 +152,7 @@ def _plain_records(function: Any, entry: Entry, filling: int) -> list[Record]:
         return make_and_fill
 
     with mock.patch.multiple(np, empty=filled(np.empty), empty_like=filled(np.empty_like)):
-        return [observe(function, args, call) for call, args in enumerate(_calls(entry))]
+        return [observe(function, args, call) for call, args in enumerate(islice(_calls(entry), calls))]
 
 
 def _verdict_on(explanation: Explanation, seconds: float) -> Verdict:

@@ -3,22 +3,25 @@
 import numpy as np
 
 from benchmarks.outside.catalogue import Repository
-from benchmarks.outside.inputs import distributions
+from benchmarks.outside.inputs import LONGER, WIDER, distributions
 
 
 def alignment(rng):
-    costs, totals = rng.random((19, 23)), np.full((20, 24), np.inf)
+    costs, totals = rng.random((19 * WIDER, 23 * WIDER)), np.full((19 * WIDER + 1, 23 * WIDER + 1), np.inf)
     totals[1, 1] = costs[0, 0]
     moves = np.array([[1, 1], [0, 1], [1, 0]])
-    return costs, totals, np.zeros((20, 24), np.int32), moves, np.ones(3), rng.random(3), 1, 1
+    return costs, totals, np.zeros(totals.shape, np.int32), moves, np.ones(3), rng.random(3), 1, 1
 
 
 def hidden_chain(rng):
-    return tuple(np.log(distributions(rng, *shape)) for shape in ((30, 6), (6, 6), (6,)))
+    return tuple(
+        np.log(distributions(rng, *shape))
+        for shape in ((30 * WIDER, 6 * WIDER), (6 * WIDER,) * 2, (6 * WIDER,))
+    )
 
 
 def linear_prediction(rng):
-    return rng.normal(size=90), 5, np.eye(6)[0], np.eye(6)[0], np.zeros(1), np.zeros(1), 1e-30
+    return rng.normal(size=90 * LONGER), 5, np.eye(6)[0], np.eye(6)[0], np.zeros(1), np.zeros(1), 1e-30
 
 
 def spectrogram(rng):
@@ -31,14 +34,27 @@ REPOSITORY = Repository(
     {
         "librosa.sequence": {
             "__dtw_calc_accu_cost": alignment,
-            "__rqa_dp": lambda rng: (rng.normal(size=(17, 19)).clip(0), 1.0, 0.5, True),
+            "__rqa_dp": lambda rng: (rng.normal(size=(17 * WIDER, 19 * WIDER)).clip(0), 1.0, 0.5, True),
             "_viterbi": hidden_chain,
         },
         "librosa.util.matching": {
-            "__match_events_helper": lambda rng: (np.zeros(20, np.int32), rng.random(20), rng.random(9)),
+            "__match_events_helper": lambda rng: (
+                np.zeros(20 * LONGER, np.int32),
+                rng.random(20 * LONGER),
+                rng.random(9 * LONGER),
+            ),
         },
         "librosa.util.utils": {
-            "__peak_pick": lambda rng: (rng.random(90), 3, 3, 5, 5, 0.1, 2, np.zeros(90, bool)),
+            "__peak_pick": lambda rng: (
+                rng.random(90 * LONGER),
+                3,
+                3,
+                5,
+                5,
+                0.1,
+                2,
+                np.zeros(90 * LONGER, bool),
+            ),
             "normalize": spectrogram,
             "sparsify_rows": spectrogram,
             "cyclic_gradient": spectrogram,
@@ -47,7 +63,13 @@ REPOSITORY = Repository(
             "sync": lambda rng: (*spectrogram(rng), [slice(k, k + 20) for k in range(0, 200, 20)]),
         },
         "librosa.core.audio": {"__lpc": linear_prediction},
-        "librosa.beat": {"__beat_local_score": lambda rng: (rng.random(90), np.array([8.0]), np.zeros(90))},
+        "librosa.beat": {
+            "__beat_local_score": lambda rng: (
+                rng.random(90 * LONGER),
+                np.array([8.0]),
+                np.zeros(90 * LONGER),
+            )
+        },
     },
     unneeded=(
         "audioread",

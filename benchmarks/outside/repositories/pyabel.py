@@ -1,6 +1,7 @@
 """Abel transforms and image tools, written for NumPy and SciPy."""
 
 from benchmarks.outside.catalogue import Repository
+from benchmarks.outside.inputs import WIDER
 
 
 def image(rng):
@@ -11,13 +12,18 @@ REPOSITORY = Repository(
     "https://github.com/PyAbel/PyAbel",
     "f4459a7ce5f62088781b863d0cd08bbb54ed123b",
     {
-        "abel.hansenlaw": {"hansenlaw_transform": lambda rng: (rng.random((7, 21)),)},
+        "abel.hansenlaw": {"hansenlaw_transform": lambda rng: (rng.random((7 * WIDER, 20 * WIDER + 1)),)},
         "abel.onion_bordas": {
-            "_init_abel": lambda rng: (9, 11),
-            "onion_bordas_transform": lambda rng: (rng.random((7, 21)), 1, "inverse", False),
+            "_init_abel": lambda rng: (9 * WIDER, 11 * WIDER),
+            "onion_bordas_transform": lambda rng: (
+                rng.random((7 * WIDER, 20 * WIDER + 1)),
+                1,
+                "inverse",
+                False,
+            ),
         },
-        "abel.dasch": {"_bs_three_point": lambda rng: (13,)},
-        "abel.daun": {"_bs_daun": lambda rng: (13, 1)},
+        "abel.dasch": {"_bs_three_point": lambda rng: (13 * WIDER,)},
+        "abel.daun": {"_bs_daun": lambda rng: (13 * WIDER, 1)},
         "abel.tools.polar": {"reproject_image_into_polar": image},
         "abel.tools.symmetry": {"get_image_quadrants": lambda rng: (*image(rng), True, (0, 1))},
         "abel.tools.center": {

@@ -3,8 +3,9 @@
 import numpy as np
 
 from benchmarks.outside.catalogue import Repository
+from benchmarks.outside.inputs import LONGER, WIDER
 
-HEIGHT, WIDTH = 11, 13
+HEIGHT, WIDTH, POINTS, UNKNOWNS = 11 * WIDER, 13 * WIDER, 80 * LONGER, 20 * LONGER
 PIXELS = HEIGHT * WIDTH
 
 
@@ -22,9 +23,9 @@ def blank_layers():
 
 
 def unbuilt_tree(rng):
-    links = [np.zeros(64, int) for _ in range(5)]
-    bounds, splits = np.zeros((64, 2, 3), np.float32), np.zeros(64, np.float32)
-    return *links, bounds, splits, rng.random((80, 3), np.float32), np.arange(80), 8
+    links = [np.zeros(64 * LONGER, int) for _ in range(5)]
+    bounds, splits = np.zeros((64 * LONGER, 2, 3), np.float32), np.zeros(64 * LONGER, np.float32)
+    return *links, bounds, splits, rng.random((POINTS, 3), np.float32), np.arange(POINTS), 8
 
 
 def tree_and_queries(rng):
@@ -32,8 +33,8 @@ def tree_and_queries(rng):
 
     arguments = unbuilt_tree(rng)
     _make_tree(*arguments)
-    results = np.zeros((10, 4), int), np.zeros((10, 4), np.float32)
-    return *arguments[:8], rng.random((10, 3), np.float32), *results, 4
+    results = np.zeros((10 * LONGER, 4), int), np.zeros((10 * LONGER, 4), np.float32)
+    return *arguments[:8], rng.random((10 * LONGER, 3), np.float32), *results, 4
 
 
 def compressed_columns(matrix):
@@ -42,18 +43,18 @@ def compressed_columns(matrix):
 
 
 def banded(rng):
-    offsets = np.abs(np.subtract.outer(np.arange(20), np.arange(20)))
-    noise = rng.random((20, 20))
-    return np.isin(offsets, (1, 5)) * (noise + noise.T) + 9 * np.eye(20)
+    offsets = np.abs(np.subtract.outer(np.arange(UNKNOWNS), np.arange(UNKNOWNS)))
+    noise = rng.random((UNKNOWNS, UNKNOWNS))
+    return np.isin(offsets, (1, 5)) * (noise + noise.T) + 9 * np.eye(UNKNOWNS)
 
 
 def factorisation(rng):
-    factor = np.zeros(400), np.zeros(400, int), np.zeros(21, int)
-    return 20, *compressed_columns(banded(rng)), *factor, 1e-3, 0.0, 400, 0.0, True
+    factor = np.zeros(20 * UNKNOWNS), np.zeros(20 * UNKNOWNS, int), np.zeros(UNKNOWNS + 1, int)
+    return UNKNOWNS, *compressed_columns(banded(rng)), *factor, 1e-3, 0.0, 20 * UNKNOWNS, 0.0, True
 
 
 def triangular_system(rng):
-    return *compressed_columns(np.tril(banded(rng))), rng.random(20), 20
+    return *compressed_columns(np.tril(banded(rng))), rng.random(UNKNOWNS), UNKNOWNS
 
 
 def laplacian(rng):

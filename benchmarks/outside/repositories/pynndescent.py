@@ -3,9 +3,9 @@
 import numpy as np
 
 from benchmarks.outside.catalogue import Repository
-from benchmarks.outside.inputs import distinct, distributions
+from benchmarks.outside.inputs import LONGER, WIDER, distinct, distributions
 
-POINTS, NEIGHBOURS = 30, 7
+POINTS, NEIGHBOURS = 30 * LONGER, 7
 
 
 def heaps(rng):
@@ -26,7 +26,7 @@ def squared_distance(x, y):
 
 def candidates(rng):
     blocks = rng.integers(-1, POINTS, (2, POINTS, 4), np.int32)
-    results = np.zeros((2, 60, 3), np.float32), np.zeros(2, np.int32)
+    results = np.zeros((2, 60 * LONGER, 3), np.float32), np.zeros(2, np.int32)
     return (
         *results,
         *blocks,
@@ -38,8 +38,10 @@ def candidates(rng):
 
 
 def updates(rng):
-    triples = np.dstack([rng.integers(POINTS, size=(2, 40, 2)), rng.random((2, 40))]).astype(np.float32)
-    return heaps(rng), triples, rng.integers(40, size=2, dtype=np.int32), 2
+    triples = np.dstack(
+        [rng.integers(POINTS, size=(2, 40 * LONGER, 2)), rng.random((2, 40 * LONGER))]
+    ).astype(np.float32)
+    return heaps(rng), triples, rng.integers(40 * LONGER, size=2, dtype=np.int32), 2
 
 
 def random_state(rng):
@@ -47,20 +49,22 @@ def random_state(rng):
 
 
 def two_sparse_vectors(rng):
-    first, second = (distinct(rng, count, 40).astype(np.int32) for count in (15, 19))
-    return first, rng.random(15, np.float32), second, rng.random(19, np.float32)
+    first, second = (distinct(rng, count * LONGER, 40 * LONGER).astype(np.int32) for count in (15, 19))
+    return first, rng.random(len(first), np.float32), second, rng.random(len(second), np.float32)
 
 
 def two_distributions(rng):
-    return distributions(rng, 9), distributions(rng, 9)
+    return distributions(rng, 9 * LONGER), distributions(rng, 9 * LONGER)
 
 
 def network(rng):
     from pynndescent import optimal_transport as transport
 
-    arcs, tree, graph = transport.allocate_graph_structures(6, 7, False)
-    transport.initialize_supply(distributions(rng, 6), -distributions(rng, 7), graph, arcs.supply)
-    transport.initialize_cost(rng.random((6, 7)), graph, arcs.cost)
+    arcs, tree, graph = transport.allocate_graph_structures(6 * WIDER, 7 * WIDER, False)
+    transport.initialize_supply(
+        distributions(rng, 6 * WIDER), -distributions(rng, 7 * WIDER), graph, arcs.supply
+    )
+    transport.initialize_cost(rng.random((6 * WIDER, 7 * WIDER)), graph, arcs.cost)
     transport.initialize_graph_structures(graph, arcs, tree)
     return arcs, tree, graph, 1000
 
@@ -93,7 +97,7 @@ REPOSITORY = Repository(
         },
         "pynndescent.optimal_transport": {
             "network_simplex_core": network,
-            "sinkhorn_distance": lambda rng: (*two_distributions(rng), rng.random((9, 9))),
+            "sinkhorn_distance": lambda rng: (*two_distributions(rng), rng.random((9 * LONGER,) * 2)),
         },
     },
 )

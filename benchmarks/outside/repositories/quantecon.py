@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.outside.catalogue import Repository
-from benchmarks.outside.inputs import covariance, distributions, new, sparsity, stable
+from benchmarks.outside.inputs import LONGER, WIDER, covariance, distributions, new, sparsity, stable
 
 
 def cubic(x, target):
@@ -31,18 +31,20 @@ def root_in_bracket(rng):
 
 
 def linear_program(rng):
-    inequalities = rng.normal(0.5, size=(5, 7)), rng.normal(2, size=5)
-    return rng.normal(size=7), *inequalities, rng.normal(size=(2, 7)), rng.normal(size=2)
+    inequalities = rng.normal(0.5, size=(5 * WIDER, 7 * WIDER)), rng.normal(2, size=5 * WIDER)
+    return rng.normal(size=7 * WIDER), *inequalities, rng.normal(size=(2, 7 * WIDER)), rng.normal(size=2)
 
 
 def tableau_and_basis(rng):
-    constraints = np.hstack([rng.random((5, 7)), np.eye(5), rng.random((5, 1))])
-    return np.vstack([constraints, np.r_[rng.normal(size=7), np.zeros(6)]]), np.arange(7, 12)
+    rows, columns = 5 * WIDER, 7 * WIDER
+    constraints = np.hstack([rng.random((rows, columns)), np.eye(rows), rng.random((rows, 1))])
+    costs = np.r_[rng.normal(size=columns), np.zeros(rows + 1)]
+    return np.vstack([constraints, costs]), np.arange(columns, columns + rows)
 
 
 def complementarity_problem(rng):
-    root = rng.normal(size=(6, 6))
-    return root @ root.T, rng.normal(size=6)
+    root = rng.normal(size=(6 * WIDER,) * 2)
+    return root @ root.T, rng.normal(size=len(root))
 
 
 def decision_problem(rng):
@@ -62,12 +64,17 @@ def blank_payoffs(size):
 def sparse_chain(rng):
     cumulative = distributions(rng, 8, 3).cumsum(axis=1).ravel()
     chain = cumulative, rng.integers(8, size=24), np.arange(0, 25, 3)
-    return *chain, rng.integers(8, size=4), rng.random((4, 29)), np.zeros((4, 30), int)
+    return *chain, rng.integers(8, size=4), rng.random((4, 30 * LONGER - 1)), np.zeros((4, 30 * LONGER), int)
 
 
 def dense_chain(rng):
     cumulative = distributions(rng, 8, 8).cumsum(axis=1)
-    return cumulative, rng.integers(8, size=4), rng.random((4, 29)), np.zeros((4, 30), int)
+    return (
+        cumulative,
+        rng.integers(8, size=4),
+        rng.random((4, 30 * LONGER - 1)),
+        np.zeros((4, 30 * LONGER), int),
+    )
 
 
 def state_space(rng):
@@ -108,7 +115,7 @@ REPOSITORY = Repository(
             "solve_phase_1": tableau_and_basis,
         },
         "quantecon.optimize.lcp_lemke": {"lcp_lemke": complementarity_problem},
-        "quantecon.optimize.minmax": {"minmax": lambda rng: (rng.normal(size=(5, 7)),)},
+        "quantecon.optimize.minmax": {"minmax": lambda rng: (rng.normal(size=(5 * WIDER, 7 * WIDER)),)},
         "quantecon.optimize.pivoting": {
             "_lex_min_ratio_test": lambda rng: (rng.integers(3, size=(6, 13)) / 1, 2, 6, np.zeros(6, int)),
         },
@@ -126,17 +133,19 @@ REPOSITORY = Repository(
             "brent_max": lambda rng: (hill, -2.0, 3.0, (rng.random(),))
         },
         "quantecon.markov._ddp_linprog_simplex": {"ddp_linprog_simplex": decision_problem},
-        "quantecon.markov.gth_solve": {"_gth_solve_jit": lambda rng: (distributions(rng, 9, 9), np.zeros(9))},
+        "quantecon.markov.gth_solve": {
+            "_gth_solve_jit": lambda rng: (distributions(rng, 9 * WIDER, 9 * WIDER), np.zeros(9 * WIDER))
+        },
         "quantecon.markov.core": {
             "_generate_sample_paths": dense_chain,
             "_generate_sample_paths_sparse": sparse_chain,
         },
         "quantecon.markov.utilities": {
             "_s_wise_max_argmax": lambda rng: (
-                *sparsity(rng, 9, 5, 20),
-                rng.random(20),
-                np.zeros(9),
-                np.zeros(9, int),
+                *sparsity(rng, 9 * LONGER, 5 * WIDER, 20 * LONGER * WIDER),
+                rng.random(20 * LONGER * WIDER),
+                np.zeros(9 * LONGER),
+                np.zeros(9 * LONGER, int),
             ),
         },
         "quantecon.game_theory.lemke_howson": {
@@ -144,15 +153,18 @@ REPOSITORY = Repository(
             "_lemke_howson_capping": lambda rng: (*game_and_workspace(rng), 0, 1000, 4),
         },
         "quantecon.game_theory.normal_form_game": {
-            "best_response_2p": lambda rng: (rng.random((6, 7)), distributions(rng, 7)),
+            "best_response_2p": lambda rng: (
+                rng.random((6 * WIDER, 7 * WIDER)),
+                distributions(rng, 7 * WIDER),
+            ),
         },
         "quantecon.game_theory.repeated_game": {
             "_intersect": lambda rng: (np.zeros((4, 2)), 0, np.zeros(2), *rng.random((3, 2)), 1e-10),
         },
         "quantecon.game_theory.game_generators.bimatrix_generators": {
             "_populate_blotto_payoff_arrays": lambda rng: (
-                blank_payoffs(9),
-                rng.integers(3, size=(9, 4)),
+                blank_payoffs(9 * WIDER),
+                rng.integers(3, size=(9 * WIDER, 4)),
                 rng.random((4, 2)),
             ),
             "_populate_ranking_payoff_arrays": lambda rng: (
@@ -168,14 +180,14 @@ REPOSITORY = Repository(
             ),
         },
         "quantecon._gridtools": {
-            "simplex_grid": lambda rng: (4, 6),
+            "simplex_grid": lambda rng: (4, 6 * WIDER),
             "_cartesian_nearest_indices": lambda rng: (
-                rng.random((20, 2)),
+                rng.random((20 * LONGER, 2)),
                 tuple(np.sort(rng.random((2, 6)))),
             ),
         },
         "quantecon._inequality": {
-            "gini_coefficient": lambda rng: (rng.random(150),),
+            "gini_coefficient": lambda rng: (rng.random(150 * WIDER),),
             "lorenz_curve": lambda rng: (rng.random(3000),),
         },
         "quantecon._kalman": {
@@ -207,12 +219,12 @@ REPOSITORY = Repository(
             "simulate_linear_model": lambda rng: (
                 rng.random((4, 4)) / 3,
                 rng.random(4),
-                rng.random((4, 49)),
-                50,
+                rng.random((4, 50 * LONGER - 1)),
+                50 * LONGER,
             ),
         },
         "quantecon.quad": {
-            "_qnwlege1": lambda rng: (9, -rng.random(), rng.random()),
+            "_qnwlege1": lambda rng: (9 * WIDER, -rng.random(), rng.random()),
             "_qnwnorm1": lambda rng: (11,),
             "_qnwbeta1": lambda rng: (9, rng.uniform(1, 3), rng.uniform(1, 3)),
             "_qnwgamma1": lambda rng: (7, rng.uniform(1, 3), 1.0, 1e-11),

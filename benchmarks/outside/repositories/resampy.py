@@ -3,18 +3,19 @@
 import numpy as np
 
 from benchmarks.outside.catalogue import Repository
+from benchmarks.outside.inputs import LONGER
 
 
 def resampling(rng):
     window = np.sinc(np.linspace(0, 4, 129))
     return (
-        rng.normal(size=80),
-        np.arange(60) / 0.75,
+        rng.normal(size=80 * LONGER),
+        np.arange(60 * LONGER) / 0.75,
         window,
         np.diff(window, append=0),
         32,
         0.75,
-        np.zeros(60),
+        np.zeros(60 * LONGER),
     )
 
 

@@ -3,20 +3,37 @@
 import numpy as np
 
 from benchmarks.outside.catalogue import Repository
-from benchmarks.outside.inputs import sparsity
+from benchmarks.outside.inputs import LONGER, WIDER, sparsity
+
+ROWS, TERMS, COLUMNS = 11 * LONGER, 13 * LONGER, 9 * WIDER
+MANY = LONGER * WIDER
 
 
 def two_patterns(rng):
-    (left, left_starts), (right, right_starts) = sparsity(rng, 11, 13, 30), sparsity(rng, 13, 9, 25)
-    return (11, 9), left, right, left_starts, right_starts
+    (left, left_starts), (right, right_starts) = (
+        sparsity(rng, ROWS, TERMS, 30 * MANY),
+        sparsity(rng, TERMS, COLUMNS, 25 * MANY),
+    )
+    return (ROWS, COLUMNS), left, right, left_starts, right_starts
 
 
 def columns_and_dense(rng):
-    return (11, 13), (13, 9), np.zeros(10, int), *sparsity(rng, 13, 11, 30), rng.normal(size=(13, 9)).clip(0)
+    return (
+        (ROWS, TERMS),
+        (TERMS, COLUMNS),
+        np.zeros(COLUMNS + 1, int),
+        *sparsity(rng, TERMS, ROWS, 30 * MANY),
+        rng.normal(size=(TERMS, COLUMNS)).clip(0),
+    )
 
 
 def rows_and_dense(rng):
-    return (11, 9), np.zeros(12, int), *sparsity(rng, 11, 13, 30), rng.normal(size=(13, 9)).clip(0)
+    return (
+        (ROWS, COLUMNS),
+        np.zeros(ROWS + 1, int),
+        *sparsity(rng, ROWS, TERMS, 30 * MANY),
+        rng.normal(size=(TERMS, COLUMNS)).clip(0),
+    )
 
 
 REPOSITORY = Repository(
@@ -29,7 +46,7 @@ REPOSITORY = Repository(
             "_csr_ndarray_count_nnz": rows_and_dense,
         },
         "sparse.numba_backend._umath": {
-            "_match_arrays": lambda rng: tuple(np.sort(rng.integers(20, size=(2, 15))))
+            "_match_arrays": lambda rng: tuple(np.sort(rng.integers(20 * MANY, size=(2, 15 * MANY))))
         },
     },
 )

@@ -3,9 +3,9 @@
 import numpy as np
 
 from benchmarks.outside.catalogue import Repository
-from benchmarks.outside.inputs import walk, with_gaps
+from benchmarks.outside.inputs import LONGER, walk, with_gaps
 
-DAYS, ASSETS = 50, 5
+DAYS, ASSETS = 50 * LONGER, 5
 SHAPE = (DAYS, ASSETS)
 
 

@@ -132,5 +132,6 @@ def test_whole_registers_and_single_lanes_scale_alike(dtype):
     x = np.concatenate([*edges, any_bits(rng, np.dtype(dtype), 2000), [np.inf, -np.inf, 0]], dtype=dtype)
     function = lt.jit(lambda x: (np.exp(x), np.exp2(x * 1.44), 2.7**x))
     for native, alone in zip(function(x), ("exp", "exp2", "power"), strict=True):
-        operands = {"exp": [x], "exp2": [x * dtype(1.44)], "power": [np.full_like(x, 2.7), x]}[alone]
+        with np.errstate(all="ignore"):
+            operands = {"exp": [x], "exp2": [x * dtype(1.44)], "power": [np.full_like(x, 2.7), x]}[alone]
         assert_identical(native, run(alone, *operands, lanes=1), x)

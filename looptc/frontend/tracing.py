@@ -25,12 +25,13 @@ from looptc.errors import (
     is_traced,
     tracers_errors,
 )
-from looptc.frontend.flow.catching import give_up_jumps
+from looptc.frontend.flow.catching import JUMPS
 from looptc.frontend.inputs import Inputs, leaf_names
 from looptc.frontend.numpy.dispatch import dispatch
 from looptc.frontend.python import support
 from looptc.frontend.python.capture import MAX_ITEMS, Capture
 from looptc.frontend.python.changes import CONTAINERS, Ownership, refuse_effect
+from looptc.frontend.python.growing_lists import READ_IN_PART
 from looptc.frontend.python.long_lists import MOST_NUMBERS
 from looptc.frontend.python.purity import is_self_contained
 from looptc.frontend.python.state import Reads, Sightings
@@ -50,6 +51,9 @@ from looptc.graph.statements import Fail, walk
 from looptc.runtime.aliases import Alias
 from looptc.runtime.signature import Trace
 from looptc.support.pytrees import flatten, flatten_tree
+
+# Faster forms, which a refusal rules out for the next attempt.
+_TRIED_FIRST = (READ_IN_PART, JUMPS)
 
 
 @dataclass(frozen=True)
@@ -144,13 +148,17 @@ class _Attempt:
             except Retrace:
                 continue
             except Exception:
-                if not (self.forms.has_changed or (found is None and give_up_jumps(self.lessons))):
+                has_given_up = found is None and not self.forms.has_changed and self._give_up_a_form()
+                if not (self.forms.has_changed or has_given_up):
                     if found is None:
                         raise
                     return found  # It was only to be faster that more was unrolled.
             else:
                 if not self.forms.has_changed:
                     return found
+
+    def _give_up_a_form(self) -> bool:
+        return any(map(self.lessons.give_up, _TRIED_FIRST))
 
     def _once(self, freezes: bool) -> Trace:
         calls, context = self.calls, TraceContext(dispatch, self.strict_fp)

@@ -56,3 +56,20 @@ def test_a_reduction_that_skips_nan_runs_in_vector_lanes(ufunc):
     for got, wanted in zip(lt.kernel(f)(x), f(x), strict=True):
         np.testing.assert_array_equal(got, wanted, strict=True)
     assert "vectorize" in lt.kernel(lambda x: ufunc.reduce(x)).lower(x[2]).auto_schedule().script()
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_one_key_is_sought_in_a_slice_where_it_lies(side):
+    def positions(table, ends, keys):
+        found = np.zeros(len(keys), np.int64)
+        for row in range(len(keys)):
+            found[row] = np.searchsorted(table[ends[row] : ends[row + 1]], keys[row], side)
+        return found
+
+    rng = np.random.default_rng(0)
+    ends = np.sort(rng.integers(0, 900, 301))
+    table = np.arange(900.0) // 2
+    keys = np.where(rng.random(300) < 0.1, np.nan, ends[:-1] // 2 + rng.integers(-1, 3, 300))
+    compiled = lt.kernel(positions)
+    np.testing.assert_array_equal(compiled(table, ends, keys), positions(table, ends, keys))
+    assert "float64[max" not in str(compiled.lower(table, ends, keys))

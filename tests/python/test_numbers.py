@@ -332,3 +332,21 @@ def test_a_float_must_fit_where_a_mask_puts_it(x, value):
     y = x + 1
     y[x > 0] = value
     return y
+
+
+_NEAR_TIES = np.concatenate(
+    [
+        (np.arange(-2000, 2000) + 0.5) / 10.0 ** (np.arange(4000) % 4),
+        np.random.default_rng(0).normal(size=2000) * 10.0 ** (np.arange(2000) % 50 - 30),
+        [np.nan, np.inf, -np.inf, -0.0, -0.004, 5e-324, 1e308, 2.0**52 + 1, 2.0**53 / 100, 2.675],
+    ]
+)
+
+
+@native(_NEAR_TIES)
+def test_a_float_is_rounded_to_digits_by_its_exact_value(x):
+    found = []
+    for value in x:
+        value = float(value)
+        found.append((round(value, 0), round(value, 1), round(value, 2), round(value, 3), round(value, 22)))
+    return found

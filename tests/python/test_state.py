@@ -5,7 +5,7 @@ import dataclasses
 import enum
 import functools
 import types
-from collections import defaultdict, namedtuple
+from collections import defaultdict, deque, namedtuple
 
 import numpy as np
 import pytest
@@ -325,3 +325,53 @@ def test_a_captured_array_that_python_reads_is_returned_itself_from_a_branch():
         return table if x[0] > np.sort_complex(table)[2].real else x * 2
 
     assert f(np.full(3, 5.0)) is table
+
+
+def test_a_history_that_grows_does_not_compile_again_and_again():
+    history = []
+
+    def step(x):
+        if not history:
+            return x * 1.0
+        return x + history[-1] * len(history) - history[0]
+
+    compiled = lt.kernel(step)
+    for _ in range(12):
+        np.testing.assert_array_equal(compiled(X), step(X))
+        history.append(step(X) % 7)
+    assert len(compiled.variants) <= 3
+    history.clear()
+    np.testing.assert_array_equal(compiled(X), X)
+
+
+def _matched(history):
+    match history:
+        case [first, _, *_]:
+            return first
+    return -1.0
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        sum,
+        _matched,
+        lambda history: np.array(history).sum(),
+        lambda history: history[1:][-1] if len(history) > 1 else 0.5,
+        lambda history: history[2] if len(history) > 2 else 0.5,
+        lambda history: history == [1.0, 2.0],
+        lambda history: isinstance(history, list) + (2.0 in history),
+    ],
+)
+def test_any_other_use_of_a_growing_list_sees_it_whole(use):
+    history = []
+    compiled = lt.kernel(lambda x: x + use(history))
+    for count in range(1, 5):
+        history.append(float(count))
+        np.testing.assert_array_equal(compiled(X), X + use(history))
+
+
+@needs_python
+def test_match_takes_a_deque_for_a_sequence(decorate):
+    queue = deque([3.0, 4.0])
+    return decorate(lambda x: x + _matched(queue))(X)

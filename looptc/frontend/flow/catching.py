@@ -22,7 +22,7 @@ from looptc.frontend.tracer.lessons import Lessons
 from looptc.frontend.tracer.traced import call
 from looptc.graph.nodes import Node
 
-_JUMPS = "failures jump"
+JUMPS = "failures jump"
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class _ActiveHandlers(list[Handlers]):
 
 
 def failures_jump() -> bool:
-    return bool(current().part(Lessons).recall(_JUMPS))
+    return bool(current().part(Lessons).recall(JUMPS))
 
 
 def has_handler(error: type[Exception]) -> bool:
@@ -47,13 +47,6 @@ def has_handler(error: type[Exception]) -> bool:
         for handlers in current().part(_ActiveHandlers)
         for errors in handlers.errors
     )
-
-
-def give_up_jumps(lessons: Lessons) -> bool:
-    """After a refusal. True if the next attempt will differ."""
-    if had_jumps := bool(lessons.recall(_JUMPS)):
-        lessons.note(_JUMPS, False)
-    return had_jumps
 
 
 @contextmanager
@@ -84,8 +77,8 @@ def _intercept(error: type[Exception], condition: Callable[[], Node]) -> bool:
         return False
     if jump is None:
         lessons = context.part(Lessons)
-        if lessons.recall(_JUMPS) is None and not lessons.is_plain:
-            raise lessons.learn(_JUMPS, True)
+        if lessons.recall(JUMPS) is None and not lessons.is_plain:
+            raise lessons.learn(JUMPS, True)
         return False
     failing = new_result(condition())
     branch(

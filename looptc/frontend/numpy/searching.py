@@ -15,7 +15,7 @@ from looptc.frontend.numpy.gathers import known_below
 from looptc.frontend.numpy.namespace import as_vector, has_shape, operand, xp
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.reshaping import reshaped_copy
-from looptc.frontend.routines.searches import search_in_blocks
+from looptc.frontend.routines.searches import bisect, search_in_blocks
 from looptc.frontend.routines.sorting_networks import sorts_before
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.evaluation import Provenance
@@ -69,13 +69,17 @@ def _search(table: Any, keys: Any, side: str, finish: Callable[[Any, Any], Any],
     context, size, extent = current(), table.shape[0], table.dims[0]
     sizes = (context.shapes.example(element_count(x.dims)) or 0 for x in (table, keys))
     are_many = all(map(ge, sizes, (_LONG_TABLE, _MANY_KEYS)))
-    may_be_empty = not context.shapes.ensure(extent - 1)
+    # One key has no use for lanes, and a slice whose bounds are data is often short.
+    is_walked = not keys.ndim and context.shapes.example(extent) is None and context.part(Lessons).can_grow
+    may_be_empty = not (is_walked or context.shapes.ensure(extent - 1))
     table = xp.pad(table, (0, 1)) if may_be_empty else table
 
     def is_passed(at: Any, keys: Any) -> Any:
         entry = element_at(table, at).astype(keys.dtype)
         return sorts_before(entry, keys) if side == "left" else ~sorts_before(keys, entry)
 
+    if is_walked:
+        return finish(keys, bisect(keys[()], np.int64(0), size, is_passed))[()]
     # A GPU, whose memory cannot grow, has a thread for each key and so no use for blocks.
     if are_many and Provenance.DATA in keys.origin and context.part(Lessons).can_grow:
         result = xp.empty(keys.size, dtype)

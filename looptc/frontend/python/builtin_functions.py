@@ -17,10 +17,11 @@ from looptc.frontend.flow.branches import as_condition
 from looptc.frontend.flow.carriers import converted, selected
 from looptc.frontend.flow.mixing import may_be_narrower
 from looptc.frontend.flow.paths import Leaf
+from looptc.frontend.numpy.namespace import xp
 from looptc.frontend.python.expressions import choose
 from looptc.frontend.python.unrolling import unrolled
 from looptc.frontend.tracer.arithmetic import check_overflow, error_text, fail_where
-from looptc.frontend.tracer.array import Tracer, new_result
+from looptc.frontend.tracer.array import Tracer, new_array, new_result
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.encoded import Encoded
 from looptc.frontend.tracer.mixed import Mixed, magnitude_in
@@ -28,6 +29,7 @@ from looptc.frontend.tracer.operands import as_array, as_dim, as_python_int, has
 from looptc.frontend.tracer.scalars import (
     DataInt,
     SymbolicBool,
+    SymbolicFloat,
     SymbolicInt,
     SymbolicNumber,
     as_int,
@@ -39,6 +41,8 @@ from looptc.frontend.tracer.traced import Traced, call
 from looptc.frontend.tracer.widened import Widened, require_unrounded
 from looptc.graph.dtypes import COMPLEX128, FLOAT64, INT64
 from looptc.graph.nodes import DType, Node
+
+_EXACT_POWERS_OF_TEN = 22
 
 
 def _scalar(value: Any, dtype: DType) -> Node:
@@ -94,8 +98,23 @@ def _rounded(ufunc: np.ufunc, value: Any) -> Any:
 
 
 def _round(number: Any, ndigits: Any = None) -> Any:
-    # Python rounds a float to digits in decimal, which NumPy's scaling does not match.
-    return _rounded(np.rint, number) if ndigits is None else round(number, ndigits)
+    if ndigits is None:
+        return _rounded(np.rint, number)
+    if type(number) is SymbolicFloat and type(ndigits) is int and 0 <= ndigits <= _EXACT_POWERS_OF_TEN:
+        result = _float(_to_digits(new_array(number.node), float(10**ndigits)))
+        result.is_narrower = number.is_narrower
+        return result
+    return round(number, ndigits)
+
+
+def _to_digits(x: Any, scale: float) -> Any:
+    """Unlike NumPy, Python rounds the exact product, so a tie that only rounding made is no tie."""
+    builder, scaled = current().builder, x * scale
+    factors = [x.node, builder.literal(np.float64(scale))]
+    error: Any = new_array(builder.elementwise("product_error", factors, FLOAT64))
+    is_false_tie = (scaled == xp.floor(scaled) + 0.5) & (error != 0)
+    whole = xp.where(is_false_tie, xp.where(error > 0, xp.ceil(scaled), xp.floor(scaled)), xp.rint(scaled))
+    return xp.where(abs(scaled) < 2.0**53, whole / scale, x)
 
 
 def _extreme(builtin: Callable[..., Any], *values: Any, **options: Any) -> Any:

@@ -31,6 +31,7 @@ from looptc.frontend.python.bytecode import nested_code, scan_for_hazards
 from looptc.frontend.python.changes import Ownership, refuse_effect
 from looptc.frontend.python.encoded_state import encoded_for, is_encoded
 from looptc.frontend.python.functions import SUSPENDING, rewritten_code
+from looptc.frontend.python.growing_lists import GrowingList, growing_list, length_of
 from looptc.frontend.python.long_lists import is_long_list, native_list
 from looptc.frontend.python.managers import IgnoringWarnings, errstate, ignore_warnings
 from looptc.frontend.python.purity import PURE_BUILTINS, is_numpy_routine, is_pure, module_of, package_of
@@ -290,6 +291,8 @@ class Capture:
         if is_data and not self.reads.is_snapshot and is_long_list(value):
             with current().builder.visit(current().builder.root):
                 return native_list(value, place, self.reads)
+        if kind is list and (growing := growing_list(value, self, place)) is not None:
+            return growing
         if kind in (list, set, frozenset):
             # A list may hold itself.
             self._wrapped[id(value)] = value, objects.instance_for(value, self, place), place
@@ -459,6 +462,8 @@ def _length(value: Any, /) -> Any:
     """`len`, which through `__len__` could only give a real int."""
     if isinstance(value, Collection):
         return value.length()
+    if type(value) is GrowingList:
+        return length_of(value)
     return value.shape[0] if isinstance(value, Tracer) and value.ndim else len(value)
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from types import FunctionType, MemberDescriptorType, MethodType, SimpleNamespace, WrapperDescriptorType
@@ -33,6 +33,8 @@ from looptc.frontend.tracer.widened import Widened
 MISSING: Any = object()
 # What an attribute of an object from outside may be given. A container would have to stay the same one.
 _ASSIGNABLE = (np.ndarray, np.generic, int, float, complex, str, type(None))
+# `match` goes by these flags of a class, which registering it sets.
+_MATCHED_AS: dict[Any, int] = {Sequence: 1 << 5, Mapping: 1 << 6}
 _STEMS = (*ARITHMETIC, "matmul", "divmod")
 _SPECIAL_METHODS = {
     f"__{stem}__"
@@ -132,7 +134,7 @@ class Class(_Outside):
         is_plain = class_member(type(kind), "__call__") is type.__call__ and kind.__new__ is object.__new__
         if not is_plain or hasattr(kind, "__del__") or getattr(kind, "__abstractmethods__", None):
             refuse_effect(f"a call of `{self._looptc_place.label}`")
-        made = _stand_in_class(kind, MadeObject)(kind, capture, self._looptc_place)
+        made = stand_in_class(kind, MadeObject)(kind, capture, self._looptc_place)
         if class_member(kind, "__init__") is not object.__init__ or args or kwargs:
             _bound(made, kind, "__init__")(*args, **kwargs)
         return made
@@ -354,11 +356,11 @@ def is_decorated(value: Any) -> bool:
 
 
 def instance_for(real: Any, capture: Wrapper, place: Place) -> Instance:
-    stand_in: Instance = _stand_in_class(type(real), Instance)(real, capture, place)
+    stand_in: Instance = stand_in_class(type(real), Instance)(real, capture, place)
     return stand_in
 
 
-def _stand_in_class(kind: type, base: type) -> Any:
+def stand_in_class(kind: type, base: type) -> Any:
     """Python looks special methods up in the class, so each real class needs a class of stand-ins."""
 
     def forwarded(name: str) -> Callable[..., Any] | None:
@@ -370,7 +372,11 @@ def _stand_in_class(kind: type, base: type) -> Any:
         return class_member(kind, name) and method
 
     defined = {name for owner in kind.__mro__[:-1] for name in vars(owner)} & _SPECIAL_METHODS
-    return type(kind.__name__, (base,), {name: forwarded(name) for name in defined})
+    made = type(kind.__name__, (base,), {name: forwarded(name) for name in defined})
+    for protocol, flag in _MATCHED_AS.items():
+        if kind.__flags__ & flag:
+            protocol.register(made)
+    return made
 
 
 class Dict(_Outside, Mapping[Any, Any]):

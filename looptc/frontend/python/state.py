@@ -167,7 +167,7 @@ class Reads:
         """A guarded constant, until it has changed."""
         can_vary = is_supported(value.dtype) if isinstance(value, np.generic) else type(value) is not int
         can_vary = can_vary or (type(value) is int and value in INT_ARGUMENT_RANGE)
-        if can_vary and self._has_changed(place, repr(value)):
+        if can_vary and self.has_changed(place, repr(value)):
             if type(value) is not complex:
                 return self.input(place, value)
             self.require(place, "type({0}) is complex")
@@ -181,7 +181,7 @@ class Reads:
             return captured_array(value)
         if is_constant(value):
             self.pin(place, value)
-        elif self._freezes and not self._has_changed(place, hash(contents := value.tobytes())):
+        elif self._freezes and not self.has_changed(place, hash(contents := value.tobytes())):
             test = "type({0}) is {1} and ({0}.shape, {0}.strides, {0}.dtype) == {2} and {0}.tobytes() == {3}"
             self.require(place, test, np.ndarray, (value.shape, value.strides, value.dtype), contents)
         else:
@@ -200,5 +200,5 @@ class Reads:
         self._inputs.append(self.variable(place))
         return self._add_input(value, place.label, symbolic_axes or set())
 
-    def _has_changed(self, place: Place, value: Hashable) -> bool:
+    def has_changed(self, place: Place, value: Hashable) -> bool:
         return self._sightings is not None and self._sightings.has_changed(place.label, value)

@@ -35,7 +35,7 @@ def search_in_blocks(
     for block in range(blocks):
         own = keys[block * _BLOCK : block * _BLOCK + _BLOCK]
         ends[block], ends[blocks + block] = own.min(), own.max()
-    _bisect(ends, found, size, is_passed)
+    bisect(ends, found, size, is_passed)
     for block in range(blocks):
         own, high = keys[block * _BLOCK : block * _BLOCK + _BLOCK], found[blocks + block]
         # A NaN hides the least key.
@@ -45,15 +45,16 @@ def search_in_blocks(
             for at in range(low, high):
                 counts += is_passed(at, own)
         else:
-            _bisect(own, counts, high - low, is_passed)
+            bisect(own, counts, high - low, is_passed)
         result[block * _BLOCK : block * _BLOCK + _BLOCK] = finish(own, counts)
 
 
 @routine
-def _bisect(keys: Any, counts: Any, left: Any, is_passed: Callable[[Any, Any], Any]) -> None:
+def bisect(keys: Any, counts: Any, left: Any, is_passed: Callable[[Any, Any], Any]) -> Any:
     """Moves each count past those of the next `left` entries that come before its key."""
     left = np.int64(left)
     while left > 0:
         step = (left + 1) >> 1
         counts += step * is_passed(counts + step - 1, keys)
         left -= step
+    return counts

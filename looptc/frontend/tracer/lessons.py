@@ -32,6 +32,12 @@ class Lessons:
     def note(self, key: Hashable, value: Any) -> None:
         self._learnt[key], self.was_used = value, True
 
+    def give_up(self, key: Hashable) -> bool:
+        """After a refusal, for something that was noted as in use. True if the next attempt will differ."""
+        if was_in_use := bool(self.recall(key)):
+            self.note(key, False)
+        return was_in_use
+
     def learn(self, key: Hashable, value: Any) -> Retrace:
         """The error that starts the next attempt."""
         self.note(key, value)

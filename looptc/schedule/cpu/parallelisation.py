@@ -12,6 +12,7 @@ from looptc.ir.loops import Loop, loops_in
 from looptc.schedule.analysis.survey import even_factor, loop_names
 from looptc.schedule.cpu.survey import Survey
 from looptc.schedule.cpu.vectorisation import use_vectors
+from looptc.schedule.legality.pinned import holds_pinned
 
 _TASK_WORK = THREADED_WORK // 2
 # Enough tasks to keep many cores busy, and the fewest that are worth preferring to an inner loop's.
@@ -67,15 +68,22 @@ def _use_threads_inside(survey: Survey, band: list[Loop], independent: list[Loop
         return False
     if len(independent) < len(band):
         loop = band[len(independent)]
-        if survey.dependence(loop.name) == "reduction" and survey.succeeds(
-            lambda: _reduce_in_two_stages(survey, loop)
-        ):
+        is_wanted = survey.dependence(loop.name) == "reduction" and not _is_sparse_row(survey, loop)
+        if is_wanted and survey.succeeds(lambda: _reduce_in_two_stages(survey, loop)):
             return True
         if loop.marks.in_step:
             return False
     else:
         loop = band[-1]
     return any([use_threads(survey, inner) for inner in loop_names(loop.body)])  # noqa: C419 (all must run)
+
+
+def _is_sparse_row(survey: Survey, loop: Loop) -> bool:
+    """Whether it gathers, over a range that an outer loop reads from data. Such a range is mostly short."""
+    around = survey.draft.around(loop)
+    first = next((at for at, outer in enumerate(around) if outer.kind in ("for", "while")), len(around))
+    is_ragged = any(x.kind == "let" and x.name in loop.extent.variables for x in around[first:])
+    return is_ragged and holds_pinned(loop)
 
 
 def _task_size(survey: Survey, loop: Loop, shortest: int = 1) -> int:

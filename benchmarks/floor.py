@@ -1,7 +1,7 @@
 """The least time that this machine needs for a workload, from its measured bandwidth and FMA peak.
 
 The floor is the longer of two times: that of moving the inputs and results once, and that of the arithmetic
-at the FMA peak. Every operation counts as one, `exp` too, so maths functions keep code well above it.
+at the FMA peak. Plain arithmetic counts as one operation, and `exp` and its relatives as their instructions.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from benchmarks.timing import round_seconds
 from looptc.errors import Error
 from looptc.frontend.tracing import trace
 from looptc.graph.nodes import Elementwise, Reduce
+from looptc.graph.operations import PRIMITIVES
 from looptc.tools.profiling import roofs
 
 
@@ -51,8 +52,14 @@ def count_operations(workload: Workload, inputs: Sequence[Any] = ()) -> int:
         is_arithmetic = isinstance(node.operation, Elementwise | Reduce) and node.dtype.kind == "f"
         # Casts and selections have an input of another type.
         if is_arithmetic and all(source.dtype == node.dtype for source in node.inputs):
-            count += prod(node.inputs[0].shape) * node.dtype.itemsize // 4
+            count += _instructions(node.operation) * prod(node.inputs[0].shape) * node.dtype.itemsize // 4
     return count
+
+
+def _instructions(operation: object) -> int:
+    cost = PRIMITIVES[operation.name].cost if isinstance(operation, Elementwise) else 1
+    # Up to a root's, a cost stands for one slow instruction, which other work can hide.
+    return cost if cost > PRIMITIVES["sqrt"].cost else 1
 
 
 def operations_per_second(seconds: float) -> float:

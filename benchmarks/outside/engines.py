@@ -79,6 +79,7 @@ def _import_once(listed_in: str, clones: Path, is_ours: bool) -> None:
 
 
 def _prepare(is_ours: bool, job: Workload) -> Call:
+    # The process starts with a trivial workload. Its own `Job` is in `__main__`, and so another class.
     if not hasattr(job, "entry"):
         return partial(lt.jit(job.function()) if is_ours else job.function(), *job.inputs())
     _import_once(job.entry.listed_in, job.file, is_ours)

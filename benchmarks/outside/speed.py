@@ -57,7 +57,8 @@ def main(argv: Sequence[str] | None = None, catalogue: str = BUNDLED) -> int:
                     after_round(*pair, options.seconds)
                     for pair in zip((ours, theirs), processes, strict=True)
                 )
-            failures += isinstance(ours, NoTiming)
+            # Some inputs are meant to raise an error.
+            failures += isinstance(ours, NoTiming) and (ours.status == "wrong" or isinstance(theirs, Timing))
             if isinstance(ours, NoTiming) or isinstance(theirs, NoTiming):
                 print(job.name, *(x for x in (ours, theirs) if isinstance(x, NoTiming)), flush=True)
                 continue

@@ -70,7 +70,7 @@ def test_a_mask_excuses_no_error_beside_it():
 
 
 def test_operations_are_counted_from_the_source(file):
-    assert count_operations(Workload(file, "tiny")) == 2 * 8**2
+    assert count_operations(Workload(file, "tiny")) == (17 + 1) * 8**2
     assert count_operations(Workload(file, "product")) == 2 * 8**3
 
 

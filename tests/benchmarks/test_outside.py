@@ -1,7 +1,10 @@
 """The runner of other people's code, on a small repository of its own."""
 
+import os
+
 import pytest
 
+from benchmarks.outside import speed
 from benchmarks.outside.__main__ import main
 from benchmarks.outside.catalogue import BUNDLED, entries_of
 
@@ -122,7 +125,12 @@ def run(tmp_path, monkeypatch, capsys):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
-    return lambda name: (main([str(tmp_path), name], f"{tmp_path.name}_listings"), capsys.readouterr().out)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+
+    def run(*words, command=main):
+        return command([str(tmp_path), *words], f"{tmp_path.name}_listings"), capsys.readouterr().out
+
+    return run
 
 
 def test_verdicts(run):
@@ -142,3 +150,9 @@ def test_every_bundled_function_is_listed_once_at_a_whole_commit():
     entries = entries_of(BUNDLED)
     assert len({entry.name for entry in entries}) == len(entries) > 200
     assert {len(entry.repository.commit) for entry in entries} == {40}
+
+
+@pytest.mark.parametrize(("name", "status"), [("smallest", 0), ("other_result", 1)])
+def test_only_a_function_that_agrees_is_timed(run, name, status):
+    found, printed = run(name, "--rounds=1", "--seconds=0", command=speed.main)
+    assert (found, "first call" in printed.splitlines()[0]) == (status, not status)

@@ -6,19 +6,28 @@ at the FMA peak. Plain arithmetic counts as one operation, and `exp` and its rel
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from math import prod
 from typing import Any
 
+import numpy as np
+
+import looptc as lt
 from benchmarks.catalogue import Workload
 from benchmarks.timing import round_seconds
 from looptc.errors import Error
 from looptc.frontend.tracing import trace
 from looptc.graph.nodes import Elementwise, Reduce
 from looptc.graph.operations import PRIMITIVES
+from looptc.targets.cpu import host_cpu
 from looptc.tools.profiling import roofs
+
+_VECTOR_ARITHMETIC = re.compile(
+    r"^\s+(?!v?mov|vp?broadcast|dup|ld|st)\w+\s.*(?:%[yz]mm|\bv\d+\.)", re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
@@ -52,14 +61,26 @@ def count_operations(workload: Workload, inputs: Sequence[Any] = ()) -> int:
         is_arithmetic = isinstance(node.operation, Elementwise | Reduce) and node.dtype.kind == "f"
         # Casts and selections have an input of another type.
         if is_arithmetic and all(source.dtype == node.dtype for source in node.inputs):
-            count += _instructions(node.operation) * prod(node.inputs[0].shape) * node.dtype.itemsize // 4
+            each = (
+                instructions(node.operation.name, node.dtype)
+                if isinstance(node.operation, Elementwise)
+                else 1
+            )
+            count += each * prod(node.inputs[0].shape) * node.dtype.itemsize // 4
     return count
 
 
-def _instructions(operation: object) -> int:
-    cost = PRIMITIVES[operation.name].cost if isinstance(operation, Elementwise) else 1
-    # Up to a root's, a cost stands for one slow instruction, which other work can hide.
-    return cost if cost > PRIMITIVES["sqrt"].cost else 1
+@cache
+def instructions(name: str, dtype: np.dtype[Any]) -> int:
+    """For a maths function, those in looptc's own code for one vector, without the moves. Otherwise 1."""
+    ufunc = PRIMITIVES[name].ufunc
+    if ufunc is None or PRIMITIVES[name].cost <= PRIMITIVES["sqrt"].cost:
+        return 1
+    lanes = host_cpu().vector_bytes // dtype.itemsize
+    operands = [np.ones(64 * lanes, dtype) for _ in range(ufunc.nin)]
+    schedule = lt.kernel(lambda *x: ufunc(*x)).lower(*operands).schedule()
+    schedule.vectorize(schedule.loops(schedule.blocks[-1])[0], lanes)
+    return len(_VECTOR_ARITHMETIC.findall(schedule.compile().source("asm")))
 
 
 def operations_per_second(seconds: float) -> float:

@@ -9,7 +9,7 @@ import pytest
 from benchmarks.__main__ import main
 from benchmarks.catalogue import Workload
 from benchmarks.chart import chart
-from benchmarks.floor import Floor, count_operations
+from benchmarks.floor import Floor, count_operations, instructions
 from benchmarks.measure import Measurement, NoTiming, Timing, measure
 from benchmarks.process import EngineProcess, child_environment
 from benchmarks.reference import Reference, first_fault
@@ -70,7 +70,9 @@ def test_a_mask_excuses_no_error_beside_it():
 
 
 def test_operations_are_counted_from_the_source(file):
-    assert count_operations(Workload(file, "tiny")) == (17 + 1) * 8**2
+    exp = instructions("exp", np.dtype(np.float32))
+    assert 10 <= exp <= 30
+    assert count_operations(Workload(file, "tiny")) == (exp + 1) * 8**2
     assert count_operations(Workload(file, "product")) == 2 * 8**3
 
 

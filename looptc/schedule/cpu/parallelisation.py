@@ -18,6 +18,7 @@ _TASK_WORK = THREADED_WORK // 2
 # Enough tasks to keep many cores busy, and the fewest that are worth preferring to an inner loop's.
 _PLENTY_OF_TASKS = 256
 _FEWEST_TASKS = 8
+_SHORT_PRODUCT_WORK = 2 * THREADED_WORK
 # Work beside which the divisions that find a task's place in nested loops do not count.
 _SMALLEST_SHARE = 1 << 12
 # A task of a reduction covers this many iterations at least, so that merging the partial results is cheap.
@@ -50,9 +51,17 @@ def use_threads(survey: Survey, name: str) -> bool:
         tasks *= -(-survey.trips(loop) // (_task_size(survey, loop) if loop.marks.in_step else 1))
         if loop.marks.in_step:
             break
-    if tasks < _FEWEST_TASKS and _use_threads_inside(survey, band, independent):
+    is_enough = tasks >= _FEWEST_TASKS or (tasks > 1 and _are_short_products(band[0], tasks))
+    if not is_enough and _use_threads_inside(survey, band, independent):
         return True
     return bool(independent) and survey.tries(_mark, survey, independent)
+
+
+def _are_short_products(loop: Loop, tasks: int) -> bool:
+    """To share such a task again would cost a hand-over each time, and move what it packed between cores."""
+    marks, total = [inner.marks for inner in loops_in([loop])], work(loop).constant
+    most = tasks * max(mark.lanes for mark in marks) * _SHORT_PRODUCT_WORK
+    return any(mark.jam > 1 for mark in marks) and total is not None and total < most
 
 
 def _mark(survey: Survey, loops: list[Loop]) -> None:

@@ -2,6 +2,7 @@
 
 from looptc import pickles  # noqa: F401 (it makes the public objects picklable)
 from looptc.api.function import jit, kernel
+from looptc.api.gradients import grad, value_and_grad, vjp
 from looptc.api.lower import lower
 from looptc.errors import (
     DeviceError,
@@ -29,6 +30,7 @@ __all__ = [
     "cond",
     "constant",
     "fori_loop",
+    "grad",
     "jit",
     "kernel",
     "lower",
@@ -38,5 +40,7 @@ __all__ = [
     "reduce_axis",
     "sum",
     "tensor",
+    "value_and_grad",
+    "vjp",
     "while_loop",
 ]

@@ -92,10 +92,14 @@ PRIMITIVES = {
         Primitive("complex", 0, in_numpy=_joined),
         # Its operand. To store it leaves the elements after the target unspecified, so a whole vector may go.
         Primitive("compacted", 0, in_numpy=np.copy),
+        # Its operand, with no derivative.
+        Primitive("detached", 0, in_numpy=np.copy),
         Primitive("where", 1),
         Primitive("add", 1, "+"),
         Primitive("subtract", 1, "-"),
         Primitive("multiply", 1, "*"),
+        # 0 where the first factor is, even if the second is not finite.
+        Primitive("masked_product", 2, in_numpy=lambda x, y: np.where(x == 0, 0, x * y)),
         Primitive("divide", 6, "/"),
         Primitive("negative", 1, "-"),
         Primitive("sqrt", 8),

@@ -13,7 +13,7 @@ from looptc.errors import LimitError, Location, explain, user_location, watch
 from looptc.graph import nodes
 from looptc.graph.builder import GraphBuilder
 from looptc.graph.dtypes import BOOL
-from looptc.graph.nodes import DType, Node, Operation, Variable
+from looptc.graph.nodes import DType, Node, Operation, Variable, ancestors
 from looptc.graph.statements import (
     Assign,
     Branch,
@@ -102,14 +102,19 @@ class Scope:
         """Those from an entry on."""
         rest: Statements = ()
         for scope in reversed(self.chain()):
-            own: list[Statement] = []
-            for entry in scope.entries[first if scope is self else 0 :]:
-                if isinstance(entry, list):
-                    own.append(Made(tuple(entry)))
-                else:
-                    own += entry() if callable(entry) else (entry,)
+            own = scope.own_statements(first if scope is self else 0)
             rest = (*own, *(scope.sequel[1](rest) if scope.sequel else ()))
         return rest
+
+    def own_statements(self, first: int) -> Statements:
+        """Without the sequel's."""
+        own: list[Statement] = []
+        for entry in self.entries[first:]:
+            if isinstance(entry, list):
+                own.append(Made(tuple(entry)))
+            else:
+                own += entry() if callable(entry) else (entry,)
+        return tuple(own)
 
 
 class Recorder(GraphBuilder):
@@ -126,6 +131,10 @@ class Recorder(GraphBuilder):
         self.traced = self.repeated = 0
         # Given an error and its condition, it may send the failure to a handler, and then gives True.
         self.intercept: Callable[[type[Exception], Callable[[], Node]], bool] | None = None
+        # Given a node that is about to be made, it may record its value in another way, and then gives that.
+        self.substitute: Callable[[Node], Node | None] | None = None
+        # The inputs of each differentiation that is under way, outermost first.
+        self.recordings: list[list[Node]] = []
         # The number of places so far after which a failing call skips statements.
         self.failures = 0
         # The user's lines that compute something, in order.
@@ -139,6 +148,10 @@ class Recorder(GraphBuilder):
         dtype: DType,
         where: Location | None = None,
     ) -> Node:
+        if self.substitute and (
+            other := self.substitute(Node(operation, (*inputs,), (*shape,), dtype, where))
+        ):
+            return other
         known = len(self._made)
         node = super().node(operation, inputs, shape, dtype, where)
         if len(self._made) > known:
@@ -155,6 +168,19 @@ class Recorder(GraphBuilder):
         else:
             self.repeated += 1
         return node
+
+    def unshared(self, operation: Operation, source: Node) -> Node:
+        """A new node in the source's shape and type, which no equal one is ever taken for."""
+        node = Node(operation, (source,), source.shape, source.dtype, user_location())
+        self.scope.entries.append([node])
+        return node
+
+    def may_vary(self, node: Node) -> bool:
+        """Whether it may depend on something that is being differentiated."""
+        inputs = {x for own in self.recordings for x in own}
+        return bool(inputs) and any(
+            x in inputs or isinstance(x.operation, nodes.Read) for x in ancestors([node])
+        )
 
     def read(self, variable: Variable, shape: Shape | None = None) -> Node:
         """The variable's present value. `shape` is for a shapeless variable."""

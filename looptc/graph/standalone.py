@@ -32,7 +32,7 @@ from looptc.graph.statements import (
 )
 from looptc.graph.symmetric import Gram, as_gram
 from looptc.support.lines import at_line
-from looptc.symbolic.dims import Dim, Shape
+from looptc.symbolic.dims import Dim, Shape, element_count
 from looptc.symbolic.facts import Test
 from looptc.symbolic.index import minimum
 from looptc.symbolic.scoped import ScopedShapes
@@ -67,9 +67,9 @@ def write_out_standalone(graph: Graph, halves_grams: bool) -> Graph:
     def written(node: Node) -> Iterator[Statement]:
         new[node] = node.with_inputs(tuple(new[source] for source in node.inputs))
         if node in wanted:
-            loops = _Loops(shapes)
-            new[node] = at_line(node.where, partial(loops.compute, new[node], node in in_place))
-            yield from loops.finish()
+            builder = Recorder(shapes)
+            new[node] = at_line(node.where, partial(Loops(builder).compute, new[node], node in in_place))
+            yield from builder.finish()
 
     def expanded(statements: Statements) -> Iterator[Statement]:
         for statement in statements:
@@ -89,20 +89,35 @@ def write_out_standalone(graph: Graph, halves_grams: bool) -> Graph:
     return replace(graph.with_roots(new), shapes=shapes, statements=body)
 
 
-class _Loops(Recorder):
+class Loops:
+    def __init__(self, builder: Recorder) -> None:
+        self._builder = builder
+
     def compute(self, node: Node, in_place: bool) -> Node:
         result = Variable(UNNAMED, node.dtype, node.shape)
-        whole = node.inputs[0] if in_place else self.target(result)
+        whole = node.inputs[0] if in_place else self._builder.target(result)
         match node.operation:
             case nodes.Scan() as scan:
                 self._scan(scan, result, *node.inputs)
             case nodes.Compress(axis):
                 self._compress(axis, whole, *node.inputs)
             case nodes.Scatter() as scatter:
-                self.assign([] if in_place else [(whole, node.inputs[0])])
+                self._builder.assign([] if in_place else [(whole, node.inputs[0])])
                 self._scatter(scatter, whole, node.inputs[1], node.inputs[2:])
-            case nodes.Reduce() if gram := as_gram(node, self.shapes):
+            case nodes.Reduce() if gram := as_gram(node, self._builder.shapes):
                 self._gram(gram, whole)
+            case nodes.Reduce("prod", axes):
+                kept = [axis for axis in range(len(node.inputs[0].shape)) if axis not in axes]
+                factors = self._builder.transpose(node.inputs[0], [*kept, *axes])
+                factors = self._builder.reshape(
+                    factors, (*node.shape, element_count(factors.shape[len(kept) :]))
+                )
+                self._scan(
+                    nodes.Scan("multiply", len(kept)),
+                    result,
+                    factors,
+                    self._builder.literal(node.dtype.type(1)),
+                )
             case other:
                 raise AssertionError(other)
         return whole if in_place else self._now(whole)
@@ -115,12 +130,12 @@ class _Loops(Recorder):
         start: Node | None = None,
         flags: Node | None = None,
     ) -> None:
-        whole, extent = self.target(result), terms.shape[scan.axis]
+        whole, extent = self._builder.target(result), terms.shape[scan.axis]
         keeps_all, is_last = len(whole.shape) == len(terms.shape), scan.axis == len(terms.shape) - 1
         if keeps_all and is_last and scan.name in _NEUTRAL_FIRST and whole.dtype.kind in "iuf":
             # A loop over the whole row keeps its alignment, and can merge with its neighbours.
-            start = self.literal(neutral(_NEUTRAL_FIRST[scan.name], whole.dtype))
-        running = self.target(Variable("value", whole.dtype, ()))
+            start = self._builder.literal(neutral(_NEUTRAL_FIRST[scan.name], whole.dtype))
+        running = self._builder.target(Variable("value", whole.dtype, ()))
         with (
             self._only_if(None if start else ((extent - 1,),)),
             self._points(terms.shape[: scan.axis]) as row,
@@ -134,23 +149,25 @@ class _Loops(Recorder):
                 targets = [running] if is_last else []
                 if keeps_all or not is_last:
                     targets.append(kept(counter))
-                self.assign([(target, value) for target in targets])
+                self._builder.assign([(target, value) for target in targets])
 
             if start is None:
-                store(0, self.cast(self._at(terms, [*row, 0]), whole.dtype))
+                store(0, self._builder.cast(self._at(terms, [*row, 0]), whole.dtype))
             else:
                 first = running if is_last else kept(0)
-                self.assign([(first, self.broadcast(start, first.shape, ()))])
+                self._builder.assign([(first, self._builder.broadcast(start, first.shape, ()))])
             with self._loop(int(start is None), extent) as item:
                 before = self._now(running if is_last else kept(item - 1))
-                after = self.elementwise(scan.name, [before, self._at(terms, [*row, item])], whole.dtype)
+                after = self._builder.elementwise(
+                    scan.name, [before, self._at(terms, [*row, item])], whole.dtype
+                )
                 if flags is not None:
-                    after = self.elementwise(
+                    after = self._builder.elementwise(
                         "where", [self._at(flags, [*row, item]), after, before], whole.dtype
                     )
                 store(item, after)
             if is_last and not keeps_all:
-                self.assign([(kept(0), self._now(running))])
+                self._builder.assign([(kept(0), self._now(running))])
 
     def _gram(self, gram: Gram, whole: Node) -> None:
         """Panels of columns down to the diagonal, each of which is mirrored while it is in the cache."""
@@ -159,34 +176,48 @@ class _Loops(Recorder):
             start = panel * gram.panel
             stop = minimum(start + gram.panel, side)
             shape = stop, terms, stop - start
-            by_terms = self.transpose(gram.matrix, (gram.summed, 1 - gram.summed))
-            rows = self.transpose(self.slice(by_terms, (0, 0), (1, 1), (terms, stop)), (1, 0))
-            columns = self.slice(by_terms, (0, start), (1, 1), shape[1:])
-            factors = self.broadcast(rows, shape, (0, 1)), self.broadcast(columns, shape, (1, 2))
-            upper = self.slice(whole, (0, start), (1, 1), (stop, stop - start))
-            self.assign([(upper, self.sum_of_products(*factors, [1]))])
-            above = self._now(self.slice(whole, (0, start), (1, 1), (start, stop - start)))
-            lower = self.slice(whole, (start, 0), (1, 1), (stop - start, start))
-            self.assign([(lower, self.transpose(above, (1, 0)))])
+            by_terms = self._builder.transpose(gram.matrix, (gram.summed, 1 - gram.summed))
+            rows = self._builder.transpose(
+                self._builder.slice(by_terms, (0, 0), (1, 1), (terms, stop)), (1, 0)
+            )
+            columns = self._builder.slice(by_terms, (0, start), (1, 1), shape[1:])
+            factors = (
+                self._builder.broadcast(rows, shape, (0, 1)),
+                self._builder.broadcast(columns, shape, (1, 2)),
+            )
+            upper = self._builder.slice(whole, (0, start), (1, 1), (stop, stop - start))
+            self._builder.assign([(upper, self._builder.sum_of_products(*factors, [1]))])
+            above = self._now(self._builder.slice(whole, (0, start), (1, 1), (start, stop - start)))
+            lower = self._builder.slice(whole, (start, 0), (1, 1), (stop - start, start))
+            self._builder.assign([(lower, self._builder.transpose(above, (1, 0)))])
 
     def _compress(self, axis: int, whole: Node, values: Node, flags: Node) -> None:
-        extent, count = flags.shape[0], self.target(Variable("count", INT64, ()))
+        extent, count = flags.shape[0], self._builder.target(Variable("count", INT64, ()))
         is_last = axis == len(values.shape) - 1
         # A loop for each axis of the mask saves dividing one counter by their extents.
         mask = flags.inputs[0] if isinstance(flags.operation, nodes.ReshapeView) else flags
-        values = self.reshape(values, (*values.shape[:axis], *mask.shape, *values.shape[axis + 1 :]))
+        values = self._builder.reshape(values, (*values.shape[:axis], *mask.shape, *values.shape[axis + 1 :]))
         with self._points(values.shape[:axis]) as row:
-            self.assign([(count, self.size_value(0))])
+            self._builder.assign([(count, self._builder.size_value(0))])
             with self._points(mask.shape) as item:
                 flag, before = self._at(mask, item), self._now(count)
                 # To store one number and overwrite it later costs less than a branch that is hard to predict.
                 with self._only_if(None if is_last else flag):
                     value = self._at(values, [*row, *item])
                     if is_last and value.dtype.kind != "c":
-                        value = self.node(nodes.Elementwise("compacted"), [value], (), value.dtype)
-                    place = self.let(before, "position", 0, extent - 1)
-                    self.assign([(self._at(whole, [*row, place]), value)])
-                self.assign([(count, self.elementwise("add", [before, self.cast(flag, INT64)], INT64))])
+                        value = self._builder.node(nodes.Elementwise("compacted"), [value], (), value.dtype)
+                    place = self._builder.let(before, "position", 0, extent - 1)
+                    self._builder.assign([(self._at(whole, [*row, place]), value)])
+                self._builder.assign(
+                    [
+                        (
+                            count,
+                            self._builder.elementwise(
+                                "add", [before, self._builder.cast(flag, INT64)], INT64
+                            ),
+                        )
+                    ]
+                )
 
     def _scatter(self, scatter: nodes.Scatter, whole: Node, values: Node, data: Sequence[Node]) -> None:
         # The axes before the subscripts get the outer loops, where they can run in parallel.
@@ -197,20 +228,24 @@ class _Loops(Recorder):
                 for axis, number, subscript in zip(scatter.axes, scatter.checked, picked, strict=False):
                     safe = subscript
                     if number is not None:
-                        self.add(Verify(self.check_subscripts(subscript, whole.shape[axis], number)))
-                        safe = self.from_start(subscript, whole.shape[axis])
-                    at[axis] = self.let(safe, "position", 0, whole.shape[axis] - 1)
+                        self._builder.add(
+                            Verify(self._builder.check_subscripts(subscript, whole.shape[axis], number))
+                        )
+                        safe = self._builder.from_start(subscript, whole.shape[axis])
+                    at[axis] = self._builder.let(safe, "position", 0, whole.shape[axis] - 1)
                 target, value = self._at(whole, at), self._at(values, point)
                 if scatter.name is not None:
-                    operands = [self.cast(self._now(target), scatter.types[0]), value][: 2 - scatter.is_unary]
-                    value = self.elementwise(scatter.name, operands, scatter.types[1])
+                    operands = [self._builder.cast(self._now(target), scatter.types[0]), value][
+                        : 2 - scatter.is_unary
+                    ]
+                    value = self._builder.elementwise(scatter.name, operands, scatter.types[1])
                     # NumPy casts these one at a time, through int64, so a float past 2**32 wraps.
                     value = (
-                        self.cast(value, INT64)
+                        self._builder.cast(value, INT64)
                         if whole.dtype == np.uint32 and value.dtype.kind == "f"
                         else value
                     )
-                self.assign([(target, self.cast(value, whole.dtype))])
+                self._builder.assign([(target, self._builder.cast(value, whole.dtype))])
 
     def _at(self, node: Node, point: Point) -> Node:
         """`node[point]`, where None takes a whole axis."""
@@ -218,20 +253,20 @@ class _Loops(Recorder):
         starts = tuple(0 if at is None else at for at in point)
         shape = tuple(dim if at is None else 1 for at, dim in zip(point, node.shape, strict=True))
         rest = tuple(dim for at, dim in zip(point, node.shape, strict=True) if at is None)
-        return self.reshape(self.slice(node, starts, [1] * len(shape), shape), rest)
+        return self._builder.reshape(self._builder.slice(node, starts, [1] * len(shape), shape), rest)
 
     def _now(self, target: Node) -> Node:
         """What a part of a variable holds at this place."""
         if isinstance(target.operation, nodes.Read):
-            return self.read(target.operation.variable, target.shape)
-        return self.node(target.operation, [self._now(target.inputs[0])], target.shape, target.dtype)
+            return self._builder.read(target.operation.variable, target.shape)
+        return self._builder.node(target.operation, [self._now(target.inputs[0])], target.shape, target.dtype)
 
     @contextmanager
     def _loop(self, start: int, stop: Dim) -> Iterator[Dim]:
-        counter, _ = self.shapes.scoped_symbol("item", start, stop - 1)
-        with self.nested(counter=str(counter)) as body:
+        counter, _ = self._builder.shapes.scoped_symbol("item", start, stop - 1)
+        with self._builder.nested(counter=str(counter)) as body:
             yield counter
-        self.attach(lambda: (ForRange(body.counter, start, stop, body.statements()),), body)
+        self._builder.attach(lambda: (ForRange(body.counter, start, stop, body.statements()),), body)
 
     @contextmanager
     def _points(self, shape: Shape) -> Iterator[list[Dim]]:
@@ -241,7 +276,7 @@ class _Loops(Recorder):
 
     @contextmanager
     def _only_if(self, condition: Node | Test | None) -> Iterator[None]:
-        with nullcontext() if condition is None else self.nested() as side:
+        with nullcontext() if condition is None else self._builder.nested() as side:
             yield
         if condition is not None and side is not None:
-            self.attach(lambda: (Branch(condition, side.statements(), ()),), side)
+            self._builder.attach(lambda: (Branch(condition, side.statements(), ()),), side)

@@ -39,6 +39,7 @@ from looptc.frontend.numpy import (  # noqa: F401 (they register themselves)
     windows,
 )
 from looptc.frontend.numpy.boolean_masks import Selected
+from looptc.frontend.numpy.differentiable import differentiable_form
 from looptc.frontend.numpy.encoded_calls import call_on_encoded, encoded_type
 from looptc.frontend.numpy.folding import run_in_numpy
 from looptc.frontend.numpy.masked_calls import call_on_selections
@@ -125,7 +126,9 @@ def trace_call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
     if implementation is None:
         raise NoGraphForm(_refusal(function))
     try:
-        return implementation.body(*args, **kwargs)
+        return (differentiable_form(function, [*args, *kwargs.values()]) or implementation.body)(
+            *args, **kwargs
+        )
     except TypeError as error:
         mismatch = None if isinstance(error, Error) else implementation.mismatch(args, kwargs)
         if mismatch is None:

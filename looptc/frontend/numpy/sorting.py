@@ -100,6 +100,9 @@ def sorted_rows(rows: Any, is_stable: bool = False, gives_order: bool = False) -
     if not (is_stable or gives_order) and (length := fixed_length(rows, _LONGEST_SORTING_NETWORK)):
         return xp.stack([*sorted_columns(columns_of(rows), range(length)).values()], -1)
     require_data(rows.node)
+    if dtype.kind == "f" and current().builder.may_vary(rows.node):
+        order = sorted_rows(rows, is_stable=True, gives_order=True)
+        return xp.take_along_axis(rows, known_below(order, rows.dims[-1]), -1)
     if fixed_length(rows, _LONGEST_INSERTION_NETWORK):
         sort_by_insertion(rows, result := xp.empty(rows.shape, dtype), is_stable, gives_order)
         return result

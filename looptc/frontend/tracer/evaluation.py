@@ -48,6 +48,9 @@ class Evaluator:
                 origins[node] = Provenance.DATA if Provenance.DATA in origin else origin
         return origins[root]
 
+    def treat_as_data(self, node: Node) -> None:
+        self._origins[node] = Provenance.DATA
+
     def _own_origin(self, node: Node) -> Provenance:
         dims = node.shape
         match node.operation:

@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation of recorded statements. `recording.py` is the way in."""

@@ -350,3 +350,16 @@ def test_a_float_is_rounded_to_digits_by_its_exact_value(x):
         value = float(value)
         found.append((round(value, 0), round(value, 1), round(value, 2), round(value, 3), round(value, 22)))
     return found
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_each_path_rounds_to_digits_as_its_own_type_does(dtype):
+    def f(x):
+        found = np.zeros((len(x), 2))
+        for i in range(len(x)):
+            either = float(x[i]) if i % 3 else x[i]
+            found[i, 0], found[i, 1] = round(either, 2), round(either if i % 5 else i, 2)
+        return found
+
+    x = (np.arange(400, dtype=dtype) + 0.5) / 100
+    np.testing.assert_array_equal(lt.kernel(f)(x), f(x))

@@ -62,18 +62,18 @@ def call_on_unions(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
         return (function if function in _OPERATORS else partial(call, function))(*own_args, **own_kwargs)
 
     if function in _OPERATORS:
-        return _in_branches(union, with_value)
+        return in_branches(union, with_value)
     if function is operator.setitem and args[2] is union:
         if isinstance(union, Mixed):
             return with_value(union.numpy_side if union.fits else new_result(union.value_in(args[0].dtype)))
         # Only a Python int that does not fit is an error.
-        return _in_branches(union, with_value) if int in union.kinds else with_value(union.widest())
+        return in_branches(union, with_value) if int in union.kinds else with_value(union.widest())
     if isinstance(function, np.ufunc) and (operand := _for_every_type(function, union, args)) is not None:
         return with_value(operand)
     if not (isinstance(function, np.ufunc) or function in _PROMOTING):
         return with_value(union.widest())
     if "out" in kwargs or (isinstance(function, np.ufunc) and len(args) > function.nin):
-        return _in_branches(union, with_value, result=kwargs.get("out", args[-1]))
+        return in_branches(union, with_value, result=kwargs.get("out", args[-1]))
     try:
         results = {kind: with_value(_harmless(union, kind)) for kind in union.kinds}
     except (TraceError, OverflowError):
@@ -127,7 +127,7 @@ def _harmless(union: Mixed | Widened, kind: type) -> Any:
     return DataInt(builder.elementwise("where", [union.is_a(kind), value.node, builder.size_value(0)], INT64))
 
 
-def _in_branches(union: Mixed | Widened, use: Callable[[Any], Any], result: Any = None) -> Any:
+def in_branches(union: Mixed | Widened, use: Callable[[Any], Any], result: Any = None) -> Any:
     """For what may fail or write. It gives `result`, if that is known."""
 
     def from_kind(kind: type, *others: type) -> Mapping[str, Any]:
@@ -157,7 +157,7 @@ def _operation(name: str, left: Any, right: Any) -> Any:
         return _in_tower(name, operands, kinds)
     union = next(x for x in operands if isinstance(x, Widened))
     function = getattr(operator, f"__{name}__")
-    return _in_branches(union, lambda value: function(*(value if x is union else x for x in operands)))
+    return in_branches(union, lambda value: function(*(value if x is union else x for x in operands)))
 
 
 def _is_in_tower(*kinds: type) -> bool:
@@ -203,7 +203,7 @@ def _highest(codes: Sequence[Node]) -> Node:
 
 def _unary(function: Callable[[Any], Any], value: Widened) -> Any:
     if not _is_in_tower(*value.kinds) or function is operator.invert:
-        return _in_branches(value, function)
+        return in_branches(value, function)
     result, code = as_array(function(value.widest())).node, value.code
     results = {kind: type(function(kind(1))) for kind in value.kinds}
     for kind in (kind for kind in value.kinds if results[kind] is not kind):

@@ -18,6 +18,7 @@ from looptc.frontend.flow.carriers import converted, selected
 from looptc.frontend.flow.mixing import may_be_narrower
 from looptc.frontend.flow.paths import Leaf
 from looptc.frontend.numpy.namespace import xp
+from looptc.frontend.numpy.unions import in_branches
 from looptc.frontend.python.expressions import choose
 from looptc.frontend.python.unrolling import unrolled
 from looptc.frontend.tracer.arithmetic import check_overflow, error_text, fail_where
@@ -100,6 +101,10 @@ def _rounded(ufunc: np.ufunc, value: Any) -> Any:
 def _round(number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return _rounded(np.rint, number)
+    if isinstance(number, Mixed | Widened) and float in number.kinds:
+        return in_branches(number, partial(_round, ndigits=ndigits))
+    if type(number) in (DataInt, SymbolicInt, SymbolicBool) and type(ndigits) is int and ndigits >= 0:
+        return +number
     if type(number) is SymbolicFloat and type(ndigits) is int and 0 <= ndigits <= _EXACT_POWERS_OF_TEN:
         result = _float(_to_digits(new_array(number.node), float(10**ndigits)))
         result.is_narrower = number.is_narrower

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import enum
 import functools
+import operator
 import types
 from collections import defaultdict, deque, namedtuple
 
@@ -351,11 +352,20 @@ def _matched(history):
     return -1.0
 
 
+def _sliced_in_a_try(history):
+    try:
+        return sum(history[1:])
+    except TypeError:
+        return -1.0
+
+
 @pytest.mark.parametrize(
     "use",
     [
         sum,
+        operator.length_hint,
         _matched,
+        _sliced_in_a_try,
         lambda history: np.array(history).sum(),
         lambda history: history[1:][-1] if len(history) > 1 else 0.5,
         lambda history: history[2] if len(history) > 2 else 0.5,

@@ -21,11 +21,17 @@ READ_IN_PART = "lists are read in part"
 class GrowingList(stand_in_class(list, Instance)):  # type: ignore[misc]
     def __getitem__(self, index: Any) -> Any:
         real, capture, place = self._looptc_real, self._looptc_capture, self._looptc_place
-        index = operator.index(index)
-        if not -len(real) <= index < len(real):
+        # A `TypeError` of Python's own, as for a slice, is one that the traced code could catch.
+        index = operator.index(index) if hasattr(type(index), "__index__") else None
+        if index is None or not -len(real) <= index < len(real):
             refuse_effect(f"this subscript of `{place.label}`")
         capture.reads.require(place, f"len({{0}}) > {max(index, ~index)}")
         return capture.wrap(real[index], capture.reads.item(place, index))
+
+    def __len__(self) -> int:
+        """For C code, which may take a refusal to mean that there is no length."""
+        self._looptc_capture.reads.require(self._looptc_place, f"len({{0}}) == {len(self._looptc_real)}")
+        return len(self._looptc_real)
 
     def __bool__(self) -> bool:
         self._looptc_capture.reads.require(self._looptc_place, "{0}" if self._looptc_real else "not {0}")

@@ -72,7 +72,7 @@ class _Writer:
                 f"a[0], a[{at}] = a[{at}], {value}",
             ]
             wholes = [
-                f"b = np.sin(a * {value})",
+                f"b[:] = np.sin(a * {value})",
                 "a[1:] = 0.5 * (a[:-1] + np.tanh(b[1:]))",
                 "b[order] = a * 0.5",
             ]

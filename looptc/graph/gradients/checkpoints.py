@@ -77,7 +77,7 @@ class Checkpoints:
             values = {node: sources[node] for node in free} | {x: sources[y] for x, y in fixed.items()}
             replay = Replay(builder, memory.new, values, sweep.used)
             builder.assign([(replay.whole(variable), sources[variable]) for variable in self._saved])
-            replay.loop(loop, normalise(first), normalise(minimum(first + self._length, loop.stop)))
+            replay.loop(loop, normalise(first), normalise(first + minimum(self._length, loop.stop - first)))
             carried = [variable for variable in self._saved if variable in sweep.active]
             pull_back = recording.finish([*map(replay.whole, carried)])
             cotangents = dict(zip(varied, pull_back([*map(sweep.adjoint, carried)]), strict=True))

@@ -87,7 +87,10 @@ class Replay:
         self._builder, self._values, self._live = builder, values, live
         self._symbols: dict[str, Dim] = {}
         self._variables: dict[Variable, Variable] = {}
-        self._new = Substitution(builder, lambda name: self._symbols.get(name, outer.dim(Index.of(name))))
+        self._outer, self._new = outer, Substitution(builder, self._symbol)
+
+    def _symbol(self, name: str) -> Dim:
+        return self._symbols[name] if name in self._symbols else self._outer.dim(Index.of(name))
 
     def whole(self, variable: Variable) -> Node:
         """What the variable's twin now holds."""

@@ -33,6 +33,10 @@ class GrowingList(stand_in_class(list, Instance)):  # type: ignore[misc]
         self._looptc_capture.reads.require(self._looptc_place, f"len({{0}}) == {len(self._looptc_real)}")
         return len(self._looptc_real)
 
+    def _looptc_length(self) -> Any:
+        capture = self._looptc_capture
+        return capture.wrap(len(self._looptc_real), _length_at(capture, self._looptc_place))
+
     def __bool__(self) -> bool:
         self._looptc_capture.reads.require(self._looptc_place, "{0}" if self._looptc_real else "not {0}")
         return bool(self._looptc_real)
@@ -49,8 +53,7 @@ def growing_list(real: list[Any], capture: Wrapper, place: Place) -> GrowingList
 
 
 def length_of(growing: GrowingList) -> Any:
-    capture = growing._looptc_capture
-    return capture.wrap(len(growing._looptc_real), _length_at(capture, growing._looptc_place))
+    return growing._looptc_length()
 
 
 def _length_at(capture: Wrapper, place: Place) -> Place:

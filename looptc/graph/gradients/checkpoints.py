@@ -11,10 +11,10 @@ from math import isqrt
 from typing import Protocol
 
 from looptc.graph import nodes
-from looptc.graph.gradients.memory import aside
-from looptc.graph.gradients.substitution import Replay, Substitution, counted_loop, two_sided
+from looptc.graph.gradients.kept_values import aside
+from looptc.graph.gradients.substitution import Rerun, Substitution, counted_loop, two_sided
 from looptc.graph.gradients.sweep import Sweep
-from looptc.graph.gradients.tapes import Table, trip_count
+from looptc.graph.gradients.tapes import IndexedTape, trip_count
 from looptc.graph.nodes import Node, Variable
 from looptc.graph.placement import root_of
 from looptc.graph.statements import Call, ForRange, Made, Statements, operands, walk
@@ -41,7 +41,7 @@ class Checkpoints:
         self._done = Index.of(loop.symbol) - loop.start
         self._count = normalise((Index.of(trip_count(loop)) + length - 1) // length)
         self._saved = {
-            variable: Table(
+            variable: IndexedTape(
                 sweep.builder, [self._done // length], (self._count,), variable.shape or (), variable.dtype
             )
             for variable in _state(sweep, loop)
@@ -75,7 +75,7 @@ class Checkpoints:
             varied = [x for x in sources if x in sweep.active]
             sources |= {x: recording.input(sources[x]) for x in varied}
             values = {node: sources[node] for node in free} | {x: sources[y] for x, y in fixed.items()}
-            replay = Replay(builder, memory.new, values, sweep.used)
+            replay = Rerun(builder, memory.new, values, sweep.used)
             builder.assign([(replay.whole(variable), sources[variable]) for variable in self._saved])
             replay.loop(loop, normalise(first), normalise(first + minimum(self._length, loop.stop - first)))
             carried = [variable for variable in self._saved if variable in sweep.active]

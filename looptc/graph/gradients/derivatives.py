@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
-from looptc.graph.gradients.terms import Operand, Term
+from looptc.graph.gradients.formulas import Formula, Operand
 
 Derivative: TypeAlias = Callable[..., Operand]
 
@@ -20,28 +20,28 @@ def _constant(*slopes: float) -> tuple[Derivative, ...]:
     return tuple(lambda *_, slope=slope: slope for slope in slopes)
 
 
-def _share(y: Term, own: Term, other: Term) -> Term:
+def _share(y: Formula, own: Formula, other: Formula) -> Formula:
     """Equal operands share evenly."""
     return y.where(own.test("equal", y), y.where(other.test("equal", y), 0.5, 1), 0)
 
 
-def _by_base(y: Term, base: Term, power: Term) -> Term:
+def _by_base(y: Formula, base: Formula, power: Formula) -> Formula:
     return power.apply("masked_product", base.apply("power", power - 1))
 
 
-def _by_power(y: Term, base: Term, power: Term) -> Term:
+def _by_power(y: Formula, base: Formula, power: Formula) -> Formula:
     return y * y.where(base.test("equal", 0), 1, base).apply("log")
 
 
-def _of_arcsine(x: Term) -> Term:
+def _of_arcsine(x: Formula) -> Formula:
     return 1 / ((1 - x) * (1 + x)).apply("sqrt")
 
 
-def _of_erf(x: Term) -> Term:
+def _of_erf(x: Formula) -> Formula:
     return 2 / math.sqrt(math.pi) * (-(x * x)).apply("exp")
 
 
-def _sign(x: Term) -> Term:
+def _sign(x: Formula) -> Formula:
     return x.where(x.test("signbit"), -1, 1)
 
 

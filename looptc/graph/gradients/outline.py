@@ -32,7 +32,7 @@ Path: TypeAlias = tuple[tuple[Loop | Branch, bool], ...]
 
 
 @dataclass(frozen=True)
-class Site:
+class ForwardSite:
     position: int
     path: Path
 
@@ -52,12 +52,12 @@ def sides(statement: Statement) -> list[tuple[bool, Statements]]:
     return [(True, statement.body)] if isinstance(statement, Loop) else []
 
 
-class Outline:
+class ForwardOutline:
     def __init__(self, body: Statements) -> None:
         self.body, self._positions = body, count()
-        self.sites: dict[Node | Statement, Site] = {}
+        self.sites: dict[Node | Statement, ForwardSite] = {}
         self._ends: dict[Statement, int] = {}
-        self.writes: dict[Variable, list[Site]] = defaultdict(list)
+        self.writes: dict[Variable, list[ForwardSite]] = defaultdict(list)
         self.reads: dict[Variable, list[Node]] = defaultdict(list)
         # What defines each symbol that the top level cannot use.
         self.inner: dict[str, Let | Loop] = {}
@@ -73,7 +73,7 @@ class Outline:
 
     def _survey(self, body: Statements, path: Path) -> None:
         for statement in body:
-            site = self.sites[statement] = Site(next(self._positions), path)
+            site = self.sites[statement] = ForwardSite(next(self._positions), path)
             if isinstance(statement, Made):
                 self.sites.update(dict.fromkeys(statement.nodes, site))
                 for node in statement.nodes:
@@ -109,7 +109,7 @@ class Outline:
         """Whether the statements after the forward run can use it."""
         return node not in self.sites or not self.sites[node].path
 
-    def is_inside(self, site: Site, statement: Statement) -> bool:
+    def is_inside(self, site: ForwardSite, statement: Statement) -> bool:
         return self.sites[statement].position <= site.position < self._ends[statement]
 
     def is_written_in(self, variable: Variable, statement: Statement) -> bool:
@@ -121,7 +121,7 @@ class Outline:
     def can_end_early(self, loop: Loop) -> bool:
         return isinstance(loop, Repeat) or any(self.exits[statement] for statement in loop.body)
 
-    def is_current(self, read: Node, site: Site) -> bool:
+    def is_current(self, read: Node, site: ForwardSite) -> bool:
         """Whether the variable is sure to hold at the site what it held at the read."""
         home = self.sites[read]
         entered = next((loop for loop in site.loops if loop not in home.loops), None)

@@ -11,7 +11,7 @@ from functools import partial
 from looptc.graph import nodes
 from looptc.graph.gradients.activity import active_items
 from looptc.graph.gradients.checkpoints import Checkpoints, segment_length
-from looptc.graph.gradients.outline import Outline, sides
+from looptc.graph.gradients.outline import ForwardOutline, sides
 from looptc.graph.gradients.sweep import Sweep
 from looptc.graph.nodes import Node
 from looptc.graph.recorder import Recorder
@@ -54,7 +54,7 @@ class Recording:
         # A check puts the statements after it in a scope of their own. All of these lie on the way here.
         scopes = [(scope, self._first if scope is self._scope else 0) for scope in self._scope.chain()]
         parts = [scope.own_statements(first) for scope, first in scopes]
-        outline = Outline(tuple(statement for part in parts for statement in part))
+        outline = ForwardOutline(tuple(statement for part in parts for statement in part))
         self.effects = [x for x in walk(outline.body) if isinstance(x, Call) and x.callee.has_effect]
         new_sweep = partial(
             Sweep, self._builder, outline, active_items(outline.body, self._inputs, outputs), outputs

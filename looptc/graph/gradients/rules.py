@@ -14,8 +14,8 @@ from looptc.graph import nodes
 from looptc.graph.builder import GraphBuilder
 from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.gradients.derivatives import DERIVATIVES, SELECTIONS
+from looptc.graph.gradients.formulas import Formula, node_like
 from looptc.graph.gradients.substitution import Substitution
-from looptc.graph.gradients.terms import Term, node_like
 from looptc.graph.nodes import DType, Node
 from looptc.symbolic.dims import Dim, Shape
 from looptc.symbolic.index import Atom, Index
@@ -37,7 +37,7 @@ def has_rule(node: Node) -> bool:
     return not isinstance(node.operation, nodes.Standalone)
 
 
-class Rules:
+class CotangentRules:
     """`value` gives what a node of the forward run held, and `new` what its symbols did."""
 
     def __init__(self, builder: GraphBuilder, new: Substitution, value: Callable[[Node], Node]) -> None:
@@ -81,17 +81,17 @@ class Rules:
             case other:
                 raise AssertionError(f"{other} has no rule")
 
-    def _term(self, node: Node) -> Term:
-        return Term(self._builder, lambda: node)
+    def _formula(self, node: Node) -> Formula:
+        return Formula(self._builder, lambda: node)
 
     def _elementwise(self, name: str, node: Node, position: int, given: Node) -> Node:
-        builder, cotangent = self._builder, self._term(given)
-        result, *operands = (Term(builder, partial(self._value, x)) for x in (node, *node.inputs))
+        builder, cotangent = self._builder, self._formula(given)
+        result, *operands = (Formula(builder, partial(self._value, x)) for x in (node, *node.inputs))
         if name == "where":
             return cotangent.where(operands[0], *((cotangent, 0) if position == 1 else (0, cotangent))).node
         slope = DERIVATIVES[name][position](result, *operands)
-        if not isinstance(slope, Term):
-            simple: dict[float, Term] = {0: cotangent.filled(0), 1: cotangent, -1: -cotangent}
+        if not isinstance(slope, Formula):
+            simple: dict[float, Formula] = {0: cotangent.filled(0), 1: cotangent, -1: -cotangent}
             return simple.get(slope, cotangent * slope).node
         # A selection would cost a matrix product its tiles.
         is_product = name == "multiply" and _is_stretched(given) and any(map(_is_stretched, node.inputs))
@@ -108,8 +108,10 @@ class Rules:
         extreme = builder.broadcast(self._value(node), shape, kept)
         is_extreme = builder.elementwise("equal", [self._value(node.inputs[0]), extreme], BOOL)
         count = builder.reduce("sum", builder.cast(is_extreme, node.dtype), axes)
-        share = self._term(builder.broadcast((self._term(given) / self._term(count)).node, shape, kept))
-        return share.where(self._term(is_extreme), share, 0).node
+        share = self._formula(
+            builder.broadcast((self._formula(given) / self._formula(count)).node, shape, kept)
+        )
+        return share.where(self._formula(is_extreme), share, 0).node
 
     def _gather(
         self, followed: Sequence[int | None], data: Sequence[Node], shape: Shape, given: Node
@@ -160,9 +162,11 @@ class Rules:
         sliding = [max(own, key=lambda name: builder.shapes.estimate(extents[name])) for own in used]
         box = dict(zip(sliding, shape, strict=True)) | {x: extents[x] for x in names if x not in sliding}
         solved = {name: Index.of(name) * 2 - at for name, at in zip(sliding, subscripts, strict=True)}
-        terms = self._term(builder.reindex(given, box, [solved.get(name, Index.of(name)) for name in names]))
+        terms = self._formula(
+            builder.reindex(given, box, [solved.get(name, Index.of(name)) for name in names])
+        )
         positions = [self._positions(at, box) for at in solved.values()]
-        is_inside = self._term(self._are_inside(positions, [extents[name] for name in sliding]))
+        is_inside = self._formula(self._are_inside(positions, [extents[name] for name in sliding]))
         return builder.reduce("sum", terms.where(is_inside, terms, 0).node, range(len(shape), len(box)))
 
     def _are_inside(self, positions: Sequence[Node], extents: Sequence[Dim]) -> Node:

@@ -75,7 +75,7 @@ def two_sided(builder: Recorder, condition: Node | Test, *sides: Callable[[], No
     builder.attach(lambda: (branch,), *scopes)
 
 
-class Replay:
+class Rerun:
     """Records statements that have run without a failure once more, on variables of their own.
 
     `values` has what stands for each node from outside them, and `outer` renames the symbols from there.

@@ -14,9 +14,9 @@ from functools import partial, reduce
 
 from looptc.graph import nodes
 from looptc.graph.gradients.activity import Item
-from looptc.graph.gradients.memory import Memory
-from looptc.graph.gradients.outline import Loop, Outline, Path, Site, runs_once
-from looptc.graph.gradients.rules import Rules
+from looptc.graph.gradients.kept_values import KeptValues
+from looptc.graph.gradients.outline import ForwardOutline, ForwardSite, Loop, Path, runs_once
+from looptc.graph.gradients.rules import CotangentRules
 from looptc.graph.gradients.substitution import counted_loop, two_sided
 from looptc.graph.nodes import Node, Variable, ancestors
 from looptc.graph.placement import root_of
@@ -58,12 +58,12 @@ class Sweep:
     """`special` has, for some loops, another way to reverse them."""
 
     def __init__(
-        self, builder: Recorder, outline: Outline, active: set[Item], outputs: Sequence[Node]
+        self, builder: Recorder, outline: ForwardOutline, active: set[Item], outputs: Sequence[Node]
     ) -> None:
         self.builder, self.outline, self.active = builder, outline, active
-        self.memory = Memory(builder, outline)
+        self.memory = KeptValues(builder, outline)
         self.special: dict[Statement, Callable[[Sweep], None]] = {}
-        self._rules = Rules(builder, self.memory.new, self.memory.value)
+        self._rules = CotangentRules(builder, self.memory.new, self.memory.value)
         self.used = set(ancestors([*outputs, *(x for own in walk(outline.body) for x in operands(own))]))
         self._locals: dict[Path, list[Variable]] = defaultdict(list)
         for variable in filter(active.__contains__, list(outline.writes)):
@@ -89,7 +89,7 @@ class Sweep:
         self._store_zeros([variable] * (variable in self._cleared))
         return self.builder.target(variable)
 
-    def give(self, node: Node, cotangent: Node, site: Site) -> None:
+    def give(self, node: Node, cotangent: Node, site: ForwardSite) -> None:
         self._give(node, _Part((), cotangent), site)
 
     def accumulate(self, of: Variable | Node, cotangent: Node) -> None:
@@ -123,7 +123,7 @@ class Sweep:
         with self.memory.scope(symbols):
             own = self._arrive(body)
             for node, cotangent in seeds:
-                self.give(node, cotangent, self.outline.sites.get(node, Site(0, ())))
+                self.give(node, cotangent, self.outline.sites.get(node, ForwardSite(0, ())))
             for variable in self._locals[path] if path is not None else ():
                 if not self.outline.varies_inside(*variable.shape or ()):
                     self._declare(variable)
@@ -190,7 +190,7 @@ class Sweep:
             with counted_loop(builder, builder.shapes.labels[statement.symbol], 0, trips) as counter:
                 body({statement.symbol: last - counter})
 
-    def _assignment(self, statement: Assign | Call, site: Site) -> None:
+    def _assignment(self, statement: Assign | Call, site: ForwardSite) -> None:
         builder, given = self.builder, []
         values = statement.values if isinstance(statement, Assign) else [None] * len(statement.targets)
         for target, value in reversed([*zip(statement.targets, values, strict=True)]):
@@ -212,7 +212,7 @@ class Sweep:
     def _viewed(self, whole: Node, views: Sequence[Node]) -> Node:
         return reduce(lambda base, view: self.memory.new.node(view, [base]), views, whole)
 
-    def _give(self, node: Node, part: _Part, site: Site) -> None:
+    def _give(self, node: Node, part: _Part, site: ForwardSite) -> None:
         if node not in self.active:
             return
         if isinstance(node.operation, nodes.Broadcast):
@@ -226,7 +226,7 @@ class Sweep:
             self._gathering.add(node)
             self._add_to(node, [part])
 
-    def _node(self, node: Node, site: Site) -> None:
+    def _node(self, node: Node, site: ForwardSite) -> None:
         parts = self._stretch.waiting.pop(node, [])
         if node in self._gathering:
             parts.append(_Part((), self.adjoint(node)))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from looptc.graph import nodes
 from looptc.graph.dtypes import INT64
-from looptc.graph.gradients.outline import Outline, Site
+from looptc.graph.gradients.outline import ForwardOutline, ForwardSite
 from looptc.graph.gradients.substitution import Substitution
 from looptc.graph.nodes import DType, Node, Variable
 from looptc.graph.recorder import Recorder
@@ -19,7 +19,7 @@ _FEW_TRIPS = 1024
 _MOST_ELEMENTS = 2**40
 
 
-class Table:
+class IndexedTape:
     """Has an axis for each loop around the place, so that the loops stay free to be reordered."""
 
     def __init__(
@@ -54,8 +54,8 @@ class Table:
         return builder.reshape(builder.slice(whole, starts, [1] * len(part), part), self._shape)
 
 
-class Stack:
-    """Grows, for trips or shapes that are known only as they come. The methods are those of `Table`."""
+class StackTape:
+    """Grows, for trips or shapes that are known only as they come. The methods are those of `IndexedTape`."""
 
     def __init__(self, builder: Recorder, shape: Shape, dtype: DType) -> None:
         self._builder, self._shape = builder, shape
@@ -103,13 +103,15 @@ def trip_count(loop: ForRange) -> Dim:
     return normalise(maximum(Index.of(loop.stop - loop.start), 0))
 
 
-def tape_for(builder: Recorder, outline: Outline, site: Site, shape: Shape, dtype: DType) -> Table | Stack:
+def tape_for(
+    builder: Recorder, outline: ForwardOutline, site: ForwardSite, shape: Shape, dtype: DType
+) -> IndexedTape | StackTape:
     def is_known(loop: ForRange) -> bool:
         is_few = isinstance(trips := trip_count(loop), int) and trips <= _FEW_TRIPS
         return not outline.varies_inside(trips) and (is_few or not outline.can_end_early(loop))
 
     loops = [loop for loop in site.loops if isinstance(loop, ForRange) and is_known(loop)]
     if len(loops) < len(site.loops) or outline.varies_inside(*shape):
-        return Stack(builder, shape, dtype)
+        return StackTape(builder, shape, dtype)
     at = [Index.of(loop.symbol) - loop.start for loop in loops]
-    return Table(builder, at, tuple(map(trip_count, loops)), shape, dtype)
+    return IndexedTape(builder, at, tuple(map(trip_count, loops)), shape, dtype)

@@ -17,7 +17,7 @@ from looptc.ir.analysis.dependences import conflicts
 from looptc.ir.loops import Block, Loop, Marks, bounds_of, map_blocks, wrap
 from looptc.ir.statements import Buffer, BufferPart, Store, map_indices
 from looptc.schedule.legality.draft import Draft
-from looptc.schedule.legality.extents import trips
+from looptc.schedule.legality.extents import has_fixed_range, trips
 from looptc.schedule.legality.order import check_order
 from looptc.schedule.legality.pinned import require_movable, require_ordinary
 from looptc.schedule.legality.refusals import forbid
@@ -138,7 +138,7 @@ def fuse(draft: Draft, names: Sequence[str]) -> str:
     fused = Loop(name, extent, map_blocks(loops[-1].body, move))
     draft.replace(names[0], [fused])
     for buffer in dict.fromkeys(block.result for block in fused.blocks if block.result):
-        if step.constant and draft.is_local(buffer, name):
+        if step.constant and has_fixed_range(fused, draft.path(name)) and draft.is_local(buffer, name):
             _subscript_by_fused(draft, buffer, fused, list(values.values()))
     if any(loop.marks.lanes > 1 for loop in draft.around(fused)) or step.constant is None:
         check_marks_near(draft, [draft.loop(name)])

@@ -10,10 +10,10 @@ from looptc.graph.builder import GraphBuilder
 from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import DType, Node
 
-Operand: TypeAlias = "Term | float"
+Operand: TypeAlias = "Formula | float"
 
 
-class Term:
+class Formula:
     """Its node is made only when it is used, since to use a value of the forward run may mean to keep it."""
 
     def __init__(self, builder: GraphBuilder, make: Callable[[], Node]) -> None:
@@ -23,51 +23,51 @@ class Term:
     def node(self) -> Node:
         return self._make()
 
-    def apply(self, name: str, *others: Operand, dtype: DType | None = None) -> Term:
+    def apply(self, name: str, *others: Operand, dtype: DType | None = None) -> Formula:
         def make() -> Node:
             operands = [self.node, *(node_like(self.builder, other, self.node) for other in others)]
             return self.builder.elementwise(name, operands, dtype or self.node.dtype)
 
-        return Term(self.builder, make)
+        return Formula(self.builder, make)
 
-    def test(self, name: str, *others: Operand) -> Term:
+    def test(self, name: str, *others: Operand) -> Formula:
         return self.apply(name, *others, dtype=BOOL)
 
-    def where(self, condition: Term, chosen: Operand, otherwise: Operand) -> Term:
-        """A plain number takes this term's type."""
+    def where(self, condition: Formula, chosen: Operand, otherwise: Operand) -> Formula:
+        """A plain number takes this one's type."""
 
         def make() -> Node:
             sides = [node_like(self.builder, side, self.node) for side in (chosen, otherwise)]
             return self.builder.elementwise("where", [condition.node, *sides], self.node.dtype)
 
-        return Term(self.builder, make)
+        return Formula(self.builder, make)
 
-    def filled(self, number: float) -> Term:
-        return Term(self.builder, lambda: node_like(self.builder, number, self.node))
+    def filled(self, number: float) -> Formula:
+        return Formula(self.builder, lambda: node_like(self.builder, number, self.node))
 
-    def __add__(self, other: Operand) -> Term:
+    def __add__(self, other: Operand) -> Formula:
         return self.apply("add", other)
 
-    def __sub__(self, other: Operand) -> Term:
+    def __sub__(self, other: Operand) -> Formula:
         return self.apply("subtract", other)
 
-    def __mul__(self, other: Operand) -> Term:
+    def __mul__(self, other: Operand) -> Formula:
         return self.apply("multiply", other)
 
-    def __truediv__(self, other: Operand) -> Term:
+    def __truediv__(self, other: Operand) -> Formula:
         return self.apply("divide", other)
 
-    def __rsub__(self, other: float) -> Term:
+    def __rsub__(self, other: float) -> Formula:
         return self.filled(other) - self
 
-    def __rtruediv__(self, other: float) -> Term:
+    def __rtruediv__(self, other: float) -> Formula:
         return self.filled(other) / self
 
-    def __neg__(self) -> Term:
+    def __neg__(self) -> Formula:
         return self.apply("negative")
 
     __radd__, __rmul__ = __add__, __mul__
 
 
 def node_like(builder: GraphBuilder, value: Operand, model: Node) -> Node:
-    return value.node if isinstance(value, Term) else builder.full(model.shape, model.dtype.type(value))
+    return value.node if isinstance(value, Formula) else builder.full(model.shape, model.dtype.type(value))

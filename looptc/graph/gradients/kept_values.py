@@ -12,9 +12,9 @@ import numpy as np
 
 from looptc.graph import nodes
 from looptc.graph.dtypes import BOOL, INT64
-from looptc.graph.gradients.outline import Loop, Outline, Site
+from looptc.graph.gradients.outline import ForwardOutline, ForwardSite, Loop
 from looptc.graph.gradients.substitution import Substitution
-from looptc.graph.gradients.tapes import Stack, Table, tape_for, trip_count
+from looptc.graph.gradients.tapes import IndexedTape, StackTape, tape_for, trip_count
 from looptc.graph.nodes import Node
 from looptc.graph.recorder import Recorder
 from looptc.graph.statements import Branch, ForRange, Let, Made, Statement, Statements
@@ -27,25 +27,25 @@ from looptc.symbolic.index import Index
 _SHARING_FACTOR = 1.5
 
 
-class Memory:
+class KeptValues:
     """What the reverse statements know of the forward ones.
 
     A rehearsal of the reverse run asks for what it needs. `instrumented` then gives forward statements that
     keep it, and the real reverse run asks for the same again.
     """
 
-    def __init__(self, builder: Recorder, outline: Outline) -> None:
+    def __init__(self, builder: Recorder, outline: ForwardOutline) -> None:
         self._builder, self._outline = builder, outline
         self.new = Substitution(builder, self._symbol)
-        self._values: dict[Node, Table | Stack] = {}
+        self._values: dict[Node, IndexedTape | StackTape] = {}
         # How many trips a loop began, and whether a statement that may leave one did not.
-        self._trips: dict[Statement, Table | Stack] = {}
-        self._passed: dict[Statement, Table | Stack] = {}
+        self._trips: dict[Statement, IndexedTape | StackTape] = {}
+        self._passed: dict[Statement, IndexedTape | StackTape] = {}
         self._known: ChainMap[Node, Node] = ChainMap()
         self._symbols: ChainMap[str, Dim] = ChainMap()
 
     @property
-    def _tapes(self) -> list[Table | Stack]:
+    def _tapes(self) -> list[IndexedTape | StackTape]:
         return [*self._values.values(), *self._trips.values(), *self._passed.values()]
 
     @contextmanager
@@ -100,7 +100,7 @@ class Memory:
         return self._bytes(x for x in self._values if loop in self._outline.sites[x].loops)
 
     def _recorded(
-        self, tapes: dict[Statement, Table | Stack], statement: Statement, dtype: nodes.DType
+        self, tapes: dict[Statement, IndexedTape | StackTape], statement: Statement, dtype: nodes.DType
     ) -> Node:
         if statement not in tapes:
             tapes[statement] = tape_for(
@@ -108,7 +108,7 @@ class Memory:
             )
         return tapes[statement].value(self.new)
 
-    def _tape(self, site: Site, node: Node) -> Table | Stack:
+    def _tape(self, site: ForwardSite, node: Node) -> IndexedTape | StackTape:
         return tape_for(self._builder, self._outline, site, node.shape, node.dtype)
 
     def _symbol(self, name: str) -> Dim | None:

@@ -363,3 +363,15 @@ def test_each_path_rounds_to_digits_as_its_own_type_does(dtype):
 
     x = (np.arange(400, dtype=dtype) + 0.5) / 100
     np.testing.assert_array_equal(lt.kernel(f)(x), f(x))
+
+
+def _repeated_in_place(x):
+    items = [1, 2]
+    items *= x[0]
+    return items
+
+
+@pytest.mark.python
+@pytest.mark.parametrize("function", [lambda x: (1.5, 2) * x[0], lambda x: x[0] * [1, 2], _repeated_in_place])
+def test_a_numpy_scalar_times_a_sequence_repeats_it_or_raises(function):
+    same_as_python(calling(function, [np.array([2, 3]), np.array([2.0, 3]), np.array([True])]), lt.jit)

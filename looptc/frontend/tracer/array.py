@@ -316,6 +316,13 @@ def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
+def _unless_it_repeats(multiply: Callable[..., Any]) -> Callable[..., Any]:
+    """A NumPy scalar leaves a list or a tuple to Python, which repeats it."""
+    return lambda x, other: (
+        NotImplemented if x.is_scalar and issubclass(type(other), list | tuple) else multiply(x, other)
+    )
+
+
 def _define_operators() -> None:
     arithmetic: dict[str, Callable[..., Any]] = {**ARITHMETIC, "matmul": np.matmul}
     others: dict[str, Callable[..., Any]] = {**COMPARISONS, **UNARY, "divmod": np.divmod, "pow": operator.pow}
@@ -324,6 +331,8 @@ def _define_operators() -> None:
         setattr(Tracer, f"__r{name}__", _reflected(name, function))
     for name, function in {**arithmetic, **others}.items():
         setattr(Tracer, f"__{name}__", _forward(function))
+    for name in ("__mul__", "__rmul__"):
+        setattr(Tracer, name, _unless_it_repeats(getattr(Tracer, name)))
 
 
 _define_operators()

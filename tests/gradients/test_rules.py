@@ -107,6 +107,24 @@ def test_a_long_sort():
     check(lambda x: weighed(np.sort(x)) + np.quantile(x, 0.3), uniform(100))
 
 
+SPECIAL_CASES = {
+    "xlogy": lambda x: special.xlogy(x, x + 3) + special.xlog1py(x, x + 2),
+    "log_expit": special.log_expit,
+    "logsumexp": lambda x: special.logsumexp(x * np.array([1, 2, 0])),
+    "sinc": lambda x: np.sinc(x) + np.sinc(x / 10),
+    "interp at knots": lambda x: np.interp(x, np.arange(-2.0, 3), np.arange(5.0)) ** 2,
+    "even coordinates": lambda x: np.gradient(np.array([1.0, 5, 2]), x + np.array([0, 2, 1])),
+}
+
+
+@pytest.mark.parametrize("name", SPECIAL_CASES)
+def test_a_formulas_special_case_has_both_derivatives(name):
+    formula, x = SPECIAL_CASES[name], np.array([0.0, -1, 1])
+    check(lambda x: weighed(formula(x)), x)
+    slope = lt.grad(lambda t: weighed(formula(x + t * np.array([1, 3, 2]))))
+    np.testing.assert_allclose(lt.grad(slope)(0.0), differences(slope, [0.0], 0), rtol=1e-5)
+
+
 def test_ties_share_evenly():
     x = np.array([0.0, 2.0, 2.0])
     assert lt.grad(np.max)(x).tolist() == [0, 0.5, 0.5]

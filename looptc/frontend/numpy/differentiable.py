@@ -1,6 +1,6 @@
-"""Forms of the solvers that can be differentiated, for use inside `lt.grad`.
+"""Forms of formulas and solvers that can be differentiated, for use inside `lt.grad`.
 
-Each takes the solution for detached operands, and refines it with steps that use the real ones. A step
+A solver takes the solution for detached operands, and refines it with steps that use the real ones. A step
 leaves the value as it is, and makes one more order of derivatives exact.
 """
 
@@ -19,6 +19,25 @@ from looptc.frontend.tracer.context import current
 
 def _detached(array: Any) -> Any:
     return new_result(current().builder.elementwise("detached", [array.node], array.dtype), array)
+
+
+def with_slopes(value: Any, smooth: Callable[[], Any]) -> Any:
+    """For a formula whose special cases have the right value but not the right derivatives.
+
+    The result has the bits of `value`, and the derivatives of `smooth()` wherever that is finite.
+    """
+    builder = current().builder
+    if not builder.recordings or not builder.may_vary((model := operand(smooth())).node):
+        return value
+    return xp.where(xp.isfinite(model), _detached(operand(value)) - _change(-model), value)
+
+
+def sinc_near_zero(angle: Any) -> Any:
+    """The series of `sin(angle) / angle`, where the quotient's derivative would cancel. Elsewhere NaN."""
+    total = 1
+    for order in range(14, 0, -2):
+        total = 1 - angle * angle / (order * (order + 1)) * total
+    return xp.where(abs(angle) < 0.5, total, np.nan)
 
 
 def _orders() -> range:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import ShapeError, TraceError, explain
+from looptc.frontend.numpy.differentiable import sinc_near_zero, with_slopes
 from looptc.frontend.numpy.namespace import has_shape, inexact, operand, xp
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.numpy.slicing import along
@@ -19,7 +20,7 @@ from looptc.support.numpy_changes import UNWRAP_CONVERTS_FIRST
 @implements(np.sinc)
 def sinc(x: Any) -> Any:
     angle = np.pi * operand(x)
-    return xp.where(angle == 0, 1, xp.sin(angle) / angle)[()]
+    return with_slopes(xp.where(angle == 0, 1, xp.sin(angle) / angle), lambda: sinc_near_zero(angle))[()]
 
 
 @implements(np.fix)
@@ -104,9 +105,10 @@ def _slope(values: Any, axis: int, spacing: Any, edge_order: int) -> Any:
         gaps = xp.expand_dims(xp.diff(points), [k for k in range(values.ndim) if k != axis])
         rises = (part(1, None) - part(0, -1)) / gaps
         before, after = part(0, -1, gaps), part(1, None, gaps)
-        middle = (part(0, -1, rises) * after + part(1, None, rises) * before) / (before + after)
+        uneven = (part(0, -1, rises) * after + part(1, None, rises) * before) / (before + after)
         # Over even gaps, a NaN or an infinity does not reach its own place.
-        middle = xp.where(before == after, (part(2, None) - part(0, -2)) / (before + after), middle)
+        even = (part(2, None) - part(0, -2)) / (before + after)
+        middle = with_slopes(xp.where(before == after, even, uneven), lambda: uneven)
     else:
         gaps = as_operand(spacing)
         rises = (part(1, None) - part(0, -1)) / gaps

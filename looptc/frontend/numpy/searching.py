@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import ShapeError, explain
+from looptc.frontend.numpy.differentiable import with_slopes
 from looptc.frontend.numpy.failures import fail_where
 from looptc.frontend.numpy.gathers import known_below
 from looptc.frontend.numpy.namespace import as_vector, has_shape, operand, xp
@@ -142,4 +143,5 @@ def _between_knots(knots: Any, values: Any, ends: list[Any], points: Any, passed
         points > knots[-1],
         (points == x0) | (low == high),
     ]
-    return xp.select(cases, [points, *(y0 if end is None else end for end in ends), y0], inside)
+    at_knot = with_slopes(y0, lambda: from_low)
+    return xp.select(cases, [points, *(y0 if end is None else end for end in ends), at_knot], inside)

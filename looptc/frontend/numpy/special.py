@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from looptc.errors import explain
+from looptc.frontend.numpy.differentiable import with_slopes
 from looptc.frontend.numpy.namespace import inexact, is_empty, xp
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.traced import NoGraphForm, call
@@ -22,7 +23,7 @@ def _scipy(name: str) -> Any:
 
 
 def _times_logarithm(x: Any, y: Any, logarithm: Any) -> Any:
-    return xp.where((x == 0) & ~xp.isnan(y), 0, x * logarithm)
+    return with_slopes(xp.where((x == 0) & ~xp.isnan(y), 0, x * logarithm), lambda: x * logarithm)
 
 
 def _logit(x: Any) -> Any:
@@ -34,7 +35,9 @@ def _logit(x: Any) -> Any:
 _UFUNCS: dict[str, Callable[..., Any]] = {
     **{name: getattr(xp, name) for name in ("log1p", "expm1", "exp2", "cbrt")},
     "logit": _logit,
-    "log_expit": lambda x: xp.minimum(x, -0.0) - xp.log1p(xp.exp(-abs(x))),
+    "log_expit": lambda x: with_slopes(
+        xp.minimum(x, -0.0) - xp.log1p(xp.exp(-abs(x))), lambda: -xp.logaddexp(0, -x)
+    ),
     "ndtr": lambda x: call(_scipy("erfc"), x.astype(np.float64) * -(0.5**0.5)) / 2,
     "xlogy": lambda x, y: _times_logarithm(x, y, xp.log(y)),
     "xlog1py": lambda x, y: _times_logarithm(x, y, xp.log1p(y)),
@@ -57,6 +60,7 @@ def _log_sum_exp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     count = is_largest.sum(axis, array.dtype, keepdims=True)
     rest = xp.where(is_largest, 0, xp.exp(array - largest)).sum(axis, keepdims=True)
     total = xp.log1p(rest / count) + xp.log(count) + largest
+    total = with_slopes(total, lambda: xp.log(xp.exp(array - largest).sum(axis, keepdims=True)) + largest)
     return total if keepdims else xp.squeeze(total, axis).copy()[()]
 
 

@@ -62,7 +62,10 @@ def traced_vjp(
         )
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
-        given = [as_array(x).node for x in result_structure.flatten_up_to(cotangent) if x is not None]
+        parts = result_structure.flatten_up_to(cotangent)
+        if any((part is None) != (leaf is None) for part, leaf in zip(parts, results, strict=True)):
+            raise TypeError(explain("a cotangent must be None just where its result is", "Give zeros."))
+        given = [as_array(x).node for x in parts if x is not None]
         seeds = [_fitted(node, output) for node, output in zip(given, outputs, strict=True)]
         found = map(new_result, pull_back(seeds))
         return tuple(structure.unflatten([leaf if leaf is None else next(found) for leaf in leaves]))
@@ -124,7 +127,10 @@ class _Derived:
             return self._traced(args, kwargs)
         # Compiled code hands a call back for Python to raise its error.
         self.function(*copy.deepcopy(self._primals(args)), **copy.deepcopy(kwargs))
-        advice = "That happens under `LOOPTC_DISABLE`, an `np.errstate` that raises, or for a huge int."
+        advice = (
+            "That happens under `LOOPTC_DISABLE` or an `np.errstate` that raises, for a huge int, "
+            "and for the determinant of a singular matrix."
+        )
         raise TraceError(explain("this call must run in Python, which has no gradients", advice))
 
     def _primals(self, args: Sequence[Any]) -> Sequence[Any]:

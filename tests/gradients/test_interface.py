@@ -125,3 +125,8 @@ def test_a_wrong_call(call, cause):
 def test_the_functions_own_error_is_raised():
     with pytest.raises(IndexError):
         lt.grad(lambda x, at: x[at].sum())(X, np.array([5]))
+
+
+def test_a_cotangent_is_none_only_where_its_result_is():
+    with pytest.raises(TypeError, match="None just where"):
+        lt.kernel(lambda x: lt.vjp(lambda y: (y * 2, None), x)[1]((None, x)))(X)

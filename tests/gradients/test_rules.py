@@ -149,3 +149,14 @@ def test_what_is_not_used_leaks_no_nan(function):
 def test_a_gradient_has_its_arguments_type(dtype):
     gradient = lt.grad(lambda x: (np.sin(x) * np.float64(2)).sum())(np.zeros(3, dtype))
     np.testing.assert_array_equal(gradient, np.full(3, 2, dtype), strict=True)
+
+
+def test_an_extreme_that_is_nan_has_no_slope_of_zero():
+    x = np.array([[1.0, np.nan], [2.0, 3.0]])
+    np.testing.assert_array_equal(lt.grad(lambda x: x.max(1).sum())(x), [[np.nan, np.nan], [0, 1]])
+    np.testing.assert_array_equal(lt.grad(lambda x: x.max(1)[1])(x), [[0, 0], [0, 1]])
+
+
+def test_a_singular_determinant_is_named():
+    with pytest.raises((lt.TraceError, np.linalg.LinAlgError), match="ingular matrix"):
+        lt.grad(np.linalg.det)(np.ones((2, 2)))

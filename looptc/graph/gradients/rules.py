@@ -7,6 +7,7 @@ y = x[at]     ->   dx = 0; dx[at] += dy
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
@@ -111,7 +112,11 @@ class CotangentRules:
         share = self._formula(
             builder.broadcast((self._formula(given) / self._formula(count)).node, shape, kept)
         )
-        return share.where(self._formula(is_extreme), share, 0).node
+        # A NaN equals nothing, and must not pass for a slope of 0.
+        total = self._formula(given)
+        rest = total.where(self._formula(count).test("equal", 0), total.apply("masked_product", math.nan), 0)
+        others = self._formula(builder.broadcast(rest.node, shape, kept))
+        return share.where(self._formula(is_extreme), share, others).node
 
     def _gather(
         self, followed: Sequence[int | None], data: Sequence[Node], shape: Shape, given: Node

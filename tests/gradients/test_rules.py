@@ -81,6 +81,7 @@ def test_array_code(name, dynamic):
 SOLVERS = {
     "solve": lambda a: np.linalg.solve(a, a[0] ** 2),
     "solve many": lambda a: np.linalg.solve(np.stack([a, a.T]), a[:, :2] ** 2),
+    "solve with a constant": lambda a: np.linalg.solve(np.eye(len(a)) + 0.1, a[0] ** 2),
     "inv": np.linalg.inv,
     "det": lambda a: np.linalg.det(a / len(a)),
     "slogdet": lambda a: np.linalg.slogdet(-a)[1],

@@ -46,7 +46,9 @@ def _orders() -> range:
 
 def _solve(a: Any, b: Any) -> Any:
     a, b = inexact(a), inexact(b)
-    x, inverse = solving.solve(_detached(a), _detached(b)), solving.inverse(_detached(a))
+    # The matrix may be a constant, whose inverse the solver would leave to NumPy.
+    current().evaluator.treat_as_data((fixed := _detached(a)).node)
+    x, inverse = solving.solve(fixed, _detached(b)), solving.inverse(fixed)
     x, right = (x[..., None], b[..., None]) if b.ndim == 1 else (x, b)
     for _ in _orders():
         x = x + inverse @ _change(right - a @ x)

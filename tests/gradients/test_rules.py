@@ -83,6 +83,7 @@ SOLVERS = {
     "solve many": lambda a: np.linalg.solve(np.stack([a, a.T]), a[:, :2] ** 2),
     "solve with a constant": lambda a: np.linalg.solve(np.eye(len(a)) + 0.1, a[0] ** 2),
     "inv": np.linalg.inv,
+    "negative power": lambda a: np.linalg.matrix_power(a, -2),
     "det": lambda a: np.linalg.det(a / len(a)),
     "slogdet": lambda a: np.linalg.slogdet(-a)[1],
     "cholesky": np.linalg.cholesky,

@@ -13,13 +13,12 @@ from looptc.frontend.numpy.decompositions import singular_values
 from looptc.frontend.numpy.lapack import square_matrices
 from looptc.frontend.numpy.namespace import conjugated, inexact, operand, squared_magnitude, xp
 from looptc.frontend.numpy.registry import implements
-from looptc.frontend.numpy.solving import inverse
 from looptc.frontend.numpy.ufuncs import deliver
 from looptc.frontend.tracer.array import new_result
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_array, as_axes, as_int
 from looptc.frontend.tracer.scalars import concrete_number
-from looptc.frontend.tracer.traced import NoGraphForm
+from looptc.frontend.tracer.traced import NoGraphForm, call
 from looptc.symbolic.dims import element_count
 
 
@@ -177,7 +176,7 @@ def cross_along(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
 def matrix_power(a: Any, n: Any) -> Any:
     matrix, exponent = square_matrices(a), as_int(n)
     if exponent < 0:
-        matrix, exponent = inverse(matrix), -exponent
+        matrix, exponent = call(np.linalg.inv, matrix), -exponent
     if exponent == 0:
         return xp.full(matrix.shape, xp.eye(matrix.shape[-1], dtype=matrix.dtype))
     squares = [matrix]

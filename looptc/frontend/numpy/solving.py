@@ -20,6 +20,7 @@ from looptc.frontend.tracer.array import new_result
 from looptc.frontend.tracer.broadcasting import broadcast_shape, shapes_agree, stretch
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_axes, as_int
+from looptc.frontend.tracer.traced import call
 from looptc.graph.dtypes import FLOAT64
 
 _SINGULAR, _INDEFINITE = "Singular matrix", "Matrix is not positive definite"
@@ -129,7 +130,7 @@ def tensor_solve(a: Any, b: Any, axes: Any = None) -> Any:
     if left.size != side * side:
         cause = "Input arrays must satisfy the requirement prod(a.shape[b.ndim:]) == prod(a.shape[:b.ndim])"
         raise LinAlgError(explain(cause))
-    return solve(left.flatten().reshape(side, side), right.flatten()).reshape(shape)
+    return call(np.linalg.solve, left.flatten().reshape(side, side), right.flatten()).reshape(shape)
 
 
 @implements(np.linalg.tensorinv)
@@ -138,4 +139,4 @@ def tensor_inverse(a: Any, ind: Any = 2) -> Any:
     if rank <= 0:
         raise ValueError(explain("Invalid ind argument."))
     first, last = array.shape[:rank], array.shape[rank:]
-    return inverse(array.flatten().reshape(prod(last), -1)).reshape((*last, *first))
+    return call(np.linalg.inv, array.flatten().reshape(prod(last), -1)).reshape((*last, *first))

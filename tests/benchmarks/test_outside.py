@@ -153,6 +153,8 @@ def test_every_bundled_function_is_listed_once_at_a_whole_commit():
 
 
 @pytest.mark.parametrize(("name", "status"), [("smallest", 0), ("other_result", 1)])
-def test_only_a_function_that_agrees_is_timed(run, name, status):
+def test_only_a_function_that_agrees_is_timed(run, tmp_path, name, status):
+    # The peer's process imports Numba, which the tests do not install.
+    (tmp_path / "numba.py").write_text("prange = range\ndef njit(**options): return lambda f: f\n")
     found, printed = run(name, "--rounds=1", "--seconds=0", command=speed.main)
     assert (found, "first call" in printed.splitlines()[0]) == (status, not status)

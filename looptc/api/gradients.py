@@ -69,13 +69,12 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[A
         return (result, pullback, aux) if has_aux else (result, pullback)
     primals = copy.deepcopy(primals)
     result, aux = _compiled(Forward(fn, has_aux), fn)(*primals)
-    models, structure = flatten_tree(copy.deepcopy(result))
+    leaves, structure = flatten_tree(result)
+    dtypes = [np.result_type(leaf) for leaf in leaves]
 
     def like_result(cotangent: Any) -> Any:
-        pairs = zip(structure.flatten_up_to(cotangent), models, strict=True)
-        return structure.unflatten(
-            x if x is None else np.array(x, np.result_type(like), order="C") for x, like in pairs
-        )
+        pairs = zip(structure.flatten_up_to(cotangent), dtypes, strict=True)
+        return structure.unflatten(x if x is None else np.array(x, dtype, order="C") for x, dtype in pairs)
 
     # Compiled now, it holds what the function reads from outside as that now is.
     backward = _compiled(Backward(fn, has_aux), fn).lower(like_result(result), *primals).compile()

@@ -98,12 +98,13 @@ def _real_node(value: Any, role: str) -> Node:
 def _as_input(recording: Recording, leaf: Any) -> Any:
     if leaf is None:
         return None
-    node = recording.input(_real_node(leaf, "argument"))
+    array = as_array(leaf)
+    node = recording.input(_real_node(array, "argument"))
     # Whatever was computed from it while tracing would have no derivative.
     current().evaluator.treat_as_data(node)
     if leaf.__class__ is float:
         return python_number(node)
-    return new_result(node) if as_array(leaf).is_scalar else new_array(node, as_array(leaf))
+    return new_result(node) if array.is_scalar else new_array(node, array)
 
 
 def _fitted(cotangent: Node, output: Node) -> Node:

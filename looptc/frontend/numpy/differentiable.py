@@ -109,5 +109,7 @@ _FORMS: dict[Any, Callable[..., Any]] = {
 
 def differentiable_form(function: Any, operands: list[Any]) -> Callable[..., Any] | None:
     """None if the usual one will do, as it does for operands that do not vary."""
-    is_wanted = function in _FORMS and any(current().builder.may_vary(operand(x).node) for x in operands)
-    return _FORMS[function] if is_wanted else None
+    builder = current().builder
+    if not builder.recordings or function not in _FORMS:
+        return None
+    return _FORMS[function] if any(builder.may_vary(operand(x).node) for x in operands) else None

@@ -13,6 +13,7 @@ from looptc.graph.gradients.rules import has_rule
 from looptc.graph.nodes import Node, Variable, operation_name
 from looptc.graph.placement import root_of
 from looptc.graph.statements import Assign, Call, Made, Statements, walk
+from looptc.support.walk import postorder
 
 Item: TypeAlias = Node | Variable | Call
 
@@ -57,12 +58,7 @@ def _sources(node: Node) -> list[Item]:
 
 
 def _reached(starts: Iterable[Item], edges: dict[Item, list[Item]]) -> set[Item]:
-    found, waiting = set(starts), list(starts)
-    while waiting:
-        fresh = set(edges.get(waiting.pop(), ())) - found
-        found |= fresh
-        waiting += fresh
-    return found
+    return set(postorder(starts, lambda item: edges.get(item, ())))
 
 
 def _require_rule(node: Node) -> None:

@@ -19,7 +19,7 @@ from looptc.graph.nodes import Node, Variable
 from looptc.graph.placement import root_of
 from looptc.graph.statements import Call, ForRange, Made, Statements, operands, walk
 from looptc.symbolic.dims import normalise
-from looptc.symbolic.index import Index, minimum
+from looptc.symbolic.index import Index, ceiling_divide, minimum
 
 # Less than this stays in a cache, and is not worth a second forward run.
 _LEAST_BYTES = 1 << 23
@@ -39,7 +39,7 @@ class Checkpoints:
     ) -> None:
         self._builder, self._loop, self._length, self._record = sweep.builder, loop, length, record
         self._done = Index.of(loop.symbol) - loop.start
-        self._count = normalise((Index.of(trip_count(loop)) + length - 1) // length)
+        self._count = normalise(ceiling_divide(Index.of(trip_count(loop)), length))
         self._saved = {
             variable: IndexedTape(
                 sweep.builder, [self._done // length], (self._count,), variable.shape or (), variable.dtype

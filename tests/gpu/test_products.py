@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import looptc as lt
+from looptc.ir.generation import generate
 from looptc.runtime.gpu.driver import current_card
 from looptc.schedule.gpu import tilings
 
@@ -38,6 +39,13 @@ def test_full_and_ragged_tiles(target, layout, rows, terms, columns, dtype):
     assert ("mma.sync" in ptx or "wgmma" in ptx) == (dtype != np.float32)
     # Even at an edge, nothing is multiplied one term at a time.
     assert dtype == np.float32 or "fma.rn" not in ptx
+
+
+def test_plain_loops_may_rely_on_the_ranges_of_the_bound_loops_around_them(target, monkeypatch):
+    monkeypatch.setattr(generate, "_BUDGET", 1)
+    a, b = whole_numbers(37, 131, dtype=np.float32), whole_numbers(131, 46, dtype=np.float32)
+    function = LAYOUTS["left transposed"]
+    assert_array_equal(lt.jit(function, target=target)(a, b), function(a, b), strict=True)
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90"])

@@ -14,7 +14,7 @@ from functools import partial, reduce
 import islpy as isl
 
 from looptc.codegen.gpu.positions import written_out
-from looptc.ir.generation.generate import generate
+from looptc.ir.generation.generate import generate_inside
 from looptc.ir.generation.stand_ins import expanded, over_parameters, position_of, stand_in
 from looptc.ir.loops import Block, Loop, Marks, Tree, box_of, loops_in
 from looptc.ir.statements import Buffer
@@ -82,8 +82,8 @@ class _NestBuilder:
             body = budgets.within_limit(build, f"build the loop `{name}`", self.loops[name].blocks[0].where)
             return body + (self.trees(behind[name], *place) if behind.get(name) else ())
 
-        detached = detach_all(trees, outer)
-        return expanded(generate(detached, self.allocations, self.shapes, cut=False), expand, self.loops)
+        skeleton = generate_inside(outer, known, detach_all(trees, outer), self.allocations, self.shapes)
+        return expanded(skeleton, expand, self.loops)
 
     def _bound_loop(self, loop: Loop, outer: tuple[str, ...], known: isl.Set) -> Body:
         axes = (*outer, loop.name)
@@ -96,7 +96,9 @@ class _NestBuilder:
         # A block loop's own range may be far wider than what it reaches, as on a wavefront.
         body = self._body(loop, axes, reached)
         marker = over_parameters(stand_in(loop.name, axes, reached), outer, known)
-        skeleton = generate((replace(loop, body=(marker,), marks=Marks()),), {}, self.shapes)
+        skeleton = generate_inside(
+            outer, known, (replace(loop, body=(marker,), marks=Marks()),), {}, self.shapes
+        )
         return _filled(skeleton, loop, body)
 
     def _reach(self, blocks: Sequence[Block], axes: tuple[str, ...]) -> isl.Set:
@@ -120,7 +122,7 @@ class _NestBuilder:
         if any(side.is_empty() for side in sides.values()):
             return self._body(loop, axes, known)
         markers = tuple(over_parameters(stand_in(name, axes, sides[name]), axes, known) for name in sides)
-        skeleton = generate(markers, {}, self.shapes)
+        skeleton = generate_inside(axes, known, markers, {}, self.shapes)
         return expanded(skeleton, lambda name: self._body(loop, axes, sides[name]), self.loops)
 
 

@@ -36,12 +36,21 @@ _BUDGET = 1_500_000
 _SECONDS = 1.5
 
 
-def generate(nest: Nest, allocations: Allocations, shapes: Shapes, cut: bool = True) -> Body:
-    """With `cut`, each part of a concatenation or a padding gets loops of its own, and so do edges."""
-    generator = _LoopWriter(allocations, shapes)
-    pieces = (map_blocks([tree], lambda b: cut_into_pieces(b) if cut and b.target else [b]) for tree in nest)
+def generate(nest: Nest, allocations: Allocations, shapes: Shapes) -> Body:
+    """Each part of a concatenation or a padding gets loops of its own, and so do edges."""
+    generator = _LoopWriter(allocations, shapes, polyhedra.universe(0).params())
+    pieces = (map_blocks([tree], lambda b: cut_into_pieces(b) if b.target else [b]) for tree in nest)
     body = tuple(node for trees in pieces for node in generator.trees(trees, (), polyhedra.universe(0)))
-    return peel_edges(body, shapes) if cut else body
+    return peel_edges(body, shapes)
+
+
+def generate_inside(
+    outer: tuple[str, ...], known: isl.Set, nest: Nest, allocations: Allocations, shapes: Shapes
+) -> Body:
+    """For a nest that has the `outer` loops as parameters, and is reached at just their `known` values."""
+    return _LoopWriter(allocations, shapes, _as_parameters(outer, known)).trees(
+        nest, (), polyhedra.universe(0)
+    )
 
 
 def builds_within(operations: int, loops: Nest, outer: tuple[str, ...], shapes: Shapes) -> bool:
@@ -63,6 +72,10 @@ def _detached(
     return over_parameters(replace(stand_in(name, axes[len(outer) :], points), axes=axes), outer, known)
 
 
+def _as_parameters(outer: tuple[str, ...], points: isl.Set) -> isl.Set:
+    return _detached("", outer, points, outer, polyhedra.universe(len(outer))).domain.params()
+
+
 def _context(nest: Nest, shapes: Shapes) -> isl.Set:
     used = frozenset().union(*(polyhedra.symbols(block.domain) for block in blocks_in(nest)))
     bounds = [Index.of(name) for name in sorted(used & shapes.sizes)]
@@ -76,6 +89,8 @@ class _LoopWriter:
 
     allocations: Allocations
     shapes: Shapes
+    # What is known of loops that are parameters already.
+    given: isl.Set
 
     def trees(self, trees: Sequence[Tree], outer: tuple[str, ...], known: isl.Set) -> Body:
         body: Body = ()
@@ -116,8 +131,7 @@ class _LoopWriter:
         body = budgets.within_budget(_BUDGET, partial(isl_loops, nest, self.allocations, context), _SECONDS)
         if body is None or not follows_the_axes(body):
             # A loop's own range may cover its blocks only at the values that the outer loops really take.
-            reached = _detached("", outer, known, outer, polyhedra.universe(len(outer))).domain
-            body, context = plain, context.intersect(reached.params())
+            body, context = plain, context.intersect(_as_parameters(outer, known)).intersect(self.given)
         verify_loops(nest, body, self.allocations, context)
         return body
 

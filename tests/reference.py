@@ -67,7 +67,7 @@ class _Interpreter:
         if self.failure:
             raise self.failure
         results = [self.values[node] for node in self.graph.outputs]
-        return [np.array(value, order="C") if value.shape else value[()] for value in results]
+        return [x if callable(x) else np.array(x, order="C") if x.shape else x[()] for x in results]
 
     def size_of(self, dim, axes=None):
         return Index.of(self.graph.shapes.simplify(dim)).evaluate((self.symbols | (axes or {})).__getitem__)
@@ -160,7 +160,7 @@ class _Interpreter:
             case nodes.Read(variable):
                 value = np.zeros(shape, node.dtype) if self.failure else self.array(variable).copy()
             case nodes.Release(variable):
-                value = _allocated(self.memory.get(variable, np.zeros(0)))
+                return _allocated(self.memory.get(variable, np.zeros(0)))
             case nodes.CheckSubscripts(failure=(error, message)):
                 value = operands[0]
                 self.failure = self.failure or (error(message) if value else None)
@@ -191,12 +191,9 @@ class _Interpreter:
 
 
 def _allocated(array):
-    """The address of a copy that `free` can release."""
-    malloc = ctypes.CDLL(None).malloc
-    malloc.restype = ctypes.c_void_p
-    address = malloc(ctypes.c_size_t(array.nbytes + 1))
-    ctypes.memmove(address, array.tobytes(), array.nbytes)
-    return np.array(address, np.int64)
+    """An array whose size is data is given as a GPU gives it: by a function of its shape and type."""
+    data = array.tobytes()
+    return lambda shape, dtype: np.frombuffer(data, dtype, int(np.prod(shape))).reshape(shape).copy()
 
 
 def _check_extents(node, shapes):

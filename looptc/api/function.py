@@ -162,7 +162,6 @@ class JitFunction(Handle[Decorated]):
             return call_inline(self.__wrapped__, args, kwargs)
         if present_settings() is not harmless[0] and self._record.target in (None, "cpu") and are_acted_on():
             return self.__wrapped__(*args, **kwargs)
-        # Arguments without nesting are the leaves already. A container fails the guards, and goes on below.
         if kwargs:
             routes, flat = self._variants.by_route, args + tuple(kwargs.values())
             entries = routes.get(tuple(kwargs), ()) if routes else ()

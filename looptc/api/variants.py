@@ -23,6 +23,7 @@ from looptc.runtime.aliases import Alias, call_key
 from looptc.runtime.executable import Executable, native_array
 from looptc.runtime.interrupts import compiling
 from looptc.runtime.mismatch import check_arrays, check_overlap, find_mismatch
+from looptc.runtime.nesting import unpacking
 from looptc.runtime.overlap import SharedCall
 from looptc.runtime.signature import Trace
 from looptc.runtime.targets import Target, target_for
@@ -186,13 +187,14 @@ class Variants:
         return variant.executable, values
 
     def _add_entry(self, structure: optree.PyTreeSpec, entry: Callable[..., Any]) -> None:
-        positions = list(range(structure.num_leaves))
-        call: Any = structure.unflatten(positions)
-        route = tuple(call[1]) if [*call[0], *call[1].values()] == positions else structure
-        if route == ():
-            self.positional += (entry,)
-        else:
-            self.by_route = {**self.by_route, route: (*self.by_route.get(route, ()), entry)}
+        args, kwargs = structure.children()
+        unpacked = unpacking([*args.children(), *kwargs.children()], entry)
+        routes: dict[Hashable, Callable[..., Any]] = {} if unpacked is entry else {structure: entry}
+        if unpacked and kwargs.num_children:
+            routes[tuple(kwargs.entries())] = unpacked
+        elif unpacked:
+            self.positional += (unpacked,)
+        self.by_route = self.by_route | {key: (*self.by_route.get(key, ()), x) for key, x in routes.items()}
 
     def _symbolic(self, key: Hashable, leaves: Sequence[Any]) -> bool | set[tuple[int, int]]:
         if self._decorated.dynamic is not None:

@@ -22,7 +22,7 @@ class Outputs:
         return len(self._sources)
 
     def add(self, node: Node) -> int:
-        """An output's number. If its shape `is_scoped`, the output is an address for `take_block`."""
+        """An output's number. If its shape `is_scoped`, the output is a heap block's address."""
         builder = current().builder
         self.export(node.shape)
         if has_scoped_shape(node) or builder.scope.is_conditional:

@@ -39,6 +39,7 @@ from looptc.frontend.tracer.storage import Storage
 from looptc.frontend.tracer.widened import Widened, require_unrounded, typed
 from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.nodes import Node
+from looptc.graph.views import sizes_in
 from looptc.runtime.results import (
     FRESH,
     VIEW_OF_ARGUMENT,
@@ -216,7 +217,7 @@ def _put_together(structure: optree.PyTreeSpec, *leaves: Any) -> Any:
 
 def _export_views(array: Tracer, outputs: Outputs) -> None:
     for view_op in array.view_ops:
-        outputs.export((*getattr(view_op, "starts", ()), *getattr(view_op, "shape", ())))
+        outputs.export(sizes_in(view_op))
 
 
 def _recipe(leaf: Any, outputs: Outputs, inputs: Inputs, where: Location | None) -> ResultSource:

@@ -39,6 +39,7 @@ from looptc.frontend.python.trusted import rewritten_routine
 from looptc.frontend.python.unrolling import LoopForms
 from looptc.frontend.random.sources import Drawing
 from looptc.frontend.results import split_result
+from looptc.frontend.specialisation import specialise_small_sizes
 from looptc.frontend.tracer.context import TraceContext, current, running
 from looptc.frontend.tracer.lessons import Lessons, Retrace
 from looptc.frontend.tracer.recursion import blaming_recursion
@@ -191,6 +192,8 @@ class _Attempt:
         graph = Graph(name, arguments, outputs, checks, context.shapes, self.strict_fp, builder.finish())
         if calls and calls.has_fallback:
             _require_gain(graph, reads, where)
+        if calls and not calls.is_region:
+            specialise_small_sizes(graph, inputs.arguments(), calls.sightings)
         in_place = tuple(position for position, storage in inputs.storages.items() if storage.variable)
         return Trace(
             graph,

@@ -49,9 +49,13 @@ class Constant(Terminal):
 
 @dataclass(frozen=True)
 class Literal(Terminal):
-    """One number at rank 0. It is held as bytes so that -0.0 and NaN compare as they should."""
+    """One number at rank 0. It is held as bytes so that -0.0 and NaN compare as they should.
+
+    One that `is_unset` is the content of `np.empty`, and need not be stored.
+    """
 
     data: bytes
+    is_unset: bool = False
 
 
 @dataclass(frozen=True)

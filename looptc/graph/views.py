@@ -157,6 +157,11 @@ ReadOnlyOp: TypeAlias = Stretched | Diagonal | Windows
 ViewOp: TypeAlias = Sliced | Transposed | Reshaped | ComplexPart | BitCast | ReadOnlyOp
 
 
+def sizes_in(view_op: ViewOp) -> Shape:
+    """The dimensions whose values its `replay` asks for."""
+    return (*getattr(view_op, "starts", ()), *getattr(view_op, "shape", ()))
+
+
 def region(starts: Sequence[int], steps: Sequence[int], shape: Sequence[int]) -> tuple[Any, ...]:
     """The NumPy subscript that reads what `nodes.SliceView` does. It gives a view at rank 0 too."""
     slices = []

@@ -45,6 +45,8 @@ class Buffer:
 @dataclass(frozen=True, eq=False)
 class Number:
     value: np.generic
+    # As `nodes.Literal.is_unset`.
+    is_unset: bool = False
 
     @property
     def dtype(self) -> DType:

@@ -21,7 +21,7 @@ from looptc.codegen.llvm.types import BOOL, F64, I8, I32, I64, POINTER, VOID
 from looptc.runtime import abi
 from looptc.runtime.cache.store import load_runtime
 from looptc.runtime.guards import INT_ARGUMENT_RANGE, GuardKind, later_spans
-from looptc.runtime.memory import GIVE_NAME, TAKE_NAME, memory_pool
+from looptc.runtime.memory import GIVE_NAME, TAKE_NAME, allocating_with, memory_pool
 from looptc.runtime.records import WORD_BYTES, Record, define_function, imported, word
 from looptc.runtime.signals import WATCH_NAME, Watch, define_watch, watcher_imports
 
@@ -306,35 +306,22 @@ def _define_new_output(module: Module) -> None:
         word(frame, output["data_slot"]).store(word(frame, output["value_slot"]))
         function.return_(True)
     null = function.constant(POINTER, 0)
-    previous_handler = function.variable(POINTER, 0)
-    with function.if_(word(frame, output["bytes_slot"]).load(I64) >= POOLED_RESULT_BYTES):
-        previous_handler.set(
-            function.call("PyDataMem_SetHandler", POINTER, imported(function, _HANDLER_NAME))
+    is_pooled = word(frame, output["bytes_slot"]).load(I64) >= POOLED_RESULT_BYTES
+    with allocating_with(is_pooled.select(imported(function, _HANDLER_NAME), null), failed=False):
+        function.call("Py_IncRef", VOID, output["dtype"])
+        array = function.call(
+            "PyArray_NewFromDescr",
+            POINTER,
+            imported(function, "PyArray_Type"),
+            output["dtype"],
+            output["rank"].convert("trunc", I32),
+            word(frame, output["shape_slot"]),
+            null,
+            null,
+            function.constant(I32, 0),
+            null,
         )
-        function.return_if(previous_handler.get().eq(0), False)
-    function.call("Py_IncRef", VOID, output["dtype"])
-    array = function.call(
-        "PyArray_NewFromDescr",
-        POINTER,
-        imported(function, "PyArray_Type"),
-        output["dtype"],
-        output["rank"].convert("trunc", I32),
-        word(frame, output["shape_slot"]),
-        null,
-        null,
-        function.constant(I32, 0),
-        null,
-    )
-    word(frame, output["object_slot"]).store(array)
-    with function.if_(previous_handler.get().ne(0)):
-        # NumPy's MemoryError, if there is one, is set aside while its allocator is put back.
-        error = [function.variable(POINTER) for _ in range(3)]
-        function.call("PyErr_Fetch", VOID, *(part.pointer for part in error))
-        ours = function.call("PyDataMem_SetHandler", POINTER, previous_handler.get())
-        function.call("Py_DecRef", VOID, previous_handler.get())
-        function.return_if(ours.eq(0), False)
-        function.call("Py_DecRef", VOID, ours)
-        function.call("PyErr_Restore", VOID, *(part.get() for part in error))
+        word(frame, output["object_slot"]).store(array)
     function.return_if(array.eq(0), False)
     word(frame, output["data_slot"]).store(Record(abi.ArrayObject, array)["data"])
     function.return_(True)

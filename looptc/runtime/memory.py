@@ -9,11 +9,13 @@ from __future__ import annotations
 
 import ctypes
 import mmap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import c_int64, c_void_p
 from functools import cache
 
 from looptc.codegen.kernel import SCRATCH_ALIGNMENT
-from looptc.codegen.llvm.builder import Module
+from looptc.codegen.llvm.builder import Module, Operand, Value
 from looptc.codegen.llvm.types import I32, I64, POINTER, VOID
 from looptc.runtime import abi
 from looptc.runtime.cache.store import load_runtime
@@ -86,6 +88,26 @@ class MemoryPool:
 def memory_pool() -> MemoryPool:
     """The process's pool. Call it with the compiler's lock held."""
     return MemoryPool()
+
+
+@contextmanager
+def allocating_with(handler: Value, failed: Operand) -> Iterator[None]:
+    """Native code inside makes arrays with the handler, unless that is null. It may return `failed`."""
+    function = handler.function
+    previous = function.variable(POINTER, 0)
+    with function.if_(handler.ne(0)):
+        previous.set(function.call("PyDataMem_SetHandler", POINTER, handler))
+        function.return_if(previous.get().eq(0), failed)
+    yield
+    with function.if_(previous.get().ne(0)):
+        # NumPy's MemoryError, if there is one, is set aside while its allocator is put back.
+        error = [function.variable(POINTER) for _ in range(3)]
+        function.call("PyErr_Fetch", VOID, *(part.pointer for part in error))
+        ours = function.call("PyDataMem_SetHandler", POINTER, previous.get())
+        function.call("Py_DecRef", VOID, previous.get())
+        function.return_if(ours.eq(0), failed)
+        function.call("Py_DecRef", VOID, ours)
+        function.call("PyErr_Restore", VOID, *(part.get() for part in error))
 
 
 def _define_trim(module: Module) -> None:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 import optree
 
-from looptc.graph.nodes import DType, NDArray, Node
-from looptc.graph.views import SizeOf, ViewOp
+from looptc.graph.nodes import DType, Node
+from looptc.graph.views import SizeOf, Sliced, ViewOp, sizes_in
+from looptc.runtime.blocks import block_adopter
 from looptc.symbolic.dims import Dim, Shape
-from looptc.symbolic.index import Index
+from looptc.symbolic.index import Atom, Index, fold
 
 # What an output says of an array that paths have met in: it is fresh, or a view of an argument. Any other
 # number is the position of the argument that it is.
@@ -39,57 +39,43 @@ class _Writer:
         return f"outputs[{index}]{'.item()' * (index not in self._finish.converted)}"
 
     def size(self, dim: Dim) -> str:
-        value = Index.of(dim)
-        if any(value.compounds()):
-            return f"{self._sizes()}({self.constant(dim)})"
-        return (
-            " + ".join(
-                " * ".join([str(k), *(self._symbol(str(x)) for x in m)]) for m, k in value.terms.items()
-            )
-            or "0"
-        )
+        terms = ([str(k), *map(self._atom, monomial)] for monomial, k in Index.of(dim).terms.items())
+        return " + ".join(" * ".join(factors) for factors in terms) or "0"
 
     def view(self, array: str, view_ops: Sequence[ViewOp]) -> str:
-        return f"{self.constant(partial(_view, view_ops))}({array}, {self._sizes()})" if view_ops else array
+        for view_op in view_ops:
+            if isinstance(view_op, Sliced) and self._finish.is_native and min(view_op.steps, default=1) > 0:
+                ends = zip(view_op.starts, view_op.steps, view_op.shape, strict=True)
+                slices = (f"{self.size(at)}:{self.size(at + step * n)}:{step}, " for at, step, n in ends)
+                array = f"{array}[{''.join(slices)}...]"
+            else:
+                sizes = ", ".join(f"{self.constant(dim)}: {self.size(dim)}" for dim in sizes_in(view_op))
+                array = f"{self.constant(partial(_view, view_op))}({array}, {{{sizes}}}.__getitem__)"
+        return array
 
-    def _symbol(self, name: str) -> str:
-        computed = self._finish.computed
-        return (
-            f"int(outputs[{computed[name]}])"
-            if name in computed
-            else f"{self.constant(self._finish.symbols[name])}(leaves)"
-        )
+    def block(self, index: int, shape: Shape, dtype: DType) -> str:
+        layout = f"[{', '.join(map(self.size, shape))}], {self.constant(dtype)}"
+        if self._finish.is_native:
+            return f"{self.constant(block_adopter())}({self.number(index)}, {layout})"
+        return f"outputs[{index}]({layout})"
 
-    def _sizes(self) -> str:
-        size_of = partial(_size_of, self._finish.symbols, self._finish.computed)
-        return f"{self.constant(partial)}({self.constant(size_of)}, leaves, outputs)"
-
-
-def _size_of(
-    symbols: Mapping[str, Any],
-    computed: Mapping[str, int],
-    leaves: Sequence[Any],
-    outputs: Sequence[Any],
-    dim: Dim,
-) -> int:
-    return Index.of(dim).evaluate(
-        lambda x: int(outputs[computed[x]]) if x in computed else symbols[x](leaves)
-    )
+    def _atom(self, atom: Atom) -> str:
+        if not isinstance(atom, str):
+            return (
+                f"{self.constant(partial(fold, atom.kind))}({self.size(atom.left)}, {self.size(atom.right)})"
+            )
+        if atom in self._finish.computed:
+            return self.number(self._finish.computed[atom])
+        return f"{self.constant(self._finish.symbols[atom])}(leaves)"
 
 
-def _view(view_ops: Sequence[ViewOp], array: Any, size_of: SizeOf) -> Any:
-    for view_op in view_ops:
-        is_on_gpu = hasattr(array, "after")
-        array = array.after(view_op, size_of) if is_on_gpu else view_op.replay(array, size_of)
-    return array
+def _view(view_op: ViewOp, array: Any, size_of: SizeOf) -> Any:
+    is_on_gpu = hasattr(array, "after")
+    return array.after(view_op, size_of) if is_on_gpu else view_op.replay(array, size_of)
 
 
 def _as_array(output: Any) -> Any:
     return np.array(output) if isinstance(output, np.generic) else output
-
-
-def _block(output: Any, shape: list[int], dtype: DType) -> Any:
-    return output(shape, dtype) if callable(output) else take_block(int(output), shape, dtype)
 
 
 @dataclass(frozen=True)
@@ -116,8 +102,7 @@ class FromBlock:
     dtype: DType
 
     def code(self, writer: _Writer) -> str:
-        shape = ", ".join(map(writer.size, self.shape))
-        return f"{writer.constant(_block)}(outputs[{self.index}], [{shape}], {writer.constant(self.dtype)})"
+        return writer.block(self.index, self.shape, self.dtype)
 
 
 @dataclass(frozen=True)
@@ -195,6 +180,7 @@ class Finish:
     `slots` gives each leaf's recipe by its number, so that an array returned twice is made once.
     `symbols` reads the arguments' symbols from the leaves. `computed` has the outputs that hold the rest.
     The outputs that are `converted` are Python's numbers already.
+    If it `is_native`, all are in the host's memory.
     """
 
     structure: optree.PyTreeSpec
@@ -204,12 +190,13 @@ class Finish:
     symbols: Mapping[str, Callable[[Sequence[Any]], int]]
     computed: Mapping[str, int]
     converted: frozenset[int] = frozenset()
+    is_native: bool = False
 
     def for_native_entry(self, outputs: Sequence[Node]) -> Finish:
-        writer = _Writer(self)
+        writer = _Writer(native := replace(self, is_native=True))
         for recipe in self.recipes:
             recipe.code(writer)
-        return replace(self, converted=frozenset(k for k in writer.numbers if outputs[k].dtype.kind != "c"))
+        return replace(native, converted=frozenset(k for k in writer.numbers if outputs[k].dtype.kind != "c"))
 
     def is_idle(self, count: int) -> bool:
         """Whether the result is the only one of so many outputs, or the tuple of them."""
@@ -244,21 +231,3 @@ class Finish:
         exec(compile("\n ".join([f"def finish({parameters}):", *lines]), __file__, "exec"), namespace)
         finish: Callable[..., Any] = namespace.pop("finish")
         return finish
-
-
-def take_block(address: int, shape: list[int], dtype: DType) -> NDArray:
-    """Copies memory that the kernel allocated into an array, and frees it."""
-    try:
-        array = np.empty(shape, dtype)
-        if array.size:
-            ctypes.memmove(array.ctypes.data, address, array.nbytes)
-        return array
-    finally:
-        _free()(ctypes.c_void_p(address))
-
-
-@cache
-def _free() -> Any:
-    free = ctypes.CDLL(None).free
-    free.restype = None
-    return free

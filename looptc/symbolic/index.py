@@ -192,7 +192,7 @@ class Index:
         def atom_value(atom: Atom) -> int:
             if isinstance(atom, str):
                 return value_of(atom)
-            return _fold(atom.kind, atom.left.evaluate(value_of), atom.right.evaluate(value_of))
+            return fold(atom.kind, atom.left.evaluate(value_of), atom.right.evaluate(value_of))
 
         return sum(factor * prod(map(atom_value, monomial)) for monomial, factor in self.terms.items())
 
@@ -302,7 +302,7 @@ def combine(kind: CompoundKind, left: Index, right: Index) -> Index:
     if kind == "broadcast":
         return broadcast(left, right)
     if left.constant is not None and right.constant is not None:
-        return Index.of(_fold(kind, left.offset, right.offset))
+        return Index.of(fold(kind, left.offset, right.offset))
     if kind in ("min", "max"):
         difference = (left - right).constant
         if difference is not None:
@@ -311,7 +311,7 @@ def combine(kind: CompoundKind, left: Index, right: Index) -> Index:
     quotient, rest = left.divide(right)
     inner = next(_quotient_terms(rest), None)
     if rest.constant is not None and (right.constant is not None or rest == 0):
-        part = Index.of(_fold(kind, rest.offset, right.offset))
+        part = Index.of(fold(kind, rest.offset, right.offset))
     elif kind == "//" and inner is not None:
         part = (inner.left + (rest - Index.of(inner)) * inner.right) // (inner.right * right)
     else:
@@ -343,7 +343,7 @@ def _quotient_terms(index: Index) -> Iterator[Compound]:
             yield atom
 
 
-def _fold(kind: CompoundKind, left: int, right: int) -> int:
+def fold(kind: CompoundKind, left: int, right: int) -> int:
     if kind == "broadcast":
         return right if left == 1 else left
     if kind in ("min", "max"):

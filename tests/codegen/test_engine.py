@@ -8,7 +8,9 @@ from tests.codegen.cpu.harness import CPUS, integers
 
 
 def test_a_module_that_the_optimiser_breaks_gets_basic_passes(monkeypatch, target):
-    def break_it(module, builder):
+    def break_it(*arguments):
+        module = arguments[-2]
+
         def verify():
             raise RuntimeError("Instruction does not dominate all uses!")
 

@@ -9,12 +9,13 @@ import numpy as np
 
 from looptc.codegen.cpu.branches import move_into_branches
 from looptc.codegen.cpu.first_updates import join_first_updates
+from looptc.codegen.cpu.heap import fits_the_stack
 from looptc.ir.generation.generate import generate
-from looptc.ir.loops import LoopProgram
+from looptc.ir.loops import Block, LoopProgram, map_blocks
 from looptc.ir.passes.outlining import Part, Routines
 from looptc.ir.passes.storage_folding import plan_storage
 from looptc.ir.rearranged import Rearranged
-from looptc.ir.statements import Buffer
+from looptc.ir.statements import Buffer, Number, Store
 from looptc.ir.syntax import Body, touched
 
 
@@ -39,10 +40,8 @@ class NestCalls:
             program, is_first = routines.programs[call.routine], call.routine not in built
             if is_first:
                 stored = plan_storage(program)
-                bodies = [
-                    join_first_updates(generate(nest, stored.allocations, program.shapes))
-                    for nest in stored.program.nests
-                ]
+                nests = (map_blocks(nest, _unless_unset) for nest in stored.program.nests)
+                bodies = [join_first_updates(generate(x, stored.allocations, program.shapes)) for x in nests]
                 built[call.routine] = move_into_branches(stored.allocations.get(None, []), bodies)
             temporaries, bodies = built[call.routine]
             # Each call has temporaries of its own, so that none is kept from one call to the next.
@@ -78,3 +77,11 @@ class NestCalls:
             return arguments[buffer].value(self._whole, buffer)
         assert isinstance(buffer, Rearranged), f"nothing says how to make `{buffer.name}` for another call"
         return buffer.how.of(self._value(buffer.source, arguments))
+
+
+def _unless_unset(block: Block) -> list[Block]:
+    """`np.empty` is filled only on the stack, where LLVM would take a read of it for undefined behaviour."""
+    match block.statement:
+        case Store(target, Number(is_unset=True), None) if not fits_the_stack(target.buffer.bytes):
+            return []
+    return [block]

@@ -13,9 +13,16 @@ from looptc.codegen.kernel import CheckSite
 from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import F64, I64, POINTER, VOID
 from looptc.ir.statements import Buffer
+from looptc.symbolic.index import Index
 
 _LARGEST_BLOCK = 2.0**60
 _FIRST_ROWS = 4
+# A larger local, or one of symbolic size, lives in the thread's scratch, so that no stack overflows.
+_LARGEST_STACK_BUFFER = 2048
+
+
+def fits_the_stack(size: Index) -> bool:
+    return size.constant is not None and size.offset <= _LARGEST_STACK_BUFFER
 
 
 def allocate(
@@ -30,6 +37,8 @@ def allocate(
     fits = reduce(mul, (factor.convert("sitofp", F64) for factor in factors)) < _LARGEST_BLOCK
     size = fits.select(reduce(mul, factors).intrinsic("smax", 1), -1)
     if old is None:
+        # LLVM would take a read of what `np.empty` left in the block for undefined behaviour.
+        function.module.declarations["malloc"] = "declare noalias ptr @malloc(i64) nobuiltin"
         block = function.call("malloc", POINTER, size)
     else:
         block = function.call("realloc", POINTER, old, size)

@@ -62,6 +62,9 @@ class Accessor:
 
     def load(self, element: Element, copy: Copy, data: Sequence[Value] = ()) -> Value:
         address = self._address(element, copy, data)
+        if address.step == 1 and copy.memory[element.buffer].lanes > 1 and not element.guard:
+            # Every lane of a local exists, and a masked load would wait for a store to reach the cache.
+            address = replace(address, mask=None)
         known = self._known.setdefault(element.buffer, {})
         if address.key() not in known:
             if address.step not in (0, 1, -1) and address.mask is None and not element.is_gather:

@@ -13,7 +13,7 @@ from looptc.codegen.cpu.branches import LARGEST_SPARE_BUFFER
 from looptc.codegen.cpu.columns import rows_of
 from looptc.codegen.cpu.compaction import compaction_in, emit_whole_vectors
 from looptc.codegen.cpu.context import Context, Memory
-from looptc.codegen.cpu.heap import allocate, free
+from looptc.codegen.cpu.heap import allocate, fits_the_stack, free
 from looptc.codegen.cpu.jammed_loops import emit_jammed
 from looptc.codegen.cpu.memory import Accessor
 from looptc.codegen.cpu.meter import metered_for
@@ -23,15 +23,12 @@ from looptc.codegen.cpu.tasks import emit_parallel
 from looptc.codegen.cpu.vector_loops import VectorLoop, has_uniform_loops
 from looptc.codegen.expressions import holds
 from looptc.codegen.faults import Faults
-from looptc.codegen.llvm.builder import HAS_RECURRENCE, Value
+from looptc.codegen.llvm.builder import HAS_RECURRENCE, HAS_SCALAR_LOOP, Value
 from looptc.codegen.llvm.types import BOOL, I64, POINTER
 from looptc.ir.statements import Buffer, Store, loads
 from looptc.ir.syntax import Allocate, Body, For, If, Leavable, Run, definition_of, runs, touched, walk
 from looptc.symbolic.index import ZERO, Index, ceiling_divide, maximum, minimum
 from looptc.targets.cpu import Cpu
-
-# A larger local, or one of symbolic size, lives in the thread's scratch, so that no stack overflows.
-_LARGEST_STACK_BUFFER = 2048
 
 
 @dataclass
@@ -93,11 +90,7 @@ class NestEmitter:
 
     def _allocate(self, node: Allocate, context: Context) -> None:
         sizes = {buffer: buffer.bytes * context.lanes for buffer in node.buffers}
-        small = {
-            b
-            for b, size in sizes.items()
-            if size.constant is not None and size.offset <= _LARGEST_STACK_BUFFER
-        }
+        small = {b for b, size in sizes.items() if fits_the_stack(size)}
         planned = {b: size for b, size in sizes.items() if b not in small and size.variables <= self.symbols}
         if self.data_tests:
             planned = {b: minimum(size, LARGEST_SPARE_BUFFER) for b, size in planned.items()}
@@ -199,13 +192,20 @@ class NestEmitter:
                 copies = tuple(copy.at(name, start + trip * node.step) for copy in context.copies)
                 self.emit(node.body, replace(context, copies=copies))
         else:
+            if context.lanes == 1 and _is_scalar_work(node):
+                context.function.attributes.add(HAS_SCALAR_LOOP)
             if _reads_back(node):
-                context.function.module.globals[HAS_RECURRENCE] = HAS_RECURRENCE
+                context.function.attributes.add(HAS_RECURRENCE)
             first, end = context.value(start), context.value(stop)
             if compaction := compaction_in(node, context, self.cpu):
                 first = emit_whole_vectors(compaction, node, context, first, end)
             with metered_for(node, context, first, end, node.step) as position:
                 self.emit(node.body, context.bind(name, position))
+
+
+def _is_scalar_work(node: For) -> bool:
+    """Whether a loop that is not in lanes is innermost, or has control flow on data."""
+    return {part.loop.kind for part in walk(node.body) if isinstance(part, For)} != {"for"}
 
 
 def _reads_back(node: For) -> bool:

@@ -20,8 +20,10 @@ _UNPREDICTABLE = ", !unpredictable !{}"
 # and saves a call some nanoseconds.
 UNOPTIMISED = "noinline optnone"
 
-# A global that asks for LLVM's whole pipeline, which keeps in a register what a loop's next trip reads back.
-HAS_RECURRENCE = "!looptc.recurrence = !{}"
+# The attribute of a function with a scalar innermost loop, which repays LLVM's strongest passes.
+HAS_SCALAR_LOOP = '"looptc-scalar-loop"'
+# That of one whose loop reads back what its last trip stored. Only a whole pipeline keeps that in a register.
+HAS_RECURRENCE = '"looptc-recurrence"'
 
 Operand: TypeAlias = "Value | int | float"
 
@@ -316,7 +318,8 @@ class Function:
         listed = ", ".join(
             f"{p.type} {'noalias ' * (k in noalias)}{p.name}" for k, p in enumerate(self.parameters)
         )
-        self._header = f"define {linkage} {result} @{name}({listed}) nounwind {attributes}"
+        self._header = f"define {linkage} {result} @{name}({listed}) nounwind"
+        self.attributes = {attributes}
         self._allocations: list[str] = []
         self._lines: list[str] = []
         self._count = 0
@@ -327,7 +330,8 @@ class Function:
 
     def __str__(self) -> str:
         end = "ret void" if self.result == VOID else "unreachable"
-        return "\n".join([self._header + " {", "entry:", *self._allocations, *self._lines, f"  {end}", "}"])
+        header = " ".join([self._header, *sorted(self.attributes), "{"])
+        return "\n".join([header, "entry:", *self._allocations, *self._lines, f"  {end}", "}"])
 
     def _fresh(self, prefix: str) -> str:
         self._count += 1

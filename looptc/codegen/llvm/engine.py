@@ -11,7 +11,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from looptc.codegen.llvm.background import in_background
-from looptc.codegen.llvm.builder import HAS_RECURRENCE
+from looptc.codegen.llvm.builder import HAS_RECURRENCE, HAS_SCALAR_LOOP
 from looptc.targets.cpu import Cpu
 
 _library_numbers = itertools.count()
@@ -48,15 +48,20 @@ def _jit() -> Any:
 
 
 def prepare(text: str, machine: Any, speed_level: int) -> tuple[Any, Any]:
-    """The verified module, and a builder of passes that add no vectors or unrolling to ours."""
+    """The verified module, and a builder of passes."""
     module = llvm.parse_assembly(text, llvm.create_context())
     module.triple = machine.triple
     module.data_layout = str(machine.target_data)
     module.verify()
+    return module, _pass_builder(machine, speed_level)
+
+
+def _pass_builder(machine: Any, speed_level: int, unrolls: bool = False) -> Any:
+    """Its passes add no vectors to ours."""
     options = llvm.create_pipeline_tuning_options(speed_level=speed_level)
-    options.loop_vectorization = options.slp_vectorization = False
-    options.loop_unrolling = options.loop_interleaving = False
-    return module, llvm.create_pass_builder(machine, options)
+    options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
+    options.loop_unrolling = unrolls
+    return llvm.create_pass_builder(machine, options)
 
 
 def run_once(passes: Any, code: Any, builder: Any) -> None:
@@ -98,17 +103,19 @@ def run_whole_pipeline(module: Any, builder: Any) -> None:
     run_once(builder.getModulePassManager(), module, builder)
 
 
-def _run_function_passes(module: Any, builder: Any) -> None:
-    """The whole O1 pipeline takes twice as long as these, and gives the same vector loops."""
-    for function in module.functions:
-        if not (function.is_declaration or any(b"optnone" in group for group in function.attributes)):
-            run_once(builder.getFunctionPassManager(), function, builder)
+def _run_function_passes(machine: Any, module: Any, builder: Any) -> None:
+    """A whole pipeline takes twice as long as its function passes, and O3's give no better vector loops."""
+    functions = [(x, b" ".join(x.attributes).decode()) for x in module.functions if not x.is_declaration]
+    for function, attributes in functions:
+        if "optnone" not in attributes:
+            own = _pass_builder(machine, 3, unrolls=True) if HAS_SCALAR_LOOP in attributes else builder
+            run_once(own.getFunctionPassManager(), function, own)
+    if any(HAS_RECURRENCE in attributes for _, attributes in functions):
+        run_whole_pipeline(module, builder)
 
 
 def optimise(text: str, cpu: Cpu) -> Any:
-    return optimised(
-        text, _machine(cpu), 1, run_whole_pipeline if HAS_RECURRENCE in text else _run_function_passes
-    )
+    return optimised(text, _machine(cpu), 1, partial(_run_function_passes, _machine(cpu)))
 
 
 def assembly(text: str, cpu: Cpu) -> str:

@@ -37,7 +37,7 @@ from looptc.frontend.tracer.operands import (
 from looptc.frontend.tracer.scalars import concrete_number
 from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.dtypes import INT64
-from looptc.graph.nodes import DType
+from looptc.graph.nodes import DType, Literal
 from looptc.symbolic.dims import floor_divide
 
 
@@ -48,14 +48,22 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Tr
     return new_array(fitted(assigned_node(for_unsafe_cast(fill_value), dtype), as_shape(shape)))
 
 
-@implements(np.zeros, np.empty, folds=False)
+@implements(np.zeros, folds=False)
 def zeros(shape: Any, dtype: Any = None, order: Any = "C") -> Tracer:
     return full(shape, 0, as_dtype(dtype), order)
 
 
+@implements(np.empty, folds=False)
+def empty(shape: Any, dtype: Any = None, order: Any = "C") -> Tracer:
+    require_c_order(order)
+    dtype = as_dtype(dtype)
+    unset = current().builder.node(Literal(bytes(dtype.itemsize), is_unset=True), (), (), dtype)
+    return new_array(fitted(unset, as_shape(shape)))
+
+
 @implements(np.ndarray, folds=False)
 def new_ndarray(shape: Any, dtype: Any = None, *, order: Any = None) -> Tracer:
-    return zeros(shape, dtype, order)
+    return empty(shape, dtype, order)
 
 
 @implements(np.ones, folds=False)
@@ -75,7 +83,12 @@ def full_like(
     return new_array(result.node, model if order == "K" else None)
 
 
-@implements(np.zeros_like, np.empty_like, folds=False)
+@implements(np.empty_like, folds=False)
+def empty_like(a: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None) -> Tracer:
+    return full_like(a, empty((), as_array(a).dtype if dtype is None else dtype), dtype, order, subok, shape)
+
+
+@implements(np.zeros_like, folds=False)
 def zeros_like(a: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None) -> Tracer:
     return full_like(a, 0, dtype, order, subok, shape)
 

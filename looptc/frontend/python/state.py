@@ -66,6 +66,10 @@ class Sightings:
             self._found[key] = _CHANGED
         return self._found[key] is _CHANGED
 
+    def is_steady(self, key: Hashable, value: Hashable) -> bool:
+        """Whether code may be specialised on the value, and made general if that changes."""
+        return self._dynamic is None and not self.has_changed(key, value)
+
     def symbolic_axes(self, key: Hashable, shape: tuple[int, ...]) -> set[int]:
         if self._dynamic is not None:
             return {axis for axis, extent in enumerate(shape) if self._dynamic and extent != 1}

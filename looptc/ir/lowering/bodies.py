@@ -75,8 +75,8 @@ class _Body:
     def _compute(self, element: elements.NodeElement) -> Expression:
         dtype, operands = element.node.dtype, self.operands[element]
         match element.node.operation:
-            case nodes.Literal(data):
-                return Number(np.frombuffer(data, dtype)[0])
+            case nodes.Literal(data, is_unset):
+                return Number(np.frombuffer(data, dtype)[0], is_unset)
             case nodes.SizeValue(size):
                 return IndexValue(Index.of(self.shapes.simplify(size)))
             case nodes.Iota():

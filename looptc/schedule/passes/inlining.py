@@ -21,9 +21,14 @@ def inline_cheap_blocks(survey: LoopSurvey, names: list[str]) -> None:
 
 def inline_result_copies(survey: LoopSurvey) -> None:
     """A returned array whose copy has not merged with the loops that fill it is filled in the result."""
-    for copy in result_copies(survey.draft):
-        if copy.axes:
-            survey.tries(survey.steps.inline, copy.name)
+    tried: set[str] = set()
+    # What a branch returns is copied twice.
+    while names := [
+        x.name for x in result_copies(survey.draft) if x.result and x.result.shape and x.name not in tried
+    ]:
+        tried.update(names)
+        for name in names:
+            survey.tries(survey.steps.inline, name)
 
 
 def _is_cheap(survey: LoopSurvey, block: Block) -> bool:

@@ -6,14 +6,15 @@ for j: g(t[j + 1])
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
 import islpy as isl
 
-from looptc.ir.analysis.dependences import Conflict, conflicts
+from looptc.ir.analysis.dependences import Conflict, conflicts, runs_once
 from looptc.ir.analysis.liveness import is_self_contained
-from looptc.ir.loops import Block, Nest, blocks_in
+from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in
 from looptc.ir.passes.in_place_results import copies_to_results, without_copies
 from looptc.ir.statements import Buffer, Element, Expression, loads, map_elements, substitute
 from looptc.schedule.legality.draft import Draft
@@ -77,13 +78,20 @@ def inline(draft: Draft, name: str) -> None:
 
 
 def result_copies(draft: Draft) -> dict[Block, Buffer]:
-    """The nests that only copy a temporary to a result, where the temporary could have been all along."""
-    alone = {blocks[0] for tree in draft.program.trees if len(blocks := blocks_in([tree])) == 1}
+    """The nests that only copy temporaries to results, where those could have been all along."""
+    copies, nests = copies_to_results(draft.program), _run_once(draft.program.trees)
+    alone = {copy for tree in nests if copies.keys() >= {*blocks_in([tree])} for copy in blocks_in([tree])}
     return {
         copy: source
-        for copy, source in copies_to_results(draft.program).items()
+        for copy, source in copies.items()
         if copy in alone and source.scope is None and source not in {*draft.placements, *draft.privatised}
     }
+
+
+def _run_once(trees: Sequence[Tree]) -> Iterator[Tree]:
+    """The outermost trees, with each branch opened up. What follows a check that may raise lies in one."""
+    for tree in trees:
+        yield from _run_once(tree.body) if isinstance(tree, Loop) and runs_once(tree) else [tree]
 
 
 def _check_operands_last(draft: Draft, made: Production, span: Nest, depth: int, action: str) -> None:

@@ -200,8 +200,8 @@ class Printer:
             return text if precedence >= lowest else f"({text})"
 
         match part:
-            case Number(value):
-                return str(value), _UNARY
+            case Number(value, is_unset):
+                return "unset" if is_unset else str(value), _UNARY
             case IndexValue(index):
                 return self._index(index), _ATOM if isinstance(index.atom, str) else _PRECEDENCE["+"]
             case Holds(guard):

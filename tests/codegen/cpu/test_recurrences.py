@@ -7,9 +7,11 @@ from benchmarks.workloads import loops
 
 
 def test_a_recurrence_keeps_its_value_in_a_register():
-    function, inputs = loops.WORKLOADS["edit_distance"]
-    compiled = lt.kernel(function).lower(*inputs(np.random.default_rng(0), 3000)).compile()
-    assert re.search(r"store_forwarded\S* = phi", compiled.source("llvm"))
+    def smooth(x):
+        for i in range(1, len(x)):
+            x[i] += 0.5 * x[i - 1]
+
+    assert "phi double" in lt.kernel(smooth).lower(np.ones(1000)).compile().source("llvm")
 
 
 def test_the_rows_of_a_triangular_product_meet_one_panel_at_a_time():

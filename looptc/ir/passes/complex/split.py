@@ -170,7 +170,9 @@ class _PartsSplitter:
                 is_cast = part.name == "cast"
                 values[part] = cast(operands[0], part.dtype) if is_cast else FORMULAS[part.name](*operands)
             elif isinstance(part, Number):
-                values[part] = Pair(Term(Number(part.value.real)), Term(Number(part.value.imag)))
+                values[part] = Pair(
+                    *(Term(Number(x, part.is_unset)) for x in (part.value.real, part.value.imag))
+                )
             else:
                 element = with_children(part, reals)
                 assert isinstance(element, Element)

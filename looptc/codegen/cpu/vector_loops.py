@@ -14,6 +14,7 @@ from looptc.codegen.expressions import constant
 from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import BOOL, I32, I64, register_type
 from looptc.graph.operations import neutral
+from looptc.ir.analysis.dependences import interruptions
 from looptc.ir.analysis.work import operations
 from looptc.ir.statements import Store, elements, loads
 from looptc.ir.syntax import Allocate, For, Run, control_variables, runs, walk
@@ -159,10 +160,11 @@ class VectorLoop:
 
 
 def _lane_reductions(node: For) -> dict[Run, Store]:
-    """The updates whose target is one element for the whole vector loop."""
+    """The updates whose target is one element for the whole vector loop, which nothing else there uses."""
     inside = list(walk([node]))
     varying = {LANE, *(inner.loop.name for inner in inside if isinstance(inner, For))}
     local = {buffer for inner in inside if isinstance(inner, Allocate) for buffer in inner.buffers}
+    blocks = [*dict.fromkeys(run.block for run in runs(node.body))]
     return {
         run: store
         for run in runs(node.body)
@@ -170,4 +172,5 @@ def _lane_reductions(node: For) -> dict[Run, Store]:
         and store.reduction is not None
         and store.target.buffer not in local
         and varying.isdisjoint(store.target.variables)
+        and not any(interruptions(run.block, blocks, run.block.axes.index(node.loop.name)))
     }

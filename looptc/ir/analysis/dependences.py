@@ -116,6 +116,17 @@ def carried(blocks: Sequence[Block], depth: int, only: Buffer | None = None) -> 
                 yield Conflict(first, access, second, other, pairs)
 
 
+def interruptions(update: Block, blocks: Sequence[Block], depth: int) -> Iterator[Conflict]:
+    """What keeps a reduction's update from waiting until the end of the loop at `depth`.
+
+    The loop need not carry it: an update that is made in one iteration may be read later in the same one.
+    """
+    others = [block for block in blocks if block is not update]
+    for conflict in conflicts([update], others, update.result):
+        if conflict.first_access.writes and not conflict.is_reduction and (own := conflict.within(depth)):
+            yield own
+
+
 def _moves_together(accesses: list[Access], depth: int) -> bool:
     """Whether all have one subscript that is new in each iteration of the loop, as `x[i]` is."""
     name, inner = accesses[0].axes[depth], {axis for a in accesses for axis in a.axes[depth + 1 :]}

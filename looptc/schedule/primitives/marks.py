@@ -12,7 +12,7 @@ from functools import cache
 
 from looptc.errors import ScheduleError, explain
 from looptc.ir.analysis.cooperation import can_be_atomic, totals_handed_on
-from looptc.ir.analysis.dependences import Conflict, carried
+from looptc.ir.analysis.dependences import Conflict, carried, interruptions
 from looptc.ir.analysis.fetches import fetches
 from looptc.ir.loops import Loop, Marks, Tree, loops_in
 from looptc.ir.statements import Buffer
@@ -111,11 +111,22 @@ def check_marks(draft: Draft, name: str) -> None:
                 action = f"run loop `{name}` of block `{conflict.second.name}` {_manner(marks)}"
                 advice = f"`rfactor` gives each iteration of `{name}` a partial result of its own."
                 forbid(draft, conflict, action, advice if reduces else "")
+            elif combines and marks.bound:
+                _check_partial_results(draft, name, conflict.first_access.element.buffer, action)
     if marks.lanes > 1 and (ragged := ragged_loop(loop, len(outer))) is not None:
         cause = f"cannot vectorise loop `{name}`: the range of loop `{ragged}` would differ from lane to lane"
         raise ScheduleError(
             explain(cause, f"Vectorise `{ragged}`, or reorder so that `{name}` is inside it.")
         )
+
+
+def _check_partial_results(draft: Draft, name: str, buffer: Buffer, action: str) -> None:
+    """Threads hold back each update of the buffer whose target they share, until the loop has ended."""
+    *outer, loop = draft.path(name)
+    for block in loop.blocks:
+        if block.reduction and block.target and block.result is buffer and name not in block.target.variables:
+            for conflict in interruptions(block, loop.blocks, len(outer)):
+                forbid(draft, conflict, action)
 
 
 def obstacles(draft: Draft, name: str) -> Iterator[Conflict]:

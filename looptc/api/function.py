@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
+from looptc.api.autograd import Autograd
 from looptc.api.compiled import Compiled
 from looptc.api.fallback import Fallback
 from looptc.api.handles import Handle, record_of, reduced
@@ -25,6 +27,7 @@ from looptc.runtime.call_method import native_call_method
 from looptc.runtime.executable import native_array
 from looptc.runtime.float_errors import are_acted_on, harmless, present_settings
 from looptc.runtime.plan import Restart
+from looptc.runtime.pytorch import detached, needs_gradient
 from looptc.runtime.targets import CPU, target_for
 from looptc.runtime.tensors import has_tensors, with_tensors
 from looptc.support import settings
@@ -37,6 +40,8 @@ if TYPE_CHECKING:
 
 # The attribute through which `pickle` finds a decorated function's undecorated twin. Pickles name it.
 TWIN = "_looptc_twin"
+# `torch.compile` imports it.
+_DYNAMO = "torch._dynamo"
 
 
 @overload
@@ -133,7 +138,7 @@ class JitFunction(Handle[Decorated]):
     """A function under `lt.jit` or `lt.kernel`."""
 
     # A decorator around this one copies its `__dict__`, with `functools.wraps`.
-    __slots__ = ("_fallback", "_record", "_variants")
+    __slots__ = ("_autograd", "_fallback", "_record", "_variants")
 
     __name__: str
     __qualname__: str
@@ -158,6 +163,8 @@ class JitFunction(Handle[Decorated]):
         self.clear_cache()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if _DYNAMO in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+            return sys.modules["torch"].compiler.disable(_between_graphs)(self, args, kwargs)
         if running_trace() is not None:
             return call_inline(self.__wrapped__, args, kwargs)
         if present_settings() is not harmless[0] and self._record.target in (None, "cpu") and are_acted_on():
@@ -192,6 +199,8 @@ class JitFunction(Handle[Decorated]):
                 if result is not NotImplemented:
                     return result
             if has_tensors(leaves) and not settings.is_disabled():
+                if needs_gradient(leaves):
+                    return self._autograd.call(structure, leaves)
                 names = functools.partial(leaf_names, self.__wrapped__, structure)
                 return with_tensors(functools.partial(variants.call, structure), leaves, names)
         except UnusableArgument as error:
@@ -201,7 +210,7 @@ class JitFunction(Handle[Decorated]):
         if settings.is_disabled():
             return self.__wrapped__(*args, **kwargs)
         result = variants.call(structure, leaves, set())
-        if variants.positional:
+        if variants.positional and _DYNAMO not in sys.modules:
             _make_calls_native()
         return result
 
@@ -237,7 +246,9 @@ class JitFunction(Handle[Decorated]):
             _ = compilation.lowered
             return Program(compilation)
 
-        program: Program = with_tensors(lower_for, leaves, lambda: leaf_names(self.__wrapped__, structure))
+        program: Program = with_tensors(
+            lower_for, detached(leaves), lambda: leaf_names(self.__wrapped__, structure)
+        )
         return program
 
     @property
@@ -250,6 +261,7 @@ class JitFunction(Handle[Decorated]):
         decorated = self._record
         calls = Calls(Sightings(decorated.dynamic), has_fallback=falls_back(decorated))
         self._variants, self._fallback = Variants(decorated, self.__name__, calls), Fallback(decorated, self)
+        self._autograd = Autograd(decorated, calls.has_fallback)
 
     def __get__(self, instance: object, owner: type | None = None) -> JitFunction | BoundFunction:
         return self if instance is None else BoundFunction(self, instance)
@@ -277,6 +289,15 @@ class JitFunction(Handle[Decorated]):
         from looptc.tools.view.pages import function_html
 
         return function_html(self._record, self.__qualname__, list(map(record_of, self.variants)))
+
+
+_PYTHON_CALL = JitFunction.__call__
+
+
+def _between_graphs(function: JitFunction, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A call under `torch.compile`, which must not trace the compiler. It can read only Python."""
+    JitFunction.__call__ = _PYTHON_CALL  # type: ignore[method-assign]
+    return function(*args, **kwargs)
 
 
 @functools.cache

@@ -15,6 +15,7 @@ from looptc.codegen.maths import bodies
 from looptc.codegen.maths.arithmetic import Types
 from looptc.codegen.maths.integers import byte_dot
 from looptc.graph import operations
+from looptc.graph.dtypes import SHORT_FLOATS
 from looptc.ir.statements import Apply, DType, Element, Expression, Holds, IndexValue, Number, Store, children
 from looptc.support.walk import postorder
 from looptc.symbolic.index import Index
@@ -53,7 +54,7 @@ def evaluate(expressions: Sequence[Expression], reader: Reader[IterationT], copy
 
 
 def constant(function: Function, number: np.generic) -> Value:
-    held = number.view(np.uint16) if number.dtype == np.float16 else number
+    held = number.view(np.uint16) if number.dtype in SHORT_FLOATS else number
     return function.constant(register_type(number.dtype), held.item())
 
 

@@ -9,14 +9,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import optree
+
 from looptc.errors import TraceError, explain
-from looptc.frontend.python.objects import Dict
+from looptc.frontend.python.changes import refuse_effect
+from looptc.frontend.python.objects import Assignments, Dict
 from looptc.frontend.tracer.array import Tracer, new_array, new_result
 from looptc.frontend.tracer.context import current, is_tracing
 from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.scalars import python_number
-from looptc.frontend.tracing import call_inline
+from looptc.frontend.tracing import borrowed_call, call_inline
+from looptc.graph.dtypes import is_float
 from looptc.graph.gradients.recording import Recording
 from looptc.graph.nodes import Node
 from looptc.support.pytrees import flatten_tree
@@ -89,7 +93,7 @@ def _copied(leaf: Any) -> Any:
 
 def _real_node(value: Any, role: str) -> Node:
     array = as_array(value)
-    if array.dtype.kind != "f":
+    if not is_float(array.dtype):
         cause = f"a differentiated {role} must hold real floats, and one holds {array.dtype}"
         raise TypeError(explain(cause, "Convert it, as in `2.0` or `x.astype(float)`."))
     return array.value_in(array.dtype) if isinstance(array, Mixed) else array.node
@@ -127,7 +131,7 @@ class _Derived:
         if is_tracing():
             return self._traced(args, kwargs)
         # Compiled code hands a call back for Python to raise its error.
-        self.function(*copy.deepcopy(self._primals(args)), **copy.deepcopy(kwargs))
+        self._call_plainly(*copy.deepcopy((self._primals(args), kwargs)))
         advice = (
             "That happens under `LOOPTC_DISABLE` or an `np.errstate` that raises, for a huge int, "
             "and for the determinant of a singular matrix."
@@ -136,6 +140,9 @@ class _Derived:
 
     def _primals(self, args: Sequence[Any]) -> Sequence[Any]:
         return args
+
+    def _call_plainly(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        self.function(*args, **kwargs)
 
     def _traced(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
@@ -186,3 +193,63 @@ class Backward(_Derived):
 
     def _traced(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return traced_vjp(self.function, args[1:], {}, range(len(args) - 1), self.has_aux)[2](args[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Functional(_Derived):
+    """The function over the distinct leaves of its call, with no effect. `sources` has each leaf's place.
+
+    It gives the result, and for each argument its new value if it is written, or else None.
+    """
+
+    structure: optree.PyTreeSpec
+    sources: tuple[int, ...]
+
+    @property
+    def __name__(self) -> str:
+        return getattr(self.function, "__name__", "function")
+
+    def _call_plainly(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        call: Any = self.structure.unflatten([args[source] for source in self.sources])
+        self.function(*call[0], **call[1])
+
+    def _traced(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        copies = [*map(_copied, args)]
+        call = borrowed_call(self.structure, [copies[source] for source in self.sources])
+        result = call_inline(self.function, *call)
+        if current().part(Assignments):
+            refuse_effect("under autograd, an assignment to an attribute")
+        return result, [
+            x if x is not given and x.storage.written else None for x, given in zip(copies, args, strict=True)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionalBackward(_Derived):
+    """Takes cotangents for the `followed` leaves of a `Functional`'s result, and then its arguments."""
+
+    varied: tuple[int, ...]
+    followed: tuple[int, ...]
+
+    def _primals(self, args: Sequence[Any]) -> Sequence[Any]:
+        return args[len(self.followed) :]
+
+    def _traced(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        *_, pullback = traced_vjp(
+            _Leaves(self.function, False, self.followed),
+            self._primals(args),
+            {},
+            self.varied,
+            False,
+            is_repeated=True,
+        )
+        return pullback([*args[: len(self.followed)]])
+
+
+@dataclass(frozen=True, eq=False)
+class _Leaves(_Derived):
+    chosen: tuple[int, ...]
+
+    def _traced(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        leaves = flatten_tree(self.function(*args))[0]
+        return [leaves[position] for position in self.chosen]

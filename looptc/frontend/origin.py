@@ -10,6 +10,7 @@ import numpy as np
 import optree
 
 from looptc.frontend.compute.tensors import Tensor, tensor
+from looptc.graph.dtypes import spelled
 from looptc.runtime.layouts import blank
 
 
@@ -44,10 +45,10 @@ class Origin:
 def described(leaf: Any) -> tuple[Any, ...]:
     """What tracing needs of an example, as built-in values. Pickles hold these, so they never change."""
     if isinstance(leaf, np.ndarray):
-        return "array", leaf.shape, leaf.dtype.str, leaf.strides
+        return "array", leaf.shape, spelled(leaf.dtype), leaf.strides
     if isinstance(leaf, Tensor):
         shape = tuple(dim if isinstance(dim, int) else str(dim) for dim in leaf.shape)
-        return "tensor", shape, leaf.dtype.str, leaf.name
+        return "tensor", shape, spelled(leaf.dtype), leaf.name
     return "value", leaf
 
 

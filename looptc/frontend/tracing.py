@@ -216,8 +216,7 @@ class _Attempt:
             raise LimitError(explain(f"the arguments hold {len(leaves):,} values", "Pass an array.", where))
         names = leaf_names(self.function, self.structure)
         values = inputs.add_call(leaves, names, takes_any=bool(calls and calls.is_region))
-        call: Any = self.structure.unflatten(values)
-        flatten_tree((call[0], tuple(call[1].values())), is_leaf=_borrow)
+        call = borrowed_call(self.structure, values)
         result = None
         try:
             result = support.taking_none(capture.wrap(self.function))(*call[0], **call[1])
@@ -230,6 +229,13 @@ class _Attempt:
             raise
         capture.refuse_assignments(where)
         return result
+
+
+def borrowed_call(structure: optree.PyTreeSpec, leaves: Sequence[Any]) -> Any:
+    """The positional and the keyword arguments, whose containers the function may not change."""
+    call: Any = structure.unflatten(leaves)
+    flatten_tree((call[0], tuple(call[1].values())), is_leaf=_borrow)
+    return call
 
 
 def _borrow(value: Any) -> bool:

@@ -13,15 +13,12 @@ import numpy as np
 
 from looptc.errors import LimitError, Location, explain, user_location
 from looptc.graph import nodes
-from looptc.graph.dtypes import INT64
+from looptc.graph.dtypes import FLOAT32, INT64, SHORT_FLOATS
 from looptc.graph.nodes import DType, Node, Operation
 from looptc.graph.operations import REDUCTIONS, part_type
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.dims import Dim, Shape, element_count
 from looptc.symbolic.index import Index
-
-FLOAT16 = np.dtype(np.float16)
-FLOAT32 = np.dtype(np.float32)
 
 # Every other primitive computes in float32 and rounds its result, as NumPy's float16 loops do.
 _TAKE_FLOAT16 = {"cast", "bit_cast", "where", "nextafter", "spacing"}
@@ -35,7 +32,7 @@ LONG_ROW = 64
 
 def working_type(dtype: DType) -> DType:
     """The type that arithmetic on `dtype` is done in."""
-    return FLOAT32 if dtype == FLOAT16 else dtype
+    return FLOAT32 if dtype in SHORT_FLOATS else dtype
 
 
 class GraphBuilder:
@@ -112,7 +109,7 @@ class GraphBuilder:
         """
         shape = inputs[0].shape
         assert all(self._same(node.shape, shape) for node in inputs), "operands differ in shape"
-        if inputs[0].dtype == FLOAT16 and name not in _TAKE_FLOAT16:
+        if inputs[0].dtype in SHORT_FLOATS and name not in _TAKE_FLOAT16:
             widened = [self.cast(node, working_type(node.dtype)) for node in inputs]
             return self.cast(self.elementwise(name, widened, working_type(dtype)), dtype)
         repeats = [node.operation for node in inputs if isinstance(node.operation, nodes.Broadcast)]
@@ -274,8 +271,8 @@ class GraphBuilder:
         """Reduces in the source's working type. Over no elements, the result is the reduction's identity."""
         if not axes:
             return source
-        if source.dtype == FLOAT16:
-            return self.cast(self.reduce(name, self.cast(source, FLOAT32), axes), FLOAT16)
+        if source.dtype in SHORT_FLOATS:
+            return self.cast(self.reduce(name, self.cast(source, FLOAT32), axes), source.dtype)
         shape = tuple(dim for axis, dim in enumerate(source.shape) if axis not in axes)
         if 0 in self._simplified(source.shape):
             return self.full(shape, REDUCTIONS[name].identity(source.dtype))
@@ -293,8 +290,8 @@ class GraphBuilder:
                 self.elementwise("add", [ri, ir], rr.dtype),
             )
             return self.from_parts(real, imag)
-        if dtype == FLOAT16:
-            # Each factor is widened after its broadcast, so that it is read from memory as float16.
+        if dtype in SHORT_FLOATS:
+            # Each factor is widened after its broadcast, so that it is read from memory as it is.
             left, right = (self.node(nodes.Elementwise("cast"), [x], x.shape, FLOAT32) for x in (left, right))
         multiply, add = ("bitwise_and", "max") if dtype.kind == "b" else ("multiply", "sum")
         return self.cast(self.reduce(add, self.elementwise(multiply, [left, right], left.dtype), axes), dtype)

@@ -19,7 +19,7 @@ METH_FASTCALL = 0x80
 METH_KEYWORDS = 0x2
 C_CONTIGUOUS = 0x1
 WRITEABLE = 0x400
-# Type numbers from here on belong to user-defined dtypes, whose `kind` promises nothing.
+# Type numbers from here on belong to user-defined dtypes, which only their number tells apart.
 BUILTIN_TYPE_COUNT = 24
 
 # Positions in NumPy's table of C functions (`__multiarray_api.h`).

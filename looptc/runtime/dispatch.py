@@ -180,14 +180,14 @@ def _define_array_fits(module: Module) -> None:
     guard, array = Record(Guard, function.parameters[1]), Record(abi.ArrayObject, function.parameters[2])
     # An unpickled dtype is another object than NumPy's own, so the fields are compared.
     dtype = Record(abi.DTypeObject, array["dtype"])
+    kind = (dtype["number"] < abi.BUILTIN_TYPE_COUNT).select(dtype["kind"], dtype["number"])
     differences = (
         (array["rank"] ^ guard["rank"])
         | ((array["flags"] & guard["flags_mask"]) ^ guard["flags"])
-        | (dtype["kind"] ^ guard["dtype_kind"])
+        | (kind ^ guard["dtype_kind"])
         | (dtype["item_size"] ^ guard["item_size"])
     )
-    is_foreign = dtype["byte_order"].eq(_SWAPPED_ORDER) | (dtype["number"] >= abi.BUILTIN_TYPE_COUNT)
-    function.return_if(differences.ne(0) | is_foreign, False)
+    function.return_if(differences.ne(0) | dtype["byte_order"].eq(_SWAPPED_ORDER), False)
 
     start = array["data"].convert("ptrtoint", I64)
     low, high = function.variable(I64, start), function.variable(I64, start + guard["item_size"])

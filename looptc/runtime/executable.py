@@ -77,7 +77,10 @@ class Executable(ABC):
             raise TraceError(
                 explain(f"`{found}` has changed since `{self.trace.graph.name}` was compiled", _ADVICE)
             )
-        leaves = found
+        return self.call_with(found, written)
+
+    def call_with(self, leaves: Sequence[Any], written: set[int]) -> Any:
+        """`_call`, with a value for each of the trace's arguments."""
         result = self.attempt(leaves, written)
         if result is not NotImplemented:
             return result

@@ -64,9 +64,8 @@ class TypeGuard:
 @cache
 def scalar_types(dtype: DType) -> tuple[type, ...]:
     """One dtype can have two scalar types: C's long and long long."""
-    return tuple(
-        dict.fromkeys(np.dtype(code).type for code in np.typecodes["All"] if np.dtype(code) == dtype)
-    )
+    twins = (np.dtype(code).type for code in np.typecodes["All"] if np.dtype(code) == dtype)
+    return tuple(dict.fromkeys([*twins, dtype.type]))
 
 
 def float_bits(value: float) -> int:

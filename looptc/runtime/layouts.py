@@ -93,7 +93,7 @@ def array_at(
 ) -> NDArray:
     """An array at an address, which keeps that memory's owner alive."""
     layout = {"shape": tuple(shape), "strides": tuple(strides), "typestr": dtype.str, "version": 3}
-    return np.asarray(_Memory(owner, {**layout, "data": (address, not is_writable)}))
+    return np.asarray(_Memory(owner, {**layout, "data": (address, not is_writable)})).view(dtype)
 
 
 class _Memory:

@@ -198,7 +198,7 @@ class _Tables:
             assert isinstance(argument, ArrayArgument)
             guard.rank, guard.dtype_kind, guard.item_size = (
                 len(argument.shape),
-                ord(expected.kind),
+                ord(expected.kind) if expected.num < abi.BUILTIN_TYPE_COUNT else expected.num,
                 expected.itemsize,
             )
             guard.flags_mask = abi.C_CONTIGUOUS | abi.WRITEABLE * argument.written

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, assert_never
 import numpy as np
 
 from looptc.errors import Location
-from looptc.graph.nodes import DType
+from looptc.graph.nodes import DType, Input
 from looptc.graph.program import Graph
 from looptc.runtime.guards import (
     INT_ARGUMENT_RANGE,
@@ -171,6 +171,11 @@ class Trace:
     def native_finish(self) -> Finish | None:
         """`finish`, for outputs of which the native entry has made Python's numbers."""
         return self.finish and self.finish.for_native_entry(self.graph.outputs)
+
+    @cached_property
+    def used_arguments(self) -> frozenset[int]:
+        """The positions of the arrays and floats that anything is computed from."""
+        return frozenset(x.operation.position for x in self.graph.nodes() if isinstance(x.operation, Input))
 
     @cached_property
     def type_guards(self) -> list[TypeGuard]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -10,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from looptc.errors import DeviceError, UnusableArgument, explain
+from looptc.runtime import pytorch
 from looptc.runtime.gpu import array_interface, dlpack
 from looptc.runtime.gpu.array import DeviceArray, view_of
 from looptc.runtime.gpu.driver import Card, card, current_card
@@ -19,7 +19,10 @@ from looptc.support.pytrees import flatten_tree, with_leaves
 
 T = TypeVar("T")
 
-_ADVICE = "Pass a dense array on the CPU or an NVIDIA GPU, of a type that NumPy has, with no gradient."
+_ADVICE = (
+    "Pass a dense array on the CPU or an NVIDIA GPU, of a type that compiles. "
+    "Autograd flows only through a decorated function."
+)
 
 
 def has_tensors(leaves: Sequence[Any]) -> bool:
@@ -34,7 +37,11 @@ def is_tensor(leaf: object) -> bool:
 
 def on_host(leaf: Any) -> Any:
     """A tensor in the host's memory as an ndarray, and any other leaf as it is."""
-    return np.from_dlpack(leaf) if is_tensor(leaf) else leaf
+    return dlpack.in_host_memory(_exportable(leaf)) if is_tensor(leaf) else leaf
+
+
+def _exportable(tensor: Any) -> Any:
+    return pytorch.exportable(tensor) if pytorch.is_torch_tensor(tensor) else tensor
 
 
 def with_tensors(
@@ -42,7 +49,8 @@ def with_tensors(
 ) -> Any:
     """Calls the function on the leaves, with an ndarray or a `DeviceView` in the place of each tensor.
 
-    It also gets a set, to which it adds the positions of the leaves that it may have changed.
+    It also gets a set, to which it adds the positions of the leaves that it may have changed. If a leaf is
+    PyTorch's, so are the arrays in the result.
     """
 
     def read(leaf: Any, reader: Callable[..., T], *extra: Any) -> T:
@@ -64,18 +72,22 @@ def with_tensors(
             for position in written.intersection(range(len(leaves))):
                 report_write(leaves[position])
 
+    def for_caller(result: Any) -> Any:
+        given = {id(arrays[id(x)]): (x, arrays[id(x)]) for x in leaves if pytorch.is_torch_tensor(x)}
+        return pytorch.as_tensors(result, given) if given else result
+
     # One object that is passed twice stays one object.
     arrays: dict[int, Any] = {}
     on_gpu, ordinals = [], set()
     for tensor in {id(leaf): leaf for leaf in leaves if is_tensor(leaf)}.values():
         ordinal = read(tensor, _ordinal)
         if ordinal is None:
-            arrays[id(tensor)] = read(tensor, np.from_dlpack)
+            arrays[id(tensor)] = read(tensor, on_host)
         else:
             on_gpu.append(tensor)
             ordinals.add(ordinal)
     if not on_gpu:
-        return call()
+        return for_caller(call())
     ordinals.discard(array_interface.ANY_CARD)
     if len(ordinals) > 1:
         cause = f"the arguments are on different GPUs: {' and '.join(map(str, sorted(ordinals)))}"
@@ -83,27 +95,22 @@ def with_tensors(
     device = card(ordinals.pop()) if ordinals else current_card()
     with working_on(device, [view_of(x).owner if isinstance(x, DeviceArray) else x for x in on_gpu]) as queue:
         arrays.update({id(tensor): read(tensor, _view, device, queue) for tensor in on_gpu})
-        return _with_device_arrays(
-            call(), {id(arrays[id(x)]): x for x in on_gpu if isinstance(x, DeviceArray)}
-        )
+        own = (x for x in on_gpu if isinstance(x, DeviceArray) or pytorch.is_torch_tensor(x))
+        result = _with_device_arrays(call(), {id(arrays[id(x)]): x for x in own})
+    return for_caller(result)
 
 
 def report_write(leaf: Any) -> None:
-    """Lets autograd notice that a tensor which it saved for a gradient has changed."""
     if isinstance(leaf, DeviceArray) and isinstance(loan := view_of(leaf).owner, Loan):
         leaf = loan.lender
-    # A tensor that was made in inference mode has no version, and is never saved.
-    if hasattr(type(leaf), "is_inference") and not leaf.is_inference():
-        sys.modules["torch"].autograd.graph.increment_version(leaf)
+    if pytorch.is_torch_tensor(leaf):
+        pytorch.report_write(leaf)
 
 
 def _ordinal(tensor: Any) -> int | None:
     """The GPU's number, or None for the host's memory."""
     if not hasattr(type(tensor), "__dlpack__"):
         return array_interface.ordinal_of(tensor)
-    # PyTorch exports such a tensor's memory, which holds the opposite of its values.
-    if hasattr(type(tensor), "is_neg") and tensor.is_neg():
-        raise BufferError("it is negated lazily, which `resolve_neg()` undoes")
     kind, ordinal = tensor.__dlpack_device__()
     if kind in (dlpack.CPU, dlpack.CUDA_HOST):
         return None
@@ -119,13 +126,13 @@ def _view(tensor: Any, device: Card, queue: Queue) -> DeviceView:
         view = array_interface.borrow(tensor, device, queue)
     else:
         with selected(device, tensor):
-            view = dlpack.borrow(tensor, queue, home_queue(device, tensor))
+            view = dlpack.borrow(_exportable(tensor), queue, home_queue(device, tensor))
     if not view.is_aligned:
         raise BufferError("its elements' addresses are not multiples of their size")
     return view
 
 
-def _with_device_arrays(result: Any, given: dict[int, DeviceArray]) -> Any:
+def _with_device_arrays(result: Any, given: dict[int, Any]) -> Any:
     """`given` has the arguments by their views' identities, so that one which is returned stays itself."""
     if isinstance(result, DeviceView):
         return given[id(result)] if id(result) in given else DeviceArray(result)

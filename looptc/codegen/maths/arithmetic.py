@@ -16,6 +16,7 @@ from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import I32, Type, register_type
 from looptc.codegen.maths import half
 from looptc.codegen.maths.floats import INF, is_finite, magnitude
+from looptc.graph.dtypes import BFLOAT16
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ def cast(types: Types, x: Value) -> Value:
     to, single = register_type(types.result), np.dtype(np.float32)
     if types.operand == np.float16:
         return cast(Types(single, types.result), half.widen(x))
+    if types.operand == BFLOAT16:
+        return cast(Types(single, types.result), half.widen_bfloat(x))
+    if types.result == BFLOAT16:
+        return half.narrow_to_bfloat(x if x.type.is_float else cast(Types(types.operand, single), x))
     if types.result == np.float16:
         # An integer that float32 would round is an infinity in float16 either way.
         return half.narrow(x if x.type.is_float else cast(Types(types.operand, single), x))

@@ -1,4 +1,4 @@
-"""Conversions to and from float16, which a register holds as its 16 bits. Nothing computes in it."""
+"""Conversions to and from float16 and bfloat16, which are held as bits. Nothing computes in them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from looptc.codegen.maths.floats import INF, at_most, bits_of, from_bits, magnit
 
 SIGN, INFINITY = 0x8000, 0x7C00
 _QUIET_NAN = 0x7E00
+_QUIET_BFLOAT_NAN = 0x7FC0
 _SMALLEST_NORMAL = 2.0**-14
 # How many more fraction bits float32 has, and the difference of the exponent biases in its layout.
 _EXTRA_BITS = 13
@@ -40,6 +41,21 @@ def narrow(x: Value) -> Value:
     subnormal = bits_of(size + _SUBNORMAL_SHIFT) - bits_of(size.like(_SUBNORMAL_SHIFT))
     unsigned = x.is_nan().select(_QUIET_NAN, (size < _SMALLEST_NORMAL).select(subnormal, normal))
     return (unsigned | (bits_of(x) >> 16) & SIGN).convert("trunc", I16)
+
+
+def widen_bfloat(x: Value) -> Value:
+    """A bfloat16 is the upper half of a float32."""
+    return from_bits(x.convert("zext", I32) << 16)
+
+
+def narrow_to_bfloat(x: Value) -> Value:
+    """As `narrow`."""
+    x = x if x.type.bits == 32 else _rounded_to_odd(x)
+    bits = bits_of(x)
+    rounded = x.is_nan().select(
+        (bits & -(1 << 31)) | (_QUIET_BFLOAT_NAN << 16), bits + 0x7FFF + ((bits >> 16) & 1)
+    )
+    return (rounded >> 16).convert("trunc", I16)
 
 
 def _rounded_to_odd(x: Value) -> Value:

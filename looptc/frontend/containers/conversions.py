@@ -145,7 +145,12 @@ def sorted_order(table: ItemTable, reverse: bool) -> Any:
     kind, columns, keys = table.kind, table.arrays(), []
     assert kind is not None
     for entry, form, own in kind.leaves_with(columns):
-        if form is not None or not isinstance(entry, Slot) or entry.options or entry.kind.dtype.kind == "c":
+        if (
+            form is not None
+            or not isinstance(entry, Slot)
+            or entry.options
+            or entry.kind.dtype.kind not in "biuf"
+        ):
             raise table.refusal("only real numbers and tuples of them can be sorted")
         key = _numbers(
             entry, own, np.result_type(own[0].dtype, *[entry.mixing.python_type] if entry.mixing else [])

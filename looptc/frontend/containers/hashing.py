@@ -98,7 +98,7 @@ class Hashed(Tabled):
         code: Any = np.uint64(0)
         for leaf in flatten_tree(key)[0]:
             kind = Leaf.of(leaf).kind
-            if kind is None or not kind.is_scalar or kind.dtype.kind == "c":
+            if kind is None or not kind.is_scalar or kind.dtype.kind not in "biuf":
                 raise self.refusal(f"a key that is a {leaf.__class__.__name__} cannot be compiled")
             number = operand(leaf.widest() if isinstance(leaf, Mixed) else leaf)
             if number.dtype.kind == "f":

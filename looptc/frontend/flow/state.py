@@ -21,7 +21,7 @@ from looptc.frontend.tracer.lessons import Lessons, call_site
 from looptc.frontend.tracer.magnitudes import ANY, SMALL, Magnitude
 from looptc.frontend.tracer.traced import Traced
 from looptc.frontend.tracer.widened import in_order, needs_code
-from looptc.graph.dtypes import INT64
+from looptc.graph.dtypes import BFLOAT16, INT64
 from looptc.symbolic.dims import Dim
 
 
@@ -267,6 +267,8 @@ def _carried(leaf: Leaf) -> Magnitude:
 def common_kind(left: ValueKind, right: ValueKind, promotes: bool) -> ValueKind | None:
     """Beside a NumPy scalar, a Python number is held in that one's type, with a tag."""
     is_scalar = left.is_scalar or right.is_scalar
+    if (left.dtype == BFLOAT16) != (right.dtype == BFLOAT16):
+        return None
     if left.is_weak != right.is_weak:
         return ValueKind(right.dtype if left.is_weak else left.dtype, is_scalar)
     if not (left.is_weak or left.dtype == right.dtype or (promotes and is_scalar)):

@@ -12,6 +12,7 @@ from looptc.errors import Error, TraceError, explain
 from looptc.frontend.numpy import (  # noqa: F401 (they register themselves)
     applying,
     assignment,
+    bfloat16,
     bits,
     complex_parts,
     convolution,
@@ -122,6 +123,18 @@ def _bound(body: Callable[..., Any], first: Any, folds: bool = True) -> Implemen
 
 def trace_call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Into the graph, whatever the operands are."""
+    if bfloat16.takes_bfloat16(function):
+        return _implemented(function, args, kwargs)
+    if bfloat16.has_bfloat16([args, kwargs]):
+        result = bfloat16.call_in_float32(function, args, kwargs, _implemented)
+        if result is not None:
+            return result
+    elif not bfloat16.has_bfloat16([result := _implemented(function, args, kwargs)]):
+        return result
+    raise bfloat16.refusal(function_name(function))
+
+
+def _implemented(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     implementation = _implementation(function)
     if implementation is None:
         raise NoGraphForm(_refusal(function))

@@ -21,7 +21,7 @@ from looptc.frontend.tracer.operands import as_array, as_axis, size_as
 from looptc.frontend.tracer.positions import require_elements
 from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph import nodes
-from looptc.graph.dtypes import BOOL, INT64
+from looptc.graph.dtypes import BOOL, INT64, is_float
 from looptc.graph.nodes import Node
 from looptc.symbolic.dims import Dim, Shape, element_count
 
@@ -122,7 +122,7 @@ def as_subscript(value: Any) -> Tracer:
     if isinstance(value, tuple | list) and not value:
         value = np.zeros(0, INT64)
     subscript = as_array(value)
-    if subscript.dtype.kind == "f":
+    if is_float(subscript.dtype):
         cause = f"arrays used as indices must be of integer or boolean type, not {subscript.dtype}"
         raise IndexError(explain(cause, "Convert it with `.astype(np.int64)`."))
     return subscript

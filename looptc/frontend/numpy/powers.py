@@ -14,8 +14,7 @@ from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.operands import as_array
 from looptc.graph import nodes
-from looptc.graph.builder import FLOAT16, FLOAT32
-from looptc.graph.dtypes import BOOL
+from looptc.graph.dtypes import BOOL, FLOAT32, SHORT_FLOATS
 from looptc.graph.nodes import Node
 
 # x**n by squaring is off by up to n - 1 roundings, and the promise is 4 ULP.
@@ -35,7 +34,7 @@ def constant_power(base: Node, exponent: Node) -> Node | None:
     if not isinstance(exponent.operation, nodes.Literal) or dtype.kind == "c":
         return None
     power = np.frombuffer(exponent.operation.data, dtype)[0].item()
-    if dtype == FLOAT16:
+    if dtype in SHORT_FLOATS:
         result = constant_power(builder.cast(base, FLOAT32), builder.literal(np.float32(power)))
         return result and builder.cast(result, dtype)
     one = builder.full(base.shape, dtype.type(1))

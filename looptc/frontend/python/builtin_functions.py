@@ -40,7 +40,7 @@ from looptc.frontend.tracer.scalars import (
 )
 from looptc.frontend.tracer.traced import Traced, call
 from looptc.frontend.tracer.widened import Widened, require_unrounded
-from looptc.graph.dtypes import COMPLEX128, FLOAT64, INT64
+from looptc.graph.dtypes import COMPLEX128, FLOAT64, INT64, is_float
 from looptc.graph.nodes import DType, Node
 
 _EXACT_POWERS_OF_TEN = 22
@@ -91,7 +91,7 @@ def item_of(array: Any, *position: Any) -> Any:
         else array.reshape(())[()]
     )
     conversions: dict[str, Callable[[Any], Any]] = {"b": as_condition, "f": _float, "c": _complex}
-    return conversions.get(value.dtype.kind, _int)(value)
+    return conversions.get("f" if is_float(value.dtype) else value.dtype.kind, _int)(value)
 
 
 def _rounded(ufunc: np.ufunc, value: Any) -> Any:

@@ -51,7 +51,7 @@ from looptc.frontend.tracer.stand_ins import (
     scalar_type,
 )
 from looptc.frontend.tracer.traced import Traced
-from looptc.graph.dtypes import is_supported
+from looptc.graph.dtypes import BFLOAT16, is_supported
 from looptc.support.pytrees import flatten
 from looptc.support.weak import METHODS
 
@@ -163,7 +163,9 @@ class Capture:
             return self.wrap(value.value, reads.attribute(place, "value", place.label))
         if kind in _DATES and current().can_restart:
             return self._changeable(value, place)
-        if kind in _NUMBERS or (issubclass(kind, np.number | np.bool_) and kind is value.dtype.type):
+        if kind in _NUMBERS or (
+            issubclass(kind, (np.number, np.bool_, BFLOAT16.type)) and kind is value.dtype.type
+        ):
             return value if reads.is_known(place) else reads.number(place, value)
         if kind in _EQUATABLE or isinstance(value, np.dtype):
             if not reads.is_known(place):

@@ -28,7 +28,7 @@ from looptc.frontend.tracer.stand_ins import ObjectStandIn, real_object
 from looptc.frontend.tracer.storage import Storage
 from looptc.frontend.tracer.traced import NoGraphForm, Traced, call
 from looptc.graph import nodes
-from looptc.graph.dtypes import BOOL, FLOAT64, INT64, is_supported, supported
+from looptc.graph.dtypes import BOOL, FLOAT64, INT64, is_float, is_supported, supported
 from looptc.graph.nodes import DType, NDArray, Node
 from looptc.support.walk import nested_values
 from looptc.symbolic.dims import Dim, Shape
@@ -167,7 +167,7 @@ def as_python_int(node: Node) -> Node:
         builder.fail_if(builder.elementwise(test, operands, BOOL), error, explain(cause))
 
     result = builder.cast(node, INT64)
-    if node.dtype.kind == "f":
+    if is_float(node.dtype):
         wide = builder.cast(node, np.result_type(node.dtype, np.float32))
         size, limit = (
             builder.elementwise("absolute", [wide], wide.dtype),

@@ -53,8 +53,8 @@ def _sources(node: Node) -> list[Item]:
     name = node.operation.name if isinstance(node.operation, nodes.Elementwise) else ""
     if name in STEPS or node.dtype.kind == "b":
         return []
-    is_inexact = node.dtype.kind in "fc"
-    return [x for x in node.inputs if name == "bit_cast" or (x.dtype.kind in "fc") == is_inexact]
+    is_inexact = node.dtype.kind not in "biu"
+    return [x for x in node.inputs if name == "bit_cast" or (x.dtype.kind not in "biu") == is_inexact]
 
 
 def _reached(starts: Iterable[Item], edges: dict[Item, list[Item]]) -> set[Item]:

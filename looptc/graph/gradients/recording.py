@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from looptc.graph import nodes
+from looptc.graph.dtypes import is_float
 from looptc.graph.gradients.activity import active_items
 from looptc.graph.gradients.checkpoints import Checkpoints, segment_length
 from looptc.graph.gradients.outline import ForwardOutline, sides
@@ -44,7 +45,7 @@ class Recording:
     def _as_loops(self, node: Node) -> Node | None:
         """Scans, scatters and long products need no rules, since their loops can be differentiated."""
         is_product = isinstance(node.operation, nodes.Reduce) and node.operation.name == "prod"
-        if node.dtype.kind != "f" or not (is_product or isinstance(node.operation, nodes.Standalone)):
+        if not is_float(node.dtype) or not (is_product or isinstance(node.operation, nodes.Standalone)):
             return None
         return Loops(self._builder).compute(node, in_place=False) if self._builder.may_vary(node) else None
 

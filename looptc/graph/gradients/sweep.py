@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from functools import partial, reduce
 
 from looptc.graph import nodes
+from looptc.graph.dtypes import is_float
 from looptc.graph.gradients.activity import Item
 from looptc.graph.gradients.kept_values import KeptValues
 from looptc.graph.gradients.outline import ForwardOutline, ForwardSite, Loop, Path, runs_once
@@ -242,7 +243,7 @@ class Sweep:
         else:
             total = self._total(parts)
             for position, source in enumerate(node.inputs):
-                if source in self.active and source.dtype.kind == "f":
+                if source in self.active and is_float(source.dtype):
                     self.give(source, self._rules.cotangent(node, position, total), site)
 
     def _total(self, parts: Sequence[_Part]) -> Node:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from looptc.graph.dtypes import BFLOAT16
+from looptc.graph.nodes import NDArray
 from looptc.runtime import abi
 from looptc.runtime.gpu.views import DeviceView, Loan, Queue
 from looptc.runtime.layouts import array_at, blank
@@ -17,7 +19,8 @@ CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 _VERSION = (1, 0)
 _LEGACY_NAME, _VERSIONED_NAME = b"dltensor", b"dltensor_versioned"
 _READ_ONLY, _IS_COPY = 1, 2
-_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
+_UNSIGNED, _BFLOAT = 1, 4
+_KINDS = {0: "i", _UNSIGNED: "u", 2: "f", 5: "c", 6: "b"}
 
 
 class _Tensor(ctypes.Structure):
@@ -59,15 +62,37 @@ def borrow(producer: Any, queue: Queue, home: Queue | None) -> DeviceView:
         capsule = producer.__dlpack__(stream=queue.stream)
     tensor, flags = _contents(capsule)
     kind = _KINDS.get(tensor.type_code)
-    if kind is None or tensor.lanes != 1 or tensor.bits % 8:
+    if not (kind or _is_bfloat16(tensor)) or tensor.lanes != 1 or tensor.bits % 8:
         raise BufferError("NumPy has no such type")
-    dtype = np.dtype(f"{kind}{tensor.bits // 8}")
+    dtype = np.dtype(f"{kind}{tensor.bits // 8}") if kind else BFLOAT16
     shape = tensor.shape[: tensor.rank]
     steps = [step * dtype.itemsize for step in tensor.strides[: tensor.rank]] if tensor.strides else None
     address = (tensor.data or 0) + tensor.byte_offset
     # A legacy capsule cannot say that it is read-only, as JAX's are.
     is_writable = home is not None if flags is None else not flags & (_READ_ONLY | _IS_COPY)
     return DeviceView(queue, address, blank(shape, dtype, steps), Loan(producer, home, capsule), is_writable)
+
+
+def in_host_memory(producer: Any) -> NDArray:
+    """`np.from_dlpack`, which is shown a bfloat16 as the integer with its bits."""
+    exporter = _AsIntegers(producer)
+    array = np.from_dlpack(exporter)
+    return array.view(BFLOAT16) if exporter.has_changed_type else array
+
+
+class _AsIntegers:
+    def __init__(self, producer: Any) -> None:
+        self._producer, self.has_changed_type = producer, False
+
+    def __dlpack__(self, /, **options: Any) -> Any:
+        capsule = self._producer.__dlpack__(**options)
+        if _is_bfloat16(tensor := _contents(capsule)[0]):
+            tensor.type_code, self.has_changed_type = _UNSIGNED, True
+        return capsule
+
+
+def _is_bfloat16(tensor: _Tensor) -> bool:
+    return (tensor.type_code, tensor.bits) == (_BFLOAT, 16)
 
 
 def is_legacy(max_version: tuple[int, int] | None) -> bool:
@@ -78,10 +103,12 @@ def lend(view: DeviceView, ordinal: int, max_version: tuple[int, int] | None, is
     """NumPy makes the capsule, with a deleter that is safe on any thread. Its address is then changed."""
     # A stride may be negative only where it is never taken, and even there consumers need not see one.
     layout = blank(view.shape, view.dtype, [*map(abs, view.layout.strides)])
-    holder = array_at(layout.ctypes.data, view.shape, view.dtype, layout.strides, view.is_writable, view)
+    dtype = np.dtype(np.uint16) if view.dtype == BFLOAT16 else view.dtype
+    holder = array_at(layout.ctypes.data, view.shape, dtype, layout.strides, view.is_writable, view)
     capsule = holder.__dlpack__(max_version=max_version)
     tensor, flags = _contents(capsule)
     tensor.data, tensor.byte_offset, tensor.device_type, tensor.device_id = view.address, 0, CUDA, ordinal
+    tensor.type_code = _BFLOAT if view.dtype == BFLOAT16 else tensor.type_code
     if is_copy and flags is not None:
         _Versioned.from_address(abi.capsule_pointer(capsule, _VERSIONED_NAME)).flags |= _IS_COPY
     return capsule

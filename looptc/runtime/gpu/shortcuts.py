@@ -18,6 +18,7 @@ from looptc.runtime.gpu.driver import Card
 from looptc.runtime.gpu.replay import LaunchReplay
 from looptc.runtime.gpu.streams import PER_THREAD_STREAM, home_queue
 from looptc.runtime.gpu.views import Allocation, DeviceView, Queue
+from looptc.runtime.pytorch import is_torch_tensor
 from looptc.runtime.results import Fixed, FromOutput
 from looptc.runtime.signature import FloatArgument, Trace
 from looptc.runtime.tensors import report_write
@@ -95,6 +96,8 @@ class Shortcuts:
         results = []
         for address, layout in zip(addresses, shortcut.layouts, strict=True):
             results.append(DeviceArray(DeviceView(queue, address, layout, Allocation(queue, address))))
+        if any(map(is_torch_tensor, leaves)):
+            results = [*map(sys.modules["torch"].from_dlpack, results)]
         trace = self._trace
         if trace.finish is not None:
             return trace.finish(leaves, results)
@@ -113,7 +116,7 @@ def _described(leaf: Any, kind: type) -> tuple[int, object] | None:
     if torch and (kind is torch.Tensor or kind is torch.nn.Parameter):
         if not leaf.is_cuda or leaf.layout is not torch.strided or leaf.is_nested:
             return None
-        flags = leaf.requires_grad, leaf.is_neg(), leaf.is_conj()
+        flags = leaf.requires_grad and torch.is_grad_enabled(), leaf.is_neg(), leaf.is_conj()
         return leaf.data_ptr(), (leaf.shape, leaf.stride(), leaf.dtype, leaf.get_device(), flags)
     cupy = sys.modules.get("cupy")
     if cupy and kind is cupy.ndarray:

@@ -24,6 +24,7 @@ from looptc.tools.export.signature import (
 # C99 and C++ share no bool, float16 or complex type. Other types are named as in <stdint.h>.
 _ELEMENTS = {
     "bool": ("uint8_t", ", each 0 or 1"),
+    "bfloat16": ("uint16_t", ", as the upper bits of floats"),
     "float16": ("uint16_t", ", as IEEE bits"),
     "float32": ("float", ""),
     "float64": ("double", ""),

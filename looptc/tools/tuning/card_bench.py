@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,12 +30,13 @@ class CardBench(Bench):
         leaves, structure = flatten(args, kwargs)
         cards: list[Card] = []
 
-        def download(arrays: Sequence[Any], written: set[int]) -> list[Any]:
+        def download(arrays: Sequence[Any], written: set[int]) -> Iterator[Any]:
             views = [view for view in arrays if isinstance(view, DeviceView)]
             cards.extend(view.queue.device for view in views if isinstance(view.queue.device, Card))
-            return [_on_host(x) if isinstance(x, DeviceView) else x for x in arrays]
+            # A list's arrays would come back as tensors.
+            return iter([_on_host(x) if isinstance(x, DeviceView) else x for x in arrays])
 
-        leaves = with_tensors(download, leaves, lambda: [argument.name for argument in trace.arguments])
+        leaves = [*with_tensors(download, leaves, lambda: [x.name for x in trace.arguments])]
         call: Any = structure.unflatten(leaves)
         super().__init__(trace, *call)
         self._card = cards[0] if cards else current_card()

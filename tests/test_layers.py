@@ -34,7 +34,7 @@ LAYERS = [
         "frontend.compute",
         "frontend",
     ),
-    *("pipeline", "tools", "api", "pickles", "__init__", "testing", "cli", "__main__"),
+    *("pipeline", "tools", "api", "pickles", "__init__", "testing", "torch", "cli", "__main__"),
 ]
 TREES = {
     ".".join(file.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): ast.parse(

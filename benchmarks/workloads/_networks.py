@@ -1,5 +1,7 @@
 """PyTorch models for the `torch.compile` back end. Each entry of `NETWORKS` makes a model and its input."""
 
+from itertools import pairwise
+
 import torch
 from torch import nn
 from torch.nn import functional
@@ -7,7 +9,7 @@ from torch.nn import functional
 
 def mlp():
     widths = 784, 1024, 512, 256
-    layers = [x for a, b in zip(widths, widths[1:], strict=False) for x in (nn.Linear(a, b), nn.LayerNorm(b), nn.GELU())]
+    layers = [x for a, b in pairwise(widths) for x in (nn.Linear(a, b), nn.LayerNorm(b), nn.GELU())]
     return nn.Sequential(*layers, nn.Linear(256, 10)), torch.randn(256, 784)
 
 
@@ -43,7 +45,9 @@ def transformer():
 
 
 def unit(channels, filters, size, stride):
-    return nn.Sequential(nn.Conv2d(channels, filters, size, stride, size // 2, bias=False), nn.BatchNorm2d(filters))
+    return nn.Sequential(
+        nn.Conv2d(channels, filters, size, stride, size // 2, bias=False), nn.BatchNorm2d(filters)
+    )
 
 
 class Residual(nn.Module):

@@ -26,6 +26,7 @@ _ALSO_DECOMPOSED = [
     *(aten.native_batch_norm, aten.native_batch_norm_backward),
     *(aten._native_batch_norm_legit, aten._native_batch_norm_legit_functional),
     aten._native_batch_norm_legit_no_training,
+    aten.linalg_vector_norm,
 ]
 
 

@@ -112,4 +112,4 @@ def _has_effect(node: Node) -> bool:
 
 
 def _operators(nodes: Iterable[Node]) -> list[str]:
-    return [str(x.target) for x in nodes if x.op == "call_function" and x.target is not operator.getitem]
+    return [str(node.target) for node in nodes if isinstance(node.target, torch._ops.OperatorBase)]

@@ -16,7 +16,9 @@ from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_dim
 from looptc.frontend.tracer.scalars import python_int
 
-_OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "ToFloat": lambda size: size * 1.0,
+    **dict.fromkeys(("IntTrueDiv", "FloatTrueDiv"), operator.truediv),
     "Add": operator.add,
     "Mul": operator.mul,
     "Pow": lambda base, exponent: reduce(operator.mul, [base] * exponent),
@@ -28,11 +30,12 @@ _OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def is_size(node: Node) -> bool:
-    return isinstance(node.meta.get("val"), torch.SymInt | int) and not isinstance(node.meta["val"], bool)
+    """Whether it is a number, which may be made from sizes."""
+    return type(node.meta.get("val")) in (torch.SymInt, torch.SymFloat, int, float)
 
 
 def expression_of(size: Any) -> Any:
-    return size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size)
+    return sympy.sympify(size) if isinstance(size, int | float) else size.node.expr
 
 
 def example_of(size: Any) -> int:
@@ -41,14 +44,22 @@ def example_of(size: Any) -> int:
 
 
 def evaluate(expression: Any, symbols: Mapping[Any, Any]) -> Any:
-    if expression.is_Integer or expression.is_Symbol:
-        return int(expression) if expression.is_Integer else symbols[expression]
-    return reduce(_OPERATIONS[type(expression).__name__], (evaluate(x, symbols) for x in expression.args))
+    if expression.is_Symbol:
+        return symbols[expression]
+    if expression.is_Number:
+        return int(expression) if expression.is_Integer else float(expression)
+    operation, operands = (
+        _OPERATIONS[type(expression).__name__],
+        [evaluate(x, symbols) for x in expression.args],
+    )
+    return operation(*operands) if len(operands) == 1 else reduce(operation, operands)
 
 
 def _can_evaluate(expression: Any) -> bool:
-    if expression.is_Integer or expression.is_Symbol:
+    if expression.is_Number or expression.is_Symbol:
         return True
+    if type(expression).__name__ in ("Max", "Min") and not expression.is_integer:
+        return False
     is_root = expression.is_Pow and not (expression.exp.is_Integer and expression.exp > 0)
     return (
         type(expression).__name__ in _OPERATIONS and not is_root and all(map(_can_evaluate, expression.args))
@@ -59,7 +70,7 @@ def _sizes(node: Node) -> list[Any]:
     """Its value if it is a size, or else the extents of its tensors."""
     values = tree_leaves(node.meta.get("val"))
     sizes = (size for x in values for size in (x.shape if isinstance(x, torch.Tensor) else [x]))
-    return [expression_of(size) for size in sizes if isinstance(size, torch.SymInt)]
+    return [expression_of(size) for size in sizes if isinstance(size, torch.SymInt | torch.SymFloat)]
 
 
 class SizeSources:

@@ -178,22 +178,27 @@ class Accessor:
                 self.context = self.context.bind(str(extent), header.at(8 * slot).load(I64))
         return self._data[buffer], self.context
 
-    def _pointer(self, address: _Address, lane: int = 0, shift: int = 0) -> Value:
-        """Where a lane's element is. The constant part comes last, to fold into the instruction."""
+    def _pointer(self, address: _Address, lane: int = 0) -> Value:
+        return self._pointers(address, [0], lane)[0]
+
+    def _pointers(self, address: _Address, shifts: Sequence[int], lane: int = 0) -> list[Value]:
+        """So many elements past a lane's. The constant part comes last, to fold into the instruction."""
         offset = address.offset.substitute({LANE: Index.of(lane) if lane else ZERO})
         moved = address.base.lane(lane).at(self.context.value(offset - offset.offset))
-        return moved.at(offset.offset + shift * address.buffer.dtype.itemsize)
+        return [moved.at(offset.offset + shift * address.buffer.dtype.itemsize) for shift in shifts]
 
     def _lane_pointers(self, address: _Address) -> list[Value]:
         """A pointer for each lane. An inactive lane's points at a dummy."""
         lanes = 1 if address.step == 0 else self.context.lanes
-        context = self.context
         if address.step is None:
+            context = self.context
             self.function.lane_addresses += lanes
             if self.function.lane_addresses > _MOST_LANE_ADDRESSES:
                 for name in sorted(address.offset.variables - {LANE}):
                     context = context.bind(name, context.values[name].opaque())
-        pointers = [Accessor(context)._pointer(address, lane) for lane in range(lanes)]
+            pointers = [Accessor(context)._pointer(address, lane) for lane in range(lanes)]
+        else:
+            pointers = self._pointers(address, range(0, lanes * address.step or 1, address.step or 1))
         if address.mask is None:
             return pointers
         dummy = self.function.stack(8)
@@ -212,7 +217,7 @@ class Accessor:
         if step is not None and 1 < step <= min(SHUFFLED_STEP, lanes) and address.mask is None:
             # The last vector ends at the last element, so that nothing beyond it is read.
             starts = [*range(0, (step - 1) * lanes, lanes), (step - 1) * (lanes - 1)]
-            whole = shuffles.concatenate([self._pointer(address, 0, start).load(kind) for start in starts])
+            whole = shuffles.concatenate([pointer.load(kind) for pointer in self._pointers(address, starts)])
             wanted = [at if at < (step - 1) * lanes else at + step - 1 for at in range(0, step * lanes, step)]
             return whole.shuffle(wanted)
         return vector_of([pointer.load(kind.with_lanes(1)) for pointer in self._lane_pointers(address)])
@@ -237,7 +242,7 @@ class Accessor:
         side = _SHUFFLE_BYTES // dtype.itemsize
         if count < side or lanes % side:
             return []
-        pieces = [self._pointer(address, lane).load(memory_type(dtype, side)) for lane in range(lanes)]
+        pieces = [pointer.load(memory_type(dtype, side)) for pointer in self._lane_pointers(address)]
         return shuffles.transpose_groups([shuffles.concatenate(pieces[k::side]) for k in range(side)])
 
     def _store(self, address: _Address, value: Value) -> None:

@@ -59,7 +59,8 @@ class VectorLoop:
         else:
             self._cover_exactly(start, trips)
         for copy, touched, partials in zip(self.context.copies, self.touched, self.partials, strict=True):
-            for run, store in self.updates.items():
+            # A short loop may have run as scalars alone.
+            for run, store in (pair for pair in self.updates.items() if partials[pair[0]]):
                 # The target may lie outside its buffer in iterations that never update it.
                 with self.function.if_(touched[run].get()):
                     fold_into(

@@ -71,6 +71,7 @@ _ARITHMETIC: dict[Any, Callable[..., Any]] = {
     aten.neg: xp.negative,
     aten.div.Tensor: xp.divide,
     aten.div.Scalar: xp.divide,
+    aten.true_divide: xp.divide,
     aten.remainder: lambda x, y: x % _divisor(y),
     aten.fmod: lambda x, y: xp.fmod(x, _divisor(y)),
     aten.sign: _sign,
@@ -81,8 +82,12 @@ _ARITHMETIC: dict[Any, Callable[..., Any]] = {
     aten.erfc: partial(_special, "erfc"),
 }
 _COMPARISONS = {
-    aten.eq: xp.equal, aten.ne: xp.not_equal, aten.lt: xp.less,
-    aten.le: xp.less_equal, aten.gt: xp.greater, aten.ge: xp.greater_equal,
+    aten.eq: xp.equal,
+    aten.ne: xp.not_equal,
+    aten.lt: xp.less,
+    aten.le: xp.less_equal,
+    aten.gt: xp.greater,
+    aten.ge: xp.greater_equal,
 }
 _TESTS = ("isinf", "isnan", "logical_and", "logical_not", "logical_or", "logical_xor", "signbit")
 
@@ -93,7 +98,9 @@ def _arithmetic(function: Callable[..., Any], call: Call, *operands: Any) -> Any
 
 def _comparison(function: Callable[..., Any], call: Call, *operands: Any) -> Any:
     examples = (x.meta["val"] if isinstance(x, torch.fx.Node) else x for x in call.node.args)
-    dtype = DTYPES[torch.result_type(*(0 if isinstance(x, torch.SymInt) else x for x in examples))]
+    dtype = DTYPES[
+        torch.result_type(*({torch.SymInt: 0, torch.SymFloat: 0.0}.get(type(x), x) for x in examples))
+    ]
     return function(*(widened(operand(x).astype(dtype, copy=False)) for x in operands))
 
 

@@ -95,7 +95,10 @@ def lowering_for(node: Node) -> Lowering | None:
     lowering = LOWERINGS.get(node.target) or LOWERINGS.get(node.target.overloadpacket)
     results = [x for x in tree_leaves(node.meta.get("val")) if x is not None]
     operands = [x.meta.get("val") for x in node.all_input_nodes]
-    tensors = [*results, *(x for x in operands if not isinstance(x, torch.SymInt | int))]
+    tensors = [
+        *results,
+        *(x for x in operands if not isinstance(x, torch.SymInt | torch.SymFloat | int | float)),
+    ]
     if lowering is None or not results or not all(map(_is_plain, tensors)):
         return None
     arguments = torch.fx.node.map_arg(_in_order(node, node.args, node.kwargs), lambda x: x.meta["val"])

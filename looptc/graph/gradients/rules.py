@@ -14,6 +14,7 @@ from functools import partial, reduce
 from looptc.graph import nodes
 from looptc.graph.builder import GraphBuilder
 from looptc.graph.dtypes import BOOL, INT64
+from looptc.graph.gradients.convolutions import overlap_added_product
 from looptc.graph.gradients.derivatives import DERIVATIVES, SELECTIONS
 from looptc.graph.gradients.formulas import Formula, node_like
 from looptc.graph.gradients.substitution import Substitution
@@ -167,6 +168,8 @@ class CotangentRules:
         sliding = [max(own, key=lambda name: builder.shapes.estimate(extents[name])) for own in used]
         box = dict(zip(sliding, shape, strict=True)) | {x: extents[x] for x in names if x not in sliding}
         solved = {name: Index.of(name) * 2 - at for name, at in zip(sliding, subscripts, strict=True)}
+        if product := overlap_added_product(builder, given, names, box, solved):
+            return product
         terms = self._formula(
             builder.reindex(given, box, [solved.get(name, Index.of(name)) for name in names])
         )

@@ -24,7 +24,7 @@ def overlap_added_product(
     box: Mapping[str, Dim],
     solved: Mapping[str, Index],
 ) -> Node | None:
-    """The sum of `given`, whose axes have these names, at the subscripts `solved` for the first axes of `box`.
+    """The sum of `given`, whose axes are `names`, at the subscripts `solved` for the first axes of `box`.
 
     It is over the other axes, and leaves out what is out of range. None unless `given` is a matrix product.
     """

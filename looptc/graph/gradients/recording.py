@@ -13,6 +13,7 @@ from looptc.graph.dtypes import is_float
 from looptc.graph.gradients.activity import active_items
 from looptc.graph.gradients.checkpoints import Checkpoints, segment_length
 from looptc.graph.gradients.outline import ForwardOutline, sides
+from looptc.graph.gradients.raising import with_slices
 from looptc.graph.gradients.sweep import Sweep
 from looptc.graph.nodes import Node
 from looptc.graph.recorder import Recorder
@@ -54,7 +55,9 @@ class Recording:
         self.stop()
         # A check puts the statements after it in a scope of their own. All of these lie on the way here.
         scopes = [(scope, self._first if scope is self._scope else 0) for scope in self._scope.chain()]
-        parts = [scope.own_statements(first) for scope, first in scopes]
+        parts = [with_slices(scope.own_statements(first), self._builder.shapes) for scope, first in scopes]
+        for (scope, first), part in zip(scopes, parts, strict=True):
+            scope.entries[first:] = part
         outline = ForwardOutline(tuple(statement for part in parts for statement in part))
         self.effects = [x for x in walk(outline.body) if isinstance(x, Call) and x.callee.has_effect]
         new_sweep = partial(

@@ -151,3 +151,50 @@ def test_a_gradient_is_differentiated_again(program):
     arguments = uniform(41), 0.7
     for position, found in enumerate(lt.grad(slope, (0, 1))(*arguments)):
         np.testing.assert_allclose(found, differences(slope, arguments, position), rtol=1e-5, atol=1e-6)
+
+
+def shifted_nests(x, y):
+    out = np.zeros((5, 4))
+    for j in range(1, 4):
+        for i in range(4):
+            out[i + 1, j] = x[3 - i, j - 1] * y[j] + np.sin(x[i, 2 * j - 2]) * y[0]
+            out[i + 1, j] *= x[j, i]
+    for i in range(4):
+        out[i, i] += y[i] ** 2
+    for i in range(1, 5):
+        out[i, 0] = out[i - 1, 0] * x[0, i]
+    for i in range(3):
+        for j in range(2):
+            x[i, j] = out[j, i] * y[i + j]
+    for i in range(3):
+        for j in range(4):
+            y[j] = y[j] * x[i, j]
+    return weighed(out) + weighed(x) + weighed(y)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_loops_that_are_and_are_not_statements_on_slices(dynamic):
+    check(shifted_nests, uniform(4, 5), uniform(4), dynamic=dynamic)
+
+
+def test_the_reverse_of_a_stencil_gathers():
+    def smoothed(u):
+        v = u.copy()
+        for i in range(1, len(u) - 1):
+            v[i] = u[i - 1] * u[i + 1]
+        return (v * v).sum()
+
+    assert "+=" not in str(lt.grad(smoothed).lower(uniform(100)))
+
+
+@pytest.mark.parametrize("widths", [(3,), (2, 3)])
+def test_a_convolution_and_its_second_derivative(widths):
+    axes, pixels, taps = tuple(range(2, 2 + len(widths))), "xy"[: len(widths)], "ij"[: len(widths)]
+
+    def energy(x, w):
+        seen = np.lib.stride_tricks.sliding_window_view(x, widths, axes)
+        return weighed(np.sin(np.einsum(f"nc{pixels}{taps},fc{taps}->nf{pixels}", seen, w)))
+
+    x, w = uniform(2, 2, *[4] * len(widths)), uniform(3, 2, *widths)
+    check(energy, x, w)
+    check(lt.kernel(lambda x, w: weighed(lt.grad(energy)(x, w))), x, w)

@@ -81,6 +81,9 @@ def emit_parallel(node: For, context: Context, emit: Emit) -> None:
     worker_scratch, count = context.scratch.at(context.values[SERIAL_BYTES]), reduce(mul, counts(context))
     task_work = context.value(total(map(work, loops[-1].loop.body))).intrinsic("smax", 1)
     grain = function.constant(I64, THREADED_WORK // 2).binary("udiv", task_work).intrinsic("smax", 1)
+    if all(loop.loop.extent.constant is not None and not control_variables(loop) for loop in loops):
+        # Whoever marked it knew its size.
+        grain = grain.intrinsic("smin", (count >> 1).intrinsic("smax", 1))
     # A symbolic size may turn out small, and the pool would then cost more than the loop.
     with function.if_(count <= 1):
         function.call(inside.function.name, VOID, worker_scratch, *arguments[1:-2], placeholder, count)

@@ -15,6 +15,8 @@ from looptc.schedule.cpu.vectorisation import use_vectors
 from looptc.schedule.legality.pinned import holds_pinned
 
 _TASK_WORK = THREADED_WORK // 2
+# Less than this moves few cache lines between cores.
+_FOLLOWING_WORK = THREADED_WORK // 8
 # Enough tasks to keep many cores busy, and the fewest that are worth preferring to an inner loop's.
 _PLENTY_OF_TASKS = 256
 _FEWEST_TASKS = 8
@@ -84,7 +86,26 @@ def _use_threads_inside(survey: Survey, band: list[Loop], independent: list[Loop
             return False
     else:
         loop = band[-1]
-    return any([use_threads(survey, inner) for inner in loop_names(loop.body)])  # noqa: C419 (all must run)
+    serial = [inner for inner in loop_names(loop.body) if not use_threads(survey, inner)]
+    is_threaded = len(serial) < len(loop_names(loop.body))
+    if is_threaded and not independent:
+        _follow_neighbours(survey, survey.loop(loop.name), serial)
+    return is_threaded
+
+
+def _follow_neighbours(survey: Survey, steps: Loop, serial: list[str]) -> None:
+    """Shares a light pass, such as a copy, beside threaded ones. It would pull all their rows to one core."""
+    threaded = (tree for tree in steps.body if isinstance(tree, Loop) and tree.name not in serial)
+    spread = {buffer for tree in threaded for buffer in tree.buffers}
+    for loop in [tree for tree in steps.body if isinstance(tree, Loop) and tree.name in serial]:
+        is_worth_it = (work(loop).constant or 0) >= _FOLLOWING_WORK and not spread.isdisjoint(loop.buffers)
+        if is_worth_it and not loop.is_pinned and survey.dependence(loop.name) == "none":
+            survey.tries(_share_in_parts, survey, loop)
+
+
+def _share_in_parts(survey: Survey, loop: Loop) -> None:
+    size = even_factor(loop.extent, survey.trips(loop) // _FEWEST_TASKS, loop.marks.lanes * loop.marks.jam)
+    survey.steps.parallel(survey.steps.split(loop.name, size)[0] if loop.marks.in_step else loop.name)
 
 
 def _is_sparse_row(survey: Survey, loop: Loop) -> bool:

@@ -135,6 +135,8 @@ class Recorder(GraphBuilder):
         self.substitute: Callable[[Node], Node | None] | None = None
         # The inputs of each differentiation that is under way, outermost first.
         self.recordings: list[list[Node]] = []
+        # For the result of a call that is linear in its first operand: from its cotangent to that one's.
+        self.transposes: dict[Variable, Callable[[Node], Node]] = {}
         # The number of places so far after which a failing call skips statements.
         self.failures = 0
         # The user's lines that compute something, in order.

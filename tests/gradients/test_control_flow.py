@@ -1,12 +1,15 @@
 """Loops, branches and writes in place, against finite differences."""
 
 import math
+import sys
 
 import numpy as np
 import pytest
 
 import looptc as lt
+from looptc.graph.gradients import checkpoints
 from tests.gradients.harness import check, differences, uniform, weighed
+from tests.runtime.processes import run_script
 
 
 def summed(x, k):
@@ -117,16 +120,61 @@ def test_a_program(program, dynamic):
     check(program, uniform(41), 0.7, dynamic=dynamic)
 
 
+def until_small(x, k):
+    steps = 0
+    while x.max() > 0.3:
+        x, steps = np.sin(x) * (1 - k / 20), steps + 1
+    for i in range(3, 200):
+        x = x * (1 + k / i) + x[i % 5] / 99
+        if x[0] > 2:
+            break
+        x[1] *= x[2] / x[0]
+    return weighed(x) * steps
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize(
-    "program", [in_place, whole_arrays, swapped, trajectory, triangle, subscripts_from_data]
+    "program", [in_place, whole_arrays, swapped, trajectory, triangle, subscripts_from_data, until_small]
 )
-def test_checkpoints_change_nothing(program, monkeypatch):
-    monkeypatch.setattr("looptc.graph.gradients.recording.segment_length", _every_seventh_trip)
-    check(program, uniform(41), 0.7)
+def test_checkpoints_change_nothing(program, dynamic, monkeypatch):
+    def every_seventh_trip(sweep, loop, record):
+        outline = sweep.outline
+        if outline.sites[loop].loops or outline.exits[loop] or checkpoints.runs_once(loop):
+            return None
+        length = None if dynamic or outline.can_end_early(loop) else 7
+        return checkpoints.Checkpoints(sweep.builder, loop, checkpoints._state(sweep, loop), length, record)
+
+    monkeypatch.setattr("looptc.graph.gradients.recording.checkpoints_for", every_seventh_trip)
+    check(program, uniform(41), 0.7, dynamic=dynamic)
 
 
-def _every_seventh_trip(sweep, loop):
-    return None if sweep.outline.sites[loop].loops or sweep.outline.can_end_early(loop) else 7
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's peak of memory")
+def test_a_loop_of_unknown_length_keeps_about_the_root_of_its_trips():
+    script = """
+    import resource, numpy as np, looptc as lt
+    from tests.gradients.test_control_flow import counted, timed
+    x = np.linspace(0.2, 0.9, 2000)
+    for gradient in map(lt.grad, (counted, timed)):
+        gradient(x, 40)
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        assert gradient(x, 20_000).all() and len(gradient.variants) == 1
+        print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) >> 10)
+    """
+    # Every trip's state would take 305 MiB.
+    assert all(int(megabytes) < 40 for megabytes in run_script(script).split())
+
+
+def counted(x, steps):
+    for _ in range(steps):
+        x = np.sin(x)
+    return x.sum()
+
+
+def timed(x, steps):
+    time = 0.0
+    while time < steps:
+        x, time = np.sin(x), time + 1
+    return x.sum()
 
 
 def test_a_long_loop_keeps_about_the_root_of_its_trips():

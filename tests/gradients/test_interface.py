@@ -88,7 +88,7 @@ def _grown(x):
     [
         (lambda x: special.gammaln(x).sum(), "`gammaln` cannot be differentiated"),
         (lambda x: (x.view(np.int64) + 1).view(float).sum(), "bits cannot be differentiated"),
-        (lambda x: np.exp(1j * x).real.sum(), "complex arithmetic cannot be differentiated"),
+        (lambda x: np.sign(x + 1j).real.sum(), "`sign` of complex numbers cannot be differentiated"),
         (lambda x: np.linalg.eigvalsh(np.outer(x, x))[2], "cannot be differentiated"),
         (lambda x: np.random.gamma(x).sum(), "cannot be differentiated"),
         (_grown, "a container that grows"),

@@ -162,3 +162,23 @@ def test_an_extreme_that_is_nan_has_no_slope_of_zero():
 def test_a_singular_determinant_is_named():
     with pytest.raises((lt.TraceError, np.linalg.LinAlgError), match="ingular matrix"):
         lt.grad(np.linalg.det)(np.ones((2, 2)))
+
+
+@pytest.mark.parametrize("weights", [uniform(3, 2), uniform(3)])
+def test_an_unused_row_of_a_product_leaks_no_nan(weights):
+    def masked(w, x, is_known):
+        return np.where(is_known, np.sin(x @ w).T, 0).sum()
+
+    def branched(w, x, is_known):
+        rows, total = x @ w, 0.0
+        for i in range(len(x)):
+            if is_known[i]:
+                total += np.sin(rows[i]).sum()
+        return total
+
+    x, is_known = uniform(40, 3), np.arange(40) % 3 > 0
+    expected = lt.grad(masked)(weights, x, is_known)
+    x[~is_known, 1], x[0, 0] = np.nan, np.inf
+    for function in (masked, branched):
+        np.testing.assert_allclose(lt.grad(function)(weights, x, is_known), expected)
+    assert np.isnan(lt.grad(lambda w, x: np.where(is_known, 0, (x @ w).T).sum())(weights, x)[1]).all()

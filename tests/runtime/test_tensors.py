@@ -1,10 +1,8 @@
 """Other libraries' arrays in the host's memory."""
 
 import importlib.util
-import sys
 from contextlib import nullcontext
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -58,12 +56,9 @@ def test_overlap_and_read_only_tensors_are_seen():
 
 
 class Versioned(Foreign):
-    """As much of a PyTorch tensor as keeps its version."""
+    """Counts the reports that it has been written to."""
 
     version = 0
-
-    def is_inference(self):
-        return False
 
     def increment_version(self):
         self.version += 1
@@ -72,7 +67,7 @@ class Versioned(Foreign):
 @pytest.fixture
 def changes(monkeypatch):
     """Calls a function with a tensor for each array, and says whose versions were raised."""
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(autograd=SimpleNamespace(graph=Versioned)))
+    monkeypatch.setattr("looptc.runtime.tensors.report_write", Versioned.increment_version)
 
     def call(function, *arrays, error=None):
         tensors = [Versioned(array) for array in arrays]
@@ -131,45 +126,6 @@ PRELUDE = """
 """
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
-def test_a_function_that_uses_pytorchs_own_methods_runs_unchanged():
-    run_script(f"""{PRELUDE}
-    import torch
-    for function in (lambda x: x.clamp(0, 1) * 2, lambda x: torch.relu(x), lambda x: x.sum(dim=0)):
-        for x in (torch.arange(3.0), torch.arange(3.0, requires_grad=True)):
-            assert torch.equal(lt.jit(function)(x), function(x))
-    """)
-
-
-@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
-def test_pytorch():
-    run_script(f"""{PRELUDE}
-    import torch
-    x = torch.zeros(3, 4)
-    assert bump(x.T[1:]).ctypes.data == x.T[1:].data_ptr() and x.tolist() == [[0, 1, 1, 1]] * 3
-    refuses(torch.nn.Parameter(x), "`x` .*require gradient.*detach")
-    refuses(x.bfloat16(), "`x` .*bfloat16")
-    refuses(x.to_sparse(), "`x` .*strided")
-    refuses(x.to("meta"), "`x` .*meta")
-    refuses(x.cfloat().conj().imag, "resolve_neg")
-    refuses(x[0].expand(2, 4), "`x`, whose elements overlap")
-
-    weights = torch.ones(3, 4, requires_grad=True)
-    for written in (x, x[1:, ::2], x.detach()):
-        loss = (weights * x).sum()
-        lt.jit(np.sum)(written)
-        loss.backward(retain_graph=True)
-        bump(written)
-        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-            loss.backward()
-    with torch.inference_mode():
-        assert bump(torch.zeros(2)).tolist() == [1, 1]
-        version = x._version
-        bump(x)
-        assert x._version > version
-    """)
-
-
 @pytest.mark.skipif(not importlib.util.find_spec("jax"), reason="JAX is not installed")
 def test_jax():
     script = f"""{PRELUDE}
@@ -178,6 +134,6 @@ def test_jax():
     assert lt.jit(lambda x: x[:])(x).ctypes.data == x.unsafe_buffer_pointer()
     assert lt.jit(np.sum)(x) == 12
     refuses(x, "read-only", ValueError)
-    refuses(x.astype("bfloat16"), "`x` .*bfloat16")
+    assert lt.kernel(np.sum)(x.astype("bfloat16")).dtype == "bfloat16"
     """
     run_script(script, JAX_PLATFORMS="cpu")

@@ -18,7 +18,10 @@ from looptc.frontend.tracer.context import current
 
 
 def _detached(array: Any) -> Any:
-    return new_result(current().builder.elementwise("detached", [array.node], array.dtype), array)
+    builder = current().builder
+    parts = builder.parts(array.node) if array.dtype.kind == "c" else [array.node]
+    real, *imag = (builder.elementwise("detached", [part], part.dtype) for part in parts)
+    return new_result(builder.from_parts(real, *imag) if imag else real, array)
 
 
 def with_slopes(value: Any, smooth: Callable[[], Any]) -> Any:
@@ -111,5 +114,8 @@ def differentiable_form(function: Any, operands: list[Any]) -> Callable[..., Any
     """None if the usual one will do, as it does for operands that do not vary."""
     builder = current().builder
     if not builder.recordings or function not in _FORMS:
+        return None
+    is_holomorphic = function not in (np.linalg.slogdet, np.linalg.cholesky)
+    if not is_holomorphic and any(operand(x).dtype.kind == "c" for x in operands):
         return None
     return _FORMS[function] if any(builder.may_vary(operand(x).node) for x in operands) else None

@@ -29,7 +29,8 @@ from looptc.frontend.tracer.operands import as_axis, as_dim, as_sequence, as_sha
 from looptc.frontend.tracer.scalars import python_int
 from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.callees import Callee
-from looptc.graph.nodes import DType
+from looptc.graph.nodes import DType, Node
+from looptc.graph.placement import root_of
 from looptc.symbolic.dims import Dim, floor_divide
 from looptc.symbolic.fingerprint import Addresses
 
@@ -70,7 +71,28 @@ def _transform(name: str, array: Any, n: Any, axis: Any, norm: Any, is_inverse: 
         batch=batch,
         dims=(given, made, length)[: 3 if name == "rfft" else 2],
     )
+    if current().builder.recordings and not (shapes.is_scoped(given) or shapes.is_scoped(length)):
+        transpose = partial(
+            _transposed, name, python_int(given), python_int(length), norm, is_inverse, types[0]
+        )
+        current().builder.transposes[root_of(result)] = transpose
     return new_array(xp.moveaxis(new_array(result), -1, axis).astype(dtype).node, array)
+
+
+def _transposed(
+    name: str, given: Any, length: Any, norm: Any, is_inverse: bool, dtype: DType, cotangent: Node
+) -> Node:
+    """The cotangent of a transform's rows, from that of its results."""
+    opposite = {"fft": "ifft", "ifft": "fft", "rfft": "ifft", "irfft": "rfft"}[name]
+    rows = _transform(opposite, new_array(cotangent), length, -1, norm, is_inverse)
+    if name == "irfft":
+        # Each frequency stands for its mirror image too, unless it is its own.
+        frequency = xp.arange(rows.shape[-1])
+        rows = xp.where((frequency == 0) | (2 * frequency == length), rows, 2 * rows)
+    if given > rows.shape[-1]:
+        rows = xp.concatenate([rows, xp.zeros((*rows.shape[:-1], given - rows.shape[-1]), rows.dtype)], -1)
+    node: Node = (rows.real if name == "rfft" else rows)[..., :given].astype(dtype).node
+    return node
 
 
 def _require_points(length: Dim) -> None:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import NoReturn, TypeAlias
 
 from looptc.errors import Location, TraceError, explain
 from looptc.graph import nodes
+from looptc.graph.gradients.complex_rules import involves_complex
 from looptc.graph.gradients.derivatives import STEPS
 from looptc.graph.gradients.rules import has_rule
 from looptc.graph.nodes import Node, Variable, operation_name
@@ -18,8 +19,10 @@ from looptc.support.walk import postorder
 Item: TypeAlias = Node | Variable | Call
 
 
-def active_items(body: Statements, inputs: Sequence[Node], outputs: Sequence[Node]) -> set[Item]:
-    """Refuses whatever is among them and has no derivative."""
+def active_items(
+    body: Statements, inputs: Sequence[Node], outputs: Sequence[Node], linear: Container[Variable]
+) -> set[Item]:
+    """Refuses whatever is among them and has no derivative. Calls that fill the `linear` ones have one."""
     sources: dict[Item, list[Item]] = defaultdict(list)
     for statement in walk(body):
         match statement:
@@ -40,7 +43,8 @@ def active_items(body: Statements, inputs: Sequence[Node], outputs: Sequence[Nod
     ordered = [item for item in sources if item in active]
     # A routine's name says more than the operations around its call.
     for call in (item for item in ordered if isinstance(item, Call)):
-        _refuse(f"`{call.callee.name}`", call.where)
+        if not any(root_of(target) in linear for target in call.targets):
+            _refuse(f"`{call.callee.name}`", call.where)
     for node in (item for item in ordered if isinstance(item, Node)):
         _require_rule(node)
     return active
@@ -51,7 +55,7 @@ def _sources(node: Node) -> list[Item]:
     if isinstance(node.operation, nodes.Read):
         return [node.operation.variable]
     name = node.operation.name if isinstance(node.operation, nodes.Elementwise) else ""
-    if name in STEPS or node.dtype.kind == "b":
+    if (name in STEPS and node.dtype.kind != "c") or node.dtype.kind == "b":
         return []
     is_inexact = node.dtype.kind not in "biu"
     return [x for x in node.inputs if name == "bit_cast" or (x.dtype.kind not in "biu") == is_inexact]
@@ -63,13 +67,16 @@ def _reached(starts: Iterable[Item], edges: dict[Item, list[Item]]) -> set[Item]
 
 def _require_rule(node: Node) -> None:
     operation = node.operation
-    if node.dtype.kind == "c":
-        _refuse("complex arithmetic", node.where)
     if isinstance(operation, nodes.Read) and operation.variable.shape is None:
         _refuse("a container that grows, or an array whose shape changes,", node.where)
     if not has_rule(node):
         name = getattr(operation, "name", None) or operation_name(operation)
-        _refuse("a view of a float's bits" if name == "bit_cast" else f"`{name}`", node.where)
+        _refuse(
+            "a view of a float's bits"
+            if name == "bit_cast"
+            else f"`{name}`{' of complex numbers' * involves_complex(node)}",
+            node.where,
+        )
 
 
 def _refuse(what: str, where: Location | None) -> NoReturn:

@@ -1,7 +1,8 @@
 """Reverses a long loop a segment at a time, so that its memory grows with the square root of its trips.
 
 The forward run keeps only the state at the start of each segment. The reverse one runs a segment forward
-again from there, keeping all that it needs, and then backward.
+again from there, keeping all that it needs, and then backward. If the number of trips is not known, the
+segments grow: they start at the squares.
 """
 
 from __future__ import annotations
@@ -11,18 +12,22 @@ from math import isqrt
 from typing import Protocol
 
 from looptc.graph import nodes
+from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.gradients.kept_values import aside
+from looptc.graph.gradients.outline import Loop, runs_once
 from looptc.graph.gradients.substitution import Rerun, Substitution, counted_loop, two_sided
 from looptc.graph.gradients.sweep import Sweep
-from looptc.graph.gradients.tapes import IndexedTape, trip_count
+from looptc.graph.gradients.tapes import IndexedTape, StackTape, trip_count
 from looptc.graph.nodes import Node, Variable
 from looptc.graph.placement import root_of
+from looptc.graph.recorder import Recorder
 from looptc.graph.statements import Call, ForRange, Made, Statements, operands, walk
-from looptc.symbolic.dims import normalise
-from looptc.symbolic.index import Index, ceiling_divide, minimum
+from looptc.symbolic.dims import Dim, normalise
+from looptc.symbolic.index import Index, ceiling_divide, maximum, minimum
 
 # Less than this stays in a cache, and is not worth a second forward run.
 _LEAST_BYTES = 1 << 23
+_MOST_SEGMENTS = 1 << 24
 
 
 class Differentiated(Protocol):
@@ -31,31 +36,117 @@ class Differentiated(Protocol):
     def finish(self, outputs: Sequence[Node]) -> Callable[[Sequence[Node]], list[Node]]: ...
 
 
+class _EvenSegments:
+    """Segments of one length, for a known number of trips."""
+
+    def __init__(self, builder: Recorder, loop: ForRange, length: int, state: Sequence[Variable]) -> None:
+        self._builder, self._loop, self._length = builder, loop, length
+        self._done = Index.of(loop.symbol) - loop.start
+        self._count = normalise(ceiling_divide(Index.of(trip_count(loop)), length))
+        self._saved = {
+            x: IndexedTape(builder, [self._done // length], (self._count,), x.shape or (), x.dtype)
+            for x in state
+        }
+
+    def prepare(self) -> None:
+        """Before the forward run."""
+
+    def save(self) -> None:
+        """At the start of each trip."""
+
+        def push() -> None:
+            for variable, table in self._saved.items():
+                table.push(self._builder.target(variable))
+
+        two_sided(self._builder, ((normalise(-(self._done % self._length)),),), push, lambda: None)
+
+    def count(self) -> Dim:
+        return self._count
+
+    def segment(self, number: Dim) -> tuple[Dim, Dim, dict[Variable, Node]]:
+        """The range of its counter, and the state at its start."""
+        first = self._loop.start + Index.of(number) * self._length
+        at_first = Substitution(self._builder, {self._loop.symbol: first}.get)
+        stop = first + minimum(self._length, self._loop.stop - first)
+        return (
+            normalise(first),
+            normalise(stop),
+            {x: table.value(at_first) for x, table in self._saved.items()},
+        )
+
+
+class _GrowingSegments:
+    """Segment `k` starts after `k * k` trips. The methods are those of `_EvenSegments`."""
+
+    def __init__(self, builder: Recorder, loop: Loop, state: Sequence[Variable]) -> None:
+        self._builder, self._symbol = builder, loop.symbol
+        self._start, self._stop = (
+            (loop.start, loop.stop)
+            if isinstance(loop, ForRange)
+            else (0, normalise(builder.shapes.spans[loop.symbol][1] + 1))
+        )
+        self._made = Variable("segments", INT64, ())
+        self._saved = {x: StackTape(builder, x.shape or (), x.dtype) for x in state}
+
+    def prepare(self) -> None:
+        self._builder.assign([(self._builder.target(self._made), self._builder.size_value(0))])
+        for table in self._saved.values():
+            table.prepare()
+
+    def save(self) -> None:
+        builder, made = self._builder, self._builder.target(self._made)
+
+        def push() -> None:
+            for variable, table in self._saved.items():
+                table.push(builder.target(variable))
+            builder.assign([(made, builder.elementwise("add", [made, builder.size_value(1)], INT64))])
+
+        counter = builder.size_value(Index.of(self._symbol))
+        two_sided(
+            builder, builder.elementwise("equal", [counter, self._first(made)], BOOL), push, lambda: None
+        )
+
+    def count(self) -> Dim:
+        return self._builder.let(self._builder.target(self._made), "segments", 0, _MOST_SEGMENTS)
+
+    def segment(self, number: Dim) -> tuple[Dim, Dim, dict[Variable, Node]]:
+        builder, span = self._builder, (self._start, normalise(maximum(Index.of(self._stop), self._start)))
+        first, stop = (
+            builder.let(builder.clamp(self._first(builder.size_value(k)), *span), "trip", *span)
+            for k in (number, number + 1)
+        )
+        return first, stop, {x: table.item(number) for x, table in self._saved.items()}
+
+    def _first(self, number: Node) -> Node:
+        builder = self._builder
+        trips = builder.elementwise("multiply", [number, number], INT64)
+        return builder.elementwise("add", [trips, builder.size_value(self._start)], INT64)
+
+
 class Checkpoints:
     """`record` starts the differentiation of a segment."""
 
     def __init__(
-        self, sweep: Sweep, loop: ForRange, length: int, record: Callable[[], Differentiated]
+        self,
+        builder: Recorder,
+        loop: Loop,
+        state: Sequence[Variable],
+        length: int | None,
+        record: Callable[[], Differentiated],
     ) -> None:
-        self._builder, self._loop, self._length, self._record = sweep.builder, loop, length, record
-        self._done = Index.of(loop.symbol) - loop.start
-        self._count = normalise(ceiling_divide(Index.of(trip_count(loop)), length))
-        self._saved = {
-            variable: IndexedTape(
-                sweep.builder, [self._done // length], (self._count,), variable.shape or (), variable.dtype
-            )
-            for variable in _state(sweep, loop)
-        }
+        self._builder, self._loop, self._state, self._record = builder, loop, state, record
+        self._segments = (
+            _EvenSegments(builder, loop, length, state)
+            if length and isinstance(loop, ForRange)
+            else _GrowingSegments(builder, loop, state)
+        )
+
+    def preparation(self) -> Statements:
+        return aside(self._builder, self._segments.prepare)
 
     def saving(self) -> Statements:
         """For the start of the loop's body."""
-
-        def save() -> None:
-            for variable, table in self._saved.items():
-                table.push(self._builder.target(variable))
-
-        is_start = ((normalise(-(self._done % self._length)),),)
-        return aside(self._builder, lambda: two_sided(self._builder, is_start, save, lambda: None))
+        return aside(self._builder, self._segments.save)
 
     def reverse(self, sweep: Sweep) -> None:
         builder, loop, memory, outline = self._builder, self._loop, sweep.memory, sweep.outline
@@ -67,36 +158,36 @@ class Checkpoints:
         fixed = {read: root_of(read) for read in reads if not outline.is_written_in(root_of(read), loop)}
         sources: dict[Node | Variable, Node] = {fixed[x]: memory.value(outline.earlier[x]) for x in fixed}
         sources.update(free.items())
-        with counted_loop(builder, "segment", 0, self._count) as segment:
-            first = loop.start + (self._count - 1 - segment) * self._length
-            at_first = Substitution(builder, {loop.symbol: first}.get)
+        count = self._segments.count()
+        with counted_loop(builder, "segment", 0, count) as segment:
+            first, stop, state = self._segments.segment(count - 1 - segment)
             recording = self._record()
-            sources |= {variable: table.value(at_first) for variable, table in self._saved.items()}
+            sources.update(state.items())
             varied = [x for x in sources if x in sweep.active]
             sources |= {x: recording.input(sources[x]) for x in varied}
             values = {node: sources[node] for node in free} | {x: sources[y] for x, y in fixed.items()}
             replay = Rerun(builder, memory.new, values, sweep.used)
-            builder.assign([(replay.whole(variable), sources[variable]) for variable in self._saved])
-            replay.loop(loop, normalise(first), normalise(first + minimum(self._length, loop.stop - first)))
-            carried = [variable for variable in self._saved if variable in sweep.active]
+            builder.assign([(replay.whole(variable), sources[variable]) for variable in state])
+            replay.loop(loop, first, stop, is_counted=True)
+            carried = [variable for variable in state if variable in sweep.active]
             pull_back = recording.finish([*map(replay.whole, carried)])
             cotangents = dict(zip(varied, pull_back([*map(sweep.adjoint, carried)]), strict=True))
             builder.assign([(sweep.adjoint(variable), cotangents[variable]) for variable in carried])
-            for source in (x for x in varied if x not in self._saved):
+            for source in (x for x in varied if x not in state):
                 sweep.accumulate(source, cotangents[source])
 
 
-def _state(sweep: Sweep, loop: ForRange) -> list[Variable]:
+def _state(sweep: Sweep, loop: Loop) -> list[Variable]:
     """The variables that take values from one trip to the next, or out of the loop."""
     outline = sweep.outline
     written = [variable for variable in outline.writes if outline.is_written_in(variable, loop)]
     return [variable for variable in written if (loop, True) not in outline.home(variable, sweep.used)]
 
 
-def segment_length(sweep: Sweep, loop: ForRange) -> int | None:
-    """None if checkpoints do not pay, or the loop cannot be run again. It needs a rehearsed sweep."""
+def checkpoints_for(sweep: Sweep, loop: Loop, record: Callable[[], Differentiated]) -> Checkpoints | None:
+    """None if they do not pay, or the loop cannot be run again. It needs a rehearsed sweep."""
     outline, estimate, kept = sweep.outline, sweep.builder.shapes.estimate, sweep.memory.bytes_kept_in(loop)
-    if kept < _LEAST_BYTES or outline.sites[loop].loops or outline.can_end_early(loop):
+    if kept < _LEAST_BYTES or outline.sites[loop].loops or outline.exits[loop] or runs_once(loop):
         return None
     reads = (
         variable
@@ -106,10 +197,19 @@ def segment_length(sweep: Sweep, loop: ForRange) -> int | None:
     )
     if any(isinstance(x, Call) for x in walk(loop.body)) or any(variable.shape is None for variable in reads):
         return None
-    state = [(variable.shape or (), variable.dtype.itemsize) for variable in _state(sweep, loop)]
-    if outline.varies_inside(loop.start, loop.stop, *(dim for shape, _ in state for dim in shape)):
+    state = _state(sweep, loop)
+    ends = (loop.start, loop.stop) if isinstance(loop, ForRange) else ()
+    if outline.varies_inside(*ends, *(dim for variable in state for dim in variable.shape or ())):
         return None
-    trips, state_bytes = estimate(trip_count(loop)), sum(estimate(*shape) * size for shape, size in state)
+    trips, state_bytes = (
+        sweep.memory.usual_trips(loop),
+        sum(estimate(*x.shape or ()) * x.dtype.itemsize for x in state),
+    )
     # The checkpoints then take as much as one segment does.
     length = max(1, isqrt(trips * trips * state_bytes // kept))
-    return length if 4 * length <= trips else None
+    if 4 * length > trips:
+        return None
+    is_counted = isinstance(loop, ForRange) and not outline.can_end_early(loop)
+    # What grows cannot be differentiated again.
+    is_even = is_counted and (all(isinstance(end, int) for end in ends) or bool(sweep.builder.recordings))
+    return Checkpoints(sweep.builder, loop, state, length if is_even else None, record)

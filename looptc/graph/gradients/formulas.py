@@ -26,9 +26,19 @@ class Formula:
     def apply(self, name: str, *others: Operand, dtype: DType | None = None) -> Formula:
         def make() -> Node:
             operands = [self.node, *(node_like(self.builder, other, self.node) for other in others)]
+            if name == "masked_product" and self.node.dtype.kind == "c":
+                (a, b), (c, d) = self.parts, Formula(self.builder, lambda: operands[1]).parts
+                real, imag = a.apply(name, c) - b.apply(name, d), a.apply(name, d) + b.apply(name, c)
+                return self.builder.from_parts(real.node, imag.node)
             return self.builder.elementwise(name, operands, dtype or self.node.dtype)
 
         return Formula(self.builder, make)
+
+    @property
+    def parts(self) -> tuple[Formula, Formula]:
+        """Of a complex one."""
+        real = Formula(self.builder, lambda: self.builder.parts(self.node)[0])
+        return real, Formula(self.builder, lambda: self.builder.parts(self.node)[1])
 
     def test(self, name: str, *others: Operand) -> Formula:
         return self.apply(name, *others, dtype=BOOL)

@@ -20,7 +20,7 @@ from looptc.graph.recorder import Recorder
 from looptc.graph.statements import Branch, ForRange, Let, Made, Statement, Statements
 from looptc.support.walk import postorder
 from looptc.symbolic.constraints import TYPICAL_SIZE
-from looptc.symbolic.dims import Dim
+from looptc.symbolic.dims import Dim, normalise
 from looptc.symbolic.index import Index
 
 # A node's inputs, which others may use too, are kept for it up to this many times its own bytes.
@@ -136,14 +136,19 @@ class KeptValues:
             plans[node] = frozenset([node]) if is_lost or is_smaller else before
         return plans[root]
 
+    def usual_trips(self, loop: Loop) -> int:
+        """A later call may take far more steps than the first."""
+        if not isinstance(loop, ForRange):
+            return TYPICAL_SIZE
+        trips = self._builder.shapes.simplify(normalise(Index.of(loop.stop - loop.start)))
+        is_open = not isinstance(trips, int) and not self._outline.sites[loop].loops
+        return max(TYPICAL_SIZE if is_open else 1, self._builder.shapes.estimate(trips))
+
     def _bytes(self, kept: Iterable[Node]) -> int:
         estimate = self._builder.shapes.estimate
 
         def runs(node: Node) -> int:
-            loops = self._outline.sites[node].loops
-            return prod(
-                max(1, estimate(x.stop - x.start)) if isinstance(x, ForRange) else TYPICAL_SIZE for x in loops
-            )
+            return prod(map(self.usual_trips, self._outline.sites[node].loops))
 
         return sum(runs(node) * max(1, estimate(*node.shape)) * node.dtype.itemsize for node in kept)
 

@@ -9,16 +9,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from looptc.graph import nodes
-from looptc.graph.dtypes import is_float
 from looptc.graph.gradients.activity import active_items
-from looptc.graph.gradients.checkpoints import Checkpoints, segment_length
-from looptc.graph.gradients.outline import ForwardOutline, sides
+from looptc.graph.gradients.checkpoints import Checkpoints, checkpoints_for
+from looptc.graph.gradients.outline import ForwardOutline, Loop, sides
 from looptc.graph.gradients.raising import with_slices
 from looptc.graph.gradients.sweep import Sweep
 from looptc.graph.nodes import Node
 from looptc.graph.recorder import Recorder
 from looptc.graph.standalone import Loops
-from looptc.graph.statements import Call, ForRange, Statement, walk
+from looptc.graph.statements import Call, Statement, walk
 from looptc.symbolic.index import Index
 
 
@@ -46,7 +45,7 @@ class Recording:
     def _as_loops(self, node: Node) -> Node | None:
         """Scans, scatters and long products need no rules, since their loops can be differentiated."""
         is_product = isinstance(node.operation, nodes.Reduce) and node.operation.name == "prod"
-        if not is_float(node.dtype) or not (is_product or isinstance(node.operation, nodes.Standalone)):
+        if node.dtype.kind in "biu" or not (is_product or isinstance(node.operation, nodes.Standalone)):
             return None
         return Loops(self._builder).compute(node, in_place=False) if self._builder.may_vary(node) else None
 
@@ -61,7 +60,11 @@ class Recording:
         outline = ForwardOutline(tuple(statement for part in parts for statement in part))
         self.effects = [x for x in walk(outline.body) if isinstance(x, Call) and x.callee.has_effect]
         new_sweep = partial(
-            Sweep, self._builder, outline, active_items(outline.body, self._inputs, outputs), outputs
+            Sweep,
+            self._builder,
+            outline,
+            active_items(outline.body, self._inputs, outputs, self._builder.transposes),
+            outputs,
         )
         sweep = new_sweep()
         if any(map(sides, outline.body)):
@@ -71,8 +74,9 @@ class Recording:
                 sweep.special = {loop: own.reverse for loop, own in checkpoints.items()}
                 self._rehearse(sweep, outputs)
             saving = {loop: own.saving() for loop, own in checkpoints.items()}
+            first_steps = sum((own.preparation() for own in checkpoints.values()), sweep.memory.preparation())
             for (scope, first), part in zip(scopes, parts, strict=True):
-                preparation = sweep.memory.preparation() if scope is self._scope else ()
+                preparation = first_steps if scope is self._scope else ()
                 scope.entries[first:] = (*preparation, *sweep.memory.instrumented(part, saving))
         return lambda cotangents: sweep.run(self._inputs, [*zip(outputs, cotangents, strict=True)])
 
@@ -82,7 +86,6 @@ class Recording:
             sweep.run(self._inputs, [(output, output) for output in outputs])
 
     def _checkpoints(self, sweep: Sweep) -> dict[Statement, Checkpoints]:
-        loops = [x for x in walk(sweep.outline.body) if isinstance(x, ForRange) and self._takes_checkpoints]
+        loops = [x for x in walk(sweep.outline.body) if isinstance(x, Loop) and self._takes_checkpoints]
         record = partial(Recording, self._builder, takes_checkpoints=False)
-        lengths = {loop: segment_length(sweep, loop) for loop in loops}
-        return {loop: Checkpoints(sweep, loop, length, record) for loop, length in lengths.items() if length}
+        return {loop: own for loop in loops if (own := checkpoints_for(sweep, loop, record))}

@@ -14,6 +14,7 @@ from functools import partial, reduce
 from looptc.graph import nodes
 from looptc.graph.builder import GraphBuilder
 from looptc.graph.dtypes import BOOL, INT64
+from looptc.graph.gradients.complex_rules import BY_PARTS, HOLOMORPHIC, by_parts, involves_complex
 from looptc.graph.gradients.convolutions import overlap_added_product
 from looptc.graph.gradients.derivatives import DERIVATIVES, SELECTIONS
 from looptc.graph.gradients.formulas import Formula, node_like
@@ -32,18 +33,25 @@ _COMPOUNDS = {
 
 def has_rule(node: Node) -> bool:
     match node.operation:
+        case nodes.Elementwise(name) if involves_complex(node):
+            return name in HOLOMORPHIC | BY_PARTS
         case nodes.Elementwise(name):
             return name in DERIVATIVES or name == "where"
         case nodes.Reduce(name):
-            return name in ("sum", "max", "min")
+            return name == "sum" or (name in ("max", "min") and not involves_complex(node))
     return not isinstance(node.operation, nodes.Standalone)
 
 
 class CotangentRules:
-    """`value` gives what a node of the forward run held, and `new` what its symbols did."""
+    """`value` gives what a node of the forward run held, and `new` what its symbols did.
 
-    def __init__(self, builder: GraphBuilder, new: Substitution, value: Callable[[Node], Node]) -> None:
-        self._builder, self._new, self._value = builder, new, value
+    A run that `has_choices` has a branch or an `np.where`, and so may compute what it does not use.
+    """
+
+    def __init__(
+        self, builder: GraphBuilder, new: Substitution, value: Callable[[Node], Node], has_choices: bool
+    ) -> None:
+        self._builder, self._new, self._value, self._has_choices = builder, new, value, has_choices
 
     def zeros(self, shape: Shape, dtype: DType) -> Node:
         return self._builder.full(shape, dtype.type(0))
@@ -91,16 +99,40 @@ class CotangentRules:
         result, *operands = (Formula(builder, partial(self._value, x)) for x in (node, *node.inputs))
         if name == "where":
             return cotangent.where(operands[0], *((cotangent, 0) if position == 1 else (0, cotangent))).node
+        if name in BY_PARTS and involves_complex(node):
+            return by_parts(name, position, cotangent, result, operands)
         slope = DERIVATIVES[name][position](result, *operands)
         if not isinstance(slope, Formula):
             simple: dict[float, Formula] = {0: cotangent.filled(0), 1: cotangent, -1: -cotangent}
             return simple.get(slope, cotangent * slope).node
-        # A selection would cost a matrix product its tiles.
         is_product = name == "multiply" and _is_stretched(given) and any(map(_is_stretched, node.inputs))
+        if is_product and self._has_choices:
+            slope = self._formula(self._without_unused_nans(slope.node, given))
+        slope = slope.apply("conjugate") if involves_complex(node) else slope
+        # A selection would cost a matrix product its tiles.
         if is_product:
             return (cotangent * slope).node
         first, second = (slope, cotangent) if name in SELECTIONS else (cotangent, slope)
         return first.apply("masked_product", second).node
+
+    def _without_unused_nans(self, factor: Node, given: Node) -> Node:
+        """A NaN in a factor spoils a whole row of the product. If none of that row is used, it becomes 0."""
+        builder, rank = self._builder, len(factor.shape)
+        (small, own), (cotangent, axes) = (
+            (x.inputs[0], x.operation.axes) if isinstance(x.operation, nodes.Broadcast) else (x, range(rank))
+            for x in (factor, given)
+        )
+        # Sliding windows would have to be stored.
+        if any(
+            isinstance(x.operation, nodes.Reindex) and x.shape != x.inputs[0].shape for x in _views_of(small)
+        ):
+            return factor
+        is_used = self._formula(cotangent).test("not_equal", 0).node
+        is_used = builder.reduce("max", is_used, [k for k, axis in enumerate(axes) if axis not in own])
+        is_used = builder.broadcast(is_used, small.shape, [own.index(axis) for axis in axes if axis in own])
+        value = self._formula(small)
+        kept = value.where(value.test("isfinite").apply("bitwise_or", self._formula(is_used)), value, 0)
+        return builder.broadcast(kept.node, factor.shape, own)
 
     def _reduction(self, name: str, axes: Sequence[int], node: Node, shape: Shape, given: Node) -> Node:
         builder, kept = self._builder, [axis for axis in range(len(shape)) if axis not in axes]
@@ -205,6 +237,11 @@ class CotangentRules:
             combined("multiply", *map(of_atom, (factor, *atoms))) for atoms, factor in at.ordered_terms()
         )
         return combined("add", of_atom(0), *terms)
+
+
+def _views_of(node: Node) -> list[Node]:
+    """The node, and what it is a view of."""
+    return [node, *_views_of(node.inputs[0])] if isinstance(node.operation, nodes.View) else [node]
 
 
 def _is_stretched(node: Node) -> bool:

@@ -101,9 +101,11 @@ class Rerun:
             )
         return self._builder.target(self._variables[variable])
 
-    def loop(self, loop: ForRange | Repeat, start: Dim, stop: Dim) -> None:
+    def loop(self, loop: ForRange | Repeat, start: Dim, stop: Dim, is_counted: bool = False) -> None:
         label = self._builder.shapes.labels[loop.symbol]
-        with counted_loop(self._builder, label, start, stop, isinstance(loop, Repeat)) as counter:
+        with counted_loop(
+            self._builder, label, start, stop, isinstance(loop, Repeat) and not is_counted
+        ) as counter:
             self._symbols[loop.symbol] = counter
             self._record(loop.body)
 

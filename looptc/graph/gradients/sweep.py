@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from functools import partial, reduce
 
 from looptc.graph import nodes
-from looptc.graph.dtypes import is_float
 from looptc.graph.gradients.activity import Item
 from looptc.graph.gradients.kept_values import KeptValues
 from looptc.graph.gradients.outline import ForwardOutline, ForwardSite, Loop, Path, runs_once
@@ -64,7 +63,10 @@ class Sweep:
         self.builder, self.outline, self.active = builder, outline, active
         self.memory = KeptValues(builder, outline)
         self.special: dict[Statement, Callable[[Sweep], None]] = {}
-        self._rules = CotangentRules(builder, self.memory.new, self.memory.value)
+        has_choices = any(isinstance(x, Branch) for x in walk(outline.body)) or any(
+            isinstance(x, Node) and x.operation == nodes.Elementwise("where") for x in active
+        )
+        self._rules = CotangentRules(builder, self.memory.new, self.memory.value, has_choices)
         self.used = set(ancestors([*outputs, *(x for own in walk(outline.body) for x in operands(own))]))
         self._locals: dict[Path, list[Variable]] = defaultdict(list)
         for variable in filter(active.__contains__, list(outline.writes)):
@@ -199,6 +201,8 @@ class Sweep:
                 continue
             read, *views = ancestors([target])
             cotangent = self._viewed(self.adjoint(variable), views)
+            if isinstance(statement, Call) and statement in self.active:
+                given.append((statement.operands[0], builder.transposes[variable](cotangent)))
             if len(values) == 1 and value and _adds_to(target, value) and self.outline.is_current(read, site):
                 # What was there passes its cotangent on unchanged.
                 value, cotangent = value.inputs[1], self._rules.cotangent(value, 1, cotangent)
@@ -243,7 +247,7 @@ class Sweep:
         else:
             total = self._total(parts)
             for position, source in enumerate(node.inputs):
-                if source in self.active and is_float(source.dtype):
+                if source in self.active and source.dtype.kind not in "biu":
                     self.give(source, self._rules.cotangent(node, position, total), site)
 
     def _total(self, parts: Sequence[_Part]) -> Node:

@@ -85,6 +85,10 @@ class StackTape:
     def value(self, new: Substitution) -> Node:
         return self._slot(self._position(self._cursor), new.shape(self._shape))
 
+    def item(self, number: Dim) -> Node:
+        """By the order of the pushes, whose shape is always the same."""
+        return self._slot(number * element_count(self._shape), self._shape)
+
     def _position(self, variable: Variable) -> Dim:
         return self._builder.let(self._builder.target(variable), variable.name, 0, _MOST_ELEMENTS)
 

@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from looptc.frontend.numpy.namespace import operand, xp
 from looptc.torch.operators.registry import Call, aten, lowers, prims
@@ -137,3 +138,18 @@ def _select_scatter(call: Call, x: Any, part: Any, axis: int, position: Any) -> 
     result = xp.array(x)
     result[along(axis, x.ndim, position)] = part
     return result
+
+
+def _changes_nothing(x: Any, shape: list[Any], strides: list[Any], offset: Any) -> bool:
+    """Pools and others give an axis of extent 1 the stride that their layout would have."""
+    if len(shape) != x.ndim or not statically_known_true((offset or 0) == x.storage_offset()):
+        return False
+    axes = zip(x.shape, shape, x.stride(), strides, strict=True)
+    return all(
+        statically_known_true(old == new)
+        and (statically_known_true(old == 1) or statically_known_true(a == b))
+        for old, new, a, b in axes
+    )
+
+
+lowers(aten.as_strided.default, accepts=_changes_nothing, is_free=True)(_reshape)

@@ -356,7 +356,7 @@ class Steps:
         self._apply(_call("bind", loop, axis), lambda draft: running.bind(draft, loop, axis))
 
     def tensorize(self, loop: str) -> None:
-        """Has a GPU's warp take this loop, a sum of products of float16, int8 or float64, with `mma.sync`.
+        """Has a GPU's warp take this loop, a sum of products of 8 or 16 bits or of float64, with `mma.sync`.
 
         The loop stands inside a "threadIdx.x" loop of 32, around each thread's unrolled tile of results.
         The tile's rows depend on `thread // 4`, and its columns on `thread % 4`. On the CPU nothing changes.

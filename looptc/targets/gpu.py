@@ -54,6 +54,7 @@ class Mma:
 # By the operands' and the sum's types: each matrix instruction by its first capability, newest first.
 MATRIX_INSTRUCTIONS = {
     ("float16", "float32"): {80: Mma(16, 16, 2, "f32.f16.f16.f32"), 75: Mma(16, 8, 2, "f32.f16.f16.f32")},
+    ("bfloat16", "float32"): {80: Mma(16, 16, 2, "f32.bf16.bf16.f32")},
     ("float64", "float64"): {90: Mma(16, 8, 1, "f64.f64.f64.f64"), 80: Mma(8, 4, 1, "f64.f64.f64.f64")},
     ("int8", "int32"): {80: Mma(16, 32, 4, "s32.s8.s8.s32"), 75: Mma(8, 16, 4, "s32.s8.s8.s32")},
     ("uint8", "int32"): {80: Mma(16, 32, 4, "s32.u8.u8.s32"), 75: Mma(8, 16, 4, "s32.u8.u8.s32")},

@@ -20,7 +20,8 @@ aten = torch.ops.aten
 
 # These belong to the core set, but the partitioner chooses better what to save if it sees their parts.
 _ALSO_DECOMPOSED = [
-    *(aten._softmax, aten._log_softmax, aten.gelu, aten.elu, aten.leaky_relu, aten.hardtanh),
+    *(getattr(aten, f"_{name}") for name in ("softmax", "log_softmax")),
+    *(aten.gelu, aten.elu, aten.leaky_relu, aten.hardtanh),
     *(aten.native_layer_norm, aten.native_layer_norm_backward),
     *(aten.native_group_norm, aten.native_group_norm_backward),
     *(aten.native_batch_norm, aten.native_batch_norm_backward),

@@ -28,7 +28,7 @@ class _NotTracing(Exception):
     """looptc has handed the call back to Python."""
 
 
-class Kernel:
+class GraphKernel:
     """It takes a tensor for each of `inputs`, and then an int for each of `symbols`.
 
     If it cannot be compiled, it calls `report`, and PyTorch runs its nodes from then on.
@@ -42,7 +42,7 @@ class Kernel:
         outputs: Sequence[Node],
         report: Callable[[], None],
     ) -> None:
-        self._part, self._report = _Part(nodes, inputs, symbols, outputs), report
+        self._part, self._report = _Subgraph(nodes, inputs, symbols, outputs), report
         is_dynamic = bool(symbols) or any(
             isinstance(x, torch.SymInt) for node in inputs for x in node.meta["val"].shape
         )
@@ -70,7 +70,7 @@ class Kernel:
 
 
 @dataclass(frozen=True, eq=False)
-class _Part:
+class _Subgraph:
     """As a function of arrays, whose axes are in the order in which PyTorch expects them in memory."""
 
     nodes: Sequence[Node]

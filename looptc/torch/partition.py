@@ -15,7 +15,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from looptc.support.walk import postorder
-from looptc.torch.kernels import Kernel
+from looptc.torch.kernels import GraphKernel
 from looptc.torch.operators import lowering_for
 from looptc.torch.sizes import SizeSources, is_size
 
@@ -92,7 +92,7 @@ class _Partition:
     def _call_kernel(self, members: list[Node], outputs: list[Node]) -> None:
         nodes, inputs = self._with_floating(members, in_kernel=True), self._sources(members, in_kernel=True)
         symbols = self._sizes.beyond(nodes, inputs)
-        kernel = Kernel(
+        kernel = GraphKernel(
             nodes, inputs, [*symbols], outputs, lambda: self._left_to_pytorch.update(_operators(members))
         )
         sizes = (

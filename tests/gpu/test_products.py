@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 from numpy.testing import assert_array_equal
 
 import looptc as lt
@@ -26,7 +27,7 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int8])
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16, np.float32, np.float64, np.int8])
 @pytest.mark.parametrize(
     ("layout", "rows", "terms", "columns"),
     [("as they lie", 64, 320, 128), ("right transposed", 100, 208, 72), ("left transposed", 37, 131, 45)],

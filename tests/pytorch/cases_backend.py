@@ -1,6 +1,9 @@
 """The back end for `torch.compile`, beside eager PyTorch."""
 
 import copy
+import re
+import runpy
+from pathlib import Path
 
 import pytest
 import torch
@@ -12,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 import looptc as lt
 from benchmarks.workloads._networks import Residual, Transformer
 from looptc.torch import Backend
-from looptc.torch.kernels import _Part
+from looptc.torch.kernels import _Subgraph
 
 pytestmark = pytest.mark.filterwarnings("error::looptc.PerformanceWarning")
 
@@ -166,6 +169,14 @@ def test_a_part_that_cannot_be_compiled_runs_in_pytorch_and_is_listed(monkeypatc
     def refuse(*arguments):
         raise lt.LimitError("too large")
 
-    monkeypatch.setattr(_Part, "__call__", refuse)
+    monkeypatch.setattr(_Subgraph, "__call__", refuse)
     with pytest.warns(lt.PerformanceWarning, match="too large"):
         check(lambda x: x.T.sin(), [normal(2, 3).detach()], left=["aten.sin.default"])
+
+
+def test_the_examples_in_the_manual(tmp_path):
+    text = (Path(__file__).parents[2] / "docs" / "pytorch.md").read_text(encoding="utf-8")
+    examples = re.findall(r"^```py\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
+    assert len(examples) > 1
+    (script := tmp_path / "manual.py").write_text("".join(examples), encoding="utf-8")
+    runpy.run_path(str(script))

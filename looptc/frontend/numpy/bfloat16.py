@@ -18,6 +18,7 @@ from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_operand, map_nested, result_type
 from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.dtypes import BFLOAT16, FLOAT32
+from looptc.graph.views import BitCast
 from looptc.support.walk import nested_values
 
 
@@ -36,12 +37,19 @@ _MOVING = {operator.getitem, operator.setitem, operator.pow, BFLOAT16.type} | _n
 )
 # These give bfloat16 if that is the common type of their operands.
 _ROUNDED = _named("sum mean var std prod max min amax amin cumsum dot tensordot outer")
-_WIDENED = _ROUNDED | _named("matmul argmax argmin any all clip")
+_WIDENED = _ROUNDED | _named("matmul argmax argmin any all")
 
 
 def has_bfloat16(values: Any) -> bool:
-    arrays = (x for x in nested_values(values) if isinstance(x, np.ndarray | np.generic))
-    return any(array.dtype == BFLOAT16 for array in arrays)
+    return any(map(_is_bfloat16, nested_values(values)))
+
+
+def _is_bfloat16(value: Any) -> bool:
+    """To ask a traced array for its type would read it, and one of a subclass may have to decide on it."""
+    if type(value) is Tracer:
+        casts = [view.dtype for view in value.view_ops if isinstance(view, BitCast)]
+        return bool([value.storage.source.dtype, *casts][-1] == BFLOAT16)
+    return type(value) is BFLOAT16.type or (type(value) is np.ndarray and value.dtype == BFLOAT16)
 
 
 def takes_bfloat16(function: Any) -> bool:
@@ -64,9 +72,7 @@ def call_in_float32(
     if function not in _WIDENED or has_type:
         return None
     count = 2 if function.__name__ in ("dot", "tensordot", "outer", "matmul") else 1
-    if function.__name__ != "clip" and not all(
-        isinstance(x, int | tuple | list | None) for x in args[count:]
-    ):
+    if not all(isinstance(x, int | tuple | list | None) for x in args[count:]):
         return None
 
     def widened(value: Any) -> Any:

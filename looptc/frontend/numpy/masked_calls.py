@@ -12,6 +12,7 @@ import numpy as np
 
 from looptc.errors import ShapeError, explain
 from looptc.frontend.numpy import assignment, indexing
+from looptc.frontend.numpy.bfloat16 import has_bfloat16
 from looptc.frontend.numpy.boolean_masks import (
     NeedsCompaction,
     Selected,
@@ -53,7 +54,8 @@ def call_on_selections(function: Callable[..., Any], args: Sequence[Any], kwargs
 
     result = NotImplemented
     with suppress(NeedsCompaction):
-        result = _call_on_whole(function, args, kwargs, *selections)
+        if not has_bfloat16([args, kwargs, [x.values for x in selections]]):
+            result = _call_on_whole(function, args, kwargs, *selections)
     if result is NotImplemented:
         return call_with(dense)
     for base in selections if isinstance(result, Selected) and result.base is result else ():

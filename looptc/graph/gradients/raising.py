@@ -31,7 +31,7 @@ def with_slices(body: Statements, shapes: Shapes) -> Statements:
 def _raised(statement: Statement, shapes: Shapes) -> Statements:
     if isinstance(statement, ForRange):
         try:
-            return tuple(_Nest(statement, shapes).statements())
+            return tuple(_ScalarNest(statement, shapes).statements())
         except _StaysLoop:
             pass
     if isinstance(statement, Branch):
@@ -46,7 +46,7 @@ def _require(condition: object) -> None:
         raise _StaysLoop
 
 
-class _Nest:
+class _ScalarNest:
     """Each value that varies gets an axis for each loop. Nodes are made directly, so that none is shared."""
 
     def __init__(self, loop: ForRange, shapes: Shapes) -> None:

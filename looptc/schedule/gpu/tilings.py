@@ -150,7 +150,7 @@ def needs_chains(survey: GpuSurvey, block: Block, reduced: Sequence[Loop]) -> bo
         not all(is_short(loop, 2 * LONGEST_CHAIN) for loop in reduced)
         or survey.trips(*reduced) > 2 * LONGEST_CHAIN
     )
-    is_half = {part.dtype.name for part in factors_of(block.statement)[1:]} == {"float16"}
+    is_half = {part.dtype.name for part in factors_of(block.statement)[1:]} in ({"float16"}, {"bfloat16"})
     return is_float_sum and is_long and not is_half
 
 

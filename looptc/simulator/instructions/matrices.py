@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from looptc.graph.dtypes import BFLOAT16
 from looptc.simulator.access import MemoryAccess
 from looptc.simulator.actions import Meeting
 from looptc.simulator.instructions.decoder import Decoder, Decoders, elements
@@ -22,10 +23,12 @@ from looptc.simulator.syntax import DTYPES, Array, Immediate, InvalidPtx, Operan
 from looptc.targets.gpu import WARP
 
 _SIDE = 8
+_ELEMENTS = {**DTYPES, "bf16": BFLOAT16}
 # The shapes, and the types of the sums, for each type of operand.
 _BYTES = ("m8n8k16", "m16n8k16", "m16n8k32"), ("s32",)
 _OPERANDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "f16": (("m16n8k8", "m16n8k16"), ("f16", "f32")),
+    "bf16": (("m16n8k8", "m16n8k16"), ("f32",)),
     "f64": (("m8n8k4", "m16n8k4", "m16n8k8", "m16n8k16"), ("f64",)),
     "s8": _BYTES,
     "u8": _BYTES,
@@ -39,9 +42,11 @@ def _require_whole_warps(threads: Threads, party: Array) -> None:
 def _tiles(registers: Sequence[Array], type: str, count: int) -> Array:
     """By warp, `count` tiles of eight rows. A lane's registers hold neighbours in one row of each."""
     values = (
-        np.stack(registers, axis=1).view(DTYPES[type]).reshape(registers[0].size // WARP, _SIDE, 4, count, -1)
+        np.stack(registers, axis=1)
+        .view(_ELEMENTS[type])
+        .reshape(registers[0].size // WARP, _SIDE, 4, count, -1)
     )
-    wide = values.astype(np.float64 if type.startswith("f") else np.int64)
+    wide: Array = values.astype(np.float64 if "f" in type else np.int64)
     return wide.transpose(0, 3, 1, 2, 4).reshape(len(wide), count, _SIDE, -1)
 
 
@@ -56,7 +61,7 @@ def _multiply(decoder: Decoder) -> Meeting:
     if shape not in shapes or _OPERANDS.get(right) != _OPERANDS[left] or not {result, addend} <= {*sums}:
         raise InvalidPtx(f"there is no `mma.{shape}` for these types")
     word = "b64" if left == "f64" else "b32"
-    tall, parts = height // _SIDE, depth * DTYPES[left].itemsize // (4 * DTYPES[word].itemsize)
+    tall, parts = height // _SIDE, depth * _ELEMENTS[left].itemsize // (4 * DTYPES[word].itemsize)
     d, a, b, c = decoder.operands(4)
 
     def pairs(operand: Operand, type: str) -> Sequence[Operand]:

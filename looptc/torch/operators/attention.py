@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from looptc.frontend.numpy.namespace import operand, xp
-from looptc.torch.operators.registry import Call, aten, lowers
+from looptc.torch.operators.registry import Expected, aten, lowers
 
 
 def _scale(query: Any, scale: float | None) -> Any:
@@ -33,7 +33,7 @@ def _scores(query: Any, key: Any, is_causal: bool, mask: Any, scale: float | Non
 
 
 @lowers(aten._scaled_dot_product_flash_attention_for_cpu, accepts=lambda q, k, v, dropout, *_: not dropout)
-def _attention(call: Call, query: Any, key: Any, value: Any, dropout: float, *options: Any) -> Any:
+def _attention(out: Expected, query: Any, key: Any, value: Any, dropout: float, *options: Any) -> Any:
     """A row that is all masked gives zeros."""
     scores = _scores(query, key, *options)
     largest = xp.max(scores, -1, keepdims=True)
@@ -47,7 +47,7 @@ def _attention(call: Call, query: Any, key: Any, value: Any, dropout: float, *op
 @lowers(
     aten._scaled_dot_product_flash_attention_for_cpu_backward, accepts=lambda *arguments: not arguments[6]
 )
-def _gradients(call: Call, y: Any, query: Any, key: Any, value: Any, result: Any, *others: Any) -> Any:
+def _gradients(out: Expected, y: Any, query: Any, key: Any, value: Any, result: Any, *others: Any) -> Any:
     logarithm, _, *options = others
     weights = xp.exp(_scores(query, key, *options) - logarithm[..., None])
     of_weights = y @ _for_each_head(value, query).mT - xp.sum(y * result, -1, keepdims=True)

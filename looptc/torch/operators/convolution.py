@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from looptc.frontend.numpy.namespace import xp
-from looptc.torch.operators.registry import Call, aten, lowers
+from looptc.torch.operators.registry import Expected, aten, lowers
 from looptc.torch.operators.windows import Slide, slides, transposed, windows
 
 
@@ -46,16 +46,14 @@ def _is_batched(x: Any, weight: Any) -> bool:
 
 
 @lowers(aten.convolution.default, accepts=lambda x, weight, *_: _is_batched(x, weight))
-def _convolution(call: Call, x: Any, weight: Any, bias: Any, *options: Any) -> Any:
+def _convolution(out: Expected, x: Any, weight: Any, bias: Any, *options: Any) -> Any:
     *steps, is_transposed, _, groups = options
-    result = (_backward if is_transposed else _forward)(
-        x, weight, _slides(weight, *steps), groups, call.shape
-    )
+    result = (_backward if is_transposed else _forward)(x, weight, _slides(weight, *steps), groups, out.shape)
     return result if bias is None else result + xp.reshape(bias, (-1, *[1] * (x.ndim - 2)))
 
 
 @lowers(aten.convolution_backward.default, accepts=lambda y, x, weight, *_: _is_batched(x, weight))
-def _gradients(call: Call, y: Any, x: Any, weight: Any, bias_shape: Any, *options: Any) -> Any:
+def _gradients(out: Expected, y: Any, x: Any, weight: Any, bias_shape: Any, *options: Any) -> Any:
     *steps, is_transposed, _, groups, wanted = options
     axes, (image, outputs) = _slides(weight, *steps), (y, x) if is_transposed else (x, y)
     return (

@@ -9,7 +9,7 @@ import torch
 
 from looptc.frontend.numpy.namespace import xp
 from looptc.frontend.tracer.traced import call as traced
-from looptc.torch.operators.registry import Call, aten, lowers
+from looptc.torch.operators.registry import Expected, aten, lowers
 
 
 def _from_start(index: Any, extent: Any) -> Any:
@@ -52,35 +52,35 @@ def _scattered(x: Any, subscript: Any, values: Any, adds: bool) -> Any:
 
 
 @lowers(aten.embedding, widens=False)
-def _embedding(call: Call, table: Any, index: Any, *options: Any) -> Any:
+def _embedding(out: Expected, table: Any, index: Any, *options: Any) -> Any:
     return table[_from_start(index, table.shape[0])]
 
 
 @lowers(aten.index_select.default, accepts=lambda x, *_: x.ndim, widens=False)
-def _index_select(call: Call, x: Any, axis: int, index: Any) -> Any:
+def _index_select(out: Expected, x: Any, axis: int, index: Any) -> Any:
     return xp.take(x, xp.reshape(_from_start(index, x.shape[axis]), -1), axis)
 
 
 @lowers(aten.gather.default, accepts=_has_axes, widens=False)
-def _gather(call: Call, x: Any, axis: int, index: Any, is_sparse: bool) -> Any:
+def _gather(out: Expected, x: Any, axis: int, index: Any, is_sparse: bool) -> Any:
     return x[_along_axis(x, axis, index)]
 
 
 @lowers(aten.index.Tensor, aten._unsafe_index.Tensor, accepts=_has_no_mask, widens=False)
-def _index(call: Call, x: Any, indices: list[Any]) -> Any:
+def _index(out: Expected, x: Any, indices: list[Any]) -> Any:
     return x[_subscript(indices)]
 
 
 @lowers(aten.index_put.default, aten._unsafe_index_put, accepts=_has_no_mask)
-def _index_put(call: Call, x: Any, indices: list[Any], values: Any, adds: bool) -> Any:
+def _index_put(out: Expected, x: Any, indices: list[Any], values: Any, adds: bool) -> Any:
     return _scattered(x, _subscript(indices), values, adds)
 
 
 @lowers(aten.scatter.src, aten.scatter.value, accepts=_has_axes)
-def _scatter(call: Call, x: Any, axis: int, index: Any, source: Any) -> Any:
+def _scatter(out: Expected, x: Any, axis: int, index: Any, source: Any) -> Any:
     return _scattered(x, _along_axis(x, axis, index), _leading(source, index), adds=False)
 
 
 @lowers(aten.scatter_add.default, accepts=_has_axes)
-def _scatter_add(call: Call, x: Any, axis: int, index: Any, source: Any) -> Any:
+def _scatter_add(out: Expected, x: Any, axis: int, index: Any, source: Any) -> Any:
     return _scattered(x, _along_axis(x, axis, index), _leading(source, index), adds=True)

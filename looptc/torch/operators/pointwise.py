@@ -15,7 +15,7 @@ from looptc.frontend.numpy.ufuncs import primitive
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.graph.builder import working_type
 from looptc.graph.nodes import DType
-from looptc.torch.operators.registry import DTYPES, Call, aten, lowers, prims, widened
+from looptc.torch.operators.registry import DTYPES, Expected, aten, lowers, prims, widened
 
 
 def promoted(value: Any, dtype: DType) -> Any:
@@ -92,12 +92,12 @@ _COMPARISONS = {
 _TESTS = ("isinf", "isnan", "logical_and", "logical_not", "logical_or", "logical_xor", "signbit")
 
 
-def _arithmetic(function: Callable[..., Any], call: Call, *operands: Any) -> Any:
-    return function(*(promoted(x, call.dtype) for x in operands))
+def _arithmetic(function: Callable[..., Any], out: Expected, *operands: Any) -> Any:
+    return function(*(promoted(x, out.dtype) for x in operands))
 
 
-def _comparison(function: Callable[..., Any], call: Call, *operands: Any) -> Any:
-    examples = (x.meta["val"] if isinstance(x, torch.fx.Node) else x for x in call.node.args)
+def _comparison(function: Callable[..., Any], out: Expected, *operands: Any) -> Any:
+    examples = (x.meta["val"] if isinstance(x, torch.fx.Node) else x for x in out.node.args)
     dtype = DTYPES[
         torch.result_type(*({torch.SymInt: 0, torch.SymFloat: 0.0}.get(type(x), x) for x in examples))
     ]
@@ -110,7 +110,7 @@ for _operator, _function in _COMPARISONS.items():
     lowers(_operator, widens=False)(partial(_comparison, _function))
 for _name in _TESTS:
     lowers(getattr(aten, _name))(
-        partial(lambda function, call, *operands: function(*operands), getattr(xp, _name))
+        partial(lambda function, out, *operands: function(*operands), getattr(xp, _name))
     )
 
 
@@ -120,23 +120,23 @@ def _scaled(value: Any, factor: Any, dtype: DType) -> Any:
 
 
 @lowers(aten.add, widens=False)
-def _add(call: Call, x: Any, y: Any, alpha: Any) -> Any:
-    return promoted(x, call.dtype) + _scaled(y, alpha, call.dtype)
+def _add(out: Expected, x: Any, y: Any, alpha: Any) -> Any:
+    return promoted(x, out.dtype) + _scaled(y, alpha, out.dtype)
 
 
 @lowers(aten.sub, widens=False)
-def _subtract(call: Call, x: Any, y: Any, alpha: Any) -> Any:
-    return promoted(x, call.dtype) - _scaled(y, alpha, call.dtype)
+def _subtract(out: Expected, x: Any, y: Any, alpha: Any) -> Any:
+    return promoted(x, out.dtype) - _scaled(y, alpha, out.dtype)
 
 
 @lowers(aten.div.Tensor_mode, aten.div.Scalar_mode, widens=False)
-def _divide(call: Call, x: Any, y: Any, rounding: str | None) -> Any:
-    x, y = promoted(x, call.dtype), _divisor(promoted(y, call.dtype))
+def _divide(out: Expected, x: Any, y: Any, rounding: str | None) -> Any:
+    x, y = promoted(x, out.dtype), _divisor(promoted(y, out.dtype))
     if rounding == "floor":
         return x // y
     if x.dtype.kind != "f":
         return (x - xp.fmod(x, y)) // y
-    return xp.trunc(widened((x / y).astype(call.dtype))) if rounding else x / y
+    return xp.trunc(widened((x / y).astype(out.dtype))) if rounding else x / y
 
 
 def _has_plain_exponent(base: Any, exponent: Any) -> bool:
@@ -149,32 +149,32 @@ def _has_plain_exponent(base: Any, exponent: Any) -> bool:
 
 
 @lowers(aten.pow, accepts=_has_plain_exponent, widens=False)
-def _power(call: Call, base: Any, exponent: Any) -> Any:
+def _power(out: Expected, base: Any, exponent: Any) -> Any:
     if type(exponent) is float and exponent == -0.5:
-        return 1 / xp.sqrt(promoted(base, call.dtype))
-    return promoted(base, call.dtype) ** (
-        exponent if type(exponent) in (int, float) else promoted(exponent, call.dtype)
+        return 1 / xp.sqrt(promoted(base, out.dtype))
+    return promoted(base, out.dtype) ** (
+        exponent if type(exponent) in (int, float) else promoted(exponent, out.dtype)
     )
 
 
 @lowers(aten.clamp, widens=False)
-def _clamp(call: Call, x: Any, low: Any, high: Any) -> Any:
-    x = promoted(x, call.dtype)
-    x = x if low is None else xp.maximum(x, promoted(low, call.dtype))
-    return x if high is None else xp.minimum(x, promoted(high, call.dtype))
+def _clamp(out: Expected, x: Any, low: Any, high: Any) -> Any:
+    x = promoted(x, out.dtype)
+    x = x if low is None else xp.maximum(x, promoted(low, out.dtype))
+    return x if high is None else xp.minimum(x, promoted(high, out.dtype))
 
 
 @lowers(aten.where.self, widens=False)
-def _where(call: Call, condition: Any, x: Any, y: Any) -> Any:
-    return xp.where(condition, x.astype(call.dtype, copy=False), y.astype(call.dtype, copy=False))
+def _where(out: Expected, condition: Any, x: Any, y: Any) -> Any:
+    return xp.where(condition, x.astype(out.dtype, copy=False), y.astype(out.dtype, copy=False))
 
 
 @lowers(aten.clone, aten._to_copy, aten.lift_fresh_copy, prims.convert_element_type, widens=False)
-def _convert(call: Call, x: Any, *options: Any) -> Any:
+def _convert(out: Expected, x: Any, *options: Any) -> Any:
     # PyTorch rounds a float64 twice on its way to 16 bits.
-    return x.astype(np.float32) if call.working != call.dtype and x.dtype.itemsize > 2 else x
+    return x.astype(np.float32) if out.working != out.dtype and x.dtype.itemsize > 2 else x
 
 
 @lowers(aten.copy.default, widens=False)
-def _copy(call: Call, target: Any, source: Any, non_blocking: bool) -> Any:
-    return xp.broadcast_to(_convert(call, source), call.shape)
+def _copy(out: Expected, target: Any, source: Any, non_blocking: bool) -> Any:
+    return xp.broadcast_to(_convert(out, source), out.shape)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from looptc.frontend.numpy.namespace import xp
-from looptc.torch.operators.registry import Call, aten, lowers
+from looptc.torch.operators.registry import Expected, aten, lowers
 from looptc.torch.operators.windows import Slide, slides, transposed, windows
 
 _TAPS = (-2, -1)
@@ -34,12 +34,12 @@ def _tap_positions(axis: Slide, count: Any, tap: int) -> Any:
 
 
 @lowers(aten.max_pool2d_with_indices.default, accepts=_is_small)
-def _max_pool(call: Call, x: Any, *options: Any) -> Any:
+def _max_pool(out: Expected, x: Any, *options: Any) -> Any:
     """The position is that of the first largest element, or of the last NaN."""
-    axes, counts, width = _slides(*options[:-1]), call.shape[-2:], x.shape[-1]
+    axes, counts, width = _slides(*options[:-1]), out.shape[-2:], x.shape[-1]
     seen = windows(x, axes, counts, -np.inf)
     largest = xp.max(seen, _TAPS)
-    position = xp.full(call.shape, -1, np.int64)
+    position = xp.full(out.shape, -1, np.int64)
     for taps in product(*(range(axis.taps) for axis in axes)):
         rows, columns = map(_tap_positions, axes, counts, taps)
         is_inside, value = (rows >= 0)[:, None] & (columns >= 0), seen[..., *taps]
@@ -49,13 +49,13 @@ def _max_pool(call: Call, x: Any, *options: Any) -> Any:
 
 
 @lowers(aten.max_pool2d_with_indices_backward.default, accepts=lambda y, *others: _is_small(*others))
-def _max_pool_gradient(call: Call, y: Any, x: Any, *options: Any) -> Any:
+def _max_pool_gradient(out: Expected, y: Any, x: Any, *options: Any) -> Any:
     own = xp.arange(x.shape[-2])[:, None] * x.shape[-1] + xp.arange(x.shape[-1])
 
     def combine(seen: list[Any], taps: tuple[slice, ...], place: tuple[slice, ...]) -> Any:
         return xp.sum(xp.where(seen[1] == own[place][..., None, None], seen[0], 0), _TAPS)
 
-    return transposed([y, options[-1]], _slides(*options[:-2]), call.shape, combine, y.dtype)
+    return transposed([y, options[-1]], _slides(*options[:-2]), out.shape, combine, y.dtype)
 
 
 def _divisors(
@@ -70,16 +70,16 @@ def _divisors(
 
 
 @lowers(aten.avg_pool2d.default, accepts=lambda x, *_: x.is_floating_point())
-def _average_pool(call: Call, x: Any, *options: Any) -> Any:
-    axes, counts = _slides(*options[:3]), call.shape[-2:]
+def _average_pool(out: Expected, x: Any, *options: Any) -> Any:
+    axes, counts = _slides(*options[:3]), out.shape[-2:]
     return xp.sum(windows(x, axes, counts), _TAPS) / _divisors(x, counts, axes, *options[4:])
 
 
 @lowers(aten.avg_pool2d_backward.default)
-def _average_pool_gradient(call: Call, y: Any, x: Any, *options: Any) -> Any:
+def _average_pool_gradient(out: Expected, y: Any, x: Any, *options: Any) -> Any:
     axes = _slides(*options[:3])
     shares = y / _divisors(x, y.shape[-2:], axes, *options[4:])
-    return transposed([shares], axes, call.shape, lambda seen, *_: xp.sum(seen[0], _TAPS), y.dtype)
+    return transposed([shares], axes, out.shape, lambda seen, *_: xp.sum(seen[0], _TAPS), y.dtype)
 
 
 def _divides(x: Any, counts: Sequence[Any]) -> bool:
@@ -88,7 +88,7 @@ def _divides(x: Any, counts: Sequence[Any]) -> bool:
 
 
 @lowers(aten._adaptive_avg_pool2d.default, accepts=_divides)
-def _adaptive_pool(call: Call, x: Any, counts: list[int]) -> Any:
+def _adaptive_pool(out: Expected, x: Any, counts: list[int]) -> Any:
     *outer, height, width = x.shape
     return xp.mean(
         xp.reshape(x, (*outer, counts[0], height // counts[0], counts[1], width // counts[1])), (-3, -1)
@@ -96,6 +96,6 @@ def _adaptive_pool(call: Call, x: Any, counts: list[int]) -> Any:
 
 
 @lowers(aten._adaptive_avg_pool2d_backward.default, accepts=lambda y, x: _divides(x, y.shape[-2:]))
-def _adaptive_pool_gradient(call: Call, y: Any, x: Any) -> Any:
+def _adaptive_pool_gradient(out: Expected, y: Any, x: Any) -> Any:
     height, width = (int(extent // count) for extent, count in zip(x.shape[-2:], y.shape[-2:], strict=True))
     return xp.repeat(xp.repeat(y / (height * width), height, -2), width, -1)

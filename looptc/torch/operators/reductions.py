@@ -9,7 +9,7 @@ from typing import Any
 
 from looptc.frontend.numpy.namespace import operand, xp
 from looptc.torch.operators.pointwise import promoted
-from looptc.torch.operators.registry import Call, aten, lowers, prims
+from looptc.torch.operators.registry import Expected, aten, lowers, prims
 
 
 def _axes(x: Any, axes: Any) -> tuple[int, ...]:
@@ -18,10 +18,10 @@ def _axes(x: Any, axes: Any) -> tuple[int, ...]:
     return tuple(axes if axes and x.ndim else range(x.ndim))
 
 
-def _reduce(function: Callable[..., Any], call: Call, x: Any, axes: Any = None, *options: Any) -> Any:
+def _reduce(function: Callable[..., Any], out: Expected, x: Any, axes: Any = None, *options: Any) -> Any:
     """Where an overload has no axes, a type may stand in their place."""
     axes = _axes(x, axes if isinstance(axes, int | list | tuple) else None)
-    return xp.reshape(function(promoted(x, call.dtype), axes), call.shape)
+    return xp.reshape(function(promoted(x, out.dtype), axes), out.shape)
 
 
 _REDUCTIONS = {
@@ -37,32 +37,32 @@ for _function, _operators in _REDUCTIONS.items():
 
 
 @lowers(aten.any.dims)
-def _any(call: Call, x: Any, axes: list[int] | None, keeps: bool) -> Any:
-    return xp.reshape(xp.any(x, None if axes is None or not x.ndim else tuple(axes)), call.shape)
+def _any(out: Expected, x: Any, axes: list[int] | None, keeps: bool) -> Any:
+    return xp.reshape(xp.any(x, None if axes is None or not x.ndim else tuple(axes)), out.shape)
 
 
 @lowers(aten.var_mean.correction)
-def _variance_and_mean(call: Call, x: Any, axes: Any, correction: Any, keeps: bool) -> Any:
+def _variance_and_mean(out: Expected, x: Any, axes: Any, correction: Any, keeps: bool) -> Any:
     axes = _axes(x, axes)
     mean = xp.mean(x, axes, keepdims=True)
     count = operand(prod(x.shape[axis] for axis in axes)).astype(x.dtype)
     variance = xp.sum((x - mean) ** 2, axes) / xp.maximum(
         count - (1 if correction is None else correction), 0
     )
-    return xp.reshape(variance, call.shape), xp.reshape(mean, call.shape)
+    return xp.reshape(variance, out.shape), xp.reshape(mean, out.shape)
 
 
 @lowers(aten.var.correction)
-def _variance(call: Call, *arguments: Any) -> Any:
-    return _variance_and_mean(call, *arguments)[0]
+def _variance(out: Expected, *arguments: Any) -> Any:
+    return _variance_and_mean(out, *arguments)[0]
 
 
-def _position(function: Callable[..., Any], call: Call, x: Any, axis: int | None, keeps: bool) -> Any:
-    return xp.reshape(function(x, axis if x.ndim else None), call.shape)
+def _position(function: Callable[..., Any], out: Expected, x: Any, axis: int | None, keeps: bool) -> Any:
+    return xp.reshape(function(x, axis if x.ndim else None), out.shape)
 
 
-def _extreme(function: Callable[..., Any], locate: Callable[..., Any], call: Call, *arguments: Any) -> Any:
-    return _position(function, call, *arguments), _position(locate, call, *arguments)
+def _extreme(function: Callable[..., Any], locate: Callable[..., Any], out: Expected, *arguments: Any) -> Any:
+    return _position(function, out, *arguments), _position(locate, out, *arguments)
 
 
 lowers(aten.argmax)(partial(_position, xp.argmax))
@@ -72,17 +72,17 @@ lowers(aten.min.dim)(partial(_extreme, xp.min, xp.argmin))
 
 
 @lowers(aten.cumsum.default, accepts=lambda x, *_: x.ndim, widens=False)
-def _running_total(call: Call, x: Any, axis: int, dtype: Any) -> Any:
+def _running_total(out: Expected, x: Any, axis: int, dtype: Any) -> Any:
     """PyTorch adds float32 in float64."""
-    return xp.cumsum(promoted(x, call.dtype), axis, "float64" if call.dtype == "float32" else None)
+    return xp.cumsum(promoted(x, out.dtype), axis, "float64" if out.dtype == "float32" else None)
 
 
 @lowers(aten.mm.default, aten.bmm.default)
-def _product(call: Call, left: Any, right: Any) -> Any:
+def _product(out: Expected, left: Any, right: Any) -> Any:
     return left @ right
 
 
 @lowers(aten.addmm.default, accepts=lambda *arguments: arguments[-1] != 0)
-def _affine(call: Call, bias: Any, left: Any, right: Any, beta: Any, alpha: Any) -> Any:
+def _affine(out: Expected, bias: Any, left: Any, right: Any, beta: Any, alpha: Any) -> Any:
     product = left @ right if alpha == 1 else left @ right * alpha
     return product if beta == 0 else product + (bias if beta == 1 else bias * beta)

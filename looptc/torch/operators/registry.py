@@ -28,7 +28,7 @@ DTYPES = {getattr(torch, name): np.dtype(name) for name in _NAMES} | {torch.bflo
 
 
 @dataclass(frozen=True)
-class Call:
+class Expected:
     """What PyTorch has worked out for one node. `shape` and `dtype` are those of its first result."""
 
     node: Node
@@ -41,8 +41,8 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Lowering:
-    """`body` takes a `Call`, and then the arguments of the operator's schema, in order and with defaults.
+class AtenRule:
+    """`body` takes an `Expected`, and then the arguments of the operator's schema, with defaults.
 
     If it `widens`, floats of 16 bits reach it as float32. One that `is_free` costs nothing to repeat.
     """
@@ -58,8 +58,8 @@ class Lowering:
         expected = node.meta["val"]
         first = next(x for x in tree_leaves(expected) if x is not None)
         arguments = _in_order(node, args, kwargs)
-        call = Call(node, tuple(map(size_of, first.shape)), DTYPES[first.dtype])
-        result = self.body(call, *(map_nested(widened, arguments) if self.widens else arguments))
+        out = Expected(node, tuple(map(size_of, first.shape)), DTYPES[first.dtype])
+        result = self.body(out, *(map_nested(widened, arguments) if self.widens else arguments))
 
         def checked(found: Any, like: Any) -> Any:
             array = operand(found).astype(DTYPES[like.dtype], copy=False)
@@ -74,7 +74,7 @@ class Lowering:
         ]
 
 
-LOWERINGS: dict[Any, Lowering] = {}
+LOWERINGS: dict[Any, AtenRule] = {}
 
 
 def lowers(
@@ -83,13 +83,13 @@ def lowers(
     """Each is one overload, or all of a name. `accepts` gets the arguments, with fake tensors among them."""
 
     def register(body: F) -> F:
-        LOWERINGS.update(dict.fromkeys(operators, Lowering(body, accepts, widens and not is_free, is_free)))
+        LOWERINGS.update(dict.fromkeys(operators, AtenRule(body, accepts, widens and not is_free, is_free)))
         return body
 
     return register
 
 
-def lowering_for(node: Node) -> Lowering | None:
+def lowering_for(node: Node) -> AtenRule | None:
     if not isinstance(node.target, torch._ops.OpOverload):
         return None
     lowering = LOWERINGS.get(node.target) or LOWERINGS.get(node.target.overloadpacket)

@@ -9,7 +9,7 @@ import numpy as np
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from looptc.frontend.numpy.namespace import operand, xp
-from looptc.torch.operators.registry import Call, aten, lowers, prims
+from looptc.torch.operators.registry import Expected, aten, lowers, prims
 
 
 def along(axis: int, rank: int, subscript: Any) -> tuple[Any, ...]:
@@ -30,28 +30,28 @@ def padded(x: Any, widths: list[tuple[Any, Any]], value: Any = 0) -> Any:
     *(aten.view.default, aten._unsafe_view, aten.squeeze, aten.unsqueeze, aten.alias, aten.detach),
     is_free=True,
 )
-def _reshape(call: Call, x: Any, *arguments: Any) -> Any:
-    return xp.reshape(x, call.shape)
+def _reshape(out: Expected, x: Any, *arguments: Any) -> Any:
+    return xp.reshape(x, out.shape)
 
 
 @lowers(aten.expand, is_free=True)
-def _expand(call: Call, x: Any, *arguments: Any) -> Any:
-    return xp.broadcast_to(x, call.shape)
+def _expand(out: Expected, x: Any, *arguments: Any) -> Any:
+    return xp.broadcast_to(x, out.shape)
 
 
 @lowers(prims.broadcast_in_dim, is_free=True)
-def _broadcast(call: Call, x: Any, shape: Any, axes: list[int]) -> Any:
+def _broadcast(out: Expected, x: Any, shape: Any, axes: list[int]) -> Any:
     extents = dict(zip(axes, x.shape, strict=True))
-    return xp.broadcast_to(xp.reshape(x, [extents.get(axis, 1) for axis in range(len(shape))]), call.shape)
+    return xp.broadcast_to(xp.reshape(x, [extents.get(axis, 1) for axis in range(len(shape))]), out.shape)
 
 
 @lowers(aten.permute, is_free=True)
-def _permute(call: Call, x: Any, axes: list[int]) -> Any:
+def _permute(out: Expected, x: Any, axes: list[int]) -> Any:
     return xp.transpose(x, axes)
 
 
 @lowers(aten.slice.Tensor, is_free=True)
-def _slice(call: Call, x: Any, axis: int, start: Any, stop: Any, step: Any) -> Any:
+def _slice(out: Expected, x: Any, axis: int, start: Any, stop: Any, step: Any) -> Any:
     return x[along(axis, x.ndim, _bounds(start, stop, step))]
 
 
@@ -61,25 +61,25 @@ def _bounds(start: Any, stop: Any, step: Any) -> slice:
 
 
 @lowers(aten.select.int, is_free=True)
-def _select(call: Call, x: Any, axis: int, position: Any) -> Any:
+def _select(out: Expected, x: Any, axis: int, position: Any) -> Any:
     return x[along(axis, x.ndim, position)]
 
 
 @lowers(aten.split_with_sizes, is_free=True)
-def _split(call: Call, x: Any, sizes: list[Any], axis: int) -> Any:
+def _split(out: Expected, x: Any, sizes: list[Any], axis: int) -> Any:
     return [
         x[along(axis, x.ndim, slice(end - n, end))] for n, end in zip(sizes, accumulate(sizes), strict=True)
     ]
 
 
 @lowers(aten.diagonal.default, is_free=True)
-def _diagonal(call: Call, x: Any, offset: int, first: int, second: int) -> Any:
+def _diagonal(out: Expected, x: Any, offset: int, first: int, second: int) -> Any:
     return xp.diagonal(x, offset, first, second)
 
 
 @lowers(aten.full, is_free=True)
-def _full(call: Call, shape: Any, value: Any, *options: Any) -> Any:
-    return xp.broadcast_to(operand(value).astype(call.working), call.shape)
+def _full(out: Expected, shape: Any, value: Any, *options: Any) -> Any:
+    return xp.broadcast_to(operand(value).astype(out.working), out.shape)
 
 
 # It is not free, since PyTorch would need the model.
@@ -87,54 +87,54 @@ lowers(aten.full_like)(_full)
 
 
 @lowers(aten.scalar_tensor, is_free=True)
-def _scalar(call: Call, value: Any, *options: Any) -> Any:
-    return _full(call, (), value)
+def _scalar(out: Expected, value: Any, *options: Any) -> Any:
+    return _full(out, (), value)
 
 
 @lowers(aten.empty.memory_format, aten.empty_strided, aten.empty_permuted, is_free=True)
-def _empty(call: Call, *options: Any) -> Any:
-    return xp.empty(call.shape, call.dtype)
+def _empty(out: Expected, *options: Any) -> Any:
+    return xp.empty(out.shape, out.dtype)
 
 
 @lowers(aten.arange.start_step, is_free=True)
-def _range(call: Call, start: Any, stop: Any, step: Any, *options: Any) -> Any:
-    return xp.arange(call.shape[0]) * step + start
+def _range(out: Expected, start: Any, stop: Any, step: Any, *options: Any) -> Any:
+    return xp.arange(out.shape[0]) * step + start
 
 
 @lowers(prims.iota, is_free=True)
-def _iota(call: Call, length: Any, start: Any, step: Any, *options: Any) -> Any:
+def _iota(out: Expected, length: Any, start: Any, step: Any, *options: Any) -> Any:
     return xp.arange(length) * step + start
 
 
 @lowers(aten.cat.default, widens=False)
-def _concatenate(call: Call, parts: list[Any], axis: int) -> Any:
-    return xp.concatenate([part.astype(call.dtype, copy=False) for part in parts], axis)
+def _concatenate(out: Expected, parts: list[Any], axis: int) -> Any:
+    return xp.concatenate([part.astype(out.dtype, copy=False) for part in parts], axis)
 
 
 @lowers(aten.flip, accepts=lambda x, axes: x.ndim, widens=False)
-def _flip(call: Call, x: Any, axes: list[int]) -> Any:
+def _flip(out: Expected, x: Any, axes: list[int]) -> Any:
     return xp.flip(x, tuple(axes))
 
 
 @lowers(aten.repeat, widens=False)
-def _repeat(call: Call, x: Any, counts: list[Any]) -> Any:
+def _repeat(out: Expected, x: Any, counts: list[Any]) -> Any:
     return xp.tile(x, tuple(counts))
 
 
 @lowers(aten.constant_pad_nd)
-def _pad(call: Call, x: Any, widths: list[Any], value: Any) -> Any:
+def _pad(out: Expected, x: Any, widths: list[Any], value: Any) -> Any:
     return padded(x, [*zip(widths[::2], widths[1::2], strict=True)][::-1], value)
 
 
 @lowers(aten.slice_scatter, widens=False)
-def _slice_scatter(call: Call, x: Any, part: Any, axis: int, start: Any, stop: Any, step: Any) -> Any:
+def _slice_scatter(out: Expected, x: Any, part: Any, axis: int, start: Any, stop: Any, step: Any) -> Any:
     result = xp.array(x)
     result[along(axis, x.ndim, _bounds(start, stop, step))] = part
     return result
 
 
 @lowers(aten.select_scatter, widens=False)
-def _select_scatter(call: Call, x: Any, part: Any, axis: int, position: Any) -> Any:
+def _select_scatter(out: Expected, x: Any, part: Any, axis: int, position: Any) -> Any:
     result = xp.array(x)
     result[along(axis, x.ndim, position)] = part
     return result

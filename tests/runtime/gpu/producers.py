@@ -147,11 +147,19 @@ class Tensor(OnCurrentDevice):
     def is_neg(self):
         return False
 
-    is_conj = is_neg
+    is_conj = is_inference = is_neg
 
 
 TORCH = SimpleNamespace(
     Tensor=Tensor,
+    # Results stay looptc's own arrays, whose lifetimes and streams the tests follow.
+    from_dlpack=lambda array: array,
+    jit=SimpleNamespace(is_tracing=lambda: False),
+    autograd=SimpleNamespace(
+        forward_ad=SimpleNamespace(unpack_dual=lambda tensor: SimpleNamespace(tangent=None)),
+        graph=SimpleNamespace(increment_version=lambda tensor: None),
+    ),
+    from_numpy=np.asarray,
     strided=Tensor.layout,
     nn=SimpleNamespace(Parameter=None),
     _C=SimpleNamespace(_cuda_getCurrentRawStream=lambda device: Tensor.stream),

@@ -69,7 +69,10 @@ def test_replays_and_graphs_on_a_side_stream(name):
         for trip in range(8):
             x += 1
             weight = 1.0 + trip // 6
-            assert_array_equal(compiled(x, weight).numpy(), mix(X + trip + 1, weight))
+            result = compiled(x, weight)
+            assert_array_equal(
+                (result.cpu() if name == "torch" else result).numpy(), mix(X + trip + 1, weight)
+            )
 
 
 def test_tuning_on_the_card():

@@ -3,7 +3,6 @@
 import sys
 import weakref
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -124,7 +123,7 @@ def test_a_result_and_its_view_see_each_others_writes(fake, route):
 
 @pytest.mark.parametrize("owner", [Tensor, result])
 def test_a_consumer_on_another_stream_and_later_calls_see_each_others_writes(fake, owner):
-    y = same(owner(fake, X))
+    y = lt.jit(lambda x: x[:])(owner(fake, X))
     consumer = Consumer(fake, y, 5)
     write_later(fake, 5, consumer.address, -X)
     assert_array_equal(y.numpy(), -X)
@@ -227,11 +226,18 @@ def test_a_consumer_that_can_write_to_a_strided_view_gets_the_memory_itself(fake
 
 def test_a_write_through_a_view_raises_the_lenders_version(fake, monkeypatch):
     changed = []
-    graph = SimpleNamespace(increment_version=changed.append)
-    monkeypatch.setattr(sys.modules["torch"], "autograd", SimpleNamespace(graph=graph), raising=False)
-    monkeypatch.setattr(Tensor, "is_inference", lambda _: False, raising=False)
+    monkeypatch.setattr(sys.modules["torch"].autograd.graph, "increment_version", changed.append)
     x = Tensor(fake, X)
     view = rest(x)
     assert changed == []
     increment(view)
     assert changed == [x]
+
+
+def test_a_tensor_gives_tensors_in_every_call(fake, monkeypatch):
+    monkeypatch.setattr(
+        sys.modules["torch"], "from_dlpack", lambda array: Consumer(fake, array, Tensor.stream, True)
+    )
+    x, doubled = Tensor(fake, X), lt.jit(lambda x: x * 2)
+    assert lt.jit(lambda x: x)(x) is x
+    assert [type(doubled(x)) for _ in range(4)] == [Consumer] * 4

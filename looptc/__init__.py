@@ -1,5 +1,6 @@
 """looptc compiles NumPy code, tensor expressions and plain loops into fused native kernels."""
 
+from looptc.support import platforms  # noqa: F401, I001 (it comes first, to refuse one that lacks islpy)
 from looptc import pickles  # noqa: F401 (it makes the public objects picklable)
 from looptc.api.function import jit, kernel
 from looptc.api.gradients import grad, value_and_grad, vjp

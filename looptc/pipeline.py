@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import optree
 
-from looptc.codegen.cpu.program import Probe, emit_program
+from looptc.codegen.cpu.context import Probe
+from looptc.codegen.cpu.program import emit_program
 from looptc.frontend.origin import Decorated, Origin, described, example
 from looptc.frontend.tracing import Calls, trace
 from looptc.fusion.decisions import Decisions
@@ -48,7 +49,7 @@ from looptc.schedule.gpu.preferences import GpuPreferences
 from looptc.schedule.preferences import AnyPreferences
 from looptc.schedule.steps import History, Steps, history_of
 from looptc.support.weak import strong, weakened
-from looptc.targets.cpu import Cpu, host_cpu
+from looptc.targets.cpu import Cpu, cpu_named, host_cpu
 from looptc.targets.gpu import VECTOR_BYTES
 
 if TYPE_CHECKING:
@@ -118,7 +119,7 @@ class Compilation:
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    """Loaded code. `arch` is as the user gave it, and `reason` says why a decorated function needed it."""
+    """Loaded code. `arch` is as the user chose it, and `reason` says why a decorated function needed it."""
 
     compilation: Compilation
     executable: Executable
@@ -165,7 +166,11 @@ def for_target(compilation: Compilation, target: Target) -> Compilation:
     """A CPU and a GPU are fused differently."""
     is_alike = target.is_gpu == compilation.target.is_gpu
     lowering = compilation.lowering if is_alike else _lowering(compilation.trace, target)
-    return replace(compilation, target=target, lowering=lowering)
+    return replace(compilation, target=target, lowering=lowering, cpu=_cpu_for(compilation, target))
+
+
+def _cpu_for(compilation: Compilation, target: Target) -> Cpu:
+    return cpu_named(target.arch) if target.arch and not target.is_gpu else compilation.cpu
 
 
 def with_plain_products(compilation: Compilation) -> Compilation:
@@ -233,6 +238,7 @@ def schedule_automatically(compilation: Compilation) -> History:
 
 def load(compilation: Compilation, target: Target, arch: str | None = None) -> Variant:
     """4. Code generation, LLVM and the loader. A user's schedule may run on another target than its own."""
+    compilation = replace(compilation, cpu=_cpu_for(compilation, target))
     if compilation.choice is None:
         compilation = replace(compilation, choice=compilation.preferences)
     if target.is_gpu:
@@ -241,7 +247,7 @@ def load(compilation: Compilation, target: Target, arch: str | None = None) -> V
     with compiling():
         key = ProgramKey(traced, cpu, choice.program if isinstance(choice, History) else choice)
         binary = cached_binary(key, lambda: machine_code(traced, scheduled_routines(compilation), cpu))
-        return Variant(compilation, CpuExecutable(traced, compilation.structure, binary, cpu))
+        return Variant(compilation, CpuExecutable(traced, compilation.structure, binary, cpu), target.arch)
 
 
 def scheduled_routines(compilation: Compilation) -> Routines:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,16 +38,24 @@ class Compiled(Handle[Variant]):
         """The optimised LLVM IR (`"llvm"`), the assembly (`"asm"`) or, for a GPU, the PTX (`"ptx"`)."""
         return self._record.executable.source(kind)
 
-    def export(self, directory: str | os.PathLike[str], *, name: str | None = None) -> tuple[Path, Path]:
+    def export(
+        self,
+        directory: str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        arch: str | Sequence[str] | None = None,
+    ) -> tuple[Path, Path]:
         """Writes `name.o` and `name.h`, for a C or C++ program without Python, and gives their paths.
 
         Args:
             directory: It is made if it is missing.
             name: Also the start of the C functions' names. By default it is the Python function's.
+            arch: A level of CPU, in place of what this was compiled for. Given several x86 levels, the
+                object holds code for each, and runs the highest that the processor has.
         """
         from looptc.tools.export.files import export
 
-        return export(snapshot_of(self._record), directory, name)
+        return export(snapshot_of(self._record), directory, name, arch)
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """The time, bytes and operations of each nest, in a call. The arguments are left as they are."""

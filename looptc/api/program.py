@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from looptc import pipeline
 from looptc.api.compiled import Compiled
 from looptc.api.handles import Handle
+from looptc.errors import explain
 from looptc.fusion.decisions import Decisions
 from looptc.ir.analysis.scratch import bytes_between_nests
 from looptc.ir.loops import LoopProgram, Nest
@@ -18,6 +19,7 @@ from looptc.schedule.steps import History, Steps
 from looptc.symbolic.known import ShapeFacts
 
 if TYPE_CHECKING:
+    from looptc.tools.view.comparison import ScheduleComparison
     from looptc.tools.view.space_picture import SpacePicture
     from looptc.tools.view.text import Printer
 
@@ -94,7 +96,8 @@ class Program(_Shown):
 
         Args:
             target: `"cpu"`, `"cuda"` or `"cuda-sim"`. By default, the one that the program was made for.
-            arch: A GPU architecture, such as `"sm_90"`. By default the card's, or with none `"sm_80"`.
+            arch: A level of CPU, such as `"x86-64-v3"`, or a GPU architecture, such as `"sm_90"`. By default
+                this machine's processor or card, or with no card `"sm_80"`.
         """
         compilation = self._for(target, arch)
         return Compiled(pipeline.load(compilation, compilation.target, arch))
@@ -140,12 +143,23 @@ class Schedule(Steps, _Shown):
         """A picture of two loops' iterations, with their order, their tiles and their dependences.
 
         A loop that has since been split, tiled or skewed may be named too, to see the new order on its axis.
+        A block that is computed in one of their loops gets a picture of its window and its recomputation.
         """
         from looptc.tools.view.space import iteration_space
         from looptc.tools.view.space_picture import SpacePicture
 
         with compiling():
-            return SpacePicture(self._loops.name, iteration_space(self._draft, (down, across)))
+            return SpacePicture(self._loops.name, iteration_space(self._draft, self._known((down, across))))
+
+    def compare(self, other: Schedule | Program) -> ScheduleComparison:
+        """This schedule's loops beside another's, with the lines that differ marked."""
+        from looptc.tools.view.comparison import ScheduleComparison
+
+        if not isinstance(other, _Shown):
+            cause = f"a schedule can be compared with a schedule or a program, not a {type(other).__name__}"
+            raise TypeError(explain(cause, "`auto_schedule()` gives the one that a program compiles with."))
+        with compiling():
+            return ScheduleComparison(self._loops, other._loops)
 
     def compile(self, target: str | None = None, arch: str | None = None) -> Compiled:
         """A callable that runs the loops exactly as scheduled. The arguments are as for a program."""

@@ -120,7 +120,9 @@ def _parser() -> ArgumentParser:
     stages = f"one of {', '.join(STAGES)} (default: loops)"
     shower.add_argument("--stage", choices=STAGES, metavar="STAGE", help=stages)
     shower.add_argument("--target", choices=TARGETS, help="default: the function's own, or cpu")
-    shower.add_argument("--arch", help="a GPU architecture, such as sm_90; no GPU is needed")
+    shower.add_argument(
+        "--arch", help="a level of CPU or a GPU, such as x86-64-v3 or sm_90; any machine will do"
+    )
     shower.add_argument("--html", metavar="FILE", help="write every stage to a page, which opens at STAGE")
 
     command(info, "print versions, and the CPU, threads and GPU that looptc sees")

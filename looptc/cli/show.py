@@ -13,13 +13,16 @@ from looptc.cli.failures import UsageError
 from looptc.cli.functions import check_call, load_function
 from looptc.pipeline import for_target, load
 from looptc.runtime.targets import CPU
+from looptc.targets.cpu import CPU_LEVELS
 from looptc.tools.view.pages import html_page, stage_text
 
 
 def show(options: Namespace) -> None:
-    needs_gpu = options.stage == "ptx" or options.arch is not None
+    needs_gpu = options.stage == "ptx" or options.arch not in (None, *CPU_LEVELS)
     if needs_gpu and options.target == "cpu":
-        raise UsageError("`--stage ptx` and `--arch` are for a GPU, but the target is the CPU")
+        raise UsageError(
+            "`--stage ptx` and an `--arch` such as sm_90 are for a GPU, but the target is the CPU"
+        )
     target = options.target or ("cuda" if needs_gpu else None)
     try:
         CPU.changed(target, options.arch)

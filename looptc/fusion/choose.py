@@ -158,25 +158,31 @@ class _Chooser:
             cause = f"the function needs more than {MOST_STAGES:,} intermediate arrays"
             raise LimitError(explain(cause, UNROLLING_ADVICE, node.where))
         extents: dict[str, Index] = {}
+        labels: dict[str, str] = {}
 
-        def axes_for(dims: Sequence[Index]) -> list[Index]:
+        def axes_for(dims: Sequence[Index], names: Sequence[str | None]) -> list[Index]:
             index = [ZERO] * len(dims)
             for dimension, extent in enumerate(dims):
                 if extent != 1 or name is not None:
                     axis = f"a{len(extents)}"
                     index[dimension], extents[axis] = Index.of(axis), extent
+                    labels.update((axis, label) for label in names[dimension : dimension + 1] if label)
             return index
 
         whole = output is not None or self.costs.kinds[node] is PatternKind.OPAQUE
         windows = needed_windows(extents_of(node.shape, self.shapes), () if whole else uses, self.shapes)
-        axes = axes_for([window.extent for window in windows])
+        axes = axes_for([window.extent for window in windows], node.labels)
         index = tuple(window.start + at * window.step for window, at in zip(windows, axes, strict=True))
-        stage = Stage(node, extents, (), NodeElement(node, index), output, name=name, windows=windows)
+        stage = Stage(
+            node, extents, (), NodeElement(node, index), output, name=name, labels=labels, windows=windows
+        )
         stage.layout = [sorted(at.variables) for at in axes]
         if reduction is not None:
             assert isinstance(reduction.operation, nodes.Reduce)
             dims, kept = extents_of(reduction.inputs[0].shape, self.shapes), len(extents)
-            position = axes_for([dims[axis] for axis in reduction.operation.axes])
+            position = axes_for(
+                [dims[axis] for axis in reduction.operation.axes], reduction.labels[len(node.shape) :]
+            )
             stage.element = reduced_element(NodeElement(reduction, index), position)
             stage.reduced, stage.reduction = tuple(extents)[kept:], reduction.operation.name
         self.stages.append(stage)

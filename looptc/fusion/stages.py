@@ -45,6 +45,8 @@ class Stage:
     reduction: str | None = None
     # The user's name for a stage whose loops stay as they were written, those of extent 1 too.
     name: str | None = None
+    # What the user calls some of the axes.
+    labels: dict[str, str] = field(default_factory=dict)
     reads: list[NodeElement] = field(default_factory=list)
     sources: dict[Node, Stage] = field(default_factory=dict)
     # For each of the node's dimensions, the part of it that is stored. An output is stored whole.

@@ -16,6 +16,7 @@ from looptc.graph import nodes
 from looptc.graph.dtypes import FLOAT32, INT64, SHORT_FLOATS
 from looptc.graph.nodes import DType, Node, Operation
 from looptc.graph.operations import REDUCTIONS, part_type
+from looptc.graph.value_ranges import value_range, without_offset
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.dims import Dim, Shape, element_count
 from looptc.symbolic.index import Index
@@ -302,10 +303,20 @@ class GraphBuilder:
 
     def from_start(self, subscript: Node, extent: Dim, least: int = 0, spare: int = 0) -> Node:
         """A negative int64 counts from the end. The result is clamped to `[least, extent + spare)`."""
+        if self.is_inside(subscript, extent + spare, max(least, 0)):
+            # Neighbouring elements then have one address, which a gather works out once for each lane.
+            base, offset = without_offset(subscript)
+            base = self.cast(base, INT64)
+            return self.elementwise("add", [base, self._spread(offset, base)], INT64) if offset else base
         is_negative = self.elementwise("less", [subscript, self._spread(0, subscript)], np.dtype(bool))
         from_end = self.elementwise("add", [subscript, self._spread(extent, subscript)], INT64)
         counted = self.elementwise("where", [is_negative, from_end, subscript], INT64)
         return self.clamp(counted, least, extent - 1 + spare)
+
+    def is_inside(self, subscript: Node, extent: Dim, least: int = 0) -> bool:
+        """Whether the way that it is computed keeps it in `[least, extent)`."""
+        lowest, highest = value_range(subscript)
+        return lowest >= least and self.shapes.implies(extent, ">=", highest + 1)
 
     def _spread(self, value: Dim, like: Node) -> Node:
         return self.broadcast(self.size_value(value), like.shape, ())

@@ -280,6 +280,8 @@ class Node:
     shape: Shape
     dtype: DType
     where: Location | None = field(default=None, repr=False)
+    # What the user calls its axes, and then those that it reduces. They only name loops.
+    labels: tuple[str | None, ...] = field(default=(), repr=False)
 
     @property
     def computes(self) -> bool:

@@ -247,6 +247,8 @@ class Recorder(GraphBuilder):
     def verify(self, check: Node) -> None:
         """Until there is another statement, a check is one of the graph's, which is fused with the rest."""
         assert isinstance(check.operation, nodes.CheckSubscripts)
+        if check.operation.failure is None and self.is_inside(check.inputs[0], check.operation.extent):
+            return
         if check.operation.failure is None and self.is_caught(IndexError, partial(self._is_outside, check)):
             return
         if self.has_statements or self.scope.is_conditional:

@@ -17,6 +17,7 @@ from looptc.graph import nodes
 from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import UNNAMED, Node, Variable
 from looptc.graph.operations import REDUCTIONS, neutral
+from looptc.graph.positions import element_as_index
 from looptc.graph.program import Graph
 from looptc.graph.recorder import Recorder
 from looptc.graph.statements import (
@@ -34,7 +35,7 @@ from looptc.graph.symmetric import Gram, as_gram
 from looptc.support.lines import at_line
 from looptc.symbolic.dims import Dim, Shape, element_count
 from looptc.symbolic.facts import Test
-from looptc.symbolic.index import minimum
+from looptc.symbolic.index import Index, minimum
 from looptc.symbolic.scoped import ScopedShapes
 
 # For these, a neutral value and the first element give exactly that element.
@@ -225,7 +226,11 @@ class Loops:
             picked = [self._at(node, point[scatter.place :]) for node in data]
             with self._only_if(picked[-1] if len(data) > len(scatter.axes) else None):
                 at: list[Dim | None] = [*point[: scatter.place], *[None] * (len(whole.shape) - scatter.place)]
+                known = self._known_subscripts(scatter, whole, data, point[scatter.place :])
                 for axis, number, subscript in zip(scatter.axes, scatter.checked, picked, strict=False):
+                    if axis in known:
+                        at[axis] = known[axis]
+                        continue
                     safe = subscript
                     if number is not None:
                         self._builder.add(
@@ -246,6 +251,20 @@ class Loops:
                         else value
                     )
                 self._builder.assign([(target, self._builder.cast(value, whole.dtype))])
+
+    def _known_subscripts(
+        self, scatter: nodes.Scatter, whole: Node, data: Sequence[Node], point: Sequence[Dim]
+    ) -> dict[int, Dim]:
+        """Those that follow the loops and are in range, which shows which iterations can never meet.
+
+        One is left as data if all do, since only a scatter's own schedules let iterations share an element.
+        """
+        shapes, known = self._builder.shapes, {}
+        for axis, node in zip(scatter.axes, data, strict=False):
+            index = element_as_index(node, [*map(Index.of, point)])
+            if index is not None and shapes.proves(index) and shapes.proves(whole.shape[axis] - 1 - index):
+                known[axis] = shapes.simplify(index)
+        return known if len(known) < len(scatter.axes) else {}
 
     def _at(self, node: Node, point: Point) -> Node:
         """`node[point]`, where None takes a whole axis."""

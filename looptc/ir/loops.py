@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from keyword import iskeyword
 from typing import Any, Literal, TypeAlias
@@ -65,6 +65,12 @@ class Access:
         """From iterations to the elements that they may touch."""
         is_clear = not polyhedra.is_tangled(self.element.indices)
         indices = [at if is_clear and isinstance(at, Index) else None for at in self.element.subscripts]
+        if self.element.buffer.role != "temporary":
+            # A clamp's pieces are worth their time only where they can shrink a producer's window.
+            indices = [
+                at if at is not None and polyhedra.affine(at, self.axes) is not None else None
+                for at in indices
+            ]
         return polyhedra.relation(indices, self.axes).intersect_domain(self.points)
 
 
@@ -236,6 +242,8 @@ class LoopProgram:
     strict_fp: bool = False
     # The blocks that dead-code elimination has removed, for showing.
     dead: tuple[Block, ...] = ()
+    # The positional name of each loop that has the user's. See `LoopNames`.
+    positional: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def trees(self) -> list[Tree]:
@@ -300,6 +308,16 @@ def map_blocks(trees: Iterable[Tree], change: Callable[[Block], Iterable[Tree]])
             same = len(body) == len(tree.body) and all(a is b for a, b in zip(body, tree.body, strict=True))
             result.append(tree if same else replace(tree, body=body))
     return tuple(result)
+
+
+def rename_axes(trees: Iterable[Tree], names: Mapping[str, str]) -> Nest:
+    values = {old: Index.of(new) for old, new in names.items()}
+
+    def rename(block: Block) -> list[Block]:
+        axes = tuple(names.get(axis, axis) for axis in block.axes)
+        return [block.moved(axes, block.domain, values)]
+
+    return map_blocks(trees, rename)
 
 
 def bounds_of(loops: Iterable[Loop]) -> list[Index]:

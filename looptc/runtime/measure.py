@@ -26,14 +26,15 @@ def define_measure(
     conditions: Sequence[Condition],
     sizes: Mapping[int, Index],
     estimates: Mapping[int, Index],
+    name: str = MEASURE_NAME,
 ) -> None:
     """Adds `i64 looptc_measure(ptr frame)`, which fills the slots of `sizes` and of `estimates`.
 
     A size that overflows refuses the call. An estimate saturates.
     """
-    function = module.function(MEASURE_NAME, I64, [POINTER], exported=True)
+    function = module.function(name, I64, [POINTER], exported=name == MEASURE_NAME)
     (frame,) = function.parameters
-    symbols = {name: word(frame, slot).load(I64) for name, slot in symbol_slots.items()}
+    symbols = {symbol: word(frame, slot).load(I64) for symbol, slot in symbol_slots.items()}
     # The bounds on single symbols come first, since they are what keeps the other conditions in range.
     for condition in sorted(conditions, key=lambda x: not _is_bound(x.value)):
         _refuse_overflow(function, [condition.value], symbols)

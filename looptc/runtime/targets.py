@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from looptc.errors import DeviceError, explain
 from looptc.runtime.gpu.driver import Card, current_card, why_no_card
 from looptc.runtime.gpu.views import DeviceView
+from looptc.targets.cpu import cpu_named
 from looptc.targets.gpu import DEFAULT_ARCH, Gpu, gpu_named
 
 TARGETS = ("cpu", "cuda", "cuda-sim")
@@ -15,7 +16,7 @@ TARGETS = ("cpu", "cuda", "cuda-sim")
 
 @dataclass(frozen=True)
 class Target:
-    """`arch` is the GPU architecture that was asked for, if any."""
+    """`arch` is the GPU architecture, or the level of CPU, that was asked for, if any."""
 
     name: str = "cpu"
     arch: str | None = None
@@ -30,12 +31,12 @@ class Target:
             choices = ", ".join(map(repr, TARGETS))
             raise ValueError(explain(f"{name!r} is not a target", f"Choose from {choices}, or leave it out."))
         name = name or self.name
+        if arch is None:
+            return Target(name, self.arch if (name != "cpu") == self.is_gpu else None)
         if name != "cpu":
-            return Target(name, self.arch if arch is None else gpu_named(arch).arch)
-        if arch is not None:
-            advice = 'Its code is made for this processor. For a GPU, add `target="cuda"`.'
-            raise ValueError(explain("the CPU target takes no `arch`", advice))
-        return CPU
+            return Target(name, gpu_named(arch).arch)
+        cpu_named(arch)
+        return Target(name, str(arch))
 
     def gpu(self) -> Gpu:
         """The architecture that was asked for, or else the present card's. PTX can be made with no card."""

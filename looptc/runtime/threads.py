@@ -30,7 +30,6 @@ from looptc.runtime.cache.store import load_runtime
 from looptc.runtime.records import Record, define_function, imported
 from looptc.support import settings
 from looptc.support.float_mode import FloatMode
-from looptc.targets.cpu import host_cpu
 
 # A chunk is a quarter of what is left of its share: long runs first, for the prefetchers, then short ones
 # so that the threads finish together. Below 1/32 of a share, balance gains less than a chunk's start costs.
@@ -129,12 +128,14 @@ def _update(pointer: Value, operation: str, operand: Operand) -> Value:
 
 def _emit_save_mode(mode: Value) -> None:
     # On x86 the C library would also save the x87 unit's state, which is slow, and which no kernel uses.
-    name, result = ("llvm.x86.sse.stmxcsr", VOID) if host_cpu().is_x86 else ("fegetenv", I32)
+    is_x86 = mode.function.module.architecture == "x86_64"
+    name, result = ("llvm.x86.sse.stmxcsr", VOID) if is_x86 else ("fegetenv", I32)
     mode.function.call(name, result, mode)
 
 
 def _emit_adopt_mode(mode: Value) -> None:
-    name, result = ("llvm.x86.sse.ldmxcsr", VOID) if host_cpu().is_x86 else ("fesetenv", I32)
+    is_x86 = mode.function.module.architecture == "x86_64"
+    name, result = ("llvm.x86.sse.ldmxcsr", VOID) if is_x86 else ("fesetenv", I32)
     mode.function.call(name, result, mode)
 
 
@@ -152,9 +153,9 @@ def _define_relax(module: Module) -> None:
     """`relax(polls)` passes the time between two polls."""
     function = define_function(module, "relax", VOID, [I64])
     (polls,) = function.parameters
-    if host_cpu().is_x86:
+    if module.architecture == "x86_64":
         function.call("llvm.x86.sse2.pause", VOID)
-    elif host_cpu().triple.startswith(("aarch64", "arm64")):
+    elif module.architecture == "aarch64":
         function.call("llvm.aarch64.isb", VOID, function.constant(I32, 15))
     with function.if_(((polls + 1) & (POLLS_PER_YIELD - 1)).eq(0)):
         function.call("sched_yield", I32)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
@@ -62,10 +62,25 @@ class Steps:
         self, history: History, lock: Callable[[], AbstractContextManager[object]] = nullcontext
     ) -> None:
         self._history, self._lock = history, lock
+        self._goes_by_position = False
 
     @property
     def _draft(self) -> Draft:
         return self._history.drafts[-1]
+
+    def _known(self, given: T, blocks: Collection[str] = ()) -> T:
+        """The argument with each positional name in it, but for those of `blocks`, as its loop's own.
+
+        A schedule that has used one is taken to mean the position wherever a name could be either.
+        """
+        names = self._draft.loop_names
+
+        def own(word: str) -> str:
+            found = None if word in names and not self._goes_by_position else names.at_position(word)
+            self._goes_by_position |= found not in (None, word)
+            return found or word
+
+        return arguments.reworded(given, own, blocks)
 
     def _apply(self, call: str, primitive: Callable[[Draft], T]) -> T:
         with self._lock():
@@ -114,6 +129,7 @@ class Steps:
         With `overlap`, each strip also computes the rows of the loop's temporaries that it needs from
         before its start, so that the strips of a stencil are independent.
         """
+        loop = self._known(loop)
         factor = arguments.positive(factor)
         primitive = split_with_overlap if overlap else restructure.split
         call = _call("split", loop, factor, overlap=True if overlap else None)
@@ -124,11 +140,12 @@ class Steps:
 
         `at` is an int, or text that is affine in the outer loops. The second loop has copies of the blocks.
         """
+        loop, at = self._known(loop), self._known(at)
         return self._apply(_call("cut", loop, at), lambda draft: cut(draft, loop, at))
 
     def fuse(self, *loops: str) -> str:
         """`for i in range(n): for j in range(8)` becomes `for ij in range(8 * n)`."""
-        names = arguments.names(loops)
+        names = arguments.names(self._known(loops))
         return self._apply(_call("fuse", *names), lambda draft: restructure.fuse(draft, names))
 
     def reorder(self, *loops: str) -> None:
@@ -136,12 +153,12 @@ class Steps:
 
         A statement between the loops, such as a reduction's start, gets loops of its own.
         """
-        names = arguments.names(loops)
+        names = arguments.names(self._known(loops))
         self._apply(_call("reorder", *names), lambda draft: restructure.reorder(draft, names))
 
     def tile(self, loops: Sequence[str], sizes: Sequence[int]) -> tuple[str, ...]:
         """`for i: for j` becomes `for io: for jo: for ii: for ji`. Returns them in that order."""
-        names = arguments.names(loops)
+        names = arguments.names(self._known(loops))
         factors = [arguments.positive(size, "a size") for size in arguments.listed(sizes, "the sizes")]
         return self._apply(
             _call("tile", names, factors), lambda draft: restructure.tile(draft, names, factors)
@@ -152,6 +169,7 @@ class Steps:
 
         The new loop counts `loop + factor * by`, where `by` is any loop around it.
         """
+        loop, by = self._known(loop), self._known(by)
         factor = arguments.integer(factor, "a skew's factor")
         if factor == 0:
             raise ScheduleError(explain("a skew's factor must not be 0"))
@@ -159,11 +177,13 @@ class Steps:
 
     def shift(self, loop: str, offset: int) -> None:
         """`for i in range(n): f(i)` becomes `for i in range(2, n + 2): f(i - 2)`, for an offset of 2."""
+        loop = self._known(loop)
         offset = arguments.integer(offset, "an offset")
         self._apply(_call("shift", loop, offset), lambda draft: renumber.shift(draft, loop, offset))
 
     def reverse(self, loop: str) -> None:
         """`for i in range(n): f(i)` becomes `for i in range(n): f(n - 1 - i)`."""
+        loop = self._known(loop)
         self._apply(_call("reverse", loop), lambda draft: renumber.reverse(draft, loop))
 
     def merge(self, *sibling_loops: str) -> str:
@@ -171,7 +191,7 @@ class Steps:
 
         Statements between the loops go before the merged loop, or else after it.
         """
-        names = arguments.names(sibling_loops)
+        names = arguments.names(self._known(sibling_loops))
         return self._apply(_call("merge", *names), lambda draft: siblings.merge(draft, names))
 
     def fission(self, block: str, loop: str) -> str:
@@ -179,10 +199,16 @@ class Steps:
 
         The cut is before `block`, or after it if it is the loop's first.
         """
+        loop = self._known(loop)
         return self._apply(_call("fission", block, loop), lambda draft: siblings.fission(draft, block, loop))
 
     def move(self, statement: str, *, before: str | None = None, after: str | None = None) -> None:
         """`a; b; c` becomes `c; a; b` with `move("c", before="a")`. Each name is a block or a loop."""
+        statement, before, after = (
+            self._known(statement, self.blocks),
+            self._known(before, self.blocks),
+            self._known(after, self.blocks),
+        )
         call = _call("move", statement, before=before, after=after)
         self._apply(call, lambda draft: siblings.move(draft, statement, before, after))
 
@@ -201,6 +227,7 @@ class Steps:
 
             s.transform("i", [({"a": ["i", "i + j"], "b": ["i", "i + j1 + 1"]}, ["a", "b"])])
         """
+        loops, items = self._known(loops, self.blocks), self._known(items, self.blocks)
         names = arguments.names([loops] if isinstance(loops, str) else loops)
         call = _call("transform", loops if isinstance(loops, str) else names, items)
         return self._apply(call, lambda draft: transform(draft, names, items))
@@ -219,6 +246,7 @@ class Steps:
 
         Each iteration computes just what it reads. The block gets new loops; so does a reduction's start.
         """
+        loop = self._known(loop)
         self._apply(_call("compute_at", block, loop), lambda draft: compute_at(draft, block, loop))
 
     def store_at(self, block: str, loop: str | None) -> None:
@@ -227,6 +255,7 @@ class Steps:
         With `compute_at` a loop further in, before or after this, an iteration computes only what is new,
         and a sliding window becomes a ring of rows.
         """
+        loop = self._known(loop)
         self._apply(_call("store_at", block, loop), lambda draft: store_at(draft, block, loop))
 
     def cache_read(
@@ -243,6 +272,7 @@ class Steps:
         A stencil's reads share one copy of their window instead, and so do those of a list of blocks.
         Returns the block that copies.
         """
+        at, layout = self._known(at), self._known(layout)
         name, order = (
             arguments.array_name(array),
             None if layout is None else arguments.names(layout, "`layout`"),
@@ -267,6 +297,7 @@ class Steps:
         A block that is not a reduction starts from the old values, if it reads them. Returns the block
         that writes back.
         """
+        at = self._known(at)
         arguments.one_of(scope, caching.SCOPES, "a scope")
         call = _call("cache_write", block, at=at, scope=scope)
         return self._apply(call, lambda draft: caching.cache_write(draft, block, at, scope))
@@ -276,7 +307,7 @@ class Steps:
 
         Its operands must be copies, which get zeros at their ends, and its results a temporary.
         """
-        names = arguments.names(loops)
+        names = arguments.names(self._known(loops))
         self._apply(_call("pad", block, *names), lambda draft: pad(draft, block, names))
 
     def rfactor(self, loop: str, *, at_once: bool = False) -> str:
@@ -285,6 +316,7 @@ class Steps:
         The loop can then run in parallel. With `at_once`, `s += p` ends each iteration instead, which
         blocks a long sum for accuracy. Returns the block that makes the partial results.
         """
+        loop = self._known(loop)
         call = _call("rfactor", loop, at_once=True if at_once else None)
         return self._apply(call, lambda draft: rfactor(draft, loop, at_once))
 
@@ -294,6 +326,7 @@ class Steps:
         All loops over a tile's groups are independent, and only two statements carry a total from tile to
         tile. Returns the loop over tiles.
         """
+        loop = self._known(loop)
         factors = [arguments.positive(size, "a size") for size in arguments.listed(sizes, "the sizes")]
         return self._apply(_call("scan", loop, factors), lambda draft: scan(draft, loop, factors))
 
@@ -303,7 +336,7 @@ class Steps:
         Sums of `exp(x - maximum)` are rescaled as it grows, and a factor that needs a finished sum is applied
         at the end. Returns the loop over tiles.
         """
-        names, size = arguments.names(loops), arguments.positive(size, "a size")
+        names, size = arguments.names(self._known(loops)), arguments.positive(size, "a size")
         return self._apply(_call("online", names, size), lambda draft: online(draft, names, size))
 
     def unorder(self, loop: str) -> None:
@@ -311,10 +344,12 @@ class Steps:
 
         A store first finds each element's last writer. A sum is taken in fixed point, and rounded at the end.
         """
+        loop = self._known(loop)
         self._apply(_call("unorder", loop), lambda draft: unorder(draft, loop))
 
     def parallel(self, loop: str) -> None:
         """Divides the iterations among threads. Directly nested parallel loops are divided as one."""
+        loop = self._known(loop)
         self._apply(_call("parallel", loop), lambda draft: running.run_as(draft, loop, Marks(parallel=True)))
 
     def vectorize(self, loop: str, lanes: int | None = None) -> None:
@@ -322,6 +357,7 @@ class Steps:
 
         By default a short loop is one vector, and any other has 16 lanes.
         """
+        loop = self._known(loop)
         if lanes is None:
             lanes = running.default_lanes(self._draft.loop(loop))
         how = Marks(lanes=arguments.positive(lanes, "the number of lanes"))
@@ -329,6 +365,7 @@ class Steps:
 
     def unroll(self, loop: str, *, jam: int | None = None) -> None:
         """Writes out every iteration. With `jam`, takes that many through the inner loops together."""
+        loop = self._known(loop)
         jam = None if jam is None else arguments.positive(jam, "`jam`")
         how = Marks(unrolled=True) if jam is None else Marks(jam=jam)
         self._apply(_call("unroll", loop, jam=jam), lambda draft: running.run_as(draft, loop, how))
@@ -342,6 +379,7 @@ class Steps:
 
         It is only a hint to the processor, and never faults. Returns the new block.
         """
+        at, ahead = self._known(at), self._known(ahead)
         name = arguments.array_name(array)
         return self._apply(_call("prefetch", name, at, ahead), lambda draft: prefetch(draft, name, at, ahead))
 
@@ -352,6 +390,7 @@ class Steps:
         Any axis may update integers atomically, and "blockIdx.x" may take the tiles of a `scan`.
         On the CPU, a blockIdx loop of independent iterations is parallel, and any other is a plain one.
         """
+        loop = self._known(loop)
         arguments.one_of(axis, running.GPU_AXES, "an axis")
         self._apply(_call("bind", loop, axis), lambda draft: running.bind(draft, loop, axis))
 
@@ -361,6 +400,7 @@ class Steps:
         The loop stands inside a "threadIdx.x" loop of 32, around each thread's unrolled tile of results.
         The tile's rows depend on `thread // 4`, and its columns on `thread % 4`. On the CPU nothing changes.
         """
+        loop = self._known(loop)
         self._apply(_call("tensorize", loop), lambda draft: marks.tensorize(draft, loop))
 
     def pipeline(self, loop: str, stages: int = 3) -> None:
@@ -368,6 +408,7 @@ class Steps:
 
         They go to a ring of tiles in shared memory, with `cp.async`. On the CPU nothing changes.
         """
+        loop = self._known(loop)
         stages = arguments.positive(stages, "the number of stages")
         self._apply(_call("pipeline", loop, stages), lambda draft: marks.pipeline(draft, loop, stages))
 

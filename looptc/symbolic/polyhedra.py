@@ -24,6 +24,9 @@ _REMEMBERED = 4096
 # and only a chain of reshapes puts more than this in one subscript.
 _MOST_DIVISIONS = 5
 
+# Each minimum or maximum adds pieces to a subscript's relation. A reflection at both ends has this many.
+_MOST_CHOICES = 4
+
 # A parameter's name is the text of its expression, so this is only a way to parse that text.
 _named_expressions: dict[str, Index] = {}
 
@@ -165,8 +168,19 @@ def tied(pairs: isl.Map, depth: int) -> isl.Map:
     return pairs
 
 
+def boxed(pairs: isl.Map) -> isl.Map:
+    """From each point to the box around all that it maps to."""
+    rank, line = pairs.dim(OUT), universe(1).get_space()
+    box = isl.Map.from_domain(pairs.domain())
+    for axis in range(rank):
+        own = pairs.project_out(OUT, axis + 1, rank - axis - 1).project_out(OUT, 0, axis).coalesce()
+        above, below = (own.apply_range(order(line)).coalesce() for order in (isl.Map.lex_le, isl.Map.lex_ge))
+        box = box.flat_range_product(above.intersect(below).coalesce())
+    return box.coalesce()
+
+
 def relation(indices: Sequence[Index | None], axes: Sequence[str]) -> isl.Map:
-    """From the axes to the indices. One that is None or not affine may take any value."""
+    """From the axes to the indices. One that is None, or not even affine in pieces, may take any value."""
     return _relation(tuple(indices), tuple(axes))
 
 
@@ -176,9 +190,17 @@ def _relation(indices: tuple[Index | None, ...], axes: tuple[str, ...]) -> isl.M
     anything = isl.Map.from_domain_and_range(universe(len(axes)), universe(1))
     result = isl.Map.from_domain(universe(len(axes)))
     for index in indices:
-        function = None if index is None else affine(index, axes)
-        result = result.flat_range_product(anything if function is None else isl.Map.from_aff(function))
+        values = None if index is None else _values(index, axes)
+        result = result.flat_range_product(anything if values is None else values)
     return result
+
+
+def _values(index: Index, axes: Sequence[str]) -> isl.Map | None:
+    if (function := affine(index, axes)) is not None:
+        return isl.Map.from_aff(function)
+    choices = {part for part in index.compounds() if part.kind in ("min", "max")}
+    pieces = piecewise(index, axes) if len(choices) <= _MOST_CHOICES else None
+    return None if pieces is None else isl.Map.from_pw_aff(pieces)
 
 
 def preimage(points: isl.Set, indices: Sequence[Index], axes: Sequence[str]) -> isl.Set:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import glob
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import llvmlite.binding as llvm
+
+from looptc.errors import explain
+from looptc.targets.caches import host_caches
 
 CACHE_LINE = 64
 # Elements up to this far apart are loaded as whole vectors and shuffled.
@@ -17,6 +18,17 @@ PREFETCHED_STREAMS = 16
 # A core's own cache and its vectors, for the choices that must come out alike on every machine.
 TYPICAL_L2_BYTES = 1 << 20
 TYPICAL_VECTOR_BYTES = 32
+
+_V2 = "+sse2,+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+sahf"
+_V3 = f"{_V2},+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe,+xsave"
+_V4 = f"{_V3},+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"
+# The architecture, LLVM's name and the features of each level. Those of x86 are the psABI's, in rising order.
+CPU_LEVELS = {
+    "x86-64-v2": ("x86_64", "x86-64-v2", _V2),
+    "x86-64-v3": ("x86_64", "x86-64-v3", _V3),
+    "x86-64-v4": ("x86_64", "x86-64-v4", _V4),
+    "aarch64": ("aarch64", "generic", "+neon"),
+}
 
 
 @dataclass(frozen=True)
@@ -35,8 +47,12 @@ class Cpu:
         return f"+{feature}" in self.features.split(",")
 
     @property
+    def architecture(self) -> str:
+        return self.triple.partition("-")[0].replace("arm64", "aarch64")
+
+    @property
     def is_x86(self) -> bool:
-        return self.triple.startswith("x86_64")
+        return self.architecture == "x86_64"
 
     @property
     def vector_bytes(self) -> int:
@@ -72,19 +88,14 @@ class Cpu:
 
 @cache
 def host_cpu() -> Cpu:
-    sizes, ways = {}, {}
-    for folder in map(Path, glob.glob("/sys/devices/system/cpu/cpu0/cache/index*")):
-        if (folder / "size").exists() and (folder / "type").read_text().strip() != "Instruction":
-            level, listed = int((folder / "level").read_text()), folder / "ways_of_associativity"
-            sizes[level] = 1024 * int((folder / "size").read_text().strip("K\n"))
-            ways[level] = int(listed.read_text()) if listed.exists() else 0
     features = llvm.get_host_cpu_features().flatten()
-    return Cpu(
-        llvm.get_process_triple(),
-        llvm.get_host_cpu_name(),
-        features,
-        sizes.get(1, Cpu.l1_bytes),
-        sizes.get(2, Cpu.l2_bytes),
-        sizes.get(3, Cpu.l3_bytes),
-        ways.get(1) or Cpu.l1_ways,
-    )
+    return Cpu(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, **host_caches())
+
+
+def cpu_named(level: object) -> Cpu:
+    """Any processor of the level, under this operating system. Its caches are taken to be small."""
+    if not (isinstance(level, str) and level in CPU_LEVELS):
+        advice = f'Choose from {", ".join(map(repr, CPU_LEVELS))}. For a GPU, add `target="cuda"`.'
+        raise ValueError(explain(f"{level!r} is not a level of CPU", advice))
+    architecture, name, features = CPU_LEVELS[level]
+    return Cpu(f"{architecture}-{host_cpu().triple.partition('-')[2]}", name, features)

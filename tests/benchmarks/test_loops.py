@@ -100,10 +100,9 @@ def test_the_command(file, capsys, options, column):
 
 
 def test_the_schedules_command_times_only_what_agrees(capsys, monkeypatch):
-    monkeypatch.setitem(schedules.ARGUMENTS, "split_sum", [(100,), (100,)])
     command = ["split_sum", "--rounds", "1", "--seconds", "0"]
     assert schedules.main(command) == 0
-    assert rows(capsys.readouterr().out)[2][3].endswith("x")
+    assert rows(capsys.readouterr().out)[2][4].endswith("x")
     monkeypatch.setattr(schedules, "first_fault", lambda *arguments: "off")
     assert schedules.main(command) == 1
-    assert rows(capsys.readouterr().out)[2] == ["split_sum", "-", "wrong", "off"]
+    assert rows(capsys.readouterr().out)[2] == ["split_sum", "-", "wrong", "-", "off", ""]

@@ -7,7 +7,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from ctypes import c_int64, c_void_p
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,6 @@ from looptc.errors import Error
 from looptc.runtime import threads
 from looptc.runtime.threads import ThreadPool
 from looptc.support import settings
-from looptc.targets.cpu import host_cpu
 from tests.runtime.float_modes import MODES, float_mode, mode_signs, needs_modes
 from tests.runtime.processes import run_script
 
@@ -138,8 +136,10 @@ def test_a_forked_child_starts_its_own_workers_and_both_exit():
 def test_workers_do_each_job_in_its_callers_floating_point_mode(monkeypatch, through_libm):
     if through_libm:
         # What every processor but x86 does.
-        other = replace(host_cpu(), triple="other")
-        monkeypatch.setattr(threads, "host_cpu", lambda: other)
+        def as_another_processor(module):
+            module.architecture = "other"
+
+        monkeypatch.setattr(threads, "POOL_DEFINITIONS", (as_another_processor, *threads.POOL_DEFINITIONS))
     pool, seen = ThreadPool(THREADS), {}
     for mode in ("flush", "default", "upward", "flush", "default"):
         with float_mode(mode):

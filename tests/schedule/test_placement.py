@@ -208,3 +208,95 @@ def test_a_first_writer_in_a_loop_goes_if_nothing_sees_its_values():
     case.s.inline("t")
     assert case.s.blocks == ["o"]
     case.check()
+
+
+def clamped_blur(image):
+    height, width = image.shape
+    square = lt.compute((height, width), lambda y, x: image[y, x] ** 2, name="square")
+
+    def blurred(y, x):
+        beside = square[y, np.clip(x + 1, 0, width - 1)]
+        return square[np.maximum(y - 1, 0), x] + beside + square[np.minimum(y + 1, height - 1), x]
+
+    return lt.compute((height, width), blurred, name="blur")
+
+
+@pytest.mark.parametrize("shape", [(32, 6), ("m", "n")])
+@pytest.mark.parametrize("slides", [False, True])
+def test_a_clamped_reader_needs_only_a_window(shape, slides):
+    s = lt.jit(clamped_blur).lower(lt.tensor(shape, "float64")).schedule()
+    strip, row = s.split(s.loops("blur")[0], 8)
+    s.compute_at("square", row if slides else strip)
+    s.store_at("square", strip)
+    s.parallel(strip)
+    assert f"square: float64[{3 if slides else 10}, {shape[1]}]" in str(s)
+    if shape[0] == 32:
+        assert runs(s, "square") == (4 * 10 - 2) * 6
+    compiled = s.compile()
+    for image in whole_numbers((32, 6), *[(1, 1), (9, 2), (17, 5)] * (shape[0] == "m")):
+        padded = np.pad(image**2, 1, "edge")
+        np.testing.assert_array_equal(
+            compiled(image), padded[:-2, 1:-1] + padded[1:-1, 2:] + padded[2:, 1:-1]
+        )
+
+
+def splat_in_loops(image, rows=0):
+    grid = np.zeros((len(image) // 4, 2, 9))
+    for y in range(len(image)):
+        for x in range(8):
+            level = int(image[y, x])
+            grid[y // 4, x // 4, level] += y + x
+    return lt.compute(
+        (len(grid) - 1 - rows, 2, 9), lambda v, u, z: grid[v, u, z] - 2 * grid[v + 1, u, z], "blur"
+    )
+
+
+def splat_in_numpy(image):
+    grid = np.zeros((len(image) // 4, 2, 9))
+    y, x = np.arange(len(image))[:, None], np.arange(8)
+    np.add.at(grid, (y // 4, x // 4, image.astype(int)), y + x)
+    return lt.compute((len(grid) - 1, 2, 9), lambda v, u, z: grid[v, u, z] - 2 * grid[v + 1, u, z], "blur")
+
+
+def splatted(image):
+    grid = np.zeros((len(image) // 4, 2, 9))
+    for (y, x), level in np.ndenumerate(image):
+        grid[y // 4, x // 4, int(level)] += y + x
+    return grid[:-1] - 2 * grid[1:]
+
+
+@pytest.mark.parametrize("splat", [splat_in_loops, splat_in_numpy])
+def test_a_scatter_runs_in_strips_on_threads(splat):
+    (image,) = whole_numbers((32, 8))
+    s = lt.jit(splat).lower(image).schedule()
+    rows = s.loops("grid.1")[0]
+    halves = s.copy()
+    strip, _ = halves.split(rows, 2)
+    refused(halves, lambda: halves.parallel(strip), "writes grid")
+    s.parallel(s.split(rows, 4)[0])
+    np.testing.assert_array_equal(s.compile()(image), splatted(image))
+    large = lt.jit(splat).lower(np.zeros((1 << 15, 8))).auto_schedule()
+    assert f"parallel({large.loops('grid.1')[0]!r})" in large.script()
+
+
+@pytest.mark.parametrize("splat", [splat_in_loops, splat_in_numpy])
+def test_a_scatter_is_computed_in_its_readers_strips(splat):
+    (image,) = whole_numbers((32, 8))
+    s = lt.jit(splat).lower(image).schedule()
+    strip, row = s.split("v", 3)
+    sliding = s.copy()
+    s.compute_at("grid", strip)
+    s.parallel(strip)
+    assert "grid: float64[4, 2, 9]" in str(s)
+    compiled = s.compile()
+    np.testing.assert_array_equal(compiled(image), splatted(image))
+    image[31, 7] = 9
+    with pytest.raises(IndexError, match="index 9 is out of bounds"):
+        compiled(image)
+    sliding.compute_at("grid", row)
+    refused(sliding, lambda: sliding.store_at("grid", strip), "stands for a value read from data")
+
+
+def test_a_scatter_does_not_lose_the_checks_of_rows_that_nothing_reads():
+    s = lt.jit(lambda image: splat_in_loops(image, 2)).lower(np.zeros((32, 8))).schedule()
+    refused(s, lambda: s.compute_at("grid", "v"), "may raise an error")

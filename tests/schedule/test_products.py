@@ -183,3 +183,26 @@ def test_other_products_of_one_matrix_are_computed_whole(function):
 @pytest.mark.parametrize("shapes", [[1301, (1301, 1003)], [(1301, 1003), 1003]])
 def test_the_rows_that_meet_a_vector_together_are_far_apart_in_a_large_matrix(shapes):
     assert "163 * " in checked(matmul.product, *shapes)
+
+
+@pytest.mark.parametrize("rows", [16, 19])
+def test_a_tile_of_accumulators_stays_in_registers_whether_or_not_it_divides_the_rows(rows):
+    def packed_product(a, b):
+        depth = lt.reduce_axis(len(b))
+        packed = lt.compute((2, len(b), 16), lambda panel, k, lane: b[k, 16 * panel + lane], "packed")
+        return lt.compute(
+            (len(a), 32), lambda m, n: lt.sum(a[m, depth] * packed[n // 16, depth, n % 16], depth), "c"
+        )
+
+    a, b = (np.random.default_rng(0).integers(-4, 5, x).astype(np.float32) for x in ((rows, 99), (99, 32)))
+    s = lt.jit(packed_product).lower(a, b).schedule()
+    *_, row, lane = s.tile(["m", "n"], [4, 16])
+    s.reorder("depth", row, lane)
+    s.unroll(row)
+    s.vectorize(lane)
+    np.testing.assert_array_equal(s.compile()(a, b), a @ b)
+    assembly = s.compile(arch="x86-64-v3").source("asm")
+    loops = re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)*?)\tj\w+\t\1$", assembly, re.MULTILINE)
+    sums = [body for _, body in loops if body.count("vfmadd") == 8]
+    assert sums
+    assert not any(re.search(r"%ymm\d+, \S*\(", body) for body in sums)

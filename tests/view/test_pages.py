@@ -48,8 +48,8 @@ def test_compiled_code_shows_every_stage(compiled):
     assert "float32[512] = max(x, axes=(1,))" in panels["graph"]
     assert "for i in range(512):parallel" in panels["scheduled"]
     assert "parallel" not in panels["loops"]
-    for kind in ("llvm", "asm"):
-        assert panels[kind].splitlines()[:20] == compiled.source(kind).splitlines()[:20]
+    assert panels["llvm"].splitlines()[-20:] == compiled.source("llvm").splitlines()[-20:]
+    assert "looptc_kernel:" in panels["asm"]
 
 
 def test_the_loops_are_the_printed_ones_with_their_blocks_and_lines():

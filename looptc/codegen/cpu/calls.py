@@ -10,6 +10,7 @@ import numpy as np
 from looptc.codegen.cpu.branches import move_into_branches
 from looptc.codegen.cpu.first_updates import join_first_updates
 from looptc.codegen.cpu.heap import fits_the_stack
+from looptc.codegen.cpu.whole_tiles import separate_whole_tiles
 from looptc.ir.generation.generate import generate
 from looptc.ir.loops import Block, LoopProgram, map_blocks
 from looptc.ir.passes.outlining import Part, Routines
@@ -41,7 +42,8 @@ class NestCalls:
             if is_first:
                 stored = plan_storage(program)
                 nests = (map_blocks(nest, _unless_unset) for nest in stored.program.nests)
-                bodies = [join_first_updates(generate(x, stored.allocations, program.shapes)) for x in nests]
+                bodies = [generate(nest, stored.allocations, program.shapes) for nest in nests]
+                bodies = [separate_whole_tiles(join_first_updates(body)) for body in bodies]
                 built[call.routine] = move_into_branches(stored.allocations.get(None, []), bodies)
             temporaries, bodies = built[call.routine]
             # Each call has temporaries of its own, so that none is kept from one call to the next.

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from looptc.codegen.indices import emit_index
 from looptc.codegen.llvm.builder import Function, Local, LoopExit, Value
+from looptc.ir.loops import Loop
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Body, For, Run
 from looptc.symbolic.index import Index
@@ -99,6 +100,16 @@ class Context:
         """The index in terms of `values`, if it is the same for every copy and lane."""
         first, *others = {index.substitute(copy.positions) for copy in self.copies}
         return None if others or LANE in first.variables else first
+
+
+class Probe:
+    """Adds code that measures a kernel. This one adds none."""
+
+    def between_nests(self, context: Context, position: int) -> None:
+        """At the point where this many nests have run."""
+
+    def in_loops(self, context: Context, around: list[Loop], changed: Loop) -> None:
+        """Where `changed` has just been entered or left, so that the code is in the loops `around`."""
 
 
 Emit: TypeAlias = Callable[[Body, Context], None]

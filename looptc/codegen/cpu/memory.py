@@ -7,14 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+from looptc.codegen.cpu.adjacent_reads import adjacent_reads, split_offset
 from looptc.codegen.cpu.columns import column_of
 from looptc.codegen.cpu.context import LANE, Context, Copy
 from looptc.codegen.cpu.streaming import store_whole
-from looptc.codegen.expressions import holds
+from looptc.codegen.expressions import evaluate, holds
 from looptc.codegen.llvm import shuffles
 from looptc.codegen.llvm.builder import Value, vector_of
 from looptc.codegen.llvm.types import I8, I32, I64, POINTER, VOID, Type, memory_type
-from looptc.ir.statements import Buffer, Element
+from looptc.ir.statements import Buffer, Element, Expression, Store, children
 from looptc.symbolic.index import ZERO, Index
 from looptc.targets.cpu import SHUFFLED_STEP
 
@@ -56,6 +57,13 @@ class Accessor:
         self._known: dict[Buffer, dict[tuple[str, Index, str | None], Value]] = {}
         self._data: dict[Buffer, Value] = {}
         self._held_back: _Stores | None = None
+        self._adjacent: dict[Element, list[Element]] = {}
+        self._rows: dict[tuple[Element, Copy], list[Value]] = {}
+        self._subscripts: dict[tuple[Expression, Copy], Value] = {}
+
+    def expect(self, store: Store) -> None:
+        """Says which statement's value is loaded next."""
+        self._adjacent = adjacent_reads(store) if self.context.lanes > 1 else {}
 
     def index(self, index: Index, copy: Copy) -> Value:
         return self.context.value(index.substitute(copy.positions))
@@ -66,6 +74,9 @@ class Accessor:
             # Every lane of a local exists, and a masked load would wait for a store to reach the cache.
             address = replace(address, mask=None)
         known = self._known.setdefault(element.buffer, {})
+        run = self._adjacent.get(element) if address.step is None and address.mask is None else None
+        if run and address.key() not in known and copy.memory[element.buffer].lanes == 1:
+            known[address.key()] = self._load_run(run, copy)[run.index(element)]
         if address.key() not in known:
             if address.step not in (0, 1, -1) and address.mask is None and not element.is_gather:
                 neighbours = {self._address(element, other).key() for other in self.context.copies}
@@ -109,6 +120,7 @@ class Accessor:
             if is_choice and is_large and address.key() in self._known.get(element.buffer, ()):
                 address = replace(address, volatile=True)
             pending[address.key()] = address, value
+        self._rows, self._subscripts = {}, {}
         self._known[element.buffer] = {
             key: value for key, (address, value) in pending.items() if address.mask is None
         }
@@ -157,7 +169,15 @@ class Accessor:
         if memory.lanes > 1:
             offset += Index.of(LANE) * itemsize
         steps = zip(element.subscripts, element.buffer.byte_strides, strict=True)
-        for subscript, stride in zip(data, (s for at, s in steps if not isinstance(at, Index)), strict=True):
+        for subscript, (at, stride) in zip(
+            data, (x for x in steps if not isinstance(x[0], Index)), strict=True
+        ):
+            assert not isinstance(at, Index)
+            rest, number = split_offset(at)
+            if rest is not at:
+                # `a[k]` and `a[k + 1]` then share each lane's pointer.
+                offset += number * stride * memory.lanes
+                subscript = self._subscript(rest, copy)
             base = base.at(subscript * context.value(stride * memory.lanes))
         slope = offset.slope(LANE) if base.type.lanes == 1 else None
         regular = slope is not None and slope.constant is not None and slope.offset % itemsize == 0
@@ -169,6 +189,12 @@ class Accessor:
             guard = holds(element.guard, lambda bound: context.value(bound.substitute(copy.positions)))
             mask = guard if context.mask is None else context.mask & guard
         return _Address(element.buffer, base, offset, step, mask)
+
+    def _subscript(self, expression: Expression, copy: Copy) -> Value:
+        """It is remembered, or a chain of look-ups would take exponential time."""
+        if (expression, copy) not in self._subscripts:
+            self._subscripts[expression, copy] = evaluate([expression], self, copy)[0]
+        return self._subscripts[expression, copy]
 
     def _unpack(self, buffer: Buffer, header: Value) -> tuple[Value, Context]:
         """A growable buffer's data, and a context that knows its shape."""
@@ -221,6 +247,20 @@ class Accessor:
             wanted = [at if at < (step - 1) * lanes else at + step - 1 for at in range(0, step * lanes, step)]
             return whole.shuffle(wanted)
         return vector_of([pointer.load(kind.with_lanes(1)) for pointer in self._lane_pointers(address)])
+
+    def _load_run(self, run: list[Element], copy: Copy) -> list[Value]:
+        first, count, lanes = run[0], len(run), self.context.lanes
+        if (first, copy) not in self._rows:
+            pointers = self._lane_pointers(
+                self._address(first, copy, [self._subscript(x, copy) for x in children(first)])
+            )
+            if (bits := 8 * count * first.dtype.itemsize) <= I64.bits:
+                whole = vector_of([pointer.load(Type("int", bits)) for pointer in pointers])
+                whole = whole.bitcast(memory_type(first.dtype, count * lanes))
+            else:
+                whole = shuffles.concatenate([x.load(memory_type(first.dtype, count)) for x in pointers])
+            self._rows[first, copy] = [whole.shuffle(range(k, count * lanes, count)) for k in range(count)]
+        return self._rows[first, copy]
 
     def _load_whole(self, pointer: Value, kind: Type, mask: Value | None) -> Value:
         if mask is None:

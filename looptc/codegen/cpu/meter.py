@@ -23,6 +23,8 @@ from looptc.targets.cpu import CACHE_LINE
 
 # Among the context's values: a pointer to the work left before a poll, followed by the thread's watcher.
 METER = "#meter"
+# Where a probe may keep a word of the thread's own.
+SPARE_METER_BYTE = 16
 POLL_NAME = "looptc.poll"
 
 # Some tens of microseconds, and more than the sum of a register tile in a matrix product.

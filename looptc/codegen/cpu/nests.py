@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
@@ -12,7 +13,7 @@ from looptc.codegen.arena import lay_out
 from looptc.codegen.cpu.branches import LARGEST_SPARE_BUFFER
 from looptc.codegen.cpu.columns import rows_of
 from looptc.codegen.cpu.compaction import compaction_in, emit_whole_vectors
-from looptc.codegen.cpu.context import Context, Memory
+from looptc.codegen.cpu.context import Context, Memory, Probe
 from looptc.codegen.cpu.heap import allocate, fits_the_stack, free
 from looptc.codegen.cpu.jammed_loops import emit_jammed
 from looptc.codegen.cpu.memory import Accessor
@@ -25,6 +26,7 @@ from looptc.codegen.expressions import holds
 from looptc.codegen.faults import Faults
 from looptc.codegen.llvm.builder import HAS_RECURRENCE, HAS_SCALAR_LOOP, Value
 from looptc.codegen.llvm.types import BOOL, I64, POINTER
+from looptc.ir.loops import Loop
 from looptc.ir.statements import Buffer, Store, loads
 from looptc.ir.syntax import Allocate, Body, For, If, Leavable, Run, definition_of, runs, touched, walk
 from looptc.symbolic.index import ZERO, Index, ceiling_divide, maximum, minimum
@@ -48,6 +50,9 @@ class NestEmitter:
     cpu: Cpu
     strict_fp: bool
     symbols: frozenset[str]
+    probe: Probe
+    # The loops around the code that is being written.
+    around: list[Loop] = field(default_factory=list)
     faults: Faults = field(default_factory=Faults)
     serial_scratch: Stack = field(default_factory=Stack)
     worker_scratch: Stack = field(default_factory=Stack)
@@ -60,12 +65,15 @@ class NestEmitter:
         if context.function.name not in self.cached:
             # The first body that a function gets is all of it.
             self.cached[context.function.name] = read_buffers(body)
-        accessor = Accessor(context)
+        accessor, module = Accessor(context), context.function.module
+        outer = module.origin
         for node, *beside in rows_of(body):
+            module.origin = node.block if isinstance(node, Run) else outer
             match node:
                 case Run(_, Store()):
                     with accessor.storing_together() if beside else nullcontext():
                         for run in runs((node, *beside)):
+                            module.origin = run.block
                             emit_store(run, accessor, contract=not self.strict_fp)
                     continue
                 case Run():
@@ -78,15 +86,28 @@ class NestEmitter:
                             inner, replace(context, exits={**context.exits, name: (leave, len(context.heap))})
                         )
                         leave.when(context.function.constant(BOOL, True))
+                    for left in (part.loop for part in inner if isinstance(part, For)):
+                        self.probe.in_loops(context, self.around, left)
                 case If():
                     self._branch(node, context)
                 case For(loop) if loop.kind in ("let", "if"):
                     self._let(node, context)
                 case For():
-                    self._loop(node, context)
+                    with self._inside(node.loop, context):
+                        self._loop(node, context)
                 case unknown:
                     assert_never(unknown)
             accessor = Accessor(context)
+        module.origin = outer
+
+    @contextmanager
+    def _inside(self, loop: Loop, context: Context) -> Iterator[None]:
+        context.function.module.origin = loop
+        self.around.append(loop)
+        self.probe.in_loops(context, self.around, loop)
+        yield
+        self.around.pop()
+        self.probe.in_loops(context, self.around, loop)
 
     def _allocate(self, node: Allocate, context: Context) -> None:
         sizes = {buffer: buffer.bytes * context.lanes for buffer in node.buffers}

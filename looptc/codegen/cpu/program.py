@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import TypeAlias
 
 from looptc.codegen.arena import lay_out
 from looptc.codegen.cpu.calls import NestCalls
-from looptc.codegen.cpu.context import Context, Copy, Memory
+from looptc.codegen.cpu.context import Context, Copy, Memory, Probe
 from looptc.codegen.cpu.heap import free
 from looptc.codegen.cpu.meter import METER, POLL_NAME, new_meter
 from looptc.codegen.cpu.nests import NestEmitter
@@ -17,7 +16,7 @@ from looptc.codegen.cpu.tasks import SERIAL_BYTES, WORKER_BYTES, arguments_for, 
 from looptc.codegen.faults import has_failed
 from looptc.codegen.indices import emit_index
 from looptc.codegen.kernel import KERNEL_NAME, WATCHER_WORD, Kernel
-from looptc.codegen.llvm.builder import UNOPTIMISED, Function, Module
+from looptc.codegen.llvm.builder import UNOPTIMISED, Module
 from looptc.codegen.llvm.types import I64, POINTER, VOID, memory_type
 from looptc.ir.analysis.work import work
 from looptc.ir.loops import LoopProgram
@@ -26,20 +25,18 @@ from looptc.ir.syntax import Body
 from looptc.symbolic.index import total
 from looptc.targets.cpu import Cpu
 
-# Adds code at the point where this many nests have run.
-Probe: TypeAlias = Callable[[Function, int], None]
-
 
 def emit_program(
     scheduled: LoopProgram | Routines, symbols: tuple[str, ...], cpu: Cpu, probe: Probe | None = None
 ) -> Kernel:
     routines = scheduled if isinstance(scheduled, Routines) else Routines.of(scheduled)
-    program, nests = routines.whole, NestCalls(routines)
+    program, nests, probe = routines.whole, NestCalls(routines), probe or Probe()
     module = Module(
         has_fma=cpu.has_fma,
         converts_half=cpu.converts_half,
         has_scale=cpu.has("avx512f"),
         byte_dot_lanes=cpu.byte_dot_lanes,
+        architecture=cpu.architecture,
     )
     entry = module.function(KERNEL_NAME, VOID, [POINTER] * 4, exported=True, attributes=UNOPTIMISED)
     arrays, symbol_values, scratch, fault = entry.parameters
@@ -63,11 +60,10 @@ def emit_program(
         context = context.bind(name, entry.call(sizer.name, I64, *values.values()))
     context = context.bind(METER, new_meter(entry, fault.at(8 * WATCHER_WORD).load(POINTER)))
 
-    emitter = NestEmitter(cpu, program.strict_fp, frozenset(symbols))
+    emitter = NestEmitter(cpu, program.strict_fp, frozenset(symbols), probe)
     functions: dict[Body, str] = {}
     for position, call in enumerate(nests.calls):
-        if probe:
-            probe(entry, position)
+        probe.between_nests(context, position)
         places = {
             buffer: Memory(memory[part.buffer].pointer.at(context.value(part.offset)))
             for buffer, part in call.places.items()
@@ -82,8 +78,7 @@ def emit_program(
                 emitter.emit(call.body, own)
         with entry.if_(~has_failed(context.fault)) if may_have_failed else nullcontext():
             entry.call(functions[call.body], VOID, *arguments_for(here, list(places)))
-    if probe:
-        probe(entry, len(nests.calls))
+    probe.between_nests(context, len(nests.calls))
     free(context, [memory[buffer].pointer.load(POINTER) for buffer in growable])
     serial_bytes, worker_bytes = emitter.serial_scratch.size, emitter.worker_scratch.size
     for sizer, size in zip(sizers.values(), (serial_bytes, worker_bytes), strict=True):

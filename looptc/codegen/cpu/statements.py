@@ -44,6 +44,7 @@ def emit_store(run: Run, accessor: Accessor, contract: bool) -> None:
     store = run.statement
     assert isinstance(store, Store)
     copies, target = accessor.context.copies, store.target
+    accessor.expect(store)
     if store.reduction is None:
         is_choice = isinstance(store.value, Apply) and store.value.name in ("where", "maximum", "minimum")
         values = {copy: evaluate([store.value], accessor, copy)[0] for copy in copies}

@@ -5,7 +5,7 @@ A number or a scalar beside a vector is repeated in every lane.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -242,7 +242,10 @@ class Module:
         has_exp2: bool = False,
         has_scale: bool = False,
         byte_dot_lanes: int = 0,
+        architecture: str = "",
     ) -> None:
+        # A CPU's, as `Cpu.architecture` has it.
+        self.architecture = architecture
         self.has_fma = has_fma
         self.converts_half = converts_half
         # Whether one instruction takes the maximum of two float32s, and keeps a NaN.
@@ -256,6 +259,8 @@ class Module:
         self.functions: dict[str, Function] = {}
         self.declarations: dict[str, str] = {}
         self.globals: dict[str, str] = {}
+        # What the instructions that are now being written come from, for listings.
+        self.origin: object = None
 
     def function(
         self,
@@ -281,9 +286,13 @@ class Module:
         self.functions[name] = Function(self, name, result, parameters, linkage, attributes, promised)
         return self.functions[name]
 
-    def __str__(self) -> str:
+    @property
+    def preamble(self) -> list[str]:
         declarations = [text for name, text in self.declarations.items() if name not in self.functions]
-        return "\n".join([*self.globals.values(), *declarations, *map(str, self.functions.values())]) + "\n"
+        return [*self.globals.values(), *declarations]
+
+    def __str__(self) -> str:
+        return "\n".join([*self.preamble, *map(str, self.functions.values())]) + "\n"
 
 
 @dataclass(frozen=True)
@@ -321,7 +330,7 @@ class Function:
         self._header = f"define {linkage} {result} @{name}({listed}) nounwind"
         self.attributes = {attributes}
         self._allocations: list[str] = []
-        self._lines: list[str] = []
+        self._lines: list[tuple[str, object]] = []
         self._count = 0
         # How many addresses have been computed for single lanes of vectors.
         self.lane_addresses = 0
@@ -329,20 +338,25 @@ class Function:
         self._scopes: list[dict[str, Value]] = [{}]
 
     def __str__(self) -> str:
+        return self.text("", lambda origin: "")
+
+    def text(self, metadata: str, suffix: Callable[[object], str]) -> str:
+        """With `metadata` in its header, and each instruction followed by the `suffix` for its origin."""
         end = "ret void" if self.result == VOID else "unreachable"
-        header = " ".join([self._header, *sorted(self.attributes), "{"])
-        return "\n".join([header, "entry:", *self._allocations, *self._lines, f"  {end}", "}"])
+        header = " ".join([self._header, *sorted(self.attributes), metadata + " " * bool(metadata) + "{"])
+        lines = (line if line[0] != " " else line + suffix(origin) for line, origin in self._lines)
+        return "\n".join([header, "entry:", *self._allocations, *lines, f"  {end}{suffix(None)}", "}"])
 
     def _fresh(self, prefix: str) -> str:
         self._count += 1
         return f"{prefix}{self._count}"
 
     def statement(self, text: str) -> None:
-        self._lines.append("  " + text)
+        self._lines.append(("  " + text, self.module.origin))
 
     def instruction(self, kind: Type, text: str) -> Value:
         value = Value(self, kind, self._fresh("%v"))
-        self._lines.append(f"  {value.name} = {text}")
+        self._lines.append((f"  {value.name} = {text}", self.module.origin))
         return value
 
     def pure(self, kind: Type, text: str) -> Value:
@@ -412,7 +426,7 @@ class Function:
         return pointer
 
     def _start(self, label: str) -> None:
-        self._lines.append(f"{label}:")
+        self._lines.append((f"{label}:", None))
 
     @contextmanager
     def _scope(self) -> Iterator[None]:

@@ -27,15 +27,25 @@ class Library:
         return int(self._tracker[name])
 
 
+def _features(cpu: Cpu) -> str:
+    # Without this, LLVM splits 512-bit vectors in two on the processors where it prefers 256 bits.
+    return cpu.features + ",-prefer-256-bit" * cpu.has("avx512f")
+
+
+def target_attributes(cpu: Cpu) -> str:
+    """Those of a function that is for this processor, whichever the rest of its module is for."""
+    return f'"target-cpu"="{cpu.name}" "target-features"="{_features(cpu)}"'
+
+
 @cache
-def _machine(cpu: Cpu) -> Any:
+def _machine(cpu: Cpu, has_comments: bool = False) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    # Without this, LLVM splits 512-bit vectors in two on the processors where it prefers 256 bits.
-    features = cpu.features + ",-prefer-256-bit" * cpu.has("avx512f")
-    return llvm.Target.from_triple(cpu.triple).create_target_machine(
-        cpu=cpu.name, features=features, opt=2, reloc="pic", codemodel="small"
+    machine = llvm.Target.from_triple(cpu.triple).create_target_machine(
+        cpu=cpu.name, features=_features(cpu), opt=2, reloc="pic", codemodel="small"
     )
+    machine.set_asm_verbosity(has_comments)
+    return machine
 
 
 @cache
@@ -118,8 +128,8 @@ def optimise(text: str, cpu: Cpu) -> Any:
     return optimised(text, _machine(cpu), 1, partial(_run_function_passes, _machine(cpu)))
 
 
-def assembly(text: str, cpu: Cpu) -> str:
-    return in_background(text, lambda: str(_machine(cpu).emit_assembly(optimise(text, cpu))))
+def assembly(text: str, cpu: Cpu, has_comments: bool = False) -> str:
+    return in_background(text, lambda: str(_machine(cpu, has_comments).emit_assembly(optimise(text, cpu))))
 
 
 def object_code(text: str, cpu: Cpu) -> bytes:

@@ -41,8 +41,9 @@ def compute(shape: Any, fn: Callable[..., Any], name: str | None = None) -> Any:
     """
     _check_name(name)
     extents = shape if isinstance(shape, tuple | list) else (shape,)
-    axes = [Axis(_extent(extent)) for extent in extents]
-    _check_function(fn, len(axes))
+    sizes = [_extent(extent) for extent in extents]
+    axes = list(map(Axis, sizes, _index_names(fn, len(sizes))))
+    _name_reduce_axes(fn)
     function = current().part(Capture).wrap(fn) if is_tracing() else with_tables(fn)
     token = _inside_compute.set(True)
     try:
@@ -132,14 +133,26 @@ def _check_name(name: Any) -> None:
         raise TraceError(explain(f"the name {name!r} is not a word", 'Give one such as "blur", or none.'))
 
 
-def _check_function(function: Any, rank: int) -> None:
+def _name_reduce_axes(function: Any) -> None:
+    """One that has no name takes that of the variable in which the function finds it."""
+    with suppress(TypeError, ValueError):  # It is not a plain function, or a variable has no value yet.
+        found = inspect.getclosurevars(function)
+        for name, value in {**found.globals, **found.nonlocals}.items():
+            if type(value) is IndexedValue and isinstance(axis := expression_of(value), Axis):
+                vars(axis)["name"] = axis.name or name
+
+
+def _index_names(function: Any, rank: int) -> list[str | None]:
+    """What the function calls its indices. It must take that many."""
     advice = "Give a function of one index for each axis, such as `lambda i, j: A[j, i]`."
     if not callable(function):
         raise TraceError(explain(f"`lt.compute` takes a function, but got {function!r}", advice))
     with suppress(ValueError):  # A built-in function may have no signature.
         signature = inspect.signature(function)
         try:
-            signature.bind(*range(rank))
+            bound = signature.bind(*range(rank)).arguments
         except TypeError:
             cause = f"the shape has {rank} axes, but the function takes {signature}"
             raise TraceError(explain(cause, advice)) from None
+        return [next((name for name, at in bound.items() if at == k), None) for k in range(rank)]
+    return [None] * rank

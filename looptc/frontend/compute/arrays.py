@@ -20,6 +20,7 @@ from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_operand, is_weak, result_type
 from looptc.frontend.tracer.operators import COMPARISONS
+from looptc.graph import nodes
 from looptc.graph.dtypes import UINT64
 from looptc.support.lines import at_line
 from looptc.support.walk import postorder
@@ -28,7 +29,16 @@ from looptc.support.walk import postorder
 def whole_array(root: Expression, name: str | None, axes: Sequence[Axis], resolve: Resolve) -> Tracer:
     """The array over `axes` whose element is `root`."""
     result = _ArrayBuilder(root, axes, resolve).array()
-    return result if name is None else new_result(current().builder.named(result.node, name))
+    result = result if name is None else new_result(current().builder.named(result.node, name))
+    _label(result.node, axes)
+    return result
+
+
+def _label(node: nodes.Node, axes: Sequence[Axis]) -> None:
+    """The builder shares equal nodes, so the first names stay."""
+    is_made_here = node.computes or isinstance(node.operation, nodes.Named | nodes.Reindex)
+    if is_made_here and not node.labels:
+        vars(node)["labels"] = tuple(axis.name for axis in axes)
 
 
 class _ArrayBuilder:
@@ -73,7 +83,13 @@ class _ArrayBuilder:
             ufunc, term = call.args
             terms = self._values[term].spread((*axes, *call.over), self._indices.extents)
             over = tuple(range(len(axes), terms.ndim))
-            return Spread(reductions.reduce(ufunc, terms, over, **call.kwargs), axes)
+            result = reductions.reduce(ufunc, terms, over, **call.kwargs)
+            node = result.node
+            while isinstance(node.operation, nodes.Elementwise):
+                node = node.inputs[0]
+            if isinstance(node.operation, nodes.Reduce) and node.operation.axes == over:
+                _label(node, (*axes, *call.over))
+            return Spread(result, axes)
         return self._elementwise(call, axes)
 
     def _elementwise(self, call: RecordedCall, axes: tuple[Axis, ...]) -> Spread:

@@ -154,7 +154,11 @@ class ElementReads:
         for subscript, extent in zip(read.operands, array.dims, strict=True):
             is_whole = isinstance(subscript, Axis) and self._shapes.equal(extents[subscript], extent)
             place = axes.index(subscript) if isinstance(subscript, Axis) and is_whole else None
-            if place is None or place in followed:
+            if (place is None or place in followed) and (
+                node := self._as_arithmetic(read, subscript, extent)
+            ):
+                data.append(node)
+            elif place is None or place in followed:
                 value = self._value(subscript)
                 safe = Spread.of(
                     self._builder.from_start(astype(value.operand, INT64).node, extent), value.axes
@@ -162,6 +166,15 @@ class ElementReads:
                 data.append(safe.spread(axes, extents).node)
             followed.append(None if place in followed else place)
         return self._builder.gather(array.node, followed, data)
+
+    def _as_arithmetic(self, read: RecordedCall, subscript: Expression, extent: Dim) -> Node | None:
+        """A subscript beside one from data still follows the loops, if it is in range all over them."""
+        form = self._indices.forms.get(subscript)
+        if form is None or not all(
+            self._proves(bound, read) for bound in (form, Index.of(extent) - 1 - form)
+        ):
+            return None
+        return self._builder.reindex(self._builder.iota(extent), self._indices.box(read.axes), [form])
 
     def _has_elements(self, extent: Dim, read: RecordedCall) -> bool:
         """A gather reads some element even for a bad subscript, so there must be one."""

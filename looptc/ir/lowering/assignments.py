@@ -147,7 +147,7 @@ class Assigner:
             for stage in (*finals, *(stage for stage in fused.refinements if stage.output is None)):
                 whole = None if stage.output is None else wholes[stage.output]
                 buffers[stage] = self._stage_buffer(stage, whole, results is not None, inside)
-            nests = Lowering(fused, inside, buffers, aliases, self.lets.loop_names).nests()
+            nests = Lowering(fused, inside, buffers, aliases, self.lets).nests()
             for nest in nests:
                 verify_order(nest, len(inside.loops))
             nests = relocate(nests, self.leaves.places)

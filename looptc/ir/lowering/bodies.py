@@ -29,6 +29,10 @@ def stage_value(
     return _Body(stage, refinement, buffers, shapes).build()
 
 
+def _as_index(subscript: Expression) -> Index | Expression:
+    return subscript.index if isinstance(subscript, IndexValue) else subscript
+
+
 class _Body:
     def __init__(
         self, stage: Stage, refinement: Refinement, buffers: Mapping[Stage | Node, Buffer], shapes: Shapes
@@ -65,10 +69,11 @@ class _Body:
             dims = [axes for at, axes in zip(element.index, read.source.layout, strict=True) if at is None]
             data = [subscript for subscript, axes in zip(data, dims, strict=True) if axes]
         remaining = iter(data)
-        subscripts = tuple(next(remaining) if at is None else at for at in read.subscripts)
+        subscripts = tuple(_as_index(next(remaining)) if at is None else at for at in read.subscripts)
         in_range = all(
-            at is None or (self.ranges.is_nonnegative(at) and self.ranges.is_nonnegative(extent - 1 - at))
-            for at, extent in zip(read.subscripts, buffer.shape, strict=True)
+            not isinstance(at, Index)
+            or (self.ranges.is_nonnegative(at) and self.ranges.is_nonnegative(extent - 1 - at))
+            for at, extent in zip(subscripts, buffer.shape, strict=True)
         )
         return Element(buffer, subscripts, () if in_range else tuple(map(self._refined, element.guard)))
 

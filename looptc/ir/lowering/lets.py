@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from looptc.errors import Location
@@ -23,6 +23,8 @@ from looptc.symbolic.index import ONE, Index
 class Lets:
     shapes: Shapes
     loop_names: Names
+    # What the user calls some of the loops that are named by their position.
+    labels: dict[str, str] = field(default_factory=dict)
 
     def loop_name(self, symbol: str | None, stem: str = "size") -> str:
         label = self.shapes.labels[symbol] if symbol else stem

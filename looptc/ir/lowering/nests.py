@@ -14,9 +14,10 @@ from looptc.fusion.stages import Stage
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
 from looptc.graph.operations import REDUCTIONS
-from looptc.ir.loops import Block, Loop, Names, Nest, Tree, wrap
+from looptc.ir.loops import Block, Loop, Nest, Tree, wrap
 from looptc.ir.lowering.bodies import stage_value
 from looptc.ir.lowering.enclosure import Enclosure
+from looptc.ir.lowering.lets import Lets
 from looptc.ir.statements import Buffer, Check, Element, Number, Raise, Statement, Store, substitute
 from looptc.symbolic.index import Index, maximum
 
@@ -62,7 +63,7 @@ class Lowering:
     enclosure: Enclosure
     buffers: Mapping[Stage | Node, Buffer]
     aliases: Mapping[Index, Index]
-    loop_names: Names
+    lets: Lets
 
     def nests(self) -> list[Nest]:
         return [self._group(group, _Scope((), {})) for group in self.fused.groups]
@@ -79,7 +80,7 @@ class Lowering:
             return tuple(tree for inner in group.inner for tree in self._group(inner, scope))
         shared = group.loops[taken]
         reducing = [stage for stage, (axis, _) in shared.axes.items() if axis in stage.reduced]
-        name = self._loop_name(scope, len(reducing) == len(shared.axes))
+        name = self._loop_name(scope, shared, len(reducing) == len(shared.axes))
         start = -max(lead for _, lead in shared.axes.values())
         stop = reduce(
             maximum, (self._extent(stage, axis) - lead for stage, (axis, lead) in shared.axes.items())
@@ -93,17 +94,24 @@ class Lowering:
                 starts += self._initialise(stage, scope)
         return (*starts, Loop(name, self.enclosure.room(stop - start), body, Index.of(start)))
 
-    def _loop_name(self, scope: _Scope, reduces: bool) -> str:
+    def _loop_name(self, scope: _Scope, shared: SharedLoop, reduces: bool) -> str:
         depth = sum(not name.startswith("r") for name in (*self.enclosure.axes, *scope.loops))
-        return self.loop_names.fresh("r" if reduces else _LOOP_LETTERS[min(depth, len(_LOOP_LETTERS) - 1)])
+        name = self.lets.loop_names.fresh(
+            "r" if reduces else _LOOP_LETTERS[min(depth, len(_LOOP_LETTERS) - 1)]
+        )
+        for stage, (axis, _) in shared.axes.items():
+            if stage.labels.get(axis, "").isidentifier():
+                self.lets.labels[name] = stage.labels[axis]
+        return name
 
     def _initialise(self, stage: Stage, scope: _Scope) -> Nest:
         loops = []
         for axis in stage.kept:
             if axis not in scope.positions.get(stage, {}):
                 extent = self.enclosure.room(self._extent(stage, axis))
-                loops.append(Loop(self._loop_name(scope, reduces=False), extent, ()))
-                scope = scope.inside(loops[-1].name, SharedLoop({stage: (axis, 0)}))
+                own = SharedLoop({stage: (axis, 0)})
+                loops.append(Loop(self._loop_name(scope, own, reduces=False), extent, ()))
+                scope = scope.inside(loops[-1].name, own)
         assert stage.reduction is not None
         statement = Store(self._target(stage), Number(REDUCTIONS[stage.reduction].identity(stage.node.dtype)))
         return wrap(loops, [self._block(f"{self.buffers[stage].name}.init", stage, scope, statement)])

@@ -16,6 +16,7 @@ from looptc.graph.nodes import Node
 from looptc.graph.placement import stored_nodes
 from looptc.graph.program import Graph
 from looptc.graph.symbol_uses import SymbolUses
+from looptc.ir.loop_names import with_users_loop_names
 from looptc.ir.loops import Loop, LoopProgram, Names, Nest
 from looptc.ir.lowering.assignments import Assigner
 from looptc.ir.lowering.calls import CallLowering
@@ -69,7 +70,7 @@ class _Procedure:
             else:
                 nests.append(nest)
         graph, outputs = self.graph, tuple(self.assigner.outputs)
-        return LoopProgram(
+        program = LoopProgram(
             graph.name,
             tuple(nests),
             self.leaves.inputs,
@@ -78,6 +79,7 @@ class _Procedure:
             self.shapes,
             graph.strict_fp,
         )
+        return with_users_loop_names(program, self.lets.labels, self.lets.loop_names)
 
     def _statements(
         self, body: Sequence[statements.Statement], where: Enclosure, is_whole: bool = False

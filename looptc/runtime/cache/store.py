@@ -60,7 +60,7 @@ def runtime_code(*definitions: Callable[[Module], None]) -> bytes:
     """The object code of some of the runtime's own functions."""
 
     def build() -> bytes:
-        module = Module()
+        module = Module(architecture=host_cpu().architecture)
         for define in definitions:
             define(module)
         return engine.object_code(str(module), host_cpu())

@@ -15,6 +15,7 @@ from looptc.ir.analysis.work import THREADED_WORK, operations
 from looptc.ir.loops import Loop
 from looptc.schedule.cpu.survey import Survey
 from looptc.schedule.legality.scatters import scatters_in
+from looptc.symbolic.index import Index
 
 # This many int64 subscripts stay in L1.
 _STRIP = 2048
@@ -31,11 +32,25 @@ def schedule_scatters(survey: Survey, name: str) -> None:
     loop = survey.loop(name)
     if not scatters_in(loop) or survey.trips(*loop.band) < THREADED_WORK:
         return
+    if (rows := _rows_per_cell(loop)) and survey.tries(_thread_strips, survey, name, rows):
+        return
     tasks, producer = _task_count(survey, loop), _producer(survey, loop)
     if producer and (tasks or sum(map(operations, producer.blocks)) <= _LIGHT_OPERATIONS):
         name = survey.attempt(partial(_merge_strips, survey, producer, loop)) or name
     if tasks:
         survey.tries(_give_tasks_bins, survey, name, tasks)
+
+
+def _rows_per_cell(loop: Loop) -> int | None:
+    """The `n` of a subscript `i // n`, as in a coarse grid. Strips of that many rows may never meet."""
+    parts = (part for x in loop.accesses if x.writes for at in x.element.indices for part in at.compounds())
+    return next((x.right.constant for x in parts if x.kind == "//" and x.left == Index.of(loop.name)), None)
+
+
+def _thread_strips(survey: Survey, name: str, rows: int) -> None:
+    strips, _ = survey.steps.split(name, rows)
+    if survey.preferences.threads:
+        survey.steps.parallel(strips)
 
 
 def _task_count(survey: Survey, loop: Loop) -> int:

@@ -89,6 +89,12 @@ def _vectorise(survey: Survey, band: list[Loop], loop: Loop) -> list[str]:
         survey.arrange([strips, *others, name])
         steps.vectorize(name, _RECURRENCE_ROWS)
         return []
+    if not partners and len(band[-1].names) == 1 and (phases := _phases(survey, loop, register)):
+        survey.arrange([*others, loop.name])
+        name, phase = steps.split(loop.name, phases)
+        steps.unroll(phase)
+        steps.vectorize(name, register)
+        return []
     size = sum(map(operations, loop.blocks))
     registers = next((count for most, count in _REGISTERS_BY_OPERATIONS if size <= most), 1)
     if partners:
@@ -119,6 +125,17 @@ def _vectorise(survey: Survey, band: list[Loop], loop: Loop) -> list[str]:
             registers = 1 if is_row else registers
     steps.vectorize(loop.name, register * min(registers, -(-survey.trips(loop) // register)))
     return []
+
+
+def _phases(survey: Survey, loop: Loop, lanes: int) -> int | None:
+    """The `n` of a read at `i // n`, as in an enlargement. Every `n`th iteration reads the next element."""
+    parts = (part for x in loop.accesses if not x.writes for part in x.element.address.compounds())
+    divisors = {x.right.constant or 0 for x in parts if x.kind == "//" and x.left.slope(loop.name) == 1}
+    phases = max(divisors, default=0)
+    is_whole = (
+        phases and loop.start == 0 and loop.extent % phases == 0 and survey.trips(loop) >= phases * lanes
+    )
+    return phases if is_whole and phases <= SHUFFLED_STEP and len(divisors) == 1 else None
 
 
 def _crosses_a_recurrence(survey: Survey, band: list[Loop], loop: Loop) -> bool:

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
 import numpy as np
 
 from looptc.errors import ScheduleError, explain
+
+T = TypeVar("T")
 
 # Past this, products of factors and extents could overflow the 64 bits that loops count in.
 _LARGEST = 2**31
@@ -39,6 +45,20 @@ def names(value: object, what: str = "the loops") -> list[str]:
         advice = "`loops(block)` lists a block's loops."
         raise ScheduleError(explain(f"{what} must be one or more different names, not {value!r}", advice))
     return found
+
+
+def reworded(value: T, change: Callable[[str], str], kept: Collection[str]) -> T:
+    """Changes each word of each text, in lists and dicts too. A text that is among `kept` stays whole."""
+
+    def inside(part: Any) -> Any:
+        if isinstance(part, str):
+            return part if part in kept else re.sub(r"\w+", lambda word: change(word[0]), part)
+        if type(part) is dict:
+            return {inside(key): inside(item) for key, item in part.items()}
+        return type(part)(map(inside, part)) if type(part) in (list, tuple) else part
+
+    result: T = inside(value)
+    return result
 
 
 def array_name(array: object) -> str:

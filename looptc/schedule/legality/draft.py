@@ -8,9 +8,20 @@ from dataclasses import dataclass, field, replace
 
 from looptc.errors import ScheduleError, explain
 from looptc.ir.analysis.dependences import runs_once
-from looptc.ir.loops import Block, Loop, LoopProgram, Names, Nest, Tree, loops_in, map_blocks, names_of, paths
+from looptc.ir.loop_names import LoopNames
+from looptc.ir.loops import (
+    Block,
+    Loop,
+    LoopProgram,
+    Names,
+    Nest,
+    Tree,
+    loops_in,
+    names_of,
+    paths,
+    rename_axes,
+)
 from looptc.ir.statements import Buffer, BufferPart, Define
-from looptc.symbolic.index import Index
 
 
 @dataclass(frozen=True)
@@ -27,10 +38,8 @@ class Placement:
 
 @dataclass
 class Draft:
-    """Names are never used twice, so a stale handle cannot come to mean another loop."""
-
     program: LoopProgram
-    loop_names: Names
+    loop_names: LoopNames
     block_names: Names
     placements: dict[Buffer, Placement] = field(default_factory=dict)
     # A marked loop is independent only for as long as each iteration can have its own copy of these.
@@ -40,7 +49,7 @@ class Draft:
     @staticmethod
     def of(program: LoopProgram) -> Draft:
         buffers = {buffer.name for tree in program.trees for buffer in tree.buffers}
-        loops = Names([*names_of(loops_in(program.trees)), *program.shapes.labels])
+        loops = LoopNames([*names_of(loops_in(program.trees)), *program.shapes.labels], program.positional)
         return Draft(program, loops, Names({block.name for block in program.blocks} | buffers, "."))
 
     def copy(self) -> Draft:
@@ -155,18 +164,8 @@ class Draft:
         return nest
 
     def renamed(self, loop: Loop) -> Loop:
-        name = self.loop_names.fresh(loop.name.rstrip("0123456789"))
+        name = self.loop_names.like(loop.name)
         return replace(loop, name=name, body=rename_axes(loop.body, {loop.name: name}))
-
-
-def rename_axes(trees: Iterable[Tree], names: Mapping[str, str]) -> Nest:
-    values = {old: Index.of(new) for old, new in names.items()}
-
-    def rename(block: Block) -> list[Block]:
-        axes = tuple(names.get(axis, axis) for axis in block.axes)
-        return [block.moved(axes, block.domain, values)]
-
-    return map_blocks(trees, rename)
 
 
 def _require_defined(trees: Nest) -> None:

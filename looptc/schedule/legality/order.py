@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 import islpy as isl
@@ -21,7 +21,7 @@ def check_order(
     action: str,
     moves: Mapping[str, isl.Map] | None = None,
     advice: str = "",
-    ignore: Buffer | None = None,
+    ignore: Collection[Buffer] = (),
 ) -> None:
     """`old` are siblings in the draft, and `new` would replace them. Blocks are matched by name.
 
@@ -43,7 +43,7 @@ def check_order(
                 if (start == shared and not leads) or (start == new_shared and not trails):
                     continue
             for conflict in conflicts([first], [second]):
-                if conflict.is_reduction or conflict.first_access.element.buffer is ignore:
+                if conflict.is_reduction or conflict.first_access.element.buffer in ignore:
                     continue
                 for before in filter(None, in_order(conflict, start, leads, around)):
                     for flipped in _flipped(before, moves, range(start, new_shared), trails):

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from looptc.ir.analysis.dependences import conflicts, is_exact
-from looptc.ir.loops import Block, Loop, Nest
+from looptc.ir.analysis.dependences import conflicts, is_exact, runs_once
+from looptc.ir.loops import Block, Loop, Nest, loops_in
 from looptc.ir.passes.dead_code import is_dead_fill
 from looptc.ir.statements import Buffer, loads
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.order import precedes
 from looptc.schedule.legality.pinned import require_movable, require_ordinary
+from looptc.schedule.legality.privacy import is_private
 from looptc.schedule.legality.refusals import cannot, forbid
 
 
@@ -50,9 +52,56 @@ def production(draft: Draft, block: Block, action: str) -> Production:
     return Production(buffer, writers, readers)
 
 
-def settled_span(draft: Draft, made: Production, depth: int, crossed: list[Loop], action: str) -> Nest:
+@dataclass(frozen=True)
+class ScatterNest:
+    """Writers whose subscripts are data. An iteration of `loop` moves whole, with its `scratch`."""
+
+    loop: Loop
+    depth: int
+    writers: list[Block]
+    scratch: frozenset[Buffer]
+
+
+def scatter_nests(draft: Draft, made: Production, depth: int, action: str) -> list[ScatterNest]:
+    """Those inside `depth` loops. Each is the loop around a writer's outermost test or value from data."""
+    nests: dict[Loop, ScatterNest] = {}
+    for writer in made.writers:
+        around = draft.around(writer)
+        first = next((k for k, loop in enumerate(around) if k >= depth and loop.is_pinned), depth)
+        if first == depth or any(writer in nest.loop.blocks for nest in nests.values()):
+            continue
+        loop = around[first - 1]
+        require_ordinary((x for x in loops_in([loop]) if not runs_once(x)), action)
+        scratch = frozenset(x.element.buffer for x in loop.accesses if x.writes) - {made.buffer}
+        for block in loop.blocks:
+            is_shared = block.result in scratch and not is_private(draft, block.result, loop.name)
+            if block in made.readers or is_shared:
+                reason = (
+                    f"block `{block.name}` does other work in the loop that scatters to `{made.buffer.name}`"
+                )
+                raise cannot(action, reason, "Part them with `fission`.", block.where)
+        sizes = [*(x.extent + x.start for x in loops_in([loop])), *(n for b in scratch for n in b.shape)]
+        if any(not loop.names.isdisjoint(size.variables) for size in sizes):
+            raise cannot(action, f"a size inside loop `{loop.name}` depends on data", where=writer.where)
+        nests[loop] = ScatterNest(loop, first, [w for w in made.writers if w in loop.blocks], scratch)
+    return [
+        x
+        for x in nests.values()
+        if not any(x is not y and x.loop.name in y.loop.names for y in nests.values())
+    ]
+
+
+def settled_span(
+    draft: Draft,
+    made: Production,
+    depth: int,
+    crossed: list[Loop],
+    action: str,
+    scatters: Sequence[ScatterNest] = (),
+) -> Nest:
     """The siblings inside `depth` loops that hold the users, if the readers see only final values there."""
-    require_ordinary([*crossed, *(loop for w in made.writers for loop in draft.around(w)[depth:])], action)
+    plain = [w for w in made.writers if not any(w in nest.writers for nest in scatters)]
+    require_ordinary([*crossed, *(loop for w in plain for loop in draft.around(w)[depth:])], action)
     trees = [next(iter(draft.around(user)[depth:]), user) for user in made.users]
     span = draft.span(trees)
     require_movable(span, action)

@@ -47,7 +47,7 @@ def forbid(draft: Draft, conflict: Conflict, action: str, advice: str = "") -> N
             for block, point in ((conflict.first, first), (conflict.second, second))
         )
         witness = Witness(conflict, next(points), next(points), parameters)
-        text = "\n  ".join(filter(None, [_describe(witness, shapes), advice]))
+        text = "\n  ".join(filter(None, [described(witness, shapes), advice]))
         error = ScheduleError(explain(f"cannot {action}", text, conflict.second.where))
         vars(error)["_witness"] = witness
         raise error
@@ -63,7 +63,7 @@ def at_valid_sizes(conflict: Conflict, shapes: Shapes) -> Conflict:
     return replace(conflict, pairs=conflict.pairs.intersect_params(polyhedra.where(bounds, ()).params()))
 
 
-def _describe(witness: Witness, shapes: Shapes) -> str:
+def described(witness: Witness, shapes: Shapes) -> str:
     conflict = witness.conflict
 
     def iteration(name: str, values: dict[str, int]) -> str:

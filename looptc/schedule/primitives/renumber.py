@@ -27,7 +27,7 @@ def skew(draft: Draft, name: str, by: str, factor: int) -> str:
         around = ", ".join(other.name for other in outer) or "none"
         raise ScheduleError(explain(f"cannot {action}, which is not around it", f"Those are: {around}."))
     require_ordinary([loop, draft.loop(by)], action)
-    new = draft.loop_names.fresh(name + "s")
+    new = draft.loop_names.part(name, "s")
     low, high = bounds(Index.of(name) + Index.of(by) * factor, [*outer, loop])
     skewed = replace(loop, name=new, start=low, extent=high - low + 1)
     _recount(draft, loop, skewed, Index.of(new) - Index.of(by) * factor)

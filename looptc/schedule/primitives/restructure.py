@@ -25,6 +25,7 @@ from looptc.schedule.primitives.marks import check_marks, check_marks_near, requ
 from looptc.schedule.primitives.siblings import isolate
 from looptc.symbolic import polyhedra
 from looptc.symbolic.index import ONE, ZERO, Index, ceiling_divide
+from looptc.symbolic.ranges import Ranges
 
 _SKEW_ADVICE = "Skewing the inner loop by the outer one, far enough, makes such a dependence point forwards."
 
@@ -33,7 +34,10 @@ def split(draft: Draft, name: str, factor: int) -> tuple[str, str]:
     loop = draft.loop(name)
     require_ordinary([loop], f"split loop `{name}`")
     outer, inner = split_loops(draft, loop, factor)
-    body = map_blocks(loop.body, lambda block: [split_block(block, loop, outer, inner, bounds_of([inner]))])
+    body = map_blocks(
+        loop.body,
+        lambda block: [_within_strips(split_block(block, loop, outer, inner, bounds_of([inner])), [inner])],
+    )
     draft.replace(name, wrap([outer, inner], body))
     if inner.marks.unrolled or inner.marks.tensorized:
         check_marks(draft, inner.name)
@@ -42,7 +46,7 @@ def split(draft: Draft, name: str, factor: int) -> tuple[str, str]:
 
 def split_loops(draft: Draft, loop: Loop, factor: int) -> tuple[Loop, Loop]:
     """The two empty loops. Threads go with the outer one, and every other mark with the inner one."""
-    outer, inner = (draft.loop_names.fresh(loop.name + suffix) for suffix in "oi")
+    outer, inner = (draft.loop_names.part(loop.name, suffix) for suffix in "oi")
     lead = loop.start - _origin(loop)
     extent = ceiling_divide(lead + loop.extent, factor) - lead // factor
     return (
@@ -74,6 +78,14 @@ def split_block(block: Block, loop: Loop, outer: Loop, inner: Loop, bounds: Sequ
     )
 
 
+def _within_strips(block: Block, inners: Sequence[Loop]) -> Block:
+    """Works out each quotient and remainder that a split has made plain, as in `b[j // 32, j % 32]`."""
+    ranges = Ranges({inner.name: inner.extent for inner in inners})
+    if not any(index.compounds() for access in block.accesses for index in access.element.indices):
+        return block
+    return replace(block, statement=map_indices(block.statement, ranges.simplify))
+
+
 def tile(draft: Draft, names: Sequence[str], sizes: Sequence[int]) -> tuple[str, ...]:
     if len(names) != len(sizes):
         raise ScheduleError(explain(f"`tile` has {len(names)} loops but {len(sizes)} sizes"))
@@ -91,7 +103,7 @@ def tile(draft: Draft, names: Sequence[str], sizes: Sequence[int]) -> tuple[str,
         axes = block.axes_with(old, new)
         back = polyhedra.relation([values.get(axis, Index.of(axis)) for axis in block.axes], axes)
         moves[block.name] = back.intersect_domain(polyhedra.where(bounds, axes)).reverse()
-        return [block.over(axes, values, bounds)]
+        return [_within_strips(block.over(axes, values, bounds), inners)]
 
     tiled = wrap(new, map_blocks(old[-1].body, move))
     if not _points_forwards(old[0].blocks, depth, len(old)):
@@ -120,7 +132,7 @@ def fuse(draft: Draft, names: Sequence[str]) -> str:
     require_unmarked(loops, action)
     if any(len(loop.body) > 1 for loop in loops[:-1]):
         loops = _movable_band(draft, loops, action)
-    name = draft.loop_names.fresh("".join(names))
+    name = draft.loop_names.fused(names)
     values, step = {}, ONE
     for loop in loops[:0:-1]:
         values[loop.name] = loop.start + Index.of(name) // step % trips(draft, loop)

@@ -12,8 +12,8 @@ from dataclasses import replace
 
 from looptc.errors import ScheduleError
 from looptc.ir.analysis.cooperation import can_be_atomic, totals_handed_on
-from looptc.ir.loops import Loop, Marks
-from looptc.schedule.legality.draft import Draft, rename_axes
+from looptc.ir.loops import Loop, Marks, rename_axes
+from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.refusals import witness_of
 from looptc.schedule.primitives import marks
 from looptc.schedule.primitives.renumber import skew

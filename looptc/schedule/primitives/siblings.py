@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from looptc.errors import ScheduleError, explain
-from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in
-from looptc.schedule.legality.draft import Draft, rename_axes
+from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in, rename_axes
+from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import covering
 from looptc.schedule.legality.order import check_order
 from looptc.schedule.legality.pinned import require_movable, require_ordinary
@@ -76,7 +76,7 @@ def merge(draft: Draft, names: Sequence[str]) -> str:
     require_movable(old, action)
     if len({loop.marks for loop in given}) > 1:
         require_unmarked(given, action)
-    name = draft.loop_names.fresh(names[0].rstrip("0123456789"))
+    name = draft.loop_names.like(names[0])
     loops = sorted(given, key=old.index)
     body = tuple(tree for loop in loops for tree in rename_axes(loop.body, {loop.name: name}))
     spans = ((loop.start, loop.start + loop.extent - 1) for loop in loops)

@@ -91,18 +91,18 @@ class _TreeBuilder:
             raise ScheduleError(explain("everything in a band needs the same number of positions"))
         new, loops = [], []
         for column in zip(*rows.values(), strict=True):
-            name = self.draft.loop_names.fresh(self._stem(column))
+            name = self._new_name(column)
             new.append(_Level(name, dict(zip(rows, column, strict=True))))
             loops.append(covering(name, (self._span(*entry) for entry in new[-1].positions.items())))
             self.made.append(name)
         return wrap(loops, self.build(inside, [*levels, *new]))
 
-    def _stem(self, column: Sequence[Index]) -> str:
+    def _new_name(self, column: Sequence[Index]) -> str:
         """A new loop is named after the old one that it follows most closely."""
         for name in (tree.name for _, tree in reversed(list(paths(self.old))) if isinstance(tree, Loop)):
             if any(name in position.variables for position in column):
-                return name.rstrip("0123456789")
-        return "i"
+                return self.draft.loop_names.like(name)
+        return self.draft.loop_names.fresh("i")
 
     def _span(self, name: str, position: Index) -> tuple[Index, Index]:
         around, tree = self._find(name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from looptc.codegen.indices import emit_index
 from looptc.codegen.kernel import FAULT_WORDS, KERNEL_NAME, SCRATCH_ALIGNMENT
@@ -20,7 +21,7 @@ from looptc.symbolic.dims import Shape
 from looptc.symbolic.index import Index, product, total
 from looptc.targets.cpu import Cpu
 from looptc.tools.export.abi import Status
-from looptc.tools.export.processor import FITS_NAME, portable_function
+from looptc.tools.export.processor import define_processor_fits, portable_function
 from looptc.tools.export.reports import NUMBER, Reporter, quoted
 from looptc.tools.export.signature import (
     Allocated,
@@ -35,62 +36,87 @@ from looptc.tools.export.signature import (
 )
 from looptc.tools.export.threads import emit_pool_size
 
-
-def constant_name(number: int) -> str:
-    return f"looptc.constant{number}"
+_FITS_NAME = "looptc.processor_fits"
 
 
-def define_entries(module: Module, name: str, signature: Signature, binary: Binary, cpu: Cpu) -> None:
-    trace = signature.trace
+@dataclass(frozen=True)
+class Level:
+    """The code for one kind of processor. The names of its functions and globals end in `suffix`."""
+
+    binary: Binary
+    cpu: Cpu
+    suffix: str
+    # The names of the binary's constants, which levels share where they are equal.
+    constants: tuple[str, ...]
+
+
+def define_entries(module: Module, name: str, signature: Signature, levels: Sequence[Level]) -> None:
+    """Each passes its call on to the first of the levels that the processor has."""
+    for level in levels:
+        define_processor_fits(module, _FITS_NAME + level.suffix, level.cpu)
+        _define_level(module, signature, level)
+    lowest = levels[-1].cpu
+    for kind, parameters in (("shapes", signature.shapes), ("run", signature.run)):
+        function = portable_function(
+            module, lowest, f"{name}_{kind}", I32, _llvm_types(parameters), linkage=""
+        )
+        for level in levels:
+            with function.if_(function.call(_FITS_NAME + level.suffix, BOOL)):
+                function.return_(function.call(f"looptc.{kind}{level.suffix}", I32, *function.parameters))
+        cause = f"this processor lacks instructions of the {lowest.name} that the code was compiled for"
+        Reporter(function.parameters[-1]).fail_if(function.constant(BOOL, True), Status.WRONG_CPU, cause)
+
+
+def _define_level(module: Module, signature: Signature, level: Level) -> None:
+    trace, binary = signature.trace, level.binary
     # No sum of these can overflow once `looptc_measure` has passed them.
     sizes = [binary.shared_bytes, binary.worker_bytes * MAX_THREADS]
     for node in (*trace.graph.inputs, *trace.graph.outputs):
         sizes.append(_bytes(signature, node.dtype, node.shape))
     slots = {symbol: slot for slot, symbol in enumerate(binary.symbols)}
-    define_measure(module, slots, trace.graph.shapes.conditions, dict(enumerate(sizes, len(slots))), {})
+    measured = dict(enumerate(sizes, len(slots)))
+    define_measure(module, slots, trace.graph.shapes.conditions, measured, {}, MEASURE_NAME + level.suffix)
     frame_words = len(slots) + len(sizes)
 
-    shapes = _Entry(module, f"{name}_shapes", signature, signature.shapes, cpu)
-    shapes.check_sizes(binary.symbols, frame_words)
+    shapes = _Entry(module, "looptc.shapes", signature, signature.shapes, level)
+    shapes.check_sizes(frame_words)
     shapes.check_pointers()
     shapes.hand_over({})
 
-    run = _Entry(module, f"{name}_run", signature, signature.run, cpu)
-    frame = run.check_sizes(binary.symbols, frame_words)
+    run = _Entry(module, "looptc.run", signature, signature.run, level)
+    frame = run.check_sizes(frame_words)
     run.check_pointers()
-    run.hand_over(run.call_kernel(binary, frame))
+    run.hand_over(run.call_kernel(frame))
 
 
 def _bytes(signature: Signature, dtype: DType, shape: Shape) -> Index:
     return product([Index.of(signature.trace.graph.shapes.simplify(dim)) for dim in shape]) * dtype.itemsize
 
 
-def _llvm_type(role: Role) -> Type:
-    return (
-        memory_type(role.dtype)
-        if isinstance(role, ScalarParameter)
-        else I64
-        if isinstance(role, SizeParameter)
-        else POINTER
-    )
+def _llvm_types(parameters: Sequence[CParameter]) -> list[Type]:
+    """The last is that of the `looptc_error *`."""
+
+    def of(role: Role) -> Type:
+        if isinstance(role, ScalarParameter):
+            return memory_type(role.dtype)
+        return I64 if isinstance(role, SizeParameter) else POINTER
+
+    return [*(of(parameter.role) for parameter in parameters), POINTER]
 
 
 class _Entry:
     def __init__(
-        self, module: Module, name: str, signature: Signature, parameters: Sequence[CParameter], cpu: Cpu
+        self, module: Module, name: str, signature: Signature, parameters: Sequence[CParameter], level: Level
     ) -> None:
-        types = [*(_llvm_type(parameter.role) for parameter in parameters), POINTER]
-        self._function = function = portable_function(module, cpu, name, I32, types, linkage="")
-        self._signature, self._trace = signature, signature.trace
+        self._function = function = module.function(name + level.suffix, I32, _llvm_types(parameters))
+        self._signature, self._trace, self._level = signature, signature.trace, level
         self._given = list(zip(parameters, function.parameters, strict=False))
         self._symbols = {
             p.role.symbol: value for p, value in self._given if isinstance(p.role, SizeParameter)
         }
         self._report = Reporter(function.parameters[-1])
-        cause = f"this processor lacks instructions of the {cpu.name} that the code was compiled for"
-        self._report.fail_if(~function.call(FITS_NAME, BOOL), Status.WRONG_CPU, cause)
 
-    def check_sizes(self, order: Sequence[str], frame_words: int) -> Value:
+    def check_sizes(self, frame_words: int) -> Value:
         """Gives a frame that starts with the symbols."""
         function, fail_if = self._function, self._report.fail_if
         for parameter, value in self._given:
@@ -100,8 +126,8 @@ class _Entry:
                     f"`{quoted(parameter.label)}` is {NUMBER}, but must be from {allowed[0]} to {allowed[-1]}"
                 )
                 fail_if((value < allowed[0]) | (value > allowed[-1]), Status.BAD_SIZE, cause, value)
-        frame = function.words([self._symbols[name] for name in order], frame_words)
-        verdict = function.call(MEASURE_NAME, I64, frame)
+        frame = function.words([self._symbols[name] for name in self._level.binary.symbols], frame_words)
+        verdict = function.call(MEASURE_NAME + self._level.suffix, I64, frame)
         fail_if(verdict.eq(Verdict.TOO_LARGE), Status.BAD_SIZE, "the sizes are too large for any memory")
         shapes = self._trace.graph.shapes
         with function.if_(verdict.eq(Verdict.MISS), rare=True):
@@ -142,9 +168,10 @@ class _Entry:
         ):
             fail_if(crosses, first, "is written, but overlaps another argument or result")
 
-    def call_kernel(self, binary: Binary, frame: Value) -> dict[int, Value]:
+    def call_kernel(self, frame: Value) -> dict[int, Value]:
         """Gives the place of each of the graph's outputs."""
         function, graph, finish = self._function, self._trace.graph, self._trace.finish
+        binary = self._level.binary
         written = finish.written if finish is not None else {}
         inputs = self._inputs()
         outputs = {p.role.output: value for p, value in self._given if isinstance(p.role, Result)}
@@ -164,10 +191,10 @@ class _Entry:
             k: function.stack(WORD_BYTES) if place is None else place for k, place in enumerate(places)
         }
 
-        constants = (function.address_of(constant_name(k)) for k in range(len(binary.constants)))
+        constants = map(function.address_of, self._level.constants)
         arrays = [*(inputs[input_position(node)] for node in graph.inputs), *constants, *outputs.values()]
         fault = function.words([function.constant(I64, 0)] * FAULT_WORDS)
-        function.call(KERNEL_NAME, VOID, function.words(arrays), frame, scratch, fault)
+        function.call(KERNEL_NAME + self._level.suffix, VOID, function.words(arrays), frame, scratch, fault)
         # The caller may publish the results by a plain release store, which streaming stores could pass.
         function.statement("fence seq_cst")
         with function.if_(fault.load(I64).eq(0)):

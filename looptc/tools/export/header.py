@@ -78,11 +78,11 @@ int {set_threads}(int count);
 """
 
 
-def header_text(name: str, signature: Signature, cpu: Cpu) -> str:
+def header_text(name: str, signature: Signature, cpus: Sequence[Cpu]) -> str:
     graph = signature.trace.graph
     conditions = dict.fromkeys(f"It needs {condition.text}." for condition in graph.shapes.conditions)
     introduction = [
-        f"{graph.name}, compiled by looptc for {cpu.name} ({cpu.triple}).",
+        f"{graph.name}, compiled by looptc for {', '.join(cpu.name for cpu in cpus)} ({cpus[0].triple}).",
         f"Link with {name}.o -lm -pthread.",
         *signature.notes,
         *conditions,

@@ -8,15 +8,13 @@ from looptc.codegen.llvm.builder import Function, Module, Value
 from looptc.codegen.llvm.types import BOOL, I32, VOID, Type
 from looptc.targets.cpu import Cpu
 
-FITS_NAME = "looptc.processor_fits"
-
 _EAX, _EBX, _ECX, _EDX = range(4)
 _EXTENDED = 0x8000_0000
 # By CPUID leaf, subleaf and register: the bits of the features that LLVM may use without being asked to.
 _FEATURE_BITS = {
     (1, 0, _ECX): {
-        "sse3": 0, "ssse3": 9, "fma": 12, "sse4.1": 19, "sse4.2": 20, "movbe": 22, "popcnt": 23, "avx": 28,
-        "f16c": 29,
+        "sse3": 0, "ssse3": 9, "fma": 12, "cx16": 13, "sse4.1": 19, "sse4.2": 20, "movbe": 22, "popcnt": 23,
+        "avx": 28, "f16c": 29,
     },
     (7, 0, _EBX): {
         "bmi": 3, "avx2": 5, "bmi2": 8, "avx512f": 16, "avx512dq": 17, "avx512ifma": 21, "avx512cd": 28,
@@ -29,7 +27,7 @@ _FEATURE_BITS = {
     (7, 0, _EDX): {"avx512fp16": 23},
     (7, 1, _EAX): {"avxvnni": 4, "avx512bf16": 5, "avxifma": 23},
     (7, 1, _EDX): {"avxvnniint8": 4, "avxneconvert": 5, "avxvnniint16": 10, "avx10.1": 19, "egpr": 21},
-    (_EXTENDED + 1, 0, _ECX): {"lzcnt": 5, "sse4a": 6, "xop": 11, "fma4": 16, "tbm": 21},
+    (_EXTENDED + 1, 0, _ECX): {"sahf": 0, "lzcnt": 5, "sse4a": 6, "xop": 11, "fma4": 16, "tbm": 21},
 }  # fmt: skip
 _OSXSAVE_BIT = 27
 # The bits of XCR0 which say that the operating system saves a feature's registers.
@@ -46,14 +44,14 @@ def portable_function(
     return module.function(name, result, parameters, exported=True, attributes=attributes, convention=linkage)
 
 
-def define_processor_fits(module: Module, cpu: Cpu) -> None:
+def define_processor_fits(module: Module, name: str, cpu: Cpu) -> None:
     """The answer is kept, since CPUID takes microseconds in a virtual machine. Only x86-64 is asked."""
-    function = portable_function(module, cpu, FITS_NAME, BOOL, [])
+    function = portable_function(module, cpu, name, BOOL, [])
     if not cpu.is_x86:
         function.return_(True)
         return
-    module.globals["looptc.verdict"] = f"@looptc.verdict = internal global i64 {_UNKNOWN}"
-    verdict = function.address_of("looptc.verdict")
+    module.globals[f"{name}.verdict"] = f"@{name}.verdict = internal global i64 {_UNKNOWN}"
+    verdict = function.address_of(f"{name}.verdict")
     known = verdict.load_atomic("monotonic")
     function.return_if(known.ne(_UNKNOWN), known.eq(_FITS))
 

@@ -38,20 +38,20 @@ def define_set_threads(module: Module, cpu: Cpu) -> None:
     function.return_(chosen.load_atomic("acquire").convert("trunc", I32))
 
 
-def emit_pool_size(function: Function) -> Value:
-    """Adds the pool to the module, and gets it ready for `looptc_parallel`."""
-    module = function.module
+def define_pool(module: Module) -> None:
     for define in POOL_DEFINITIONS:
         define(module)
-    size = ctypes.sizeof(Pool)
-    room = f"[{size + MAX_THREADS * ctypes.sizeof(Share)} x i8]"
+    room = f"[{ctypes.sizeof(Pool) + MAX_THREADS * ctypes.sizeof(Share)} x i8]"
     module.globals[POOL_NAME] = f"@{POOL_NAME} = weak global {room} zeroinitializer, align 128"
 
     forget = module.function(_FORGET_NAME, VOID, [])
     for field in WORKER_FIELDS:
         Record(Pool, forget.address_of(POOL_NAME))[field] = 0
 
-    pool = Record(Pool, function.address_of(POOL_NAME))
+
+def emit_pool_size(function: Function) -> Value:
+    """Gets the pool ready for `looptc_parallel`."""
+    pool, size = Record(Pool, function.address_of(POOL_NAME)), ctypes.sizeof(Pool)
     count = function.call(abi.SET_THREADS_NAME, I32, function.constant(I32, 0)).convert("sext", I64)
     with function.if_(pool.address("size").load_atomic("acquire").eq(0), rare=True):
         pool.address("shares").replace_atomic(0, pool.pointer.at(size).convert("ptrtoint", I64), "seq_cst")
@@ -61,9 +61,9 @@ def emit_pool_size(function: Function) -> Value:
     return count
 
 
-def shared_pool_name() -> str:
+def shared_pool_name(cpu: Cpu) -> str:
     """Objects share a pool's state only if they have the same code for it."""
-    module = Module()
+    module = Module(architecture=cpu.architecture)
     for define in POOL_DEFINITIONS:
         define(module)
     return f"{POOL_NAME}_{hashlib.sha256(str(module).encode()).hexdigest()[:16]}"

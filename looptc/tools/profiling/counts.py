@@ -8,10 +8,11 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
+import islpy as isl
 import numpy as np
 
 from looptc.ir.analysis.work import operations
-from looptc.ir.loops import Access, Block, Loop, LoopProgram, Marks, Nest, Tree, blocks_in
+from looptc.ir.loops import Access, Block, Loop, LoopProgram, Marks, Nest, Tree, blocks_in, reached_by
 from looptc.ir.passes.storage_folding import plan_storage
 from looptc.ir.statements import (
     Buffer,
@@ -26,6 +27,7 @@ from looptc.ir.statements import (
 )
 from looptc.symbolic import polyhedra
 from looptc.symbolic.index import Index
+from looptc.symbolic.points import fixed_along
 
 
 class Counting:
@@ -127,13 +129,40 @@ def traffic(program: LoopProgram, runs: Mapping[str, int], sizes: Mapping[str, i
 def _footprint(buffer: Buffer, uses: Sequence[tuple[Access, int]], sizes: Mapping[str, int]) -> int:
     """The box around the accesses, or their number if that is less."""
     count = sum(runs for _, runs in uses)
+    box = _box(buffer, [access for access, _ in uses], sizes, polyhedra.universe(0))
+    return min(count if box is None else box, count) * buffer.dtype.itemsize
+
+
+def working_set(loop: Loop, depth: int, sizes: Mapping[str, int]) -> int | None:
+    """The bytes in the boxes that the loop touches, in a middle iteration of the `depth` loops around it."""
+    if any(not polyhedra.symbols(access.points) <= sizes.keys() for access in loop.accesses):
+        return None
+    outer = polyhedra.at_sizes(reached_by(loop.blocks, depth), sizes)
+    for axis in range(depth):
+        if (ends := polyhedra.axis_extremes(outer, axis)) is not None:
+            outer, _ = fixed_along(outer, axis, sum(ends) // 2)
+    if outer.is_empty():
+        return None
+    outer, size = isl.Set.from_point(outer.sample_point()), 0
+    for buffer in (buffer for buffer in loop.buffers if buffer.shape):
+        box = _box(buffer, [x for x in loop.accesses if x.element.buffer is buffer], sizes, outer)
+        if box is None:
+            return None
+        size += box * buffer.dtype.itemsize
+    return size
+
+
+def _box(buffer: Buffer, accesses: Sequence[Access], sizes: Mapping[str, int], outer: isl.Set) -> int | None:
+    """The elements in the box around the accesses at those values of the outer loops."""
     if not all(extent.variables <= sizes.keys() for extent in buffer.shape):
-        return count * buffer.dtype.itemsize
+        return None
     shape = [extent.evaluate(sizes.__getitem__) for extent in buffer.shape]
     known = {name: Index.of(value) for name, value in sizes.items()}
     ends: list[list[int]] = [[] for _ in shape]
-    for access, _ in uses:
-        points = polyhedra.at_sizes(access.points, sizes)
+    for access in accesses:
+        points = polyhedra.at_sizes(access.points, sizes).intersect(
+            polyhedra.extended(outer, len(access.axes))
+        )
         for found, at, extent in zip(ends, access.element.subscripts, shape, strict=True):
             span = (
                 polyhedra.extremes(points, at.substitute(known), access.axes)
@@ -141,8 +170,7 @@ def _footprint(buffer: Buffer, uses: Sequence[tuple[Access, int]], sizes: Mappin
                 else None
             )
             found += () if points.is_empty() else span or (0, extent - 1)
-    box = prod(
+    return prod(
         min(max(found), extent - 1) - max(min(found), 0) + 1 if found else 0
         for found, extent in zip(ends, shape, strict=True)
     )
-    return min(box, count) * buffer.dtype.itemsize

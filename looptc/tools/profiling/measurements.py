@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from looptc.codegen.llvm.builder import Function
+from looptc.codegen.cpu.context import Context, Probe
 from looptc.codegen.llvm.types import I32, I64, POINTER
 from looptc.errors import Location
 from looptc.ir.analysis.work import operations
-from looptc.ir.loops import LoopProgram, blocks_in
-from looptc.pipeline import machine_code
+from looptc.ir.loops import LoopProgram, blocks_in, loops_in
+from looptc.pipeline import Compilation, machine_code
 from looptc.runtime.executable import CpuExecutable
 from looptc.runtime.interrupts import compiling
 from looptc.runtime.signature import Trace
 from looptc.runtime.threads import thread_pool
-from looptc.targets.cpu import host_cpu
 from looptc.tools.profiling import roofs
 from looptc.tools.profiling.counts import Counting, operations_by_width, traffic
+from looptc.tools.profiling.sampling import LoopSampler
 from looptc.tools.tuning.bench import Bench
 
 # Long enough for a steady median of quick calls, and short enough to wait for.
@@ -57,17 +58,35 @@ class Roofs:
         }
 
 
+@dataclass(frozen=True)
+class Measurements:
+    nests: list[NestCost]
+    roofs: Roofs
+    loop_seconds: dict[str, float]
+    # The value of each symbol.
+    sizes: dict[str, int]
+
+
 def measure(
-    loops: LoopProgram, trace: Trace, structure: Hashable, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> tuple[list[NestCost], Roofs]:
-    bench = Bench(trace, args, kwargs)
-    seconds = _nest_seconds(loops, trace, structure, bench)
+    compilation: Compilation, loops: LoopProgram, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Measurements:
+    trace, cpu = compilation.trace, compilation.cpu
+    bench, clock, sampler = Bench(trace, args, kwargs), _NestClock(len(loops.nests)), LoopSampler(loops)
+
+    def loaded(program: LoopProgram, probe: Probe | None, entry: Trace = trace) -> CpuExecutable:
+        with compiling():
+            return CpuExecutable(entry, compilation.structure, machine_code(trace, program, cpu, probe), cpu)
+
+    times = [np.diff(clock.stamps @ [10**9, 1]) for _ in _calls(bench, loaded(loops, clock))]
+    # The first call fills the caches and the memory pool. A nest can end within one tick of the clock.
+    seconds = [max(float(nanoseconds), 1) / 1e9 for nanoseconds in np.median(times[1:], axis=0)]
+    sampled = _calls(bench, loaded(loops, sampler))
+    with sampler.looking():
+        list(sampled)
     with compiling():
         counting = Counting(loops, tuple(trace.symbols))
-        binary = machine_code(trace, counting.program, host_cpu())
-        bare = replace(trace, finish=None, returns_tuple=True) if counting.only_counts else trace
-        counter = CpuExecutable(bare, structure, binary, host_cpu())
-    bench.call(counter)
+    bare = replace(trace, finish=None, returns_tuple=True) if counting.only_counts else trace
+    bench.call(loaded(counting.program, None, bare))
     runs, sizes = counting.results()
     with compiling():
         moved = traffic(loops, runs, sizes)
@@ -80,28 +99,39 @@ def measure(
     read, written = max(moved, key=sum, default=(0, 0))
     scale = min(max(read + written, _FEWEST_BYTES), _MOST_BYTES) / max(read + written, 1)
     bandwidth = roofs.bytes_per_second(round(read * scale), round(written * scale), _best_seconds)
-    return costs, Roofs(roofs.operations_per_second(_best_seconds), bandwidth, thread_pool().size)
+    limits = Roofs(roofs.operations_per_second(_best_seconds), bandwidth, thread_pool().size)
+    return Measurements(costs, limits, _loop_seconds(loops, seconds, sampler.samples), sizes)
 
 
-def _nest_seconds(loops: LoopProgram, trace: Trace, structure: Hashable, bench: Bench) -> list[float]:
-    # Each row is a C `timespec`.
-    stamps = np.zeros((len(loops.nests) + 1, 2), np.int64)
+class _NestClock(Probe):
+    def __init__(self, nests: int) -> None:
+        # Each row is a C `timespec`.
+        self.stamps = np.zeros((nests + 1, 2), np.int64)
 
-    def read_clock(function: Function, position: int) -> None:
-        row = function.constant(I64, stamps[position].ctypes.data).convert("inttoptr", POINTER)
+    def between_nests(self, context: Context, position: int) -> None:
+        function = context.function
+        row = function.constant(I64, self.stamps[position].ctypes.data).convert("inttoptr", POINTER)
         function.call("clock_gettime", I32, function.constant(I32, time.CLOCK_MONOTONIC), row)
 
-    with compiling():
-        timed = CpuExecutable(
-            trace, structure, machine_code(trace, loops, host_cpu(), read_clock), host_cpu()
-        )
-    samples: list[np.ndarray[Any, Any]] = []
-    deadline = time.perf_counter() + _PROFILE_SECONDS
-    while len(samples) < 2 or (len(samples) < _MOST_CALLS and time.perf_counter() < deadline):
-        bench.call(timed)
-        samples.append(np.diff(stamps @ [10**9, 1]))
-    # The first call fills the caches and the memory pool. A nest can end within one tick of the clock.
-    return [max(float(nanoseconds), 1) / 1e9 for nanoseconds in np.median(samples[1:], axis=0)]
+
+def _calls(bench: Bench, probed: CpuExecutable) -> Iterator[None]:
+    """Yields after each call, of at least two."""
+    deadline, count = time.perf_counter() + _PROFILE_SECONDS, 0
+    while count < 2 or (count < _MOST_CALLS and time.perf_counter() < deadline):
+        bench.call(probed)
+        count += 1
+        yield
+
+
+def _loop_seconds(
+    loops: LoopProgram, nest_seconds: Sequence[float], samples: Counter[str]
+) -> dict[str, float]:
+    seconds: dict[str, float] = {}
+    for nest, spent in zip(loops.nests, nest_seconds, strict=True):
+        inside = {x.name: sum(samples[name] for name in x.names) for x in loops_in(nest) if x.name in samples}
+        if whole := sum(samples[name] for name in inside):
+            seconds |= {name: spent * count / whole for name, count in inside.items()}
+    return seconds
 
 
 def _best_seconds(call: Callable[[], object]) -> float:

@@ -10,16 +10,26 @@ from typing import TypeAlias
 from looptc.ir.loops import LoopProgram, Nest, blocks_in
 from looptc.tools.view.excerpts import printer_of
 from looptc.tools.view.highlight import LONGEST_LINE, highlighted
-from looptc.tools.view.markup import Markup, counted, fold, joined, left_out, note, shortened, tag
+from looptc.tools.view.markup import (
+    Markup,
+    chooser,
+    counted,
+    joined,
+    left_out,
+    note,
+    option,
+    part_of,
+    shortened,
+    tag,
+)
 from looptc.tools.view.nests import line_html
 from looptc.tools.view.text import Line
 
 # isl builds the loops of each step anew, so the blocks are budgeted over all steps.
 _MOST_STEPS = 40
 _MOST_BLOCKS = 300
-_MOST_LINES = 60
-_OPEN_STEPS = 3
-_CONTEXT = 2
+_MOST_LINES = 100
+_CONTEXT, _WIDE_CONTEXT = 2, 12
 
 # What one step leaves is often what a later one starts from.
 _Printed: TypeAlias = dict[Nest, list[Line]]
@@ -41,41 +51,65 @@ def steps_text(steps: Sequence[Step]) -> str:
 
 
 def steps_html(steps: Sequence[Step]) -> Markup:
-    folds, budget = [], _MOST_BLOCKS
+    """The list of steps, beside the nests that the chosen one changed."""
+    calls, changes, budget = [], [], _MOST_BLOCKS
     printed: _Printed = {}
-    for number, step in enumerate(steps[:_MOST_STEPS], 1):
+    shown = steps[:_MOST_STEPS]
+    for number, step in enumerate(shown):
         size = len(blocks_in(_changed_trees(step.after, step.before)))
         if size <= budget:
             budget -= size
-            body = _difference_html(list(_difference(step, printed)))
+            body = _difference_html(list(_difference(step, printed, _WIDE_CONTEXT)))
         else:
             body = note(f"Left out: the changes to {counted(size, 'block')}.")
-        call = highlighted(shortened(f"s.{step.call}", LONGEST_LINE))
-        summary = [tag("span.faint", f"{number}. "), tag("span.mono", call)]
-        folds.append(fold(summary, body, is_open=number > len(steps) - _OPEN_STEPS))
-    return joined([folds, left_out(len(steps) - _MOST_STEPS, "step", "`script()` lists them all.")])
+        call = (
+            tag("span.line.faint", str(number + 1)),
+            tag("span.text", highlighted(shortened(f"s.{step.call}", LONGEST_LINE))),
+        )
+        calls.append(option(f"row{part_of([number])}", "step", number, call, is_chosen=step is shown[-1]))
+        changes.append(tag(f"div.only{part_of([number])}", body))
+    hidden = left_out(len(steps) - _MOST_STEPS, "step", "`script()` lists them all.")
+    left = tag(
+        "div.pane",
+        tag("div.code", calls),
+        hidden,
+        note("Choose a step. The arrow keys then go through them."),
+    )
+    return chooser("div.linked.narrow", len(calls), left, tag("div.pane", changes))
+
+
+def signed_html(sign: str, line: Line) -> Markup:
+    selector = {"+": "div.added", "-": "div.removed", " ": "div.same"}[sign]
+    return tag(selector, tag("span.c", sign), " " + "  " * line.depth, line_html(line))
+
+
+def matched(old: Sequence[Line], new: Sequence[Line]) -> Iterator[tuple[str, Sequence[Line], Sequence[Line]]]:
+    """Stretches of both, each with what `difflib` calls it."""
+    for action, old_start, old_stop, start, stop in _matcher(old, new).get_opcodes():
+        yield action, old[old_start:old_stop], new[start:stop]
+
+
+def _matcher(
+    old: Sequence[Line], new: Sequence[Line]
+) -> difflib.SequenceMatcher[tuple[str, tuple[str, ...]]]:
+    # A line that has only moved inwards or outwards has not changed.
+    old_keys, new_keys = ([(line.code, line.notes) for line in lines] for lines in (old, new))
+    return difflib.SequenceMatcher(None, old_keys, new_keys, autojunk=False)
 
 
 def _difference_html(lines: list[tuple[str, Line]]) -> Markup:
-    classes = {"+": "div.added", "-": "div.removed", " ": "div.same"}
-    rows = (
-        tag(classes[sign], tag("span.c", sign), " " + "    " * line.depth, line_html(line))
-        for sign, line in lines[:_MOST_LINES]
-    )
     if not lines:
         return note("The printed loops stay as they were.")
+    rows = (signed_html(sign, line) for sign, line in lines[:_MOST_LINES])
     return joined([tag("div.code", rows), left_out(len(lines) - _MOST_LINES, "line")])
 
 
-def _difference(step: Step, printed: _Printed) -> Iterator[tuple[str, Line]]:
+def _difference(step: Step, printed: _Printed, context: int = _CONTEXT) -> Iterator[tuple[str, Line]]:
     old, new = (
         _changed_lines(step.before, step.after, printed),
         _changed_lines(step.after, step.before, printed),
     )
-    # A line that has only moved inwards or outwards has not changed.
-    old_keys, new_keys = ([(line.code, line.notes) for line in lines] for lines in (old, new))
-    matcher = difflib.SequenceMatcher(None, old_keys, new_keys, autojunk=False)
-    for position, group in enumerate(matcher.get_grouped_opcodes(_CONTEXT)):
+    for position, group in enumerate(_matcher(old, new).get_grouped_opcodes(context)):
         if position:
             yield " ", Line("...")
         for action, old_start, old_stop, start, stop in group:

@@ -13,7 +13,7 @@ from pygments.lexers.ptx import PtxLexer
 from pygments.lexers.python import PythonLexer
 from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
-from looptc.tools.view.markup import Markup, joined, left_out, shortened, tag
+from looptc.tools.view.markup import Markup, joined, shortened, tag
 
 # Past these, a listing would cost more to colour, send and store than anyone would gain by scrolling.
 MOST_LINES = 600
@@ -41,11 +41,11 @@ def highlighted(code: str, language: str = "python") -> Markup:
     return joined(tag(f"span.{name}", text) if name and text else text for name, text in runs)
 
 
-def listing(text: str, language: str, advice: str = "") -> Markup:
-    lines = text.splitlines()
-    shown = "\n".join(shortened(line, LONGEST_LINE) for line in lines[:MOST_LINES])
-    code = tag("pre.code", highlighted(shown, language))
-    return joined([code, left_out(len(lines) - MOST_LINES, "line", advice)])
+def listing(text: str, language: str) -> Markup:
+    """Every line, with colours for the first ones."""
+    lines = [shortened(line, LONGEST_LINE) for line in text.splitlines()]
+    rest = "".join(f"\n{line}" for line in lines[MOST_LINES:])
+    return tag("pre.code", highlighted("\n".join(lines[:MOST_LINES]), language), rest)
 
 
 def _class_of(kind: Any, text: str, code: str, at: int) -> str:

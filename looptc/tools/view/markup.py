@@ -70,6 +70,28 @@ def tabs(panels: dict[str, Content], selected: str) -> Markup:
     return tag("form.tabs", parts, method="dialog")
 
 
+def chooser(selector: str, count: int, *content: Content) -> Markup:
+    """Holds options numbered below `count`. What is `part_of` the chosen one is lit, if it is an option.
+
+    What has the class `only` is hidden unless it is a part. It must stand inside the form of some `tabs`.
+    """
+    rules = (
+        f'.looptc .lt-chooser:has([value="{k}"]:checked)'
+        f"{{label.lt-of{k}{{--lit:1}}.lt-only.lt-of{k}{{display:block}}}}"
+        for k in range(count)
+    )
+    return tag(f"{selector}.chooser", tag("style", Markup("".join(rules))), content)
+
+
+def option(selector: str, group: str, number: int, *content: Content, is_chosen: bool = False) -> Markup:
+    button = tag("input", type="radio", name=group, value=number, checked="" if is_chosen else None)
+    return tag(f"label.option.{selector}", button, content)
+
+
+def part_of(numbers: Iterable[int]) -> str:
+    return "".join(f".of{number}" for number in sorted(numbers))
+
+
 def fold(summary: Content, *body: Content, is_open: bool = False) -> Markup:
     return tag("details.fold", tag("summary", summary), body, open="" if is_open else None)
 

@@ -29,6 +29,7 @@ from looptc.tools.view.excerpts import MOST_BLOCKS
 from looptc.tools.view.fusion import fusion_html
 from looptc.tools.view.graph_text import GraphListing
 from looptc.tools.view.highlight import listing
+from looptc.tools.view.linked import LinkedListing
 from looptc.tools.view.markup import (
     Content,
     Markup,
@@ -113,9 +114,13 @@ def subject_html(subject: Subject, stage: str | None = None) -> Markup:
         code = subject.executable
         kind = f"compiled for {code.target.name}"
         facts.append(subject.reason.replace("`", ""))
-        for language in ("llvm", "ptx" if code.target.is_gpu else "asm") if history else ():
-            advice = f'`source("{language}")` gives all of it.'
-            panels[language] = listing(code.source(language), language, advice)
+        for language in ("llvm", *["ptx"] * code.target.is_gpu) if history else ():
+            panels[language] = listing(code.source(language), language)
+        if history and not code.target.is_gpu:
+            with compiling():
+                panels["asm"] = LinkedListing(
+                    compilation, history.drafts[-1], loops.shapes.examples, {}
+                ).html()
         panels["loops"] = [None if history else note(_TOO_LONG), panels["loops"]]
     selected = next(name for name in (stage, "scheduled", "loops") if name in panels)
     shown = tabs({STAGES[name]: panel for name, panel in panels.items()}, STAGES[selected])

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from looptc.errors import explain
-from looptc.pipeline import Variant
-from looptc.tools.profiling.measurements import NestCost, Roofs, measure
-from looptc.tools.view.markup import card, counted, joined, left_out, note, source_line, table, tag
+from looptc.pipeline import Compilation, Variant
+from looptc.runtime.interrupts import compiling
+from looptc.schedule.legality.draft import Draft
+from looptc.tools.profiling.loop_reports import LoopReport
+from looptc.tools.profiling.measurements import Measurements, NestCost, measure
+from looptc.tools.view.excerpts import MOST_BLOCKS
+from looptc.tools.view.linked import LinkedListing, reported_text
+from looptc.tools.view.markup import card, counted, joined, left_out, note, source_line, table, tabs, tag
 from looptc.tools.view.roofline import Roofline
 from looptc.tools.view.units import amount, duration, giga
 
@@ -27,19 +33,44 @@ def profile_of(variant: Variant, args: Sequence[Any], kwargs: Mapping[str, Any])
         cause = f"only code for the CPU can be profiled, and this is for {target.name!r}"
         raise ValueError(explain(cause, 'A "cuda-sim" callable has `counts` instead.'))
     compilation = variant.compilation
-    loops = compilation.history.program
-    return Profile(loops.name, *measure(loops, compilation.trace, compilation.structure, args, kwargs))
+    draft = compilation.history.drafts[-1]
+    return Profile(compilation, draft, measure(compilation, draft.program, args, kwargs))
+
+
+class LoopReports(dict[str, LoopReport]):
+    """A report for each loop, by name. Printing it shows the loops, with their reports."""
+
+    def __init__(self, listing: LinkedListing) -> None:
+        super().__init__(listing.reports)
+        self._listing = listing
+
+    def __repr__(self) -> str:
+        with compiling():
+            return reported_text(self._listing.program, self)
 
 
 class Profile:
     """What `profile` returns. Each of its `nests` has the `seconds`, `bytes` and `operations` of one call."""
 
-    def __init__(self, function: str, nests: list[NestCost], roofs: Roofs) -> None:
-        self.nests = nests
-        self._function, self._roofs = function, roofs
+    def __init__(self, compilation: Compilation, draft: Draft, measured: Measurements) -> None:
+        self.nests = nests = measured.nests
+        self._compilation, self._draft, self._measured = compilation, draft, measured
+        self._function, self._roofs = draft.program.name, measured.roofs
         self._seconds = sum(nest.seconds for nest in nests)
         slowest = sorted(enumerate(nests, 1), key=lambda pair: -pair[1].seconds)[:_MOST_ROWS]
         self._shown = dict(sorted(slowest, key=lambda pair: pair[0]))
+
+    @property
+    def loops(self) -> LoopReports:
+        """The `seconds`, `vector_bits`, `spills`, `bytes` and `remarks` of each loop, by its name."""
+        return LoopReports(self._listing)
+
+    @cached_property
+    def _listing(self) -> LinkedListing:
+        with compiling():
+            return LinkedListing(
+                self._compilation, self._draft, self._measured.sizes, self._measured.loop_seconds
+            )
 
     def __repr__(self) -> str:
         rows = [_HEADINGS, *(self._cells(number, nest) for number, nest in self._shown.items())]
@@ -67,7 +98,11 @@ class Profile:
         hidden = left_out(len(self.nests) - len(rows), "nest", "They are quicker, and `nests` has them all.")
         listed = tag("div.wide", table(_HEADINGS, rows, numeric=_HEADINGS[1:]))
         plot = tag("div.beside", Roofline(self._shown, self._roofs).svg(), tag("div", note(_KEY)))
-        return card(self._function, "profile", self._facts(), listed, hidden, plot)
+        with compiling():
+            is_short = len(self._draft.program.blocks) <= MOST_BLOCKS
+            loops = self._listing.html() if is_short else note("Left out: the loops of so long a program.")
+        shown = tabs({"Loops": loops, "Roofline": plot}, "Loops" if is_short else "Roofline")
+        return card(self._function, "profile", self._facts(), listed, hidden, shown)
 
     def _facts(self) -> list[str]:
         roofs = self._roofs

@@ -19,8 +19,9 @@ from looptc.schedule.legality.order import precedes
 from looptc.symbolic import budgets, polyhedra
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.index import Index
+from looptc.symbolic.points import enumerated, fixed_along, numbers, values_along, within
 from looptc.symbolic.polyhedra import IN, OUT
-from looptc.tools.view.points import enumerated, fixed_along, numbers, values_along, within
+from looptc.tools.view.producers import ProducerWindow, producer_windows
 
 Point: TypeAlias = tuple[int, int]
 
@@ -62,6 +63,7 @@ class Space:
     is_complete: bool
     # Whether the outer loop holds blocks that are not inside the inner one.
     has_neighbours: bool
+    producers: list[ProducerWindow]
 
 
 def iteration_space(draft: Draft, names: tuple[str, str]) -> Space:
@@ -117,6 +119,7 @@ def iteration_space(draft: Draft, names: tuple[str, str]) -> Space:
         ],
         is_complete,
         len(loops[depths[0]].blocks) > len(loops[-1].blocks),
+        list(producer_windows(draft, axes, sizes)),
     )
 
 

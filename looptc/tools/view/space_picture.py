@@ -39,7 +39,7 @@ class SpacePicture:
         widths = [max(3, *map(len, column)) for column in zip(*grid, strict=True)]
         lines = [" ".join(map(str.rjust, row, widths)).rstrip() for row in grid]
         lines += [f"{' '.join(labels)}: {meaning}" for _, labels, meaning in self._key()]
-        return "\n".join([*lines, self._verdict(), *self._remarks()])
+        return "\n".join([*lines, self._verdict(), *self._remarks(), *(f"\n{x}" for x in space.producers)])
 
     def _repr_html_(self) -> str:
         space, (rows, columns) = self._space, self._window
@@ -58,7 +58,10 @@ class SpacePicture:
             tag("div.item.faint", prose(" ".join(self._remarks()))),
         ]
         facts = [f"loops {' and '.join(space.names)}"]
-        return card(self._function, "iteration space", facts, tag("div.beside", picture, tag("div", words)))
+        windows = (producer.html() for producer in space.producers)
+        return card(
+            self._function, "iteration space", facts, tag("div.beside", picture, tag("div", words)), windows
+        )
 
     def _verdict(self) -> str:
         space = self._space

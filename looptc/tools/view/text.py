@@ -11,7 +11,7 @@ from typing import assert_never
 from looptc.errors import Location
 from looptc.graph.operations import PRIMITIVES
 from looptc.ir.generation.generate import generate
-from looptc.ir.loops import Block, LoopProgram, Marks, Nest
+from looptc.ir.loops import Block, Loop, LoopProgram, Marks, Nest
 from looptc.ir.passes.storage_folding import StoredProgram, plan_storage
 from looptc.ir.statements import (
     Apply,
@@ -55,6 +55,8 @@ class Line:
     block: Block | None = None
     notes: tuple[str, ...] = ()
     where: Location | None = None
+    # The loop that the line opens.
+    loop: Loop | None = None
 
     def __str__(self) -> str:
         return "    " * self.depth + self.code + (f"  # {', '.join(self.notes)}" if self.notes else "")
@@ -108,14 +110,14 @@ class Printer:
                 case For(loop) if loop.kind in ("let", "if"):
                     yield from self._body(node.body)
                 case For(loop) if loop.kind == "while":
-                    yield Line(f"for {loop.name} in count():")
+                    yield Line(f"for {loop.name} in count():", loop=loop)
                     yield from indented(self._body(node.body))
                 case Leavable():
                     yield from self._body(node.body)
                 case For(loop, start, stop, step):
                     bounds = [start] * (start != 0 or step != 1) + [stop] + [Index.of(step)] * (step != 1)
                     listed = ", ".join(map(self._index, bounds))
-                    yield Line(f"for {loop.name} in range({listed}):", notes=_notes(loop.marks))
+                    yield Line(f"for {loop.name} in range({listed}):", notes=_notes(loop.marks), loop=loop)
                     yield from indented(self._body(node.body))
                 case If(condition, _, otherwise):
                     yield Line(f"if {self._condition(condition)}:")

@@ -125,7 +125,7 @@ def test_another_target_fuses_again_and_an_architecture_is_checked_at_once():
     for refused, message in [
         (lambda: program.compile("cuda", "sm_9000"), "not a GPU architecture"),
         (lambda: schedule.compile(arch=90), "not a GPU architecture"),
-        (lambda: program.compile(arch="sm_90"), "takes no `arch`"),
+        (lambda: program.compile(arch="sm_90"), "not a level of CPU"),
         (lambda: schedule.compile(["cuda"]), "not a target"),
         (lambda: compiled.source("sass"), "no 'sass' source"),
         (lambda: lt.jit(function, target="cuda-sim").lower(X).tune(X), "keeps no time"),

@@ -195,7 +195,8 @@ def _for_distinct_arrays(entry: Callable[..., Any], trace: Trace) -> Callable[..
 def _runs_here(cpu: Cpu) -> bool:
     host = host_cpu()
     needed = {feature for feature in cpu.features.split(",") if feature.startswith("+")}
-    return cpu.triple == host.triple and needed <= set(host.features.split(","))
+    # Every 64-bit ARM has NEON, whether or not its system lists it.
+    return cpu.triple == host.triple and needed <= {*host.features.split(","), "+neon"}
 
 
 def _refuse(cpu: Cpu, *leaves: Any) -> Any:

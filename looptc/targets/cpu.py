@@ -98,4 +98,10 @@ def cpu_named(level: object) -> Cpu:
         advice = f'Choose from {", ".join(map(repr, CPU_LEVELS))}. For a GPU, add `target="cuda"`.'
         raise ValueError(explain(f"{level!r} is not a level of CPU", advice))
     architecture, name, features = CPU_LEVELS[level]
-    return Cpu(f"{architecture}-{host_cpu().triple.partition('-')[2]}", name, features)
+    host = host_cpu()
+    triple = (
+        host.triple
+        if architecture == host.architecture
+        else f"{architecture}-{host.triple.partition('-')[2]}"
+    )
+    return Cpu(triple, name, features)

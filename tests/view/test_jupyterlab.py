@@ -30,7 +30,7 @@ def blur(image):
     height, width = image.shape
     lit = lt.compute((height, width), lambda y, x: np.sqrt(image[y, x]), "lit")  # {MARKUP}
     both = lt.compute((height, width), lambda y, x: lit[np.maximum(y - 1, 0), x] + lit[y, x], "both")
-    return np.cumsum(both, axis=1)
+    return both.sum(axis=1)
 
 image = np.ones((256, 512), np.float32)
 s = blur.lower(image).schedule()
@@ -110,13 +110,13 @@ def test_choosing_lines_and_steps(address, tmp_path):
         compiled.get_by_text("Steps", exact=True).click()
         assert "parallel" in visible(".lt-added")
         compiled.get_by_text("s.split(").click()
-        assert "y_o" in visible(".lt-added") and "lit: float32[2, 512]" not in visible(".lt-added")
+        assert "y1o" in visible(".lt-added") and "lit: float32[2, 512]" not in visible(".lt-added")
         page.keyboard.press("ArrowDown")
         assert "lit: float32[2, 512]" in visible(".lt-added")
         compiled.screenshot(path=tmp_path / "steps.png")
 
         compiled.get_by_text("Assembly", exact=True).click()
-        compiled.locator("label:visible", has_text="np.cumsum").click()
+        compiled.locator("label:visible", has_text="both.sum").click()
         assert "sqrt" not in visible(".lt-assembly") and "add" in visible(".lt-assembly")
         compiled.locator("label:visible", has_text="np.sqrt").click()
         assert "sqrt" in visible(".lt-assembly") and "looptc_kernel" not in visible(".lt-assembly")

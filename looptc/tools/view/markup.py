@@ -84,7 +84,9 @@ def chooser(selector: str, count: int, *content: Content) -> Markup:
 
 
 def option(selector: str, group: str, number: int, *content: Content, is_chosen: bool = False) -> Markup:
-    button = tag("input", type="radio", name=group, value=number, checked="" if is_chosen else None)
+    state: dict[str, str | int | None] = {"value": number, "checked": "" if is_chosen else None}
+    # JupyterLab would take the arrow keys for moving between cells.
+    button = tag("input", type="radio", name=group, **state, data_lm_suppress_shortcuts="")
     return tag(f"label.option.{selector}", button, content)
 
 

@@ -72,16 +72,20 @@ def milliseconds(function, image):
     return 1000 * min(timeit.repeat(lambda: function(image), number=1, repeat=10))
 
 
+def outline(schedule):
+    """Each loop once, without its statements."""
+    loops = {line.split()[1]: line for line in str(schedule).splitlines() if line.lstrip().startswith("for ")}
+    return "\n".join(loops.values())
+
+
 def find_corners(picture, count):
-    """Compiles `harris` for the picture, and reports on the way."""
+    """Compiles `harris` for the picture, and reports on the way. Gives the corners, and the schedule."""
     image = np.asarray(picture.convert("L"), np.float32) / 255
 
     started = time.perf_counter()
-    program = lt.jit(harris).lower(image)
-    schedule = program.auto_schedule()
+    schedule = lt.jit(harris).lower(image).auto_schedule()
     compiled = schedule.compile()
     compile_seconds = time.perf_counter() - started
-    print(f"The fused loop nest:\n\n{program}\n\nAs scheduled for this processor:\n\n{schedule}\n")
 
     response, expected = compiled(image), harris(image)
     difference = np.abs(response - expected).max() / (np.abs(expected).max() or 1)
@@ -92,7 +96,7 @@ def find_corners(picture, count):
     print(f"Result   agrees with NumPy to {difference:.1e} of the largest response")
     print(f"NumPy    {numpys:.3f} ms")
     print(f"looptc   {ours:.3f} ms, {numpys / ours:.1f} times as fast (compiled in {compile_seconds:.2f} s)")
-    return strongest_corners(response, count)
+    return strongest_corners(response, count), schedule
 
 
 def main(arguments=None):
@@ -100,6 +104,7 @@ def main(arguments=None):
     parser.add_argument("photograph", nargs="?", type=Path, help="default: one that scikit-image bundles")
     parser.add_argument("-o", "--output", type=Path, default="corners.png", help="default: %(default)s")
     parser.add_argument("-n", "--count", type=int, default=200, help="most corners (default: %(default)s)")
+    parser.add_argument("--loops", action="store_true", help="print the whole loop nest")
     options = parser.parse_args(arguments)
     source, output = options.photograph, options.output
     if options.count < 1:
@@ -119,7 +124,7 @@ def main(arguments=None):
         sys.exit(f"error: cannot write {output}: end its name with a picture's extension, such as .png")
 
     try:
-        corners = find_corners(picture, options.count)
+        corners, schedule = find_corners(picture, options.count)
     except lt.Error as error:
         sys.exit(f"error: {error}")
     try:
@@ -127,6 +132,10 @@ def main(arguments=None):
     except (OSError, ValueError) as error:
         sys.exit(f"error: cannot write {output}: {getattr(error, 'strerror', None) or error}")
     print(f"Corners  {len(corners)}, marked in {output}")
+    if options.loops:
+        print(f"\n{schedule}")
+    else:
+        print(f"\nAll of `harris` became one loop nest. --loops shows its statements too.\n\n{outline(schedule)}")
 
 
 if __name__ == "__main__":

@@ -27,8 +27,9 @@ def marked_pixels(path):
 def test_the_bundled_photograph():
     finished = subprocess.run([sys.executable, corners.__file__], capture_output=True, text=True, timeout=300)
     assert (finished.returncode, finished.stderr) == (0, "")
-    fused, scheduled = finished.stdout.split("As scheduled")
-    assert len(re.findall(r"^    for ", fused, re.MULTILINE)) == 1
+    scheduled = finished.stdout
+    assert scheduled.startswith("Picture") and len(scheduled.splitlines()) < 15
+    assert len(re.findall(r"^    for ", scheduled, re.MULTILINE)) == 1
     assert "# parallel" in scheduled
     assert "# vector of" in scheduled
     assert float(re.search(r"agrees with NumPy to (\S+)", scheduled)[1]) < 1e-6
@@ -39,7 +40,7 @@ def test_the_bundled_photograph():
 
 
 def test_the_corners_of_a_rectangle():
-    found = corners.find_corners(Image.fromarray(RECTANGLE), count=200)
+    found, _ = corners.find_corners(Image.fromarray(RECTANGLE), count=200)
     assert sorted(map(tuple, found)) == CORNERS
 
 

@@ -71,7 +71,7 @@ def test_a_pinned_thread_chooses_a_thread_for_each_cpu_of_the_process(tmp_path, 
 
 
 def test_the_manuals_program(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "shipping.md").read_text(encoding="utf-8")
     source, printed = re.search(r"```c\n(#include.*?)```.*?```text\n(.*?)```", page, re.DOTALL).groups()
     header = export(tmp_path, softmax, lt.tensor(("n", 4), "float32"))[1].read_text()
     assert re.search(r"```c\n(int softmax_run.*?;)", page, re.DOTALL)[1] in header

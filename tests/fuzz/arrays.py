@@ -19,7 +19,7 @@ from tests.fuzz.reference import NAME, Reference
 from tests.fuzz.rules import Doubt, Leeway, mismatches
 
 ERRORS = (IndexError, OverflowError, TypeError, ValueError)
-# The refusals that docs/numpy.md, docs/runtime.md and docs/shapes.md list.
+# The refusals that docs/numpy.md, docs/runtime.md and docs/numpy.md list.
 REFUSALS = re.compile(
     "share memory with|skip NaN cannot|among complex|interp of complex|a single bool as|"
     "multi_dot of mixed types|piecewise of one number|unique along an axis|lexsort of single|"

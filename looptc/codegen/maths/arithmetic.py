@@ -59,12 +59,13 @@ def bit_cast(types: Types, x: Value) -> Value:
 
 def _float_to_integer(x: Value, to: Type, *, signed: bool) -> Value:
     """C leaves NaN and values out of range undefined. As in NumPy, they get ARM's results, or else x86's."""
+    if x.function.module.architecture == "aarch64":
+        # NumPy's vector loops saturate at the float's own width, and then narrow.
+        wide = Type("int", max(to.bits, x.type.bits)).with_lanes(x.type.lanes)
+        name = f"llvm.fpto{'s' if signed or to.bits < wide.bits else 'u'}i.sat.{wide.suffix}.{x.type.suffix}"
+        return x.function.call(name, wide, x, pure=True).convert("trunc", to)
     if to.bits < 32:
         return _float_to_integer(x, I32, signed=True).convert("trunc", to)
-    if x.function.module.architecture == "aarch64":
-        to = to.with_lanes(x.type.lanes)
-        name = f"llvm.fpto{'s' if signed else 'u'}i.sat.{to.suffix}.{x.type.suffix}"
-        return x.function.call(name, to, x, pure=True)
     top = 1 << (to.bits - 1)
     if signed:
         return (magnitude(x) < top).select(x.convert("fptosi", to), -top)

@@ -142,3 +142,13 @@ def test_a_plot_shows_a_producers_window(slides):
     assert f"4 x 2 elements of `square` are read and {2 if slides else 4} x 2 are computed" in summary
     assert f"computed {'1.00' if slides else '1.33'} times over" in summary
     assert len(Page(s.plot(y, x)._repr_html_()).texts("shape", "green")) == (4 if slides else 8)
+
+
+def test_an_array_that_a_loop_writes_to_is_made_on_its_own_line():
+    def running(x):
+        levels = np.sqrt(x)
+        for i in range(1, len(x)):
+            levels[i] += levels[i - 1]
+        return levels
+
+    assert "np.sqrt" in repr(lt.jit(running).lower(X).schedule().compile().profile(X)).splitlines()[2]

@@ -8,6 +8,7 @@ from looptc.errors import TraceError, explain
 from looptc.frontend.tracer.context import current
 from looptc.graph.nodes import UNNAMED, NDArray, Node, Variable
 from looptc.graph.recorder import Recorder, Scope
+from looptc.support.lines import at_line
 
 
 @dataclass(eq=False)
@@ -84,7 +85,9 @@ class Storage:
         self.variable = Variable(self.name, value.dtype, value.shape, argument)
         if value is not argument:
             with builder.visit(self.home):
-                builder.assign(builder.changed_parts(builder.target(self.variable), argument, value))
+                stores = builder.changed_parts(builder.target(self.variable), argument, value)
+                # The work belongs to the line that made the value, and not to this write.
+                at_line(value.where, lambda: builder.assign(stores))
         builder.retrace_loops_inside(self.home)
 
     def forbid_writes(self, cause: str, advice: str) -> None:

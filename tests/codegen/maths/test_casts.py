@@ -8,7 +8,15 @@ from looptc.targets.cpu import host_cpu
 
 VALUES = [np.nan, np.inf, -np.inf, 1e30, -1e30, 3e9, -3e9, 7e4, -7e4, 300, -300, -1.5]
 # On x86, the last two depend on which of its loops NumPy has chosen.
-TARGETS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, *[np.uint32, np.uint64] * (not host_cpu().is_x86)]
+TARGETS = [
+    np.int8,
+    np.int16,
+    np.int32,
+    np.int64,
+    np.uint8,
+    np.uint16,
+    *[np.uint32, np.uint64] * (not host_cpu().is_x86),
+]
 
 
 @pytest.mark.parametrize("source", [np.float32, np.float64])

@@ -135,9 +135,7 @@ def main(arguments=None):
     if options.loops:
         print(f"\n{schedule}")
     else:
-        print(
-            f"\nAll of `harris` became one loop nest. --loops shows its statements too.\n\n{outline(schedule)}"
-        )
+        print(f"\nAll of `harris` became one loop nest. --loops shows all of it.\n\n{outline(schedule)}")
 
 
 if __name__ == "__main__":

@@ -353,3 +353,20 @@ def test_calls_of_every_outcome_leak_no_references():
     with warnings.catch_warnings(action="ignore"):
         before, after = counts(), counts()
     assert after == before
+
+
+@pytest.mark.parametrize("keys", [(2, 2.0), (2.0, 2), (1, True), (0.0, -0.0), ((2,), (2.0,))])
+def test_equal_keys_of_other_types_are_other_calls(keys):
+    def weighted(parts):
+        ((key, x),) = parts["inner"].items()
+        return (key[0] if type(key) is tuple else key) * x
+
+    compiled = lt.jit(weighted)
+    for key in keys * 2:
+        parts = (
+            {"inner": {key: np.full(2, 100, np.int8)}, 0.5: {1.5: 1j}}
+            if key
+            else {"inner": {key: np.ones(2)}}
+        )
+        for argument in (parts, {"inner": parts["inner"]}):
+            assert repr(compiled(argument)) == repr(weighted(argument))

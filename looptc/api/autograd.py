@@ -69,17 +69,20 @@ class Autograd:
     ) -> list[Any]:
         """The outputs, as results of one operation of autograd's."""
         varied = tuple(k for k, x in enumerate(values) if is_torch_tensor(x) and x.requires_grad)
-        followed = tuple(k for k, x in enumerate(outputs) if _is_inexact(x))
+        bases = _bases(outputs)
+        followed = tuple(k for k, x in enumerate(outputs) if _is_inexact(x) and k not in bases)
         if not followed:
             return outputs
         key = function.structure, function.sources, varied, followed
-        half, floats = (
-            self._half(key, FunctionalBackward(function, False, varied, followed)),
-            [outputs[k] for k in followed],
-        )
+        half = self._half(key, FunctionalBackward(function, False, varied, followed))
+        floats = _apart([outputs[k] for k in followed])
         examples = [*(x.contiguous() for x in floats), *detached(values)]
         reverse = half.bound(examples, lambda: [*["result"] * len(floats), *names()])
         recorded = dict(zip(followed, _operation().apply(floats, varied, reverse, *values), strict=True))
+        for position, base in bases.items():
+            view, offset = outputs[position], _span(outputs[position])[0] - _span(outputs[base])[0]
+            start = recorded[base].storage_offset() + offset // view.element_size()
+            recorded[position] = recorded[base].as_strided(view.shape, view.stride(), start)
         return [recorded.get(position, output) for position, output in enumerate(outputs)]
 
     @contextmanager
@@ -165,12 +168,35 @@ def _kept(value: Any, is_written: bool) -> Any:
     return value.copy("K") if type(value) is np.ndarray else value
 
 
+def _bases(results: Sequence[Any]) -> dict[int, int]:
+    """For each result that is a view of a whole other one, that one's position."""
+    spans = {k: _span(x) for k, x in enumerate(results) if _is_inexact(x) and x.numel()}
+    bases: dict[int, int] = {}
+    wholes: list[int] = []
+    for k in sorted(spans, key=lambda k: (spans[k][0] - spans[k][1], not results[k].is_contiguous())):
+        around = (b for b in wholes if spans[b][0] <= spans[k][0] and spans[k][1] <= spans[b][1])
+        if (base := next((b for b in around if results[b].dtype == results[k].dtype), None)) is not None:
+            bases[k] = base
+        elif results[k].is_contiguous() and not _overlaps(spans[k], [spans[b] for b in wholes]):
+            wholes.append(k)
+    return bases
+
+
+def _apart(results: Sequence[Any]) -> list[Any]:
+    """Autograd takes them to be separate, so a write to one must not reach another."""
+    spans = [*map(_span, results)]
+    return [x.clone() if _overlaps(spans[k], spans[:k]) else x for k, x in enumerate(results)]
+
+
+def _overlaps(span: tuple[int, int], others: Sequence[tuple[int, int]]) -> bool:
+    return any(max(span[0], low) < min(span[1], high) for low, high in others)
+
+
 def _require_apart(values: Sequence[Any], new_values: Sequence[Any], names: _Names) -> None:
     """The function has written to copies."""
     for position in (k for k, new in enumerate(new_values) if new is not None):
         spans = [_span(x) for x in values]
-        low, high = spans.pop(position)
-        if any(max(low, other_low) < min(high, other_high) for other_low, other_high in spans):
+        if _overlaps(spans.pop(position), spans):
             cause = f"`{names()[position]}` is written, and may overlap another argument"
             raise UnusableArgument(explain(cause, "Under autograd, pass a clone."))
 

@@ -232,7 +232,7 @@ class Loops:
                         at[axis] = known[axis]
                         continue
                     safe = subscript
-                    if number is not None:
+                    if number is not None and not self._builder.is_inside(subscript, whole.shape[axis]):
                         self._builder.add(
                             Verify(self._builder.check_subscripts(subscript, whole.shape[axis], number))
                         )

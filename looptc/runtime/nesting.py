@@ -40,6 +40,8 @@ def unpacking(arguments: Sequence[optree.PyTreeSpec], then: Callable[..., Any]) 
         lines.append(f"if type({name}) is not {constant(part.type)}: return NotImplemented")
         if part.type is dict:
             lines.append(f"if [*{name}] != {constant(part.entries())}: return NotImplemented")
+            if int in (kinds := [*map(type, part.entries())]):
+                lines.append(f"if [*map(type, {name})] != {constant(kinds)}: return NotImplemented")
             return unpack(part.children(), name, f"{name}.values()")
         if part.type is complex:
             return unpack(part.children(), name, f"{name}.real, {name}.imag")

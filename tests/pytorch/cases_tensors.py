@@ -152,3 +152,17 @@ def test_a_call_inside_torch_compile(backend):
     result = torch.compile(lambda x: inner(x.cos()).exp().sum(), backend=backend)(x)
     expected = x.cos().sin().cumsum(0).exp().sum()
     assert_close([result, *torch.autograd.grad(result, x)], [expected, *torch.autograd.grad(expected, x)])
+
+
+def test_a_result_that_is_a_view_of_another_follows_a_write_to_it():
+    def with_a_part(x):
+        y = x * 2
+        return y[1:, ::2], y
+
+    found = []
+    for function in (with_a_part, lt.kernel(with_a_part)):
+        part, whole = function(x := leaf(3, 4))
+        whole.mul_(5)
+        part.sum().backward()
+        found.append((part.detach(), x.grad))
+    assert_close(*found)

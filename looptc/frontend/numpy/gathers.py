@@ -65,7 +65,10 @@ def _in_range(subscript: Tracer, extent: Dim, axis: int, common: Shape) -> Node 
     node, is_safe = checked_subscript(subscript, extent, axis, common)
     if node is None or is_safe:
         return node
-    return known_below(new_array(current().builder.from_start(node, extent)), extent).node
+    builder = current().builder
+    safe = builder.from_start(node, extent)
+    # One that needed no clamp may be the user's own array, for which this extent is not the least bound.
+    return safe if builder.is_inside(node, extent) else known_below(new_array(safe), extent).node
 
 
 def checked_subscript(

@@ -70,9 +70,10 @@ class _Body:
             data = [subscript for subscript, axes in zip(data, dims, strict=True) if axes]
         remaining = iter(data)
         subscripts = tuple(_as_index(next(remaining)) if at is None else at for at in read.subscripts)
+        # Where the guard fails, a subscript from data may be made of values that were never loaded.
         in_range = all(
-            not isinstance(at, Index)
-            or (self.ranges.is_nonnegative(at) and self.ranges.is_nonnegative(extent - 1 - at))
+            isinstance(at, Index)
+            and (self.ranges.is_nonnegative(at) and self.ranges.is_nonnegative(extent - 1 - at))
             for at, extent in zip(subscripts, buffer.shape, strict=True)
         )
         return Element(buffer, subscripts, () if in_range else tuple(map(self._refined, element.guard)))

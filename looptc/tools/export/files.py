@@ -68,7 +68,7 @@ def _at_levels(variant: Variant, arch: str | Sequence[str]) -> list[CpuExecutabl
     """The highest comes first."""
     given = list(arch) if isinstance(arch, list | tuple) else [arch]
     if len({cpu_named(level).architecture for level in given}) != 1:
-        cause = f"one object holds code for one architecture, and so not for {arch!r}"
+        cause = f"`arch` must name levels of just one architecture, which {arch!r} does not"
         raise ValueError(explain(cause, "Export for ARM and for x86 to different folders."))
     targets = (CPU.changed(None, level) for level in reversed(CPU_LEVELS) if level in given)
     return [cast(CpuExecutable, load(variant.compilation, target).executable) for target in targets]

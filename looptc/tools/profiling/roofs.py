@@ -72,8 +72,11 @@ def _job(name: str, count: int, *arguments: int) -> Callable[[], object]:
     parallel = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_int64, c_int64)(
         thread_pool().imports[PARALLEL_NAME]
     )
-    context = (c_int64 * (1 + len(arguments)))(_sinks().ctypes.data, *arguments)
-    return partial(parallel, _library().address(name), context, count, 1)
+    # If two threads made these at once, the loser's would be freed while it ran.
+    with COMPILER_LOCK:
+        sinks, library = _sinks(), _library()
+    context = (c_int64 * (1 + len(arguments)))(sinks.ctypes.data, *arguments)
+    return partial(parallel, library.address(name), context, count, 1)
 
 
 @cache
@@ -82,8 +85,7 @@ def _library() -> engine.Library:
     _define_multiply_add(module)
     _define_move(module, "cached", "")
     _define_move(module, "streaming", ", !nontemporal !{i32 1}")
-    with COMPILER_LOCK:
-        return engine.load(engine.object_code(str(module), host_cpu()), module.functions)
+    return engine.load(engine.object_code(str(module), host_cpu()), module.functions)
 
 
 def _define_multiply_add(module: Module) -> None:

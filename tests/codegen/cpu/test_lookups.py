@@ -70,3 +70,22 @@ def test_an_enlargement(factor):
     row, x = RNG.integers(0, 9, 101).astype(np.float32), np.arange(101 * factor)
     wanted = row[np.maximum((x - 1) // factor, 0)] * 3 + row[np.minimum((x + factor - 1) // factor, 100)]
     np.testing.assert_array_equal(lt.jit(enlarged)(row), wanted)
+
+
+def test_a_look_up_under_a_guard_reads_nothing_where_that_fails():
+    def padded(table, x):
+        k = np.clip(np.exp(x).astype(np.int64), 10**9, 10**9 + 9)
+        return k, np.roll(np.pad(table[k - 10**9], 1), 7) * 2
+
+    arguments = np.arange(10.0), np.full((30, 50), 20.7)
+    np.testing.assert_array_equal(lt.jit(padded)(*arguments)[1], padded(*arguments)[1])
+
+
+def test_one_tables_length_asks_nothing_of_the_next():
+    def two_tables(k, long, short):
+        k = k & 7
+        return np.pad(long, 4)[k] + short[k]
+
+    arguments = np.arange(40), np.ones(30), np.arange(9.0)
+    program = lt.jit(two_tables).lower(arguments[0], lt.tensor("n", "float64"), lt.tensor("m", "float64"))
+    np.testing.assert_array_equal(program.compile()(*arguments), two_tables(*arguments))

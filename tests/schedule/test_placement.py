@@ -277,6 +277,9 @@ def test_a_scatter_runs_in_strips_on_threads(splat):
     np.testing.assert_array_equal(s.compile()(image), splatted(image))
     large = lt.jit(splat).lower(np.zeros((1 << 15, 8))).auto_schedule()
     assert f"parallel({large.loops('grid.1')[0]!r})" in large.script()
+    assert "int64[32768" not in str(large)
+    image = np.tile(image, (1 << 10, 1))
+    np.testing.assert_array_equal(large.compile()(image), splatted(image))
 
 
 @pytest.mark.parametrize("splat", [splat_in_loops, splat_in_numpy])

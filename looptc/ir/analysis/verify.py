@@ -80,6 +80,13 @@ def _verify_bounds(block: Block) -> None:
             if (question := (at, extent, access.element.guard)) in proved:
                 continue
             proved.add(question)
-            if isinstance(at, Index) and extent.constant is not None and at.variables <= set(block.axes):
+            # A clamp may be kept in range by a guard that the points leave out.
+            is_plain = isinstance(at, Index) and not polyhedra.has_choice(at)
+            if (
+                isinstance(at, Index)
+                and is_plain
+                and extent.constant is not None
+                and at.variables <= set(block.axes)
+            ):
                 low, high = polyhedra.extremes(access.points, at, block.axes) or (0, -1)
                 expect(low >= 0 and high < extent.offset, f"{block.name} leaves {buffer.name}'s bounds")

@@ -32,9 +32,11 @@ def schedule_scatters(survey: Survey, name: str) -> None:
     loop = survey.loop(name)
     if not scatters_in(loop) or survey.trips(*loop.band) < THREADED_WORK:
         return
-    if (rows := _rows_per_cell(loop)) and survey.tries(_thread_strips, survey, name, rows):
-        return
     tasks, producer = _task_count(survey, loop), _producer(survey, loop)
+    if (rows := _rows_per_cell(loop)) and survey.preferences.threads:
+        for loops in ([producer, loop], [loop]) if producer else ([loop],):
+            if survey.tries(_thread_strips, survey, loops, rows):
+                return
     if producer and (tasks or sum(map(operations, producer.blocks)) <= _LIGHT_OPERATIONS):
         name = survey.attempt(partial(_merge_strips, survey, producer, loop)) or name
     if tasks:
@@ -47,10 +49,9 @@ def _rows_per_cell(loop: Loop) -> int | None:
     return next((x.right.constant for x in parts if x.kind == "//" and x.left == Index.of(loop.name)), None)
 
 
-def _thread_strips(survey: Survey, name: str, rows: int) -> None:
-    strips, _ = survey.steps.split(name, rows)
-    if survey.preferences.threads:
-        survey.steps.parallel(strips)
+def _thread_strips(survey: Survey, loops: list[Loop], rows: int) -> None:
+    strips = [survey.steps.split(loop.name, rows)[0] for loop in loops]
+    survey.steps.parallel(survey.steps.merge(*strips) if len(strips) > 1 else strips[0])
 
 
 def _task_count(survey: Survey, loop: Loop) -> int:

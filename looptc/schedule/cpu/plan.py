@@ -13,7 +13,7 @@ from looptc.schedule.cpu.parallelisation import use_threads
 from looptc.schedule.cpu.pivots import isolate_pivots
 from looptc.schedule.cpu.preferences import Preferences
 from looptc.schedule.cpu.prefetches import prefetch_rows
-from looptc.schedule.cpu.scatters import schedule_scatters
+from looptc.schedule.cpu.scatters import schedule_scatters, thread_coarse_scatters
 from looptc.schedule.cpu.shared_vectors import share_vectors
 from looptc.schedule.cpu.stencils import cut_strips
 from looptc.schedule.cpu.sums import block_sums
@@ -76,6 +76,7 @@ def _improve_nests(survey: Survey, as_written: bool) -> None:
         isolate_pivots: as_written,
         schedule_triangles: as_written,
         align_columns: as_written,
+        thread_coarse_scatters: as_written and preferences.threads,
         coalesce: True,
         schedule_scatters: as_written,
         cut_strips: True,

@@ -30,17 +30,26 @@ _MOST_BIN_BYTES = 1 << 20
 
 def schedule_scatters(survey: Survey, name: str) -> None:
     loop = survey.loop(name)
-    if not scatters_in(loop) or survey.trips(*loop.band) < THREADED_WORK:
+    if not _is_long_scatter(survey, loop) or loop.marks.parallel:
         return
     tasks, producer = _task_count(survey, loop), _producer(survey, loop)
-    if (rows := _rows_per_cell(loop)) and survey.preferences.threads:
-        for loops in ([producer, loop], [loop]) if producer else ([loop],):
-            if survey.tries(_thread_strips, survey, loops, rows):
-                return
     if producer and (tasks or sum(map(operations, producer.blocks)) <= _LIGHT_OPERATIONS):
         name = survey.attempt(partial(_merge_strips, survey, producer, loop)) or name
     if tasks:
         survey.tries(_give_tasks_bins, survey, name, tasks)
+
+
+def thread_coarse_scatters(survey: Survey, name: str) -> None:
+    """It comes before coalescing, so that the loops that make the subscripts can still join its strips."""
+    loop = survey.loop(name)
+    if _is_long_scatter(survey, loop) and (rows := _rows_per_cell(loop)):
+        producer = _producer(survey, loop)
+        if not (producer and survey.tries(_thread_strips, survey, [producer, loop], rows)):
+            survey.tries(_thread_strips, survey, [loop], rows)
+
+
+def _is_long_scatter(survey: Survey, loop: Loop) -> bool:
+    return bool(scatters_in(loop)) and survey.trips(*loop.band) >= THREADED_WORK
 
 
 def _rows_per_cell(loop: Loop) -> int | None:

@@ -81,10 +81,9 @@ def _verify_bounds(block: Block) -> None:
                 continue
             proved.add(question)
             # A clamp may be kept in range by a guard that the points leave out.
-            is_plain = isinstance(at, Index) and not polyhedra.has_choice(at)
             if (
                 isinstance(at, Index)
-                and is_plain
+                and not polyhedra.has_choice(at)
                 and extent.constant is not None
                 and at.variables <= set(block.axes)
             ):

@@ -86,8 +86,9 @@ def _use_threads_inside(survey: Survey, band: list[Loop], independent: list[Loop
             return False
     else:
         loop = band[-1]
-    serial = [inner for inner in loop_names(loop.body) if not use_threads(survey, inner)]
-    is_threaded = len(serial) < len(loop_names(loop.body))
+    inners = loop_names(loop.body)
+    serial = [inner for inner in inners if not use_threads(survey, inner)]
+    is_threaded = len(serial) < len(inners)
     if is_threaded and not independent:
         _follow_neighbours(survey, survey.loop(loop.name), serial)
     return is_threaded

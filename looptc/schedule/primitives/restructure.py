@@ -80,9 +80,9 @@ def split_block(block: Block, loop: Loop, outer: Loop, inner: Loop, bounds: Sequ
 
 def _within_strips(block: Block, inners: Sequence[Loop]) -> Block:
     """Works out each quotient and remainder that a split has made plain, as in `b[j // 32, j % 32]`."""
-    ranges = Ranges({inner.name: inner.extent for inner in inners})
     if not any(index.compounds() for access in block.accesses for index in access.element.indices):
         return block
+    ranges = Ranges({inner.name: inner.extent for inner in inners})
     return replace(block, statement=map_indices(block.statement, ranges.simplify))
 
 

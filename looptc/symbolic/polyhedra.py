@@ -156,6 +156,11 @@ def onto(points: isl.Set, depth: int) -> isl.Set:
     return points.project_out(SET, depth, points.dim(SET) - depth)
 
 
+def from_outer(pairs: isl.Map, depth: int) -> isl.Map:
+    """What each iteration of the `depth` outer loops is paired with."""
+    return pairs.project_out(IN, depth, pairs.dim(IN) - depth)
+
+
 def extended(points: isl.Set, depth: int) -> isl.Set:
     """With further axes, which take any value."""
     return points.add_dims(SET, depth - points.dim(SET))

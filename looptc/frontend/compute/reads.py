@@ -154,17 +154,16 @@ class ElementReads:
         for subscript, extent in zip(read.operands, array.dims, strict=True):
             is_whole = isinstance(subscript, Axis) and self._shapes.equal(extents[subscript], extent)
             place = axes.index(subscript) if isinstance(subscript, Axis) and is_whole else None
-            if (place is None or place in followed) and (
-                node := self._as_arithmetic(read, subscript, extent)
-            ):
+            place = None if place in followed else place
+            if place is None and (node := self._as_arithmetic(read, subscript, extent)):
                 data.append(node)
-            elif place is None or place in followed:
+            elif place is None:
                 value = self._value(subscript)
                 safe = Spread.of(
                     self._builder.from_start(astype(value.operand, INT64).node, extent), value.axes
                 )
                 data.append(safe.spread(axes, extents).node)
-            followed.append(None if place in followed else place)
+            followed.append(place)
         return self._builder.gather(array.node, followed, data)
 
     def _as_arithmetic(self, read: RecordedCall, subscript: Expression, extent: Dim) -> Node | None:

@@ -81,7 +81,7 @@ def _wanted_iterations(
 ) -> dict[Block, isl.Map]:
     """For each block that moves: from the iterations of the `depth` loops to those of its own they need."""
     reads = [x for block in made.readers for x in block.accesses if x.element.buffer is made.buffer]
-    elements = reduce(isl.Map.union, (_from_outer(read.relation, depth) for read in reads))
+    elements = reduce(isl.Map.union, (polyhedra.from_outer(read.relation, depth) for read in reads))
     if any(polyhedra.has_choice(at) for read in reads for at in read.element.indices):
         # The outline of a clamped stencil has so many cases that its loops would be full of tests.
         elements = polyhedra.boxed(elements)
@@ -107,10 +107,6 @@ def _wanted_iterations(
                 touched = touched.union(wanted[block].apply_range(block.accesses[-1].relation))
     # What a scatter may update must have a value, whether or not anything reads it.
     return {writer: writing(writer, touched) for writer in made.writers if writer not in wanted} | wanted
-
-
-def _from_outer(relation: isl.Map, depth: int) -> isl.Map:
-    return relation.project_out(IN, depth, relation.dim(IN) - depth)
 
 
 class _Mover:
@@ -196,7 +192,7 @@ def _drop_repeats(draft: Draft, made: Production, placement: Placement, kept: in
         # A scatter leaves unfinished the elements beside those that are read.
         require_ordinary((loop for writer in made.writers for loop in draft.around(writer)[depth:]), action)
     writes = {writer: writer.accesses[-1].relation for writer in made.writers}
-    computed = reduce(isl.Map.union, (_from_outer(write, depth) for write in writes.values()))
+    computed = reduce(isl.Map.union, (polyhedra.from_outer(write, depth) for write in writes.values()))
     earlier = polyhedra.tied(isl.Map.lex_gt(polyhedra.universe(depth).get_space()), fixed)
     known = earlier.apply_range(computed).coalesce()
     changes = {}

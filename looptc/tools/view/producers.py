@@ -15,7 +15,7 @@ from looptc.ir.statements import Buffer
 from looptc.schedule.legality.draft import Draft, Placement
 from looptc.symbolic import budgets, polyhedra
 from looptc.symbolic.points import fixed_along, values_along, within
-from looptc.symbolic.polyhedra import IN, SET
+from looptc.symbolic.polyhedra import SET
 from looptc.tools.view.markup import Markup, prose, svg, tag
 
 _SHOWN = (10, 22)
@@ -94,7 +94,7 @@ def _window(
         return None
 
     def touched(accesses: Sequence[Access]) -> isl.Map:
-        maps = (x.relation.project_out(IN, len(loops), len(x.axes) - len(loops)) for x in accesses)
+        maps = (polyhedra.from_outer(x.relation, len(loops)) for x in accesses)
         return polyhedra.at_sizes(reduce(isl.Map.union, maps).wrap(), sizes).unwrap().coalesce()
 
     writes = touched([user.accesses[-1] for user in users if user.result is buffer])
@@ -123,8 +123,8 @@ def _window(
     )
     cells = {}
     for place, element in _drawn_elements(needed, whole).items():
-        there = within(writes, [range(at, at + 1) for at in element])
-        point = within(isl.Map.from_range(needed), [range(at, at + 1) for at in element]).range()
+        box = [range(at, at + 1) for at in element]
+        there, point = within(writes, box), within(isl.Map.from_range(needed), box).range()
         state = "" if point.is_empty() else "computed" if point.is_subset(made) else "reused"
         cells[place] = there.domain().count_val().to_python(), state
     return ProducerWindow(buffer.name, cells, summary)

@@ -27,7 +27,7 @@ class Outputs:
         self.export(node.shape)
         if has_scoped_shape(node) or builder.scope.is_conditional:
             variable = Variable("result", node.dtype, None if has_scoped_shape(node) else node.shape)
-            builder.assign([(builder.target(variable, node.shape), node)])
+            builder.store(builder.target(variable, node.shape), node)
             self._sources.append(variable)
         else:
             self._sources.append(node)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from enum import Enum
-from functools import partial, reduce
+from functools import partial
 from numbers import Number
 from types import FunctionType
 from typing import Any
@@ -162,8 +162,7 @@ def _told_apart(container: Any, borrowed: Sequence[Any]) -> bool:
     if not all(isinstance(x, Tracer) and x.storage.position is not None for x in theirs):
         return False
     builder = current().builder
-    are_old = [builder.elementwise("not_equal", [x, builder.literal(np.int64(FRESH))], BOOL) for x in origins]
-    is_old = reduce(lambda *both: builder.elementwise("logical_and", both, BOOL), are_old)
+    is_old = builder.fold("logical_and", [builder.apply("not_equal", x, FRESH) for x in origins])
     builder.fail_if(is_old, NeedsPython, explain("a result may be a container that the caller holds"))
     return True
 
@@ -172,9 +171,7 @@ def _origin_output(storage: Storage, outputs: Outputs) -> int | None:
     if storage.origin is None:
         return None
     builder = current().builder
-    is_view = builder.elementwise(
-        "equal", [storage.origin, builder.literal(np.int64(VIEW_OF_ARGUMENT))], BOOL
-    )
+    is_view = builder.apply("equal", storage.origin, VIEW_OF_ARGUMENT)
     if any(rival.lends_views for rival in storage.rivals):
         builder.fail_if(
             is_view, NeedsPython, explain("a result is a view of an argument that a path has chosen")

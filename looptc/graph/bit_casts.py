@@ -53,12 +53,9 @@ def _split(builder: GraphBuilder, words: Node, dtype: DType) -> Node:
     """Each word as several narrower ones, the lowest first."""
     count, rank = words.dtype.itemsize // dtype.itemsize, len(words.shape)
     shape = (*words.shape, count)
-    width = builder.full((count,), words.dtype.type(8 * dtype.itemsize))
-    shifts = builder.elementwise(
-        "multiply", [builder.cast(builder.iota(count), words.dtype), width], words.dtype
-    )
+    shifts = builder.apply("multiply", builder.cast(builder.iota(count), words.dtype), 8 * dtype.itemsize)
     operands = [builder.broadcast(words, shape, range(rank)), builder.broadcast(shifts, shape, [rank])]
-    parts = builder.cast(builder.elementwise("right_shift", operands, words.dtype), dtype)
+    parts = builder.cast(builder.apply("right_shift", *operands), dtype)
     return builder.reshape(parts, (*words.shape[:-1], words.shape[-1] * count))
 
 
@@ -68,7 +65,6 @@ def _joined(builder: GraphBuilder, parts: Node, dtype: DType) -> Node:
     words = builder.full(shape, dtype.type(0))
     for k in range(count):
         part = builder.cast(builder.slice(parts, (*zeros, k), (*(1,) * len(zeros), count), shape), dtype)
-        shift = builder.full(shape, dtype.type(8 * parts.dtype.itemsize * k))
-        shifted = builder.elementwise("left_shift", [part, shift], dtype)
-        words = builder.elementwise("bitwise_or", [words, shifted], dtype) if k else part
+        shifted = builder.apply("left_shift", part, 8 * parts.dtype.itemsize * k)
+        words = builder.apply("bitwise_or", words, shifted) if k else part
     return words

@@ -6,16 +6,17 @@ Callers have already checked the user's shapes and types, so a mismatch here is 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from looptc.errors import LimitError, Location, explain, user_location
 from looptc.graph import nodes
-from looptc.graph.dtypes import FLOAT32, INT64, SHORT_FLOATS
+from looptc.graph.dtypes import BOOL, FLOAT32, INT64, SHORT_FLOATS
 from looptc.graph.nodes import DType, Node, Operation
-from looptc.graph.operations import REDUCTIONS, part_type
+from looptc.graph.operations import REDUCTIONS, TESTS, part_type
 from looptc.graph.value_ranges import value_range, without_offset
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.dims import Dim, Shape, element_count
@@ -125,6 +126,20 @@ class GraphBuilder:
         ]
         return self.broadcast(self.node(nodes.Elementwise(name), small, small_shape, dtype), shape, varying)
 
+    def apply(self, name: str, *operands: Node | Index | float) -> Node:
+        """`elementwise`, for a test or a primitive that keeps its operands' type. A number gets that type."""
+        model = next(x for x in reversed(operands) if isinstance(x, Node))
+        inputs = [x if isinstance(x, Node) else self.filled(model, x) for x in operands]
+        return self.elementwise(name, inputs, BOOL if name in TESTS else model.dtype)
+
+    def fold(self, name: str, operands: Iterable[Node]) -> Node:
+        return reduce(partial(self.apply, name), operands)
+
+    def filled(self, model: Node, value: Index | float) -> Node:
+        """The number in the model's shape and type, which for a symbolic one is int64."""
+        number = self.size_value(value) if isinstance(value, Index) else self.literal(model.dtype.type(value))
+        return self.broadcast(number, model.shape, ())
+
     def cast(self, source: Node, dtype: DType) -> Node:
         return source if source.dtype == dtype else self.elementwise("cast", [source], dtype)
 
@@ -228,6 +243,14 @@ class GraphBuilder:
             nodes.SliceView(self._simplified(starts), tuple(steps)), [source], shape, source.dtype
         )
 
+    def at(self, source: Node, point: Sequence[Dim | None]) -> Node:
+        """`source[point]`, where None takes a whole axis."""
+        point = [*point, *[None] * (len(source.shape) - len(point))]
+        starts = tuple(0 if at is None else at for at in point)
+        shape = tuple(dim if at is None else 1 for at, dim in zip(point, source.shape, strict=True))
+        rest = tuple(dim for at, dim in zip(point, source.shape, strict=True) if at is None)
+        return self.reshape(self.slice(source, starts, [1] * len(shape), shape), rest)
+
     def reindex(self, source: Node, extents: Mapping[str, Dim], subscripts: Sequence[Index]) -> Node:
         """See `nodes.Reindex`. `extents` names the node's axes, in order."""
         operation = nodes.Reindex(tuple(extents), tuple(map(self.shapes.simplify, subscripts)))
@@ -286,20 +309,15 @@ class GraphBuilder:
             # Four real products, each of which gets the tiles and the accuracy of any other.
             factors = itertools.product(self.parts(left), self.parts(right))
             rr, ri, ir, ii = (self.sum_of_products(a, b, axes) for a, b in factors)
-            real, imag = (
-                self.elementwise("subtract", [rr, ii], rr.dtype),
-                self.elementwise("add", [ri, ir], rr.dtype),
-            )
-            return self.from_parts(real, imag)
+            return self.from_parts(self.apply("subtract", rr, ii), self.apply("add", ri, ir))
         if dtype in SHORT_FLOATS:
             # Each factor is widened after its broadcast, so that it is read from memory as it is.
             left, right = (self.node(nodes.Elementwise("cast"), [x], x.shape, FLOAT32) for x in (left, right))
         multiply, add = ("bitwise_and", "max") if dtype.kind == "b" else ("multiply", "sum")
-        return self.cast(self.reduce(add, self.elementwise(multiply, [left, right], left.dtype), axes), dtype)
+        return self.cast(self.reduce(add, self.apply(multiply, left, right), axes), dtype)
 
     def clamp(self, value: Node, least: Dim, most: Dim) -> Node:
-        raised = self.elementwise("maximum", [value, self._spread(least, value)], INT64)
-        return self.elementwise("minimum", [raised, self._spread(most, value)], INT64)
+        return self.apply("minimum", self.apply("maximum", value, least), most)
 
     def from_start(self, subscript: Node, extent: Dim, least: int = 0, spare: int = 0) -> Node:
         """A negative int64 counts from the end. The result is clamped to `[least, extent + spare)`."""
@@ -307,19 +325,14 @@ class GraphBuilder:
             # Neighbouring elements then have one address, which a gather works out once for each lane.
             base, offset = without_offset(subscript)
             base = self.cast(base, INT64)
-            return self.elementwise("add", [base, self._spread(offset, base)], INT64) if offset else base
-        is_negative = self.elementwise("less", [subscript, self._spread(0, subscript)], np.dtype(bool))
-        from_end = self.elementwise("add", [subscript, self._spread(extent, subscript)], INT64)
-        counted = self.elementwise("where", [is_negative, from_end, subscript], INT64)
-        return self.clamp(counted, least, extent - 1 + spare)
+            return self.apply("add", base, offset) if offset else base
+        is_negative, from_end = self.apply("less", subscript, 0), self.apply("add", subscript, extent)
+        return self.clamp(self.apply("where", is_negative, from_end, subscript), least, extent - 1 + spare)
 
     def is_inside(self, subscript: Node, extent: Dim, least: int = 0) -> bool:
         """Whether the way that it is computed keeps it in `[least, extent)`."""
         lowest, highest = value_range(subscript)
         return lowest >= least and self.shapes.implies(extent, ">=", highest + 1)
-
-    def _spread(self, value: Dim, like: Node) -> Node:
-        return self.broadcast(self.size_value(value), like.shape, ())
 
     def check_subscripts(self, subscripts: Node, extent: Dim, axis: int) -> Node:
         """A node for `Graph.checks`."""

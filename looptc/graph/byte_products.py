@@ -21,7 +21,7 @@ from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.dims import element_count, floor_divide
 
 _WORD, _TERMS = np.dtype(np.int32), 4
-_TOP_BITS = np.uint32(0x80808080).astype(_WORD)
+_TOP_BITS = int(np.uint32(0x80808080).astype(_WORD))
 # A sum of this many terms cannot pass 32 bits, so a wider one is taken in 32 too.
 _MOST_NARROW_TERMS = 2**31 // 255**2
 # Each operand is copied, which pays if it has this many terms, and each is used this often.
@@ -67,26 +67,20 @@ def _in_words(builder: GraphBuilder, total: Node) -> Node | None:
         _words(builder, x, axes.index(along)) for x, axes in ((left, left_axes), (right, right_axes))
     )
 
-    def dot(*factors: Node) -> Node:
-        return builder.elementwise("byte_dot", factors, _WORD)
-
-    def top_bits(like: Node) -> Node:
-        return builder.full(like.shape, _TOP_BITS)
-
     excess, axes = None, left_axes
     if left.dtype.kind == "i":
-        unsigned = builder.elementwise("bitwise_xor", [unsigned, top_bits(unsigned)], _WORD)
-        excess, axes = dot(top_bits(signed), signed), right_axes
+        unsigned = builder.apply("bitwise_xor", unsigned, _TOP_BITS)
+        excess, axes = builder.apply("byte_dot", _TOP_BITS, signed), right_axes
     elif right.dtype.kind == "u":
-        signed = builder.elementwise("bitwise_xor", [signed, top_bits(signed)], _WORD)
-        excess = dot(unsigned, top_bits(unsigned))
-    terms = dot(builder.broadcast(unsigned, shape, left_axes), builder.broadcast(signed, shape, right_axes))
-    result = replace(total, inputs=(terms,), dtype=_WORD)
+        signed = builder.apply("bitwise_xor", signed, _TOP_BITS)
+        excess = builder.apply("byte_dot", unsigned, _TOP_BITS)
+    factors = builder.broadcast(unsigned, shape, left_axes), builder.broadcast(signed, shape, right_axes)
+    result = replace(total, inputs=(builder.apply("byte_dot", *factors),), dtype=_WORD)
     if excess is not None:
         kept = [axis for axis in range(len(shape)) if axis not in summed]
         excess = builder.reduce("sum", excess, [axes.index(axis) for axis in summed])
         excess = builder.broadcast(excess, total.shape, [kept.index(axis) for axis in axes if axis in kept])
-        result = builder.elementwise("subtract", [result, excess], _WORD)
+        result = builder.apply("subtract", result, excess)
     return builder.cast(result, total.dtype)
 
 

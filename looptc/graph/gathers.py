@@ -9,10 +9,8 @@ from dataclasses import replace
 
 from looptc.graph import nodes
 from looptc.graph.builder import GraphBuilder
-from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import Node
 from looptc.graph.program import Graph
-from looptc.symbolic.dims import Dim
 
 # Undoing a reshape takes a division for each element fetched, which costs as much as copying this many.
 _DIVISION_COST = 8
@@ -39,11 +37,6 @@ def _through_view(builder: GraphBuilder, gather: Node) -> Node | None:
     # For each axis of the view: the result's axis that it follows, or its subscripts.
     picks: list[int | Node] = [next(data) if axis is None else axis for axis in gather.operation.axes]
 
-    def apply(name: str, left: Node, right: Node | Dim) -> Node:
-        if not isinstance(right, Node):
-            right = builder.broadcast(builder.size_value(right), gather.shape, ())
-        return builder.elementwise(name, [left, right], INT64)
-
     def size(node: Node) -> int:
         return builder.shapes.estimate(*node.shape)
 
@@ -53,22 +46,19 @@ def _through_view(builder: GraphBuilder, gather: Node) -> Node | None:
         ):
             picks = [picks[order.index(axis)] for axis in range(len(order))]
         case nodes.SliceView(starts, steps):
+            whole = view.inputs[0].shape
             for axis, (pick, start, step) in enumerate(zip(picks, starts, steps, strict=True)):
-                if isinstance(pick, Node):
-                    picks[axis] = (
-                        pick
-                        if (start, step) == (0, 1)
-                        else apply("add", apply("multiply", pick, step), start)
-                    )
-                elif (start, step, view.shape[axis]) != (0, 1, view.inputs[0].shape[axis]):
+                if isinstance(pick, Node) and (start, step) != (0, 1):
+                    picks[axis] = builder.apply("add", builder.apply("multiply", pick, step), start)
+                elif isinstance(pick, int) and (start, step, view.shape[axis]) != (0, 1, whole[axis]):
                     return None
         case nodes.ReshapeView() if (
             len(picks) == 1 and size(view) > _DIVISION_COST * size(gather) and view.inputs[0].shape
         ):
             position, picks = gather.inputs[1], []
             for extent in view.inputs[0].shape[:0:-1]:
-                picks.insert(0, apply("remainder", position, extent))
-                position = apply("floor_divide", position, extent)
+                picks.insert(0, builder.apply("remainder", position, extent))
+                position = builder.apply("floor_divide", position, extent)
             picks.insert(0, position)
         case _:
             return None

@@ -300,3 +300,16 @@ def operation_name(operation: Operation) -> str:
 
 def ancestors(roots: Iterable[Node]) -> list[Node]:
     return postorder(roots, lambda node: node.inputs)
+
+
+def read_under(target: Node) -> Node:
+    """The `Read` that an assignment's target is a part of."""
+    while not isinstance(target.operation, Read):
+        target = target.inputs[0]
+    return target
+
+
+def root_of(target: Node) -> Variable:
+    operation = read_under(target).operation
+    assert isinstance(operation, Read)
+    return operation.variable

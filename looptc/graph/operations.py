@@ -194,6 +194,11 @@ PRIMITIVES = {
         Primitive("bitwise_count", 8),
     )
 }
+# These give bools.
+TESTS = {
+    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
+    *("logical_and", "logical_or", "logical_xor", "logical_not", "signbit", "isnan", "isinf", "isfinite"),
+}
 
 
 @dataclass(frozen=True)

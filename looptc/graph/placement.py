@@ -17,7 +17,7 @@ from itertools import count
 from typing import assert_never
 
 from looptc.graph import nodes, statements
-from looptc.graph.nodes import Node, Variable, ancestors
+from looptc.graph.nodes import Node, Variable, ancestors, root_of
 from looptc.graph.operations import PRIMITIVES
 from looptc.graph.program import Graph
 
@@ -32,13 +32,6 @@ class _Site:
     position: int
     loops: tuple[statements.Statement, ...]
     sides: tuple[tuple[statements.Branch, bool], ...]
-
-
-def root_of(target: Node) -> Variable:
-    """The variable that an assignment's target is a part of."""
-    while not isinstance(target.operation, nodes.Read):
-        target = target.inputs[0]
-    return target.operation.variable
 
 
 def stored_nodes(graph: Graph) -> set[Node]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,8 +12,7 @@ import numpy as np
 from looptc.errors import LimitError, Location, explain, user_location, watch
 from looptc.graph import nodes
 from looptc.graph.builder import GraphBuilder
-from looptc.graph.dtypes import BOOL
-from looptc.graph.nodes import DType, Node, Operation, Variable, ancestors
+from looptc.graph.nodes import DType, Node, Operation, Variable, ancestors, root_of
 from looptc.graph.statements import (
     Assign,
     Branch,
@@ -23,6 +22,7 @@ from looptc.graph.statements import (
     Leave,
     Let,
     Made,
+    Repeat,
     Statement,
     Statements,
     Verify,
@@ -208,6 +208,9 @@ class Recorder(GraphBuilder):
         self.add(Assign(targets, values, user_location()))
         self._note_writes(targets)
 
+    def store(self, target: Node | Variable, value: Node) -> None:
+        self.assign([(self.target(target) if isinstance(target, Variable) else target, value)])
+
     def call(self, call: Call) -> None:
         self.count_operation()
         self.add(call)
@@ -216,13 +219,11 @@ class Recorder(GraphBuilder):
             self.lines[call.where] = None
 
     def _note_writes(self, targets: Sequence[Node]) -> None:
-        for target in targets:
-            while not isinstance(target.operation, nodes.Read):
-                target = target.inputs[0]
-            self.scope.reads.pop(target.operation.variable, None)
+        for variable in map(root_of, targets):
+            self.scope.reads.pop(variable, None)
             scope: Scope | None = self.scope
-            while scope and target.operation.variable not in scope.assigned:
-                scope.assigned.add(target.operation.variable)
+            while scope and variable not in scope.assigned:
+                scope.assigned.add(variable)
                 scope = scope.parent
 
     def changed_parts(self, target: Node, present: Node | None, value: Node) -> list[tuple[Node, Node]]:
@@ -280,7 +281,7 @@ class Recorder(GraphBuilder):
         """The rest of this scope runs if the test holds. Otherwise the call fails."""
         if not self.shapes.is_possible(test):
             raise self.fail(error, message)
-        is_caught = self.is_caught(error, lambda: self.elementwise("logical_not", [self.holds(test)], BOOL))
+        is_caught = self.is_caught(error, lambda: self.apply("logical_not", self.holds(test)))
         self.failures += 1
         self.continue_if(
             test, lambda rest: (Branch(test, rest, () if is_caught else (Fail(error, message),)),)
@@ -296,23 +297,14 @@ class Recorder(GraphBuilder):
     def _is_outside(self, check: Node) -> Node:
         assert isinstance(check.operation, nodes.CheckSubscripts)
         (subscripts,), extent = check.inputs, check.operation.extent
-        low, high = (self.broadcast_to(self.size_value(x), subscripts.shape) for x in (-extent, extent))
-        tests = ("less", [subscripts, low]), ("greater_equal", [subscripts, high])
-        return self.elementwise("bitwise_or", [self.elementwise(*test, BOOL) for test in tests], BOOL)
+        tests = self.apply("less", subscripts, -extent), self.apply("greater_equal", subscripts, extent)
+        return self.apply("bitwise_or", *tests)
 
     def holds(self, test: Test) -> Node:
         """A test of symbols as a bool."""
-        zero = self.size_value(0)
-        alternatives = [
-            [self.elementwise("greater_equal", [self.size_value(dim), zero], BOOL) for dim in dims]
-            for dims in test
-        ]
-        return self._combined("bitwise_or", [self._combined("bitwise_and", parts) for parts in alternatives])
-
-    def _combined(self, name: str, parts: list[Node]) -> Node:
-        if not parts:
-            return self.literal(np.bool_(name == "bitwise_and"))
-        return reduce(lambda left, right: self.elementwise(name, [left, right], BOOL), parts)
+        cases = [[self.apply("greater_equal", self.size_value(dim), 0) for dim in dims] for dims in test]
+        alternatives = [self.fold("bitwise_and", parts or [self.literal(np.True_)]) for parts in cases]
+        return self.fold("bitwise_or", alternatives or [self.literal(np.False_)])
 
     def continue_if(self, test: Test, place: Placer) -> None:
         """Records the rest of this scope in a new side of a branch. See `resume`."""
@@ -345,6 +337,30 @@ class Recorder(GraphBuilder):
         for scope in scopes:
             for variable in scope.assigned:
                 self.scope.reads.pop(variable, None)
+
+    @contextmanager
+    def loop(self, label: str, start: Dim, stop: Dim, is_open_ended: bool = False) -> Iterator[Dim]:
+        """Records the body of a loop, and gives its counter. One that `is_open_ended` has to be left."""
+        counter, in_range = self.shapes.scoped_symbol(label, start, stop - 1)
+        with self.nested(in_range, counter=str(counter)) as body:
+            yield counter
+        self.attach_loop(body, None if is_open_ended else (start, stop))
+
+    def attach_loop(self, body: Scope, bounds: tuple[Dim, Dim] | None, *others: Scope) -> None:
+        loop = partial(ForRange, body.counter, *bounds) if bounds else partial(Repeat, body.counter)
+        self.attach(lambda: (loop(body.statements()),), body, *others)
+
+    @contextmanager
+    def only_if(self, condition: Node | Test, otherwise: Callable[[], None] = lambda: None) -> Iterator[None]:
+        """Records one side of a branch, and then has `otherwise` record the other."""
+        if condition == ALWAYS:
+            yield
+            return
+        with self.nested(ALWAYS if isinstance(condition, Node) else condition) as first:
+            yield
+        with self.nested() as second:
+            otherwise()
+        self.attach(lambda: (Branch(condition, first.statements(), second.statements()),), first, second)
 
     def adopt(self, scope: Scope) -> None:
         """Computes here, whatever the test, the nodes of a closed scope that has no other statements."""

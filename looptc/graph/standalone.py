@@ -7,7 +7,7 @@ y = scan_add(x)   ->   value = -0.0
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -22,8 +22,6 @@ from looptc.graph.program import Graph
 from looptc.graph.recorder import Recorder
 from looptc.graph.statements import (
     Assign,
-    Branch,
-    ForRange,
     Made,
     Statement,
     Statements,
@@ -34,14 +32,12 @@ from looptc.graph.statements import (
 from looptc.graph.symmetric import Gram, as_gram
 from looptc.support.lines import at_line
 from looptc.symbolic.dims import Dim, Shape, element_count
-from looptc.symbolic.facts import Test
+from looptc.symbolic.facts import ALWAYS
 from looptc.symbolic.index import Index, minimum
 from looptc.symbolic.scoped import ScopedShapes
 
 # For these, a neutral value and the first element give exactly that element.
 _NEUTRAL_FIRST = {REDUCTIONS[name].combine: name for name in ("sum", "prod", "max", "min")}
-
-Point = Sequence[Dim | None]
 
 
 def write_out_standalone(graph: Graph, halves_grams: bool) -> Graph:
@@ -138,12 +134,12 @@ class Loops:
             start = self._builder.literal(neutral(_NEUTRAL_FIRST[scan.name], whole.dtype))
         running = self._builder.target(Variable("value", whole.dtype, ()))
         with (
-            self._only_if(None if start else ((extent - 1,),)),
+            self._builder.only_if(ALWAYS if start else ((extent - 1,),)),
             self._points(terms.shape[: scan.axis]) as row,
         ):
 
             def kept(counter: Dim) -> Node:
-                return self._at(whole, [*row, counter] if keeps_all else row)
+                return self._builder.at(whole, [*row, counter] if keeps_all else row)
 
             def store(counter: Dim, value: Node) -> None:
                 # Along the last axis the total stays in a register.
@@ -153,27 +149,24 @@ class Loops:
                 self._builder.assign([(target, value) for target in targets])
 
             if start is None:
-                store(0, self._builder.cast(self._at(terms, [*row, 0]), whole.dtype))
+                store(0, self._builder.cast(self._builder.at(terms, [*row, 0]), whole.dtype))
             else:
                 first = running if is_last else kept(0)
-                self._builder.assign([(first, self._builder.broadcast(start, first.shape, ()))])
-            with self._loop(int(start is None), extent) as item:
+                self._builder.store(first, self._builder.broadcast(start, first.shape, ()))
+            with self._builder.loop("item", int(start is None), extent) as item:
                 before = self._now(running if is_last else kept(item - 1))
-                after = self._builder.elementwise(
-                    scan.name, [before, self._at(terms, [*row, item])], whole.dtype
-                )
+                term = self._builder.at(terms, [*row, item])
+                after = self._builder.elementwise(scan.name, [before, term], whole.dtype)
                 if flags is not None:
-                    after = self._builder.elementwise(
-                        "where", [self._at(flags, [*row, item]), after, before], whole.dtype
-                    )
+                    after = self._builder.apply("where", self._builder.at(flags, [*row, item]), after, before)
                 store(item, after)
             if is_last and not keeps_all:
-                self._builder.assign([(kept(0), self._now(running))])
+                self._builder.store(kept(0), self._now(running))
 
     def _gram(self, gram: Gram, whole: Node) -> None:
         """Panels of columns down to the diagonal, each of which is mirrored while it is in the cache."""
         side, terms = whole.shape[0], gram.matrix.shape[gram.summed]
-        with self._loop(0, (side + gram.panel - 1) // gram.panel) as panel:
+        with self._builder.loop("item", 0, (side + gram.panel - 1) // gram.panel) as panel:
             start = panel * gram.panel
             stop = minimum(start + gram.panel, side)
             shape = stop, terms, stop - start
@@ -187,10 +180,10 @@ class Loops:
                 self._builder.broadcast(columns, shape, (1, 2)),
             )
             upper = self._builder.slice(whole, (0, start), (1, 1), (stop, stop - start))
-            self._builder.assign([(upper, self._builder.sum_of_products(*factors, [1]))])
+            self._builder.store(upper, self._builder.sum_of_products(*factors, [1]))
             above = self._now(self._builder.slice(whole, (0, start), (1, 1), (start, stop - start)))
             lower = self._builder.slice(whole, (start, 0), (1, 1), (stop - start, start))
-            self._builder.assign([(lower, self._builder.transpose(above, (1, 0)))])
+            self._builder.store(lower, self._builder.transpose(above, (1, 0)))
 
     def _compress(self, axis: int, whole: Node, values: Node, flags: Node) -> None:
         extent, count = flags.shape[0], self._builder.target(Variable("count", INT64, ()))
@@ -199,32 +192,25 @@ class Loops:
         mask = flags.inputs[0] if isinstance(flags.operation, nodes.ReshapeView) else flags
         values = self._builder.reshape(values, (*values.shape[:axis], *mask.shape, *values.shape[axis + 1 :]))
         with self._points(values.shape[:axis]) as row:
-            self._builder.assign([(count, self._builder.size_value(0))])
+            self._builder.store(count, self._builder.size_value(0))
             with self._points(mask.shape) as item:
-                flag, before = self._at(mask, item), self._now(count)
+                flag, before = self._builder.at(mask, item), self._now(count)
                 # To store one number and overwrite it later costs less than a branch that is hard to predict.
-                with self._only_if(None if is_last else flag):
-                    value = self._at(values, [*row, *item])
+                with self._builder.only_if(ALWAYS if is_last else flag):
+                    value = self._builder.at(values, [*row, *item])
                     if is_last and value.dtype.kind != "c":
                         value = self._builder.node(nodes.Elementwise("compacted"), [value], (), value.dtype)
                     place = self._builder.let(before, "position", 0, extent - 1)
-                    self._builder.assign([(self._at(whole, [*row, place]), value)])
-                self._builder.assign(
-                    [
-                        (
-                            count,
-                            self._builder.elementwise(
-                                "add", [before, self._builder.cast(flag, INT64)], INT64
-                            ),
-                        )
-                    ]
+                    self._builder.store(self._builder.at(whole, [*row, place]), value)
+                self._builder.store(
+                    count, self._builder.apply("add", before, self._builder.cast(flag, INT64))
                 )
 
     def _scatter(self, scatter: nodes.Scatter, whole: Node, values: Node, data: Sequence[Node]) -> None:
         # The axes before the subscripts get the outer loops, where they can run in parallel.
         with self._points(values.shape[: scatter.place + len(data[0].shape)]) as point:
-            picked = [self._at(node, point[scatter.place :]) for node in data]
-            with self._only_if(picked[-1] if len(data) > len(scatter.axes) else None):
+            picked = [self._builder.at(node, point[scatter.place :]) for node in data]
+            with self._builder.only_if(picked[-1] if len(data) > len(scatter.axes) else ALWAYS):
                 at: list[Dim | None] = [*point[: scatter.place], *[None] * (len(whole.shape) - scatter.place)]
                 known = self._known_subscripts(scatter, whole, data, point[scatter.place :])
                 for axis, number, subscript in zip(scatter.axes, scatter.checked, picked, strict=False):
@@ -238,7 +224,7 @@ class Loops:
                         )
                         safe = self._builder.from_start(subscript, whole.shape[axis])
                     at[axis] = self._builder.let(safe, "position", 0, whole.shape[axis] - 1)
-                target, value = self._at(whole, at), self._at(values, point)
+                target, value = self._builder.at(whole, at), self._builder.at(values, point)
                 if scatter.name is not None:
                     operands = [self._builder.cast(self._now(target), scatter.types[0]), value][
                         : 2 - scatter.is_unary
@@ -250,7 +236,7 @@ class Loops:
                         if whole.dtype == np.uint32 and value.dtype.kind == "f"
                         else value
                     )
-                self._builder.assign([(target, self._builder.cast(value, whole.dtype))])
+                self._builder.store(target, self._builder.cast(value, whole.dtype))
 
     def _known_subscripts(
         self, scatter: nodes.Scatter, whole: Node, data: Sequence[Node], point: Sequence[Dim]
@@ -266,14 +252,6 @@ class Loops:
                 known[axis] = shapes.simplify(index)
         return known if len(known) < len(scatter.axes) else {}
 
-    def _at(self, node: Node, point: Point) -> Node:
-        """`node[point]`, where None takes a whole axis."""
-        point = [*point, *[None] * (len(node.shape) - len(point))]
-        starts = tuple(0 if at is None else at for at in point)
-        shape = tuple(dim if at is None else 1 for at, dim in zip(point, node.shape, strict=True))
-        rest = tuple(dim for at, dim in zip(point, node.shape, strict=True) if at is None)
-        return self._builder.reshape(self._builder.slice(node, starts, [1] * len(shape), shape), rest)
-
     def _now(self, target: Node) -> Node:
         """What a part of a variable holds at this place."""
         if isinstance(target.operation, nodes.Read):
@@ -281,21 +259,7 @@ class Loops:
         return self._builder.node(target.operation, [self._now(target.inputs[0])], target.shape, target.dtype)
 
     @contextmanager
-    def _loop(self, start: int, stop: Dim) -> Iterator[Dim]:
-        counter, _ = self._builder.shapes.scoped_symbol("item", start, stop - 1)
-        with self._builder.nested(counter=str(counter)) as body:
-            yield counter
-        self._builder.attach(lambda: (ForRange(body.counter, start, stop, body.statements()),), body)
-
-    @contextmanager
     def _points(self, shape: Shape) -> Iterator[list[Dim]]:
         """One loop for each axis, in C order."""
         with ExitStack() as loops:
-            yield [loops.enter_context(self._loop(0, extent)) for extent in shape]
-
-    @contextmanager
-    def _only_if(self, condition: Node | Test | None) -> Iterator[None]:
-        with nullcontext() if condition is None else self._builder.nested() as side:
-            yield
-        if condition is not None and side is not None:
-            self._builder.attach(lambda: (Branch(condition, side.statements(), ()),), side)
+            yield [loops.enter_context(self._builder.loop("item", 0, extent)) for extent in shape]

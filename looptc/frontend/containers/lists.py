@@ -27,7 +27,6 @@ from looptc.frontend.tracer.positions import as_int64, data_integer, from_start
 from looptc.frontend.tracer.routines import routine
 from looptc.frontend.tracer.scalars import DataInt, as_int, python_int
 from looptc.frontend.tracer.traced import call
-from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.nodes import UNNAMED
 from looptc.symbolic.dims import Dim
 
@@ -272,16 +271,13 @@ def checked(index: Any, length: Any, cause: str) -> Any:
             return python_int(counted)
         shapes.demand(extent - 1, IndexError, explain(cause))
 
-    def apply(name: str, *operands: Any) -> Any:
-        return builder.elementwise(name, operands, BOOL if name in ("less", "greater_equal") else INT64)
-
     subscript = as_int64(node) if node else builder.size_value(as_dim(index))
-    size, zero = as_array(length).node, builder.size_value(0)
-    counted_node = apply("where", apply("less", subscript, zero), apply("add", subscript, size), subscript)
+    size, apply = as_array(length).node, builder.apply
+    counted_node = apply("where", apply("less", subscript, 0), apply("add", subscript, size), subscript)
     unsigned = [builder.cast(x, np.dtype(np.uint64)) for x in (counted_node, size)]
     builder.fail_if(apply("greater_equal", *unsigned), IndexError, explain(cause))
-    last = apply("maximum", apply("subtract", size, builder.size_value(1)), zero)
-    return DataInt(apply("minimum", apply("maximum", counted_node, zero), last), Magnitude.of(MAX_ROWS))
+    last = apply("maximum", apply("subtract", size, 1), 0)
+    return DataInt(apply("minimum", apply("maximum", counted_node, 0), last), Magnitude.of(MAX_ROWS))
 
 
 def as_index(value: Any) -> Any:
@@ -291,9 +287,7 @@ def as_index(value: Any) -> Any:
 
 
 def at_least_zero(number: Any) -> Any:
-    builder = current().builder
-    node = builder.elementwise("maximum", [as_array(number).node, builder.size_value(0)], INT64)
-    return DataInt(node, Magnitude.of(MAX_ROWS))
+    return DataInt(current().builder.apply("maximum", as_array(number).node, 0), Magnitude.of(MAX_ROWS))
 
 
 def fail_for_value(condition: Any, error: type[Exception], cause: str) -> None:

@@ -59,7 +59,7 @@ class Counter:
 
     def set(self, value: Any) -> None:
         builder = current().builder
-        builder.assign([(builder.target(self._variable), as_array(value).node)])
+        builder.store(self._variable, as_array(value).node)
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ def as_condition(value: Any) -> bool | SymbolicBool:
         return bool(value)
     node = builder.reshape(builder.conform(value.node, (1,) * value.ndim), ())
     if node.dtype != BOOL:
-        node = builder.elementwise("not_equal", [node, builder.literal(node.dtype.type(0))], BOOL)
+        node = builder.apply("not_equal", node, 0)
     return SymbolicBool(Truth(node))
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -260,7 +261,7 @@ def converted(leaf: Leaf, dtype: DType) -> Node:
         return code_of_label(leaf.value)
     if leaf.node is not None and leaf.exact is not None and dtype != leaf.node.dtype and not leaf.value.fits:
         sides = [builder.cast(side, dtype) for side in (leaf.exact, leaf.node)]
-        return builder.elementwise("where", [leaf.value.tag, *sides], dtype)
+        return builder.apply("where", leaf.value.tag, *sides)
     if leaf.node is not None:
         return builder.cast(leaf.node, dtype)
     if (
@@ -296,14 +297,13 @@ def selected(condition: Node, first: Leaf, second: Leaf) -> Any | None:
     if kind is None:
         return None
 
-    def choice(if_true: Node, if_false: Node) -> Node:
-        return builder.elementwise("where", [condition, if_true, if_false], if_true.dtype)
+    choice = partial(builder.apply, "where", condition)
 
     kinds = in_order((*first.kinds, *second.kinds))
     dtype = np.result_type(*kinds) if needs_code(kinds) else kind.dtype
     node = choice(converted(first, dtype), converted(second, dtype))
     _check_ints(first, dtype, condition)
-    _check_ints(second, dtype, builder.elementwise("logical_not", [condition], BOOL))
+    _check_ints(second, dtype, builder.apply("logical_not", condition))
     if needs_code(kinds):
         return Widened(node, choice(*(code_of(x.value, x.kinds) for x in (first, second))), kinds)
     if kind.is_weak:

@@ -68,7 +68,7 @@ class JumpTarget:
         builder = current().builder
         assert self._flag is not None
         with builder.visit(scope):
-            builder.assign([(builder.target(self._flag), builder.literal(np.bool_(value)))])
+            builder.store(self._flag, builder.literal(np.bool_(value)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.positions import FAR
 from looptc.frontend.tracer.scalars import SymbolicBool, python_int
 from looptc.graph.recorder import DeadEnd, Scope
-from looptc.graph.statements import ForRange, Leave, Repeat
+from looptc.graph.statements import Leave
 from looptc.symbolic.dims import Dim, floor_divide, normalise
 
 # Each attempt drops an assumption for good, and a value passes from one name to the next in each.
@@ -111,10 +111,7 @@ def loop(
     carriers.clear(skipping=entry)
     for path in (entry, *ends, *exits):
         carriers.store(path)
-    if bounds is None:
-        builder.attach(lambda: (Repeat(scope.counter, scope.statements()),), scope, entry.end)
-    else:
-        builder.attach(lambda: (ForRange(scope.counter, start, stop, scope.statements()),), scope, entry.end)
+    builder.attach_loop(scope, bounds, entry.end)
     # Without a trip, a name keeps its first value: a Python number, or what another name has too.
     is_special = any(x.mixing or x.has_origin or x.may_be_narrower for x in state.slots.values())
     matters = context.is_variant and not builder.scope.loops and (is_special or bool(entry.containers))

@@ -21,7 +21,7 @@ from looptc.frontend.tracer.operands import as_array
 from looptc.frontend.tracer.scalars import SymbolicInt, SymbolicNumber, magnitude_of, number_node
 from looptc.frontend.tracer.storage import Storage
 from looptc.frontend.tracer.widened import kinds_of
-from looptc.graph.dtypes import BOOL, INT64, is_supported
+from looptc.graph.dtypes import is_supported
 from looptc.graph.nodes import DType, Node
 from looptc.graph.recorder import Scope
 from looptc.runtime.results import FRESH, VIEW_OF_ARGUMENT
@@ -120,9 +120,8 @@ def _origin(array: Tracer) -> Node | None:
         return builder.literal(np.int64(VIEW_OF_ARGUMENT if array.view_ops else storage.position or 0))
     if not array.view_ops:
         return storage.origin
-    is_fresh = builder.elementwise("equal", [storage.origin, builder.literal(np.int64(FRESH))], BOOL)
-    return builder.elementwise(
-        "where", [is_fresh, storage.origin, builder.literal(np.int64(VIEW_OF_ARGUMENT))], INT64
+    return builder.apply(
+        "where", builder.apply("equal", storage.origin, FRESH), storage.origin, VIEW_OF_ARGUMENT
     )
 
 

@@ -94,7 +94,7 @@ def _choose(masked: Masked, value: Node) -> None:
     spread = moveaxis(new_array(fitted(value, masked.values.dims)), masked.place, axis)
     mask = builder.broadcast(masked.mask, view.dims, range(axis, axis + len(masked.mask.shape)))
     choices = reshaped_copy(spread, view.dims).node, view.node
-    view.write(builder.elementwise("where", [mask, *choices], view.dtype))
+    view.write(builder.apply("where", mask, *choices))
 
 
 def _with_fixed_steps(array: Tracer, items: list[Any]) -> list[Any]:
@@ -223,5 +223,5 @@ def copy_to(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
     node = fitted(node_of_type(source, target.dtype), target.dims)
     if where is not True:
         mask = stretch(node_of_type(as_array(where), BOOL), target.dims)
-        node = current().builder.elementwise("where", [mask, node, target.node], target.dtype)
+        node = current().builder.apply("where", mask, node, target.node)
     target.write(node)

@@ -20,7 +20,7 @@ from looptc.frontend.tracer.context import current
 def _detached(array: Any) -> Any:
     builder = current().builder
     parts = builder.parts(array.node) if array.dtype.kind == "c" else [array.node]
-    real, *imag = (builder.elementwise("detached", [part], part.dtype) for part in parts)
+    real, *imag = (builder.apply("detached", part) for part in parts)
     return new_result(builder.from_parts(real, *imag) if imag else real, array)
 
 

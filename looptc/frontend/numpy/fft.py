@@ -29,8 +29,7 @@ from looptc.frontend.tracer.operands import as_axis, as_dim, as_sequence, as_sha
 from looptc.frontend.tracer.scalars import python_int
 from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.callees import Callee
-from looptc.graph.nodes import DType, Node
-from looptc.graph.placement import root_of
+from looptc.graph.nodes import DType, Node, root_of
 from looptc.symbolic.dims import Dim, floor_divide
 from looptc.symbolic.fingerprint import Addresses
 

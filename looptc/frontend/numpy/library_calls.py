@@ -72,7 +72,7 @@ def _in_memory(array: Tracer) -> Node:
     if _is_part_of(array.node, array.storage.variable):
         return array.node
     copy = builder.target(Variable(UNNAMED, array.dtype, array.dims))
-    builder.assign([(copy, array.node)])
+    builder.store(copy, array.node)
     return copy
 
 

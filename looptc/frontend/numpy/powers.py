@@ -43,12 +43,12 @@ def constant_power(base: Node, exponent: Node) -> Node | None:
     if context.strict_fp and power not in _EXACT_EXPONENTS:
         return None
     if power == 0.5 and base.shape:
-        return builder.elementwise("sqrt", [base], dtype)
+        return builder.apply("sqrt", base)
     if power in (0.5, 1.5, 2.5, -0.5, -1.5):
         return _with_root(base, power)
     if power in (-1, -2):
         # Dividing first keeps a result that is subnormal, where x * x would overflow.
-        return _by_squaring(builder.elementwise("divide", [one, base], dtype), int(-power), one)
+        return _by_squaring(builder.apply("divide", one, base), int(-power), one)
     if power in range(_MAX_FLOAT_EXPONENT + 1):
         return _by_squaring(base, int(power), one)
     return _in_twice_the_precision(base, int(power)) if abs(power) in range(_MAX_LONG_EXPONENT + 1) else None
@@ -72,7 +72,7 @@ def _in_twice_the_precision(base: Node, power: int) -> Node:
         return builder.cast(_by_squaring(wide, abs(power), wide), FLOAT32)
 
     def error(left: Any, right: Any) -> Any:
-        return new_array(builder.elementwise("product_error", [left.node, right.node], base.dtype))
+        return new_array(builder.apply("product_error", left.node, right.node))
 
     first = x if power > 0 else 1 / x
     start = result = first, None if power > 0 else first * (1 - first * x - error(first, x))
@@ -128,7 +128,7 @@ def _by_squaring(base: Node, power: int, one: Node) -> Node:
         return one
     builder, result = current().builder, base
     for bit in f"{power:b}"[1:]:
-        result = builder.elementwise("multiply", [result, result], base.dtype)
+        result = builder.apply("multiply", result, result)
         if bit == "1":
-            result = builder.elementwise("multiply", [result, base], base.dtype)
+            result = builder.apply("multiply", result, base)
     return result

@@ -68,7 +68,7 @@ def reduce(
     if where is not True:
         mask = stretch(node_of_type(as_array(where), BOOL), source.dims)
         identity = builder.full(source.dims, REDUCTIONS[name].identity(dtype))
-        node = builder.elementwise("where", [mask, node, identity], dtype)
+        node = builder.apply("where", mask, node, identity)
     result = new_result(with_kept_axes(builder.reduce(name, node, axes), source, axes, keepdims), source)
     if initial is not None:
         result = apply(ufunc, result, new_result(node_of_type(as_operand(initial), dtype)))

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial, partialmethod, reduce
+from functools import partial, partialmethod
 from itertools import product
 from typing import Any
 
@@ -28,7 +28,6 @@ from looptc.frontend.tracer.operators import COMPARISONS, UNARY
 from looptc.frontend.tracer.scalars import DataInt
 from looptc.frontend.tracer.traced import call
 from looptc.frontend.tracer.widened import (
-    CODE,
     Widened,
     code_for,
     code_of,
@@ -39,7 +38,7 @@ from looptc.frontend.tracer.widened import (
     settled,
 )
 from looptc.graph.dtypes import BOOL, INT64
-from looptc.graph.nodes import DType, Node
+from looptc.graph.nodes import DType
 from looptc.support.walk import nested_values
 
 _RULES = Rules("for one type", "for another", promotes=True)
@@ -124,7 +123,7 @@ def _harmless(union: Mixed | Widened, kind: type) -> Any:
     value, builder = union.alternative(kind), current().builder
     if not isinstance(value, DataInt):
         return value
-    return DataInt(builder.elementwise("where", [union.is_a(kind), value.node, builder.size_value(0)], INT64))
+    return DataInt(builder.apply("where", union.is_a(kind), value.node, 0))
 
 
 def in_branches(union: Mixed | Widened, use: Callable[[Any], Any], result: Any = None) -> Any:
@@ -178,7 +177,7 @@ def _twin(value: Any) -> Any:
     last = max((kind for kind in value.kinds if kind in PYTHON_TYPES), key=number_of)
     if value.kinds[-1] in PYTHON_TYPES:
         return value.alternative(last)
-    is_python = current().builder.elementwise("logical_not", [value.is_a(value.kinds[-1])], BOOL)
+    is_python = current().builder.apply("logical_not", value.is_a(value.kinds[-1]))
     return Mixed(value.node, is_python, PYTHON_TYPES[last])
 
 
@@ -187,18 +186,14 @@ def _in_tower(name: str, operands: Sequence[Any], kinds: Sequence[tuple[type, ..
     builder, result = current().builder, getattr(operator, f"__{name}__")(*map(_twin, operands))
     codes, classes = [*map(code_of, operands, kinds)], [*kinds]
     if name in COMPARISONS:
-        is_python = builder.elementwise("less_equal", [_highest(codes), code_for(complex)], BOOL)
+        is_python = builder.apply("less_equal", builder.fold("maximum", codes), code_for(complex))
         return Mixed(result.node, is_python, BOOL) if isinstance(result, Tracer) else result
     if name == "truediv":
         codes, classes = [*codes, code_for(float)], [*classes, (float,)]
     results = in_order(max(each, key=number_of) for each in product(*classes))
-    value = of_kinds(as_array(result).node, _highest(codes), results)
+    value = of_kinds(as_array(result).node, builder.fold("maximum", codes), results)
     value.may_be_rounded = int in results
     return value
-
-
-def _highest(codes: Sequence[Node]) -> Node:
-    return reduce(lambda *pair: current().builder.elementwise("maximum", pair, CODE), codes)
 
 
 def _unary(function: Callable[[Any], Any], value: Widened) -> Any:
@@ -207,7 +202,7 @@ def _unary(function: Callable[[Any], Any], value: Widened) -> Any:
     result, code = as_array(function(value.widest())).node, value.code
     results = {kind: type(function(kind(1))) for kind in value.kinds}
     for kind in (kind for kind in value.kinds if results[kind] is not kind):
-        code = current().builder.elementwise("where", [value.is_a(kind), code_for(results[kind]), code], CODE)
+        code = current().builder.apply("where", value.is_a(kind), code_for(results[kind]), code)
     number = of_kinds(result, code, in_order(results.values()))
     number.may_be_rounded = value.may_be_rounded
     return number

@@ -36,7 +36,7 @@ from looptc.frontend.tracer.scalars import (
 )
 from looptc.frontend.tracer.traced import call
 from looptc.frontend.tracer.truth import Truth
-from looptc.graph.dtypes import BOOL, FLOAT64
+from looptc.graph.dtypes import FLOAT64
 from looptc.graph.nodes import Node
 from looptc.symbolic.dims import Dim, element_count, floor_divide, normalise
 from looptc.symbolic.index import Index
@@ -152,9 +152,7 @@ def _complex_quotient(a: Any, b: Any) -> Any:
 def _are_ints(*operands: Any) -> Node | None:
     """Whether floats that are ints on some paths all are. None if that never holds, or if none is a float."""
     tags: list[Any] = [getattr(x, "is_narrower", None) for x in operands if not isinstance(x, int)]
-    if not tags or None in tags:
-        return None
-    return tags[0] if len(tags) == 1 else current().builder.elementwise("bitwise_and", tags, BOOL)
+    return None if not tags or None in tags else current().builder.fold("bitwise_and", tags)
 
 
 def _check_power(base: Any, exponent: Any, result: Any) -> None:

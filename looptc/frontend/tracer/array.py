@@ -116,7 +116,7 @@ class Tracer(Traced):
             assert not isinstance(view_op, ReadOnlyOp)
             value = view_op.write(builder, base, value)
         if storage.variable:
-            builder.assign([(bases[len(direct)], value)])
+            builder.store(bases[len(direct)], value)
         else:
             storage.source = value
 

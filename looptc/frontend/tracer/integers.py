@@ -18,9 +18,8 @@ from looptc.frontend.tracer.scalars import (
     magnitude_of,
     number_node,
 )
-from looptc.graph.dtypes import BOOL, FLOAT64, INT64, UINT64
+from looptc.graph.dtypes import FLOAT64, INT64, UINT64
 from looptc.graph.nodes import Node, Variable
-from looptc.graph.statements import Branch
 
 _INT64 = range(-(2**63), 2**63)
 # Their results' low 64 bits depend only on their operands' low 64 bits.
@@ -30,25 +29,13 @@ _HALF_BITS = 32
 _MOST_TERMS = 8
 
 
-class _Word:
-    """An int64 or a float64 node, with the machine's own arithmetic."""
+def _apply(name: str, *operands: Node | float) -> Node:
+    """The machine's own arithmetic."""
+    return current().builder.apply(name, *operands)
 
-    def __init__(self, node: Node) -> None:
-        self.node = node
 
-    def apply(self, name: str, *others: _Word | float, is_test: bool = False) -> _Word:
-        builder, dtype = current().builder, self.node.dtype
-        operands = [x.node if isinstance(x, _Word) else builder.literal(dtype.type(x)) for x in others]
-        return _Word(builder.elementwise(name, [self.node, *operands], BOOL if is_test else dtype))
-
-    def test(self, name: str, other: _Word | float) -> _Word:
-        return self.apply(name, other, is_test=True)
-
-    def cast(self, dtype: np.dtype[Any]) -> _Word:
-        return _Word(current().builder.cast(self.node, dtype))
-
-    def select(self, if_true: _Word, if_false: _Word) -> _Word:
-        return _Word(current().builder.elementwise("where", [self.node, if_true.node, if_false.node], INT64))
+def _floats(*words: Node) -> list[Node]:
+    return [current().builder.cast(word, FLOAT64) for word in words]
 
 
 def fail_if(condition: Any, error: type[Exception], cause: str) -> None:
@@ -77,30 +64,28 @@ def exact(name: str, left: Any, right: Any) -> DataInt:
     mask = next((x for x in (left, right) if name == "and" and type(x) is int and x >= 0), None)
     is_lazy = name in _MODULAR, name in _MODULAR[:-2]
     a, b = (_word(x, lazily) for x, lazily in zip((left, right), is_lazy, strict=True))
-    result = a.apply(ARITHMETIC[name].__name__, b)
+    result = _apply(ARITHMETIC[name].__name__, a, b)
     if mask is not None:
-        return DataInt(result.node, Magnitude.of(mask))
+        return DataInt(result, Magnitude.of(mask))
     magnitude = _magnitude(name, left, right)
     flags = [x.differs for x, lazily in zip((left, right), is_lazy, strict=True) if lazily and _is_unsure(x)]
     if not magnitude.fits():
         magnitude, own = ANY, _overflows(name, a, b, result, right)
-        flags += [own.node] if own else []
+        flags += [own] if own else []
     if not flags:
-        return DataInt(result.node, magnitude)
-    differs = _Word(flags[0])
-    for flag in flags[1:]:
-        differs = differs.apply("bitwise_or", _Word(flag))
-    return DataInt(result.node, ANY, differs.node, (name, left, right) if name in _MODULAR[:3] else None)
+        return DataInt(result, magnitude)
+    differs = current().builder.fold("bitwise_or", flags)
+    return DataInt(result, ANY, differs, (name, left, right) if name in _MODULAR[:3] else None)
 
 
 def _is_unsure(value: Any) -> bool:
     return isinstance(value, DataInt) and value.differs is not None
 
 
-def _word(value: Any, is_lazy: bool = False) -> _Word:
+def _word(value: Any, is_lazy: bool = False) -> Node:
     if not isinstance(value, SymbolicNumber):
-        return _Word(current().builder.literal(np.int64(value)))
-    return _Word(value.wrapped if is_lazy and isinstance(value, DataInt) else number_node(value))
+        return current().builder.literal(np.int64(value))
+    return value.wrapped if is_lazy and isinstance(value, DataInt) else number_node(value)
 
 
 def _magnitude(name: str, left: Any, right: Any) -> Magnitude:
@@ -127,25 +112,25 @@ def _magnitude(name: str, left: Any, right: Any) -> Magnitude:
     return power if constant <= 4 or a.rest.constant is not None else ANY + ANY
 
 
-def _overflows(name: str, a: _Word, b: _Word, result: _Word, right: Any) -> _Word | None:
+def _overflows(name: str, a: Node, b: Node, result: Node, right: Any) -> Node | None:
     if name in ("add", "sub") and type(right) is int and right:
         step = right if name == "add" else -right
-        return a.test("greater", _INT64[-1] - step) if step > 0 else a.test("less", _INT64[0] - step)
+        return _apply("greater", a, _INT64[-1] - step) if step > 0 else _apply("less", a, _INT64[0] - step)
     if name in ("add", "sub"):
-        other = b.apply("bitwise_xor", result if name == "add" else a)
-        return a.apply("bitwise_xor", result).apply("bitwise_and", other).test("less", 0)
+        other = _apply("bitwise_xor", b, result if name == "add" else a)
+        return _apply("less", _apply("bitwise_and", _apply("bitwise_xor", a, result), other), 0)
     if name == "mul" and type(right) is int and right > 1:
         limit = _INT64[-1] // right
-        return a.apply("add", limit).cast(UINT64).test("greater", 2 * limit)
+        return _apply("greater", current().builder.cast(_apply("add", a, limit), UINT64), 2 * limit)
     if name == "lshift":
-        return result.apply("right_shift", b).test("not_equal", a)
+        return _apply("not_equal", _apply("right_shift", result, b), a)
     if name == "floordiv" and (type(right) is not int or right == -1):
-        return a.test("equal", _INT64[0]).apply("bitwise_and", b.test("equal", -1))
+        return _apply("bitwise_and", _apply("equal", a, _INT64[0]), _apply("equal", b, -1))
     if name not in ("mul", "pow"):
         return None
     # A wrapped result is a multiple of 2**64 away from the true one, which a float is far nearer to.
-    estimate = a.cast(FLOAT64).apply(ARITHMETIC[name].__name__, b.cast(FLOAT64))
-    return estimate.apply("subtract", result.cast(FLOAT64)).apply("absolute").test("greater", 2.0**62)
+    estimate = _apply(ARITHMETIC[name].__name__, *_floats(a, b))
+    return _apply("greater", _apply("absolute", _apply("subtract", estimate, *_floats(result))), 2.0**62)
 
 
 def _term_count(value: Any) -> int:
@@ -162,16 +147,11 @@ def _exact_remainder(value: DataInt, modulus: Any) -> DataInt:
     for leaf in _leaves(value):
         _word(leaf)
     variable = Variable("remainder", INT64, ())
-    builder.assign([(builder.target(variable), _Word(value.wrapped).apply("remainder", m).node)])
-    differs = value.differs
-    with builder.nested() as side:
-        size = m.apply("absolute")
-        residue = _residue(value, size)
-        is_negative = m.test("less", 0).apply("bitwise_and", residue.test("not_equal", 0))
-        builder.assign(
-            [(builder.target(variable), is_negative.select(residue.apply("add", m), residue).node)]
-        )
-    builder.attach(lambda: (Branch(differs, side.statements(), ()),), side)
+    builder.store(variable, _apply("remainder", value.wrapped, m))
+    with builder.only_if(value.differs):
+        residue = _residue(value, _apply("absolute", m))
+        is_negative = _apply("bitwise_and", _apply("less", m, 0), _apply("not_equal", residue, 0))
+        builder.store(variable, _apply("where", is_negative, _apply("add", residue, m), residue))
     return DataInt(builder.read(variable), magnitude_of(modulus))
 
 
@@ -179,29 +159,27 @@ def _leaves(value: Any) -> list[Any]:
     return [x for part in value.terms[1:] for x in _leaves(part)] if _term_count(value) else [value]
 
 
-def _residue(value: Any, m: _Word) -> _Word:
+def _residue(value: Any, m: Node) -> Node:
     """In `[0, m)`."""
     if not _term_count(value):
-        return _word(value).apply("remainder", m)
+        return _apply("remainder", _word(value), m)
     name, left, right = value.terms
     a, b = _residue(left, m), _residue(right, m)
     if name == "sub":
-        return _raised(a.apply("subtract", b), m)
+        return _raised(_apply("subtract", a, b), m)
     if name == "mul":
-        high = _short_product(a, b.apply("right_shift", _HALF_BITS), m)
-        low = _short_product(a, b.apply("bitwise_and", (1 << _HALF_BITS) - 1), m)
+        high = _short_product(a, _apply("right_shift", b, _HALF_BITS), m)
+        low = _short_product(a, _apply("bitwise_and", b, (1 << _HALF_BITS) - 1), m)
         a, b = _short_product(high, _word(1 << _HALF_BITS), m), low
-    return _raised(a.apply("subtract", m.apply("subtract", b)), m)
+    return _raised(_apply("subtract", a, _apply("subtract", m, b)), m)
 
 
-def _short_product(a: _Word, short: _Word, m: _Word) -> _Word:
+def _short_product(a: Node, short: Node, m: Node) -> Node:
     """The quotient is below 2**33, so a float finds the nearest, and what is left over fits in 64 bits."""
-    quotient = a.cast(FLOAT64).apply("multiply", short.cast(FLOAT64)).apply("divide", m.cast(FLOAT64))
-    return _raised(
-        a.apply("multiply", short).apply("subtract", quotient.apply("rint").cast(INT64).apply("multiply", m)),
-        m,
-    )
+    quotient = _apply("divide", _apply("multiply", *_floats(a, short)), *_floats(m))
+    nearest = current().builder.cast(_apply("rint", quotient), INT64)
+    return _raised(_apply("subtract", _apply("multiply", a, short), _apply("multiply", nearest, m)), m)
 
 
-def _raised(value: _Word, m: _Word) -> _Word:
-    return value.test("less", 0).select(value.apply("add", m), value)
+def _raised(value: Node, m: Node) -> Node:
+    return _apply("where", _apply("less", value, 0), _apply("add", value, m), value)

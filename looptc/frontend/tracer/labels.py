@@ -15,7 +15,6 @@ from looptc.errors import TraceError, explain
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.scalars import python_number
 from looptc.frontend.tracer.traced import Traced
-from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import Node
 
 
@@ -37,12 +36,8 @@ class Label(Traced):
     def satisfies(self, test: Callable[[Any], Any]) -> Any:
         self.check_alive()
         builder = current().builder
-        cases = [
-            builder.elementwise("equal", [self.code, code_of_label(x)], BOOL) for x in self.options if test(x)
-        ]
-        return bool(cases) and python_number(
-            reduce(lambda *pair: builder.elementwise("bitwise_or", pair, BOOL), cases)
-        )
+        cases = [builder.apply("equal", self.code, code_of_label(x)) for x in self.options if test(x)]
+        return bool(cases) and python_number(builder.fold("bitwise_or", cases))
 
     def related(self, relation: Callable[[Any, Any], Any], other: Any) -> Any:
         if type(other) is Label:

@@ -64,11 +64,7 @@ class Mixed(Tracer):
         return type(self.python_type.type(0).item()), self.storage.source.dtype.type
 
     def is_a(self, kind: type) -> Node:
-        return (
-            self.tag
-            if kind in PYTHON_TYPES
-            else current().builder.elementwise("logical_not", [self.tag], BOOL)
-        )
+        return self.tag if kind in PYTHON_TYPES else current().builder.apply("logical_not", self.tag)
 
     def alternative(self, kind: type) -> Any:
         return self.python_side if kind in PYTHON_TYPES else self.numpy_side
@@ -80,11 +76,8 @@ class Mixed(Tracer):
             return builder.cast(self.node, dtype)
         exact = _node_of(self.python_side)
         if exact.dtype == INT64 and dtype.kind in "iu":
-            zero = builder.literal(np.int64(0))
-            exact = narrowed(builder.elementwise("where", [self.tag, exact, zero], INT64), dtype)
-        return builder.elementwise(
-            "where", [self.tag, builder.cast(exact, dtype), builder.cast(self.node, dtype)], dtype
-        )
+            exact = narrowed(builder.apply("where", self.tag, exact, 0), dtype)
+        return builder.apply("where", self.tag, builder.cast(exact, dtype), builder.cast(self.node, dtype))
 
     def widest(self) -> Tracer:
         """A NumPy scalar that is right in value on both paths."""
@@ -148,7 +141,7 @@ def _python_type(number: Any) -> DType:
 def _joined(tag: Node, exact: Any, own: Tracer, is_congruent: bool) -> Mixed:
     builder, node = current().builder, own.node
     if not is_congruent:
-        node = builder.elementwise("where", [tag, builder.cast(_node_of(exact), own.dtype), node], own.dtype)
+        node = builder.apply("where", tag, builder.cast(_node_of(exact), own.dtype), node)
     if always_holds(own.dtype, _python_type(exact)):
         return Mixed(node, tag, _python_type(exact))
     return Mixed(
@@ -170,17 +163,14 @@ def _operation(name: str, left: Any, right: Any) -> Any:
     if not all(isinstance(x, Mixed) or is_weak(x) or x.__class__ is bool for x in operands):
         return call(UFUNCS[name], left, right)
     mixed = [x for x in operands if isinstance(x, Mixed)]
-    tag = (
-        mixed[0].tag if len(mixed) == 1 else builder.elementwise("bitwise_and", [x.tag for x in mixed], BOOL)
-    )
+    tag = builder.fold("bitwise_and", [x.tag for x in mixed])
     sides = [x.python_side if isinstance(x, Mixed) else x for x in operands]
     if len(mixed) == 2 and left.dtype != right.dtype and name != "pow":
         return current().dispatch(getattr(operator, f"__{name}__"), operands, {})
     if len(mixed) == 2 and not (left.dtype == right.dtype and left.fits and right.fits):
         # Where only one is Python's, it is weak beside the other.
         first, second = (
-            Mixed(x.node, builder.elementwise("bitwise_xor", [x.tag, tag], BOOL), x.python_type, x.exact)
-            for x in mixed
+            Mixed(x.node, builder.apply("bitwise_xor", x.tag, tag), x.python_type, x.exact) for x in mixed
         )
         alone = call(UFUNCS[name], first, right.numpy_side), call(UFUNCS[name], left.numpy_side, second)
         own = call(np.where, new_result(right.tag), alone[1], alone[0])[()]
@@ -188,9 +178,7 @@ def _operation(name: str, left: Any, right: Any) -> Any:
         own = call(UFUNCS[name], *(x.numpy_side if isinstance(x, Mixed) else x for x in operands))
     own = as_array(own)
     if name in DIVISIONS and (is_zero := sides[1] == 0) is not False:
-        failing = (
-            tag if is_zero is True else builder.elementwise("bitwise_and", [tag, number_node(is_zero)], BOOL)
-        )
+        failing = tag if is_zero is True else builder.apply("bitwise_and", tag, number_node(is_zero))
         builder.fail_if(
             failing, ZeroDivisionError, explain(division_text(name, *(x.__class__ for x in sides)))
         )

@@ -28,7 +28,7 @@ from looptc.frontend.tracer.stand_ins import ObjectStandIn, real_object
 from looptc.frontend.tracer.storage import Storage
 from looptc.frontend.tracer.traced import NoGraphForm, Traced, call
 from looptc.graph import nodes
-from looptc.graph.dtypes import BOOL, FLOAT64, INT64, is_float, is_supported, supported
+from looptc.graph.dtypes import FLOAT64, INT64, is_float, is_supported, supported
 from looptc.graph.nodes import DType, NDArray, Node
 from looptc.support.walk import nested_values
 from looptc.symbolic.dims import Dim, Shape
@@ -162,27 +162,16 @@ def node_of_type(operand: Any, dtype: DType) -> Node:
 def as_python_int(node: Node) -> Node:
     """`int` of a real scalar, as an int64."""
     builder = current().builder
-
-    def fail_if(test: str, *operands: Node, error: type[Exception], cause: str) -> None:
-        builder.fail_if(builder.elementwise(test, operands, BOOL), error, explain(cause))
-
     result = builder.cast(node, INT64)
     if is_float(node.dtype):
         wide = builder.cast(node, np.result_type(node.dtype, np.float32))
-        size, limit = (
-            builder.elementwise("absolute", [wide], wide.dtype),
-            builder.literal(wide.dtype.type(2**63)),
+        is_large = builder.apply("greater_equal", builder.apply("absolute", wide), 2**63)
+        builder.fail_if(
+            builder.apply("isnan", wide), ValueError, explain("cannot convert float NaN to integer")
         )
-        fail_if("isnan", wide, error=ValueError, cause="cannot convert float NaN to integer")
-        fail_if(
-            "greater_equal",
-            size,
-            limit,
-            error=IntOverflow,
-            cause="a float is too large for an int of 64 bits",
-        )
+        builder.fail_if(is_large, IntOverflow, explain("a float is too large for an int of 64 bits"))
     elif node.dtype == np.uint64:
-        fail_if("less", result, builder.size_value(0), error=IntOverflow, cause=OUTGROWN)
+        builder.fail_if(builder.apply("less", result, 0), IntOverflow, explain(OUTGROWN))
     return result
 
 
@@ -192,9 +181,9 @@ def narrowed(node: Node, dtype: DType) -> Node:
     result = builder.cast(node, dtype)
     if dtype.kind in "iu" and dtype != INT64:
         if dtype.itemsize == INT64.itemsize:
-            is_lost = builder.elementwise("less", [node, builder.size_value(0)], BOOL)
+            is_lost = builder.apply("less", node, 0)
         else:
-            is_lost = builder.elementwise("not_equal", [builder.cast(result, INT64), node], BOOL)
+            is_lost = builder.apply("not_equal", builder.cast(result, INT64), node)
         cause = f"Python integer out of bounds for {dtype}"
         advice = "Convert the array to a wider type with `.astype`."
         builder.fail_if(is_lost, IntOverflow, explain(cause, advice))

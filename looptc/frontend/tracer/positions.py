@@ -15,7 +15,7 @@ from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.scalars import DataInt
 from looptc.graph import nodes
-from looptc.graph.dtypes import BOOL, INT64
+from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import Node
 from looptc.symbolic.dims import Dim, floor_divide
 
@@ -45,7 +45,7 @@ def data_size(node: Node) -> Dim:
     near = builder.clamp(wide, -FAR, FAR)
     if near not in builder.scope.lets:
         message = explain("a size or a loop bound is beyond 2**60")
-        builder.fail_if(builder.elementwise("not_equal", [wide, near], BOOL), LimitError, message)
+        builder.fail_if(builder.apply("not_equal", wide, near), LimitError, message)
     return builder.let(near, "size", -FAR, FAR)
 
 
@@ -102,5 +102,5 @@ def as_int64(node: Node) -> Node:
     """A uint64 that int64 cannot hold stays large."""
     builder = current().builder
     if node.dtype == np.uint64:
-        node = builder.elementwise("minimum", [node, builder.literal(np.uint64(2 * FAR))], node.dtype)
+        node = builder.apply("minimum", node, 2 * FAR)
     return builder.cast(node, INT64)

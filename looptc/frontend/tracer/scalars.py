@@ -15,7 +15,7 @@ from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.magnitudes import ANY, Magnitude
 from looptc.frontend.tracer.traced import Traced, call
 from looptc.frontend.tracer.truth import Truth
-from looptc.graph.dtypes import BOOL, COMPLEX128, FLOAT64, INT64
+from looptc.graph.dtypes import BOOL, COMPLEX128, INT64
 from looptc.graph.nodes import Node
 from looptc.graph.recorder import Scope
 from looptc.symbolic.dims import Dim
@@ -212,7 +212,7 @@ class DataInt(_ComputedNumber):
 
     def __abs__(self) -> DataInt:
         builder, negated = self.context.builder, -self
-        return DataInt(builder.elementwise("maximum", [self.node, negated.node], INT64), self.magnitude)
+        return DataInt(builder.apply("maximum", self.node, negated.node), self.magnitude)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -269,12 +269,10 @@ class SymbolicBool(SymbolicNumber):
 def require_exact(number: Node, *conditions: Node | None) -> None:
     """For a float that stands for an int where the conditions hold."""
     builder = current().builder
-    size = builder.elementwise(
-        "absolute", [builder.parts(number)[0] if number.dtype.kind == "c" else number], FLOAT64
+    size = builder.apply("absolute", builder.parts(number)[0] if number.dtype.kind == "c" else number)
+    is_rounded = builder.fold(
+        "bitwise_and", [builder.apply("greater_equal", size, 2**53), *filter(None, conditions)]
     )
-    is_rounded = builder.elementwise("greater_equal", [size, builder.literal(np.float64(2**53))], BOOL)
-    for condition in filter(None, conditions):
-        is_rounded = builder.elementwise("bitwise_and", [is_rounded, condition], BOOL)
     builder.fail_if(
         is_rounded, IntOverflow, explain("an int has outgrown the float that it shares a name with")
     )

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from looptc.frontend.tracer.context import current
-from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import Node
 from looptc.graph.statements import Branch, Statements
 from looptc.symbolic.dims import Dim
@@ -50,7 +49,7 @@ class Truth:
         return None
 
     def __invert__(self) -> Truth:
-        data = self.data and current().builder.elementwise("logical_not", [self.data], BOOL)
+        data = self.data and current().builder.apply("logical_not", self.data)
         return Truth(data, self.if_false, self.if_true)
 
     def __and__(self, other: Truth) -> Truth:
@@ -58,9 +57,7 @@ class Truth:
         if_true, if_false = both(self.if_true, other.if_true), either(self.if_false, other.if_false)
         if is_exact and max(len(if_true), len(if_false)) <= _MAX_ALTERNATIVES:
             return Truth(None, if_true, if_false)
-        return self.with_data(
-            current().builder.elementwise("bitwise_and", [self.node, other.node], BOOL), other
-        )
+        return self.with_data(current().builder.apply("bitwise_and", self.node, other.node), other)
 
     def __or__(self, other: Truth) -> Truth:
         return ~(~self & ~other)

@@ -19,7 +19,6 @@ from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.mixed import PYTHON_TYPES, Mixed, always_holds
 from looptc.frontend.tracer.scalars import SymbolicFloat, SymbolicNumber, python_number, require_exact
 from looptc.frontend.tracer.storage import Storage
-from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import DType, Node
 
 CODE = np.dtype(np.uint8)
@@ -40,7 +39,7 @@ class Widened(Tracer):
         return new_result(self.node)
 
     def is_a(self, kind: type) -> Node:
-        return current().builder.elementwise("equal", [self.code, code_for(kind)], BOOL)
+        return current().builder.apply("equal", self.code, code_for(kind))
 
     def alternative(self, kind: type) -> Any:
         node = current().builder.cast(self.node, np.dtype(kind))
@@ -52,7 +51,7 @@ def settled(value: Mixed | Widened) -> Any:
     context = current()
     if not context.can_restart:
         return value.widest()
-    is_other = context.builder.elementwise("logical_not", [value.is_a(value.kinds[-1])], BOOL)
+    is_other = context.builder.apply("logical_not", value.is_a(value.kinds[-1]))
     context.builder.fail_if(is_other, NeedsPython, explain("a type depends on the path that was taken"))
     return value.alternative(value.kinds[-1])
 
@@ -66,7 +65,7 @@ def require_unrounded(value: Any) -> None:
 
 
 def stands_for_int(value: Any, kinds: tuple[type, ...]) -> Node:
-    return current().builder.elementwise("equal", [code_of(value, kinds), code_for(int)], BOOL)
+    return current().builder.apply("equal", code_of(value, kinds), code_for(int))
 
 
 def number_of(kind: type) -> int:
@@ -94,7 +93,7 @@ def code_of(value: Any, kinds: tuple[type, ...]) -> Node:
     if len(kinds) == 1:
         return code_for(*kinds)
     tag = value.tag if type(value) is Mixed else value.is_narrower
-    return current().builder.elementwise("where", [tag, *map(code_for, kinds)], CODE)
+    return current().builder.apply("where", tag, *map(code_for, kinds))
 
 
 def in_order(kinds: Iterable[type]) -> tuple[type, ...]:

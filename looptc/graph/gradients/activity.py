@@ -11,8 +11,7 @@ from looptc.graph import nodes
 from looptc.graph.gradients.complex_rules import involves_complex
 from looptc.graph.gradients.derivatives import STEPS
 from looptc.graph.gradients.rules import has_rule
-from looptc.graph.nodes import Node, Variable, operation_name
-from looptc.graph.placement import root_of
+from looptc.graph.nodes import Node, Variable, operation_name, root_of
 from looptc.graph.statements import Assign, Call, Made, Statements, walk
 from looptc.support.walk import postorder
 

@@ -12,14 +12,13 @@ from math import isqrt
 from typing import Protocol
 
 from looptc.graph import nodes
-from looptc.graph.dtypes import BOOL, INT64
+from looptc.graph.dtypes import INT64
 from looptc.graph.gradients.kept_values import aside
 from looptc.graph.gradients.outline import Loop, runs_once
-from looptc.graph.gradients.substitution import Rerun, Substitution, counted_loop, two_sided
+from looptc.graph.gradients.substitution import Rerun, Substitution
 from looptc.graph.gradients.sweep import Sweep
 from looptc.graph.gradients.tapes import IndexedTape, StackTape, trip_count
-from looptc.graph.nodes import Node, Variable
-from looptc.graph.placement import root_of
+from looptc.graph.nodes import Node, Variable, root_of
 from looptc.graph.recorder import Recorder
 from looptc.graph.statements import Call, ForRange, Made, Statements, operands, walk
 from looptc.symbolic.dims import Dim, normalise
@@ -53,12 +52,9 @@ class _EvenSegments:
 
     def save(self) -> None:
         """At the start of each trip."""
-
-        def push() -> None:
+        with self._builder.only_if(((normalise(-(self._done % self._length)),),)):
             for variable, table in self._saved.items():
                 table.push(self._builder.target(variable))
-
-        two_sided(self._builder, ((normalise(-(self._done % self._length)),),), push, lambda: None)
 
     def count(self) -> Dim:
         return self._count
@@ -89,22 +85,16 @@ class _GrowingSegments:
         self._saved = {x: StackTape(builder, x.shape or (), x.dtype) for x in state}
 
     def prepare(self) -> None:
-        self._builder.assign([(self._builder.target(self._made), self._builder.size_value(0))])
+        self._builder.store(self._made, self._builder.size_value(0))
         for table in self._saved.values():
             table.prepare()
 
     def save(self) -> None:
         builder, made = self._builder, self._builder.target(self._made)
-
-        def push() -> None:
+        with builder.only_if(builder.apply("equal", Index.of(self._symbol), self._first(made))):
             for variable, table in self._saved.items():
                 table.push(builder.target(variable))
-            builder.assign([(made, builder.elementwise("add", [made, builder.size_value(1)], INT64))])
-
-        counter = builder.size_value(Index.of(self._symbol))
-        two_sided(
-            builder, builder.elementwise("equal", [counter, self._first(made)], BOOL), push, lambda: None
-        )
+            builder.store(made, builder.apply("add", made, 1))
 
     def count(self) -> Dim:
         return self._builder.let(self._builder.target(self._made), "segments", 0, _MOST_SEGMENTS)
@@ -118,9 +108,7 @@ class _GrowingSegments:
         return first, stop, {x: table.item(number) for x, table in self._saved.items()}
 
     def _first(self, number: Node) -> Node:
-        builder = self._builder
-        trips = builder.elementwise("multiply", [number, number], INT64)
-        return builder.elementwise("add", [trips, builder.size_value(self._start)], INT64)
+        return self._builder.apply("add", self._builder.apply("multiply", number, number), self._start)
 
 
 class Checkpoints:
@@ -159,7 +147,7 @@ class Checkpoints:
         sources: dict[Node | Variable, Node] = {fixed[x]: memory.value(outline.earlier[x]) for x in fixed}
         sources.update(free.items())
         count = self._segments.count()
-        with counted_loop(builder, "segment", 0, count) as segment:
+        with builder.loop("segment", 0, count) as segment:
             first, stop, state = self._segments.segment(count - 1 - segment)
             recording = self._record()
             sources.update(state.items())

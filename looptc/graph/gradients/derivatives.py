@@ -22,7 +22,7 @@ def _constant(*slopes: float) -> tuple[Derivative, ...]:
 
 def _share(y: Formula, own: Formula, other: Formula) -> Formula:
     """Equal operands share evenly."""
-    return y.where(own.test("equal", y), y.where(other.test("equal", y), 0.5, 1), 0)
+    return y.where(own.apply("equal", y), y.where(other.apply("equal", y), 0.5, 1), 0)
 
 
 def _by_base(y: Formula, base: Formula, power: Formula) -> Formula:
@@ -30,7 +30,7 @@ def _by_base(y: Formula, base: Formula, power: Formula) -> Formula:
 
 
 def _by_power(y: Formula, base: Formula, power: Formula) -> Formula:
-    return y * y.where(base.test("equal", 0), 1, base).apply("log")
+    return y * y.where(base.apply("equal", 0), 1, base).apply("log")
 
 
 def _of_arcsine(x: Formula) -> Formula:
@@ -42,7 +42,7 @@ def _of_erf(x: Formula) -> Formula:
 
 
 def _sign(x: Formula) -> Formula:
-    return x.where(x.test("signbit"), -1, 1)
+    return x.where(x.apply("signbit"), -1, 1)
 
 
 _EXTREME = (_share, lambda y, a, b: _share(y, b, a))
@@ -53,7 +53,7 @@ DERIVATIVES: dict[str, tuple[Derivative, ...]] = {
     **dict.fromkeys(("maximum", "minimum", "fmax", "fmin"), _EXTREME),
     **dict.fromkeys(("multiply", "masked_product"), (lambda y, a, b: b, lambda y, a, b: a)),
     **dict.fromkeys(("power", "float_power"), (_by_base, _by_power)),
-    **dict.fromkeys(("absolute", "fabs"), (lambda y, x: x.where(x.test("greater_equal", 0), 1, -1),)),
+    **dict.fromkeys(("absolute", "fabs"), (lambda y, x: x.where(x.apply("greater_equal", 0), 1, -1),)),
     "add": _constant(1, 1),
     "subtract": _constant(1, -1),
     "negative": _constant(-1),
@@ -68,7 +68,7 @@ DERIVATIVES: dict[str, tuple[Derivative, ...]] = {
         lambda y, a, b: b.apply("masked_product", 1 / y),
     ),
     "copysign": (lambda y, a, b: _sign(a) * _sign(b), *_constant(0)),
-    "heaviside": (*_constant(0), lambda y, a, b: a.where(a.test("equal", 0), 1, 0)),
+    "heaviside": (*_constant(0), lambda y, a, b: a.where(a.apply("equal", 0), 1, 0)),
     "remainder": (*_constant(1), lambda y, a, b: -a.apply("floor_divide", b)),
     "fmod": (*_constant(1), lambda y, a, b: ((y - a) / b).apply("rint")),
     "ldexp": (lambda y, x, n: x.filled(1).apply("ldexp", n),),

@@ -7,8 +7,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from looptc.graph.builder import GraphBuilder
-from looptc.graph.dtypes import BOOL
-from looptc.graph.nodes import DType, Node
+from looptc.graph.nodes import Node
 
 Operand: TypeAlias = "Formula | float"
 
@@ -23,14 +22,14 @@ class Formula:
     def node(self) -> Node:
         return self._make()
 
-    def apply(self, name: str, *others: Operand, dtype: DType | None = None) -> Formula:
+    def apply(self, name: str, *others: Operand) -> Formula:
         def make() -> Node:
-            operands = [self.node, *(node_like(self.builder, other, self.node) for other in others)]
+            operands = [self.node, *map(self._node_of, others)]
             if name == "masked_product" and self.node.dtype.kind == "c":
                 (a, b), (c, d) = self.parts, Formula(self.builder, lambda: operands[1]).parts
                 real, imag = a.apply(name, c) - b.apply(name, d), a.apply(name, d) + b.apply(name, c)
                 return self.builder.from_parts(real.node, imag.node)
-            return self.builder.elementwise(name, operands, dtype or self.node.dtype)
+            return self.builder.apply(name, *operands)
 
         return Formula(self.builder, make)
 
@@ -40,20 +39,20 @@ class Formula:
         real = Formula(self.builder, lambda: self.builder.parts(self.node)[0])
         return real, Formula(self.builder, lambda: self.builder.parts(self.node)[1])
 
-    def test(self, name: str, *others: Operand) -> Formula:
-        return self.apply(name, *others, dtype=BOOL)
-
     def where(self, condition: Formula, chosen: Operand, otherwise: Operand) -> Formula:
         """A plain number takes this one's type."""
 
         def make() -> Node:
-            sides = [node_like(self.builder, side, self.node) for side in (chosen, otherwise)]
-            return self.builder.elementwise("where", [condition.node, *sides], self.node.dtype)
+            sides = [*map(self._node_of, (chosen, otherwise))]
+            return self.builder.apply("where", condition.node, *sides)
 
         return Formula(self.builder, make)
 
     def filled(self, number: float) -> Formula:
-        return Formula(self.builder, lambda: node_like(self.builder, number, self.node))
+        return Formula(self.builder, lambda: self._node_of(number))
+
+    def _node_of(self, value: Operand) -> Node:
+        return value.node if isinstance(value, Formula) else self.builder.filled(self.node, value)
 
     def __add__(self, other: Operand) -> Formula:
         return self.apply("add", other)
@@ -77,7 +76,3 @@ class Formula:
         return self.apply("negative")
 
     __radd__, __rmul__ = __add__, __mul__
-
-
-def node_like(builder: GraphBuilder, value: Operand, model: Node) -> Node:
-    return value.node if isinstance(value, Formula) else builder.full(model.shape, model.dtype.type(value))

@@ -9,8 +9,7 @@ from itertools import count, takewhile
 from typing import TypeAlias
 
 from looptc.graph import nodes
-from looptc.graph.nodes import Node, Variable
-from looptc.graph.placement import root_of
+from looptc.graph.nodes import Node, Variable, root_of
 from looptc.graph.statements import (
     Assign,
     Branch,

@@ -12,8 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from looptc.graph import nodes
-from looptc.graph.nodes import Node, Variable
-from looptc.graph.placement import root_of
+from looptc.graph.nodes import Node, Variable, root_of
 from looptc.graph.statements import Assign, Branch, ForRange, Made, Repeat, Statement, Statements, operands
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.dims import Dim, Shape, normalise

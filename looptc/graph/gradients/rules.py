@@ -9,15 +9,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 
 from looptc.graph import nodes
 from looptc.graph.builder import GraphBuilder
-from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.gradients.complex_rules import BY_PARTS, HOLOMORPHIC, by_parts, involves_complex
 from looptc.graph.gradients.convolutions import overlap_added_product
 from looptc.graph.gradients.derivatives import DERIVATIVES, SELECTIONS
-from looptc.graph.gradients.formulas import Formula, node_like
+from looptc.graph.gradients.formulas import Formula
 from looptc.graph.gradients.substitution import Substitution
 from looptc.graph.nodes import DType, Node
 from looptc.symbolic.dims import Dim, Shape
@@ -127,12 +126,11 @@ class CotangentRules:
             isinstance(x.operation, nodes.Reindex) and x.shape != x.inputs[0].shape for x in _views_of(small)
         ):
             return factor
-        is_used = self._formula(cotangent).test("not_equal", 0).node
+        is_used = builder.apply("not_equal", cotangent, 0)
         is_used = builder.reduce("max", is_used, [k for k, axis in enumerate(axes) if axis not in own])
         is_used = builder.broadcast(is_used, small.shape, [own.index(axis) for axis in axes if axis in own])
-        value = self._formula(small)
-        kept = value.where(value.test("isfinite").apply("bitwise_or", self._formula(is_used)), value, 0)
-        return builder.broadcast(kept.node, factor.shape, own)
+        is_kept = builder.apply("bitwise_or", builder.apply("isfinite", small), is_used)
+        return builder.broadcast(builder.apply("where", is_kept, small, 0), factor.shape, own)
 
     def _reduction(self, name: str, axes: Sequence[int], node: Node, shape: Shape, given: Node) -> Node:
         builder, kept = self._builder, [axis for axis in range(len(shape)) if axis not in axes]
@@ -140,16 +138,13 @@ class CotangentRules:
             return builder.broadcast(given, shape, kept)
         # Equal extremes share evenly.
         extreme = builder.broadcast(self._value(node), shape, kept)
-        is_extreme = builder.elementwise("equal", [self._value(node.inputs[0]), extreme], BOOL)
+        is_extreme = builder.apply("equal", self._value(node.inputs[0]), extreme)
         count = builder.reduce("sum", builder.cast(is_extreme, node.dtype), axes)
-        share = self._formula(
-            builder.broadcast((self._formula(given) / self._formula(count)).node, shape, kept)
-        )
+        share = builder.broadcast(builder.apply("divide", given, count), shape, kept)
         # A NaN equals nothing, and must not pass for a slope of 0.
-        total = self._formula(given)
-        rest = total.where(self._formula(count).test("equal", 0), total.apply("masked_product", math.nan), 0)
-        others = self._formula(builder.broadcast(rest.node, shape, kept))
-        return share.where(self._formula(is_extreme), share, others).node
+        spoilt = builder.apply("masked_product", given, math.nan)
+        rest = builder.apply("where", builder.apply("equal", count, 0), spoilt, 0)
+        return builder.apply("where", is_extreme, share, builder.broadcast(rest, shape, kept))
 
     def _gather(
         self, followed: Sequence[int | None], data: Sequence[Node], shape: Shape, given: Node
@@ -202,41 +197,32 @@ class CotangentRules:
         solved = {name: Index.of(name) * 2 - at for name, at in zip(sliding, subscripts, strict=True)}
         if product := overlap_added_product(builder, given, names, box, solved):
             return product
-        terms = self._formula(
-            builder.reindex(given, box, [solved.get(name, Index.of(name)) for name in names])
-        )
+        terms = builder.reindex(given, box, [solved.get(name, Index.of(name)) for name in names])
         positions = [self._positions(at, box) for at in solved.values()]
-        is_inside = self._formula(self._are_inside(positions, [extents[name] for name in sliding]))
-        return builder.reduce("sum", terms.where(is_inside, terms, 0).node, range(len(shape), len(box)))
+        is_inside = self._are_inside(positions, [extents[name] for name in sliding])
+        return builder.reduce("sum", builder.apply("where", is_inside, terms, 0), range(len(shape), len(box)))
 
     def _are_inside(self, positions: Sequence[Node], extents: Sequence[Dim]) -> Node:
         builder, tests = self._builder, []
         for at, extent in zip(positions, extents, strict=True):
-            tests.append(builder.elementwise("greater_equal", [at, node_like(builder, 0, at)], BOOL))
-            end = builder.broadcast(builder.size_value(extent), at.shape, ())
-            tests.append(builder.elementwise("less", [at, end], BOOL))
-        return reduce(lambda *pair: builder.elementwise("bitwise_and", pair, BOOL), tests)
+            tests += [builder.apply("greater_equal", at, 0), builder.apply("less", at, extent)]
+        return builder.fold("bitwise_and", tests)
 
     def _positions(self, at: Index, box: dict[str, Dim]) -> Node:
         """The subscript at each point of the box."""
         builder, shape = self._builder, tuple(box.values())
-
-        def combined(name: str, *parts: Node) -> Node:
-            return reduce(lambda *pair: builder.elementwise(name, pair, INT64), parts)
 
         def of_atom(atom: Atom | int) -> Node:
             if isinstance(atom, int) or Index.of(atom).variables.isdisjoint(box):
                 return builder.broadcast(builder.size_value(Index.of(atom)), shape, ())
             if isinstance(atom, str):
                 return builder.broadcast(builder.iota(box[atom]), shape, [list(box).index(atom)])
-            return combined(
-                _COMPOUNDS[atom.kind], *(self._positions(x, box) for x in (atom.left, atom.right))
+            return builder.fold(
+                _COMPOUNDS[atom.kind], (self._positions(x, box) for x in (atom.left, atom.right))
             )
 
-        terms = (
-            combined("multiply", *map(of_atom, (factor, *atoms))) for atoms, factor in at.ordered_terms()
-        )
-        return combined("add", of_atom(0), *terms)
+        terms = (builder.fold("multiply", map(of_atom, (k, *atoms))) for atoms, k in at.ordered_terms())
+        return builder.fold("add", (of_atom(0), *terms))
 
 
 def _views_of(node: Node) -> list[Node]:

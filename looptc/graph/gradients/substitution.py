@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import assert_never
 
 from looptc.graph import nodes, statements
 from looptc.graph.builder import GraphBuilder
 from looptc.graph.nodes import Node, Variable
-from looptc.graph.recorder import Recorder, Scope
+from looptc.graph.recorder import Recorder
 from looptc.graph.statements import Branch, ForRange, Repeat, Statement, Statements
 from looptc.symbolic.dims import Dim, Shape, normalise
-from looptc.symbolic.facts import ALWAYS, Test
+from looptc.symbolic.facts import Test
 from looptc.symbolic.index import Index
 
 
@@ -51,30 +50,6 @@ class Substitution:
         return self._builder.node(operation, inputs, shape, node.dtype, node.where)
 
 
-@contextmanager
-def counted_loop(
-    builder: Recorder, label: str, start: Dim, stop: Dim, is_open_ended: bool = False
-) -> Iterator[Dim]:
-    counter, in_range = builder.shapes.scoped_symbol(label, start, stop - 1)
-    with builder.nested(in_range, counter=str(counter)) as body:
-        yield counter
-    inner = body.statements()
-    loop = Repeat(body.counter, inner) if is_open_ended else ForRange(body.counter, start, stop, inner)
-    builder.attach(lambda: (loop,), body)
-
-
-def two_sided(builder: Recorder, condition: Node | Test, *sides: Callable[[], None]) -> None:
-    scopes: list[Scope] = []
-    for record, test in zip(
-        sides, (ALWAYS if isinstance(condition, Node) else condition, ALWAYS), strict=True
-    ):
-        with builder.nested(test) as scope:
-            record()
-        scopes.append(scope)
-    branch = Branch(condition, *(scope.statements() for scope in scopes))
-    builder.attach(lambda: (branch,), *scopes)
-
-
 class Rerun:
     """Records statements that have run without a failure once more, on variables of their own.
 
@@ -103,9 +78,7 @@ class Rerun:
 
     def loop(self, loop: ForRange | Repeat, start: Dim, stop: Dim, is_counted: bool = False) -> None:
         label = self._builder.shapes.labels[loop.symbol]
-        with counted_loop(
-            self._builder, label, start, stop, isinstance(loop, Repeat) and not is_counted
-        ) as counter:
+        with self._builder.loop(label, start, stop, isinstance(loop, Repeat) and not is_counted) as counter:
             self._symbols[loop.symbol] = counter
             self._record(loop.body)
 
@@ -139,7 +112,8 @@ class Rerun:
                 self.loop(statement, 0, normalise(builder.shapes.spans[symbol][1] + 1))
             case Branch(test, body, otherwise):
                 decided = values[test] if isinstance(test, Node) else new.test(test)
-                two_sided(builder, decided, lambda: self._record(body), lambda: self._record(otherwise))
+                with builder.only_if(decided, lambda: self._record(otherwise)):
+                    self._record(body)
             case statements.Verify() | statements.Fail():
                 pass
             case statements.Call():

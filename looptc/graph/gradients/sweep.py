@@ -17,9 +17,7 @@ from looptc.graph.gradients.activity import Item
 from looptc.graph.gradients.kept_values import KeptValues
 from looptc.graph.gradients.outline import ForwardOutline, ForwardSite, Loop, Path, runs_once
 from looptc.graph.gradients.rules import CotangentRules
-from looptc.graph.gradients.substitution import counted_loop, two_sided
-from looptc.graph.nodes import Node, Variable, ancestors
-from looptc.graph.placement import root_of
+from looptc.graph.nodes import Node, Variable, ancestors, root_of
 from looptc.graph.recorder import Recorder
 from looptc.graph.statements import (
     Assign,
@@ -111,7 +109,7 @@ class Sweep:
         for variable in variables:
             del self._cleared[variable]
             whole = self.builder.target(variable)
-            self.builder.assign([(whole, self._rules.zeros(whole.shape, whole.dtype))])
+            self.builder.store(whole, self._rules.zeros(whole.shape, whole.dtype))
 
     def _list(
         self,
@@ -132,8 +130,8 @@ class Sweep:
                     self._declare(variable)
             if any(map(self._is_active, rest := body[len(own) :])):
                 self._store_zeros(list(self._cleared))
-                condition = self.memory.was_passed(own[-1])
-                two_sided(self.builder, condition, partial(self._list, rest, None), lambda: None)
+                with self.builder.only_if(self.memory.was_passed(own[-1])):
+                    self._list(rest, None)
             for statement in filter(self._is_active, reversed(own)):
                 self._reverse(statement)
         self._store_zeros([variable for variable in self._cleared if variable in before])
@@ -182,7 +180,8 @@ class Sweep:
             test = statement.condition
             condition = memory.value(test) if isinstance(test, Node) else memory.new.test(test)
             otherwise = partial(self._list, statement.otherwise, (*path, (statement, False)))
-            two_sided(builder, condition, body, otherwise)
+            with builder.only_if(condition, otherwise):
+                body()
         elif statement in self.special:
             self.special[statement](self)
         elif runs_once(statement):
@@ -190,7 +189,7 @@ class Sweep:
         else:
             trips = memory.trips(statement)
             last = trips - 1 + memory.new.dim(statement.start if isinstance(statement, ForRange) else 0)
-            with counted_loop(builder, builder.shapes.labels[statement.symbol], 0, trips) as counter:
+            with builder.loop(builder.shapes.labels[statement.symbol], 0, trips) as counter:
                 body({statement.symbol: last - counter})
 
     def _assignment(self, statement: Assign | Call, site: ForwardSite) -> None:
@@ -207,7 +206,7 @@ class Sweep:
                 # What was there passes its cotangent on unchanged.
                 value, cotangent = value.inputs[1], self._rules.cotangent(value, 1, cotangent)
             elif views:
-                builder.assign([(cotangent, self._rules.zeros(cotangent.shape, cotangent.dtype))])
+                builder.store(cotangent, self._rules.zeros(cotangent.shape, cotangent.dtype))
             else:
                 self._cleared[self._adjoints[variable]] = None
             given += [(value, cotangent)] if value else []
@@ -257,7 +256,7 @@ class Sweep:
             )
             for part in parts
         )
-        return reduce(lambda *pair: self.builder.elementwise("add", pair, pair[0].dtype), wholes)
+        return self.builder.fold("add", wholes)
 
     def _add_to(self, of: Variable | Node, parts: Sequence[_Part]) -> None:
         builder, estimate = self.builder, self.builder.shapes.estimate
@@ -269,12 +268,12 @@ class Sweep:
         parts = [part for part in parts if part not in large]
         if large and variable in self._cleared:
             del self._cleared[variable]
-            builder.assign([(builder.target(variable), self._total(large))])
+            builder.store(variable, self._total(large))
         elif large:
             parts.append(_Part((), self._total(large)))
         for part in parts:
             target = self._viewed(self.adjoint(of), part.views)
-            builder.assign([(target, builder.elementwise("add", [target, part.value], target.dtype))])
+            builder.store(target, builder.apply("add", target, part.value))
 
 
 def _adds_to(target: Node, value: Node) -> bool:

@@ -25,7 +25,7 @@ class IndexedTape:
     def __init__(
         self, builder: Recorder, at: Sequence[Dim], extents: Shape, shape: Shape, dtype: DType
     ) -> None:
-        self._builder, self._at, self._shape = builder, tuple(at), shape
+        self._builder, self._at = builder, tuple(at)
         self._variable = Variable("kept", dtype, (*extents, *shape))
 
     def prepare(self) -> None:
@@ -39,7 +39,7 @@ class IndexedTape:
 
     def replace(self, value: Node) -> None:
         """Changes the latest value."""
-        self._builder.assign([(self._slot(self._at), value)])
+        self._builder.store(self._slot(self._at), value)
 
     def pop(self, new: Substitution) -> None:
         """Once for each `push`, before the value is asked for."""
@@ -48,10 +48,7 @@ class IndexedTape:
         return self._slot(new.shape(self._at))
 
     def _slot(self, at: Shape) -> Node:
-        builder, rank = self._builder, len(self._shape)
-        starts, part = (*at, *[0] * rank), (*[1] * len(at), *self._shape)
-        whole = builder.target(self._variable)
-        return builder.reshape(builder.slice(whole, starts, [1] * len(part), part), self._shape)
+        return self._builder.at(self._builder.target(self._variable), at)
 
 
 class StackTape:
@@ -63,24 +60,24 @@ class StackTape:
         self._top, self._cursor = (Variable(name, INT64, ()) for name in ("top", "cursor"))
 
     def prepare(self) -> None:
-        self._builder.assign([(self._builder.target(self._top), self._builder.size_value(0))])
+        self._builder.store(self._top, self._builder.size_value(0))
         self._reserve(1)
 
     def rewind(self) -> None:
-        self._builder.assign([(self._builder.target(self._cursor), self._builder.target(self._top))])
+        self._builder.store(self._cursor, self._builder.target(self._top))
 
     def push(self, value: Node) -> None:
         start, count = self._position(self._top), element_count(self._shape)
         self._reserve(start + count)
-        self._builder.assign([(self._slot(start, self._shape), value)])
-        self._builder.assign([(self._builder.target(self._top), self._builder.size_value(start + count))])
+        self._builder.store(self._slot(start, self._shape), value)
+        self._builder.store(self._top, self._builder.size_value(start + count))
 
     def replace(self, value: Node) -> None:
-        self._builder.assign([(self._slot(maximum(self._position(self._top) - 1, 0), ()), value)])
+        self._builder.store(self._slot(maximum(self._position(self._top) - 1, 0), ()), value)
 
     def pop(self, new: Substitution) -> None:
         start = maximum(self._position(self._cursor) - element_count(new.shape(self._shape)), 0)
-        self._builder.assign([(self._builder.target(self._cursor), self._builder.size_value(start))])
+        self._builder.store(self._cursor, self._builder.size_value(start))
 
     def value(self, new: Substitution) -> Node:
         return self._slot(self._position(self._cursor), new.shape(self._shape))
@@ -95,7 +92,7 @@ class StackTape:
     def _reserve(self, count: Dim) -> None:
         builder = self._builder
         room = builder.node(nodes.Reserve(), (), (count,), self._items.dtype)
-        builder.assign([(builder.target(self._items, room.shape), room)])
+        builder.store(builder.target(self._items, room.shape), room)
 
     def _slot(self, start: Dim, shape: Shape) -> Node:
         builder = self._builder

@@ -10,8 +10,7 @@ from looptc.errors import Location
 from looptc.fusion.fuse import Fused
 from looptc.fusion.stages import Stage
 from looptc.graph import nodes, statements
-from looptc.graph.nodes import Node
-from looptc.graph.placement import root_of
+from looptc.graph.nodes import Node, root_of
 from looptc.graph.program import Graph
 from looptc.ir.analysis.verify import verify_order
 from looptc.ir.loops import Block, Nest, map_blocks

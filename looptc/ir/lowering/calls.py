@@ -7,8 +7,7 @@ from types import UnionType
 
 from looptc.fusion import elements
 from looptc.graph import nodes, statements
-from looptc.graph.nodes import Node
-from looptc.graph.placement import root_of
+from looptc.graph.nodes import Node, root_of
 from looptc.ir.loops import Nest
 from looptc.ir.lowering.assignments import Assigner
 from looptc.ir.lowering.enclosure import Enclosure
@@ -74,7 +73,7 @@ class CallLowering:
         return self._copy(node, is_read=True)[0]
 
     def _target(self, node: Node, is_read: bool) -> _Array:
-        base = nodes.ancestors([node])[0]
+        base = nodes.read_under(node)
         buffer = self.leaves.buffers[self.leaves.variable(root_of(node), node, self.where)]
         if array := self._seen(node, base, buffer):
             return array

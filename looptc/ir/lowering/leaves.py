@@ -10,7 +10,7 @@ import numpy as np
 
 from looptc.fusion.elements import extents_of
 from looptc.graph import nodes
-from looptc.graph.nodes import Node, Variable
+from looptc.graph.nodes import Node, Variable, read_under
 from looptc.graph.program import Graph
 from looptc.ir.loops import Names
 from looptc.ir.lowering.enclosure import Enclosure
@@ -73,8 +73,7 @@ class Leaves:
     def variable(self, variable: Variable, seen_as: Node, where: Enclosure) -> Node:
         if variable.argument is not None:
             return variable.argument
-        while not isinstance(seen_as.operation, nodes.Read):
-            seen_as = seen_as.inputs[0]
+        seen_as = read_under(seen_as)
         if variable not in self.of:
             name = self.buffer_names.fresh(variable.name)
             if variable.shape is None:

@@ -19,6 +19,7 @@ from looptc.frontend.compute.tensors import Tensor
 from looptc.frontend.inputs import leaf_names
 from looptc.support import settings
 from looptc.support.pytrees import flatten
+from looptc.support.timing import turns_for
 from looptc.testing.comparison import Outcome, call_differences
 from looptc.tools.tuning.bench import Bench
 from looptc.tools.view.units import duration
@@ -65,11 +66,7 @@ def bench(options: Namespace) -> None:
 
 
 def _steady(timer: Bench, function: Callable[..., Any]) -> float:
-    deadline = perf_counter() + _SECONDS
-    turns = [timer.seconds(function)]
-    while perf_counter() < deadline:
-        turns.append(timer.seconds(function))
-    return statistics.median_low(turns)
+    return statistics.median_low(timer.seconds(function) for _ in turns_for(_SECONDS))
 
 
 def _filled(leaves: list[Any]) -> list[Any]:

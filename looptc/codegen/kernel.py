@@ -36,8 +36,8 @@ class CheckSite:
 
 
 @dataclass(frozen=True)
-class Kernel:
-    """A module with the function `void looptc_kernel(ptr arrays, ptr symbols, ptr scratch, ptr fault)`.
+class KernelInterface:
+    """What a caller must know of `void looptc_kernel(ptr arrays, ptr symbols, ptr scratch, ptr fault)`.
 
     `arrays` holds the data pointers of the graph's inputs, then of `constants`, then of its outputs.
     `symbols` holds an int64 for each name in `symbols`. `scratch` is aligned, and has room for
@@ -48,10 +48,14 @@ class Kernel:
     `work` estimates the number of scalar operations in a call.
     """
 
-    module: Module
     constants: tuple[np.ndarray[Any, Any], ...]
     symbols: tuple[str, ...]
     shared_bytes: Index
     worker_bytes: Index
     checks: tuple[CheckSite, ...]
     work: Index
+
+
+@dataclass(frozen=True)
+class Kernel(KernelInterface):
+    module: Module

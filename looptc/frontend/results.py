@@ -27,17 +27,14 @@ from looptc.frontend.outputs import Outputs, has_scoped_shape
 from looptc.frontend.python.capture import Capture, is_plain
 from looptc.frontend.python.changes import Ownership, refuse_effect
 from looptc.frontend.python.purity import is_numpy_routine
+from looptc.frontend.recipes import recipe_for
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.encoded import Encoded, is_whole
-from looptc.frontend.tracer.labels import Label, label_maker
-from looptc.frontend.tracer.mixed import Mixed
 from looptc.frontend.tracer.operands import as_array
-from looptc.frontend.tracer.scalars import SymbolicInt, SymbolicNumber, number_node
+from looptc.frontend.tracer.scalars import SymbolicInt, number_node
 from looptc.frontend.tracer.stand_ins import ScalarType, StandIn, real_object
 from looptc.frontend.tracer.storage import Storage
-from looptc.frontend.tracer.widened import Widened, require_unrounded, typed
-from looptc.graph.dtypes import BOOL, INT64
 from looptc.graph.nodes import Node
 from looptc.graph.views import sizes_in
 from looptc.runtime.results import (
@@ -228,39 +225,15 @@ def _recipe(leaf: Any, outputs: Outputs, inputs: Inputs, where: Location | None)
         recipes = (_recipe(part, outputs, inputs, where) for part in parts)
         value = FromParts(partial(_put_together, structure), tuple(recipes))
         return FromChoice(outputs.add(number_node(leaf.is_none)), Fixed(None), value)
-    if isinstance(leaf, Tabled) and current().part(Capture).source_of(leaf) is None:
-        make, parts = leaf.result()
-        return FromParts(make, tuple(_recipe(part, outputs, inputs, where) for part in parts))
-    if isinstance(leaf, Encoded) and current().part(Capture).source_of(leaf) is None:
-        if not (isinstance(leaf, Dates) and current().can_restart):
-            leaf.refuse("on only some paths, a result")
-        return FromParts(leaf.maker(), (_recipe(leaf.counts, outputs, inputs, where),))
-    if type(leaf) is Label and current().can_restart:
-        return FromParts(label_maker(leaf.options), (FromOutput(outputs.add(leaf.code)),))
-    require_unrounded(leaf)
-    if isinstance(leaf, Widened) and current().can_restart:
-        recipes = (FromOutput(outputs.add(node)) for node in (leaf.code, leaf.node))
-        return FromParts(partial(typed, kinds=leaf.kinds), tuple(recipes))
     if isinstance(leaf, SymbolicInt):
         outputs.export([leaf.dim])
         return FromSize(leaf.dim)
-    if isinstance(leaf, SymbolicNumber):
-        number = FromOutput(outputs.add(node := number_node(leaf)), is_python_number=True)
-        if leaf.is_narrower is None or not current().can_restart:
-            return number
-        narrower = current().builder.cast(node, BOOL if node.dtype == INT64 else INT64)
-        return FromChoice(outputs.add(leaf.is_narrower), FromOutput(outputs.add(narrower), True), number)
-    if isinstance(leaf, RealOrComplex):
-        sides = (_recipe(side, outputs, inputs, where) for side in (leaf.if_real, leaf.if_complex))
-        return FromChoice(outputs.add(leaf.is_real.node), *sides)
-    if isinstance(leaf, Mixed):
-        if current().can_restart:
-            other = FromOutput(outputs.add(leaf.node))
-            return FromChoice(
-                outputs.add(leaf.tag), FromOutput(outputs.add(as_array(leaf.python_side).node), True), other
-            )
-        leaf = leaf.widest()
     capture = current().part(Capture)
+    if not (isinstance(leaf, Tabled | Encoded) and capture.source_of(leaf)):
+        if isinstance(leaf, Encoded) and not (isinstance(leaf, Dates) and current().can_restart):
+            leaf.refuse("on only some paths, a result")
+        if recipe := recipe_for(leaf, outputs.add, lambda part: _recipe(part, outputs, inputs, where)):
+            return recipe
     if issubclass(type(leaf), Tracer | np.ndarray) and not isinstance(leaf, Encoded):
         array = as_array(leaf)
         node = array.node

@@ -39,18 +39,13 @@ def split_interleaved_reductions(graph: Graph, policy: Policy) -> Graph:
 
     The large partial stage then reads whole rows, where one stage would pick a short run from each.
     """
-    order = graph.nodes()
-    named = {node.inputs[0] for node in order if isinstance(node.operation, nodes.Named)}
-    new: dict[Node, Node] = {}
-    for node in order:
-        inputs = tuple(new[source] for source in node.inputs)
-        new[node] = node.with_inputs(inputs)
-        if isinstance(node.operation, nodes.Reduce) and node not in named:
-            new[node] = _split(new[node], node.operation, graph.shapes, policy)
-    return graph.with_roots(new)
+    named = {node.inputs[0] for node in graph.nodes() if isinstance(node.operation, nodes.Named)}
+    return graph.rewritten(lambda old, node: None if old in named else _split(node, graph.shapes, policy))
 
 
-def _split(node: Node, reduce: nodes.Reduce, shapes: Shapes, policy: Policy) -> Node:
+def _split(node: Node, shapes: Shapes, policy: Policy) -> Node:
+    if not isinstance(reduce := node.operation, nodes.Reduce):
+        return node
     shape = node.inputs[0].shape
     sizes = list(map(shapes.estimate, shape))
     last_kept = max(

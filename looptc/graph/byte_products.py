@@ -30,15 +30,11 @@ _FEWEST_USES = 8
 
 
 def multiply_bytes_as_words(graph: Graph) -> Graph:
-    order = graph.nodes()
     # A named stage keeps the loops that its user will schedule.
-    if any(isinstance(node.operation, nodes.Named) for node in order):
+    if any(isinstance(node.operation, nodes.Named) for node in graph.nodes()):
         return graph
-    builder, new = GraphBuilder(graph.shapes), dict[Node, Node]()
-    for node in order:
-        moved = node.with_inputs(tuple(new[source] for source in node.inputs))
-        new[node] = _in_words(builder, moved) or moved
-    return graph.with_roots(new)
+    builder = GraphBuilder(graph.shapes)
+    return graph.rewritten(lambda _, node: _in_words(builder, node))
 
 
 def _in_words(builder: GraphBuilder, total: Node) -> Node | None:

@@ -17,18 +17,14 @@ _DIVISION_COST = 8
 
 
 def gather_through_views(graph: Graph) -> Graph:
-    order = graph.nodes()
-    if not any(isinstance(node.operation, nodes.Gather) for node in order):
-        return graph
     builder = GraphBuilder(graph.shapes)
-    new: dict[Node, Node] = {}
-    for node in order:
-        inputs = tuple(new[source] for source in node.inputs)
-        moved = node.with_inputs(inputs)
-        while isinstance(moved.operation, nodes.Gather) and (deeper := _through_view(builder, moved)):
-            moved = deeper
-        new[node] = moved
-    return graph.with_roots(new)
+
+    def deepest(_: Node, node: Node) -> Node:
+        while isinstance(node.operation, nodes.Gather) and (deeper := _through_view(builder, node)):
+            node = deeper
+        return node
+
+    return graph.rewritten(deepest)
 
 
 def _through_view(builder: GraphBuilder, gather: Node) -> Node | None:

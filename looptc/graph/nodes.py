@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, assert_never
 
 import numpy as np
 
 from looptc.errors import Location
 from looptc.support.walk import postorder
-from looptc.symbolic.dims import Dim, Shape
+from looptc.symbolic.dims import Dim, Shape, symbols_in
 
 DType: TypeAlias = np.dtype[Any]
 NDArray: TypeAlias = np.ndarray[Any, Any]
@@ -313,3 +313,22 @@ def root_of(target: Node) -> Variable:
     operation = read_under(target).operation
     assert isinstance(operation, Read)
     return operation.variable
+
+
+def symbols_of(node: Node) -> frozenset[str]:
+    """Those in its shape and in its operation."""
+    match node.operation:
+        case SizeValue(dim) | CheckSubscripts(dim):
+            return symbols_in((*node.shape, dim))
+        case SliceView(starts) | Update(starts):
+            return symbols_in((*node.shape, *starts))
+        case Reindex(axes, subscripts):
+            return symbols_in(node.shape) | symbols_in(subscripts).difference(axes)
+        case Read(variable):
+            return symbols_in((*node.shape, *(variable.shape or ())))
+        case (
+            Terminal() | View() | Named() | Concatenate() | Gather() | Elementwise() | Reduce() | Standalone()
+        ):
+            return symbols_in(node.shape)
+        case unknown:
+            assert_never(unknown)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from looptc.errors import TraceError, explain
@@ -27,6 +27,14 @@ class Graph:
         """The graph with each output and check exchanged for its entry in `new`."""
         outputs, checks = (tuple(new[node] for node in roots) for roots in (self.outputs, self.checks))
         return replace(self, outputs=outputs, checks=checks)
+
+    def rewritten(self, rule: Callable[[Node, Node], Node | None]) -> Graph:
+        """`rule` gets each node and that node on its new inputs, and may give another in its place."""
+        new: dict[Node, Node] = {}
+        for node in self.nodes():
+            moved = node.with_inputs(tuple(new[source] for source in node.inputs))
+            new[node] = rule(node, moved) or moved
+        return self.with_roots(new)
 
     def nodes(self) -> list[Node]:
         """Every node that a statement, an output or a check needs, inputs before their users."""

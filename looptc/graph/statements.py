@@ -7,7 +7,7 @@ which shapes and subscripts may use like any other.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeAlias, assert_never
 
@@ -116,6 +116,7 @@ class Branch:
     otherwise: Statements
 
 
+Loop: TypeAlias = ForRange | Repeat
 Statement: TypeAlias = Made | Assign | Call | Verify | Fail | Let | ForRange | Repeat | Leave | Branch
 Statements: TypeAlias = tuple[Statement, ...]
 
@@ -135,11 +136,21 @@ def operands(statement: Statement) -> tuple[Node, ...]:
             assert_never(unknown)
 
 
-def walk(body: Statements) -> Iterator[Statement]:
+def sides(statement: Statement) -> list[tuple[bool, Statements]]:
+    """The lists of statements that it holds, each with whether it is the `body`."""
+    if isinstance(statement, Branch):
+        return [(True, statement.body), (False, statement.otherwise)]
+    return [(True, statement.body)] if isinstance(statement, Loop) else []
+
+
+def held_by(statement: Statement) -> list[Statement]:
+    return [inner for _, body in sides(statement) for inner in body]
+
+
+def walk(body: Iterable[Statement]) -> Iterator[Statement]:
     for statement in body:
         yield statement
-        if isinstance(statement, ForRange | Repeat | Branch):
-            yield from walk(statement.body + (statement.otherwise if isinstance(statement, Branch) else ()))
+        yield from walk(held_by(statement))
 
 
 def rebuilt(

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from typing import assert_never
 
 from looptc.graph import nodes, statements
-from looptc.graph.nodes import Node
+from looptc.graph.nodes import Node, symbols_of
+from looptc.graph.statements import held_by, operands
 from looptc.support.walk import postorder
-from looptc.symbolic.dims import Dim
-from looptc.symbolic.index import Index
+from looptc.symbolic.dims import symbols_in
 
 
 class SymbolUses:
@@ -33,53 +33,33 @@ class SymbolUses:
 
         values = list(values)
         for node in postorder(computed(values), lambda node: computed(node.inputs)):
-            self._known[node] = _symbols(_dims(node)).union(*map(self._seen, node.inputs))
+            self._known[node] = symbols_of(node).union(*map(self._seen, node.inputs))
         return frozenset().union(*map(self._seen, values))
 
     def _seen(self, node: Node) -> frozenset[str]:
-        return _symbols(node.shape) if node in self._stored else self._known[node]
+        return symbols_in(node.shape) if node in self._stored else self._known[node]
 
     def _of_statement(self, statement: statements.Statement) -> frozenset[str]:
+        own = self.of_values(operands(statement)).union(*map(self.of_statement, held_by(statement)))
         match statement:
             case statements.Made(made):
                 kept = [node for node in made if node in self._stored]
-                own = _symbols(dim for node in kept for dim in _dims(node))
-                return own | self.of_values(source for node in kept for source in node.inputs)
+                return self.of_values(x for node in kept for x in node.inputs).union(*map(symbols_of, kept))
             case statements.Assign() | statements.Call():
+                own |= symbols_in(statement.dims if isinstance(statement, statements.Call) else ())
                 # A target is never read from a stored copy.
-                dims = [dim for node in nodes.ancestors(statement.targets) for dim in _dims(node)]
-                dims += statement.dims if isinstance(statement, statements.Call) else ()
-                return _symbols(dims) | self.of_values(statements.operands(statement))
-            case statements.Verify(node) | statements.Let(_, node) | statements.Leave(_, node):
-                return self.of_values([node])
-            case statements.Fail():
-                return frozenset()
-            case statements.ForRange(_, start, stop, body):
-                return _symbols([start, stop]).union(*map(self.of_statement, body))
-            case statements.Repeat(_, body):
-                return frozenset().union(*map(self.of_statement, body))
-            case statements.Branch(test, body, otherwise):
-                own = self.of_values([test]) if isinstance(test, Node) else _symbols(sum(test, ()))
-                return own.union(*map(self.of_statement, body + otherwise))
+                return own.union(*map(symbols_of, nodes.ancestors(statement.targets)))
+            case statements.ForRange(_, start, stop):
+                return own | symbols_in([start, stop])
+            case statements.Branch(test):
+                return own if isinstance(test, Node) else own | symbols_in(sum(test, ()))
+            case (
+                statements.Verify()
+                | statements.Let()
+                | statements.Leave()
+                | statements.Fail()
+                | statements.Repeat()
+            ):
+                return own
             case _:
                 assert_never(statement)
-
-
-def _dims(node: Node) -> tuple[Dim, ...]:
-    match node.operation:
-        case nodes.SizeValue(dim) | nodes.CheckSubscripts(dim):
-            return (*node.shape, dim)
-        case nodes.SliceView(dims) | nodes.Update(dims) | nodes.Reindex(_, dims):
-            return (*node.shape, *dims)
-        case nodes.Read(variable):
-            return (*node.shape, *(variable.shape or ()))
-        case nodes.Terminal() | nodes.View() | nodes.Named() | nodes.Concatenate() | nodes.Gather():
-            return node.shape
-        case nodes.Elementwise() | nodes.Reduce() | nodes.Standalone():
-            return node.shape
-        case unknown:
-            assert_never(unknown)
-
-
-def _symbols(dims: Iterable[Dim]) -> frozenset[str]:
-    return frozenset().union(*(Index.of(dim).variables for dim in dims if not isinstance(dim, int)))

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias, assert_never
 import numpy as np
 
 from looptc.graph.callees import Callee
+from looptc.graph.operations import TESTS
 from looptc.support.walk import postorder
 from looptc.symbolic.index import Index, product, total
 
@@ -226,6 +227,12 @@ Statement: TypeAlias = Store | Check | Raise | Define | Exit | Resize | HandOver
 
 def cast_to(value: Expression, dtype: DType) -> Expression:
     return value if value.dtype == dtype else Apply("cast", (value,), dtype)
+
+
+def applied(name: str, first: Expression, *others: Expression | float) -> Apply:
+    """A test, or a primitive that keeps its first operand's type. A number gets that type."""
+    rest = (Number(first.dtype.type(x)) if isinstance(x, int | float) else x for x in others)
+    return Apply(name, (first, *rest), np.dtype(np.bool_) if name in TESTS else first.dtype)
 
 
 def choice(condition: Expression, chosen: Expression, other: Expression) -> Expression:

@@ -125,6 +125,12 @@ def handler_capsule(handler: MemoryHandler) -> object:
     return _new_capsule(ctypes.addressof(handler), name, None)
 
 
+def define(name: str, address: int, flags: int = 0) -> MethodDefinition:
+    """For a C function that takes its arguments as a vector."""
+    keep_forever(definition := MethodDefinition(name.encode(), address, METH_FASTCALL | flags, None))
+    return definition
+
+
 def builtin(definition: MethodDefinition, owner: object) -> Callable[..., Any]:
     """A builtin function that holds `owner`, and gets it as its first C argument."""
     function: Callable[..., Any] = _new_builtin(ctypes.addressof(definition), owner, None)

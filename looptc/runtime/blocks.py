@@ -76,8 +76,6 @@ def block_adopter() -> Callable[[int, list[int], np.dtype[Any]], Any]:
         *functions, adopt = load_runtime(
             (_define_handler, _define_adopt), (*_HANDLER_FUNCTIONS, _ADOPT_NAME), imports
         ).values()
-    definition = abi.MethodDefinition(b"adopt", adopt, abi.METH_FASTCALL, None)
-    abi.keep_forever((offered, np.empty, definition))
-    return abi.builtin(
-        definition, abi.handler_capsule(abi.MemoryHandler(b"looptc_block", 1, None, *functions))
-    )
+    abi.keep_forever((offered, np.empty))
+    handler = abi.handler_capsule(abi.MemoryHandler(b"looptc_block", 1, None, *functions))
+    return abi.builtin(abi.define("adopt", adopt), handler)

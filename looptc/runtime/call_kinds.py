@@ -50,6 +50,4 @@ def call_kinds() -> Callable[..., int]:
     with COMPILER_LOCK:
         abi.require_supported_interpreter()
         address = load_runtime([_define_call_kind], [_NAME], abi.numpy_symbols())[_NAME]
-    definition = abi.MethodDefinition(b"call_kind", address, abi.METH_FASTCALL, None)
-    abi.keep_forever(definition)
-    return abi.builtin(definition, None)
+    return abi.builtin(abi.define("call_kind", address), None)

@@ -41,9 +41,8 @@ def native_call_method(
     }
     imports = {f"looptc.{name}": id(value) for name, value in objects.items()}
     address = load_runtime((_define_after_failure, _define_call), [_NAME], imports)[_NAME]
-    definition = abi.MethodDefinition(b"__call__", address, abi.METH_FASTCALL | abi.METH_KEYWORDS, None)
-    abi.keep_forever((objects, definition))
-    return abi.method(owner, definition)
+    abi.keep_forever(objects)
+    return abi.method(owner, abi.define("__call__", address, abi.METH_KEYWORDS))
 
 
 def _given(function: Function, name: str) -> Value:

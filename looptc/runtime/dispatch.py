@@ -151,10 +151,7 @@ def _entry_definition() -> abi.MethodDefinition:
     )
     pool = memory_pool()
     imports = {**abi.numpy_symbols(), **pool.imports, **watcher_imports(), _HANDLER_NAME: id(pool.handler)}
-    entry = load_runtime(definitions, [_ENTRY_NAME], imports)[_ENTRY_NAME]
-    definition = abi.MethodDefinition(b"compiled", entry, abi.METH_FASTCALL, None)
-    abi.keep_forever(definition)
-    return definition
+    return abi.define("compiled", load_runtime(definitions, [_ENTRY_NAME], imports)[_ENTRY_NAME])
 
 
 def _call_python(function: Function, callee: Value, *arguments: Value) -> Value:

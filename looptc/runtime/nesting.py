@@ -16,17 +16,14 @@ from typing import Any
 
 import optree
 
+from looptc.runtime.generated import Constants
+
 
 def unpacking(arguments: Sequence[optree.PyTreeSpec], then: Callable[..., Any]) -> Callable[..., Any] | None:
     """A function of arguments that nest in this way, or None if one has another kind of container."""
     if all(argument.is_leaf() for argument in arguments):
         return then
-    namespace: dict[str, Any] = {"then": then}
-    lines, leaves = list[str](), list[str]()
-
-    def constant(value: object) -> str:
-        namespace[name := f"c{len(namespace)}"] = value
-        return name
+    constants, lines, leaves = Constants(then=then), list[str](), list[str]()
 
     def unpack(parts: Sequence[optree.PyTreeSpec], stem: str, source: str) -> bool:
         names = [f"{stem}_{position}" for position in range(len(parts))]
@@ -37,11 +34,11 @@ def unpacking(arguments: Sequence[optree.PyTreeSpec], then: Callable[..., Any]) 
         if part.is_leaf():
             leaves.append(name)
             return True
-        lines.append(f"if type({name}) is not {constant(part.type)}: return NotImplemented")
+        lines.append(f"if type({name}) is not {constants.name_of(part.type)}: return NotImplemented")
         if part.type is dict:
-            lines.append(f"if [*{name}] != {constant(part.entries())}: return NotImplemented")
+            lines.append(f"if [*{name}] != {constants.name_of(part.entries())}: return NotImplemented")
             if int in (kinds := [*map(type, part.entries())]):
-                lines.append(f"if [*map(type, {name})] != {constant(kinds)}: return NotImplemented")
+                lines.append(f"if [*map(type, {name})] != {constants.name_of(kinds)}: return NotImplemented")
             return unpack(part.children(), name, f"{name}.values()")
         if part.type is complex:
             return unpack(part.children(), name, f"{name}.real, {name}.imag")
@@ -52,8 +49,5 @@ def unpacking(arguments: Sequence[optree.PyTreeSpec], then: Callable[..., Any]) 
 
     if not unpack(arguments, "a", "values"):
         return None
-    source = ["def entry(*values):", " try:", *(f"  {line}" for line in lines)]
-    source += " except ValueError: return NotImplemented", f" return then({', '.join(leaves)})"
-    exec(compile("\n".join(source), __file__, "exec"), namespace)
-    entry: Callable[..., Any] = namespace.pop("entry")
-    return entry
+    tried = ["try:", *(f" {line}" for line in lines), "except ValueError: return NotImplemented"]
+    return constants.function("*values", [*tried, f"return then({', '.join(leaves)})"])

@@ -9,9 +9,7 @@ from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, NoReturn
 
-import numpy as np
-
-from looptc.codegen.kernel import FAULT_WORDS, KERNEL_NAME, PARALLEL_NAME, CheckSite, Kernel
+from looptc.codegen.kernel import FAULT_WORDS, KERNEL_NAME, PARALLEL_NAME, CheckSite, Kernel, KernelInterface
 from looptc.codegen.llvm import engine
 from looptc.codegen.llvm.builder import Module
 from looptc.errors import CallbackError, Error, Explained, IntOverflow, SizeOverflow, explain
@@ -36,27 +34,22 @@ _NUMBERS = {"b": ResultKind.BOOL, "i": ResultKind.INT, "f": ResultKind.FLOAT}
 
 
 @dataclass(frozen=True)
-class Binary:
-    """A `Kernel` as an object file. `text` is the kernel's module, and the rest is as in the kernel."""
+class Binary(KernelInterface):
+    """A `Kernel` as an object file. `text` is the kernel's module."""
 
     text: str
     code: bytes
     exports: tuple[str, ...]
     is_parallel: bool
-    constants: tuple[np.ndarray[Any, Any], ...]
-    symbols: tuple[str, ...]
-    shared_bytes: Index
-    worker_bytes: Index
-    checks: tuple[CheckSite, ...]
-    work: Index
 
 
 def build_binary(trace: Trace, kernel: Kernel, cpu: Cpu) -> Binary:
     with COMPILER_LOCK:
         module, exports = _Tables(trace, kernel, threads=1).with_measure(kernel.module)
         code = engine.object_code(str(module), cpu)
-    shared = {field.name: getattr(kernel, field.name) for field in fields(kernel) if field.name != "module"}
-    return Binary(str(kernel.module), code, exports, PARALLEL_NAME in module.declarations, **shared)
+    shared = {field.name: getattr(kernel, field.name) for field in fields(KernelInterface)}
+    is_parallel = PARALLEL_NAME in module.declarations
+    return Binary(**shared, text=str(kernel.module), code=code, exports=exports, is_parallel=is_parallel)
 
 
 def load_entry(trace: Trace, binary: Binary) -> Callable[..., Any]:
@@ -99,7 +92,7 @@ class _Loaded:
 class _Tables:
     """Lays out one variant's frame, and describes its arguments and outputs in terms of it."""
 
-    def __init__(self, trace: Trace, kernel: Kernel | Binary, threads: int) -> None:
+    def __init__(self, trace: Trace, kernel: KernelInterface, threads: int) -> None:
         graph = trace.graph
         self.referents: list[object] = [kernel.constants]
         self._shapes = graph.shapes

@@ -13,6 +13,7 @@ import optree
 from looptc.graph.nodes import DType, Node
 from looptc.graph.views import SizeOf, Sliced, ViewOp, sizes_in
 from looptc.runtime.blocks import block_adopter
+from looptc.runtime.generated import Constants
 from looptc.symbolic.dims import Dim, Shape
 from looptc.symbolic.index import Atom, Index, fold
 
@@ -21,17 +22,12 @@ from looptc.symbolic.index import Atom, Index, fold
 FRESH, VIEW_OF_ARGUMENT = -1, -2
 
 
-class _Writer:
+class _Writer(Constants):
     """Writes the expressions of a function of `leaves` and `outputs`. All else in it is a constant."""
 
     def __init__(self, finish: Finish) -> None:
         self._finish = finish
         self.numbers: set[int] = set()
-        self.constants: dict[str, Any] = {}
-
-    def constant(self, value: object) -> str:
-        self.constants[name := f"c{len(self.constants)}"] = value
-        return name
 
     def number(self, index: int) -> str:
         """The output as a Python number."""
@@ -49,24 +45,24 @@ class _Writer:
                 slices = (f"{self.size(at)}:{self.size(at + step * n)}:{step}, " for at, step, n in ends)
                 array = f"{array}[{''.join(slices)}...]"
             else:
-                sizes = ", ".join(f"{self.constant(dim)}: {self.size(dim)}" for dim in sizes_in(view_op))
-                array = f"{self.constant(partial(_view, view_op))}({array}, {{{sizes}}}.__getitem__)"
+                sizes = ", ".join(f"{self.name_of(dim)}: {self.size(dim)}" for dim in sizes_in(view_op))
+                array = f"{self.name_of(partial(_view, view_op))}({array}, {{{sizes}}}.__getitem__)"
         return array
 
     def block(self, index: int, shape: Shape, dtype: DType) -> str:
-        layout = f"[{', '.join(map(self.size, shape))}], {self.constant(dtype)}"
+        layout = f"[{', '.join(map(self.size, shape))}], {self.name_of(dtype)}"
         if self._finish.is_native:
-            return f"{self.constant(block_adopter())}({self.number(index)}, {layout})"
+            return f"{self.name_of(block_adopter())}({self.number(index)}, {layout})"
         return f"outputs[{index}]({layout})"
 
     def _atom(self, atom: Atom) -> str:
         if not isinstance(atom, str):
             return (
-                f"{self.constant(partial(fold, atom.kind))}({self.size(atom.left)}, {self.size(atom.right)})"
+                f"{self.name_of(partial(fold, atom.kind))}({self.size(atom.left)}, {self.size(atom.right)})"
             )
         if atom in self._finish.computed:
             return self.number(self._finish.computed[atom])
-        return f"{self.constant(self._finish.symbols[atom])}(leaves)"
+        return f"{self.name_of(self._finish.symbols[atom])}(leaves)"
 
 
 def _view(view_op: ViewOp, array: Any, size_of: SizeOf) -> Any:
@@ -89,7 +85,7 @@ class FromOutput:
     def code(self, writer: _Writer) -> str:
         output = f"outputs[{self.index}]"
         if self.is_array_of_rank_0:
-            return f"{writer.constant(_as_array)}({output})"
+            return f"{writer.name_of(_as_array)}({output})"
         return writer.number(self.index) if self.is_python_number else output
 
 
@@ -149,7 +145,7 @@ class FromParts:
     parts: tuple[ResultSource, ...]
 
     def code(self, writer: _Writer) -> str:
-        return f"{writer.constant(self.make)}({', '.join(f'({part.code(writer)})' for part in self.parts)})"
+        return f"{writer.name_of(self.make)}({', '.join(f'({part.code(writer)})' for part in self.parts)})"
 
 
 @dataclass(frozen=True)
@@ -165,7 +161,7 @@ class Fixed:
     value: object
 
     def code(self, writer: _Writer) -> str:
-        return writer.constant(self.value)
+        return writer.name_of(self.value)
 
 
 ResultSource: TypeAlias = (
@@ -226,8 +222,6 @@ class Finish:
         elif self.structure.type is tuple and self.structure.is_one_level():
             lines.append(f"return ({values})")
         else:
-            lines.append(f"return {writer.constant(self.structure.unflatten)}([{values}])")
-        namespace = {**writer.constants, **names}
-        exec(compile("\n ".join([f"def finish({parameters}):", *lines]), __file__, "exec"), namespace)
-        finish: Callable[..., Any] = namespace.pop("finish")
-        return finish
+            lines.append(f"return {writer.name_of(self.structure.unflatten)}([{values}])")
+        writer.update(names)
+        return writer.function(parameters, lines)

@@ -167,6 +167,11 @@ class Trace:
         """A value for each of `arguments`, or else the name of what has changed since the trace."""
         return leaves if self.state is None else self.state.extended(leaves)
 
+    def result_of(self, leaves: Sequence[Any], outputs: Sequence[Any]) -> Any:
+        if self.finish is not None:
+            return self.finish(leaves, outputs)
+        return tuple(outputs) if self.returns_tuple else outputs[0]
+
     @cached_property
     def native_finish(self) -> Finish | None:
         """`finish`, for outputs of which the native entry has made Python's numbers."""

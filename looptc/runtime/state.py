@@ -18,6 +18,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from looptc.runtime.generated import Constants
+
 
 @dataclass(frozen=True)
 class StateStep:
@@ -59,9 +61,6 @@ class StateReads:
             body.append(
                 f"{step.variable} = {step.code}" if step.variable else f"if not ({step.code}): {miss}"
             )
-        lines = ["def entry(*leaves):", " try:", *(f"  {line}" for line in body), " except Exception:"]
-        lines += f"  {miss}", f" return then({', '.join((*leaves, *self.inputs))})"
-        namespace = {**self.constants, "then": then}
-        exec(compile("\n".join(lines), __file__, "exec"), namespace)
-        entry: Callable[..., Any] = namespace.pop("entry")
-        return entry
+        lines = ["try:", *(f" {line}" for line in body), f"except Exception: {miss}"]
+        lines.append(f"return then({', '.join((*leaves, *self.inputs))})")
+        return Constants(self.constants, then=then).function("*leaves", lines)

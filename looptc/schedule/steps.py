@@ -89,6 +89,11 @@ class Steps:
         self._history = History((*before.drafts, draft), (*before.calls, call), before.notes)
         return result
 
+    def _take(self, name: str, primitive: Callable[..., T], *given: object, **keywords: object) -> T:
+        """For a primitive that takes the method's own arguments, in their order."""
+        call = _call(name, *given, **keywords)
+        return self._apply(call, lambda draft: primitive(draft, *given, *keywords.values()))
+
     @property
     def blocks(self) -> list[str]:
         """The blocks' names, in program order."""
@@ -132,7 +137,7 @@ class Steps:
         loop = self._known(loop)
         factor = arguments.positive(factor)
         primitive = split_with_overlap if overlap else restructure.split
-        call = _call("split", loop, factor, overlap=True if overlap else None)
+        call = _call("split", loop, factor, overlap=bool(overlap))
         return self._apply(call, lambda draft: primitive(draft, loop, factor))
 
     def cut(self, loop: str, at: str | int) -> str:
@@ -140,8 +145,7 @@ class Steps:
 
         `at` is an int, or text that is affine in the outer loops. The second loop has copies of the blocks.
         """
-        loop, at = self._known(loop), self._known(at)
-        return self._apply(_call("cut", loop, at), lambda draft: cut(draft, loop, at))
+        return self._take("cut", cut, self._known(loop), self._known(at))
 
     def fuse(self, *loops: str) -> str:
         """`for i in range(n): for j in range(8)` becomes `for ij in range(8 * n)`."""
@@ -159,32 +163,25 @@ class Steps:
     def tile(self, loops: Sequence[str], sizes: Sequence[int]) -> tuple[str, ...]:
         """`for i: for j` becomes `for io: for jo: for ii: for ji`. Returns them in that order."""
         names = arguments.names(self._known(loops))
-        factors = [arguments.positive(size, "a size") for size in arguments.listed(sizes, "the sizes")]
-        return self._apply(
-            _call("tile", names, factors), lambda draft: restructure.tile(draft, names, factors)
-        )
+        return self._take("tile", restructure.tile, names, arguments.sizes(sizes))
 
     def skew(self, loop: str, by: str, factor: int = 1) -> str:
         """`for i: for j in range(n)` becomes `for i: for js in range(i, i + n)`.
 
         The new loop counts `loop + factor * by`, where `by` is any loop around it.
         """
-        loop, by = self._known(loop), self._known(by)
         factor = arguments.integer(factor, "a skew's factor")
         if factor == 0:
             raise ScheduleError(explain("a skew's factor must not be 0"))
-        return self._apply(_call("skew", loop, by, factor), lambda d: renumber.skew(d, loop, by, factor))
+        return self._take("skew", renumber.skew, self._known(loop), self._known(by), factor)
 
     def shift(self, loop: str, offset: int) -> None:
         """`for i in range(n): f(i)` becomes `for i in range(2, n + 2): f(i - 2)`, for an offset of 2."""
-        loop = self._known(loop)
-        offset = arguments.integer(offset, "an offset")
-        self._apply(_call("shift", loop, offset), lambda draft: renumber.shift(draft, loop, offset))
+        self._take("shift", renumber.shift, self._known(loop), arguments.integer(offset, "an offset"))
 
     def reverse(self, loop: str) -> None:
         """`for i in range(n): f(i)` becomes `for i in range(n): f(n - 1 - i)`."""
-        loop = self._known(loop)
-        self._apply(_call("reverse", loop), lambda draft: renumber.reverse(draft, loop))
+        self._take("reverse", renumber.reverse, self._known(loop))
 
     def merge(self, *sibling_loops: str) -> str:
         """`for i: a` and `for j: b` become `for i1: a; b`, in which each block keeps its own range.
@@ -199,18 +196,12 @@ class Steps:
 
         The cut is before `block`, or after it if it is the loop's first.
         """
-        loop = self._known(loop)
-        return self._apply(_call("fission", block, loop), lambda draft: siblings.fission(draft, block, loop))
+        return self._take("fission", siblings.fission, block, self._known(loop))
 
     def move(self, statement: str, *, before: str | None = None, after: str | None = None) -> None:
         """`a; b; c` becomes `c; a; b` with `move("c", before="a")`. Each name is a block or a loop."""
-        statement, before, after = (
-            self._known(statement, self.blocks),
-            self._known(before, self.blocks),
-            self._known(after, self.blocks),
-        )
-        call = _call("move", statement, before=before, after=after)
-        self._apply(call, lambda draft: siblings.move(draft, statement, before, after))
+        statement, before, after = self._known((statement, before, after), self.blocks)
+        self._take("move", siblings.move, statement, before=before, after=after)
 
     def transform(self, loops: str | Sequence[str], items: Sequence[object]) -> list[str]:
         """Replaces a loop, or the siblings from the first of `loops` to the last, by the tree `items`.
@@ -237,7 +228,7 @@ class Steps:
 
         A block that only copies a temporary to a result goes too, and the temporary is made in the result.
         """
-        self._apply(_call("inline", block), lambda draft: inline(draft, block))
+        self._take("inline", inline, block)
 
     def compute_at(self, block: str, loop: str) -> None:
         """`for i: t[i] = f(i)` and `for j: g(t[j], t[j + 1])` become one loop, at `j`:
@@ -246,8 +237,7 @@ class Steps:
 
         Each iteration computes just what it reads. The block gets new loops; so does a reduction's start.
         """
-        loop = self._known(loop)
-        self._apply(_call("compute_at", block, loop), lambda draft: compute_at(draft, block, loop))
+        self._take("compute_at", compute_at, block, self._known(loop))
 
     def store_at(self, block: str, loop: str | None) -> None:
         """Keeps the block's results through each iteration of `loop`, or through the whole call with None.
@@ -255,8 +245,7 @@ class Steps:
         With `compute_at` a loop further in, before or after this, an iteration computes only what is new,
         and a sliding window becomes a ring of rows.
         """
-        loop = self._known(loop)
-        self._apply(_call("store_at", block, loop), lambda draft: store_at(draft, block, loop))
+        self._take("store_at", store_at, block, self._known(loop))
 
     def cache_read(
         self,
@@ -282,14 +271,12 @@ class Steps:
             if layout is not None:
                 raise ScheduleError(explain("a copy for a list of blocks keeps the array's own layout"))
             blocks = arguments.names(block, "the blocks")
-            call = _call("cache_read", blocks, name, at=at, scope=scope)
-            return self._apply(call, lambda draft: caching.cache_for_all(draft, blocks, name, at, scope))
-        call = _call("cache_read", block, name, at=at, layout=order, scope=scope)
-        return self._apply(call, lambda draft: caching.cache_read(draft, block, name, at, order, scope))
+            return self._take("cache_read", caching.cache_for_all, blocks, name, at=at, scope=scope)
+        return self._take("cache_read", caching.cache_read, block, name, at=at, layout=order, scope=scope)
 
     def precompute(self, block: str) -> None:
         """Runs a block that copies a constant now, and makes the copy a constant in its turn."""
-        self._apply(_call("precompute", block), lambda draft: precompute(draft, block))
+        self._take("precompute", precompute, block)
 
     def cache_write(self, block: str, at: str | None = None, scope: str | None = None) -> str:
         """`for j: for k: c[j] += x` becomes `for j: t = 0; for k: t += x; c[j] += t`, at `j`.
@@ -297,10 +284,8 @@ class Steps:
         A block that is not a reduction starts from the old values, if it reads them. Returns the block
         that writes back.
         """
-        at = self._known(at)
         arguments.one_of(scope, caching.SCOPES, "a scope")
-        call = _call("cache_write", block, at=at, scope=scope)
-        return self._apply(call, lambda draft: caching.cache_write(draft, block, at, scope))
+        return self._take("cache_write", caching.cache_write, block, at=self._known(at), scope=scope)
 
     def pad(self, block: str, *loops: str) -> None:
         """Runs a reduction over the whole range of these loops, even in a ragged tile.
@@ -316,9 +301,7 @@ class Steps:
         The loop can then run in parallel. With `at_once`, `s += p` ends each iteration instead, which
         blocks a long sum for accuracy. Returns the block that makes the partial results.
         """
-        loop = self._known(loop)
-        call = _call("rfactor", loop, at_once=True if at_once else None)
-        return self._apply(call, lambda draft: rfactor(draft, loop, at_once))
+        return self._take("rfactor", rfactor, self._known(loop), at_once=bool(at_once))
 
     def scan(self, loop: str, sizes: Sequence[int]) -> str:
         """Takes the loop's running totals in tiles, each of which is groups within groups of these sizes.
@@ -326,9 +309,7 @@ class Steps:
         All loops over a tile's groups are independent, and only two statements carry a total from tile to
         tile. Returns the loop over tiles.
         """
-        loop = self._known(loop)
-        factors = [arguments.positive(size, "a size") for size in arguments.listed(sizes, "the sizes")]
-        return self._apply(_call("scan", loop, factors), lambda draft: scan(draft, loop, factors))
+        return self._take("scan", scan, self._known(loop), arguments.sizes(sizes))
 
     def online(self, loops: Sequence[str], size: int) -> str:
         """Merges sibling loops over a row into one over tiles, although later ones need its maximum.
@@ -337,15 +318,14 @@ class Steps:
         at the end. Returns the loop over tiles.
         """
         names, size = arguments.names(self._known(loops)), arguments.positive(size, "a size")
-        return self._apply(_call("online", names, size), lambda draft: online(draft, names, size))
+        return self._take("online", online, names, size)
 
     def unorder(self, loop: str) -> None:
         """Rewrites the loop's scatter, a store or a sum of floats, as updates of integers in any order.
 
         A store first finds each element's last writer. A sum is taken in fixed point, and rounded at the end.
         """
-        loop = self._known(loop)
-        self._apply(_call("unorder", loop), lambda draft: unorder(draft, loop))
+        self._take("unorder", unorder, self._known(loop))
 
     def parallel(self, loop: str) -> None:
         """Divides the iterations among threads. Directly nested parallel loops are divided as one."""
@@ -372,16 +352,14 @@ class Steps:
 
     def widen(self, block: str) -> None:
         """`s: float32; s += x` becomes `s: float64; s += float64(x)`, and `s` is rounded when it is read."""
-        self._apply(_call("widen", block), lambda draft: widen(draft, block))
+        self._take("widen", widen, block)
 
     def prefetch(self, array: object, at: str, ahead: str) -> str:
         """While loop `at` walks along a row, fetches the row of `array` for the next iteration of `ahead`.
 
         It is only a hint to the processor, and never faults. Returns the new block.
         """
-        at, ahead = self._known(at), self._known(ahead)
-        name = arguments.array_name(array)
-        return self._apply(_call("prefetch", name, at, ahead), lambda draft: prefetch(draft, name, at, ahead))
+        return self._take("prefetch", prefetch, arguments.array_name(array), *self._known((at, ahead)))
 
     def bind(self, loop: str, axis: str) -> None:
         """Gives independent iterations to a GPU axis, such as "blockIdx.x".
@@ -390,9 +368,8 @@ class Steps:
         Any axis may update integers atomically, and "blockIdx.x" may take the tiles of a `scan`.
         On the CPU, a blockIdx loop of independent iterations is parallel, and any other is a plain one.
         """
-        loop = self._known(loop)
         arguments.one_of(axis, running.GPU_AXES, "an axis")
-        self._apply(_call("bind", loop, axis), lambda draft: running.bind(draft, loop, axis))
+        self._take("bind", running.bind, self._known(loop), axis)
 
     def tensorize(self, loop: str) -> None:
         """Has a GPU's warp take this loop, a sum of products of 8 or 16 bits or of float64, with `mma.sync`.
@@ -400,17 +377,15 @@ class Steps:
         The loop stands inside a "threadIdx.x" loop of 32, around each thread's unrolled tile of results.
         The tile's rows depend on `thread // 4`, and its columns on `thread % 4`. On the CPU nothing changes.
         """
-        loop = self._known(loop)
-        self._apply(_call("tensorize", loop), lambda draft: marks.tensorize(draft, loop))
+        self._take("tensorize", marks.tensorize, self._known(loop))
 
     def pipeline(self, loop: str, stages: int = 3) -> None:
         """Has a GPU start the copies that open the loop's body up to `stages - 1` iterations early.
 
         They go to a ring of tiles in shared memory, with `cp.async`. On the CPU nothing changes.
         """
-        loop = self._known(loop)
         stages = arguments.positive(stages, "the number of stages")
-        self._apply(_call("pipeline", loop, stages), lambda draft: marks.pipeline(draft, loop, stages))
+        self._take("pipeline", marks.pipeline, self._known(loop), stages)
 
 
 def history_of(steps: Steps) -> History:
@@ -440,5 +415,7 @@ def _attempt(start: Draft, primitive: Callable[[Draft], T]) -> tuple[Draft, T]:
 
 
 def _call(name: str, *given: object, **keywords: object) -> str:
-    named = [f"{key}={value!r}" for key, value in keywords.items() if value is not None]
+    named = [
+        f"{key}={value!r}" for key, value in keywords.items() if value is not None and value is not False
+    ]
     return f"{name}({', '.join([*map(repr, given), *named])})"

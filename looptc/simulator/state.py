@@ -62,8 +62,8 @@ def _coordinates(number: int, extents: Dim3) -> Dim3:
 
 
 @dataclass(frozen=True)
-class AsyncCopy:
-    """What some threads have on its way to shared memory. Each thread numbers its `groups` of copies."""
+class AsyncAccess:
+    """Shared memory that is being written with `data`, or read. Each thread numbers its `groups` of them."""
 
     line: PtxLine
     ids: Array
@@ -71,19 +71,28 @@ class AsyncCopy:
     addresses: Array
     data: Array
 
-    def of(self, chosen: Array) -> AsyncCopy:
+    def of(self, chosen: Array) -> AsyncAccess:
         parts = self.ids, self.groups, self.addresses, self.data
-        return AsyncCopy(self.line, *(part[chosen] for part in parts))
+        return AsyncAccess(self.line, *(part[chosen] for part in parts))
 
 
-@dataclass(frozen=True)
-class AsyncRead:
-    """Vectors of shared memory that the tensor cores are reading for these threads' `groups` of products."""
+class InFlight:
+    """The asynchronous accesses that have not been awaited, and how many groups each thread has closed."""
 
-    line: PtxLine
-    ids: Array
-    groups: Array
-    addresses: Array
+    def __init__(self, threads: int) -> None:
+        self._pending: list[AsyncAccess] = []
+        self.commits = np.zeros(threads, np.int64)
+
+    def start(self, line: PtxLine, ids: Array, addresses: Array, data: Array) -> None:
+        self._pending.append(AsyncAccess(line, ids, self.commits[ids], addresses, data))
+
+    def awaited(self, ids: Array, most_pending: int) -> list[AsyncAccess]:
+        """Takes out what these threads have started, but for their latest groups."""
+        finished = np.zeros_like(self.commits)
+        finished[ids] = self.commits[ids] - most_pending
+        ends = [(access, access.groups < finished[access.ids]) for access in self._pending]
+        self._pending = [access.of(~done) for access, done in ends if not done.all()]
+        return [access.of(done) for access, done in ends if done.any()]
 
 
 class Wave:
@@ -107,12 +116,8 @@ class Wave:
         self.shared_histories: dict[MemoryRegion, AccessHistory] = {}
         self.registers: dict[tuple[int, str], Array] = {}
         self.undefined: dict[tuple[int, str], Array] = {}
-        # The asynchronous copies that have not been awaited, and how many groups each thread has closed.
-        self.copies: list[AsyncCopy] = []
-        self.commits = np.zeros(self.size, np.int64)
-        # The same for the products of `wgmma`.
-        self.reads: list[AsyncRead] = []
-        self.products = np.zeros(self.size, np.int64)
+        # Those of `cp.async`, and the operands of `wgmma`.
+        self.copies, self.products = InFlight(self.size), InFlight(self.size)
         self._regions: dict[object, MemoryRegion] = {}
 
     def region(self, variable: PtxVariable, depth: int) -> MemoryRegion:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from looptc.errors import Location, TraceError, explain, user_location
 from looptc.symbolic.dims import Dim, Shape, normalise, show_shape
-from looptc.symbolic.index import Atom, Compound, Index, broadcast, combine, maximum, members_of, minimum
+from looptc.symbolic.index import Compound, Index, broadcast, maximum, members_of, minimum
 from looptc.symbolic.ranges import Ranges
 
 # Stands in for a symbolic size that has no example, where only its order of magnitude matters.
@@ -95,7 +95,7 @@ class Shapes:
         if dim not in self._simplified:
             simple = dim.substitute(self._replacements)
             if simple.compounds():
-                simple = Ranges({}, self.sizes).simplify(simple.map_atoms(self._without_stretched))
+                simple = Ranges({}, self.sizes).simplify(simple.map_compounds(self._without_stretched))
             self._simplified[dim] = normalise(simple)
         return self._simplified[dim]
 
@@ -238,15 +238,11 @@ class Shapes:
         is_paired = pair in self._broadcastable or pair[::-1] in self._broadcastable
         return pair in self._stretching or (is_paired and self.implies(target, "!=", 1))
 
-    def _without_stretched(self, atom: Atom) -> Index:
-        """With each broadcast rid of the members that never decide it."""
-        if not isinstance(atom, Compound):
-            return Index.of(atom)
-        if atom.kind != "broadcast":
-            return combine(
-                atom.kind, *(side.map_atoms(self._without_stretched) for side in (atom.left, atom.right))
-            )
-        kept = members_of(Index.of(atom))
+    def _without_stretched(self, part: Compound) -> Index | None:
+        """A broadcast, rid of the members that never decide it."""
+        if part.kind != "broadcast":
+            return None
+        kept = [*members_of(part.left), *members_of(part.right)]
         for member in list(kept):
             others = [other for other in kept if other != member]
             if any(self._always_stretches(member, other) for other in others) or (

@@ -20,6 +20,10 @@ def normalise(dim: Dim) -> Dim:
     return dim if isinstance(dim, int) or dim.variables else dim.offset
 
 
+def symbols_in(dims: Iterable[Dim]) -> frozenset[str]:
+    return frozenset().union(*(dim.variables for dim in dims if isinstance(dim, Index)))
+
+
 def element_count(shape: Iterable[Dim]) -> Dim:
     return normalise(product(map(Index.of, shape)))
 

@@ -188,6 +188,18 @@ class Index:
 
         return self.map_atoms(replace)
 
+    def map_compounds(self, rule: Callable[[Compound], Index | None]) -> Index:
+        """`rule` gets each compound, with its sides mapped already, and may give a simpler form of it."""
+
+        def replace(atom: Atom) -> Index:
+            if isinstance(atom, str):
+                return Index.of(atom)
+            part = Compound(atom.kind, atom.left.map_compounds(rule), atom.right.map_compounds(rule))
+            simpler = rule(part)
+            return combine(part.kind, part.left, part.right) if simpler is None else simpler
+
+        return self.map_atoms(replace) if self.compounds() else self
+
     def evaluate(self, value_of: Callable[[str], int]) -> int:
         def atom_value(atom: Atom) -> int:
             if isinstance(atom, str):

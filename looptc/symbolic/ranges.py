@@ -7,7 +7,18 @@ from dataclasses import dataclass, field
 from functools import reduce
 from itertools import product as combinations
 
-from looptc.symbolic.index import ZERO, Atom, Index, Monomial, combine, maximum, minimum, product, total
+from looptc.symbolic.index import (
+    ZERO,
+    Atom,
+    Compound,
+    Index,
+    Monomial,
+    combine,
+    maximum,
+    minimum,
+    product,
+    total,
+)
 
 
 @dataclass(frozen=True)
@@ -22,7 +33,7 @@ class Ranges:
     starts: Mapping[str, Index] = field(default_factory=dict)
 
     def simplify(self, index: Index) -> Index:
-        return index.map_atoms(self._simplify_atom) if any(index.compounds()) else index
+        return index.map_compounds(self._simpler)
 
     def is_nonnegative(self, index: Index) -> bool:
         """True only if it is proved."""
@@ -44,24 +55,19 @@ class Ranges:
     def _is_below(self, index: Index, limit: Index) -> bool:
         return self.is_nonnegative(index) and self.is_nonnegative(limit - 1 - index)
 
-    def _simplify_atom(self, atom: Atom) -> Index:
-        if isinstance(atom, str):
-            return Index.of(atom)
-        left, right = self.simplify(atom.left), self.simplify(atom.right)
-        if atom.kind in ("min", "max"):
-            for small, large in ((left, right), (right, left)):
-                if self.is_nonnegative(large - small):
-                    return small if atom.kind == "min" else large
-        if atom.kind not in ("//", "%"):
-            return combine(atom.kind, left, right)
+    def _simpler(self, part: Compound) -> Index | None:
+        left, right = part.left, part.right
+        for small, large in ((left, right), (right, left)) if part.kind in ("min", "max") else ():
+            if self.is_nonnegative(large - small):
+                return small if part.kind == "min" else large
         # With left = unit * high + low and 0 <= low < unit, a divisor that is a multiple of the unit
         # never sees `low`.
-        for unit in (right, *self._axis_slopes(left)):
+        for unit in (right, *self._axis_slopes(left)) if part.kind in ("//", "%") else ():
             count, misfit = right.divide(unit)
             high, low = left.divide(unit)
             if misfit == 0 and unit != 1 and self._is_below(low, unit):
-                return high // count if atom.kind == "//" else unit * (high % count) + low
-        return combine(atom.kind, left, right)
+                return high // count if part.kind == "//" else unit * (high % count) + low
+        return None
 
     def _axis_slopes(self, index: Index) -> list[Index]:
         slopes = [index.slope(name) for name in self.stops if name in index.variables]

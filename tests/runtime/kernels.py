@@ -47,7 +47,7 @@ def build(arguments, outputs=((),), body=None, *, inputs=(), shapes=None, scratc
     )
     checks = (CheckSite(0, None), CheckSite(2, user_location()))
     work = Index.of(options.pop("work", 1))
-    kernel = Kernel(module, constants, names, Index.of(scratch), Index.of(0), checks, work)
+    kernel = Kernel(constants, names, Index.of(scratch), Index.of(0), checks, work, module)
     trace = Trace(graph, tuple(arguments), options.pop("finish", None), **options)
     cpu = cpu or host_cpu()
     return CpuExecutable(

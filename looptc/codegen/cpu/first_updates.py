@@ -6,7 +6,7 @@ A register tile's sums reach their array in this way: `c = 0; ...; c += tile` be
 from __future__ import annotations
 
 from looptc.graph.operations import REDUCTIONS
-from looptc.ir.statements import Apply, Exit, Number, Store, buffers_of, is_same_element, loads
+from looptc.ir.statements import Apply, Exit, Number, Store, applied, buffers_of, is_same_element, loads
 from looptc.ir.syntax import Body, Run, Syntax, map_bodies, runs
 
 
@@ -40,6 +40,6 @@ def _joined(start: Run, value: Number, update: Syntax) -> Run | None:
                 and not isinstance(term, Apply)
                 and all(e.buffer is not target.buffer for e in loads(store))
             ):
-                combined = Apply(REDUCTIONS[reduction].combine, (value, term), target.dtype)
+                combined = applied(REDUCTIONS[reduction].combine, value, term)
                 return Run(block, Store(target, combined))
     return None

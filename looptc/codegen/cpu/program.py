@@ -86,7 +86,7 @@ def emit_program(
     constants, sites = tuple(nests.constants.values()), tuple(emitter.faults.sites)
     works = [total(map(work, routine.trees)) for routine in routines.programs]
     all_work = total(works[call.routine] for call in routines.calls)
-    return Kernel(module, constants, symbols, shared_bytes + serial_bytes, worker_bytes, sites, all_work)
+    return Kernel(constants, symbols, shared_bytes + serial_bytes, worker_bytes, sites, all_work, module)
 
 
 @contextmanager

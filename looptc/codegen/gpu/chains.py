@@ -18,7 +18,7 @@ from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import I32, I64, Type
 from looptc.graph.operations import REDUCTIONS, neutral
 from looptc.ir.analysis.cooperation import handed_on, totals_handed_on
-from looptc.ir.statements import Apply, Buffer, Element, Expression, Store, buffers_of
+from looptc.ir.statements import Buffer, Element, Expression, Store, applied, buffers_of
 from looptc.ir.syntax import Allocate, Body, For, Run, Syntax, map_bodies, runs, walk
 
 # Each word of a block's record has one of these above 32 bits of a value, so it needs no fence.
@@ -67,7 +67,7 @@ def with_chains(body: Body) -> tuple[Body, dict[Run, Chain]]:
                 term = update.statement.value
                 # The value only lists what is read.
                 nodes[place] = step = Run(
-                    update.block, Store(slot, Apply(REDUCTIONS[how].combine, (total, term), total.dtype))
+                    update.block, Store(slot, applied(REDUCTIONS[how].combine, total, term))
                 )
                 nodes[place + 1] = Run(read.block, Store(read.statement.target, slot))
                 chains[step] = Chain(

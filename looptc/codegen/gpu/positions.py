@@ -8,8 +8,9 @@ from math import gcd
 from typing import TypeAlias
 
 from looptc.ir.loops import Loop
+from looptc.ir.lowering.enclosure import conjuncts
 from looptc.ir.syntax import Condition
-from looptc.symbolic.index import Atom, Compound, Index, combine
+from looptc.symbolic.index import Compound, Index, combine
 
 Positions: TypeAlias = Mapping[str, Index]
 
@@ -36,7 +37,7 @@ def assignments(loops: Iterable[Loop], used: frozenset[str]) -> Iterator[dict[st
 
 def at(index: Index, positions: Positions) -> Index:
     """The index there, in a form in which neighbouring iterations differ by a constant where they can."""
-    return _factored(index.substitute(positions))
+    return index.substitute(positions).map_compounds(_factored)
 
 
 def common_factor(index: Index) -> int:
@@ -48,20 +49,13 @@ def _divided(index: Index, factor: int) -> Index:
     return Index({monomial: value // factor for monomial, value in index.terms.items()})
 
 
-def _factored(index: Index) -> Index:
+def _factored(part: Compound) -> Index | None:
     """`(4 * t + 1) % 8` becomes `4 * (t % 2) + 1`."""
-
-    def factor_atom(atom: Atom) -> Index:
-        if isinstance(atom, str):
-            return Index.of(atom)
-        left, right = _factored(atom.left), _factored(atom.right)
-        unit = gcd(common_factor(left), common_factor(right), right.offset)
-        if atom.kind not in ("//", "%") or unit < 2:
-            return combine(atom.kind, left, right)
-        coarse = combine(atom.kind, _divided(left, unit), _divided(right, unit))
-        return coarse if atom.kind == "//" else coarse * unit + left.offset % unit
-
-    return index.map_atoms(factor_atom) if any(index.compounds()) else index
+    unit = gcd(common_factor(part.left), common_factor(part.right), part.right.offset)
+    if part.kind not in ("//", "%") or unit < 2:
+        return None
+    coarse = combine(part.kind, _divided(part.left, unit), _divided(part.right, unit))
+    return coarse if part.kind == "//" else coarse * unit + part.left.offset % unit
 
 
 def bounds_at(bounds: Iterable[Index], positions: Positions) -> tuple[Index, ...] | None:
@@ -71,7 +65,7 @@ def bounds_at(bounds: Iterable[Index], positions: Positions) -> tuple[Index, ...
     """
     left: dict[Index, None] = {}
     for bound in bounds:
-        for part in _conjuncts(at(bound, positions)):
+        for part in conjuncts(at(bound, positions)):
             if _is_sum_of_places(part):
                 continue
             if part.constant is None:
@@ -91,13 +85,3 @@ def _is_sum_of_places(bound: Index) -> bool:
     """Whether it only adds up numbers of threads and blocks, and so is never negative."""
     is_place = all(name.startswith(("#thread.", "#block.")) for name in bound.variables)
     return is_place and not bound.compounds() and all(factor >= 0 for factor in bound.terms.values())
-
-
-def _conjuncts(bound: Index) -> list[Index]:
-    """`min(a, b) >= 0` is `a >= 0` and `b >= 0`."""
-    for monomial, factor in bound.ordered_terms():
-        match monomial:
-            case (Compound(kind, left, right),) if kind == ("min" if factor > 0 else "max"):
-                rest = bound - Index({monomial: factor})
-                return [*_conjuncts(rest + left * factor), *_conjuncts(rest + right * factor)]
-    return [bound]

@@ -44,13 +44,16 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
         array[...] = flat.reshape(array.shape)
 
 
-@implements(np.putmask, folds=False)
-def putmask(a: Any, /, mask: Any, values: Any) -> None:
-    array = operand(a)
-    flags = operand(mask).astype(BOOL).reshape(array.shape)
+def _with_mask_and_fills(target: Any, mask: Any, values: Any) -> tuple[Any, Any, Any]:
+    array = operand(target)
     if isinstance(values, np.ndarray) and not np.can_cast(values.dtype, array.dtype):
         raise TraceError(explain(f"{values.dtype} cannot be cast to {array.dtype} with casting 'safe'"))
-    fills = xp.array(values, array.dtype)
+    return array, operand(mask).astype(BOOL).reshape(array.shape), xp.array(values, array.dtype)
+
+
+@implements(np.putmask, folds=False)
+def putmask(a: Any, /, mask: Any, values: Any) -> None:
+    array, flags, fills = _with_mask_and_fills(a, mask, values)
     if not is_empty(fills.size):
         is_plain = not fills.ndim or fills.dims == array.dims
         xp.copyto(array, fills if is_plain else xp.resize(fills, array.shape), where=flags)
@@ -58,13 +61,9 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
 
 @implements(np.place, folds=False)
 def place(arr: Any, mask: Any, vals: Any) -> None:
-    array = operand(arr)
-    flags = operand(mask).astype(BOOL).reshape(array.shape)
-    if isinstance(vals, np.ndarray) and not np.can_cast(vals.dtype, array.dtype):
-        raise TraceError(explain(f"{vals.dtype} cannot be cast to {array.dtype} with casting 'safe'"))
-    fills = xp.array(vals, array.dtype).flatten()
+    array, flags, fills = _with_mask_and_fills(arr, mask, vals)
     if is_empty(fills.size):
         fail_where(flags, ValueError, "Cannot insert from an empty array!")
     else:
         turns = xp.cumsum(flags).reshape(array.shape) - 1
-        xp.copyto(array, xp.take(fills, turns, mode="wrap"), where=flags)
+        xp.copyto(array, xp.take(fills.flatten(), turns, mode="wrap"), where=flags)

@@ -17,6 +17,8 @@ from looptc.symbolic.dims import Shape
 from looptc.symbolic.index import Index
 from looptc.symbolic.scoped import ScopedShapes
 
+_RunTime = nodes.Read | nodes.Release | nodes.Reserve | nodes.CheckSubscripts | nodes.Standalone
+
 
 class Provenance(Flag):
     """What a node depends on. With no flag, it can be computed from its index alone."""
@@ -52,43 +54,14 @@ class Evaluator:
         self._origins[node] = Provenance.DATA
 
     def _own_origin(self, node: Node) -> Provenance:
-        dims = node.shape
-        match node.operation:
-            case nodes.Input():
-                return Provenance.SCALARS if node in self.float_arguments else Provenance.DATA
-            case (
-                nodes.Read()
-                | nodes.Release()
-                | nodes.Reserve()
-                | nodes.CheckSubscripts()
-                | nodes.Standalone()
-            ):
-                return Provenance.DATA
-            case nodes.Constant():
-                return Provenance.CAPTURED
-            case nodes.SizeValue(value):
-                dims = (value,)
-            case nodes.SliceView(starts) | nodes.Update(starts):
-                dims += starts
-            case nodes.Reindex(axes, subscripts):
-                dims += tuple(
-                    Index.of(name) for at in subscripts for name in Index.of(at).variables - set(axes)
-                )
-            case nodes.Literal() | nodes.Iota() | nodes.Elementwise() | nodes.Reduce() | nodes.Named():
-                pass
-            case (
-                nodes.Broadcast()
-                | nodes.TransposeView()
-                | nodes.ReshapeView()
-                | nodes.Concatenate()
-                | nodes.Gather()
-            ):
-                pass
-            case unknown:
-                assert_never(unknown)
-        if any(map(self.shapes.is_scoped, dims)):
+        if isinstance(node.operation, nodes.Input):
+            return Provenance.SCALARS if node in self.float_arguments else Provenance.DATA
+        if isinstance(node.operation, nodes.Constant):
+            return Provenance.CAPTURED
+        symbols = nodes.symbols_of(node)
+        if isinstance(node.operation, _RunTime) or any(self.shapes.is_scoped(Index.of(x)) for x in symbols):
             return Provenance.DATA
-        return Provenance.INDEX if all(isinstance(dim, int) for dim in dims) else Provenance.SCALARS
+        return Provenance.SCALARS if symbols else Provenance.INDEX
 
     def value(self, root: Node) -> NDArray:
         """The value, not to be written. The program then holds only for the scalars that went into it."""
@@ -105,6 +78,7 @@ class Evaluator:
     def _compute(self, node: Node, operands: list[NDArray]) -> Any:
         concrete = self.shapes.concrete
         shape = tuple(map(concrete, node.shape))
+        assert not isinstance(node.operation, _RunTime), f"{node.operation} has no value"
         match node.operation:
             case nodes.Input():
                 self.pinned.add(node)
@@ -150,14 +124,6 @@ class Evaluator:
                 reduction = REDUCTIONS[name]
                 combine = getattr(np, reduction.combine)
                 return combine.reduce(operands[0], axes, node.dtype, initial=reduction.identity(node.dtype))
-            case (
-                nodes.Read()
-                | nodes.Release()
-                | nodes.Reserve()
-                | nodes.CheckSubscripts()
-                | nodes.Standalone()
-            ):
-                raise AssertionError(f"{node.operation} has no value")
             case unknown:
                 assert_never(unknown)
 

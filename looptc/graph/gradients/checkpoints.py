@@ -14,13 +14,13 @@ from typing import Protocol
 from looptc.graph import nodes
 from looptc.graph.dtypes import INT64
 from looptc.graph.gradients.kept_values import aside
-from looptc.graph.gradients.outline import Loop, runs_once
 from looptc.graph.gradients.substitution import Rerun, Substitution
 from looptc.graph.gradients.sweep import Sweep
 from looptc.graph.gradients.tapes import IndexedTape, StackTape, trip_count
 from looptc.graph.nodes import Node, Variable, root_of
+from looptc.graph.outline import runs_once
 from looptc.graph.recorder import Recorder
-from looptc.graph.statements import Call, ForRange, Made, Statements, operands, walk
+from looptc.graph.statements import Call, ForRange, Loop, Made, Statements, operands, walk
 from looptc.symbolic.dims import Dim, normalise
 from looptc.symbolic.index import Index, ceiling_divide, maximum, minimum
 

@@ -12,12 +12,13 @@ import numpy as np
 
 from looptc.graph import nodes
 from looptc.graph.dtypes import BOOL, INT64
-from looptc.graph.gradients.outline import ForwardOutline, ForwardSite, Loop
+from looptc.graph.gradients.outline import ForwardOutline
 from looptc.graph.gradients.substitution import Substitution
 from looptc.graph.gradients.tapes import IndexedTape, StackTape, tape_for, trip_count
 from looptc.graph.nodes import Node
+from looptc.graph.outline import Site
 from looptc.graph.recorder import Recorder
-from looptc.graph.statements import Branch, ForRange, Let, Made, Statement, Statements
+from looptc.graph.statements import Branch, ForRange, Let, Loop, Made, Statement, Statements
 from looptc.support.walk import postorder
 from looptc.symbolic.constraints import TYPICAL_SIZE
 from looptc.symbolic.dims import Dim, normalise
@@ -108,7 +109,7 @@ class KeptValues:
             )
         return tapes[statement].value(self.new)
 
-    def _tape(self, site: ForwardSite, node: Node) -> IndexedTape | StackTape:
+    def _tape(self, site: Site, node: Node) -> IndexedTape | StackTape:
         return tape_for(self._builder, self._outline, site, node.shape, node.dtype)
 
     def _symbol(self, name: str) -> Dim | None:

@@ -1,96 +1,56 @@
-"""Where each node and statement of the forward run lies, and where its variables are read and written."""
+"""The outline of the forward run, with what its reverse asks: exits, inner symbols and variables' homes."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import count, takewhile
-from typing import TypeAlias
+from itertools import takewhile
 
 from looptc.graph import nodes
 from looptc.graph.nodes import Node, Variable, root_of
+from looptc.graph.outline import Outline, Path
 from looptc.graph.statements import (
     Assign,
     Branch,
-    Call,
-    ForRange,
     Leave,
     Let,
+    Loop,
     Made,
     Repeat,
     Statement,
     Statements,
+    held_by,
+    sides,
+    walk,
 )
-from looptc.symbolic.dims import Dim
-from looptc.symbolic.index import Index
-
-Loop: TypeAlias = ForRange | Repeat
-# The statements around a place, outermost first, and whether it is in the body of each or in `otherwise`.
-Path: TypeAlias = tuple[tuple[Loop | Branch, bool], ...]
+from looptc.symbolic.dims import Dim, symbols_in
 
 
-@dataclass(frozen=True)
-class ForwardSite:
-    position: int
-    path: Path
-
-    @property
-    def loops(self) -> list[Loop]:
-        return [outer for outer, _ in self.path if not isinstance(outer, Branch) and not runs_once(outer)]
-
-
-def runs_once(loop: Loop) -> bool:
-    """Such a loop is there only to be left."""
-    return isinstance(loop, ForRange) and (loop.start, loop.stop) == (0, 1)
-
-
-def sides(statement: Statement) -> list[tuple[bool, Statements]]:
-    if isinstance(statement, Branch):
-        return [(True, statement.body), (False, statement.otherwise)]
-    return [(True, statement.body)] if isinstance(statement, Loop) else []
-
-
-class ForwardOutline:
+class ForwardOutline(Outline):
     def __init__(self, body: Statements) -> None:
-        self.body, self._positions = body, count()
-        self.sites: dict[Node | Statement, ForwardSite] = {}
-        self._ends: dict[Statement, int] = {}
-        self.writes: dict[Variable, list[ForwardSite]] = defaultdict(list)
+        super().__init__(body)
         self.reads: dict[Variable, list[Node]] = defaultdict(list)
+        for node in self.sites:
+            if isinstance(node, Node) and isinstance(node.operation, nodes.Read):
+                self.reads[node.operation.variable].append(node)
         # What defines each symbol that the top level cannot use.
-        self.inner: dict[str, Let | Loop] = {}
+        self.inner: dict[str, Let | Loop] = {
+            x.symbol: x
+            for x in walk(body)
+            if isinstance(x, Loop) or (isinstance(x, Let) and self.sites[x].path)
+        }
         # The loops around a statement that it may leave.
         self.exits: dict[Statement, frozenset[str]] = {}
-        self._survey(body, ())
+        for statement in reversed([*walk(body)]):
+            own = {statement.symbol} & self.inner.keys() if isinstance(statement, Leave) else set()
+            left = frozenset(own).union(*map(self.exits.__getitem__, held_by(statement)))
+            self.exits[statement] = left - {statement.symbol} if isinstance(statement, Loop) else left
         # A read inside statements that do not write its variable is as good as one made before them.
         self.earlier: dict[Node, Node] = {}
         self._made_before: dict[Statement, dict[Variable, Node]] = defaultdict(dict)
         for variable, reads in self.reads.items():
             for read in reads if variable.shape is not None else ():
                 self._hoist(variable, read)
-
-    def _survey(self, body: Statements, path: Path) -> None:
-        for statement in body:
-            site = self.sites[statement] = ForwardSite(next(self._positions), path)
-            if isinstance(statement, Made):
-                self.sites.update(dict.fromkeys(statement.nodes, site))
-                for node in statement.nodes:
-                    if isinstance(node.operation, nodes.Read):
-                        self.reads[node.operation.variable].append(node)
-            for target in statement.targets if isinstance(statement, Assign | Call) else ():
-                self.writes[root_of(target)].append(site)
-            if isinstance(statement, Loop) or (isinstance(statement, Let) and path):
-                self.inner[statement.symbol] = statement
-            left = {statement.symbol} & self.inner.keys() if isinstance(statement, Leave) else set()
-            for side, inner in sides(statement):
-                assert isinstance(statement, Loop | Branch)
-                self._survey(inner, (*path, (statement, side)))
-                left = left.union(*(self.exits[x] for x in inner))
-            self.exits[statement] = frozenset(
-                left - {statement.symbol} if isinstance(statement, Loop) else left
-            )
-            self._ends[statement] = next(self._positions)
 
     def _hoist(self, variable: Variable, read: Node) -> None:
         for outer, _ in self.sites[read].path:
@@ -108,30 +68,14 @@ class ForwardOutline:
         """Whether the statements after the forward run can use it."""
         return node not in self.sites or not self.sites[node].path
 
-    def is_inside(self, site: ForwardSite, statement: Statement) -> bool:
-        return self.sites[statement].position <= site.position < self._ends[statement]
-
     def is_written_in(self, variable: Variable, statement: Statement) -> bool:
         return any(self.is_inside(site, statement) for site in self.writes.get(variable, ()))
 
     def varies_inside(self, *dims: Dim) -> bool:
-        return any(not Index.of(dim).variables.isdisjoint(self.inner) for dim in dims)
+        return not symbols_in(dims).isdisjoint(self.inner)
 
     def can_end_early(self, loop: Loop) -> bool:
         return isinstance(loop, Repeat) or any(self.exits[statement] for statement in loop.body)
-
-    def is_current(self, read: Node, site: ForwardSite) -> bool:
-        """Whether the variable is sure to hold at the site what it held at the read."""
-        home = self.sites[read]
-        entered = next((loop for loop in site.loops if loop not in home.loops), None)
-        return not any(
-            (entered and self.is_inside(write, entered))
-            or (
-                home.position < write.position < site.position
-                and not any((branch, not side) in site.path for branch, side in write.path)
-            )
-            for write in self.writes.get(root_of(read), ())
-        )
 
     def home(self, variable: Variable, used: set[Node]) -> Path:
         """The innermost list of statements that holds all its uses, and takes no value of it from before."""

@@ -9,13 +9,20 @@ Reversed as it stands, a stencil scatters each of its terms. The reverse of the 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from looptc.graph import nodes
 from looptc.graph.nodes import Node, Variable, root_of
-from looptc.graph.statements import Assign, Branch, ForRange, Made, Repeat, Statement, Statements, operands
+from looptc.graph.statements import (
+    Assign,
+    ForRange,
+    Made,
+    Statement,
+    Statements,
+    operands,
+    rebuilt,
+)
 from looptc.symbolic.constraints import Shapes
-from looptc.symbolic.dims import Dim, Shape, normalise
+from looptc.symbolic.dims import Shape, normalise, symbols_in
 from looptc.symbolic.index import Index
 
 
@@ -33,11 +40,7 @@ def _raised(statement: Statement, shapes: Shapes) -> Statements:
             return tuple(_ScalarNest(statement, shapes).statements())
         except _StaysLoop:
             pass
-    if isinstance(statement, Branch):
-        statement = replace(statement, otherwise=with_slices(statement.otherwise, shapes))
-    if isinstance(statement, ForRange | Repeat | Branch):
-        return (replace(statement, body=with_slices(statement.body, shapes)),)
-    return (statement,)
+    return (rebuilt(statement, lambda node: node, lambda body: with_slices(body, shapes)),)
 
 
 def _require(condition: object) -> None:
@@ -57,7 +60,7 @@ class _ScalarNest:
         self._counters = [x.symbol for x in self._loops]
         self._shape = tuple(shapes.simplify(normalise(Index.of(x.stop - x.start))) for x in self._loops)
         _require(all(isinstance(x, Made | Assign) for x in self._body))
-        _require(not any(self._varies(x.start, x.stop) for x in self._loops))
+        _require(all(symbols_in((x.start, x.stop)).isdisjoint(self._counters) for x in self._loops))
         _require(all(shapes.implies(trips, ">=", 2) for trips in self._shape))
         self._targets = [
             x for statement in self._body if isinstance(statement, Assign) for x in statement.targets
@@ -65,9 +68,6 @@ class _ScalarNest:
         self._used = set(nodes.ancestors([*self._targets, *(x for own in self._body for x in operands(own))]))
         self._new: dict[Node, Node] = {}
         self._made: list[Node] = []
-
-    def _varies(self, *dims: Dim) -> bool:
-        return any(not Index.of(dim).variables.isdisjoint(self._counters) for dim in dims)
 
     def statements(self) -> Iterator[Statement]:
         self._require_independence()
@@ -96,9 +96,10 @@ class _ScalarNest:
 
     def _raise(self, node: Node) -> None:
         operation = node.operation
-        sizes = [*node.shape, *getattr(operation, "starts", ()), *getattr(operation, "subscripts", ())]
-        sizes += [operation.value] if isinstance(operation, nodes.SizeValue) else []
-        if not (self._varies(*sizes) or any(source in self._new for source in node.inputs)):
+        if not (
+            nodes.symbols_of(node).intersection(self._counters)
+            or any(source in self._new for source in node.inputs)
+        ):
             self._made.append(node)
         elif _is_one(node) and node.inputs[0] not in self._new:
             self._new[node] = self._slice(node)

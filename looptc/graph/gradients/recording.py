@@ -11,13 +11,13 @@ from functools import partial
 from looptc.graph import nodes
 from looptc.graph.gradients.activity import active_items
 from looptc.graph.gradients.checkpoints import Checkpoints, checkpoints_for
-from looptc.graph.gradients.outline import ForwardOutline, Loop, sides
+from looptc.graph.gradients.outline import ForwardOutline
 from looptc.graph.gradients.raising import with_slices
 from looptc.graph.gradients.sweep import Sweep
 from looptc.graph.nodes import Node
 from looptc.graph.recorder import Recorder
 from looptc.graph.standalone import Loops
-from looptc.graph.statements import Call, Statement, walk
+from looptc.graph.statements import Call, Loop, Statement, sides, walk
 from looptc.symbolic.index import Index
 
 

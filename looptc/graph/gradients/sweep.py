@@ -15,15 +15,17 @@ from functools import partial, reduce
 from looptc.graph import nodes
 from looptc.graph.gradients.activity import Item
 from looptc.graph.gradients.kept_values import KeptValues
-from looptc.graph.gradients.outline import ForwardOutline, ForwardSite, Loop, Path, runs_once
+from looptc.graph.gradients.outline import ForwardOutline
 from looptc.graph.gradients.rules import CotangentRules
 from looptc.graph.nodes import Node, Variable, ancestors, root_of
+from looptc.graph.outline import Path, Site, runs_once
 from looptc.graph.recorder import Recorder
 from looptc.graph.statements import (
     Assign,
     Branch,
     Call,
     ForRange,
+    Loop,
     Made,
     Statement,
     Statements,
@@ -90,7 +92,7 @@ class Sweep:
         self._store_zeros([variable] * (variable in self._cleared))
         return self.builder.target(variable)
 
-    def give(self, node: Node, cotangent: Node, site: ForwardSite) -> None:
+    def give(self, node: Node, cotangent: Node, site: Site) -> None:
         self._give(node, _Part((), cotangent), site)
 
     def accumulate(self, of: Variable | Node, cotangent: Node) -> None:
@@ -124,7 +126,7 @@ class Sweep:
         with self.memory.scope(symbols):
             own = self._arrive(body)
             for node, cotangent in seeds:
-                self.give(node, cotangent, self.outline.sites.get(node, ForwardSite(0, ())))
+                self.give(node, cotangent, self.outline.sites.get(node, Site(0)))
             for variable in self._locals[path] if path is not None else ():
                 if not self.outline.varies_inside(*variable.shape or ()):
                     self._declare(variable)
@@ -192,7 +194,7 @@ class Sweep:
             with builder.loop(builder.shapes.labels[statement.symbol], 0, trips) as counter:
                 body({statement.symbol: last - counter})
 
-    def _assignment(self, statement: Assign | Call, site: ForwardSite) -> None:
+    def _assignment(self, statement: Assign | Call, site: Site) -> None:
         builder, given = self.builder, []
         values = statement.values if isinstance(statement, Assign) else [None] * len(statement.targets)
         for target, value in reversed([*zip(statement.targets, values, strict=True)]):
@@ -202,7 +204,12 @@ class Sweep:
             cotangent = self._viewed(self.adjoint(variable), views)
             if isinstance(statement, Call) and statement in self.active:
                 given.append((statement.operands[0], builder.transposes[variable](cotangent)))
-            if len(values) == 1 and value and _adds_to(target, value) and self.outline.is_current(read, site):
+            if (
+                len(values) == 1
+                and value
+                and _adds_to(target, value)
+                and self.outline.is_current(read, variable, site)
+            ):
                 # What was there passes its cotangent on unchanged.
                 value, cotangent = value.inputs[1], self._rules.cotangent(value, 1, cotangent)
             elif views:
@@ -216,7 +223,7 @@ class Sweep:
     def _viewed(self, whole: Node, views: Sequence[Node]) -> Node:
         return reduce(lambda base, view: self.memory.new.node(view, [base]), views, whole)
 
-    def _give(self, node: Node, part: _Part, site: ForwardSite) -> None:
+    def _give(self, node: Node, part: _Part, site: Site) -> None:
         if node not in self.active:
             return
         if isinstance(node.operation, nodes.Broadcast):
@@ -224,13 +231,13 @@ class Sweep:
             self.give(node.inputs[0], self._rules.cotangent(node, 0, self._total([part])), site)
         elif node in self._stretch.nodes:
             self._stretch.waiting[node].append(part)
-        elif isinstance(node.operation, nodes.Read) and self.outline.is_current(node, site):
+        elif isinstance(node.operation, nodes.Read) and self.outline.is_current(node, root_of(node), site):
             self._add_to(node.operation.variable, [part])
         else:
             self._gathering.add(node)
             self._add_to(node, [part])
 
-    def _node(self, node: Node, site: ForwardSite) -> None:
+    def _node(self, node: Node, site: Site) -> None:
         parts = self._stretch.waiting.pop(node, [])
         if node in self._gathering:
             parts.append(_Part((), self.adjoint(node)))

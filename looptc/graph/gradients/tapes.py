@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from looptc.graph import nodes
 from looptc.graph.dtypes import INT64
-from looptc.graph.gradients.outline import ForwardOutline, ForwardSite
+from looptc.graph.gradients.outline import ForwardOutline
 from looptc.graph.gradients.substitution import Substitution
 from looptc.graph.nodes import DType, Node, Variable
+from looptc.graph.outline import Site
 from looptc.graph.recorder import Recorder
 from looptc.graph.statements import ForRange
 from looptc.symbolic.dims import Dim, Shape, element_count, normalise
@@ -105,7 +106,7 @@ def trip_count(loop: ForRange) -> Dim:
 
 
 def tape_for(
-    builder: Recorder, outline: ForwardOutline, site: ForwardSite, shape: Shape, dtype: DType
+    builder: Recorder, outline: ForwardOutline, site: Site, shape: Shape, dtype: DType
 ) -> IndexedTape | StackTape:
     def is_known(loop: ForRange) -> bool:
         is_few = isinstance(trips := trip_count(loop), int) and trips <= _FEW_TRIPS

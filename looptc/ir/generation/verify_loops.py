@@ -18,7 +18,7 @@ from looptc.ir.analysis.dependences import shared_depth
 from looptc.ir.analysis.verify import expect
 from looptc.ir.generation.stand_ins import position_of
 from looptc.ir.loops import Block, Nest, blocks_in
-from looptc.ir.lowering.enclosure import choice_in
+from looptc.ir.lowering.enclosure import conjuncts
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Allocate, Allocations, Body, For, If, Leavable, Run, Syntax, held_by
 from looptc.symbolic import budgets, polyhedra
@@ -143,12 +143,9 @@ class _Proof:
                     assert_never(unknown)
 
     def _where(self, bounds: Sequence[Index], variables: tuple[str, ...], points: isl.Set) -> isl.Set:
-        for bound in bounds:
-            # Most ends of loops are several bounds in one, and those keep the set convex.
-            if (choice := choice_in(bound, bound.variables)) and choice[0]:
-                points = self._where(choice[1], variables, points)
-            else:
-                points = points.intersect(self._value(bound, variables).nonneg_set().coalesce())
+        # Most ends of loops are several bounds in one, and those keep the set convex.
+        for part in (part for bound in bounds for part in conjuncts(bound)):
+            points = points.intersect(self._value(part, variables).nonneg_set().coalesce())
         return points
 
     def _iterations(self, visit: _Visit, points: isl.Set) -> isl.Map:

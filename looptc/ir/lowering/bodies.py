@@ -14,7 +14,7 @@ from looptc.fusion.stages import Stage, is_array
 from looptc.graph import nodes
 from looptc.graph.nodes import Node
 from looptc.graph.operations import REDUCTIONS
-from looptc.ir.statements import Apply, Buffer, Element, Expression, Holds, IndexValue, Number
+from looptc.ir.statements import Apply, Buffer, Element, Expression, Holds, IndexValue, Number, applied
 from looptc.support.walk import postorder
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.index import Index
@@ -94,7 +94,7 @@ class _Body:
                 if name == "sum" and dtype.kind in "fc":
                     # NumPy's sum starts from +0.0, which shows when every term is -0.0.
                     terms.insert(0, Number(dtype.type(0)))
-                return reduce(lambda a, b: Apply(REDUCTIONS[name].combine, (a, b), dtype), terms)
+                return reduce(lambda a, b: applied(REDUCTIONS[name].combine, a, b), terms)
             case nodes.Gather():
                 return self._load(operands[0], [self.values[operand] for operand in operands[1:]])
             case nodes.Concatenate() | nodes.Update():

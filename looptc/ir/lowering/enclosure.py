@@ -90,20 +90,21 @@ class Enclosure:
         return Ranges({}, self.shapes.sizes).is_nonnegative(index)
 
 
-def choice_in(bound: Index, axes: Iterable[str]) -> tuple[bool, list[Index]] | None:
+def choice_in(bound: Index, axes: Iterable[str], only_both: bool = False) -> tuple[bool, list[Index]] | None:
     """If the bound has a min or max of the axes as a term: whether both sides must hold, and the sides."""
     for monomial, factor in bound.ordered_terms():
-        atom = monomial[0] if len(monomial) == 1 else None
-        if (
-            isinstance(atom, Compound)
-            and atom.kind in ("min", "max")
-            and Index.of(atom).variables & set(axes)
-        ):
-            rest = bound - Index.of(atom) * factor
-            return (atom.kind == "min") == (factor > 0), [
-                rest + side * factor for side in (atom.left, atom.right)
-            ]
+        match monomial:
+            case (Compound("min" | "max" as kind, left, right) as part,):
+                needs_both, term = (kind == "min") == (factor > 0), Index.of(part)
+                if not term.variables.isdisjoint(axes) and (needs_both or not only_both):
+                    return needs_both, [bound + (side - term) * factor for side in (left, right)]
     return None
+
+
+def conjuncts(bound: Index) -> list[Index]:
+    """`min(a, b) >= 0` is `a >= 0` and `b >= 0`."""
+    choice = choice_in(bound, bound.variables, only_both=True)
+    return [part for side in choice[1] for part in conjuncts(side)] if choice else [bound]
 
 
 def _piecewise(bound: Index, axes: Sequence[str]) -> isl.Set:

@@ -23,7 +23,6 @@ from looptc.ir.lowering.calls import CallLowering
 from looptc.ir.lowering.enclosure import UNBOUNDED, Enclosure
 from looptc.ir.lowering.leaves import Leaves
 from looptc.ir.lowering.lets import Lets, around, block_at
-from looptc.ir.statements import Apply as ApplyPrimitive
 from looptc.ir.statements import (
     Buffer,
     Exit,
@@ -31,6 +30,7 @@ from looptc.ir.statements import (
     Holds,
     Number,
     Raise,
+    applied,
 )
 from looptc.symbolic import budgets
 from looptc.symbolic.index import ZERO, Index, maximum
@@ -169,7 +169,7 @@ class _Procedure:
                     statement.otherwise, parts[1]
                 )
             tests: list[Expression] = [Holds(case or (ZERO,)) for case in cases]
-            before, value = [], reduce(lambda a, b: ApplyPrimitive("bitwise_or", (a, b), a.dtype), tests)
+            before, value = [], reduce(lambda a, b: applied("bitwise_or", a, b), tests)
         location = statement.condition.where if isinstance(statement.condition, Node) else None
         inside, definition = self.lets.let(value, where, location, kind="if")
         sides = self._statements(statement.body, inside.at(1)) + self._statements(

@@ -22,6 +22,7 @@ from looptc.ir.statements import (
     Number,
     Raise,
     Store,
+    applied,
     subexpressions,
 )
 from looptc.symbolic import polyhedra
@@ -72,8 +73,8 @@ def _selects(loop: Loop, outer: tuple[Loop, ...], users: Counter[Buffer]) -> lis
         own = [x for x, side in zip(stores, sides, strict=True) if side == on_true]
         later = [x for x in stores[position:] if x not in own]
         if isinstance(store, Raise):
-            taken = place.at(()) if on_true else Apply("logical_not", (place.at(()),), test.dtype)
-            value: Expression = Apply("bitwise_and", (taken, store.value), test.dtype)
+            taken = place.at(()) if on_true else applied("logical_not", place.at(()))
+            value: Expression = applied("bitwise_and", taken, store.value)
         elif _is_overwritten(block, later) or _is_own_local(block, own, place.at(()), users):
             value = store.value
         else:

@@ -12,7 +12,17 @@ from functools import partial
 from looptc.graph.operations import REDUCTIONS
 from looptc.ir.analysis.dependences import conflicts
 from looptc.ir.loops import Block, LoopProgram
-from looptc.ir.statements import Apply, Buffer, Element, Expression, Number, Store, is_same_element, loads
+from looptc.ir.statements import (
+    Apply,
+    Buffer,
+    Element,
+    Expression,
+    Number,
+    Store,
+    applied,
+    is_same_element,
+    loads,
+)
 from looptc.symbolic import budgets
 from looptc.symbolic.index import Index
 
@@ -41,9 +51,7 @@ def recognise_reductions(program: LoopProgram) -> LoopProgram:
         marked = replace(block, statement=update)
         if _is_product_term(update) and not _only_accumulates(marked, block, users[store.target.buffer]):
             # A reduction's multiply and add round once. These are elementwise, and give NumPy's bits.
-            marked = replace(
-                block, statement=replace(update, value=Apply("positive", (update.value,), update.value.dtype))
-            )
+            marked = replace(block, statement=replace(update, value=applied("positive", update.value)))
         return [marked]
 
     return program.with_blocks(change)
@@ -56,7 +64,7 @@ def keep_products_in_order(program: LoopProgram) -> LoopProgram:
         store = block.statement
         if not (isinstance(store, Store) and store.reduction == "prod" and store.target.dtype.kind == "f"):
             return [block]
-        product = Apply("multiply", (replace(store.target), store.value), store.target.dtype)
+        product = applied("multiply", replace(store.target), store.value)
         return [replace(block, statement=Store(store.target, product))]
 
     return program.with_blocks(change)
@@ -131,7 +139,7 @@ def as_update(target: Element, value: Apply) -> Store | None:
     def negated(term: Expression) -> Expression:
         if isinstance(term, Apply) and term.name == "multiply":
             return replace(term, operands=(negated(term.operands[0]), term.operands[1]))
-        return Apply("negative", (term,), term.dtype)
+        return applied("negative", term)
 
     match value:
         case Apply("subtract", (old, term)) if is_target(old):

@@ -116,7 +116,6 @@ class GpuExecutable(Executable):
 
     def _compute_on(self, queue: Queue, leaves: Sequence[Any], stand_ins: Sequence[Any], stays: bool) -> Any:
         """`stays` leaves the results on the device."""
-        trace = self.trace
         inputs = self._inputs(queue, leaves, stand_ins)
         outputs = self._launch(queue, list(inputs.values()), self._symbols(inputs, stand_ins))
 
@@ -133,9 +132,7 @@ class GpuExecutable(Executable):
                 results.append(output)
             else:
                 results.append(output.downloaded() if output.shape else output.downloaded()[()])
-        if trace.finish is not None:
-            return trace.finish(leaves, results)
-        return tuple(results) if trace.returns_tuple else results[0]
+        return self.trace.result_of(leaves, results)
 
     def _inputs(self, queue: Queue, leaves: Sequence[Any], stand_ins: Sequence[Any]) -> dict[int, _Input]:
         inputs: dict[int, _Input] = {}

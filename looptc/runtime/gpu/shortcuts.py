@@ -98,10 +98,7 @@ class Shortcuts:
             results.append(DeviceArray(DeviceView(queue, address, layout, Allocation(queue, address))))
         if any(map(is_torch_tensor, leaves)):
             results = [*map(sys.modules["torch"].from_dlpack, results)]
-        trace = self._trace
-        if trace.finish is not None:
-            return trace.finish(leaves, results)
-        return tuple(results) if trace.returns_tuple else results[0]
+        return self._trace.result_of(leaves, results)
 
 
 def _described(leaf: Any, kind: type) -> tuple[int, object] | None:

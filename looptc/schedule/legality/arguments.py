@@ -37,6 +37,10 @@ def listed(value: object, what: str) -> list[object]:
     return list(value)
 
 
+def sizes(value: object) -> list[int]:
+    return [positive(size, "a size") for size in listed(value, "the sizes")]
+
+
 def names(value: object, what: str = "the loops") -> list[str]:
     """At least one name, and none twice."""
     given = listed(value, what)

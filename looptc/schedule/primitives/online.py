@@ -17,7 +17,7 @@ import numpy as np
 
 from looptc.graph.operations import neutral
 from looptc.ir.loops import Block, Loop, Nest, box_of, loops_in, map_blocks, names_of, reached_by
-from looptc.ir.statements import Apply, Element, Expression, Number, Store, cast_to, choice
+from looptc.ir.statements import Element, Expression, Number, Store, applied, cast_to, choice
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import element_per_iteration
 from looptc.schedule.legality.pinned import require_ordinary
@@ -75,8 +75,8 @@ def _rescale(draft: Draft, tiles: str, found: Rescaling) -> None:
 
     old, decay = (_scalar(draft, stem, top, outer) for stem in ("previous", "decay"))
     # While all terms are -inf, their exponentials are zeros at any finite shift.
-    is_empty = Apply("equal", (top, Number(top.dtype.type(-np.inf))), np.dtype(np.bool_))
-    fall = Apply("exp", (Apply("subtract", (replace(old), replace(shift)), top.dtype),), top.dtype)
+    is_empty = applied("equal", top, -np.inf)
+    fall = applied("exp", applied("subtract", replace(old), replace(shift)))
     shifts = nest(Store(replace(shift), choice(is_empty, Number(top.dtype.type(0)), top)), path)
     shifts += nest(Store(decay, fall), path)
     starts: Nest = ()
@@ -92,7 +92,7 @@ def _rescale(draft: Draft, tiles: str, found: Rescaling) -> None:
             name = draft.block_names.fresh(f"{target.buffer.name}_scaled")
             own = element_per_iteration(draft, name, target.dtype, outer, inner)
             starts += nest(Store(replace(own), Number(neutral("sum", own.dtype))), outer, inner)
-            decayed = Apply("multiply", (replace(own), cast_to(replace(decay), own.dtype)), own.dtype)
+            decayed = applied("multiply", replace(own), cast_to(replace(decay), own.dtype))
             body += nest(Store(replace(own), decayed), path, inner)
             changes[block] = replace(block, statement=Store(replace(own), block.statement.value, "sum"))
             total = choice(
@@ -109,5 +109,5 @@ def _rescale(draft: Draft, tiles: str, found: Rescaling) -> None:
 
 def _with(value: Expression, factors: Factors) -> Expression:
     for name, factor in factors:
-        value = Apply(name, (value, cast_to(factor, value.dtype)), value.dtype)
+        value = applied(name, value, cast_to(factor, value.dtype))
     return value

@@ -22,7 +22,7 @@ import islpy as isl
 from looptc.graph.operations import REDUCTIONS, neutral
 from looptc.ir.analysis.dependences import carried
 from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in, box_of, map_blocks, reached_by, wrap
-from looptc.ir.statements import Apply, Element, Expression, Number, Statement, Store, map_elements
+from looptc.ir.statements import Element, Expression, Number, Statement, Store, applied, map_elements
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import element_per_iteration
 from looptc.schedule.legality.order import check_order
@@ -243,7 +243,7 @@ class _Scan:
         return Number(neutral(self.found.reduction, self.carry.dtype))
 
     def _combined(self, earlier: Expression, later: Expression) -> Expression:
-        return Apply(REDUCTIONS[self.found.reduction].combine, (earlier, later), self.carry.dtype)
+        return applied(REDUCTIONS[self.found.reduction].combine, earlier, later)
 
     def _slot(self, level: int, place: Index, offset: int) -> Element:
         """With an offset of 1, that of the level's term at this place. With 0, the one before it."""

@@ -27,13 +27,13 @@ from looptc.ir.statements import (
     BufferPart,
     Check,
     Define,
-    DType,
     Element,
     Expression,
     IndexValue,
     Number,
     Raise,
     Store,
+    applied,
     cast_to,
     choice,
     loads,
@@ -49,7 +49,7 @@ from looptc.schedule.primitives.marks import check_marks_near, require_unmarked
 from looptc.symbolic import polyhedra
 from looptc.symbolic.index import ONE, Index, product
 
-_BOOL, _INT32, _INT64, _FLOAT64 = map(np.dtype, (np.bool_, np.int32, np.int64, np.float64))
+_INT32, _INT64, _FLOAT64 = map(np.dtype, (np.int32, np.int64, np.float64))
 # Past the exponents of all finite numbers: for an element with no terms, and with one that is not finite.
 _NO_TERMS, _NOT_FINITE = np.int32(-2000), np.int32(2000)
 # An element with terms that are not finite counts the infinities of each sign in one half of its units.
@@ -157,7 +157,7 @@ def _in_fixed_point(footprint: Footprint, loop: Loop, action: str) -> Nest:
         raise cannot(action, "the number of its terms depends on data")
     alone = {at.atom for at in footprint.target.indices}
     count = product(bounds(inner.extent, [])[1] for inner in inside if inner.name not in alone)
-    bits = _op("subtract", Number(np.int32(62)), _exponent(cast_to(IndexValue(count), _FLOAT64)))
+    bits = applied("subtract", Number(np.int32(62)), _exponent(cast_to(IndexValue(count), _FLOAT64)))
     top = footprint.table("top", _INT32)
     words = [footprint.table("units", _INT64) for _ in range(1 + (dtype == _FLOAT64))]
     term = (
@@ -185,45 +185,41 @@ def _in_fixed_point(footprint: Footprint, loop: Loop, action: str) -> Nest:
 
 def _magnitude(term: Expression) -> Expression:
     """A -0.0 changes no sum, while a 0.0 changes the sign of a zero."""
-    zero = choice(_op("signbit", term, to=_BOOL), Number(_NO_TERMS), Number(_NO_TERMS + 1))
-    finite = choice(_op("equal", term, _like(term, 0), to=_BOOL), zero, _exponent(term))
-    return choice(_op("isfinite", term, to=_BOOL), finite, Number(_NOT_FINITE))
+    zero = choice(applied("signbit", term), Number(_NO_TERMS), Number(_NO_TERMS + 1))
+    finite = choice(applied("equal", term, 0), zero, _exponent(term))
+    return choice(applied("isfinite", term), finite, Number(_NOT_FINITE))
 
 
 def _to_units(term: Expression, top: Element, bits: Expression, count: int) -> list[Expression]:
-    rest, words = _op("ldexp", term, _op("subtract", bits, replace(top))), []
+    rest, words = applied("ldexp", term, applied("subtract", bits, replace(top))), []
     for _ in range(count):
-        whole = _op("rint", rest)
+        whole = applied("rint", rest)
         words.append(cast_to(whole, _INT64))
-        rest = _op("ldexp", _op("subtract", rest, whole), bits)
+        rest = applied("ldexp", applied("subtract", rest, whole), bits)
     # A NaN counts as both infinities.
     rises, falls = (
-        choice(_op(test, term, _like(term, limit), to=_BOOL), _like(words[0], 0), _like(words[0], unit))
+        choice(applied(test, term, limit), _like(words[0], 0), _like(words[0], unit))
         for test, limit, unit in (("less", np.inf, 1), ("greater", -np.inf, _HALF))
     )
-    is_finite = _op("less", replace(top), Number(_NOT_FINITE), to=_BOOL)
-    return [choice(is_finite, words[0], _op("add", rises, falls)), *words[1:]]
+    is_finite = applied("less", replace(top), Number(_NOT_FINITE))
+    return [choice(is_finite, words[0], applied("add", rises, falls)), *words[1:]]
 
 
 def _from_units(words: Sequence[Element], top: Element, bits: Expression) -> Expression:
     total = cast_to(words[-1], _FLOAT64)
     for word in words[-2::-1]:
-        total = _op("add", cast_to(word, _FLOAT64), _op("ldexp", total, _op("negative", bits)))
-    finite = _op("ldexp", total, _op("subtract", top, bits))
+        total = applied("add", cast_to(word, _FLOAT64), applied("ldexp", total, applied("negative", bits)))
+    finite = applied("ldexp", total, applied("subtract", top, bits))
     rises, falls = (
         choice(
-            _op("equal", _op("bitwise_and", words[0], _like(words[0], mask)), _like(words[0], 0), to=_BOOL),
+            applied("equal", applied("bitwise_and", words[0], mask), 0),
             _like(total, 0),
             _like(total, limit),
         )
         for mask, limit in ((_HALF - 1, np.inf), (-_HALF, -np.inf))
     )
-    known = choice(_op("less", top, Number(_NOT_FINITE), to=_BOOL), finite, _op("add", rises, falls))
-    return choice(_op("equal", top, Number(_NO_TERMS), to=_BOOL), _like(total, -0.0), known)
-
-
-def _op(name: str, *operands: Expression, to: DType | None = None) -> Expression:
-    return Apply(name, operands, operands[0].dtype if to is None else to)
+    known = choice(applied("less", top, Number(_NOT_FINITE)), finite, applied("add", rises, falls))
+    return choice(applied("equal", top, Number(_NO_TERMS)), _like(total, -0.0), known)
 
 
 def _like(other: Expression, number: float) -> Number:

@@ -11,7 +11,7 @@ from looptc.simulator.access import IN_FLIGHT, MemoryAccess
 from looptc.simulator.instructions.decoder import Decoder, Decoders, constant
 from looptc.simulator.instructions.transfers import gather, locate
 from looptc.simulator.races import AccessKind
-from looptc.simulator.state import AsyncCopy, Effect, Threads
+from looptc.simulator.state import Effect, Threads
 from looptc.simulator.syntax import DTYPES, InvalidPtx
 
 
@@ -44,31 +44,25 @@ def _start(decoder: Decoder) -> Effect:
         for piece in write.pieces(threads, addresses):
             assert piece.region.written is not None
             piece.region.written[piece.offsets[:, None] + np.arange(size)] = IN_FLIGHT
-        wave.copies.append(AsyncCopy(line, threads.ids, wave.commits[threads.ids], addresses, data))
+        wave.copies.start(line, threads.ids, addresses, data)
 
     return step
 
 
 def _commit(threads: Threads) -> None:
-    threads.wave.commits[threads.ids] += 1
+    threads.wave.copies.commits[threads.ids] += 1
 
 
 def _wait(threads: Threads, most_pending: int) -> None:
-    wave, left = threads.wave, []
-    finished = np.zeros(wave.size, np.int64)
-    finished[threads.ids] = wave.commits[threads.ids] - most_pending
+    wave = threads.wave
     # The banks were counted when each copy started.
     conflicts = wave.launch.tally["bank_conflicts"]
-    for copy in wave.copies:
-        lands = copy.groups < finished[copy.ids]
-        if lands.any():
-            landed, size = copy.of(lands), copy.data.shape[1]
-            write = MemoryAccess(copy.line, "shared", AccessKind.WRITE, size, reads=False)
-            for piece in write.pieces(Threads(wave, landed.ids, threads.depth), landed.addresses):
-                piece.region.data[piece.offsets[:, None] + np.arange(size)] = landed.data[piece.positions]
-        if not lands.all():
-            left.append(copy.of(~lands))
-    wave.copies, wave.launch.tally["bank_conflicts"] = left, conflicts
+    for copy in wave.copies.awaited(threads.ids, most_pending):
+        size = copy.data.shape[1]
+        write = MemoryAccess(copy.line, "shared", AccessKind.WRITE, size, reads=False)
+        for piece in write.pieces(Threads(wave, copy.ids, threads.depth), copy.addresses):
+            piece.region.data[piece.offsets[:, None] + np.arange(size)] = copy.data[piece.positions]
+    wave.launch.tally["bank_conflicts"] = conflicts
 
 
 def _wait_for_all(threads: Threads) -> None:

@@ -16,7 +16,7 @@ from looptc.simulator.instructions.decoder import Decoder, Decoders, constant, e
 from looptc.simulator.instructions.transfers import gather
 from looptc.simulator.instructions.warps import in_warp
 from looptc.simulator.races import AccessKind
-from looptc.simulator.state import ALL_LANES, AsyncRead, Threads
+from looptc.simulator.state import ALL_LANES, Threads
 from looptc.simulator.syntax import DTYPES, Array, Immediate, InvalidPtx, PtxLine
 from looptc.targets.gpu import VECTOR_BYTES, WARP, WARPGROUP
 
@@ -55,8 +55,8 @@ def _operand(
         some = addresses[:, start : start + WARP]
         readers = threads.part(threads.lanes < some.shape[1])
         words = gather(readers, access.pieces(readers, some.ravel()), DTYPES["u64"], 2)
-        parts.append(np.stack(words, axis=1).view(np.float16).reshape(len(some), -1))
-        wave.reads.append(AsyncRead(line, readers.ids, wave.products[readers.ids], some.ravel()))
+        wave.products.start(line, readers.ids, some.ravel(), data := np.stack(words, axis=1))
+        parts.append(data.view(np.float16).reshape(len(some), -1))
     tiles = np.concatenate(parts, axis=1).reshape(-1, lines // _SIDE, 2, _SIDE, _SIDE)
     tiles = tiles.swapaxes(3, 4) if flag else tiles
     return tiles.swapaxes(2, 3).reshape(-1, lines, _TERMS).astype(np.float64)
@@ -89,17 +89,9 @@ def _multiply(decoder: Decoder) -> Meeting:
 
 
 def _wait(threads: Threads, most_pending: int) -> None:
-    wave, left = threads.wave, []
-    finished = np.zeros(wave.size, np.int64)
-    finished[threads.ids] = wave.products[threads.ids] - most_pending
-    for read in wave.reads:
-        ends = read.groups < finished[read.ids]
-        if ends.any():
-            access = MemoryAccess(read.line, "shared", AccessKind.READ, VECTOR_BYTES, reads=True)
-            access.pieces(Threads(wave, read.ids[ends], threads.depth), read.addresses[ends])
-        if not ends.all():
-            left.append(AsyncRead(read.line, read.ids[~ends], read.groups[~ends], read.addresses[~ends]))
-    wave.reads = left
+    for read in threads.wave.products.awaited(threads.ids, most_pending):
+        access = MemoryAccess(read.line, "shared", AccessKind.READ, VECTOR_BYTES, reads=True)
+        access.pieces(Threads(threads.wave, read.ids, threads.depth), read.addresses)
 
 
 def _warpgroup(decoder: Decoder) -> Action:
@@ -109,7 +101,7 @@ def _warpgroup(decoder: Decoder) -> Action:
     counts = [constant(operand) for operand in decoder.operands(int(kind == "wait_group"))]
 
     def exchange(threads: Threads, party: Array) -> Sequence[Array]:
-        threads.wave.products[threads.ids] += kind == "commit_group"
+        threads.wave.products.commits[threads.ids] += kind == "commit_group"
         for most_pending in counts:
             _wait(threads, most_pending)
         return ()

@@ -6,6 +6,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from looptc.runtime.executable import CpuExecutable
 from looptc.runtime.interrupts import compiling
 from looptc.runtime.signature import Trace
 from looptc.runtime.threads import thread_pool
+from looptc.support.timing import turns_for
 from looptc.tools.profiling import roofs
 from looptc.tools.profiling.counts import Counting, operations_by_width, traffic
 from looptc.tools.profiling.sampling import LoopSampler
@@ -116,10 +119,8 @@ class _NestClock(Probe):
 
 def _calls(bench: Bench, probed: CpuExecutable) -> Iterator[None]:
     """Yields after each call, of at least two."""
-    deadline, count = time.perf_counter() + _PROFILE_SECONDS, 0
-    while count < 2 or (count < _MOST_CALLS and time.perf_counter() < deadline):
+    for _ in islice(turns_for(_PROFILE_SECONDS, least=2), _MOST_CALLS):
         bench.call(probed)
-        count += 1
         yield
 
 
@@ -136,10 +137,4 @@ def _loop_seconds(
 
 def _best_seconds(call: Callable[[], object]) -> float:
     """A roof is the best that the machine does, whatever else disturbs it."""
-    times: list[float] = []
-    deadline = time.perf_counter() + _ROOF_SECONDS
-    while len(times) < 3 or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return min(timeit(call, number=1) for _ in turns_for(_ROOF_SECONDS, least=3))

@@ -13,6 +13,7 @@ from looptc.runtime.layouts import copied_as_laid_out
 from looptc.runtime.signature import ArrayArgument, Trace
 from looptc.runtime.tensors import on_host
 from looptc.support.pytrees import flatten, flatten_tree
+from looptc.support.timing import turns_for
 from looptc.tools.scales import Scale, estimate_scales
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -61,8 +62,7 @@ class Bench:
     def seconds(self, compiled: Callable[..., Any]) -> float:
         """The median time of a call, over one short turn."""
         times: list[float] = []
-        deadline = perf_counter() + _TURN_SECONDS
-        while not times or perf_counter() < deadline:
+        for _ in turns_for(_TURN_SECONDS):
             self._restore()
             start = perf_counter()
             compiled(*self._args, **self._kwargs)

@@ -14,7 +14,7 @@ from looptc.graph.program import Graph
 from looptc.support.walk import postorder
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.index import Index
-from looptc.tools.view.text import Line, indented
+from looptc.tools.view.text import Line, definition, indented
 
 
 def node_name(node: Node) -> str:
@@ -63,10 +63,8 @@ class GraphListing:
         self._used = set(graph.nodes())
         self._count = 0
         body = [*self._statements(graph.statements), *self._define([*graph.checks, *graph.outputs])]
-        body.append(Line(f"return {self._listed(graph.outputs)}".strip()))
-        parameters = ", ".join(f"{node_name(node)}: {node_type(node, self._shapes)}" for node in graph.inputs)
-        name = graph.name if graph.name.isidentifier() else "function"
-        self.lines = [Line(f"def {name}({parameters}):"), *indented(body)]
+        parameters = (f"{node_name(node)}: {node_type(node, self._shapes)}" for node in graph.inputs)
+        self.lines = definition(graph.name, parameters, body, self._listed(graph.outputs))
 
     def _listed(self, values: Sequence[Node]) -> str:
         return ", ".join(self._names[node] for node in values)

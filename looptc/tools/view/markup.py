@@ -123,6 +123,12 @@ def counted(count: int, what: str) -> str:
     return f"{count:,} {what}{'s' * (count != 1)}"
 
 
+def aligned(rows: Sequence[Sequence[str]], least: int = 0, gap: str = " ") -> list[str]:
+    """A table for a terminal, with each column set to the right."""
+    widths = [max(least, *map(len, column)) for column in zip(*rows, strict=True)]
+    return [gap.join(map(str.rjust, row, widths)).rstrip() for row in rows]
+
+
 def shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else text[: longest - 1] + "…"
 

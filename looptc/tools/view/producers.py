@@ -16,7 +16,7 @@ from looptc.schedule.legality.draft import Draft, Placement
 from looptc.symbolic import budgets, polyhedra
 from looptc.symbolic.points import fixed_along, values_along, within
 from looptc.symbolic.polyhedra import SET
-from looptc.tools.view.markup import Markup, prose, svg, tag
+from looptc.tools.view.markup import Markup, aligned, prose, svg, tag
 
 _SHOWN = (10, 22)
 # The drawing starts this far before the window, to show what the iteration before has left.
@@ -42,11 +42,8 @@ class ProducerWindow:
         for row in rows:
             cells = (self.cells[row, column] for column in columns)
             grid.append([str(row), *(_STATES[state][1].format(count) for count, state in cells)])
-        widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
         key = "Each number is how often it is computed. That iteration computes [these], and reuses (these)."
-        return "\n".join(
-            [*(" ".join(map(str.rjust, row, widths)).rstrip() for row in grid), self.summary, key]
-        )
+        return "\n".join([*aligned(grid), self.summary, key])
 
     def html(self) -> Markup:
         (top, left), (bottom, right) = min(self.cells), max(self.cells)

@@ -14,7 +14,18 @@ from looptc.tools.profiling.loop_reports import LoopReport
 from looptc.tools.profiling.measurements import Measurements, NestCost, measure
 from looptc.tools.view.excerpts import MOST_BLOCKS
 from looptc.tools.view.linked import LinkedListing, reported_text
-from looptc.tools.view.markup import card, counted, joined, left_out, note, source_line, table, tabs, tag
+from looptc.tools.view.markup import (
+    aligned,
+    card,
+    counted,
+    joined,
+    left_out,
+    note,
+    source_line,
+    table,
+    tabs,
+    tag,
+)
 from looptc.tools.view.roofline import Roofline
 from looptc.tools.view.units import amount, duration, giga
 
@@ -74,8 +85,7 @@ class Profile:
 
     def __repr__(self) -> str:
         rows = [_HEADINGS, *(self._cells(number, nest) for number, nest in self._shown.items())]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
+        lines = aligned(rows, gap="  ")
         origins = ["", *(str(nest.where or nest.block) for nest in self._shown.values())]
         lines = [f"{line}  {origin}".rstrip() for line, origin in zip(lines, origins, strict=True)]
         hidden = len(self.nests) - len(self._shown)

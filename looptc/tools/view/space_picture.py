@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from math import hypot
 
-from looptc.tools.view.markup import Markup, card, prose, svg, tag
+from looptc.tools.view.markup import Markup, aligned, card, prose, svg, tag
 from looptc.tools.view.space import Arrow, Point, Space
 
 _PITCH, _RADIUS = 40, 10
@@ -36,9 +36,7 @@ class SpacePicture:
         space, (rows, columns) = self._space, self._window
         grid = [["\\".join(space.names), *map(str, columns)]]
         grid += [[str(row), *(str(space.steps.get((row, column), "")) for column in columns)] for row in rows]
-        widths = [max(3, *map(len, column)) for column in zip(*grid, strict=True)]
-        lines = [" ".join(map(str.rjust, row, widths)).rstrip() for row in grid]
-        lines += [f"{' '.join(labels)}: {meaning}" for _, labels, meaning in self._key()]
+        lines = aligned(grid, least=3) + [f"{' '.join(labels)}: {text}" for _, labels, text in self._key()]
         return "\n".join([*lines, self._verdict(), *self._remarks(), *(f"\n{x}" for x in space.producers)])
 
     def _repr_html_(self) -> str:

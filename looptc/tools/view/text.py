@@ -70,6 +70,11 @@ def indented(lines: Iterable[Line]) -> list[Line]:
     return [replace(line, depth=line.depth + 1) for line in lines]
 
 
+def definition(name: str, parameters: Iterable[str], body: list[Line], results: str) -> list[Line]:
+    head = f"def {name if name.isidentifier() else 'function'}({', '.join(parameters)}):"
+    return [Line(head), *indented([*body, Line(f"return {results}".strip())])]
+
+
 class Printer:
     def __init__(self, stored: StoredProgram) -> None:
         self.stored = stored
@@ -80,10 +85,8 @@ class Printer:
         buffers = (*program.outputs, *self.stored.allocations.get(None, ()))
         body = [line for buffer in buffers for line in self.declare(buffer)]
         body += [line for nest in program.nests for line in self.lines(nest)]
-        body.append(Line(f"return {', '.join(buffer.name for buffer in program.outputs)}".strip()))
-        parameters = ", ".join(f"{buffer.name}: {self.type(buffer)}" for buffer in program.inputs)
-        name = program.name if program.name.isidentifier() else "function"
-        return [Line(f"def {name}({parameters}):"), *indented(body)]
+        parameters = (f"{buffer.name}: {self.type(buffer)}" for buffer in program.inputs)
+        return definition(program.name, parameters, body, ", ".join(x.name for x in program.outputs))
 
     def nest(self, nest: Nest) -> list[str]:
         return list(map(str, self.lines(nest)))

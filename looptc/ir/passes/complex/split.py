@@ -34,6 +34,7 @@ from looptc.ir.statements import (
     Raise,
     Resize,
     Store,
+    applied,
     children,
     loads,
     subexpressions,
@@ -118,9 +119,7 @@ class _PartsSplitter:
         if store.reduction not in (None, "sum"):
             # The parts of a product or an extreme depend on each other, so it runs in order.
             operands = store.target, store.value
-            store = Store(
-                store.target, Apply(REDUCTIONS[store.reduction].combine, operands, store.value.dtype)
-            )
+            store = Store(store.target, applied(REDUCTIONS[store.reduction].combine, *operands))
         value, targets = self._split(store.value), self._elements(store.target)
         assert isinstance(value, Pair)
         blocks: list[Block] = []

@@ -47,6 +47,23 @@ def test_gamma(function):
     agree(function, zip(FLOATS), 4e-15)
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int8", "bfloat16", "float32", "float64", "complex128"])
+@cases(
+    lambda x: round(x[0]),
+    lambda x: round(x[0], 1),
+    lambda x: round(x, 1),
+    lambda x: math.trunc(x[0]),
+    lambda x: math.trunc(np.float32(1.5) if x[1] else 2.5),
+)
+def test_only_some_of_numpys_types_can_be_rounded(function, dtype):
+    for x in np.array([[1.25, 1], [1.25, 0]]).astype(dtype):
+        expected, actual = (outcome(f, x) for f in (function, lt.kernel(function)))
+        if type(expected) is tuple:
+            assert type(actual) is tuple and actual[0] is TypeError and actual[1].startswith(expected[1])
+        else:
+            assert repr(actual) == repr(expected)
+
+
 def test_gamma_gives_factorials_exactly():
     agree(lambda x: math.gamma(x[0]), zip(range(1, 24)))
 

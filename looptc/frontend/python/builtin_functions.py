@@ -98,6 +98,16 @@ def _rounded(ufunc: np.ufunc, value: Any) -> Any:
     return _int(value if _is_integral(value) else call(ufunc, _float(value)))
 
 
+def _by_method(method: str, function: Callable[..., Any], number: Any, *args: Any, **kwargs: Any) -> Any:
+    """For a builtin that needs the method, which an array and some of NumPy's scalars lack."""
+    if isinstance(number, Mixed | Widened) and not all(hasattr(kind, method) for kind in number.kinds):
+        return in_branches(number, lambda own: _by_method(method, function, own, *args, **kwargs))
+    if isinstance(number, Tracer) and not hasattr(kind := number.__class__, method):
+        cause = f"type {kind.__module__}.{kind.__name__} doesn't define {method} method"
+        raise current().builder.fail(TypeError, explain(cause))
+    return function(number, *args, **kwargs)
+
+
 def _round(number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return _rounded(np.rint, number)
@@ -272,7 +282,8 @@ _OVERFLOWING = (np.exp, np.exp2, np.expm1, np.sinh, np.cosh, np.pow)
 # Each stands in for its key when an argument is traced.
 REPLACEMENTS: dict[object, Callable[..., Any]] = {
     **{getattr(math, name): partial(_of_floats, getattr(np, name)) for name in _SAME_NAMES},
-    **{getattr(math, name): partial(_rounded, getattr(np, name)) for name in ("floor", "ceil", "trunc")},
+    **{getattr(math, name): partial(_rounded, getattr(np, name)) for name in ("floor", "ceil")},
+    math.trunc: partial(_by_method, "__trunc__", partial(_rounded, np.trunc)),
     math.erf: partial(_of_float, "erf"),
     math.erfc: partial(_of_float, "erfc"),
     math.gcd: partial(_of_ints, np.gcd, 0),
@@ -293,7 +304,7 @@ REPLACEMENTS: dict[object, Callable[..., Any]] = {
     int: _int,
     float: _float,
     complex: _complex,
-    round: _round,
+    round: partial(_by_method, "__round__", _round),
     min: partial(_extreme, min),
     max: partial(_extreme, max),
     sum: _sum,

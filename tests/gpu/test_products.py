@@ -115,6 +115,12 @@ def test_a_large_product_takes_shared_memory_past_48_kib():
     assert ".extern .shared" in ptx
 
 
+def test_bfloat16_keeps_square_tiles_where_float16_takes_wgmma():
+    a = lt.tensor((4096, 4096), "bfloat16")
+    ptx = lt.jit(product, target="cuda").lower(a, a).compile(arch="sm_90a").source("ptx")
+    assert 4 * ptx.count("ldmatrix") == ptx.count("mma.sync") > 0
+
+
 def staged_row_sums(x, stages):
     s = lt.jit(lambda x: x.sum(axis=0)).lower(x).schedule()
     (block,) = (name for name in s.blocks if len(s.loops(name)) == 2)

@@ -93,7 +93,8 @@ def _for_tensor_cores(
     terms_loop, deepest = survey.loop(terms), 2 * survey.preferences.slab_bytes // operand
     least = max(_FRAGMENT, 2 * VECTOR_BYTES // operand)
     depth = power_of_two(survey.trips(terms_loop), least, deepest) if terms_loop.extent.constant else deepest
-    if survey.gpu.has_wgmma and operand == 2 and height >= _WGMMA_ROWS:
+    is_float16 = factors_of(block.statement)[1].dtype.name == "float16"
+    if survey.gpu.has_wgmma and is_float16 and height >= _WGMMA_ROWS:
         # `wgmma` gives each of four warps sixteen whole rows.
         return Tiling(height, width, depth, height // (2 * _FRAGMENT), 1, _FRAGMENT // QUAD, True)
     # A block has four warps at least, one for each tensor core, if each can have a whole instruction's tile.

@@ -119,8 +119,20 @@ def _measure(
             outcomes.append(NoTiming(process.name, "wrong", fault) if fault else timing)
         for _ in range(rounds):
             outcomes = [after_round(*pair, seconds) for pair in zip(outcomes, team, strict=True)]
+        for outcome, process in zip(outcomes, team, strict=True):
+            # The tables come last, and a run may be cut short.
+            print(f"  {workload.name}, {outcome.engine}: {_in_brief(outcome)}", file=sys.stderr)
+            if isinstance(outcome, NoTiming) and outcome.status == "failed":
+                # After a kernel's fault, CUDA refuses all work in that process.
+                process.close()
         measurements.append(Measurement(workload, outcomes, Floor(moved, bandwidth, 0, math.inf)))
     return measurements
+
+
+def _in_brief(outcome: Timing | NoTiming) -> str:
+    if isinstance(outcome, Timing):
+        return f"{outcome.seconds * 1e3:.3f} ms"
+    return f"{outcome.status}, {outcome.detail}"
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Each kind of kernel that the GPU scheduler makes, for programs that are not benchmarks."""
 
+import itertools
 import re
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import looptc as lt
 from benchmarks.workloads import arrays, loops
+from looptc.simulator.device import Simulator
 from looptc.testing import check
 from tests.codegen.cpu.harness import assert_identical, integers
 from tests.gpu.harness import at_benchmark_size, moved_bytes
@@ -199,3 +201,23 @@ def test_a_while_loop_beside_threads_keeps_its_values_in_registers(target):
     walk(*expected)
     np.testing.assert_array_equal(found[2], expected[2])
     assert ".shared" not in kernel.variants[0].source("ptx")
+
+
+def test_a_host_loop_over_a_triangle_starts_where_it_is_written_to(monkeypatch):
+    def triangle(a, w):
+        total = 0.0
+        for i in range(1, len(a) - 1):
+            for j in range(max(2, i) + 1, len(a) - 2):
+                w[j] += a[i + 1, j + 2]
+                total -= a[i, j]
+        return total
+
+    def counted(*arguments, launch=Simulator.launch):
+        assert next(launches) < 40
+        launch(*arguments)
+
+    launches = itertools.count()
+    monkeypatch.setattr(Simulator, "launch", counted)
+    a, got, wanted = integers((17, 17), "f8"), np.zeros(17), np.zeros(17)
+    assert lt.kernel(triangle, target="cuda-sim", dynamic=True)(a, got) == triangle(a, wanted)
+    assert_identical(got, wanted)

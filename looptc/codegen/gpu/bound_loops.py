@@ -21,6 +21,7 @@ from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Body, For, If, Run, with_locals
 from looptc.symbolic import budgets, polyhedra
 from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.index import Index
 from looptc.symbolic.polyhedra import SET, extended, onto
 
 
@@ -102,10 +103,15 @@ class _NestBuilder:
         return _filled(skeleton, loop, body)
 
     def _reach(self, blocks: Sequence[Block], axes: tuple[str, ...]) -> isl.Set:
-        """The hull of blocks whose ends are different symbols can be open, and the loops' ranges close it."""
+        """A hull can be open, or start millions of iterations early. The loops' ranges close it."""
         hull = _hull(blocks, len(axes))
         ranged = [self.loops[axis] for axis in axes if self.loops[axis].kind == "for"]
-        return hull if hull.is_bounded() else hull.intersect(box_of(ranged, axes))
+        if not hull.is_bounded():
+            return hull.intersect(box_of(ranged, axes))
+        for loop in (loop for loop in ranged if loop.start.constant is not None):
+            started = polyhedra.where([Index.of(loop.name) - loop.start], axes)
+            hull = hull if hull.is_subset(started) else hull.intersect(started)
+        return hull
 
     def _body(self, loop: Loop, axes: tuple[str, ...], known: isl.Set) -> Body:
         return with_locals(self.trees(loop.body, axes, known), loop.name, self.allocations)

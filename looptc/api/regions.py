@@ -29,7 +29,7 @@ from looptc.frontend.python.capture import Boxed
 from looptc.frontend.python.frames import JUMP, UNBOUND, bound_key, result_key
 from looptc.frontend.python.objects import is_decorated
 from looptc.frontend.python.purity import package_of
-from looptc.frontend.python.splitting import COUNT, LOOPS, RESULT, RETURNS, Code, Outline, Region
+from looptc.frontend.python.splitting import COUNT, LOOPS, RESULT, RETURNS, Code, FunctionOutline, Region
 from looptc.frontend.python.state import Sightings
 from looptc.frontend.tracing import Calls
 from looptc.graph.savings import saved_nanoseconds
@@ -73,7 +73,7 @@ class Shared:
 
     decorated: Decorated
     owner: Any
-    outlines: dict[Hashable, Outline | None] = field(default_factory=dict)
+    outlines: dict[Hashable, FunctionOutline | None] = field(default_factory=dict)
     regions: dict[Hashable, tuple[Region, Variants]] = field(default_factory=dict)
     warned: set[Location] = field(default_factory=set)
     started: float | None = None
@@ -84,10 +84,10 @@ class Shared:
         self.started = self.started or time.monotonic()
         return 2 * self.seconds_compiling < 2 * _ALLOWED_SECONDS + time.monotonic() - self.started
 
-    def outline(self, plain: FunctionType) -> Outline | None:
+    def outline(self, plain: FunctionType) -> FunctionOutline | None:
         key = _identity(plain)
         if key not in self.outlines:
-            self.outlines[key] = Outline.of(plain)
+            self.outlines[key] = FunctionOutline.of(plain)
         return self.outlines[key]
 
     def warn_of_restart(self, error: BaseException) -> None:
@@ -114,11 +114,15 @@ class Plan:
     """How one function is split, for calls of one kind. `helpers` has the plans of all that it may call."""
 
     def __init__(
-        self, outline: Outline, shared: Shared, helpers: dict[Hashable, Plan | None], is_in_try: bool = False
+        self,
+        outline: FunctionOutline,
+        shared: Shared,
+        helpers: dict[Hashable, Plan | None],
+        is_in_try: bool = False,
     ) -> None:
         self.outline, self.shared, self.helpers, self.is_in_try = outline, shared, helpers, is_in_try
         self.lengths = [len(start.run) for start in outline.starts]
-        self.sites = [Site(self, number) for number in range(len(outline.starts))]
+        self.sites = [RegionSite(self, number) for number in range(len(outline.starts))]
         self.callees: list[Callable[[Any], Any]] = [_Callee(self, k) for k in range(len(outline.calls))]
         self.has_changed = True
         self._code: CodeType | None = None
@@ -214,7 +218,7 @@ def describe(error: BaseException) -> str:
     return cause if isinstance(error, Error) else f"{type(error).__name__}: {cause}"
 
 
-class Site:
+class RegionSite:
     """Takes the function's locals, and gives what the region has done. None leaves it to Python."""
 
     def __init__(self, plan: Plan, number: int) -> None:

@@ -27,7 +27,7 @@ from looptc.frontend.outputs import Outputs, has_scoped_shape
 from looptc.frontend.python.capture import Capture, is_plain
 from looptc.frontend.python.changes import Ownership, refuse_effect
 from looptc.frontend.python.purity import is_numpy_routine
-from looptc.frontend.recipes import recipe_for
+from looptc.frontend.python.recipes import recipe_for
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.encoded import Encoded, is_whole

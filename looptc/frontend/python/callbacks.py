@@ -18,7 +18,7 @@ from looptc.frontend.flow.catching import has_handler
 from looptc.frontend.numpy.library_calls import addresses_of, call_routine
 from looptc.frontend.python.capture import Capture, is_plain
 from looptc.frontend.python.changes import CONTAINERS, refuse_effect
-from looptc.frontend.recipes import recipe_for
+from looptc.frontend.python.recipes import recipe_for
 from looptc.frontend.tracer.array import Tracer
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.encoded import is_whole

@@ -73,7 +73,7 @@ class Region:
     outputs: dict[int, tuple[str, ...]] = field(default_factory=dict)
 
 
-class Outline:
+class FunctionOutline:
     """A function's tree, with the places where regions may start and the calls that may be of helpers."""
 
     def __init__(self, definition: ast.FunctionDef, code: CodeType, namespace: dict[str, Any]) -> None:
@@ -88,13 +88,13 @@ class Outline:
         self.numbers = {id(start.run[0]): number for number, start in enumerate(self.starts)}
 
     @staticmethod
-    def of(plain: FunctionType) -> Outline | None:
+    def of(plain: FunctionType) -> FunctionOutline | None:
         """None without source, or if the function would see the added locals."""
         code = plain.__code__
         definition = find_definition(code, plain.__globals__)
         if definition is None or not _LOOKS_AT_FRAMES.isdisjoint(code.co_names):
             return None
-        return Outline(definition, code, plain.__globals__)
+        return FunctionOutline(definition, code, plain.__globals__)
 
     def _survey(self, block: list[ast.stmt], is_in_loop: bool, is_in_try: bool) -> None:
         stop = 0
@@ -204,7 +204,7 @@ def _jumps(run: Sequence[ast.stmt], is_in_loop: bool = False) -> Iterator[ast.st
 class _Exits(ast.NodeTransformer):
     """Ends each path through a region with its outputs."""
 
-    def __init__(self, outline: Outline, run: Sequence[ast.stmt]) -> None:
+    def __init__(self, outline: FunctionOutline, run: Sequence[ast.stmt]) -> None:
         self._outline, self._run = outline, run
         self._copies = copy.deepcopy(list(run))
         self._leaving = {id(jump) for jump in _jumps(self._copies)}
@@ -229,7 +229,7 @@ class _Exits(ast.NodeTransformer):
 
 class _Splitter:
     def __init__(
-        self, outline: Outline, lengths: Sequence[int], callees: Sequence[bool], knows_itself: bool
+        self, outline: FunctionOutline, lengths: Sequence[int], callees: Sequence[bool], knows_itself: bool
     ) -> None:
         self._outline, self._lengths, self._knows_itself = outline, lengths, knows_itself
         self._callees = {id(call): k for k, (call, _) in enumerate(outline.calls) if callees[k]}

@@ -109,6 +109,12 @@ def test_symbolic_sizes_get_wide_copies_when_their_rows_are_aligned(target):
     assert "cp.async.cg" in variant.source("ptx") and "ld.global" not in variant.source("ptx")
 
 
+def test_a_symbolic_count_of_rows_is_padded():
+    a, b = lt.tensor(("m", 4096), np.float16), lt.tensor((4096, 4096), np.float16)
+    ptx = lt.jit(product, target="cuda").lower(a, b).compile(arch="sm_90a").source("ptx")
+    assert "wgmma.mma_async" in ptx and "fma.rn" not in ptx
+
+
 def test_a_large_product_takes_shared_memory_past_48_kib():
     a = lt.tensor((4096, 4096), np.float16)
     ptx = lt.jit(product, target="cuda").lower(a, a).compile(arch="sm_90").source("ptx")

@@ -64,9 +64,9 @@ def _against_best(measurements: Sequence[Measurement], columns: Sequence[str]) -
         (
             [
                 *_cells(m, columns, _milliseconds),
-                _ratio(_speedup(m, columns)),
+                ratio_text(_speedup(m, columns)),
                 *_floor(m),
-                _ratio(_distance(m)),
+                ratio_text(_distance(m)),
             ]
             for m in measurements
         ),
@@ -84,14 +84,15 @@ def _against_best(measurements: Sequence[Measurement], columns: Sequence[str]) -
 def _times(measurements: Sequence[Measurement], columns: Sequence[str]) -> str:
     return table(
         ["ms per call", *columns, "best peer / looptc"],
-        ([*_cells(m, columns, _milliseconds), _ratio(_speedup(m, columns))] for m in measurements),
+        ([*_cells(m, columns, _milliseconds), ratio_text(_speedup(m, columns))] for m in measurements),
     )
 
 
 def _with_capped_mean(measurements: Sequence[Measurement], columns: Sequence[str]) -> Iterator[str]:
     yield _times(measurements, columns)
     ratios = [min(ratio, _MOST_COUNTED) for m in measurements if (ratio := _speedup(m, columns))]
-    yield f"The geometric mean is {_ratio(_mean(ratios))}, with no ratio counted above {_MOST_COUNTED}."
+    mean = ratio_text(geometric_mean(ratios))
+    yield f"The geometric mean is {mean}, with no ratio counted above {_MOST_COUNTED}."
 
 
 def _by_topic(measurements: Sequence[Measurement], columns: Sequence[str]) -> Iterator[str]:
@@ -103,7 +104,7 @@ def _by_topic(measurements: Sequence[Measurement], columns: Sequence[str]) -> It
     for topic, group in (*topics, ("all", measurements)):
         ratios = [ratio for m in group if (ratio := _speedup(m, columns)) is not None]
         firsts = [ours.first_call_seconds for m in group if isinstance(ours := m.of(OURS), Timing)]
-        summary = map(_ratio, (_mean(ratios), min(ratios, default=None)))
+        summary = map(ratio_text, (geometric_mean(ratios), min(ratios, default=None)))
         first = f"{statistics.median(firsts):.2f}" if firsts else "-"
         rows.append([topic, f"{len(firsts)} of {len(group)}", *summary, first])
     yield table(["geometric mean", "compiled", "best peer / looptc", "lowest", "median first call, s"], rows)
@@ -115,15 +116,15 @@ def _against_each(measurements: Sequence[Measurement], columns: Sequence[str]) -
     yield table(
         ["ms per call", *columns, *labels],
         (
-            [*_cells(m, columns, _milliseconds), *(_ratio(_speedup(m, [other])) for other in others)]
+            [*_cells(m, columns, _milliseconds), *(ratio_text(_speedup(m, [other])) for other in others)]
             for m in measurements
         ),
     )
     rows = []
     for label, other in zip(labels, others, strict=True):
         ratios = [ratio for m in measurements if (ratio := _speedup(m, [other])) is not None]
-        summary = (_mean(ratios), min(ratios, default=None), max(ratios, default=None))
-        rows.append([label, f"{len(ratios)} of {len(measurements)}", *map(_ratio, summary)])
+        summary = (geometric_mean(ratios), min(ratios, default=None), max(ratios, default=None))
+        rows.append([label, f"{len(ratios)} of {len(measurements)}", *map(ratio_text, summary)])
     if rows:
         yield table(["ratio", "workloads", "geometric mean", "lowest", "highest"], rows)
 
@@ -167,13 +168,13 @@ def _floor(measurement: Measurement) -> list[str]:
 def _means(label: str, group: Sequence[Measurement], columns: Sequence[str]) -> list[str]:
     speedups = [ratio for m in group if (ratio := _speedup(m, columns)) is not None]
     distances = [ratio for ratio in map(_distance, group) if ratio is not None]
-    summary = (_mean(speedups), min(speedups, default=None), _mean(distances))
-    return [label, f"{len(distances)} of {len(group)}", *map(_ratio, summary)]
+    summary = (geometric_mean(speedups), min(speedups, default=None), geometric_mean(distances))
+    return [label, f"{len(distances)} of {len(group)}", *map(ratio_text, summary)]
 
 
-def _mean(ratios: Sequence[float]) -> float | None:
+def geometric_mean(ratios: Sequence[float]) -> float | None:
     return statistics.geometric_mean(ratios) if ratios else None
 
 
-def _ratio(ratio: float | None) -> str:
+def ratio_text(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio:.2f}x"

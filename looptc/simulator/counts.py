@@ -9,7 +9,7 @@ import numpy as np
 from looptc.simulator.syntax import Array
 from looptc.targets.gpu import SHARED_BANKS, WARP
 
-_SECTOR_BYTES = 32
+SECTOR_BYTES = 32
 _BANK_BYTES = 4
 # No offset needs more bits, so a group's number can be sorted along with it.
 _OFFSET_BITS = 36
@@ -49,7 +49,7 @@ def distinct(ordered: Array) -> int:
 def sectors(warps: Array, offsets: Array) -> int:
     if warps.size == 1:
         return 1
-    keys = (warps << _OFFSET_BITS) + offsets // _SECTOR_BYTES
+    keys = (warps << _OFFSET_BITS) + offsets // SECTOR_BYTES
     keys.sort()
     return distinct(keys)
 

@@ -14,6 +14,7 @@ from looptc.errors import DeviceError
 from looptc.simulator.counts import Counts
 from looptc.simulator.memory import WINDOWS, MemoryRegion, StateSpace
 from looptc.simulator.program import PtxProgram, decode_program
+from looptc.simulator.sampling import blocks_to_run
 from looptc.simulator.scheduler import Scheduler
 from looptc.simulator.state import LaunchState, Wave
 from looptc.simulator.syntax import PtxVariable, Symbol
@@ -146,10 +147,13 @@ class Simulator:
             max(min(_WAVE_THREADS // threads, _WAVE_BYTES // (block_bytes + 1)), 1),
             math.prod(grid),
         )
+        runs = blocks_to_run(kernel.function, blocks)
         with np.errstate(all="ignore"), self._lock:
-            for first in range(0, blocks, step):
-                Scheduler(Wave(launch, first, min(step, blocks - first)), module.program.routines).run()
-            self.last_counts = Counts(**launch.tally)
+            for run in runs:
+                for first in run[::step]:
+                    Scheduler(Wave(launch, first, min(step, run.stop - first)), module.program.routines).run()
+            ran = sum(map(len, runs))
+            self.last_counts = Counts(**{name: n * blocks // ran for name, n in launch.tally.items()})
             self.counts += self.last_counts
             return self.last_counts
 

@@ -1,16 +1,14 @@
 """Assembling with ptxas, and the workloads at their benchmark sizes without their data."""
 
-import re
-import subprocess
 import sys
-from importlib.util import find_spec
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import looptc as lt
+from benchmarks.gpu.assembler import frames
+from benchmarks.gpu.assembler import ptxas as ptxas
 from benchmarks.workloads import arrays, loops, variety
 
 ARRAY_WORKLOADS = arrays.WORKLOADS | variety.WORKLOADS
@@ -18,20 +16,9 @@ ARRAY_WORKLOADS = arrays.WORKLOADS | variety.WORKLOADS
 needs_ptxas = pytest.mark.skipif(sys.platform == "darwin", reason="NVIDIA has no ptxas for macOS")
 
 
-def ptxas(text, arch, folder):
-    """What the assembler reports of each kernel's registers and memory."""
-    (package,) = find_spec("nvidia.cuda_nvcc").submodule_search_locations
-    (folder / "in.ptx").write_text(text)
-    command = [Path(package, "bin", "ptxas"), "-v", f"-arch={arch}", "in.ptx", "-o", "out.cubin"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    return done.stderr
-
-
 def assert_in_registers(report):
     """No kernel spills, or keeps an array on its stack."""
-    frames = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads", report)
-    assert set(frames) == {("0", "0", "0")}, report
+    assert set(frames(report)) == {(0, 0, 0)}, report
 
 
 def blank(shape, dtype=np.float64):

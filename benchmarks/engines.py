@@ -83,16 +83,16 @@ def _jax(workload: Workload) -> Call:
     return lambda: jax.block_until_ready(compiled(*placed))
 
 
-def torch_compile(function: Callable[..., Any], inputs: list[Any]) -> Call:
+def inductor(function: Callable[..., Any]) -> Callable[..., Any]:
     import torch
 
     torch.set_grad_enabled(False)
     # Without `fullgraph`, what cannot be compiled would run eagerly under the compiler's name.
-    return partial(torch.compile(function, fullgraph=True, dynamic=False), *inputs)
+    return torch.compile(function, fullgraph=True, dynamic=False)
 
 
 def _torch_on_arrays(workload: Workload) -> Call:
-    return torch_compile(workload.function(), workload.inputs())
+    return partial(inductor(workload.function()), *workload.inputs())
 
 
 def _torch_on_tensors(workload: Workload) -> Call:
@@ -101,7 +101,7 @@ def _torch_on_tensors(workload: Workload) -> Call:
     from benchmarks import torch_as_numpy
 
     inputs = [torch.from_numpy(v) if isinstance(v, np.ndarray) else v for v in workload.inputs()]
-    return torch_compile(workload.function(torch_as_numpy), inputs)
+    return partial(inductor(workload.function(torch_as_numpy)), *inputs)
 
 
 def _torch_operators(workload: Workload) -> Call:

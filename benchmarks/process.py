@@ -80,6 +80,10 @@ class EngineProcess:
         """The time of a call of the latest workload."""
         return float(self._ask(seconds))
 
+    def patience(self) -> float:
+        """The seconds to wait for the next answer."""
+        return PATIENCE_SECONDS
+
     def close(self) -> None:
         if self._child is not None:
             self._connection.close()
@@ -105,9 +109,11 @@ class EngineProcess:
         self.start_up_seconds = sum(self._ask(_START_UP)[:2])
 
     def _ask(self, request: Workload | float | None) -> Any:
+        assert self._child is not None
         try:
             self._connection.send(request)
-            if not self._connection.poll(PATIENCE_SECONDS):
+            if not self._connection.poll(self.patience()):
+                self._child.kill()
                 raise TimeoutError
             error, answer = self._connection.recv()
         except (EOFError, OSError) as lost:

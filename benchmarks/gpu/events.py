@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,8 @@ from looptc.runtime.gpu.views import Allocation, Queue
 
 # Calls between two events. The host queues each while the card runs the one before.
 BATCH = 20
+# A batch of slow calls ends about here. The host's share of its first call is then already lost in it.
+_BATCH_SECONDS = 0.02
 # Many times any card's cache.
 COPIED_BYTES = 512 << 20
 
@@ -25,7 +28,7 @@ class OnCard(SelfTimed):
         finish: Callable[[Any], object] = lambda result: None,
     ) -> None:
         self._call, self._judge, self._finish = call, judge, finish
-        self._card = current_card()
+        self._card, self._calls = current_card(), 1
 
     def __call__(self) -> Any:
         self._finish(result := self._call())
@@ -37,11 +40,13 @@ class OnCard(SelfTimed):
 
     def seconds(self) -> float:
         def batch() -> None:
-            for _ in range(BATCH - 1):
+            for _ in range(self._calls - 1):
                 self._call()
             self._finish(self._call())
 
-        return self._card.seconds_of(batch, DEFAULT_STREAM) / BATCH
+        seconds = self._card.seconds_of(batch, DEFAULT_STREAM) / self._calls
+        self._calls = BATCH if seconds * BATCH <= _BATCH_SECONDS else math.ceil(_BATCH_SECONDS / seconds)
+        return seconds
 
 
 def copy_bandwidth(seconds: float) -> float:

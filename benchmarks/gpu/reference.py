@@ -5,7 +5,8 @@ On the host, arrays of these sizes would take many times longer than all the com
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,13 +31,17 @@ class _Generator:
         self._options = {"device": "cuda", "generator": torch.Generator("cuda").manual_seed(SEED)}
 
     def standard_normal(self, shape: Any, dtype: Any = np.float64) -> Any:
-        return self._torch.randn(shape, dtype=getattr(self._torch, np.dtype(dtype).name), **self._options)
+        return self._drawn(self._torch.randn, shape, dtype)
 
     def random(self, shape: Any, dtype: Any = np.float64) -> Any:
-        return self._torch.rand(shape, dtype=getattr(self._torch, np.dtype(dtype).name), **self._options)
+        return self._drawn(self._torch.rand, shape, dtype)
 
-    def integers(self, low: int, high: int, count: int) -> Any:
-        return self._torch.randint(low, high, (count,), **self._options)
+    def integers(self, low: int, high: int, shape: Any, dtype: Any = np.int64) -> Any:
+        return self._drawn(partial(self._torch.randint, low, high), shape, dtype)
+
+    def _drawn(self, draw: Callable[..., Any], shape: Any, dtype: Any) -> Any:
+        extents = np.atleast_1d(shape).tolist()
+        return draw(extents, dtype=getattr(self._torch, np.dtype(dtype).name), **self._options)
 
 
 def inputs_of(workload: Workload) -> list[Any]:
@@ -50,10 +55,10 @@ def judge(workload: Workload, inputs: Sequence[Any], result: Any) -> tuple[str |
     """What is wrong with the result, if anything, and the bytes of it and of the inputs."""
     import torch
 
-    from benchmarks import torch_as_numpy
+    from benchmarks.gpu import in_torch
 
     widened = [x.double() if x.is_floating_point() else x for x in inputs]
-    expected = optree.tree_leaves(workload.function(torch_as_numpy)(*widened))
+    expected = optree.tree_leaves(in_torch.function_of(workload)(*widened))
     results = [torch.from_dlpack(array) for array in optree.tree_leaves(result)]
     faults = (_fault(*pair, inputs[0].dtype) for pair in zip(results, expected, strict=True))
     fault = next((f"result {position} {text}" for position, text in enumerate(faults) if text), None)

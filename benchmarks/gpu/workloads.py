@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.catalogue import BUNDLED, Workload, workloads_in
-from benchmarks.gpu import cooperative
+from benchmarks.gpu import cooperative, hosted
 from benchmarks.workloads.arrays import normal, uniform
 
 
@@ -54,9 +54,19 @@ INPUTS = {
     "matrix_vector": normal((12000, 12000), 12000),
     "two_layers": normal((32768, 256), (256, 1024), (1024, 256)),
     "odd_product": normal((3001, 2333), (2777, 2333), dtype=np.float64),
-} | {name: inputs for name, (_, inputs) in cooperative.WORKLOADS.items()}
+} | {name: inputs for name, (_, inputs) in (cooperative.WORKLOADS | hosted.WORKLOADS).items()}
 
-WORKLOADS: dict[str, Workload] = {
-    workload.name: workload
-    for workload in workloads_in([BUNDLED / "arrays.py", BUNDLED / "variety.py", Path(cooperative.__file__)])
-}
+# A deadline cuts off the end, so those that are most unlike the others come first.
+_FILES = Path(cooperative.__file__), Path(hosted.__file__), BUNDLED / "arrays.py", BUNDLED / "variety.py"
+WORKLOADS: dict[str, Workload] = {workload.name: workload for workload in workloads_in(_FILES)}
+
+# Beside the contractions, these do too much with each element to keep up with memory.
+_COMPUTE_BOUND = {"nearest_centre", "gravity", "haversine", "kernel_density", "chamfer_distance"}
+
+
+def is_hosted(workload: Workload) -> bool:
+    return workload.name in hosted.WORKLOADS
+
+
+def is_memory_bound(workload: Workload) -> bool:
+    return not (workload.is_contraction or workload.name in _COMPUTE_BOUND or is_hosted(workload))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 from numpy.testing import assert_array_equal
 
 import looptc as lt
@@ -39,16 +40,31 @@ def test_a_copy_must_be_awaited_and_then_met_at_a_barrier():
         run_ptx(PTX, "awaited_by_another", 1, 64, [x])
 
 
-def test_cubs_block_scan():
+@pytest.mark.parametrize(
+    ("entry", "threads", "function"),
+    [
+        ("block_scan", 128, np.cumsum),
+        ("block_sort", 128, np.sort),
+        ("block_histogram", 128, lambda x: np.bincount(x + 128, minlength=256)),
+        ("warp_scans", 256, lambda x: x.reshape(8, 32).cumsum(axis=1).ravel()),
+        ("block_sum", 256, lambda x: [x.sum(), *x[1:]]),
+    ],
+)
+def test_cubs_collectives(entry, threads, function):
     x = numbers(256)
-    expected = np.cumsum(x)
-    run_ptx(PTX, "block_scan", 1, 128, [x])
+    expected = function(x)
+    run_ptx(PTX, entry, 1, threads, [x])
     assert_array_equal(x, expected)
 
 
 @pytest.mark.parametrize(
     ("entry", "rows", "terms", "operand", "total"),
-    [("byte_product", 16, 32, np.int8, np.int32), ("double_product", 8, 4, np.float64, np.float64)],
+    [
+        ("byte_product", 16, 32, np.int8, np.int32),
+        ("double_product", 8, 4, np.float64, np.float64),
+        ("bfloat_product", 16, 16, bfloat16, np.float32),
+        ("tall_double_product", 16, 8, np.float64, np.float64),
+    ],
 )
 def test_matrix_instructions(entry, rows, terms, operand, total):
     a, b, c = (

@@ -23,7 +23,7 @@ from looptc.simulator.syntax import DTYPES, Array, Immediate, InvalidPtx, Operan
 from looptc.targets.gpu import WARP
 
 _SIDE = 8
-_ELEMENTS = {**DTYPES, "bf16": BFLOAT16}
+ELEMENTS = {**DTYPES, "bf16": BFLOAT16}
 # The shapes, and the types of the sums, for each type of operand.
 _BYTES = ("m8n8k16", "m16n8k16", "m16n8k32"), ("s32",)
 _OPERANDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
@@ -35,23 +35,30 @@ _OPERANDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
 }
 
 
-def _require_whole_warps(threads: Threads, party: Array) -> None:
+def require_whole_warps(threads: Threads, party: Array) -> None:
     threads.require(party == ALL_LANES, lambda _: "a matrix instruction needs all 32 threads of the warp")
 
 
-def _tiles(registers: Sequence[Array], type: str, count: int) -> Array:
-    """By warp, `count` tiles of eight rows. A lane's registers hold neighbours in one row of each."""
-    values = (
-        np.stack(registers, axis=1)
-        .view(_ELEMENTS[type])
-        .reshape(registers[0].size // WARP, _SIDE, 4, count, -1)
-    )
-    wide: Array = values.astype(np.float64 if "f" in type else np.int64)
-    return wide.transpose(0, 3, 1, 2, 4).reshape(len(wide), count, _SIDE, -1)
+def sums_for(operand: str) -> tuple[str, ...]:
+    """The types in which products of that type can be added up."""
+    return _OPERANDS[operand][1]
+
+
+def multiply_add(rows: Array, columns: Array, addend: Array, result: str) -> Array:
+    """By warp. PTX leaves the order and rounding of the sum open. Here it is in float64, and rounded once."""
+    wide = np.int64 if addend.dtype.kind == "i" else np.float64
+    total: Array = addend.astype(wide) + np.einsum("wik,wjk->wij", rows.astype(wide), columns.astype(wide))
+    return total.astype(DTYPES[result], order="C")
+
+
+def _matrices(registers: Sequence[Array], type: str, tall: int, parts: int) -> Array:
+    """By warp. The registers go down the `tall` tiles of a part, and then on to the part on its right."""
+    values = np.stack(registers, axis=1).view(ELEMENTS[type])
+    tiles: Array = values.reshape(registers[0].size // WARP, _SIDE, 4, parts, tall, -1)
+    return tiles.transpose(0, 4, 1, 3, 2, 5).reshape(len(tiles), tall * _SIDE, -1)
 
 
 def _multiply(decoder: Decoder) -> Meeting:
-    """PTX leaves the order and rounding of the sum open. Here it is taken in float64 and rounded once."""
     shape = decoder.need(*{shape: None for shapes, _ in _OPERANDS.values() for shape in shapes})
     height, _, depth = map(int, re.findall(r"\d+", shape))
     decoder.need("row")
@@ -61,7 +68,7 @@ def _multiply(decoder: Decoder) -> Meeting:
     if shape not in shapes or _OPERANDS.get(right) != _OPERANDS[left] or not {result, addend} <= {*sums}:
         raise InvalidPtx(f"there is no `mma.{shape}` for these types")
     word = "b64" if left == "f64" else "b32"
-    tall, parts = height // _SIDE, depth * _ELEMENTS[left].itemsize // (4 * DTYPES[word].itemsize)
+    tall, parts = height // _SIDE, depth * ELEMENTS[left].itemsize // (4 * DTYPES[word].itemsize)
     d, a, b, c = decoder.operands(4)
 
     def pairs(operand: Operand, type: str) -> Sequence[Operand]:
@@ -70,14 +77,13 @@ def _multiply(decoder: Decoder) -> Meeting:
     given = [*elements(a, tall * parts), *elements(b, parts), *pairs(c, addend)]
 
     def exchange(threads: Threads, party: Array, *registers: Array) -> Sequence[Array]:
-        _require_whole_warps(threads, party)
+        require_whole_warps(threads, party)
         registers, end = tuple(map(threads.each, registers)), (tall + 1) * parts
-        rows = _tiles(registers[: tall * parts], left, tall * parts)
-        columns = _tiles(registers[tall * parts : end], right, parts)
-        rows = rows.reshape(len(rows), parts, tall, _SIDE, -1)
-        total = _tiles(registers[end:], addend, tall) + np.einsum("wptik,wpjk->wtij", rows, columns)
+        rows = _matrices(registers[: tall * parts], left, tall, parts)
+        columns = _matrices(registers[tall * parts : end], right, 1, parts)
+        total = multiply_add(rows, columns, _matrices(registers[end:], addend, tall, 1), result)
         by_lane = total.reshape(-1, tall, WARP, 2).swapaxes(1, 2).reshape(-1, 2 * tall)
-        return list(np.ascontiguousarray(by_lane.astype(DTYPES[result])).view(DTYPES[word]).T)
+        return list(np.ascontiguousarray(by_lane).view(DTYPES[word]).T)
 
     sources = [decoder.source(item, word) for item in given]
     targets = [decoder.target(item, word) for item in pairs(d, result)]
@@ -93,7 +99,7 @@ def _load(decoder: Decoder) -> Meeting:
     access = MemoryAccess(decoder.instruction.line, space, AccessKind.READ, 2 * _SIDE, reads=True)
 
     def exchange(threads: Threads, party: Array, addresses: Array) -> Sequence[Array]:
-        _require_whole_warps(threads, party)
+        require_whole_warps(threads, party)
         # Each of the first lanes names one row, and counts as its reader.
         naming = threads.lanes < count * _SIDE
         readers = threads.part(naming)

@@ -56,6 +56,14 @@ def gather(threads: Threads, pieces: list[Piece], dtype: np.dtype[Any], count: i
     return results
 
 
+def scatter(threads: Threads, pieces: list[Piece], dtype: np.dtype[Any], values: list[Array]) -> None:
+    """Stores consecutive elements at each thread's address."""
+    for piece in pieces:
+        data, first = piece.region.data.view(dtype), piece.offsets // dtype.itemsize
+        for element, each in enumerate(values):
+            data[element:][first] = threads.each(each)[piece.positions]
+
+
 def _transfer(decoder: Decoder) -> Effect:
     loads = decoder.opcode != "st"
     type, count = decoder.need(*_TYPES), int((decoder.take("v2", "v4", "v8") or "v1")[1:])
@@ -87,14 +95,9 @@ def _transfer(decoder: Decoder) -> Effect:
             threads, writers, gather(threads, access.pieces(threads, address(threads)), dtype, count)
         )
     readers = [decoder.source(item, type, wider=True) for item in elements(value, count)]
-
-    def store(threads: Threads) -> None:
-        for piece in access.pieces(threads, address(threads)):
-            data, first = piece.region.data.view(dtype), piece.offsets // dtype.itemsize
-            for element, read in enumerate(readers):
-                data[element:][first] = threads.each(read(threads))[piece.positions]
-
-    return store
+    return lambda threads: scatter(
+        threads, access.pieces(threads, address(threads)), dtype, [read(threads) for read in readers]
+    )
 
 
 def _convert_address(decoder: Decoder) -> Effect:

@@ -26,7 +26,7 @@ def in_warp(
 ) -> Meeting:
     decoder.need("sync")
     name = ".".join([decoder.opcode, *decoder.instruction.modifiers])
-    aligned = decoder.opcode in ("mma", "ldmatrix", "wgmma") and bool(decoder.need("aligned"))
+    aligned = decoder.opcode in ("mma", "ldmatrix", "wgmma", "wmma") and bool(decoder.need("aligned"))
     return Meeting(name, True, aligned, (decoder.source(mask, "u32"),), exchange, sources, targets)
 
 

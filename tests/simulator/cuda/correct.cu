@@ -1,5 +1,5 @@
 // Kernels with known answers. To regenerate the PTX of every file here:
-//   for name in correct faulty libraries; do nvcc -arch=sm_80 -ptx $name.cu; done
+//   for name in correct faulty wmma; do nvcc -arch=sm_80 -ptx $name.cu; done
 #include <cuda_fp16.h>
 #define KERNEL extern "C" __global__ void
 #define ID (blockIdx.x * blockDim.x + threadIdx.x)

@@ -1,5 +1,6 @@
-// Kernels that reach asynchronous copies, scans and tensor cores through CUDA's own headers and PTX's manual.
-#include <cub/block/block_scan.cuh>
+// Kernels that reach asynchronous copies, collectives and tensor cores through CUDA's headers and PTX's manual.
+// nvcc -ptx -arch=sm_90 -DNDEBUG libraries.cu
+#include <cub/cub.cuh>
 #include <cuda/pipeline>
 #include <cuda_pipeline.h>
 #define KERNEL extern "C" __global__ void
@@ -62,4 +63,55 @@ KERNEL byte_product(const int* a, const int* b, int* c) {
 KERNEL double_product(const double* a, const double* b, double* c) {
   asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
       : "+d"(c[2 * T]), "+d"(c[2 * T + 1]) : "d"(a[T]), "d"(b[T]));
+}
+
+// c[16][8] += a[16][16] * b[8][16]'
+KERNEL bfloat_product(const int* a, const int* b, float* c) {
+  int g = T / 4, t = T % 4;
+  float *upper = c + 8 * g + 2 * t, *lower = upper + 64;
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])
+      : "r"(a[8 * g + t]), "r"(a[8 * g + 64 + t]), "r"(a[8 * g + t + 4]), "r"(a[8 * g + 68 + t]),
+        "r"(b[8 * g + t]), "r"(b[8 * g + t + 4]));
+}
+
+// c[16][8] += a[16][8] * b[8][8]', which needs sm_90.
+KERNEL tall_double_product(const double* a, const double* b, double* c) {
+  int g = T / 4, t = T % 4;
+  double *upper = c + 8 * g + 2 * t, *lower = upper + 64;
+  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+d"(upper[0]), "+d"(upper[1]), "+d"(lower[0]), "+d"(lower[1])
+      : "d"(a[8 * g + t]), "d"(a[8 * g + 64 + t]), "d"(a[8 * g + t + 4]), "d"(a[8 * g + 68 + t]),
+        "d"(b[8 * g + t]), "d"(b[8 * g + t + 4]));
+}
+
+KERNEL block_sort(int* x) {
+  using Sort = cub::BlockRadixSort<int, 128, 2>;
+  __shared__ Sort::TempStorage storage;
+  int own[2] = {x[2 * T], x[2 * T + 1]};
+  Sort(storage).Sort(own);
+  x[2 * T] = own[0], x[2 * T + 1] = own[1];
+}
+
+KERNEL block_histogram(int* x) {
+  using Histogram = cub::BlockHistogram<int, 128, 2, 256, cub::BLOCK_HISTO_ATOMIC>;
+  __shared__ Histogram::TempStorage storage;
+  __shared__ unsigned bins[256];
+  int own[2] = {x[2 * T] + 128, x[2 * T + 1] + 128};
+  Histogram(storage).Histogram(own, bins);
+  __syncthreads();
+  x[2 * T] = bins[2 * T], x[2 * T + 1] = bins[2 * T + 1];
+}
+
+KERNEL warp_scans(int* x) {
+  using Scan = cub::WarpScan<int>;
+  __shared__ Scan::TempStorage storage[8];
+  Scan(storage[T / 32]).InclusiveSum(x[T], x[T]);
+}
+
+KERNEL block_sum(int* x) {
+  using Reduce = cub::BlockReduce<int, 256>;
+  __shared__ Reduce::TempStorage storage;
+  int sum = Reduce(storage).Sum(x[T]);
+  if (T == 0) x[0] = sum;
 }

@@ -21,6 +21,7 @@ from looptc.graph.assemble import assemble_in_place
 from looptc.graph.byte_products import multiply_bytes_as_words
 from looptc.graph.gathers import gather_through_views
 from looptc.graph.program import Graph, refuse_growth, refuse_library_calls
+from looptc.graph.radix_sort import without_library_sorts
 from looptc.graph.standalone import write_out_standalone
 from looptc.ir.analysis.verify import verify
 from looptc.ir.loops import LoopProgram
@@ -176,7 +177,8 @@ def _cpu_for(compilation: Compilation, target: Target) -> Cpu:
 def with_plain_products(compilation: Compilation) -> Compilation:
     """Each product keeps its own loops, which a stored schedule may name."""
     policy = replace(_policy(compilation.target), halves_grams=False, packs_bytes=False)
-    return replace(compilation, lowering=cache(partial(graph_to_loops, compilation.trace.graph, policy)))
+    graph = _graph_for(compilation.trace, compilation.target)
+    return replace(compilation, lowering=cache(partial(graph_to_loops, graph, policy)))
 
 
 def _policy(target: Target) -> Policy:
@@ -184,9 +186,14 @@ def _policy(target: Target) -> Policy:
 
 
 def _lowering(traced: Trace, target: Target) -> Callable[[], Lowered]:
-    if target.is_gpu:
-        refuse_library_calls(traced.graph, "on a GPU")
-    return cache(partial(graph_to_loops, traced.graph, _policy(target)))
+    return cache(partial(graph_to_loops, _graph_for(traced, target), _policy(target)))
+
+
+def _graph_for(traced: Trace, target: Target) -> Graph:
+    if not target.is_gpu:
+        return traced.graph
+    refuse_library_calls(graph := without_library_sorts(traced.graph), "on a GPU")
+    return graph
 
 
 def graph_to_loops(graph: Graph, policy: Policy = CPU_POLICY) -> Lowered:
@@ -274,7 +281,8 @@ def _load_for_gpu(compilation: Compilation, target: Target) -> Executable:
 
     gpu, kind = target.gpu(), SimulatedExecutable if target.name == "cuda-sim" else GpuExecutable
     lowered, traced = compilation.lowered, compilation.trace
-    refuse_library_calls(traced.graph, "on a GPU")
+    if not compilation.target.is_gpu:
+        refuse_library_calls(traced.graph, "on a GPU")
     refuse_growth(traced.graph, "for a GPU")
 
     @cache

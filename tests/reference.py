@@ -260,6 +260,8 @@ def _compute(node, operands, shape, leaves, size_of):
             return _scan(name, axis, node, *operands)
         case nodes.Scatter() as scatter:
             return _scatter(scatter, operands[0].copy(), operands[1], operands[2:])
+        case nodes.Sort(_, gives_order):
+            return (np.argsort if gives_order else np.sort)(operands[0], kind="stable")
         case nodes.Compress(axis):
             return np.take(operands[0], np.argsort(~operands[1], kind="stable"), axis)
 

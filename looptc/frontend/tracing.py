@@ -100,7 +100,7 @@ def trace(
     leaves, structure = flatten(args, kwargs)
     is_hasty, can_grow = bool(calls and calls.has_fallback), is_for_cpu and (calls is None or calls.is_on_cpu)
     attempt = _Attempt(function, leaves, structure, dynamic, strict_fp, aliases, calls, LoopForms(is_hasty))
-    attempt.lessons = Lessons(is_plain=False, can_grow=can_grow)
+    attempt.lessons, attempt.is_for_cpu = Lessons(is_plain=False, can_grow=can_grow), can_grow
     # A card would have to be sent a captured array at each call.
     is_frozen = calls is None or not calls.is_on_cpu
     try:
@@ -138,6 +138,7 @@ class _Attempt:
     forms: LoopForms
     lessons: Lessons = field(default_factory=Lessons)
     has_arrays: bool = False
+    is_for_cpu: bool = True
 
     def until_settled(self, freezes: bool) -> Trace:
         """Each round changes a loop's form or learns a lesson for good, so there are few."""
@@ -167,6 +168,7 @@ class _Attempt:
         reads = Reads(inputs.add_state, calls.sightings if calls else None, freezes, inputs.later)
         capture, where = Capture(reads, support, self.function), _definition(self.function)
         context.provide(capture, self.forms, self.lessons, Rewriter(rewritten_routine))
+        context.is_for_cpu = self.is_for_cpu
         if calls:
             context.is_variant = True
             context.can_restart, context.has_fallback, context.catches = (

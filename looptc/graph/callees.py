@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from looptc.graph.nodes import Sort
 from looptc.graph.samplers import Sampler
 
 
@@ -15,7 +16,8 @@ class Callee:
     C-contiguous. One that `has_effect` changes more than its arrays: it runs even if nothing reads them, and
     not after a failure. If it `is_parallel`, several threads may be in it at once.
     One that `is_rare` only stands in for generated code, on unusual data. One that `is_python` is a callback.
-    With a `sampler` it is a random draw, whose code is generated instead.
+    With a `sampler` it is a random draw, whose code is generated instead. One with a `sort` does
+    the work of that node.
     """
 
     name: str
@@ -26,6 +28,7 @@ class Callee:
     is_rare: bool = False
     is_python: bool = False
     sampler: Sampler | None = None
+    sort: Sort | None = None
 
     @property
     def is_in_library(self) -> bool:

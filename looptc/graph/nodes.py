@@ -235,6 +235,17 @@ class Compress(Standalone):
 
 
 @dataclass(frozen=True)
+class Sort(Standalone):
+    """The input's elements in order along its last axis, with NaN last, or else their positions.
+
+    Only if it `is_stable` do 0.0 and -0.0, and NaNs, keep their order among the elements.
+    """
+
+    is_stable: bool
+    gives_order: bool
+
+
+@dataclass(frozen=True)
 class CheckSubscripts:
     """Raises IndexError unless every element of the int64 input lies in `[-extent, extent)`.
 

@@ -92,6 +92,9 @@ PRIMITIVES = {
         Primitive("complex", 0, in_numpy=_joined),
         # Its operand. To store it leaves the elements after the target unspecified, so a whole vector may go.
         Primitive("compacted", 0, in_numpy=np.copy),
+        # Its first operand. The second is the subscript that it is stored at. While the others stay the same,
+        # the statement stores no element twice, so its iterations may run at once.
+        Primitive("once", 0, in_numpy=lambda x, *_: np.copy(x)),
         # Its operand, with no derivative.
         Primitive("detached", 0, in_numpy=np.copy),
         Primitive("where", 1),

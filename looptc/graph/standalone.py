@@ -7,7 +7,6 @@ y = scan_add(x)   ->   value = -0.0
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -15,13 +14,16 @@ import numpy as np
 
 from looptc.graph import nodes
 from looptc.graph.dtypes import INT64
+from looptc.graph.loop_writer import LoopWriter
 from looptc.graph.nodes import UNNAMED, Node, Variable
 from looptc.graph.operations import REDUCTIONS, neutral
 from looptc.graph.positions import element_as_index
 from looptc.graph.program import Graph
+from looptc.graph.radix_sort import RadixSort
 from looptc.graph.recorder import Recorder
 from looptc.graph.statements import (
     Assign,
+    Loop,
     Made,
     Statement,
     Statements,
@@ -61,35 +63,38 @@ def write_out_standalone(graph: Graph, halves_grams: bool) -> Graph:
     }
     new: dict[Node, Node] = {}
 
-    def written(node: Node) -> Iterator[Statement]:
+    def written(node: Node, counters: Shape) -> Iterator[Statement]:
         new[node] = node.with_inputs(tuple(new[source] for source in node.inputs))
         if node in wanted:
             builder = Recorder(shapes)
-            new[node] = at_line(node.where, partial(Loops(builder).compute, new[node], node in in_place))
+            new[node] = at_line(
+                node.where, partial(Loops(builder, counters).compute, new[node], node in in_place)
+            )
             yield from builder.finish()
 
-    def expanded(statements: Statements) -> Iterator[Statement]:
+    def expanded(statements: Statements, counters: Shape) -> Iterator[Statement]:
         for statement in statements:
             if isinstance(statement, Made):
                 made: list[Node] = []
                 for node in statement.nodes:
-                    if own := list(written(node)):
+                    if own := list(written(node, counters)):
                         yield from (Made(tuple(made)), *own)
                         made = []
                     else:
                         made.append(new[node])
                 yield Made(tuple(made))
             elif not (isinstance(statement, Assign) and in_place.issuperset(statement.values)):
-                yield rebuilt(statement, new.__getitem__, lambda inner: tuple(expanded(inner)))
+                inside = (*counters, Index.of(statement.symbol)) if isinstance(statement, Loop) else counters
+                yield rebuilt(statement, new.__getitem__, partial(written_out, counters=inside))
 
-    body = tuple(expanded(body))
+    def written_out(statements: Statements, counters: Shape) -> Statements:
+        return tuple(expanded(statements, counters))
+
+    body = written_out(body, ())
     return replace(graph.with_roots(new), shapes=shapes, statements=body)
 
 
-class Loops:
-    def __init__(self, builder: Recorder) -> None:
-        self._builder = builder
-
+class Loops(LoopWriter):
     def compute(self, node: Node, in_place: bool) -> Node:
         result = Variable(UNNAMED, node.dtype, node.shape)
         whole = node.inputs[0] if in_place else self._builder.target(result)
@@ -98,6 +103,8 @@ class Loops:
                 self._scan(scan, result, *node.inputs)
             case nodes.Compress(axis):
                 self._compress(axis, whole, *node.inputs)
+            case nodes.Sort() as sort:
+                RadixSort(self._builder, self._counters, sort, node.inputs[0]).compute(whole)
             case nodes.Scatter() as scatter:
                 self._builder.assign([] if in_place else [(whole, node.inputs[0])])
                 self._scatter(scatter, whole, node.inputs[1], node.inputs[2:])
@@ -251,15 +258,3 @@ class Loops:
             if index is not None and shapes.proves(index) and shapes.proves(whole.shape[axis] - 1 - index):
                 known[axis] = shapes.simplify(index)
         return known if len(known) < len(scatter.axes) else {}
-
-    def _now(self, target: Node) -> Node:
-        """What a part of a variable holds at this place."""
-        if isinstance(target.operation, nodes.Read):
-            return self._builder.read(target.operation.variable, target.shape)
-        return self._builder.node(target.operation, [self._now(target.inputs[0])], target.shape, target.dtype)
-
-    @contextmanager
-    def _points(self, shape: Shape) -> Iterator[list[Dim]]:
-        """One loop for each axis, in C order."""
-        with ExitStack() as loops:
-            yield [loops.enter_context(self._builder.loop("item", 0, extent)) for extent in shape]

@@ -28,6 +28,7 @@ from looptc.ir.statements import (
     Store,
     elements,
     map_elements,
+    rounds_of,
     substitute,
 )
 from looptc.symbolic import budgets, polyhedra
@@ -37,18 +38,24 @@ from looptc.symbolic.index import ZERO, Index
 
 @dataclass(frozen=True, eq=False)
 class Access:
-    """One of a block's reads or writes. An update by a reduction counts as a write."""
+    """One of a block's reads or writes. An update by a reduction counts as a write.
+
+    If it has `rounds`, the iterations in which those are the same write different elements.
+    """
 
     element: Element
     axes: tuple[str, ...]
     domain: isl.Set
     writes: bool
     reduction: str | None
+    rounds: tuple[Index, ...] | None = None
 
     @cached_property
     @budgets.in_full
     def kind(self) -> object:
         """Equal for accesses of one buffer that have the same dependences."""
+        if self.rounds is not None:
+            return self
         subscripts = tuple(at if isinstance(at, Index) else None for at in self.element.subscripts)
         return subscripts, self.axes, str(self.points), self.writes, self.reduction
 
@@ -94,7 +101,8 @@ class Block:
         for place, element in enumerate(touched, 1):
             # The targets come last. The value may read the very same object.
             writes = place > len(touched) - written
-            found.append(Access(element, self.axes, self.domain, writes, self.reduction if writes else None))
+            manner = (self.reduction, rounds_of(self.statement)) if writes else (None, None)
+            found.append(Access(element, self.axes, self.domain, writes, *manner))
         return found
 
     @cached_property

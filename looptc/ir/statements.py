@@ -249,6 +249,15 @@ def factors_of(statement: Statement) -> list[Element]:
     return []
 
 
+def rounds_of(statement: Statement) -> tuple[Index, ...] | None:
+    """For a store that is marked `once`: the indices that must change before it repeats an element."""
+    match statement:
+        case Store(target, Apply("once", (_, IndexValue(place), *others)), None) if place.variables:
+            if place in target.indices and all(isinstance(x, IndexValue | Number) for x in others):
+                return tuple(x.index for x in others if isinstance(x, IndexValue))
+    return None
+
+
 def is_same_element(part: Expression, element: Element) -> bool:
     return (
         isinstance(part, Element) and part.buffer is element.buffer and part.subscripts == element.subscripts

@@ -253,11 +253,11 @@ def test_a_median_filter_is_one_nest_in_lanes(looptc_target):
     assert "vector of" in str(program.auto_schedule())
 
 
-def test_only_a_long_sort_needs_a_library():
+def test_only_a_long_sort_on_a_cpu_needs_a_library():
     check(lambda x: (np.argsort(x[:, :12]), np.median(x, 1)), sample(4, 60), target="cuda-sim")
     assert "library" in str(lt.kernel(lambda x: np.sort(x)).explain(sample(100)))
     with pytest.raises(lt.TraceError, match=r"`sort`.*on a GPU"):
-        check(lambda x: np.sort(x), sample(100), target="cuda-sim")
+        lt.jit(np.sort).lower(sample(100)).schedule().compile("cuda-sim")
 
 
 def test_long_rows_are_selected_from_on_threads():

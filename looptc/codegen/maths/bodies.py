@@ -37,6 +37,7 @@ BODIES: dict[str, Callable[..., Value]] = {
     "cast": arithmetic.cast,
     "bit_cast": arithmetic.bit_cast,
     "compacted": _untyped(lambda x: x),
+    "once": _untyped(lambda x, *_: x),
     "detached": _untyped(lambda x: x),
     "where": _untyped(Value.select),
     "add": arithmetic.add,

@@ -16,7 +16,7 @@ from looptc.frontend.tracer.array import new_array
 from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.callees import Callee
 from looptc.graph.dtypes import INT64
-from looptc.graph.nodes import DType
+from looptc.graph.nodes import DType, Sort
 from looptc.symbolic.fingerprint import Addresses
 
 # The place of `_PyDataType_GetArrFuncs` in NumPy's C API, which is fixed throughout NumPy 2.
@@ -69,7 +69,12 @@ def _addresses(dtype: DType, is_stable: bool, gives_order: bool) -> Addresses:
 def library_sort(rows: Any, is_stable: bool, gives_order: bool) -> Any:
     # NumPy's stable sort of narrow integers is a radix sort, which is by far its quickest for them.
     is_stable |= rows.dtype.kind in "biu" and rows.itemsize == 1
-    callee = Callee("argsort" if gives_order else "sort", _OUT_OF_MEMORY * is_stable, is_parallel=True)
+    callee = Callee(
+        "argsort" if gives_order else "sort",
+        _OUT_OF_MEMORY * is_stable,
+        is_parallel=True,
+        sort=Sort(is_stable, gives_order),
+    )
     addresses, batch, length = _addresses(rows.dtype, is_stable, gives_order), rows.dims[:-1], rows.dims[-1:]
     if gives_order:
         return new_array(

@@ -20,7 +20,7 @@ from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_axis, require_data
 from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.dtypes import INT64
-from looptc.graph.nodes import Node
+from looptc.graph.nodes import Node, Sort
 from looptc.symbolic.dims import Dim
 from looptc.symbolic.index import Index
 
@@ -31,6 +31,8 @@ _LONGEST_SORTING_NETWORK = 5
 _LONGEST_INSERTION_NETWORK = 32
 # Past this many ranks, one sort is quicker than selecting each.
 MOST_SELECTED_RANKS = 8
+# A GPU's thread selects from this many in about the time that a sort's kernels take to start.
+_LONGEST_IN_ONE_THREAD = 1024
 
 
 def rows_along(a: Any, axis: Any) -> tuple[Any, int]:
@@ -106,7 +108,16 @@ def sorted_rows(rows: Any, is_stable: bool = False, gives_order: bool = False) -
     if fixed_length(rows, _LONGEST_INSERTION_NETWORK):
         sort_by_insertion(rows, result := xp.empty(rows.shape, dtype), is_stable, gives_order)
         return result
-    return library_sort(rows, is_stable, gives_order)
+    if current().is_for_cpu:
+        return library_sort(rows, is_stable, gives_order)
+    return new_array(current().builder.node(Sort(is_stable, gives_order), [rows.node], rows.dims, dtype))
+
+
+def suits_quickselect(rows: Any) -> bool:
+    """On a GPU it has one thread for each row. That beats a sort only for short rows in the user's loops."""
+    context = current()
+    is_short = context.shapes.estimate(rows.dims[-1]) <= _LONGEST_IN_ONE_THREAD
+    return context.is_for_cpu or (is_short and bool(context.builder.scope.loops))
 
 
 def _with_axis_back(rows: Any, axis: int, *model: Any) -> Tracer:
@@ -180,7 +191,7 @@ def _checked_ranks(kth: Any, rows: Any, kind: Any, order: Any) -> Any | None:
     count = ranks.dims[0]
     if not isinstance(count, int) or not 1 <= count <= MOST_SELECTED_RANKS:
         return None
-    if 0 in rows.dims or fixed_length(rows, _LONGEST_INSERTION_NETWORK):
+    if 0 in rows.dims or fixed_length(rows, _LONGEST_INSERTION_NETWORK) or not suits_quickselect(rows):
         return None
     return xp.sort(xp.clip(ranks, 0, xp.maximum(length - 1, 0)))
 

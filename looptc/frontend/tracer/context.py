@@ -36,6 +36,8 @@ class TraceContext:
         self.caught: set[type] = set()
         # Whether a call that the compiled code gives up on can be made again in Python.
         self.can_restart = False
+        # Whether the code is meant for a CPU. Either kind of trace also runs on the other, if more slowly.
+        self.is_for_cpu = True
         # Whether Python will run the function if it is refused.
         self.has_fallback = False
         # Whether a call that fails the guards compiles again. Otherwise the trace is a snapshot.

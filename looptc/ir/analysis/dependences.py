@@ -79,6 +79,9 @@ def _by_buffer(blocks: Sequence[Block], only: Buffer | None) -> dict[Buffer, lis
 @budgets.in_full
 def same_element(first: Access, second: Access) -> isl.Map:
     pairs = first.relation.apply_range(second.relation.reverse())
+    if first is second and first.rounds is not None and polyhedra.is_affine(first.rounds, first.axes):
+        rounds = polyhedra.relation(first.rounds, first.axes)
+        pairs = pairs.subtract(rounds.apply_range(rounds.reverse()))
     # `a[f // n, f % n]` is not affine, but `n * (f // n) + f % n` is, and one element has one such sum.
     weights = [_weight(at, first.axes) for at in first.element.indices]
     is_opaque = any(e.is_gather or polyhedra.is_tangled(e.indices) for e in (first.element, second.element))

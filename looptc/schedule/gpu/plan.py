@@ -12,6 +12,7 @@ from looptc.schedule.gpu.chained_products import chain_products
 from looptc.schedule.gpu.maps import map_to_threads
 from looptc.schedule.gpu.matmul import tile_product
 from looptc.schedule.gpu.partials import reduce_in_chunks
+from looptc.schedule.gpu.permutations import host_passes, permute_in_tiles
 from looptc.schedule.gpu.preferences import GpuPreferences
 from looptc.schedule.gpu.scans import scan_in, scan_in_tiles
 from looptc.schedule.gpu.scatters import host_scatters, scatter_atomically
@@ -30,6 +31,7 @@ Rule = Callable[[GpuSurvey, str], object]
 
 # The first rule that applies either makes a kernel, or leaves simpler nests to which the rules apply again.
 _FOR_INDEPENDENT: list[Rule] = [
+    permute_in_tiles,
     stages.join_one_block,
     scan_in_tiles,
     host_scatters,
@@ -45,6 +47,7 @@ _FOR_INDEPENDENT: list[Rule] = [
     map_to_threads,
 ]
 _FOR_DEPENDENT: list[Rule] = [
+    host_passes,
     scan_in_tiles,
     scatter_atomically,
     stages.separate_stages,

@@ -49,8 +49,7 @@ def scan_in_tiles(survey: GpuSurvey, name: str) -> str | None:
     if others and is_chained:
         return survey.distribute(name, apart(band[-1].body, [loop]))[0]
     rows = fused(survey, names_of(band))
-    groups = [threads // _FAN_IN, _FAN_IN] if threads > _FAN_IN else [threads]
-    tiles = survey.steps.scan(_with_neighbours(survey, loop.name), [*groups, each])
+    tiles = survey.steps.scan(_with_neighbours(survey, loop.name), _levels(threads, each))
     if not _set_consumers_apart(survey, tiles, rows):
         return None
     if rows and is_chained and len(body := survey.loop(rows[-1]).body) > 1:
@@ -66,6 +65,16 @@ def scan_in_tiles(survey: GpuSurvey, name: str) -> str | None:
         spread(survey, sweep.name, [threads], _lanes(survey, tiles, sweep, threads))
     bind_threads(survey, down, "y")
     return bind_grid(survey, [*rows, tiles] if is_chained else rows) if rows or is_chained else tiles
+
+
+def scan_in_group(survey: GpuSurvey, name: str, threads: int) -> None:
+    """A loop of constant extent is one tile. Its threads take it in turn, as they do the loops beside it."""
+    each = -(-survey.trips(survey.loop(name)) // threads)
+    _share_tile(survey, survey.steps.scan(name, _levels(threads, each)), threads, most_lanes=1)
+
+
+def _levels(threads: int, each: int) -> list[int]:
+    return [threads // _FAN_IN, _FAN_IN, each] if threads > _FAN_IN else [threads, each]
 
 
 def _tile_of(survey: GpuSurvey, loop: Loop, band: Sequence[Loop]) -> tuple[int, int, bool]:
@@ -95,14 +104,14 @@ def _with_other_rows(survey: GpuSurvey, name: str) -> str | None:
 def scan_in(survey: GpuSurvey, loop: Loop) -> Loop | None:
     """The loop if it is a long scan, or else the only one in the rows that it goes through."""
     candidates = [x for x in [loop, *long_loops(loop.band[-1].body), *loop.band[1:]] if running_totals(x)]
-    if not any(_is_long_scan(survey, x) for x in candidates):
+    if not any(is_long_scan(survey, x) for x in candidates):
         return None
     band = survey.independent(loop.name)
-    found = [x for x in (long_loops(band[-1].body) if band else [loop]) if _is_long_scan(survey, x)]
+    found = [x for x in (long_loops(band[-1].body) if band else [loop]) if is_long_scan(survey, x)]
     return found[0] if len(found) == 1 else None
 
 
-def _is_long_scan(survey: GpuSurvey, loop: Loop) -> bool:
+def is_long_scan(survey: GpuSurvey, loop: Loop) -> bool:
     if loop.is_pinned or is_short(loop, _FEWEST_TERMS):
         return False
     if any(not (inner.kind in ("let", "if") or is_short(inner)) for inner in loops_in(loop.body)):
@@ -128,14 +137,14 @@ def _set_consumers_apart(survey: GpuSurvey, tiles: str, rows: Sequence[str]) -> 
     return all(survey.dependence(loop.name) == "none" for loop in inner)
 
 
-def _share_tile(survey: GpuSurvey, tiles: str, threads: int) -> None:
+def _share_tile(survey: GpuSurvey, tiles: str, threads: int, most_lanes: int = VECTOR_BYTES) -> None:
     """Loops over the whole tile are dealt out alike, so what one leaves for another stays in registers."""
     loops = [tree for tree in survey.loop(tiles).body if isinstance(tree, Loop)]
     long = [loop for loop in loops if loop.extent.offset > threads]
     lanes = min((_lanes(survey, tiles, loop, threads) for loop in long), default=1)
     for loop in loops:
         if loop in long:
-            spread(survey, loop.name, [threads], lanes)
+            spread(survey, loop.name, [threads], min(lanes, most_lanes))
             continue
         for inner in loops_in(loop.body):
             survey.tries(survey.steps.unroll, inner.name)

@@ -1,0 +1,39 @@
+"""What the passes share that write a node out as statements."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from looptc.graph import nodes
+from looptc.graph.nodes import Node
+from looptc.graph.recorder import Recorder
+from looptc.symbolic.dims import Dim, Shape
+from looptc.symbolic.index import Index
+
+
+class LoopWriter:
+    """`counters` are those of the loops around the node."""
+
+    def __init__(self, builder: Recorder, counters: Sequence[Dim] = ()) -> None:
+        self._builder, self._counters = builder, counters
+
+    def _now(self, target: Node) -> Node:
+        """What a part of a variable holds at this place."""
+        if isinstance(target.operation, nodes.Read):
+            return self._builder.read(target.operation.variable, target.shape)
+        return self._builder.node(target.operation, [self._now(target.inputs[0])], target.shape, target.dtype)
+
+    @contextmanager
+    def _points(self, shape: Shape) -> Iterator[list[Dim]]:
+        """One loop for each axis, in C order."""
+        with ExitStack() as loops:
+            yield [loops.enter_context(self._builder.loop("item", 0, extent)) for extent in shape]
+
+    def _store_once(self, rows: Node, place: Dim, value: Node, rounds: Sequence[Dim] = ()) -> None:
+        """`rows[place] = value`, where no element is stored twice until one of the `rounds` moves on."""
+        builder = self._builder
+        if value.dtype.kind != "c":
+            indices = (builder.filled(value, Index.of(x)) for x in (place, *self._counters, *rounds))
+            value = builder.node(nodes.Elementwise("once"), [value, *indices], value.shape, value.dtype)
+        builder.store(builder.at(rows, [place]), value)

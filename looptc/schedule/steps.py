@@ -14,6 +14,7 @@ from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.privacy import expanded
 from looptc.schedule.legality.refusals import witness_of
 from looptc.schedule.primitives import caching, marks, renumber, restructure, running, siblings
+from looptc.schedule.primitives.align import align
 from looptc.schedule.primitives.compute_at import compute_at, store_at
 from looptc.schedule.primitives.cut import cut
 from looptc.schedule.primitives.inline import inline
@@ -146,6 +147,15 @@ class Steps:
         `at` is an int, or text that is affine in the outer loops. The second loop has copies of the blocks.
         """
         return self._take("cut", cut, self._known(loop), self._known(at))
+
+    def align(self, loop: str, array: object, factor: int) -> tuple[str, str, str, str]:
+        """As `split`, but each strip starts at a multiple of `factor` elements into the array.
+
+        Returns the loops over the head, the strips, one strip and the tail. Each end copies the blocks.
+        """
+        return self._take(
+            "align", align, self._known(loop), arguments.array_name(array), arguments.positive(factor)
+        )
 
     def fuse(self, *loops: str) -> str:
         """`for i in range(n): for j in range(8)` becomes `for ij in range(8 * n)`."""

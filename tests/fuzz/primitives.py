@@ -107,6 +107,10 @@ class Proposer:
         outer = [f"{name}{self.one(['', ' + 1', ' - 2', ' // 2'])}" for name in block.axes[:depth]]
         return _text(block.axes[depth], self.one([1, 2, 7, *outer, *outer]))
 
+    def propose_align(self, block):
+        array = self.one(block.accesses).element.buffer.name
+        return _text(block.axes[-1], array, self.one([2, 3, 4, 8]))
+
     def propose_fuse(self, block):
         first = self.one(range(len(block.axes) - 1))
         return _text(*block.axes[first : first + self.one([2, 2, 3])])

@@ -26,7 +26,7 @@ from looptc.codegen.gpu.threads import THREAD, Axes, ThreadGroup, axes_in, axis_
 from looptc.codegen.gpu.warpgroups import multiply_in_warpgroups
 from looptc.codegen.llvm.builder import Local, Value
 from looptc.codegen.llvm.types import BOOL, I64, register_type
-from looptc.ir.statements import Buffer, Define, Element, Store
+from looptc.ir.statements import Buffer, Define, Element, IndexValue, Store
 from looptc.ir.syntax import Allocate, Body, Condition, For, If, Leavable, Run, Syntax, definition_of, runs
 from looptc.symbolic.index import Index, ceiling_divide, maximum
 from looptc.targets.gpu import LARGEST_GRID, WARP, Gpu
@@ -204,6 +204,14 @@ class BodyEmitter:
 
     def _let(self, node: For, context: KernelContext) -> None:
         definition = definition_of(node)
+        if isinstance(value := definition.statement.value, IndexValue):
+            # Its terms may cancel in an address, which is then known to be aligned.
+            places = [at(value.index, copy.positions) for copy in context.copies]
+            moved = tuple(
+                copy.at(node.loop.name, place) for copy, place in zip(context.copies, places, strict=True)
+            )
+            self.emit(node.body, replace(context, copies=moved))
+            return
         if definition in self.layout.barriers and context.group:
             self._group(context).wait()
         accessor, inside, copies = self._accessor(context), context, []

@@ -9,7 +9,8 @@ from looptc.codegen.gpu.bound_loops import is_block_loop
 from looptc.codegen.gpu.plan import Commands, HostLoop
 from looptc.codegen.gpu.threads import axis_of
 from looptc.errors import ScheduleError, explain
-from looptc.ir.syntax import Body, For, If, walk
+from looptc.ir.statements import Define, IndexValue
+from looptc.ir.syntax import Body, For, If, Run, walk
 from looptc.symbolic.index import ZERO, Index, ceiling_divide, minimum, product, total
 from looptc.targets.gpu import LARGEST_GRID
 
@@ -94,6 +95,8 @@ def _block_loops(body: Body) -> list[For]:
                 body = node.body
             case (If(body=inner, otherwise=()),):
                 body = inner
+            case (For(loop, body=(Run(_, Define(IndexValue())), *rest)),) if loop.kind == "let":
+                body = tuple(rest)
             case _:
                 break
     for part in walk(body):

@@ -26,7 +26,7 @@ from looptc.ir.generation.plain_loops import is_rectangular, plain_loops
 from looptc.ir.generation.stand_ins import expanded, over_parameters, stand_in
 from looptc.ir.generation.verify_loops import follows_the_axes, verify_loops
 from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in, map_blocks
-from looptc.ir.syntax import Allocations, Body, For, If, Leavable, Run, with_locals
+from looptc.ir.syntax import Allocations, Body, For, If, Leavable, Run, Syntax, walk, with_locals
 from looptc.symbolic import budgets, polyhedra
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.index import ZERO, Index
@@ -74,6 +74,15 @@ def _detached(
 
 def _as_parameters(outer: tuple[str, ...], points: isl.Set) -> isl.Set:
     return _detached("", outer, points, outer, polyhedra.universe(len(outer))).domain.params()
+
+
+def _has_tangled_threads(node: Syntax) -> bool:
+    """A GPU runs a bound loop over its whole range anyway, which reads better than an end in many pieces."""
+    return (
+        isinstance(node, For)
+        and bool(node.loop.marks.bound)
+        and any(len(term) > 2 for term in node.stop.terms)
+    )
 
 
 def _context(nest: Nest, shapes: Shapes) -> isl.Set:
@@ -129,7 +138,7 @@ class _LoopWriter:
             return plain
         context = _context(nest, self.shapes)
         body = budgets.within_budget(_BUDGET, partial(isl_loops, nest, self.allocations, context), _SECONDS)
-        if body is None or not follows_the_axes(body):
+        if body is None or not follows_the_axes(body) or any(map(_has_tangled_threads, walk(body))):
             # A loop's own range may cover its blocks only at the values that the outer loops really take.
             body, context = plain, context.intersect(_as_parameters(outer, known)).intersect(self.given)
         verify_loops(nest, body, self.allocations, context)

@@ -7,12 +7,15 @@ from math import prod
 
 from looptc.errors import ScheduleError, explain
 from looptc.ir.loops import names_of
-from looptc.schedule.gpu.survey import GpuSurvey, lanes_along
+from looptc.schedule.gpu.survey import GpuSurvey, is_flat, lanes_along
+from looptc.targets.gpu import VECTOR_BYTES
 
 # A thread's passes over a tile or a row are written out up to this many, which keeps its data in registers.
 MOST_PASSES = 32
 # A longer walk has this many passes in flight.
 _PASSES_IN_FLIGHT = 4
+# A head and a tail cost a shorter row more than its vectors gain.
+_SHORTEST_ALIGNED = 256
 
 
 def fused(survey: GpuSurvey, names: Sequence[str]) -> list[str]:
@@ -84,6 +87,29 @@ def spread(survey: GpuSurvey, name: str, shape: Sequence[int], lanes: int = 1) -
         steps.vectorize(inner, lanes)
     bind_threads(survey, threads)
     return threads
+
+
+def in_aligned_vectors(survey: GpuSurvey, name: str) -> list[str] | None:
+    """Gives vectors to a long row that may start anywhere. Returns the loops over its ends and over those."""
+    steps, loop = survey.steps, survey.loop(name)
+    streams = [stream for stream in survey.streams(loop) if stream.moves_with(loop)]
+    if (
+        not streams
+        or not is_flat(loop)
+        or survey.trips(loop) < _SHORTEST_ALIGNED
+        or lanes_along(loop, streams) > 1
+    ):
+        return None
+    lanes = VECTOR_BYTES // max(stream.element.dtype.itemsize for stream in streams)
+    # An array whose rows start elsewhere would be read at a stride, which costs more than vectors gain.
+    places = [stream.element.address // stream.element.dtype.itemsize for stream in streams]
+    if lanes == 1 or any((place - places[0]) % lanes != 0 for place in places):
+        return None
+    head, vectors, vector, tail = steps.align(name, streams[0].element.buffer.name, lanes)
+    steps.move(tail, before=vectors)
+    ends = steps.merge(head, tail)
+    steps.vectorize(vector, lanes)
+    return [ends, vectors]
 
 
 def spread_tile(survey: GpuSurvey, name: str, shape: Sequence[int], is_fetch: bool = False) -> None:

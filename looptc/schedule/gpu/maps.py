@@ -14,7 +14,7 @@ from looptc.ir.analysis.work import operations
 from looptc.ir.loops import Loop, names_of
 from looptc.ir.statements import Holds, subexpressions
 from looptc.schedule.gpu.bands import long_loops
-from looptc.schedule.gpu.binding import bind_grid, bind_threads, fused, peel, write_out
+from looptc.schedule.gpu.binding import bind_grid, bind_threads, fused, in_aligned_vectors, peel, write_out
 from looptc.schedule.gpu.survey import (
     PLENTY_OF_BLOCKS,
     PLENTY_OF_THREADS,
@@ -45,7 +45,23 @@ _MOST_IDLE = 1 / 16
 def map_to_threads(survey: GpuSurvey, name: str) -> str | None:
     if not survey.independent(name):
         return None
-    return survey.attempt(lambda: _map(survey, name, True)) or _map(survey, name, False)
+    aligned = survey.attempt(lambda: _map_aligned(survey, name))
+    return aligned or survey.attempt(lambda: _map(survey, name, True)) or _map(survey, name, False)
+
+
+def _map_aligned(survey: GpuSurvey, name: str) -> str | None:
+    """For long rows that start anywhere. The first threads of each row also take its head and tail."""
+    *rows, row = names_of(survey.independent(name))
+    if not 1 <= len(rows) <= 2 or not (parts := in_aligned_vectors(survey, row)):
+        return None
+    steps = survey.steps
+    vectors = steps.merge(*parts)
+    threads = power_of_two(survey.trips(survey.loop(vectors)), 2 * WARP, survey.preferences.block_threads)
+    tiles, across = steps.split(vectors, threads)
+    for loop, axis in zip([tiles, *rows[::-1]], "xyz", strict=False):
+        steps.bind(loop, f"blockIdx.{axis}")
+    bind_threads(survey, [across])
+    return across
 
 
 def _map(survey: GpuSurvey, name: str, together: bool) -> str:

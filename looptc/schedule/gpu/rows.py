@@ -17,7 +17,7 @@ from looptc.ir.loops import Loop, Tree, blocks_in, loops_in, names_of
 from looptc.ir.statements import Buffer, loads
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.bands import long_loops
-from looptc.schedule.gpu.binding import MOST_PASSES, bind_grid, fused, spread, spread_tile
+from looptc.schedule.gpu.binding import MOST_PASSES, bind_grid, fused, in_aligned_vectors, spread, spread_tile
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,
     PLENTY_OF_THREADS,
@@ -74,7 +74,7 @@ def share_rows(survey: GpuSurvey, name: str) -> str | None:
     if not sweeps:
         return None
     # Where the group goes through several rows in turn, this is the loop over those.
-    home = survey.draft.path(sweeps[0])[-2].name
+    home = max(map(survey.draft.path, sweeps), key=len)[-2].name
     loops, streams = [survey.loop(sweep) for sweep in sweeps], survey.streams(survey.loop(rows[0]))
     length = max(map(survey.trips, loops))
     moving = [loop for loop in loops if any(s.moves_with(loop) for s in streams)]
@@ -91,12 +91,14 @@ def share_rows(survey: GpuSurvey, name: str) -> str | None:
     group = _group_size(-(-length // lanes), each // lanes, count, lanes, bool(broadcast))
     if not is_static or home != row:
         group = max(group, min(power_of_two(length // lanes), 4 * WARP if home != row else WARP))
-    if is_static and length <= group * each:
+    is_kept = is_static and length <= group * each
+    if is_kept:
         for buffer in reread:
             survey.tries(steps.cache_read, _readers(survey.loop(home), buffer), buffer.name, home)
     else:
         for buffer in kept[len(reread) :]:
             recompute(survey, row, buffer)
+    is_one_row = home == row
     if home != row:
         _accumulate_apart(survey, row, home)
 
@@ -105,7 +107,17 @@ def share_rows(survey: GpuSurvey, name: str) -> str | None:
         rows[-1], row = steps.split(row, together)
         _share_operands(survey, rows[-1], broadcast if is_static else [], [together, group])
     for sweep in sweeps_in(survey, survey.loop(row).body):
-        spread(survey, _flat(survey, sweep.name), [group], lanes)
+        along = _flat(survey, sweep.name)
+        # What a thread keeps in registers must be dealt out alike in every sweep.
+        is_free = (
+            lanes == 1
+            and is_one_row
+            and not is_kept
+            and not row_temporaries(survey, row, loop_names(survey.loop(row).body))
+        )
+        parts = survey.attempt(partial(in_aligned_vectors, survey, along)) if is_free else None
+        for part in parts or [along]:
+            spread(survey, part, [group], lanes)
     if together > 1:
         steps.bind(row, "threadIdx.y")
     return bind_grid(survey, rows)

@@ -20,11 +20,7 @@ from looptc.symbolic.index import Index
 
 def cut(draft: Draft, name: str, text: object) -> str:
     *outer, loop = draft.path(name)
-    action = f"cut the range of loop `{name}`"
-    require_ordinary(loops_in([loop]), action)
-    require_movable([loop], action)
-    if placed := sorted(buffer.name for buffer in loop.buffers.intersection(draft.placements)):
-        raise cannot(action, f"{placed[0]!r} has been placed", "Cut the loop first.")
+    require_copyable(draft, loop, f"cut the range of loop `{name}`")
     beyond = Index.of(name) - parse_position(draft, text, [other.name for other in outer])
 
     def part(bound: Index) -> Loop:
@@ -33,10 +29,23 @@ def cut(draft: Draft, name: str, text: object) -> str:
 
         return replace(loop, body=map_blocks(loop.body, restrict))
 
-    def copy(block: Block) -> list[Block]:
-        return [replace(block, name=draft.block_names.fresh(block.name.partition(".")[0]))]
-
-    parts = [part(-1 - beyond), *map_loops(map_blocks([part(beyond)], copy), draft.renamed)]
+    parts = [part(-1 - beyond), copied(draft, part(beyond))]
     draft.replace(name, parts)
     check_marks_near(draft, parts)
     return parts[1].name
+
+
+def require_copyable(draft: Draft, loop: Loop, action: str) -> None:
+    require_ordinary(loops_in([loop]), action)
+    require_movable([loop], action)
+    if placed := sorted(buffer.name for buffer in loop.buffers.intersection(draft.placements)):
+        raise cannot(action, f"{placed[0]!r} has been placed", "Cut the loop first.")
+
+
+def copied(draft: Draft, loop: Loop) -> Loop:
+    """With new names for its loops and blocks."""
+
+    def copy(block: Block) -> list[Block]:
+        return [replace(block, name=draft.block_names.fresh(block.name.partition(".")[0]))]
+
+    return draft.renamed(replace(loop, body=map_loops(map_blocks(loop.body, copy), draft.renamed)))

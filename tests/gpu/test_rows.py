@@ -31,3 +31,50 @@ def test_rows_that_start_anywhere_move_few_sectors_twice(name):
     compiled = lt.jit(ALONG_ROWS[name], target="cuda-sim", dynamic=True).lower(x).compile()
     least = x.nbytes + compiled(x).nbytes
     assert least <= moved_bytes(compiled.counts) < 1.1 * least
+
+
+SHORT_ROWS = {
+    "less the largest": lambda x: x - x.max(axis=1, keepdims=True),
+    "planes": lambda x: np.ascontiguousarray((x + 1).T),
+    "scaled channels": lambda x: x * np.arange(x.shape[1], dtype=x.dtype),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "length", "dtype"),
+    [
+        *(("less the largest", length, np.float32) for length in (3, 7, 10, 12, 15)),
+        ("less the largest", 5, np.float64),
+        ("less the largest", 6, np.int16),
+        ("planes", 3, np.float32),
+        ("scaled channels", 3, np.float32),
+    ],
+)
+def test_a_warp_moves_its_short_rows_as_whole_sectors(name, length, dtype, target):
+    # The last block is not full, so its threads move their own.
+    x = np.random.default_rng(0).integers(-999, 999, (66_000 + 8, length)).astype(dtype)
+    compiled = lt.jit(SHORT_ROWS[name], target=target).lower(x).compile()
+    assert_identical(compiled(x), SHORT_ROWS[name](x))
+    assert target == "cuda" or moved_bytes(compiled.counts) < 1.15 * 2 * x.nbytes
+
+
+def test_rows_that_are_updated_in_place_stay_with_their_threads(target):
+    def rotate(x):
+        for i in range(len(x)):
+            x[i, 0], x[i, 1], x[i, 2] = x[i, 1], x[i, 2], x[i, 0]
+
+    x = integers((1024, 3))
+    wanted = np.roll(x, -1, axis=1)
+    lt.kernel(rotate, target=target)(x)
+    assert_identical(x, wanted)
+
+
+def test_sums_down_the_columns_stay_in_registers_beside_sums_along_the_rows():
+    def both(a, v):
+        return a @ v[: a.shape[1]], v @ a
+
+    a, v = integers((8192, 512)), integers((8192,), seed=1)
+    compiled = lt.jit(both, target="cuda-sim").lower(a, v).compile()
+    for found, wanted in zip(compiled(a, v), both(a, v), strict=True):
+        assert_identical(found, wanted)
+    assert moved_bytes(compiled.counts) < 1.3 * a.nbytes

@@ -36,6 +36,15 @@ def test_a_cut_range_has_parts_that_are_scheduled_apart(dynamic):
     case.check(*[product_shapes(12, 3, 9)] * dynamic)
 
 
+@static_and_symbolic
+def test_aligned_strips_have_a_head_and_a_tail(dynamic):
+    case = Case(product, *product_shapes(7, 10, 13), dynamic=dynamic)
+    refused(case.s, lambda: case.s.align("k", "b", 4), "does not walk along")
+    _, _, strip, _ = case.s.align("k", "a", 4)
+    case.s.vectorize(strip)
+    case.check(*(product_shapes(5, depth, depth) for depth in range(1, 9) if dynamic))
+
+
 def test_reorder_cuts_only_the_loops_that_move():
     case = Case(product, *product_shapes(4, 5, 6))
     case.s.reorder("i", "k", "j")

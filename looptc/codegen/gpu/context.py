@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias, TypeVar
 
 from looptc.codegen.expressions import holds
 from looptc.codegen.gpu.registers import Key
-from looptc.codegen.gpu.threads import Axes
+from looptc.codegen.gpu.threads import Axes, ThreadGroup
 from looptc.codegen.indices import emit_index
 from looptc.codegen.llvm.builder import Function, Local, LoopExit, Value
 from looptc.ir.statements import Buffer
@@ -57,7 +57,10 @@ NO_SWIZZLE = Swizzle(0)
 
 @dataclass(frozen=True)
 class InMemory:
-    """`strides` are in bytes, and `pointer` is a multiple of `alignment`."""
+    """`strides` are in bytes, and `pointer` is a multiple of `alignment`.
+
+    `is_unordered` says that no access depends on another, so that a thread may make its neighbour's.
+    """
 
     pointer: Value
     strides: tuple[Index, ...]
@@ -65,6 +68,7 @@ class InMemory:
     read_only: bool = False
     space: Literal["global", "shared", "local"] = "global"
     swizzle: Swizzle = NO_SWIZZLE
+    is_unordered: bool = False
 
 
 @dataclass(frozen=True)
@@ -98,13 +102,15 @@ class KernelContext:
     `trips` estimates how often each of them does, and `whole_warp` says that a warp's lanes all run their
     own iterations here, in step. `whole_block` says that no thread has taken another way than the rest.
     `is_fetching` says that a pipeline will wait for what is copied here. If there is a list of `unfinished`
-    sums, a pipeline will wait for the products that are added to it.
+    sums, a pipeline will wait for the products that are added to it. There is a `warp` if its lanes differ
+    only along x.
     """
 
     function: Function
     values: dict[str, Value]
     copies: tuple[ThreadCopy, ...]
     group: Axes
+    warp: ThreadGroup | None
     trips: int = 1
     whole_warp: bool = False
     whole_block: bool = True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -18,14 +18,14 @@ from looptc.codegen.gpu.memory import WHOLE_PANELS, Observer, Subscripts
 from looptc.codegen.gpu.partials import Partial
 from looptc.codegen.gpu.pipelines import STAGE, pipelines_in
 from looptc.codegen.gpu.plan import Acquire, Commands, Free, Launch
-from looptc.codegen.gpu.threads import THREAD, axes_in, special_register
+from looptc.codegen.gpu.threads import THREAD, ThreadGroup, axes_in, special_register
 from looptc.codegen.llvm.builder import Function, Module, Value
 from looptc.codegen.llvm.types import I64, POINTER, VOID, register_type
 from looptc.errors import LimitError, explain
 from looptc.ir.statements import Buffer, Check, Raise, Store, elements, free_indices
 from looptc.ir.syntax import Body, For, Run, control_variables, runs, walk
 from looptc.symbolic.index import ONE, Index
-from looptc.targets.gpu import LARGEST_GRID, STATIC_SHARED_BYTES, VECTOR_BYTES, Gpu
+from looptc.targets.gpu import LARGEST_GRID, STATIC_SHARED_BYTES, VECTOR_BYTES, WARP, Gpu
 
 # A kernel's parameters may take 4 KiB.
 _MOST_ARGUMENTS = 512
@@ -183,12 +183,14 @@ class Kernels:
             values[THREAD[axis]] = special_register(function, f"tid.{letter}", block.size[axis])
             limit = kernel.blocks[axis].constant or LARGEST_GRID[axis]
             values[BLOCK[axis]] = special_register(function, f"ctaid.{letter}", max(1, limit))
+        stored_once = _stored_once(kernel.body)
         memory: dict[Buffer, Storage] = {
             buffer: InMemory(
                 pointer,
                 buffer.byte_strides,
                 buffer.dtype.itemsize if buffer in self.unaligned else VECTOR_BYTES,
                 read_only=buffer not in written,
+                is_unordered=buffer not in written or buffer in stored_once,
             )
             for buffer, pointer in given.items()
             if isinstance(buffer, Buffer)
@@ -218,7 +220,8 @@ class Kernels:
 
         for axis in range(3) if kernel.scratch or kernel.chains else ():
             values[BLOCKS[axis]] = special_register(function, f"nctaid.{'xyz'[axis]}", LARGEST_GRID[axis] + 1)
-        context = KernelContext(function, values, (ThreadCopy({}, memory),), axes_in(kernel.body))
+        warp = None if block.size[0] % WARP else ThreadGroup(WARP, block, values[THREAD[0]])
+        context = KernelContext(function, values, (ThreadCopy({}, memory),), axes_in(kernel.body), warp)
         own = (p.buffer for partials in self.partials.values() for p in partials if p.buffer in layout.homes)
         for buffer in (*own, *layout.staging.values()):
             memory[buffer] = storage(buffer, context, context.copies[0])
@@ -237,6 +240,14 @@ class Kernels:
         )
         emitter.emit(kernel.body, context)
         return function.name
+
+
+def _stored_once(body: Body) -> set[Buffer]:
+    """The buffers that one block stores to, and that nothing else touches."""
+    blocks = {run.block.name: run.block for run in runs(body)}.values()
+    uses = Counter(access.element.buffer for block in blocks for access in block.accesses)
+    stored = (block.result for block in blocks if block.result and not block.reduction)
+    return {buffer for buffer in stored if uses[buffer] == 1}
 
 
 def _from_bits(word: Value, scalar: Buffer) -> InRegisters:

@@ -10,13 +10,15 @@ from typing import TypeAlias
 
 from looptc.codegen.gpu.atomics import update_atomically
 from looptc.codegen.gpu.context import InMemory, InRegisters, KernelContext, ThreadCopy
+from looptc.codegen.gpu.exchanges import lane_pitch, to_memory_order, to_own_rows
 from looptc.codegen.gpu.positions import at, bounds_at, common_factor
 from looptc.codegen.gpu.registers import key_of
+from looptc.codegen.gpu.threads import ThreadGroup
 from looptc.codegen.llvm.builder import Local, Value, vector_of
-from looptc.codegen.llvm.types import I8, I32, POINTER, Type, memory_type, register_type
+from looptc.codegen.llvm.types import I8, I32, I64, POINTER, Type, memory_type, register_type
 from looptc.ir.statements import Buffer, Element
 from looptc.symbolic.index import Index, total
-from looptc.targets.gpu import VECTOR_BYTES
+from looptc.targets.gpu import VECTOR_BYTES, WARP
 
 Subscripts: TypeAlias = tuple[Index, ...]
 # Told of the elements of a buffer that are moved together, and about how many times.
@@ -74,13 +76,18 @@ class ThreadAccessor:
                 rows[place[0]][place[1]] = _subscripts(element, copy)
         for row, offsets in rows.items():
             self._observe(row.buffer, list(offsets.values()), self.context.trips)
-            for run in self._runs(row, offsets):
-                kind = memory_type(row.buffer.dtype, len(run))
-                vector = self._load(row, self._pointer(row, run.start), kind)
-                if len(run) > 1:
+            for runs in self._moves(row, offsets):
+                kind = memory_type(row.buffer.dtype, len(runs[0]))
+                vectors = [self._load(row, pointer, kind) for pointer in self._pointers(row, runs)]
+                if kind.lanes > 1:
                     # LLVM would split a load that is only ever taken apart.
-                    vector = self.function.pure(kind, f"freeze {vector}")
-                self._known[row.buffer].update(((row, byte), vector.lane(k)) for k, byte in enumerate(run))
+                    vectors = [self.function.pure(kind, f"freeze {vector}") for vector in vectors]
+                if len(runs) > 1:
+                    vectors = to_own_rows(vectors, self._warp)
+                for run, vector in zip(runs, vectors, strict=True):
+                    self._known[row.buffer].update(
+                        ((row, byte), vector.lane(k)) for k, byte in enumerate(run)
+                    )
 
     def index(self, index: Index, copy: ThreadCopy) -> Value:
         return self.context.value(at(index, copy.positions))
@@ -119,9 +126,9 @@ class ThreadAccessor:
         for row, values in self._unwritten.items():
             self._observe(row.buffer, [subscripts for subscripts, _ in values.values()], self.context.trips)
             with self.context.only_if((row.guard,)):
-                for run in self._runs(row, values):
-                    vector = vector_of([values[offset][1] for offset in run])
-                    self._pointer(row, run.start).store(vector, len(run) * run.step)
+                for runs in self._moves(row, values):
+                    vectors = [vector_of([values[offset][1] for offset in run]) for run in runs]
+                    self._store(row, runs, vectors)
         self._unwritten.clear()
 
     def pointer_to(self, element: Element, copy: ThreadCopy) -> Value:
@@ -190,6 +197,43 @@ class ThreadAccessor:
 
     def _runs(self, row: _NearbyElements, offsets: Collection[int]) -> Iterator[range]:
         return runs_of(offsets, row.alignment, row.buffer.dtype.itemsize)
+
+    def _moves(self, row: _NearbyElements, offsets: Collection[int]) -> Iterator[list[range]]:
+        """Single runs, and the units of short rows that follow each other from lane to lane."""
+        left, itemsize = set(offsets), row.buffer.dtype.itemsize
+        is_shared = (
+            self.context.warp and self.context.whole_block and row.memory.is_unordered and not row.guard
+        )
+        size = lane_pitch(row.base) if is_shared and len(offsets) > 2 else 0
+        for first in sorted(offsets) if 0 < size <= len(offsets) * itemsize else ():
+            unit, whole = gcd(row.alignment, first), range(first, first + size, itemsize)
+            if itemsize <= unit < size and size // unit % 2 and left.issuperset(whole):
+                left.difference_update(whole)
+                yield [range(start, start + unit, itemsize) for start in range(first, first + size, unit)]
+        yield from ([run] for run in self._runs(row, left))
+
+    @property
+    def _warp(self) -> ThreadGroup:
+        assert self.context.warp is not None
+        return self.context.warp
+
+    def _pointers(self, row: _NearbyElements, runs: list[range]) -> list[Value]:
+        """Where this thread moves a single run, or its units of the warp's rows in memory order."""
+        first, unit = self._pointer(row, runs[0].start), runs[0].stop - runs[0].start
+        if len(runs) == 1:
+            return [first]
+        first = first.at(self._warp.lane.convert("zext", I64) * (unit - unit * len(runs)))
+        return [first.at(turn * WARP * unit) for turn in range(len(runs))]
+
+    def _store(self, row: _NearbyElements, runs: list[range], vectors: list[Value]) -> None:
+        if len(runs) > 1:
+            vectors = to_memory_order(vectors, self._warp)
+            # Another trip of a loop may store the same element, from the thread that it belongs to.
+            self._warp.wait()
+        for pointer, vector in zip(self._pointers(row, runs), vectors, strict=True):
+            pointer.store(vector, len(runs[0]) * runs[0].step)
+        if len(runs) > 1:
+            self._warp.wait()
 
     def _pointer(self, row: _NearbyElements, offset: int) -> Value:
         # A swizzle repeats, so most accesses share its work and differ by a constant.

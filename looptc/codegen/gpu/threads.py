@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from looptc.codegen.gpu.bound_loops import is_thread_loop
 from looptc.codegen.gpu.matrix_instructions import assembly
-from looptc.codegen.llvm.builder import Function, Value
+from looptc.codegen.llvm.builder import Function, Value, vector_of
 from looptc.codegen.llvm.types import I32, I64, VOID, Type
 from looptc.errors import ScheduleError, explain
 from looptc.ir.loops import Loop
@@ -141,9 +141,13 @@ class ThreadGroup:
             function.call("llvm.nvvm.barrier.cta.sync.count", VOID, number, number.like(self.count))
 
     @property
+    def lane(self) -> Value:
+        return self.rank.convert("trunc", I32) & (WARP - 1)
+
+    @property
     def _members(self) -> Value:
         """The lanes of this thread's warp that belong to the group."""
-        lane = self.rank.convert("trunc", I32) & (WARP - 1)
+        lane = self.lane
         if self.count >= WARP:
             return lane.like(-1)
         return lane.like((1 << self.count) - 1) << (lane & -self.count)
@@ -155,20 +159,20 @@ class ThreadGroup:
             value = merge(value, self._shuffle("bfly", value, 1 << step))
         return value if commutes or lanes == 1 else self._shuffle("idx", value, 0)
 
-    def from_lane(self, value: Value, lane: int) -> Value:
+    def from_lane(self, value: Value, lane: Value | int) -> Value:
         return value if self.count == 1 else self._shuffle("idx", value, lane)
 
-    def _shuffle(self, mode: str, value: Value, lane: int) -> Value:
-        function, bits = value.function, value.type.bits
+    def _shuffle(self, mode: str, value: Value, lane: Value | int) -> Value:
+        function, bits = value.function, value.type.bits * value.type.lanes
         # The high byte cuts the warp into segments, and the low one is the last lane of each.
         segments = function.constant(I32, (WARP - min(self.count, WARP)) << 8 | (WARP - 1))
 
         def word(part: Value) -> Value:
-            operands = self._members, part, part.like(lane), segments
+            operands = self._members, part, function.operand(I32, lane), segments
             return function.call(f"llvm.nvvm.shfl.sync.{mode}.i32", I32, *operands)
 
-        whole = value.bitcast(Type("int", bits))
         if bits <= I32.bits:
+            whole = value.bitcast(Type("int", bits))
             return word(whole.convert("zext", I32)).convert("trunc", whole.type).bitcast(value.type)
-        low, high = (word(half.convert("trunc", I32)).convert("zext", I64) for half in (whole, whole >> 32))
-        return (low | high << 32).bitcast(value.type)
+        words = value.bitcast(I32.with_lanes(bits // I32.bits))
+        return vector_of([word(words.lane(k)) for k in range(words.type.lanes)]).bitcast(value.type)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from looptc.ir.analysis.dependences import carried
-from looptc.ir.loops import Loop, Tree, blocks_in, loops_in, names_of
+from looptc.ir.loops import Block, Loop, Tree, blocks_in, loops_in, names_of
 from looptc.schedule.gpu.survey import GpuSurvey, is_flat, is_short
 
 
@@ -112,3 +112,12 @@ def stage_starts(body: Sequence[Tree], stages: Sequence[Loop]) -> list[int]:
 def apart(body: Sequence[Tree], stages: Sequence[Loop]) -> list[int]:
     """Where to cut so that each stage is all that its part holds."""
     return [at for at in range(1, len(body)) if body[at] in stages or body[at - 1] in stages]
+
+
+def start_late(survey: GpuSurvey, name: str, reducers: Sequence[Block]) -> None:
+    """Moves the statements that start the reducers' results from before the loop to after it."""
+    siblings = survey.siblings(name)
+    results = {block.target.buffer for block in reducers if block.target}
+    for tree in reversed(siblings[: siblings.index(survey.loop(name))]):
+        if all(b.result in results and not b.reduction for b in blocks_in([tree])):
+            survey.tries(survey.steps.move, tree.name, after=name)

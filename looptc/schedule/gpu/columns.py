@@ -11,9 +11,9 @@ from __future__ import annotations
 from functools import partial
 
 from looptc.ir.loops import Loop, names_of
-from looptc.schedule.gpu.bands import long_loops
+from looptc.schedule.gpu.bands import long_loops, start_late
 from looptc.schedule.gpu.binding import bind_grid, fused, peel, spread
-from looptc.schedule.gpu.partials import partial_results, start_late
+from looptc.schedule.gpu.partials import partial_results
 from looptc.schedule.gpu.rows import ELEMENTS_PER_THREAD
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,

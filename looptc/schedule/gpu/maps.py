@@ -68,8 +68,7 @@ def _map(survey: GpuSurvey, name: str, together: bool) -> str:
     """`together` says that a thread may take several results."""
     steps, loop = survey.steps, survey.loop(name)
     streams, band = survey.streams(loop), survey.independent(name)
-    sides = [side for side in band if is_short(side) and _is_interleaved(survey, side, streams)]
-    sides = sides[-1:] if together and len(sides) < len(band) else []
+    sides = _sides(survey, band, streams) if together else []
     *outer, row = survey.by_contiguity([axis for axis in band if axis not in sides], streams)
     room = _BODY_BUDGET // (_instructions(survey, band[-1]) * survey.trips(*sides))
     if (
@@ -148,10 +147,18 @@ def _instructions(survey: GpuSurvey, loop: Loop) -> int:
     )
 
 
-def _is_interleaved(survey: GpuSurvey, loop: Loop, streams: Sequence[Stream]) -> bool:
-    """Whether a short loop walks along memory in a large array, and across it in another."""
-    strides = [survey.stride(s, loop) for s in streams if len(s.element.variables) > 1]
-    return any(0 < stride < SECTOR_BYTES for stride in strides) and max(strides) >= SECTOR_BYTES
+def _sides(survey: GpuSurvey, band: Sequence[Loop], streams: Sequence[Stream]) -> list[Loop]:
+    """The short loops that a thread takes whole, such as a pixel's channels.
+
+    One walks along memory in a large array, and fills no vector or crosses another array. The rest stay near.
+    """
+    large = [stream for stream in streams if len(stream.element.variables) > 1]
+    strides = {loop: [survey.stride(s, loop) for s in large] for loop in band if is_short(loop)}
+    along = [loop for loop, steps in strides.items() if any(0 < step < SECTOR_BYTES for step in steps)]
+    near = [loop for loop in along if max(strides[loop]) < SECTOR_BYTES]
+    odd = [loop for loop in along if loop not in near or survey.trips(loop).bit_count() > 1]
+    sides = [loop for loop in along if loop is odd[-1] or loop in near] if odd else []
+    return sides if len(sides) < len(band) else []
 
 
 def _part_length(row: Loop) -> int | None:

@@ -6,11 +6,9 @@ for i: s += x[i]   ->   blockIdx for io: for ii: p[io] += x[io, ii]
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from looptc.ir.loops import Block, Loop, blocks_in, names_of
+from looptc.ir.loops import Loop, blocks_in, names_of
 from looptc.schedule.analysis.survey import even_factor
-from looptc.schedule.gpu.bands import hoist_independent, join, long_loops
+from looptc.schedule.gpu.bands import hoist_independent, join, long_loops, start_late
 from looptc.schedule.gpu.binding import fused
 from looptc.schedule.gpu.rows import ELEMENTS_PER_THREAD, can_share
 from looptc.schedule.gpu.survey import BLOCK_THREADS, PLENTY_OF_BLOCKS, GpuSurvey, power_of_two
@@ -31,15 +29,6 @@ def partial_results(survey: GpuSurvey, name: str) -> None:
     survey.steps.rfactor(name)
     survey.merges.update(block.name for block in reducers)
     start_late(survey, name, reducers)
-
-
-def start_late(survey: GpuSurvey, name: str, reducers: Sequence[Block]) -> None:
-    """Moves the statements that start the reducers' results from before the loop to after it."""
-    siblings = survey.siblings(name)
-    results = {block.target.buffer for block in reducers if block.target}
-    for tree in reversed(siblings[: siblings.index(survey.loop(name))]):
-        if all(b.result in results and not b.reduction for b in blocks_in([tree])):
-            survey.tries(survey.steps.move, tree.name, after=name)
 
 
 def reduce_in_chunks(survey: GpuSurvey, name: str) -> str | None:

@@ -16,7 +16,7 @@ from functools import partial
 from looptc.ir.loops import Loop, Tree, blocks_in, loops_in, names_of
 from looptc.ir.statements import Buffer, loads
 from looptc.schedule.analysis.survey import loop_names
-from looptc.schedule.gpu.bands import long_loops
+from looptc.schedule.gpu.bands import join, long_loops, start_late
 from looptc.schedule.gpu.binding import MOST_PASSES, bind_grid, fused, in_aligned_vectors, spread, spread_tile
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,
@@ -99,8 +99,11 @@ def share_rows(survey: GpuSurvey, name: str) -> str | None:
         for buffer in kept[len(reread) :]:
             recompute(survey, row, buffer)
     is_one_row = home == row
-    if home != row:
+    if not is_one_row:
         _accumulate_apart(survey, row, home)
+        room = _KEPT_WORDS // -(-length // group) - words - len(survey.reducers(survey.loop(home)))
+        for buffer in broadcast[: max(0, room)] if is_kept else ():
+            survey.tries(steps.cache_read, _readers(survey.loop(home), buffer), buffer.name, row)
 
     together = min(survey.preferences.block_threads // group, power_of_two(count)) if home == row else 1
     if together > 1:
@@ -206,13 +209,17 @@ def recompute(survey: GpuSurvey, row: str, buffer: Buffer) -> bool:
 
 
 def _accumulate_apart(survey: GpuSurvey, row: str, home: str) -> None:
-    """Sums down the columns stay with their threads until the group's last row."""
+    """Sums down the columns stay with their threads until the group's last row, and are stored once."""
+    kept = []
     for block in survey.loop(home).blocks:
         target = block.target
         if target and block.reduction and home not in target.variables and row in target.variables:
             sides = [inner for inner in loops_in(survey.loop(home).body) if inner.name in target.variables]
             if sides and all(is_short(side, _WIDEST_GROUP * ELEMENTS_PER_THREAD) for side in sides):
-                survey.tries(survey.steps.cache_write, block.name, row)
+                kept += [block] * survey.tries(survey.steps.cache_write, block.name, row)
+    start_late(survey, home, kept)
+    siblings = survey.siblings(home)
+    join(survey, loop_names(siblings[siblings.index(survey.loop(home)) + 1 :]))
 
 
 def _share_operands(survey: GpuSurvey, tile: str, operands: Sequence[Buffer], shape: Sequence[int]) -> None:

@@ -13,15 +13,13 @@ from functools import partial
 from looptc.ir.analysis.work import work
 from looptc.ir.loops import Loop, Marks, loops_in, paths
 from looptc.schedule.analysis.survey import is_sum_over
-from looptc.schedule.gpu.survey import GpuSurvey, holds_bound, is_flat, is_short
+from looptc.schedule.gpu.survey import LONGEST_UNROLLED, SHORT_LOOP, GpuSurvey, holds_bound, is_flat, is_short
 from looptc.schedule.passes.sums import BlockedSum, chain_length, may_block
 
 # Additions into one accumulator. NumPy's pairwise sum makes 16, and a BLAS 256 to 512.
 _LONGEST_CHAIN = 64
 # A loop of symbolic extent is blocked as if it were this long.
 _SYMBOLIC_EXTENT = 1 << 12
-# An innermost loop up to this long is written out, so that what it reads and writes can stay in registers.
-_LONGEST_UNROLLED = 16
 _UNROLLED_WORK = 400
 
 
@@ -33,14 +31,14 @@ def finish_serial_loops(survey: GpuSurvey) -> None:
         is_plain = all(
             inner.marks.unrolled or inner.marks.jam == inner.extent for inner in loops_in(loop.body)
         )
-        if is_plain and is_short(loop, _LONGEST_UNROLLED) and survey.estimate(work(loop)) <= _UNROLLED_WORK:
+        if is_plain and is_short(loop, LONGEST_UNROLLED) and survey.estimate(work(loop)) <= _UNROLLED_WORK:
             _write_out(survey, loop)
 
 
 def _write_out(survey: GpuSurvey, loop: Loop) -> None:
-    """Iterations that go through the body together load their neighbouring elements as vectors."""
-    count, reads = loop.extent.offset, (s for s in survey.streams(loop) if not s.writes)
-    is_along = count > 1 and is_flat(loop) and any(survey.step(s.element, loop.name) == 1 for s in reads)
+    """Iterations that go through the body together move their neighbouring elements as vectors."""
+    count, steps = loop.extent.offset, (survey.step(s.element, loop.name) for s in survey.streams(loop))
+    is_along = count > 1 and is_flat(loop) and any(step and 0 < step <= SHORT_LOOP for step in steps)
     if not (is_along and survey.tries(survey.steps.unroll, loop.name, jam=count)):
         survey.tries(survey.steps.unroll, loop.name)
 

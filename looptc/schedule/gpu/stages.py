@@ -17,9 +17,13 @@ from looptc.schedule.gpu.contractions import isolate_products, products_in
 from looptc.schedule.gpu.partials import CHUNK, LONGEST_IN_ONE_BLOCK, partial_results
 from looptc.schedule.gpu.rows import recompute, row_temporaries, share_in_one_block, share_rows, sweeps_in
 from looptc.schedule.gpu.survey import (
+    LONGEST_UNROLLED,
     PLENTY_OF_BLOCKS,
     PLENTY_OF_THREADS,
+    SECTOR_BYTES,
     GpuSurvey,
+    Stream,
+    is_flat,
     is_short,
     is_static,
 )
@@ -180,6 +184,10 @@ def _runs_along_rows(survey: GpuSurvey, band: list[Loop], sweeps: Sequence[Loop]
     if survey.trips(*band) <= 2:
         return True
     streams = survey.streams(band[0])
+    if survey.trips(*band) >= _ENOUGH_RESULTS and all(
+        _walks_records(survey, band[-1], x, streams) for x in sweeps
+    ):
+        return False
     across = min(survey.traffic(streams, loop) for loop in band if survey.trips(loop) > 1)
     inner = (
         min(
@@ -195,6 +203,19 @@ def _runs_along_rows(survey: GpuSurvey, band: list[Loop], sweeps: Sequence[Loop]
         for s in streams
     )
     return has_rows and sum(inner) < across
+
+
+def _walks_records(survey: GpuSurvey, row: Loop, sweep: Loop, streams: Sequence[Stream]) -> bool:
+    """Whether its rows are short, dense and not whole sectors. A warp moves those of its lanes at once."""
+    walked = [s for s in streams if sweep in s.loops and s.moves_with(sweep) and s.moves_with(row)]
+    sizes = [survey.trips(sweep) * s.element.dtype.itemsize for s in walked]
+    is_dense = all(survey.stride(s, row) == size for s, size in zip(walked, sizes, strict=True))
+    return (
+        is_short(sweep, LONGEST_UNROLLED)
+        and is_flat(sweep)
+        and is_dense
+        and all(size % SECTOR_BYTES for size in sizes)
+    )
 
 
 def _cut_rows(survey: GpuSurvey, band: list[Loop], sweeps: Sequence[Loop]) -> str | None:

@@ -28,6 +28,8 @@ SECTOR_BYTES = 32
 SHARED_BUDGET = 40 * 1024
 # A loop this short is written out inside a thread, and never shapes a kernel.
 SHORT_LOOP = 4
+# An innermost loop up to this long is written out, so that what it reads and writes can stay in registers.
+LONGEST_UNROLLED = 16
 
 
 @dataclass(frozen=True)

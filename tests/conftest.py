@@ -5,7 +5,7 @@ import tempfile
 
 import pytest
 
-from looptc.api import function
+from looptc.api import function, regions
 
 # Imported, so that the fixture is there whether or not looptc is installed.
 from looptc_pytest import looptc_target  # noqa: F401
@@ -51,6 +51,8 @@ def cache(tmp_path_factory, monkeypatch):
 def _python_if_marked(request, monkeypatch):
     if request.node.get_closest_marker("python"):
         monkeypatch.setattr(function, "falls_back", _falls_back)
+        # Which regions are compiled must not depend on how busy the machine is.
+        monkeypatch.setattr(regions, "_ALLOWED_SECONDS", 600)
 
 
 @pytest.fixture(params=["cuda-sim", pytest.param("cuda", marks=pytest.mark.gpu)])

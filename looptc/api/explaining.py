@@ -26,6 +26,7 @@ from looptc.runtime.tensors import with_tensors
 from looptc.tools.view.explanation import Explanation, Mark, MarkedLine
 
 _Marks = dict[int, tuple[Mark, str]]
+_WAITING = "it waits for a later call, since compiling has taken its share of the time so far"
 
 
 def explanation_of(
@@ -97,11 +98,12 @@ def _split(plan: Plan) -> Iterator[MarkedLine]:
                 if blocks
                 else _lines_of(statement)
             )
-            if site is None or site.reason or not plan.lengths[number or 0]:
+            refusal = site and (site.reason or (_WAITING if site.is_waiting else None))
+            if site is None or refusal or not plan.lengths[number or 0]:
                 marks.update(dict.fromkeys(own, ("Python", "")))
                 marks[statement.lineno] = (
                     "Python",
-                    _reason(plan, statement, site.reason if site else None, blocks),
+                    _reason(plan, statement, refusal, blocks),
                 )
             for inner in blocks:
                 visit(inner)

@@ -226,7 +226,7 @@ class RegionSite:
         self._start = plan.outline.starts[number]
         self._code: tuple[Region, Variants, int] | None = None
         self._visits = self._next_look = self._failures = 0
-        self.has_run = False
+        self.has_run = self.is_waiting = False
         self.reason: str | None = None
 
     @property
@@ -244,7 +244,8 @@ class RegionSite:
         ):
             return None
         while self._plan.lengths[self._number]:
-            if self._code is None and not self._plan.shared.may_compile():
+            self.is_waiting = self._code is None and not self._plan.shared.may_compile()
+            if self.is_waiting:
                 break
             region, variants, count = self._code or self._prepare()
             if count != self._plan.lengths[self._number]:

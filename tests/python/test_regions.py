@@ -270,6 +270,20 @@ def test_explain_marks_each_line_and_says_why():
     assert lt.jit(smooth).explain(BIG).is_native
 
 
+def test_explain_marks_a_region_that_waits_for_its_turn_to_be_compiled(monkeypatch):
+    @lt.jit
+    def f(x, log):
+        log.append(1)
+        return np.exp(-x * x) * x
+
+    with monkeypatch.context() as patch:
+        patch.setattr("looptc.api.regions._ALLOWED_SECONDS", -600)
+        assert marks(f, BIG, [])["return np.exp(-x * x) * x"] == "Python"
+        assert "waits for a later call" in str(f.explain(BIG, []))
+    f(BIG, [])
+    assert marks(f, BIG, [])["return np.exp(-x * x) * x"] == "native"
+
+
 def test_a_line_that_keeps_a_loop_in_python_warns_once():
     @lt.jit
     def f(x):

@@ -13,13 +13,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 import islpy as isl
 
 from looptc.ir.analysis.dependences import runs_once
-from looptc.ir.generation.isl_loops import isl_loops
+from looptc.ir.analysis.verify import InvalidProgram
+from looptc.ir.generation.isl_loops import bounds_hold, isl_loops
 from looptc.ir.generation.partitioning import cut_into_pieces
 from looptc.ir.generation.peeling import peel_edges
 from looptc.ir.generation.plain_loops import is_rectangular, plain_loops
@@ -138,11 +140,15 @@ class _LoopWriter:
             return plain
         context = _context(nest, self.shapes)
         body = budgets.within_budget(_BUDGET, partial(isl_loops, nest, self.allocations, context), _SECONDS)
-        if body is None or not follows_the_axes(body) or any(map(_has_tangled_threads, walk(body))):
-            # A loop's own range may cover its blocks only at the values that the outer loops really take.
-            body, context = plain, context.intersect(_as_parameters(outer, known)).intersect(self.given)
-        verify_loops(nest, body, self.allocations, context)
-        return body
+        if body is not None and follows_the_axes(body) and not any(map(_has_tangled_threads, walk(body))):
+            # isl's builder can be wrong, and then the plain loops still serve.
+            with suppress(InvalidProgram):
+                if verify_loops(nest, body, self.allocations, context) or bounds_hold(nest):
+                    return body
+        # A loop's own range may cover its blocks only at the values that the outer loops really take.
+        context = context.intersect(_as_parameters(outer, known)).intersect(self.given)
+        verify_loops(nest, plain, self.allocations, context)
+        return plain
 
     def _statements(self, trees: Sequence[Tree], outer: tuple[str, ...], known: isl.Set) -> Body:
         """Blocks and pinned loops that need no further test."""

@@ -14,7 +14,7 @@ statement say which iteration runs.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import islpy as isl
@@ -41,6 +41,24 @@ def isl_loops(trees: Sequence[Tree], allocations: Allocations, context: isl.Set)
     nest = _Nest(allocations)
     build = isl.AstBuild.from_context(context).set_iterators(iterators)
     return nest.read(build.node_from_schedule(nest.schedule(trees, 0)[0]), None)
+
+
+def bounds_hold(trees: Sequence[Tree]) -> bool:
+    """Whether the outline from which isl takes each loop's bounds is shown to cover the loop's iterations.
+
+    To draw it, isl drops the divisions of the loop's variable. From `(k + i // 10) % 2 == 0` and `0 <= k < 7`
+    it then concludes that `k` has one value for each `i`: it compares the 7 with the 10, and not with the 2.
+    """
+
+    def covers(points: isl.Set, depth: int) -> bool:
+        outer = polyhedra.onto(points, depth + 1).compute_divs()
+        return outer.is_subset(outer.remove_divs_involving_dims(polyhedra.SET, depth, 1))
+
+    return all(
+        budgets.proves(partial(covers, block.domain, depth))
+        for block in blocks_in(trees)
+        for depth in range(len(block.axes))
+    )
 
 
 @cache

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import assert_never
@@ -51,17 +50,23 @@ class _Visit:
         return {b: node for node in self.around if isinstance(node, Allocate) for b in node.buffers}
 
 
-def verify_loops(nest: Nest, body: Body, allocations: Allocations, context: isl.Set) -> None:
-    """Each iteration runs once, in the tree's order, with locals of its own. The blocks are stand-ins."""
+def verify_loops(nest: Nest, body: Body, allocations: Allocations, context: isl.Set) -> bool:
+    """Each iteration runs once, in the tree's order, with locals of its own. The blocks are stand-ins.
+
+    It raises if that is false, and gives False if the proof was given up.
+    """
     visits = list(_visits(body, ()))
     for visit in visits:
         _verify_structure(visit, allocations)
 
-    def prove() -> None:
-        with suppress(_NotAffine):
+    def prove() -> bool:
+        try:
             _Proof(nest, allocations, context).run(body, visits)
+        except _NotAffine:
+            return False
+        return True
 
-    budgets.within_budget(_BUDGET, prove, _SECONDS)
+    return bool(budgets.within_budget(_BUDGET, prove, _SECONDS))
 
 
 def _visits(body: Body, around: tuple[Syntax, ...]) -> Iterator[_Visit]:

@@ -98,7 +98,7 @@ def _split(plan: Plan) -> Iterator[MarkedLine]:
                 if blocks
                 else _lines_of(statement)
             )
-            refusal = site and (site.reason or (_WAITING if site.is_waiting else None))
+            refusal = (_WAITING if site.is_waiting else site.reason) if site else None
             if site is None or refusal or not plan.lengths[number or 0]:
                 marks.update(dict.fromkeys(own, ("Python", "")))
                 marks[statement.lineno] = (

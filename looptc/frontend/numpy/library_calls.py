@@ -20,6 +20,7 @@ from looptc.graph.callees import Callee
 from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import UNNAMED, DType, Node, Variable
 from looptc.graph.statements import Call
+from looptc.runtime.abi import capsule_pointer
 from looptc.runtime.cache.store import load_runtime
 from looptc.symbolic.dims import Shape, element_count
 from looptc.symbolic.fingerprint import Addresses
@@ -119,9 +120,6 @@ def _loop_of(ufunc: Any, types: tuple[DType, ...]) -> Addresses | None:
     resolved, capsule = ufunc._resolve_dtypes_and_context(types, signature=types)
     assert resolved == types
     ufunc._get_strided_loop(capsule)
-    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    info = _CallInfo.from_address(
-        pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, _CAPSULE_NAME)
-    )
+    info = _CallInfo.from_address(capsule_pointer(capsule, _CAPSULE_NAME))
     loop, context, auxiliary = info.addresses
     return None if info.needs_python else addresses_of(loop, context, auxiliary, capsule)

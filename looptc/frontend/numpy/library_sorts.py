@@ -17,6 +17,7 @@ from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.callees import Callee
 from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import DType, Sort
+from looptc.runtime.abi import capsule_pointer
 from looptc.symbolic.fingerprint import Addresses
 
 # The place of `_PyDataType_GetArrFuncs` in NumPy's C API, which is fixed throughout NumPy 2.
@@ -54,9 +55,7 @@ def _define_argsort(module: Module) -> None:
 
 @cache
 def _addresses(dtype: DType, is_stable: bool, gives_order: bool) -> Addresses:
-    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    capsule = vars(np)["_core"].multiarray._ARRAY_API
-    api = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+    api = capsule_pointer(vars(np)["_core"].multiarray._ARRAY_API, None)
     getter = ctypes.c_int64.from_address(api + 8 * _GET_FUNCTIONS).value
     functions = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(getter)(dtype)
     slot = _FIRST_SORT + _KINDS * gives_order + (_KINDS - 1) * is_stable

@@ -15,7 +15,7 @@ from looptc.symbolic.index import Index, product
 from looptc.targets.gpu import LINE_BYTES, SHARED_BANKS, VECTOR_BYTES, WARP
 
 _BANK_BYTES = 4
-_PADDINGS = (4, 8, 16, 32)
+_PADDINGS = (4, 8, 16, 32, 12, 24)
 
 
 def padded_strides(buffer: Buffer, padding: int) -> tuple[Index, ...]:

@@ -80,10 +80,7 @@ def emit_plan(program: LoopProgram, symbols: tuple[str, ...], gpu: Gpu, call: Sp
     growable = sorted({b for buffers in users for b in buffers if b.role == "growable"}, key=lambda b: b.name)
     scope = frozenset([*symbols, *(name for buffer in growable for name in _shape_names(buffer))])
     host = _Host(kernels)
-    # The status starts as zeros, and so does the shape of a growable buffer.
-    commands: Commands = tuple(
-        command for b in growable for command in (host.fetch(_shape_names(b)), plan.Acquire(b, (ZERO,)))
-    )
+    commands: Commands = tuple(c for b in growable for c in _resized(b, [ZERO] * len(b.shape)))
     temporaries = stored.allocations.get(None, [])
     uses = Counter(buffer for buffers in users for buffer in buffers)
     left = uses.copy()
@@ -167,8 +164,8 @@ class _Host:
                 return (plan.Section(name, self.commands(body, scope)),)
             case Run(_, Exit(_, loop)):
                 return (plan.HostBranch(((Index.of(_LEAVES) - 1,),), (plan.HostBreak(loop),)),)
-            case Run(_, Resize(_, buffer)):
-                return (_reserve(buffer),)
+            case Run(_, Resize(_, buffer) as resize):
+                return _resized(buffer, _known_shape(resize))
             case Run(_, HandOver(Element(buffer=output), buffer)):
                 return (plan.Deliver(buffer, output),)
         raise AssertionError(f"the host has no command for {node}")
@@ -198,9 +195,22 @@ def _asked_of_device(node: Syntax) -> tuple[Run | None, dict[str, Expression]]:
             }
         case Run(_, Exit(value)):
             return node, {_LEAVES: value}
-        case Run(_, Resize(_, buffer, shape)):
+        case Run(_, Resize(_, buffer, shape) as resize) if not _known_shape(resize):
             return node, dict(zip(_shape_names(buffer), shape, strict=True))
     return None, {}
+
+
+def _known_shape(resize: Resize) -> list[Index]:
+    """The new shape, if the host can work it out for itself. Otherwise it is empty."""
+    shape = [x.index for x in resize.shape if isinstance(x, IndexValue)]
+    is_new = all(x.variables.isdisjoint(_shape_names(resize.buffer)) for x in shape)
+    return shape if is_new and len(shape) == len(resize.shape) else []
+
+
+def _resized(buffer: Buffer, shape: Sequence[Index]) -> Commands:
+    """A loop of one trip leaves its variable set."""
+    pairs = zip(_shape_names(buffer), shape, strict=False)
+    return (*(plan.HostLoop(name, extent, extent + 1, 1, ()) for name, extent in pairs), _reserve(buffer))
 
 
 def _shape_names(buffer: Buffer) -> list[str]:

@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+import numpy as np
+
 from looptc.graph import nodes
-from looptc.graph.nodes import Node
+from looptc.graph.nodes import DType, Node, Variable
 from looptc.graph.recorder import Recorder
 from looptc.symbolic.dims import Dim, Shape
 from looptc.symbolic.index import Index
+
+# With room for a last tile's padding.
+_LONGEST_IN_INT32 = 1 << 30
 
 
 class LoopWriter:
@@ -17,6 +22,12 @@ class LoopWriter:
 
     def __init__(self, builder: Recorder, counters: Sequence[Dim] = ()) -> None:
         self._builder, self._counters = builder, counters
+
+    def _variable(self, name: str, dtype: DType, shape: Shape) -> Node:
+        return self._builder.target(Variable(name, dtype, shape))
+
+    def _type_of_places(self, length: Dim) -> DType:
+        return np.dtype(np.int32 if self._builder.shapes.proves(_LONGEST_IN_INT32 - length) else np.int64)
 
     def _now(self, target: Node) -> Node:
         """What a part of a variable holds at this place."""

@@ -22,18 +22,16 @@ from looptc.graph.bit_casts import bit_cast
 from looptc.graph.builder import GraphBuilder
 from looptc.graph.dtypes import INT64, UINT64, is_float
 from looptc.graph.loop_writer import LoopWriter
-from looptc.graph.nodes import DType, Node, Variable
+from looptc.graph.nodes import DType, Node
 from looptc.graph.program import Graph
 from looptc.graph.recorder import Recorder
 from looptc.graph.statements import Assign, Call, Made, Statement, Statements, rebuilt
-from looptc.symbolic.dims import Dim, Shape, element_count
+from looptc.symbolic.dims import Dim, element_count
 from looptc.symbolic.facts import ALWAYS
 from looptc.symbolic.index import Index, minimum
 from looptc.targets.gpu import WARP
 
 _INT32, _UINT32 = np.dtype(np.int32), np.dtype(np.uint32)
-# With room for the last tile's padding.
-_LONGEST_IN_INT32 = 1 << 30
 _PASS_BITS, _ROUND_BITS = 8, 4
 _BINS, _DIGITS = 1 << _PASS_BITS, 1 << _ROUND_BITS
 # A run's counts are four bits each, in one word. An odd length also keeps threads in different banks.
@@ -97,7 +95,7 @@ class RadixSort(LoopWriter):
         super().__init__(builder, counters)
         self._gives_order, self._is_batch = sort.gives_order, len(values.shape) > 1 or bool(counters)
         self._values = builder.reshape(values, (element_count(values.shape[:-1]), values.shape[-1]))
-        self._place_type = _INT32 if builder.shapes.proves(_LONGEST_IN_INT32 - values.shape[-1]) else INT64
+        self._place_type = self._type_of_places(values.shape[-1])
         # Equal floats can differ in their bits, so to keep their order they travel beside the keys.
         self._has_cargo = sort.gives_order or (sort.is_stable and is_float(values.dtype))
         cargo = [self._place_type if sort.gives_order else values.dtype] * self._has_cargo
@@ -281,9 +279,6 @@ class RadixSort(LoopWriter):
     def _field(self, words: Node, shift: Node | int, radix: int) -> Node:
         moved = self._builder.cast(self._builder.apply("right_shift", words, shift), _UINT32)
         return self._builder.apply("bitwise_and", moved, radix - 1)
-
-    def _variable(self, name: str, dtype: DType, shape: Shape) -> Node:
-        return self._builder.target(Variable(name, dtype, shape))
 
 
 def _keys_of(builder: GraphBuilder, values: Node, merges_equals: bool) -> Node:

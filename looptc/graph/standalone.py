@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from looptc.graph import nodes
+from looptc.graph.compaction import Compaction, is_count_of
 from looptc.graph.dtypes import INT64
 from looptc.graph.loop_writer import LoopWriter
 from looptc.graph.nodes import UNNAMED, Node, Variable
@@ -42,7 +43,7 @@ from looptc.symbolic.scoped import ScopedShapes
 _NEUTRAL_FIRST = {REDUCTIONS[name].combine: name for name in ("sum", "prod", "max", "min")}
 
 
-def write_out_standalone(graph: Graph, halves_grams: bool) -> Graph:
+def write_out_standalone(graph: Graph, halves_grams: bool, compacts_in_turn: bool) -> Graph:
     """A graph that has none is returned itself."""
     order = graph.nodes()
     wanted = {node for node in order if isinstance(node.operation, nodes.Standalone)}
@@ -63,9 +64,15 @@ def write_out_standalone(graph: Graph, halves_grams: bool) -> Graph:
     }
     new: dict[Node, Node] = {}
 
-    def written(node: Node, counters: Shape) -> Iterator[Statement]:
+    def written(node: Node, counters: Shape, earlier: Sequence[Node]) -> Iterator[Statement]:
         new[node] = node.with_inputs(tuple(new[source] for source in node.inputs))
-        if node in wanted:
+        if node in wanted and isinstance(node.operation, nodes.Compress) and not compacts_in_turn:
+            builder = Recorder(shapes)
+            new[node], count = at_line(node.where, partial(Compaction(builder, counters).compute, new[node]))
+            # From here on the scan's total stands for the count, which then needs no pass of its own.
+            new.update((other, count) for other in earlier if is_count_of(other, node.inputs[1]))
+            yield from builder.finish()
+        elif node in wanted:
             builder = Recorder(shapes)
             new[node] = at_line(
                 node.where, partial(Loops(builder, counters).compute, new[node], node in in_place)
@@ -73,15 +80,17 @@ def write_out_standalone(graph: Graph, halves_grams: bool) -> Graph:
             yield from builder.finish()
 
     def expanded(statements: Statements, counters: Shape) -> Iterator[Statement]:
+        earlier: list[Node] = []
         for statement in statements:
             if isinstance(statement, Made):
                 made: list[Node] = []
                 for node in statement.nodes:
-                    if own := list(written(node, counters)):
+                    if own := list(written(node, counters, earlier)):
                         yield from (Made(tuple(made)), *own)
                         made = []
                     else:
                         made.append(new[node])
+                    earlier.append(node)
                 yield Made(tuple(made))
             elif not (isinstance(statement, Assign) and in_place.issuperset(statement.values)):
                 inside = (*counters, Index.of(statement.symbol)) if isinstance(statement, Loop) else counters

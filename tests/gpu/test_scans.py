@@ -24,7 +24,7 @@ def is_shared_out(function, *arguments):
         ((9000,), 0, np.int8),
         ((300,), 0, np.float64),
         ((3, 9001), 1, np.float32),
-        ((2050, 40), 1, np.int32),
+        ((2050, 70), 1, np.int32),
         ((9000, 2), 0, np.float32),
     ],
 )
@@ -64,6 +64,51 @@ def test_a_long_scan_reads_and_writes_each_element_once():
     x, function = whole_numbers(1 << 19), lt.jit(np.cumsum, target="cuda-sim")
     assert_array_equal(function(x), np.cumsum(x))
     assert moved_bytes(function.variants[0].counts) <= 1.15 * 2 * x.nbytes
+    assert function.variants[0].counts.bank_conflicts == 0
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((1000, 32), 1), ((30, 41, 10), 2), ((2050, 33), 1), ((530, 264), 0), ((3, 70, 40), 1)],
+)
+def test_short_rows_and_columns_are_coalesced(target, shape, axis):
+    x, function = whole_numbers(*shape), lt.jit(lambda x: np.cumsum(x, axis), target=target)
+    assert_array_equal(function(x), np.cumsum(x, axis))
+    if target != "cuda":
+        assert moved_bytes(counts := function.variants[0].counts) <= 1.15 * 2 * x.nbytes
+        assert counts.bank_conflicts == 0
+
+
+def test_columns_of_symbolic_sizes(target):
+    function = lt.jit(lambda x: np.cumsum(x, 0), target=target, dynamic=True)
+    for shape in [(40, 13), (1, 3), (0, 5), (515, 9)]:
+        x = whole_numbers(*shape)
+        assert_array_equal(function(x), np.cumsum(x, 0))
+
+
+def test_a_compaction_reads_its_input_once(target):
+    """What it keeps is stored, and then copied to a result of just that size."""
+    x, function = whole_numbers(50_000), lt.jit(lambda x: x[x > 0], target=target)
+    assert_array_equal(kept := function(x), x[x > 0])
+    assert target == "cuda" or moved_bytes(function.variants[0].counts) <= 1.1 * (
+        x.nbytes + 3.5 * kept.nbytes
+    )
+
+
+def in_steps(x):
+    total = x[:3].copy()
+    for step in range(len(x) // 20):
+        kept = x[x[:, 0] > step - 2]
+        total += kept[:3] * len(kept)
+    return total
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: x[x[:, 0] > 0], lambda x: x[:, x[0] > 0], lambda x: np.nonzero(x > 0), in_steps]
+)
+def test_compactions_along_any_axis(target, function):
+    x = whole_numbers(70, 50)
+    assert_array_equal(lt.kernel(function, target=target)(x), function(x))
 
 
 def moments(x, means):

@@ -1,7 +1,7 @@
 """Scans: a tile goes through shared memory, where each thread scans a run of it.
 
 A group of threads takes one of many rows from tile to tile. Otherwise each tile is a block, and the blocks
-hand the total on.
+hand the total on. Short rows get a thread each, and a block takes neighbouring columns together.
 
     for i:                    for tile:
         s += x[i]      ->         for thread: scan a run of the tile, from zero
@@ -14,22 +14,44 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from looptc.ir.loops import Loop, loops_in, names_of
+from looptc.ir.loops import Loop, blocks_in, loops_in, names_of
+from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.bands import apart, long_loops, with_consumers, with_producers
-from looptc.schedule.gpu.binding import bind_grid, bind_threads, fused, peel, spread
+from looptc.schedule.gpu.binding import bind_grid, bind_threads, fused, peel, spread, spread_tile, write_out
 from looptc.schedule.gpu.rows import sweeps_in
-from looptc.schedule.gpu.survey import BLOCK_THREADS, GpuSurvey, is_short, lanes_along, power_of_two
+from looptc.schedule.gpu.survey import (
+    BLOCK_THREADS,
+    PLENTY_OF_BLOCKS,
+    SECTOR_BYTES,
+    SHARED_BUDGET,
+    GpuSurvey,
+    Stream,
+    is_flat,
+    is_short,
+    lanes_along,
+    power_of_two,
+)
 from looptc.schedule.legality.pinned import holds_pinned
 from looptc.schedule.legality.running_totals import RunningTotal, running_totals
+from looptc.symbolic.constraints import TYPICAL_SIZE
+from looptc.symbolic.index import ZERO
 from looptc.targets.gpu import VECTOR_BYTES, WARP
 
 # One thread is through fewer terms before a group has met at its barriers.
 _FEWEST_TERMS = 32
+# Where rows are many, a thread takes one this long. A small group would waste parts of its sectors.
+_LONGEST_OF_MANY = 64
 # Enough rows to fill a card with a warp for each, or with a thread for each if they lie side by side.
 _MANY_ROWS = 2048
 _MANY_COLUMNS = 8192
-# The groups that one thread scans at the levels above the first.
-_FAN_IN = 16
+# With fewer strips of columns than this, a long scan does better with several blocks for each column.
+_FEWEST_STRIPS = 32
+_LONGEST_IN_FEW_STRIPS = 4096
+# The terms of a column that a thread keeps in registers.
+_COLUMN_RUN = 16
+# The groups that one thread scans at the levels above the first. A warp then stores one row of their totals,
+# with no bank conflict.
+_FAN_IN = WARP
 
 
 def scan_in_tiles(survey: GpuSurvey, name: str) -> str | None:
@@ -42,8 +64,11 @@ def scan_in_tiles(survey: GpuSurvey, name: str) -> str | None:
         return None
     count, streams = survey.trips(*band), survey.streams(survey.loop(name))
     along = survey.traffic(streams, loop)
-    if count >= _MANY_COLUMNS and min(survey.traffic(streams, row) for row in band) < along:
-        return None
+    if band and min(survey.traffic(streams, row) for row in band) < along:
+        if count >= _MANY_COLUMNS:
+            return None
+        if strips := survey.attempt(partial(_scan_columns, survey, band, loop)):
+            return strips
     threads, each, is_chained = _tile_of(survey, loop, band)
     others = [x for x in long_loops(band[-1].body) if x is not loop] if band else []
     if others and is_chained:
@@ -59,12 +84,94 @@ def scan_in_tiles(survey: GpuSurvey, name: str) -> str | None:
     down: list[str] = []
     if rows:
         rows[-1], down = peel(survey, rows[-1], together)
+    _read_once(survey, tiles)
     _share_tile(survey, tiles, threads)
     beside = [tree for tree in survey.siblings(tiles) if tree.name != tiles] if others else []
     for sweep in sweeps_in(survey, beside):
         spread(survey, sweep.name, [threads], _lanes(survey, tiles, sweep, threads))
     bind_threads(survey, down, "y")
     return bind_grid(survey, [*rows, tiles] if is_chained else rows) if rows or is_chained else tiles
+
+
+def _scan_columns(survey: GpuSurvey, band: list[Loop], loop: Loop) -> str | None:
+    """A block takes a strip of neighbouring columns from tile to tile. Each thread has a run of one."""
+    steps, streams = survey.steps, survey.streams(loop)
+    *outer, column = survey.by_contiguity(band, streams)
+    count, narrowest = survey.trips(*band), min(s.element.dtype.itemsize for s in streams)
+    width = power_of_two(count // PLENTY_OF_BLOCKS // 2, min(WARP, SECTOR_BYTES // narrowest), WARP)
+    width = min(width, power_of_two(survey.trips(column)))
+    length = survey.trips(loop) if loop.extent.constant else max(survey.trips(loop), TYPICAL_SIZE)
+    is_enough = count // width >= _FEWEST_STRIPS or length <= _LONGEST_IN_FEW_STRIPS
+    if not is_enough or len(long_loops(band[-1].body)) > 1 or holds_pinned(loop):
+        return None
+    height = min(BLOCK_THREADS // width, _FAN_IN)
+    each = power_of_two(-(-length // height), most=max(1, _COLUMN_RUN // len(running_totals(loop))))
+    survey.arrange(names_of([*outer, column]))
+    tiles = steps.scan(loop.name, [height, each])
+    strips, across = steps.split(column.name, width)
+    cuts = apart(body := survey.loop(across).body, [survey.loop(tiles)])
+    place = sum(cut <= body.index(survey.loop(tiles)) for cut in cuts)
+    ends = [across]
+    for cut in reversed(cuts):
+        ends.insert(1, steps.fission(blocks_in([body[cut]])[0].name, across))
+    across, tiles = names_of(survey.loop(ends.pop(place)).band[:2])
+    steps.reorder(tiles, across)
+    body = survey.loop(across).body
+    sweeps = [tree for tree in body if isinstance(tree, Loop) and survey.dependence(tree.name) == "none"]
+    for part in survey.distribute(across, apart(body, sweeps)):
+        _, *inside = survey.loop(part).band
+        down = []
+        if inside and survey.dependence(inside[0].name) == "none":
+            down = [peel(survey, inside[0].name, inside[0].extent.offset // height or 1)[0]]
+        for inner in loops_in(survey.loop([part, *down][-1]).body):
+            survey.tries(steps.unroll, inner.name)
+        survey.arrange([*down, part])
+        bind_threads(survey, [*down, part])
+    for end in ends:
+        steps.bind(end, "threadIdx.x")
+    return bind_grid(survey, [*names_of(outer), strips])
+
+
+def scan_short_rows(survey: GpuSurvey, name: str) -> str | None:
+    """A thread takes each short row in order, and the block passes its rows through shared memory."""
+    band = survey.independent(name)
+    longest = _LONGEST_OF_MANY if survey.trips(*band) >= _MANY_ROWS else _FEWEST_TERMS
+    loops = [tree for tree in band[-1].body if isinstance(tree, Loop)]
+    scans = [x for x in loops if is_short(x, longest) and is_flat(x) and survey.dependence(x.name) == "other"]
+    if len(scans) != 1 or holds_pinned(band[0]) or survey.trips(*band) < WARP:
+        return None
+    streams = survey.streams(band[0])
+    if survey.traffic(streams, scans[0]) >= min(survey.traffic(streams, row) for row in band):
+        return None
+    *outer, row = fused(survey, names_of(survey.independent(_with_neighbours(survey, name))))
+    loop = survey.loop(row)
+    streams = [s for s in survey.streams(loop) if len(s.loops) == 2 and all(map(s.moves_with, s.loops))]
+    size = sum(survey.trips(s.loops[1]) * s.element.dtype.itemsize for s in streams)
+    most = min(power_of_two(SHARED_BUDGET // max(1, size) + 1) // 2, BLOCK_THREADS)
+    if most < WARP or not streams or not all(is_short(x, longest) for x in loops_in(loop.body)):
+        return None
+    tile, row = survey.steps.split(row, threads := power_of_two(survey.trips(loop), WARP, most))
+    for stream in streams:
+        _stage(survey, stream, tile, row)
+    for copy in loop_names(survey.loop(tile).body):
+        if copy != row:
+            spread_tile(survey, copy, [threads])
+    for inner in loops_in(survey.loop(row).body):
+        # Copies that go together move vectors, which rows of an even length need to miss each other's banks.
+        is_free = survey.dependence(inner.name) == "none"
+        survey.tries(partial(write_out, survey) if is_free else survey.steps.unroll, inner.name)
+    survey.steps.bind(row, "threadIdx.x")
+    return bind_grid(survey, [*outer, tile])
+
+
+def _stage(survey: GpuSurvey, stream: Stream, *homes: str) -> None:
+    """Gives the access a copy in each of the loops, from the outside in."""
+    block, array = stream.block.name, stream.element.buffer.name
+    for home in homes:
+        if stream.writes:
+            survey.steps.cache_write(block, home)
+        else:
+            array = survey.steps.cache_read(block, array, home)
 
 
 def scan_in_group(survey: GpuSurvey, name: str, threads: int) -> None:
@@ -135,6 +242,27 @@ def _set_consumers_apart(survey: GpuSurvey, tiles: str, rows: Sequence[str]) -> 
         survey.steps.fission(block.name, rows[0] if rows else tiles)
     inner = (tree for tree in survey.loop(tiles).body if isinstance(tree, Loop))
     return all(survey.dependence(loop.name) == "none" for loop in inner)
+
+
+def _read_once(survey: GpuSurvey, tiles: str) -> None:
+    """What both the terms and the totals' consumers read stays in registers between them."""
+    loop = survey.loop(tiles)
+    reads = [
+        s for s in survey.streams(loop) if not s.writes and len(s.loops) == 2 and s.moves_with(s.loops[1])
+    ]
+    for buffer in dict.fromkeys(s.element.buffer for s in reads):
+        own = [s for s in reads if s.element.buffer is buffer]
+        places = {s.element.address.substitute({s.loops[1].name: ZERO}) for s in own}
+        if len({s.loops[1] for s in own}) > 1 and len(places) == 1 and all(map(_runs_forward, own)):
+            readers = [block.name for block in loop.blocks if buffer in block.buffers]
+            survey.tries(survey.steps.cache_read, readers, buffer.name, tiles)
+
+
+def _runs_forward(stream: Stream) -> bool:
+    """Whether a copy of what a tile reads lies as the tile does."""
+    element, name = stream.element, stream.loops[1].name
+    moving = [at for at in element.indices if name in at.variables]
+    return not (element.is_gather or element.guard) and [at.slope(name) for at in moving] == [1]
 
 
 def _share_tile(survey: GpuSurvey, tiles: str, threads: int, most_lanes: int = VECTOR_BYTES) -> None:

@@ -20,7 +20,7 @@ def is_count_of(node: Node, flags: Node) -> bool:
     return node.inputs[0].operation == nodes.Elementwise("cast") and node.inputs[0].inputs[0] is flags
 
 
-class Compaction(LoopWriter):
+class ScanCompaction(LoopWriter):
     def compute(self, node: Node) -> tuple[Node, Node]:
         """The result, and how many parts were chosen."""
         assert isinstance(node.operation, nodes.Compress)

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from looptc.graph import nodes
-from looptc.graph.compaction import Compaction, is_count_of
+from looptc.graph.compaction import ScanCompaction, is_count_of
 from looptc.graph.dtypes import INT64
 from looptc.graph.loop_writer import LoopWriter
 from looptc.graph.nodes import UNNAMED, Node, Variable
@@ -68,7 +68,9 @@ def write_out_standalone(graph: Graph, halves_grams: bool, compacts_in_turn: boo
         new[node] = node.with_inputs(tuple(new[source] for source in node.inputs))
         if node in wanted and isinstance(node.operation, nodes.Compress) and not compacts_in_turn:
             builder = Recorder(shapes)
-            new[node], count = at_line(node.where, partial(Compaction(builder, counters).compute, new[node]))
+            new[node], count = at_line(
+                node.where, partial(ScanCompaction(builder, counters).compute, new[node])
+            )
             # From here on the scan's total stands for the count, which then needs no pass of its own.
             new.update((other, count) for other in earlier if is_count_of(other, node.inputs[1]))
             yield from builder.finish()

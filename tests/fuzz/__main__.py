@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tests.fuzz.campaign import run_campaign
-from tests.fuzz.fuzzers import GENERATORS
+from tests.fuzz.fuzzers import CPU_ONLY, GENERATORS
 from tests.fuzz.summary import Summary
 
 CASES_BETWEEN_REPORTS = 100
@@ -49,7 +49,10 @@ def _parse():
     add("--shrink", type=float, default=60, metavar="SECONDS", help="time to shrink each failure; 0 for none")
     add("--save", type=Path, metavar="FOLDER", help="write a script for each case that is printed")
     add("--show", action="store_true", help="print every case, not only the failures")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if options.kind in CPU_ONLY and options.target != "cpu":
+        parser.error(f"a GPU refuses every program of `{options.kind}`, so it runs only on the CPU")
+    return options
 
 
 def _report(trial, options):

@@ -23,6 +23,10 @@ WIDER = {"float16": "float64", "float32": "float64", "float64": "longdouble", "c
 MOST_PLAIN_SECONDS = 6
 
 
+class Refusal(Exception):
+    """The compiler may refuse the case, and has."""
+
+
 class Void(Exception):
     """The case promises no answer, so it tests nothing."""
 

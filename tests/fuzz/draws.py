@@ -26,7 +26,7 @@ def random_draws(choose, target):
         f"np.arange(6.0), {n}, {generators.format(other)}"
         for n, other in ((choose.choice([0, 3, 40]), second), (700, choose.choice(["bits", "5"])))
     )
-    yield Exact.of("x, n, modern, legacy, standard", body, *calls)
+    yield Exact.of("x, n, modern, legacy, standard", body, *calls, target=target)
 
 
 class _Writer:

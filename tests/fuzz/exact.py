@@ -18,17 +18,18 @@ class Exact:
 
     source: str
     calls: tuple
+    target: str = "cpu"
 
     @staticmethod
-    def of(parameters, body, *calls):
-        return Exact(f"def f({parameters}):\n{textwrap.indent(body, '    ')}\n", calls)
+    def of(parameters, body, *calls, target="cpu"):
+        return Exact(f"def f({parameters}):\n{textwrap.indent(body, '    ')}\n", calls, target)
 
     def check(self, observer=None, decorate=lt.kernel):
         head, _, body = self.source.partition("\n")
         plain = from_source(
             head[len("def f(") : -len("):")], textwrap.dedent(body), random=random, Tally=Tally
         )
-        compiled = decorate(plain)
+        compiled = decorate(plain, target=self.target)
         for call in self.calls:
             for ours, theirs in zip(_outcomes(compiled, call), _outcomes(plain, call), strict=True):
                 assert ours == theirs, f"wrong outcome: with {call}\n{_around(ours, theirs)}"

@@ -24,6 +24,8 @@ GENERATORS = {
     "records": random_records,
     "objects": random_objects,
 }
+# A GPU takes no generators, records or dates.
+CPU_ONLY = ("draws", "records")
 
 
 def drafts_of(kind, seed, target="cpu"):

@@ -7,6 +7,12 @@ def random_objects(choose, target):
     writer = _Writer(choose)
     start = ["made = Tally(x.copy())", "also = " + choose.choice(["made", "a", "Tally(x * 2)"])]
     end = choose.choice(["return made", "return made.count, also.total, made.values"])
+    if target != "cpu":
+        # A GPU assigns to no object from outside, and returns none. There a number's type ignores its path.
+        start.insert(0, f"a = Tally(a.values.copy()); b = {choose.choice(['a', 'Tally(b.values.copy())'])}")
+        end = "return " + ", ".join(
+            f"{name}.count, float({name}.total), {name}.values" for name in ("a", "b", "made")
+        )
     body = "\n".join([*start, *writer.block(0, end, choose.randint(2, 4)), end])
     calls = (
         f"a := Tally(np.ones(4)), {other}, np.array([1.0, -2, 3, {last}]), {n}"
@@ -15,7 +21,7 @@ def random_objects(choose, target):
             (choose.choice(["a", "Tally(-np.ones(4))"]), -1, 0),
         )
     )
-    yield Exact.of("a, b, x, n", body, *(f"({call})" for call in calls))
+    yield Exact.of("a, b, x, n", body, *(f"({call})" for call in calls), target=target)
 
 
 class _Writer:

@@ -7,17 +7,19 @@ import math
 import random
 import re
 import textwrap
+import traceback
 import warnings
 from dataclasses import dataclass, replace
 from unittest import mock
 
 import numpy as np
+import optree
 
 import looptc as lt
 from looptc.api import function as decorators
 from tests.frontend.harness import from_source
 from tests.fuzz import edits
-from tests.fuzz.case import Void
+from tests.fuzz.case import Refusal, Void
 
 _SETTING = """
 GAIN, TABLE, OPTIONS = 2, np.arange(6.0), {"shift": 1, "weights": np.ones(6)}
@@ -62,13 +64,20 @@ class Program:
     source: str
     changes: tuple
     is_eager: bool
+    target: str = "cpu"
 
     def check(self, observer):
         expected = self._run(lambda function: function)
         worthwhile = mock.patch("looptc.api.regions._WORTHWHILE_NANOSECONDS", 0 if self.is_eager else 6000)
-        with worthwhile, mock.patch.object(decorators, "falls_back", lambda decorated: True):
-            found = self._run(lt.jit)
+        has_python = self.target == "cpu"
+        with worthwhile, mock.patch.object(decorators, "falls_back", lambda decorated: has_python):
+            found = self._run(lt.jit(target=self.target))
         for number, (ours, theirs) in enumerate(zip(found, expected, strict=False)):
+            if not has_python:
+                refusal = ours.get("is_refusal") and Refusal(ours["error"][1])
+                ours, theirs = _without_python(ours), _without_python(theirs)
+                if refusal and ours["error"] != theirs.get("error"):
+                    raise refusal
             if "error" in ours and "outgrown" in ours["error"][1]:
                 raise Void("an int has outgrown 64 bits after a write")
             if "error" in theirs and "error" in ours:
@@ -99,7 +108,7 @@ class Program:
                 try:
                     result = compiled(*(space[name] for name in ("model", "x", "p", "n", "s")))
                 except (ArithmeticError, LookupError, ValueError, TypeError, NameError) as error:
-                    return [*outcomes, {"error": (type(error), str(error))}]
+                    return [*outcomes, {"error": (type(error), str(error)), "is_refusal": _is_refusal(error)}]
             model, arrays = space["model"], [space["x"], space["TABLE"], space["model"].w]
             values = result if type(result) is tuple else (result,)
             state = [
@@ -138,6 +147,22 @@ def _frozen(value):
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
+def _is_refusal(error):
+    """Where Python cannot take over. An error that tracing meets is then raised, on whatever path it lies."""
+    is_traced = any(frame.name == "trace_call" for frame in traceback.extract_tb(error.__traceback__))
+    return is_traced or isinstance(error, lt.Error) or "outgrown" in str(error)
+
+
+def _without_python(outcome):
+    """What is promised on a GPU: not an error's text, a number's type, or which results are views."""
+    if "error" in outcome:
+        return {
+            "error": (next(kind for kind in outcome["error"][0].__mro__ if kind.__module__ == "builtins"), "")
+        }
+    result = optree.tree_map(lambda x: x if np.ndim(x) else float(x), outcome["result"])
+    return outcome | {"result": result, "sharing": None}
+
+
 def _is_same(ours, theirs):
     if type(theirs).__name__ == "Model" or type(ours) is not type(theirs):
         return type(ours).__name__ == type(theirs).__name__ == "Model"
@@ -154,9 +179,16 @@ def _is_same(ours, theirs):
 
 def random_programs(choose, target):
     writer = _Writer(choose)
-    lines = [_START, *writer.block(0, choose.randint(2, 6)), f"return {writer.results()}"]
-    source = "def f(self, x, p, n, s):\n" + textwrap.indent("\n".join(lines), "    ") + "\n"
-    yield Program(source, tuple(choose.choices(_CHANGES, k=choose.randint(1, 3))), choose.random() < 0.7)
+    writer.effects *= target == "cpu"
+    body = "\n".join([_START, *writer.block(0, choose.randint(2, 6)), f"return {writer.results()}"])
+    if target != "cpu":
+        # A GPU neither writes nor returns a captured array, and does not act on floating-point errors.
+        body = body.replace("self.w", "w").replace("TABLE", "table").replace("all='raise'", "all='ignore'")
+        body = f"w, table = self.w * 1, TABLE * 1\n{body}"
+    source = "def f(self, x, p, n, s):\n" + textwrap.indent(body, "    ") + "\n"
+    yield Program(
+        source, tuple(choose.choices(_CHANGES, k=choose.randint(1, 3))), choose.random() < 0.7, target
+    )
 
 
 class _Writer:

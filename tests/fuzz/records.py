@@ -19,7 +19,7 @@ def random_records(choose, target):
     ]
     body = "\n".join([*start, *writer.block(0, choose.randint(2, 5)), "return q, r, when, view.copy()"])
     calls = (f"filled({n}, {dtype}, {n}){part}, {k}" for n, part, k in ((5, "", 1), (46, "[::-2]", 3)))
-    yield Exact.of("p, k", body, *calls)
+    yield Exact.of("p, k", body, *calls, target=target)
 
 
 class _Writer:

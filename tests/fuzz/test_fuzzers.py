@@ -2,10 +2,15 @@
 
 import pytest
 
+import looptc as lt
 from looptc.schedule.steps import Steps
+from looptc.simulator.device import Simulator
+from tests.fuzz.__main__ import main
 from tests.fuzz.campaign import run_campaign
+from tests.fuzz.fuzzers import drafts_of
 from tests.fuzz.primitives import PRIMITIVES
 from tests.fuzz.summary import Summary
+from tests.fuzz.verdicts import judge
 
 # The slices are not timed. This only ends a compile that never would.
 ENDLESS_COMPILE_SECONDS = 300
@@ -41,7 +46,7 @@ def test_schedules():
     assert set(summary.primitives) >= {"transform", "rfactor", "move", "merge", "compute_at", "parallel"}
 
 
-@pytest.mark.parametrize(("kind", "count"), [("nests", 2), ("chains", 2), ("schedules", 6)])
+@pytest.mark.parametrize(("kind", "count"), [("nests", 2), ("chains", 2), ("schedules", 6), ("objects", 1)])
 def test_on_the_simulator(kind, count):
     agreeing(kind, count, "cuda-sim")
 
@@ -60,6 +65,23 @@ def test_on_the_simulator(kind, count):
 )
 def test_small_programs(kind, count):
     agreeing(kind, count)
+
+
+@pytest.mark.parametrize("kind", ["programs", "objects"])
+def test_the_target_is_the_one_that_runs(kind, monkeypatch):
+    def run(*arguments):
+        raise lt.DeviceError("it reached the simulator")
+
+    monkeypatch.setattr(Simulator, "run", run)
+    verdicts = (judge(case) for seed in range(20) for case in drafts_of(kind, seed, "cuda-sim"))
+    assert any(verdict.is_failure and "it reached the simulator" in verdict.details for verdict in verdicts)
+
+
+def test_a_kind_that_no_gpu_takes_is_refused(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["fuzz", "records", "--target", "cuda-sim"])
+    with pytest.raises(SystemExit):
+        main()
+    assert "runs only on the CPU" in capsys.readouterr().err
 
 
 def test_every_primitive_is_fuzzed():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import looptc as lt
 from tests.fuzz.arrays import REFUSALS
-from tests.fuzz.case import Case, Void
+from tests.fuzz.case import Case, Refusal, Void
 from tests.fuzz.observer import Observer
 
 _FRAMES_SHOWN = 4
@@ -46,6 +46,8 @@ def _finding(case, error):
     message = re.sub(r"`[^`]*`|'\w+\d'|\(.*?\)|-?\d+", "_", str(error).partition("\n")[0])[:120]
     if isinstance(error, Void):
         return "void", message, str(error)
+    if isinstance(error, Refusal):
+        return "refused", message, str(error)
     is_scheduled = isinstance(case, Case) and case.steps is not None
     if is_scheduled and (cause := _limit_of_a_schedule(case, error)):
         return "refused", cause.format(message), str(error)

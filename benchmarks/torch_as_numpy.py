@@ -55,6 +55,10 @@ def take_along_axis(x: torch.Tensor, indices: torch.Tensor, axis: int = -1) -> t
     return torch.take_along_dim(x, indices, axis)
 
 
+def sort(x: torch.Tensor, axis: int = -1) -> torch.Tensor:
+    return torch.sort(x, axis).values
+
+
 def ascontiguousarray(x: torch.Tensor) -> torch.Tensor:
     return x.contiguous()
 

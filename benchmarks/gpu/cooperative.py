@@ -1,4 +1,4 @@
-"""Workloads whose threads must work together: products on tensor cores, scans, scatters, and odd rows."""
+"""Workloads whose threads must work together: products, scans, sorts, scatters, and odd rows."""
 
 import numpy as np
 from ml_dtypes import bfloat16
@@ -51,6 +51,10 @@ def compaction(x):
     return x[x > 0]
 
 
+def sort(x):
+    return np.sort(x, axis=-1)
+
+
 def histogram(x):
     return np.histogram(x, bins=256, range=(0.0, 1.0))[0]
 
@@ -87,6 +91,8 @@ WORKLOADS = {
     "running_total": (running_total, uniform(1 << 27)),
     "row_shares": (row_shares, uniform((131072, 1000))),
     "compaction": (compaction, normal(1 << 27)),
+    "sort": (sort, normal(1 << 25)),
+    "sort_rows": (sort, normal((32768, 1000))),
     "histogram": (histogram, uniform(1 << 27)),
     "embedding_gradient": (embedding_gradient, _rows_and_tokens),
     "odd_softmax": (softmax, normal((131072, 1001))),

@@ -61,7 +61,15 @@ _FILES = Path(cooperative.__file__), Path(hosted.__file__), BUNDLED / "arrays.py
 WORKLOADS: dict[str, Workload] = {workload.name: workload for workload in workloads_in(_FILES)}
 
 # Beside the contractions, these do too much with each element to keep up with memory.
-_COMPUTE_BOUND = {"nearest_centre", "gravity", "haversine", "kernel_density", "chamfer_distance"}
+_COMPUTE_BOUND = {
+    "nearest_centre",
+    "gravity",
+    "haversine",
+    "kernel_density",
+    "chamfer_distance",
+    "sort",
+    "sort_rows",
+}
 
 
 def is_hosted(workload: Workload) -> bool:

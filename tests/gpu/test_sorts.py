@@ -34,7 +34,9 @@ def test_sort(target, dtype, shape, axis):
     assert_array_equal(np.sort(bits(found), axis), np.sort(bits(x), axis))
 
 
-@pytest.mark.parametrize(("dtype", "shape"), [("f2", (7680,)), ("i1", (2, 4000)), ("f4", (9, 481))])
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [("f2", (7680,)), ("i1", (2, 4000)), ("f4", (9, 481)), ("f8", (70, 13))]
+)
 def test_ties_keep_their_order(target, dtype, shape):
     x = awkward(dtype, *shape)
     order, values = lt.jit(lambda x: (np.argsort(x, stable=True), np.sort(x, stable=True)), target=target)(x)

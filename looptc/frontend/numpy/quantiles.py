@@ -22,7 +22,6 @@ from looptc.frontend.numpy.sorting import (
     greatest_extent,
     rows_along,
     sorted_rows,
-    suits_quickselect,
 )
 from looptc.frontend.numpy.ufuncs import deliver
 from looptc.frontend.routines.quickselect import select_from_rows
@@ -109,7 +108,7 @@ class _Samples:
         wanted = xp.moveaxis(spread, extra, [k + len(batch) for k in extra])
         flat = reshaped_copy(wanted, (*rows.dims[:-1], each * len(ranks)))
         is_few = isinstance(each, int) and 1 <= each * len(ranks) <= MOST_SELECTED_RANKS
-        if 0 in rows.dims or (is_few and not self.columns and suits_quickselect(rows)):
+        if 0 in rows.dims or (is_few and not self.columns and current().is_for_cpu):
             found = xp.zeros(flat.shape, rows.dtype)
             if 0 not in rows.dims:
                 select_from_rows(rows, flat, found, _longest_sorted(rows.dtype))

@@ -14,7 +14,12 @@ from looptc.frontend.numpy.library_sorts import library_sort
 from looptc.frontend.numpy.namespace import has_shape, operand, xp
 from looptc.frontend.numpy.registry import implements
 from looptc.frontend.routines.quickselect import partition_rows
-from looptc.frontend.routines.sorting_networks import columns_of, sort_by_insertion, sorted_columns
+from looptc.frontend.routines.sorting_networks import (
+    columns_of,
+    sort_by_insertion,
+    sorted_columns,
+    sorts_before,
+)
 from looptc.frontend.tracer.array import Tracer, new_array
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import as_axis, require_data
@@ -31,8 +36,6 @@ _LONGEST_SORTING_NETWORK = 5
 _LONGEST_INSERTION_NETWORK = 32
 # Past this many ranks, one sort is quicker than selecting each.
 MOST_SELECTED_RANKS = 8
-# A GPU's thread selects from this many in about the time that a sort's kernels take to start.
-_LONGEST_IN_ONE_THREAD = 1024
 
 
 def rows_along(a: Any, axis: Any) -> tuple[Any, int]:
@@ -105,7 +108,10 @@ def sorted_rows(rows: Any, is_stable: bool = False, gives_order: bool = False) -
     if dtype.kind == "f" and current().builder.may_vary(rows.node):
         order = sorted_rows(rows, is_stable=True, gives_order=True)
         return xp.take_along_axis(rows, known_below(order, rows.dims[-1]), -1)
-    if fixed_length(rows, _LONGEST_INSERTION_NETWORK):
+    if length := fixed_length(rows, _LONGEST_INSERTION_NETWORK):
+        if not current().is_for_cpu:
+            order = known_below(_order_by_counting(rows, length), length)
+            return order if gives_order else xp.take_along_axis(rows, order, -1)
         sort_by_insertion(rows, result := xp.empty(rows.shape, dtype), is_stable, gives_order)
         return result
     if current().is_for_cpu:
@@ -113,11 +119,12 @@ def sorted_rows(rows: Any, is_stable: bool = False, gives_order: bool = False) -
     return new_array(current().builder.node(Sort(is_stable, gives_order), [rows.node], rows.dims, dtype))
 
 
-def suits_quickselect(rows: Any) -> bool:
-    """On a GPU it has one thread for each row. That beats a sort only for short rows in the user's loops."""
-    context = current()
-    is_short = context.shapes.estimate(rows.dims[-1]) <= _LONGEST_IN_ONE_THREAD
-    return context.is_for_cpu or (is_short and bool(context.builder.scope.loops))
+def _order_by_counting(rows: Any, length: int) -> Any:
+    """A rank is the number of elements that go first. No step waits for another, which suits a GPU."""
+    places, own, others = xp.arange(length, dtype=np.int32), rows[..., None], rows[..., None, :]
+    goes_first = xp.where(places < places[:, None], ~sorts_before(own, others), sorts_before(others, own))
+    ranks = goes_first.sum(-1, dtype=np.int32)
+    return xp.where(ranks[..., None, :] == places[:, None], places, 0).max(-1).astype(INT64)
 
 
 def _with_axis_back(rows: Any, axis: int, *model: Any) -> Tracer:
@@ -191,7 +198,8 @@ def _checked_ranks(kth: Any, rows: Any, kind: Any, order: Any) -> Any | None:
     count = ranks.dims[0]
     if not isinstance(count, int) or not 1 <= count <= MOST_SELECTED_RANKS:
         return None
-    if 0 in rows.dims or fixed_length(rows, _LONGEST_INSERTION_NETWORK) or not suits_quickselect(rows):
+    # A GPU would run quickselect on one thread.
+    if 0 in rows.dims or fixed_length(rows, _LONGEST_INSERTION_NETWORK) or not current().is_for_cpu:
         return None
     return xp.sort(xp.clip(ranks, 0, xp.maximum(length - 1, 0)))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from math import gcd
 
 from looptc.codegen.gpu.context import NO_SWIZZLE, SWIZZLED_ROWS, Swizzle
@@ -37,7 +38,7 @@ def swizzle_for(buffer: Buffer) -> Swizzle:
 def best_arrangement(
     buffer: Buffer, requests: Sequence[tuple[list[Subscripts], int]], block: ThreadBlock, swizzle: Swizzle
 ) -> tuple[int, Swizzle]:
-    """A padding or the swizzle. `requests` are the elements that a thread moves together, with how often."""
+    """A padding or a swizzle. `requests` are the elements that a thread moves together, with how often."""
 
     def cost(choice: tuple[int, Swizzle]) -> int:
         strides = padded_strides(buffer, choice[0])
@@ -45,6 +46,7 @@ def best_arrangement(
 
     choices = [(0, NO_SWIZZLE), (0, swizzle)]
     choices += [(padding, NO_SWIZZLE) for padding in _PADDINGS if padding % buffer.dtype.itemsize == 0]
+    choices += [(0, replace(swizzle, in_pairs=True))] * (swizzle.panel == LINE_BYTES)
     return min(choices, key=cost)
 
 

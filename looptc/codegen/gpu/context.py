@@ -29,9 +29,13 @@ class Swizzle:
 
     Eight rows are stored as panels of at most a line's width, one after another. In a panel, the vectors
     of each line are permuted by the line's number. That is also the layout which `wgmma` reads.
+
+    With `in_pairs`, four lines in a row also differ in where each pair of vectors goes. That suits an access
+    of 32 bytes in each of four rows, as a quad's sums are.
     """
 
     pitch: int
+    in_pairs: bool = False
 
     @property
     def panel(self) -> int:
@@ -49,6 +53,8 @@ class Swizzle:
             row = (offset >> (self.pitch // LINE_BYTES).bit_length() - 1) & (SWIZZLED_ROWS - 1) * LINE_BYTES
             panel = (offset & self.pitch - LINE_BYTES) * SWIZZLED_ROWS
             offset = (offset & LINE_BYTES - 1 - self.period) | panel | row
+        if self.in_pairs:
+            return offset ^ ((offset >> 2) & 6 * VECTOR_BYTES) ^ ((offset >> 5) & VECTOR_BYTES)
         return offset ^ ((offset >> 3) & (self.panel - VECTOR_BYTES))
 
 

@@ -69,6 +69,15 @@ def test_each_architectures_instructions(target, arch, dtype):
         assert compiled.counts.bank_conflicts == 0
 
 
+@pytest.mark.parametrize(("layout", "arch"), [("as they lie", "sm_80"), ("left transposed", "sm_75")])
+def test_bytes_are_transposed_as_they_leave_shared_memory(target, layout, arch):
+    a, b = np.random.default_rng(0).integers(-128, 128, (2, 128, 128), np.int8)
+    compiled = lt.jit(LAYOUTS[layout], target=target).lower(a, b).compile(arch=arch)
+    assert_array_equal(compiled(a, b), LAYOUTS[layout](a, b), strict=True)
+    assert "x4.trans" in compiled.source("ptx") and "shared.b8" not in compiled.source("ptx")
+    assert target == "cuda" or compiled.counts.bank_conflicts == 0
+
+
 def on_sm_90a(function, target, *arguments, **options):
     """The result, and the PTX."""
     if target == "cuda" and not current_card().gpu.has_wgmma:

@@ -29,6 +29,11 @@ def load_matrices(row: Value, count: int, transposes: bool) -> list[Value]:
     return _results(function.constant(I32, 0), count, f"@{name}(ptr addrspace(3) {pointer.name})")
 
 
+def pick_bytes(low: Value, high: Value, selector: Value) -> Value:
+    """Each hexadecimal digit of `selector` names one of the two words' eight bytes."""
+    return low.function.call("llvm.nvvm.prmt", I32, low, high, selector)
+
+
 def start_product(rows: Value, columns: Value, transposed: Sequence[bool], sums: Sequence[Local]) -> None:
     """Starts to add 64 rows by `2 * len(sums)` columns over 16 terms. The operands are descriptors."""
     count, flags = len(sums), ", ".join(str(int(flag)) for flag in transposed)

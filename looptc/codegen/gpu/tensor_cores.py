@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from looptc.codegen.gpu.context import KernelContext, ThreadCopy
-from looptc.codegen.gpu.matrix_instructions import load_matrices, multiply
+from looptc.codegen.gpu.matrix_instructions import load_matrices, multiply, pick_bytes
 from looptc.codegen.gpu.memory import Subscripts, ThreadAccessor
 from looptc.codegen.gpu.positions import at, written_out
 from looptc.codegen.gpu.threads import THREAD
@@ -65,7 +65,8 @@ class WarpProduct:
         """One for each tile: eight lines, with the terms from a start."""
         registers: list[Value] = []
         for some in _runs(tiles, _MOST_TILES):
-            registers += self._as_matrices(some, accessor) or self._one_by_one(some, accessor)
+            whole = self._as_matrices(some, accessor) or self._as_byte_pairs(some, accessor)
+            registers += whole or self._one_by_one(some, accessor)
         return registers
 
     def _one_by_one(self, tiles: Sequence[tuple[Element, Index]], accessor: ThreadAccessor) -> list[Value]:
@@ -94,6 +95,31 @@ class WarpProduct:
             if len(named) == len(vectors) and (pointer := accessor.shared_vector(named, self.copy)):
                 return load_matrices(pointer[0], len(tiles), transposes)
         return []
+
+    def _as_byte_pairs(self, tiles: Sequence[tuple[Element, Index]], accessor: ThreadAccessor) -> list[Value]:
+        """Empty unless the tiles are of bytes, in pairs whose lines alternate along a vector for each term.
+
+        `ldmatrix` transposes only 16 bits at a time, which gives a lane two terms of both of its lines.
+        """
+        order = sorted(range(len(tiles)), key=lambda k: tiles[k][1].offset)
+        pairs = _runs([tiles[k] for k in order], 2)
+        if tiles[0][0].dtype.itemsize > 1 or len(tiles) % 2 or any(a[1] != b[1] for a, b in pairs):
+            return []
+        # Half of a quad takes its later terms first, so that a load's vectors are in different banks.
+        row, half = _LANE % _LINES, _LANE // _LINES
+        term = row // 2 * self.mma.packed + (half + row // QUAD) % 2 * 2 + row % 2
+        vector = []
+        for k in range(VECTOR_BYTES):
+            sides = (pair[k % 2] for pair in pairs)
+            each = [moved(lines, {LINE: Index.of(k // 2), self.over: start + term}) for lines, start in sides]
+            vector.append(_between(each[0], each[-1], half // 2 % 2))
+        if not (pointer := accessor.shared_vector(vector, self.copy)):
+            return []
+        words = load_matrices(pointer[0], len(tiles), transposes=True)
+        is_swapped = accessor.index(_LANE % QUAD // 2, self.copy).ne(0)
+        evens = is_swapped.select(accessor.function.constant(I32, 0x2064), 0x6420)
+        picked = [pick_bytes(low, high, evens + odd) for low, high in _runs(words, 2) for odd in (0, 0x1111)]
+        return [picked[order.index(k)] for k in range(len(tiles))]
 
 
 def warp_product(node: For, trips: int | None, context: KernelContext, gpu: Gpu) -> WarpProduct | None:

@@ -121,9 +121,8 @@ def _as_one(survey: GpuSurvey, loops: Sequence[Loop]) -> list[str]:
 def cache_operand(
     survey: GpuSurvey, block: str, read: Element, at: str, side: str, terms: str, tiling: Tiling
 ) -> str:
-    """Tensor cores take operands as they lie, and bytes along the terms. Threads load along a side."""
-    size = read.dtype.itemsize
-    keeps_rows = tiling.uses_mma and (size == 1 or read.address.slope(side) != size)
+    """Tensor cores take operands as they lie. Threads load along a side."""
+    keeps_rows = tiling.uses_mma and read.address.slope(side) != read.dtype.itemsize
     layout = [side, terms] if keeps_rows else [terms, side]
     return survey.steps.cache_read(block, read.buffer.name, at, layout)
 

@@ -42,6 +42,8 @@ class Tiling:
     across: int
     lanes: int
     uses_mma: bool
+    # For the rows and the columns: how many of the tensor cores' tiles alternate along that side.
+    woven: tuple[int, int] = (1, 1)
 
     @property
     def threads(self) -> list[int]:
@@ -101,7 +103,14 @@ def _for_tensor_cores(
     tall, wide = height, width
     while tall * wide > min(of_warp, height * width // 4) and max(tall, wide) > 2 * _FRAGMENT:
         tall, wide = (tall // 2, wide) if tall >= wide else (tall, wide // 2)
-    return Tiling(height, width, depth, height // tall, width // wide, _FRAGMENT // QUAD, True)
+    # Where an operand's bytes lie along its side, `ldmatrix` gives each lane two neighbouring lines.
+    reads = operands_of(block, rows, columns, terms)
+    down, across = (
+        1 + any(read.address.slope(side) == operand == 1 for read in reads) for side in (rows, columns)
+    )
+    return Tiling(
+        height, width, depth, height // tall, width // wide, _FRAGMENT // QUAD, True, (down, across)
+    )
 
 
 def _block_tile(
@@ -162,10 +171,12 @@ def deal_results(survey: GpuSurvey, nest: Loop, tiling: Tiling, terms: str | Non
     if tiling.uses_mma:
         down, rows = steps.split(rows, tiling.height // tiling.down)
         across, columns = steps.split(columns, tiling.width // tiling.across)
+        rows, woven_rows = peel(survey, rows, tiling.woven[0])
+        columns, woven_columns = peel(survey, columns, tiling.woven[1])
         row_groups, row = steps.split(rows, _FRAGMENT)
         column_groups, columns = steps.split(columns, _FRAGMENT)
         quarter, pair = steps.split(columns, tiling.lanes)
-        copies, vector = [row_groups, column_groups], [pair]
+        copies, vector = [row_groups, *woven_rows, column_groups, *woven_columns], [pair]
         survey.arrange([down, across, row, quarter, *summed, *copies, pair])
         threads = [down, across, steps.fuse(row, quarter)]
     else:

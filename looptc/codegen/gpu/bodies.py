@@ -13,7 +13,7 @@ from looptc.codegen.gpu.barriers import is_for_leader
 from looptc.codegen.gpu.bound_loops import is_block_loop, is_thread_loop
 from looptc.codegen.gpu.chains import Chain, look_back
 from looptc.codegen.gpu.combining import combine_partials, start_partials
-from looptc.codegen.gpu.context import KernelContext, Storage, ThreadCopy
+from looptc.codegen.gpu.context import InRegisters, KernelContext, Storage, ThreadCopy
 from looptc.codegen.gpu.grid import BLOCK, BLOCKS, GridAxis, block_rank
 from looptc.codegen.gpu.layout import KernelLayout
 from looptc.codegen.gpu.memory import Observer, ThreadAccessor
@@ -90,7 +90,7 @@ class BodyEmitter:
             case Run():
                 emit_effect(node, self._accessor(context), self.faults, self.status)
             case Allocate(buffers, body):
-                self.emit(body, self._with_locals(buffers, context))
+                self._scope(buffers, body, context)
             case Leavable(name, body):
                 with context.function.loop() as leave:
                     self.emit(body, replace(context.diverged(), exits={**context.exits, name: leave}))
@@ -139,6 +139,14 @@ class BodyEmitter:
                 accessor.store(run.statement.target, copy, before)
                 accessor.flush()
 
+    def _scope(self, buffers: Sequence[Buffer], body: Body, context: KernelContext) -> None:
+        inside = self._with_locals(buffers, context)
+        self.emit(body, inside)
+        # A register that is set under a test would otherwise seem to carry its value into a loop's next turn.
+        for storage in (copy.storage[buffer] for copy in inside.copies for buffer in buffers):
+            for variable in storage.variables.values() if isinstance(storage, InRegisters) else ():
+                variable.set(0)
+
     def _with_locals(self, buffers: Sequence[Buffer], context: KernelContext) -> KernelContext:
         copies = tuple(
             replace(copy, storage=copy.storage | {b: self.storage(b, context, copy) for b in buffers})
@@ -155,7 +163,10 @@ class BodyEmitter:
         context: KernelContext,
     ) -> None:
         """Copies that test the same thing stay together."""
-        for test, alike in _grouped(copies, lambda copy: condition_at(condition, copy.positions)).items():
+        groups = _grouped(copies, lambda copy: condition_at(condition, copy.positions))
+        # Copies part at a tile's ragged edge, whose accesses should not decide the layout for full tiles.
+        context = replace(context, trips=max(1, context.trips // max(1, len(groups))))
+        for test, alike in groups.items():
             inside = _depending_on([bound for case in test for bound in case], replace(context, copies=alike))
             if test in ((), ((),)):
                 self.emit(body if test else otherwise, inside)
@@ -291,9 +302,7 @@ class BodyEmitter:
             if is_fetch:
                 self.emit(pipeline.fetch, replace(inside, is_fetching=True))
             else:
-                self.emit(
-                    pipeline.compute, self._with_locals(pipeline.others, replace(inside, unfinished=sums))
-                )
+                self._scope(pipeline.others, pipeline.compute, replace(inside, unfinished=sums))
 
         stages = self.layout.homes[pipeline.tiles[0]].stages
         emit_pipeline(trips, stages, self._group(context), partial(part, True), partial(part, False), sums)

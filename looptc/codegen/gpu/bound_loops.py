@@ -123,8 +123,12 @@ class _NestBuilder:
         unrolled = [tree for tree in inner if len(written_out(tree) or ()) > 1 or tree.marks.tensorized]
         if not (is_innermost and unrolled):
             return self._body(loop, axes, known)
-        ragged = known.intersect(extended(_ragged(loop, unrolled, len(axes) - 1), len(axes)))
-        sides = {"full": known.subtract(ragged).coalesce(), "ragged": ragged.coalesce()}
+        ragged, reached = (extended(x, len(axes)) for x in _ragged(loop, unrolled, len(axes) - 1))
+        full = known.subtract(ragged).coalesce()
+        # isl drops only the tests that all pieces imply, so one without the ragged blocks is left out.
+        if full.n_basic_set() > 1 and (convex := full.intersect(reached).coalesce()).n_basic_set() == 1:
+            full, ragged = convex, known.subtract(convex)
+        sides = {"full": full, "ragged": known.intersect(ragged).coalesce()}
         if any(side.is_empty() for side in sides.values()):
             return self._body(loop, axes, known)
         markers = tuple(over_parameters(stand_in(name, axes, sides[name]), axes, known) for name in sides)
@@ -154,9 +158,10 @@ def _hull(blocks: Sequence[Block], depth: int) -> isl.Set:
     return isl.Set.from_basic_set(reduce(isl.Set.union, outlines).coalesce().simple_hull())
 
 
-def _ragged(loop: Loop, unrolled: list[Loop], depth: int) -> isl.Set:
-    """The values of the outer loops at which some block fills only a part of its tile."""
-    ragged = isl.Set.empty(polyhedra.universe(depth).get_space())
+def _ragged(loop: Loop, unrolled: list[Loop], depth: int) -> tuple[isl.Set, isl.Set]:
+    """Where in the outer loops some block fills only part of its tile, and where all such blocks run."""
+    reached = polyhedra.universe(depth)
+    ragged = isl.Set.empty(reached.get_space())
     for block in loop.blocks:
         sides = [side for side in (loop, *unrolled) if side.name in block.axes]
         tile = block.domain
@@ -164,6 +169,6 @@ def _ragged(loop: Loop, unrolled: list[Loop], depth: int) -> isl.Set:
             tile = tile.eliminate(SET, block.axes.index(side.name), 1)
         short = onto(tile.intersect(box_of(sides, block.axes)).subtract(block.domain), depth).remove_divs()
         # A block that never fills its tile, such as one under a halo, has no say.
-        if not onto(block.domain, depth).is_subset(short):
-            ragged = ragged.union(short)
-    return ragged.coalesce()
+        if not short.is_empty() and not (runs := onto(block.domain, depth)).is_subset(short):
+            ragged, reached = ragged.union(short), reached.intersect(runs.remove_divs())
+    return ragged.coalesce(), reached

@@ -40,10 +40,13 @@ def best_arrangement(
 ) -> tuple[int, Swizzle]:
     """A padding or a swizzle. `requests` are the elements that a thread moves together, with how often."""
 
-    def cost(choice: tuple[int, Swizzle]) -> int:
+    def cost(choice: tuple[int, Swizzle]) -> tuple[int, bool]:
         strides = padded_strides(buffer, choice[0])
-        return sum(trips * _passes(buffer, strides, choice[1], each, block) for each, trips in requests)
+        passes = sum(trips * _passes(buffer, strides, choice[1], each, block) for each, trips in requests)
+        # Two halves of a vector take as many passes as the whole, but more instructions, and no `ldmatrix`.
+        return passes, has_vectors and choice[0] % VECTOR_BYTES > 0
 
+    has_vectors = any(len(each) * buffer.dtype.itemsize >= VECTOR_BYTES for each, _ in requests)
     choices = [(0, NO_SWIZZLE), (0, swizzle)]
     choices += [(padding, NO_SWIZZLE) for padding in _PADDINGS if padding % buffer.dtype.itemsize == 0]
     choices += [(0, replace(swizzle, in_pairs=True))] * (swizzle.panel == LINE_BYTES)

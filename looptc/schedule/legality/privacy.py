@@ -44,16 +44,20 @@ def expanded(draft: Draft, witness: Witness) -> Draft | None:
     path = private_loops(draft, buffer, users)
     if list(witness.first.values())[: len(path)] == list(witness.second.values())[: len(path)]:
         return None
-    loops = [
-        loop
-        for depth, loop in enumerate(path)
-        if has_fixed_range(loop, path) and any(carried(users, depth, buffer))
-    ]
-    if not loops:
+    if not (loops := reusing_loops(buffer, users, path)):
         return None
     result = draft.copy()
     result.replace_buffer(buffer, own_copies(result, buffer, loops))
     return result
+
+
+def reusing_loops(buffer: Buffer, users: Sequence[Block], path: Sequence[Loop]) -> list[Loop]:
+    """Those of the buffer's private loops whose iterations use the same elements."""
+    return [
+        loop
+        for depth, loop in enumerate(path)
+        if has_fixed_range(loop, path) and any(carried(users, depth, buffer))
+    ]
 
 
 def own_copies(draft: Draft, buffer: Buffer, loops: Sequence[Loop]) -> BufferPart:

@@ -29,11 +29,12 @@ from looptc.ir.statements import (
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import bounds
 from looptc.schedule.legality.pinned import require_ordinary
+from looptc.schedule.legality.privacy import own_copies, private_loops, reusing_loops
 from looptc.schedule.legality.refusals import cannot
 from looptc.schedule.primitives.marks import check_marks_near, require_unmarked
 from looptc.symbolic import polyhedra
 from looptc.symbolic.index import maximum
-from looptc.symbolic.polyhedra import SET
+from looptc.symbolic.polyhedra import PARAMETER, SET
 
 _ADVICE = "`cache_read` its operands and `cache_write` its results first."
 
@@ -51,10 +52,12 @@ def pad(draft: Draft, name: str, loop_names: Sequence[str]) -> None:
     domain = block.domain
     for loop in loops:
         domain = domain.eliminate(SET, block.axes.index(loop.name), 1)
-    domain = domain.intersect(box_of(loops, block.axes)).coalesce()
+    domain = _in_one_piece(domain.intersect(box_of(loops, block.axes)))
     if domain.is_subset(block.domain):
         return
-    for access in block.accesses:
+    for buffer in block.buffers:
+        _keep_apart(draft, buffer)
+    for access in draft.block(name).accesses:
         _make_room(draft, access.element, list(around.values()), set(loop_names))
     block = draft.block(name)
     padded, extra = (replace(block, domain=part) for part in (domain, domain.subtract(block.domain)))
@@ -67,7 +70,7 @@ def pad(draft: Draft, name: str, loop_names: Sequence[str]) -> None:
     if not (terms.is_empty() or factors_of(block.statement)):
         raise cannot(action, "only a sum of products takes further terms, which are zeros", where=block.where)
     for buffer in padded.buffers:
-        first = _filler(draft, buffer, block, action)
+        first = _filler(draft, buffer, block, action, terms.is_empty())
         filled = _elements(first.accesses[-1:], first.accesses[-1].element)
         for read in (a for a in extra.accesses[:-1] if a.element.buffer is buffer):
             if buffer is result.element.buffer or not terms.apply(read.relation).is_disjoint(filled):
@@ -80,6 +83,20 @@ def pad(draft: Draft, name: str, loop_names: Sequence[str]) -> None:
     draft.change_blocks(changes)
     for changed in changes.values():
         check_marks_near(draft, changed)
+
+
+def _in_one_piece(points: isl.Set) -> isl.Set:
+    """`coalesce` joins only two pieces at a time, and each that it leaves gets loops of its own."""
+    hull = isl.Set.from_basic_set(points.simple_hull())
+    return hull if hull.is_subset(points) else points.coalesce()
+
+
+def _keep_apart(draft: Draft, buffer: Buffer) -> None:
+    """A temporary that outer loops merely reuse gets a dimension for each, and is then filled once."""
+    users = draft.users(buffer)
+    path = private_loops(draft, buffer, users) if buffer.role == "temporary" else []
+    if loops := reusing_loops(buffer, users, path):
+        draft.replace_buffer(buffer, own_copies(draft, buffer, loops))
 
 
 def _make_room(draft: Draft, element: Element, loops: Sequence[Loop], padded: set[str]) -> None:
@@ -107,13 +124,31 @@ def _elements(accesses: Sequence[Access], like: Element) -> isl.Set:
     return reduce(isl.Set.union, (a.relation.range() for a in accesses if a.element.buffer is like.buffer))
 
 
-def _filler(draft: Draft, buffer: Buffer, block: Block, action: str) -> Block:
-    """The one writer of an operand, or the first of the results."""
+def _filler(draft: Draft, buffer: Buffer, block: Block, action: str, is_unseen: bool) -> Block:
+    """The one writer of an operand, or the first of the results.
+
+    If what the padding computes `is_unseen`, reductions may go on to update an operand.
+    """
     writers = [b for b in draft.users(buffer) if b is not block and b.result is buffer]
-    writers = writers[:1] if block.result is buffer else writers
+    if block.result is buffer or (is_unseen and all(writer.reduction for writer in writers[1:])):
+        writers = writers[:1]
     if buffer.role != "temporary" or len(writers) != 1 or writers[0].reduction:
         raise cannot(action, f"`{buffer.name}` is not a temporary that one block fills", _ADVICE, block.where)
     return writers[0]
+
+
+def _unused_like(draft: Draft, writer: Block, elements: isl.Set) -> isl.Set:
+    """The same elements at every value of the sizes that the writer ignores, where nothing uses them.
+
+    Otherwise the writer would keep a ragged version, for when one of those is 0 and the reader never runs.
+    """
+    write, known = writer.accesses[-1], writer.domain.align_params(elements.get_space())
+    elements = elements.align_params(known.get_space())
+    for k in range(known.dim(PARAMETER)):
+        if not known.involves_dims(PARAMETER, k, 1):
+            elements = elements.eliminate(PARAMETER, k, 1)
+    accesses = [access for user in draft.users(write.element.buffer) for access in user.accesses]
+    return elements.subtract(_elements(accesses, write.element))
 
 
 def _extended(draft: Draft, writer: Block, needed: isl.Set) -> Block | None:
@@ -123,6 +158,7 @@ def _extended(draft: Draft, writer: Block, needed: isl.Set) -> Block | None:
     missing, target = needed.subtract(write.relation.range()), store.target
     if missing.is_empty():
         return writer
+    missing = missing.union(_unused_like(draft, writer, missing))
     loops = [loop for loop in draft.around(writer) if loop.name in target.variables or loop.extent == 1]
     if len(loops) < len(axes) or any(loop.is_pinned for loop in loops) or not is_exact(write):
         return None
@@ -135,7 +171,7 @@ def _extended(draft: Draft, writer: Block, needed: isl.Set) -> Block | None:
     added = places.intersect_range(missing).domain().intersect(room).intersect(box_of(loops, axes))
     if not missing.is_subset(added.apply(places)):
         return None
-    domain = writer.domain.union(added).coalesce()
+    domain = _in_one_piece(writer.domain.union(added))
     if isinstance(store.value, Number) and store.value.value == 0:
         return replace(writer, domain=domain)
     cases = polyhedra.cases_of(writer.domain.gist(domain), axes)

@@ -20,6 +20,7 @@ from looptc.fusion.two_stage import split_interleaved_reductions
 from looptc.graph.assemble import assemble_in_place
 from looptc.graph.byte_products import multiply_bytes_as_words
 from looptc.graph.gathers import gather_through_views
+from looptc.graph.narrow_factors import widen_factors_last
 from looptc.graph.program import Graph, refuse_growth, refuse_library_calls
 from looptc.graph.radix_sort import without_library_sorts
 from looptc.graph.standalone import write_out_standalone
@@ -203,6 +204,7 @@ def graph_to_loops(graph: Graph, policy: Policy = CPU_POLICY) -> Lowered:
     def fuse_segment(segment: Graph) -> Fused:
         segment = gather_through_views(segment)
         segment = multiply_bytes_as_words(segment) if policy.packs_bytes else segment
+        segment = widen_factors_last(segment, policy.free_casts)
         segment = split_interleaved_reductions(segment, policy)
         fusions.append(fuse(segment, policy))
         return fusions[-1]

@@ -9,6 +9,7 @@ import looptc as lt
 from looptc.ir.generation import generate
 from looptc.runtime.gpu.driver import current_card
 from looptc.schedule.gpu import tilings
+from tests.gpu.harness import assert_in_registers, blank, needs_ptxas, ptxas
 
 
 def whole_numbers(*shape, dtype):
@@ -116,6 +117,25 @@ def test_symbolic_sizes_get_wide_copies_when_their_rows_are_aligned(target):
         assert_array_equal(compiled(a, b), a @ b)
     (variant,) = compiled.variants
     assert "cp.async.cg" in variant.source("ptx") and "ld.global" not in variant.source("ptx")
+
+
+@needs_ptxas
+@pytest.mark.parametrize(("dtype", "arch"), [(np.float16, "sm_80"), (np.float64, "sm_90a")])
+def test_symbolic_sizes_do_not_spill_when_their_rows_are_not_aligned(dtype, arch, tmp_path):
+    a, b = blank((4097, 4099), dtype), blank((4099, 4101), dtype)
+    ptx = lt.jit(product, target="cuda", dynamic=True).lower(a, b).compile(arch=arch).source("ptx")
+    assert_in_registers(ptxas(ptx, arch, tmp_path))
+
+
+@pytest.mark.parametrize("dtype", [bfloat16, np.int8])
+def test_an_operand_that_is_computed_is_stored_as_tensor_cores_take_it(target, dtype):
+    def function(a, b):
+        return product(np.rint(np.sinh(a)).astype(dtype), b)
+
+    a, b = whole_numbers(64, 64, dtype=np.float32), whole_numbers(64, 32, dtype=dtype)
+    compiled = lt.jit(function, target=target).lower(a, b).compile()
+    assert_array_equal(compiled(a, b), function(a, b), strict=True)
+    assert "mma.sync" in compiled.source("ptx")
 
 
 def test_a_symbolic_count_of_rows_is_padded():

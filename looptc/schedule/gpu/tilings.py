@@ -15,6 +15,7 @@ from looptc.schedule.gpu.survey import (
     is_short,
     power_of_two,
 )
+from looptc.schedule.primitives.marks import MOST_COPIES
 from looptc.targets.gpu import MATRIX_INSTRUCTIONS, QUAD, VECTOR_BYTES, WARP
 
 # The threads along each side of a block.
@@ -44,10 +45,14 @@ class Tiling:
     uses_mma: bool
     # For the rows and the columns: how many of the tensor cores' tiles alternate along that side.
     woven: tuple[int, int] = (1, 1)
+    # Whether the threads are numbered as for tensor cores, which another product of the kernel uses.
+    in_warps: bool = False
 
     @property
     def threads(self) -> list[int]:
-        return [self.down, self.across, WARP] if self.uses_mma else [self.down, self.across]
+        if self.uses_mma:
+            return [self.down, self.across, WARP]
+        return [self.down * self.across // WARP, 1, WARP] if self.in_warps else [self.down, self.across]
 
 
 def count_blocks(
@@ -89,6 +94,9 @@ def _for_tensor_cores(
     total, operand, _ = (part.dtype.itemsize for part in factors_of(block.statement))
     # Two words of a float64, and its chain's total, leave room for a quarter as many.
     of_warp = 2 * survey.preferences.result_words * WARP // (total // 4) ** 2
+    reads = operands_of(block, rows, columns, terms)
+    if any(map(has_odd_symbolic_rows, reads)):
+        of_warp //= 2
     height, width = _block_tile(
         survey, batch, rows, columns, 2 * _FRAGMENT, _LARGEST_MMA_TILE, of_warp * _MMA_WARPS
     )
@@ -104,13 +112,17 @@ def _for_tensor_cores(
     while tall * wide > min(of_warp, height * width // 4) and max(tall, wide) > 2 * _FRAGMENT:
         tall, wide = (tall // 2, wide) if tall >= wide else (tall, wide // 2)
     # Where an operand's bytes lie along its side, `ldmatrix` gives each lane two neighbouring lines.
-    reads = operands_of(block, rows, columns, terms)
     down, across = (
         1 + any(read.address.slope(side) == operand == 1 for read in reads) for side in (rows, columns)
     )
     return Tiling(
         height, width, depth, height // tall, width // wide, _FRAGMENT // QUAD, True, (down, across)
     )
+
+
+def has_odd_symbolic_rows(read: Element) -> bool:
+    """It is then copied an element at a time, and a thread needs registers for each one's address."""
+    return any(len(monomial) > 1 and factor % VECTOR_BYTES for monomial, factor in read.address.terms.items())
 
 
 def _block_tile(
@@ -190,6 +202,9 @@ def deal_results(survey: GpuSurvey, nest: Loop, tiling: Tiling, terms: str | Non
         )
         copies, threads = [row_groups, *run, column_groups], [down, across]
         survey.arrange([*threads, *summed, *copies, *vector])
+        if tiling.in_warps:
+            warps, down = steps.split(down, WARP // tiling.across)
+            threads = [*steps.split(warps, 1), steps.fuse(down, across)]
     for name in copies:
         write_out(survey, name)
     for name in vector:
@@ -197,5 +212,6 @@ def deal_results(survey: GpuSurvey, nest: Loop, tiling: Tiling, terms: str | Non
     if terms and tiling.uses_mma:
         steps.tensorize(terms)
     elif terms:
-        steps.unroll(cut(survey, terms, min(tiling.depth, _DEEPEST_SLAB))[1])
+        most = MOST_COPIES // survey.trips(*map(survey.loop, copies))
+        steps.unroll(cut(survey, terms, min(tiling.depth, _DEEPEST_SLAB, most))[1])
     bind_threads(survey, threads)

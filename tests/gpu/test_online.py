@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16, finfo
 from numpy.testing import assert_allclose
 
 import looptc as lt
@@ -23,31 +24,70 @@ def divided_last(q, k, v):
     return np.einsum("bqk,bkd->bqd", e, v) / e.sum(-1, keepdims=True)
 
 
+def scaled_first(q, k, v):
+    return attention(q / np.sqrt((q * q).mean(-1, keepdims=True)), k, v)
+
+
+def operands(dtype, *shapes):
+    rng = np.random.default_rng(0)
+    return [(rng.standard_normal(shape) / 2).astype(dtype) for shape in shapes]
+
+
 @pytest.mark.parametrize(
     ("function", "dtype", "queries", "keys", "depth"),
     [
         (attention, np.float16, 100, 200, 64),
         (causal, np.float32, 140, 140, 32),
         (divided_last, np.float16, 64, 192, 80),
+        (scaled_first, np.float16, 64, 64, 40),
+        (attention, np.float16, 16, 32, 256),
     ],
 )
 def test_attention_is_one_kernel_that_stores_no_scores(target, function, dtype, queries, keys, depth):
-    rng = np.random.default_rng(0)
-    q, k, v = (
-        (rng.standard_normal((32, length, depth)) / 2).astype(dtype) for length in (queries, keys, keys)
-    )
+    q, k, v = operands(dtype, *((3, length, depth) for length in (queries, keys, keys)))
     compiled = lt.jit(function, target=target).lower(q, k, v).compile()
     found = compiled(q, k, v)
     assert_allclose(found, function(*(x.astype(float) for x in (q, k, v))), atol=16 * np.finfo(dtype).eps)
     assert compiled.source("ptx").count(".entry") == 1
     assert ("mma.sync" in compiled.source("ptx")) == (dtype == np.float16)
     assert target == "cuda" or compiled.counts.store_sectors * 32 <= 2 * found.nbytes
+    assert target == "cuda" or dtype != np.float16 or compiled.counts.bank_conflicts == 0
+
+
+def heads_inside(q, k, v):
+    scores = np.einsum("bqhd,bkhd->bhqk", q, k) / 8
+    e = np.exp(scores - scores.max(-1, keepdims=True))
+    return np.einsum("bhqk,bkhd->bqhd", e / e.sum(-1, keepdims=True), v)
+
+
+def test_one_kernel_serves_every_length_and_head_size(target):
+    compiled = lt.jit(heads_inside, target=target, dynamic=True)
+    for queries, keys, depth, width in ((64, 128, 32, 32), (70, 75, 72, 40), (3, 5, 8, 16)):
+        q, k, v = operands(np.float16, (2, queries, 3, depth), (2, keys, 3, depth), (2, keys, 3, width))
+        assert_allclose(compiled(q, k, v), heads_inside(*(x.astype(float) for x in (q, k, v))), atol=2e-3)
+        (variant,) = compiled.variants
+        assert target == "cuda" or keys % 64 or variant.counts.bank_conflicts == 0
+    assert variant.source("ptx").count(".entry") == 1 and ".local" not in variant.source("ptx")
+
+
+@pytest.mark.parametrize(("weights", "on_tensor_cores"), [(np.float32, 1), (bfloat16, 2)])
+def test_each_product_of_two_bfloat16s_is_on_tensor_cores(target, weights, on_tensor_cores):
+    def function(q, k, v):
+        scores = q @ np.swapaxes(k, 1, 2)
+        e = np.exp(scores - scores.max(-1, keepdims=True))
+        return (e / e.sum(-1, keepdims=True)).astype(weights) @ v
+
+    q, k, v = operands(bfloat16, *[(2, 32, 32)] * 3)
+    compiled = lt.jit(function, target=target).lower(q, k, v).compile(arch="sm_80")
+    assert_allclose(compiled(q, k, v), function(q, k, v), atol=8 * float(finfo(weights).eps))
+    ptx = compiled.source("ptx")
+    assert (ptx.count(".entry"), ptx.count("mma.sync")) == (1, 8 * on_tensor_cores)
 
 
 @needs_ptxas
-@pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_100"])
-def test_the_fused_kernel_does_not_spill(arch, tmp_path):
-    x = lt.tensor((8, 16, 2048, 64), np.float16)
+@pytest.mark.parametrize(("arch", "length"), [("sm_80", 2048), ("sm_90a", 197), ("sm_100", "n")])
+def test_the_fused_kernel_does_not_spill(arch, length, tmp_path):
+    x = lt.tensor((8, 16, length, 64), np.float16)
     ptx = lt.jit(attention, target="cuda").lower(x, x, x).compile(arch=arch).source("ptx")
     assert_in_registers(ptxas(ptx, arch, tmp_path))
 

@@ -119,12 +119,19 @@ def _as_one(survey: GpuSurvey, loops: Sequence[Loop]) -> list[str]:
 
 
 def cache_operand(
-    survey: GpuSurvey, block: str, read: Element, at: str, side: str, terms: str, tiling: Tiling
+    survey: GpuSurvey,
+    block: str,
+    read: Element,
+    at: str,
+    side: str,
+    terms: str,
+    tiling: Tiling,
+    scope: str | None = None,
 ) -> str:
     """Tensor cores take operands as they lie. Threads load along a side."""
     keeps_rows = tiling.uses_mma and read.address.slope(side) != read.dtype.itemsize
     layout = [side, terms] if keeps_rows else [terms, side]
-    return survey.steps.cache_read(block, read.buffer.name, at, layout)
+    return survey.steps.cache_read(block, read.buffer.name, at, layout, scope=scope)
 
 
 def pad_tile(survey: GpuSurvey, block: str, rows: str, columns: str, terms: str) -> None:
@@ -132,14 +139,18 @@ def pad_tile(survey: GpuSurvey, block: str, rows: str, columns: str, terms: str)
         survey.tries(survey.steps.pad, block, rows, columns)
 
 
-def accumulate_in_registers(survey: GpuSurvey, block: Block, columns: str) -> None:
-    """The target's start then comes right before its one update, so that the two become one store."""
+def accumulate_in_registers(survey: GpuSurvey, block: Block, columns: str) -> str:
+    """The target's start then comes right before its one update, so that the two become one store.
+
+    Returns that update.
+    """
     back = survey.steps.cache_write(block.name, at=columns)
     for tree in survey.loop(columns).body:
         if isinstance(tree, Loop):
             break
         if tree.target and block.target and tree.target.buffer is block.target.buffer:
             survey.tries(survey.steps.move, tree.name, before=back)
+    return back
 
 
 def _result_nests(loop: Loop) -> list[Loop]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeAlias, assert_never
 
 from looptc.errors import ScheduleError
+from looptc.graph.dtypes import is_float
 from looptc.ir.loops import Block, Loop, Tree, blocks_in
 from looptc.ir.statements import (
     Apply,
@@ -132,7 +133,7 @@ class Rescaling:
             case Apply("exp", (power,)) if (shifted := self._shifted(power, block)) is not None:
                 part = replace(part, operands=(shifted,))
                 scales[part] = ()
-            case Apply("cast", (one,), dtype) if one in scales and dtype.kind == "f":
+            case Apply("cast", (one,), dtype) if one in scales and is_float(dtype):
                 scales[part] = scales[one]
             case Apply("multiply" | "divide" as name, (left, right)) if (left in scales) != (right in scales):
                 one, other = (left, right) if left in scales else (right, left)
@@ -146,7 +147,7 @@ class Rescaling:
         """`u - shift` for `u - maximum`, within any casts."""
         maximum, target = self.maximum, self.maximum.target
         match power:
-            case Apply("cast", (inner,)) if inner.dtype.kind == "f":
+            case Apply("cast", (inner,)) if is_float(inner.dtype):
                 shifted = self._shifted(inner, block)
                 return shifted and replace(power, operands=(shifted,))
             case Apply("subtract", (term, top)) if target and target.buffer in self._finished:
@@ -192,7 +193,7 @@ class Rescaling:
 
 
 def _uncast(value: Expression) -> Expression:
-    while isinstance(value, Apply) and value.name == "cast" and value.operands[0].dtype.kind == "f":
+    while isinstance(value, Apply) and value.name == "cast" and is_float(value.operands[0].dtype):
         value = value.operands[0]
     return value
 

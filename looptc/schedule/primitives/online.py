@@ -16,7 +16,7 @@ from dataclasses import replace
 import numpy as np
 
 from looptc.graph.operations import neutral
-from looptc.ir.loops import Block, Loop, Nest, box_of, loops_in, map_blocks, names_of, reached_by
+from looptc.ir.loops import Block, Loop, Nest, loops_in, map_blocks, names_of, reached_by
 from looptc.ir.statements import Element, Expression, Number, Store, applied, cast_to, choice
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import element_per_iteration
@@ -65,11 +65,14 @@ def _rescale(draft: Draft, tiles: str, found: Rescaling) -> None:
     assert top is not None and shift is not None
     reached = reached_by(loop.blocks, depth)
 
-    def nest(store: Store, around: Sequence[Loop], inner: Sequence[Loop] = ()) -> Nest:
+    def nest(
+        store: Store, around: Sequence[Loop], inner: Sequence[Loop] = (), end: Block | None = None
+    ) -> Nest:
+        """Over the inner loops, it runs wherever `end` does."""
         axes = tuple(one.name for one in (*around, *inner))
-        domain = polyhedra.extended(polyhedra.onto(reached, len(around)), len(axes)).intersect(
-            box_of(inner, axes)
-        )
+        domain = polyhedra.extended(polyhedra.onto(reached, len(around)), len(axes))
+        if end is not None:
+            domain &= end.domain.insert_dims(polyhedra.SET, len(outer), len(around) - len(outer))
         name = draft.block_names.fresh(store.target.buffer.name)
         return draft.clone(inner, Block(name, axes, domain, store, found.maximum.where))
 
@@ -91,15 +94,16 @@ def _rescale(draft: Draft, tiles: str, found: Rescaling) -> None:
             inner = [one for one in draft.around(block)[depth:] if one.name in target.variables]
             name = draft.block_names.fresh(f"{target.buffer.name}_scaled")
             own = element_per_iteration(draft, name, target.dtype, outer, inner)
-            starts += nest(Store(replace(own), Number(neutral("sum", own.dtype))), outer, inner)
-            decayed = applied("multiply", replace(own), cast_to(replace(decay), own.dtype))
-            body += nest(Store(replace(own), decayed), path, inner)
             changes[block] = replace(block, statement=Store(replace(own), block.statement.value, "sum"))
             total = choice(
                 is_empty, Number(own.dtype.type(np.nan)), _with(replace(own), found.sums[block.name])
             )
             name, axes = draft.block_names.fresh(block.name), names_of([*outer, *inner])
-            ends += draft.clone(inner, block.outside(name, axes, Store(target, total, "sum")))
+            end = block.outside(name, axes, Store(target, total, "sum"))
+            starts += nest(Store(replace(own), Number(neutral("sum", own.dtype))), outer, inner, end)
+            decayed = applied("multiply", replace(own), cast_to(replace(decay), own.dtype))
+            body += nest(Store(replace(own), decayed), path, inner, end)
+            ends += draft.clone(inner, end)
         trees = map_blocks([tree], lambda block: [changes.get(block, block)])
         is_maximum = any(block.name == found.maximum.name for block in tree.blocks)
         body += (*nest(Store(replace(old), top), path), *trees, *shifts) if is_maximum else trees

@@ -127,8 +127,8 @@ class GraphBuilder:
         return self.broadcast(self.node(nodes.Elementwise(name), small, small_shape, dtype), shape, varying)
 
     def apply(self, name: str, *operands: Node | Index | float) -> Node:
-        """`elementwise`, for a test or a primitive that keeps its operands' type. A number gets that type."""
-        model = next(x for x in reversed(operands) if isinstance(x, Node))
+        """`elementwise`, for a test or a primitive of its first value's type. A number gets that type."""
+        model = next(x for x in (operands[1:] if name == "where" else operands) if isinstance(x, Node))
         inputs = [x if isinstance(x, Node) else self.filled(model, x) for x in operands]
         return self.elementwise(name, inputs, BOOL if name in TESTS else model.dtype)
 

@@ -24,6 +24,13 @@ def test_a_ufunc(name):
     check(lambda *x: weighed(ufunc(*x)), *(first, second)[: ufunc.nin])
 
 
+def test_an_integer_operand_leaves_the_type_of_a_derivative_alone():
+    powers = np.array([-1, 0, 3])
+    slope = lt.grad(lambda x: (np.ldexp(x, powers) ** 2).sum())
+    np.testing.assert_array_equal(slope(np.ones((50, 3))), np.tile([0.5, 2, 128], (50, 1)))
+    np.testing.assert_array_equal(lt.grad(lambda x: slope(x).sum())(np.ones(3)), [0.5, 2, 128])
+
+
 _ROWS, _COLUMNS = np.array([3, 0, 3, -1, 1]), np.array([0, 4, 0, 2, 2])
 
 

@@ -3,7 +3,9 @@
 import enum
 
 import numpy as np
+import pytest
 
+import looptc as lt
 from tests.python.harness import HALVES, compiles_for, native, needs_python_for
 
 
@@ -81,6 +83,20 @@ def test_a_status_depends_on_the_path(x, limit):
             status = _Status.FOUND if x[i] > limit else _Status.TOO_LONG
             print(status, side)
     return status, status in (_Status.FOUND, _Status.TOO_LONG), sides
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda-sim"])
+def test_a_program_returns_the_string_that_its_path_chose(target):
+    def sign_of_last(x):
+        sign = "none"
+        for value in x:
+            if value != 0:
+                sign = "plus" if value > 0 else "minus"
+        return sign
+
+    compiled = lt.jit(sign_of_last).lower(np.zeros(2)).compile(target)
+    found = [compiled(np.array(x)) for x in ([0.0, 0.0], [1.0, 0.0], [1.0, -1.0])]
+    assert [*map(type, found)] == [str] * 3 and found == ["none", "plus", "minus"]
 
 
 @needs_python_for(HALVES)

@@ -31,7 +31,7 @@ def recipe_for(
     if isinstance(value, Tabled | Encoded):
         make, parts = value.result() if isinstance(value, Tabled) else (value.maker(), value.parts)
         return FromParts(make, tuple(map(of_part, parts)))
-    if type(value) is Label and keeps_types:
+    if type(value) is Label:
         return FromParts(label_maker(value.options), (FromOutput(output(value.code)),))
     require_unrounded(value)
     if isinstance(value, Widened) and keeps_types:

@@ -159,7 +159,10 @@ class Signature:
                 case results.Fixed(value) if value is not None:
                     self.notes.append(f"{label} is always {reprlib.repr(value)}.")
                 case results.FromParts():
-                    raise self._refusal(f"`{label}` is a container", "Return `np.array` of it.")
+                    raise self._refusal(
+                        f"`{label}` is a container, or a string that data chooses",
+                        "Return arrays and numbers.",
+                    )
                 case results.FromChoice():
                     raise self._refusal(
                         f"the type of `{label}` depends on the path", "Return one type on each."

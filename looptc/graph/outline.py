@@ -78,7 +78,10 @@ class Outline:
         """Whether the variable is sure to hold at the site what it held at the read."""
         home, writes = self.sites[read], self.writes.get(variable, [])
         entered = next((loop for loop in site.loops if (loop, True) not in home.path), None)
-        start, end = (self.sites[entered].position, self._ends[entered]) if entered else (site.position,) * 2
+        start = end = site.position
+        if entered:
+            # A write anywhere in a loop that the read is outside of may come before a later trip.
+            start, end = self.sites[entered].position, self._ends[entered]
         first, last = (bisect_right(writes, at, key=lambda x: x.position) for at in (home.position, end - 1))
         return all(
             write.position < start and any((branch, not side) in site.taken for branch, side in write.taken)

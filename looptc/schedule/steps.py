@@ -91,9 +91,9 @@ class Steps:
         return result
 
     def _take(self, name: str, primitive: Callable[..., T], *given: object, **keywords: object) -> T:
-        """For a primitive that takes the method's own arguments, in their order."""
+        """For a primitive that takes the method's own arguments."""
         call = _call(name, *given, **keywords)
-        return self._apply(call, lambda draft: primitive(draft, *given, *keywords.values()))
+        return self._apply(call, lambda draft: primitive(draft, *given, **keywords))
 
     @property
     def blocks(self) -> list[str]:

@@ -57,16 +57,18 @@ class Ranges:
 
     def _simpler(self, part: Compound) -> Index | None:
         left, right = part.left, part.right
-        for small, large in ((left, right), (right, left)) if part.kind in ("min", "max") else ():
-            if self.is_nonnegative(large - small):
-                return small if part.kind == "min" else large
-        # With left = unit * high + low and 0 <= low < unit, a divisor that is a multiple of the unit
-        # never sees `low`.
-        for unit in (right, *self._axis_slopes(left)) if part.kind in ("//", "%") else ():
-            count, misfit = right.divide(unit)
-            high, low = left.divide(unit)
-            if misfit == 0 and unit != 1 and self._is_below(low, unit):
-                return high // count if part.kind == "//" else unit * (high % count) + low
+        if part.kind in ("min", "max"):
+            for small, large in ((left, right), (right, left)):
+                if self.is_nonnegative(large - small):
+                    return small if part.kind == "min" else large
+        elif part.kind in ("//", "%"):
+            # With left = unit * high + low and 0 <= low < unit, a divisor that is a multiple of the unit
+            # never sees `low`.
+            for unit in (right, *self._axis_slopes(left)):
+                count, misfit = right.divide(unit)
+                high, low = left.divide(unit)
+                if misfit == 0 and unit != 1 and self._is_below(low, unit):
+                    return high // count if part.kind == "//" else unit * (high % count) + low
         return None
 
     def _axis_slopes(self, index: Index) -> list[Index]:

@@ -64,7 +64,7 @@ class BodyEmitter:
                 self._chain(node, context)
             elif context.group and is_for_leader(node, self.layout.replicated):
                 with context.only_if(self._first_along(context.group)):
-                    self.emit((node,), replace(context, group=frozenset()))
+                    self.emit((node,), replace(context, group=frozenset(), warp=None))
             elif isinstance(node, Run) and isinstance(node.statement, Store):
                 if node.block.name in self.atomic:
                     emit_atomic_update(node.statement, accessor)

@@ -160,12 +160,13 @@ class Kernels:
             run.statement.target.buffer for run in runs(kernel.body) if isinstance(run.statement, Store)
         }
         written |= {buffer for c in kernel.chains.values() for buffer in (c.total.buffer, c.records)}
+        stored_once = _stored_once(kernel.body)
         # LLVM takes `noalias` to mean that no other thread writes, and keeps loaded values past a barrier.
         # It would also send a poll of the status through the read-only cache, and aborts in trying.
         watched = {
             self.status,
             *kernel.scratch.values(),
-            *(written if layout.barriers or kernel.chains else ()),
+            *(written if layout.barriers or kernel.chains else stored_once),
         }
         function = module.function(
             f"looptc_kernel_{len(module.functions)}",
@@ -183,7 +184,6 @@ class Kernels:
             values[THREAD[axis]] = special_register(function, f"tid.{letter}", block.size[axis])
             limit = kernel.blocks[axis].constant or LARGEST_GRID[axis]
             values[BLOCK[axis]] = special_register(function, f"ctaid.{letter}", max(1, limit))
-        stored_once = _stored_once(kernel.body)
         memory: dict[Buffer, Storage] = {
             buffer: InMemory(
                 pointer,

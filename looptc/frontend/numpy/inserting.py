@@ -46,9 +46,10 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
 
 def _with_mask_and_fills(target: Any, mask: Any, values: Any) -> tuple[Any, Any, Any]:
     array = operand(target)
+    flags = operand(mask).astype(BOOL).reshape(array.shape)
     if isinstance(values, np.ndarray) and not np.can_cast(values.dtype, array.dtype):
         raise TraceError(explain(f"{values.dtype} cannot be cast to {array.dtype} with casting 'safe'"))
-    return array, operand(mask).astype(BOOL).reshape(array.shape), xp.array(values, array.dtype)
+    return array, flags, xp.array(values, array.dtype)
 
 
 @implements(np.putmask, folds=False)

@@ -39,7 +39,7 @@ class ForwardOutline(Outline):
             for x in walk(body)
             if isinstance(x, Loop) or (isinstance(x, Let) and self.sites[x].path)
         }
-        # The loops around a statement that it may leave.
+        # The loops around a statement that it may leave. In reverse, what a statement holds comes before it.
         self.exits: dict[Statement, frozenset[str]] = {}
         for statement in reversed([*walk(body)]):
             own = {statement.symbol} & self.inner.keys() if isinstance(statement, Leave) else set()

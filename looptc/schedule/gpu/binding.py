@@ -8,6 +8,7 @@ from math import prod
 from looptc.errors import ScheduleError, explain
 from looptc.ir.loops import names_of
 from looptc.schedule.gpu.survey import GpuSurvey, is_flat, lanes_along
+from looptc.schedule.primitives.marks import ragged_loop
 from looptc.targets.gpu import VECTOR_BYTES
 
 # A thread's passes over a tile or a row are written out up to this many, which keeps its data in registers.
@@ -99,6 +100,10 @@ def in_aligned_vectors(survey: GpuSurvey, name: str) -> list[str] | None:
         or survey.trips(loop) < _SHORTEST_ALIGNED
         or lanes_along(loop, streams) > 1
     ):
+        return None
+    *outer, row = survey.draft.around(loop)
+    # A triangle's rows, in three parts each, would take isl seconds.
+    if ragged_loop(row, len(outer)):
         return None
     lanes = VECTOR_BYTES // max(stream.element.dtype.itemsize for stream in streams)
     # An array whose rows start elsewhere would be read at a stride, which costs more than vectors gain.

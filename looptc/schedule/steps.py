@@ -330,12 +330,14 @@ class Steps:
         names, size = arguments.names(self._known(loops)), arguments.positive(size, "a size")
         return self._take("online", online, names, size)
 
-    def unorder(self, loop: str) -> None:
+    def unorder(self, loop: str, *, sparse: bool = False) -> str:
         """Rewrites the loop's scatter, a store or a sum of floats, as updates of integers in any order.
 
         A store first finds each element's last writer. A sum is taken in fixed point, and rounded at the end.
+        With `sparse`, work and memory go with the number of updates, and not with the size of the target.
+        Returns the loop that writes the target.
         """
-        self._take("unorder", unorder, self._known(loop))
+        return self._take("unorder", unorder, self._known(loop), sparse=bool(sparse))
 
     def parallel(self, loop: str) -> None:
         """Divides the iterations among threads. Directly nested parallel loops are divided as one."""

@@ -252,7 +252,9 @@ class Proposer:
 
     def propose_unorder(self, block):
         loops = (tree for _, tree in paths(self.draft.program.trees) if isinstance(tree, Loop))
-        return _text(self.one(loop for loop in loops if scatters_in(loop)).name)
+        return _text(
+            self.one(loop for loop in loops if scatters_in(loop)).name, sparse=self.one([False, True])
+        )
 
 
 PRIMITIVES = [name.removeprefix("propose_") for name in vars(Proposer) if name.startswith("propose_")]

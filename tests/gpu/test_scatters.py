@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import looptc as lt
+from tests.gpu.harness import moved_bytes
 
 RNG = np.random.default_rng(0)
 PLACES = RNG.integers(-50, 50, 3000)
@@ -119,10 +120,58 @@ def test_an_embeddings_gradient(target, dynamic):
     assert_as_numpy(add_at, target, table, PLACES[:200], rows, dynamic=dynamic)
 
 
-def test_a_bad_subscript_still_raises(target):
+def add_by_element(y, at, x):
+    for i in range(len(at)):
+        for j in range(x.shape[1]):
+            y[at[i], j] += x[i, j]
+
+
+def add_in_plane_where_positive(y, at, x):
+    for i in range(3, len(at)):
+        if x[i] > 0:
+            y[at[i], at[i - 1] // 3] -= x[i]
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "row", "dtype", "dynamic"),
+    [
+        (add_at, (20_001, 24), (24,), np.float32, False),
+        (add_at, (20_001, 24), (24,), np.float16, True),
+        (add_at, (500_001,), (), np.float64, False),
+        (add_by_element, (9001, 40), (6,), np.float32, False),
+        (add_in_plane_where_positive, (901, 803), (), np.float32, True),
+        (put, (20_001, 24), (24,), np.float32, True),
+        (put_where_positive, (500_001,), (), np.float64, False),
+    ],
+)
+def test_sparse_updates_leave_the_rest_of_the_target_alone(target, function, shape, row, dtype, dynamic):
+    """Keys repeat, have neighbours, and include the first and the last."""
+    at = RNG.choice([0, 1, -1, -2, *RNG.integers(0, shape[0], 200)], 600)
+    y, x = (RNG.integers(-9, 9, size).astype(dtype) for size in (shape, (len(at), *row)))
+    compiled = assert_as_numpy(function, target, y, at, x, dynamic=dynamic)
+    assert target == "cuda" or moved_bytes(compiled.variants[0].counts) < 1.5 * y.nbytes
+
+
+def test_a_sparse_sum_has_the_bits_of_a_dense_one(target):
+    x, compiled = RNG.standard_normal(len(PLACES)).astype(np.float32), lt.jit(add_at, target=target)
+    dense, sparse = np.ones(50, np.float32), np.ones(100_000, np.float32)
+    compiled(dense, PLACES % 50, x)
+    compiled(sparse, PLACES[::-1] % 50 * 2000, x[::-1].copy())
+    assert_array_equal(sparse[::2000], dense)
+
+
+@pytest.mark.parametrize("strict_fp", [False, True])
+def test_a_float16_sum_is_rounded_once_unless_it_is_strict(target, strict_fp):
+    y = np.full(2, 2048, np.float16)
+    lt.jit(add_at, target=target, strict_fp=strict_fp)(y, np.zeros(100, int), np.ones(100, np.float16))
+    assert y[0] == (2048 if strict_fp else 2148)
+
+
+@pytest.mark.parametrize("size", [40, 100_000])
+def test_a_bad_subscript_still_raises(target, size):
     for values in (np.ones(len(PLACES)), np.ones(len(PLACES), int)):
         with pytest.raises(IndexError):
-            lt.jit(add_at, target=target)(np.zeros(40, values.dtype), PLACES, values)
+            lt.jit(add_at, target=target)(np.zeros(size, values.dtype), PLACES * (size // 40), values)
 
 
 def test_strict_fp_adds_in_numpys_order(target):

@@ -15,7 +15,7 @@ from looptc.schedule.gpu.partials import reduce_in_chunks
 from looptc.schedule.gpu.permutations import host_passes, permute_in_tiles
 from looptc.schedule.gpu.preferences import GpuPreferences
 from looptc.schedule.gpu.scans import scan_in, scan_in_tiles, scan_short_rows
-from looptc.schedule.gpu.scatters import host_scatters, scatter_atomically
+from looptc.schedule.gpu.scatters import host_scatters, scatter_atomically, scatter_by_rows
 from looptc.schedule.gpu.serial import finish_serial_loops
 from looptc.schedule.gpu.stencils import stencil_in_tiles
 from looptc.schedule.gpu.survey import GpuSurvey, holds_bound
@@ -35,6 +35,7 @@ _FOR_INDEPENDENT: list[Rule] = [
     stages.join_one_block,
     scan_short_rows,
     scan_in_tiles,
+    scatter_by_rows,
     host_scatters,
     stages.leave_to_host,
     chain_products,

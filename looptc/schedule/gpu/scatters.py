@@ -17,24 +17,32 @@ from looptc.ir.analysis.dependences import runs_once
 from looptc.ir.loops import Block, Loop, loops_in, names_of
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.bands import long_loops, with_producers
-from looptc.schedule.gpu.binding import bind_grid, bind_threads, fused, peel, spread, spread_tile
+from looptc.schedule.gpu.binding import MOST_PASSES, bind_grid, bind_threads, fused, peel, spread, spread_tile
 from looptc.schedule.gpu.rows import can_share
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,
     PLENTY_OF_BLOCKS,
+    PLENTY_OF_THREADS,
     SHARED_BUDGET,
     GpuSurvey,
     is_static,
     power_of_two,
 )
 from looptc.schedule.legality.scatters import scatters_in
+from looptc.schedule.primitives.scatters import term_of
 from looptc.symbolic.index import Index
 from looptc.targets.gpu import WARP
 
 # One thread is through fewer updates before another kernel has started.
 _FEWEST_UPDATES = 64
-# A rewrite goes over the whole target, which pays if that has at most this many elements for each update.
+# Tables as large as the target are the quickest while it has at most this many elements for each update.
+_DENSE_ELEMENTS = 2
+# Going over the whole target still beats one thread up to this many.
 _MOST_ELEMENTS_PER_UPDATE = 64
+# One thread is through fewer updates before the many kernels of a sparse scatter have started.
+_FEWEST_SPARSE_UPDATES = 512
+# With this many columns, a thread for each keeps the card busy.
+_ENOUGH_COLUMNS = PLENTY_OF_THREADS // 4
 # A block with bins takes this many updates for each, so that adding them up is little of its work.
 _UPDATES_PER_BIN = 32
 _UPDATES_PER_THREAD = 4
@@ -52,18 +60,55 @@ def scatter_atomically(survey: GpuSurvey, name: str) -> str | None:
     loop = survey.loop(name)
     scatters = [survey.draft.block(block.name) for block in scatters]
     if not all(can_be_atomic(block.statement) for block in scatters):
-        size = sum(prod(map(survey.estimate, b.target.buffer.shape)) for b in scatters if b.target)
-        is_store = scatters[0].reduction is None
-        if size > _MOST_ELEMENTS_PER_UPDATE * survey.points(band[0]) or (outer and is_store):
-            return None
-        survey.steps.unorder((outer or [name])[0])
-        return name
+        is_store = term_of(scatters[0], survey.draft.program.strict_fp) is None
+        return None if outer and is_store else _unorder(survey, (outer or [name])[0], scatters[0])
     rows = [inner for inner in loops_in(loop.body) if not inner.is_pinned and inner in long_loops([inner])]
     # Threads cannot wait for each other inside a loop that data ends.
     is_counted = all(runs_once(inner) or not inner.is_pinned for inner in loops_in(loop.body))
     if is_counted and len(rows) == 1 and survey.trips(rows[0]) >= WARP // 2 and can_share(survey, rows[0]):
         return _share_rows(survey, outer, name, rows[0])
     return survey.attempt(lambda: _with_bins(survey, outer, name, scatters)) or _one_each(survey, outer, name)
+
+
+def _unorder(survey: GpuSurvey, name: str, scatter: Block) -> str | None:
+    assert scatter.target is not None
+    size = prod(map(survey.estimate, scatter.target.moving_shape))
+    updates, last = survey.points(survey.loop(name)), None
+    if size > _DENSE_ELEMENTS * updates and updates >= _FEWEST_SPARSE_UPDATES:
+        last = survey.attempt(lambda: survey.steps.unorder(name, sparse=True))
+    if last is None and size <= _MOST_ELEMENTS_PER_UPDATE * updates:
+        last = survey.steps.unorder(name)
+    if last is not None:
+        survey.attempt(lambda: _share_found_rows(survey, last))
+    return last
+
+
+def _share_found_rows(survey: GpuSurvey, name: str) -> str | None:
+    """Where a table says which rows to write, a warp looks for each, and most may find none."""
+    band, (*_, block) = survey.loop(name).band, survey.loop(name).blocks
+    around = survey.draft.around(block)
+    rows = names_of(takewhile(lambda inner: not inner.is_pinned, reversed(around)))[::-1]
+    if not rows or name in rows or survey.trips(*map(survey.loop, rows)) < WARP // 2:
+        return None
+    row = survey.loop(fused(survey, rows)[-1])
+    most = power_of_two(survey.trips(row) // MOST_PASSES, WARP, BLOCK_THREADS)
+    *outer, name = fused(survey, names_of(band))
+    return _share_rows(survey, outer, name, survey.loop(row.name), most)
+
+
+def scatter_by_rows(survey: GpuSurvey, name: str) -> str | None:
+    """The columns of a scatter of rows are independent, but too few for a thread to take each."""
+    band = survey.independent(name)
+    *_, inner = whole = band[0].band
+    targets = [block.target for block in scatters_in(inner) if block.target]
+    if len(whole) == len(band) or not targets or survey.trips(*band) >= _ENOUGH_COLUMNS:
+        return None
+    is_row = all(survey.step(target, band[-1].name) == 1 for target in targets)
+    if not is_row or survey.trips(*whole[len(band) :]) < _FEWEST_UPDATES:
+        return None
+    order = names_of([*band[:-1], *whole[len(band) :], band[-1]])
+    survey.arrange(order)
+    return scatter_atomically(survey, survey.steps.fuse(*order))
 
 
 def host_scatters(survey: GpuSurvey, name: str) -> str | None:
@@ -83,8 +128,8 @@ def _is_long(survey: GpuSurvey, loop: Loop) -> bool:
     return not all(inner.extent.constant for inner in counted) or survey.trips(*counted) >= _FEWEST_UPDATES
 
 
-def _share_rows(survey: GpuSurvey, outer: list[str], name: str, row: Loop) -> str:
-    across = power_of_two(survey.trips(row), most=BLOCK_THREADS if is_static(row) else WARP)
+def _share_rows(survey: GpuSurvey, outer: list[str], name: str, row: Loop, most: int = BLOCK_THREADS) -> str:
+    across = power_of_two(survey.trips(row), most=most if is_static(row) else WARP)
     name, down = peel(survey, name, BLOCK_THREADS // across)
     spread(survey, row.name, [across])
     bind_threads(survey, down, "y")
@@ -96,9 +141,9 @@ def _with_bins(survey: GpuSurvey, outer: list[str], name: str, scatters: list[Bl
     bins = sum(prod(x.offset for x in _free_extents(survey, block, name)) for block in scatters)
     size = bins * max(buffer.dtype.itemsize for buffer in sizes)
     is_known = all(x.constant for block in scatters for x in _free_extents(survey, block, name))
-    if not is_known or size > SHARED_BUDGET:
-        return None
     trips = survey.trips(survey.loop(name))
+    if not is_known or size > SHARED_BUDGET or trips < bins:
+        return None
     wanted = min(bins * _UPDATES_PER_BIN, max(bins, trips // (4 * PLENTY_OF_BLOCKS)))
     chunks, name = survey.steps.split(name, power_of_two(wanted, BLOCK_THREADS * _UPDATES_PER_THREAD))
     survey.steps.rfactor(chunks, at_once=True)

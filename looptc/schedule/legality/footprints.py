@@ -62,10 +62,13 @@ class Footprint:
 
         return loops, lookup
 
-    def block_in(self, loops: Sequence[Loop], name: str, statement: Statement) -> Block:
+    def block_in(
+        self, loops: Sequence[Loop], name: str, statement: Statement, bounds: Sequence[Index] = ()
+    ) -> Block:
         axes = tuple(loop.name for loop in (*self.outer, *loops))
         reached = polyhedra.extended(polyhedra.onto(self.block.domain, len(self.outer)), len(axes))
         domain = reached.intersect(box_of([loop for loop in loops if not loop.is_pinned], axes))
+        domain = domain.intersect(polyhedra.where(bounds, axes))
         return Block(self.draft.block_names.fresh(name), axes, domain, statement, self.block.where)
 
     def sweep(self, name: str, statements: Callable[[Lookup], Sequence[Statement]]) -> Nest:

@@ -205,7 +205,9 @@ class Proposer:
         return _text(block.name, at=self.one([None, *block.axes]), scope=self.one([None, None, "local"]))
 
     def propose_rfactor(self, block):
-        return _text(self.one(self.reducer().axes), at_once=self.choose.random() < 0.3)
+        return _text(
+            self.one(self.reducer().axes), at_once=self.choose.random() < 0.3, up_to=self.one([None, 4])
+        )
 
     def propose_parallel(self, block):
         return _text(self.one(block.axes))

@@ -42,7 +42,16 @@ def test_updates_of_integers(target, ufunc, dtype, dynamic):
     compiled = assert_as_numpy(
         lambda y, at, x: ufunc.at(y, at, x), target, start, PLACES, values, dynamic=dynamic
     )
-    assert ("shared" in compiled.variants[0].source("ptx")) != dynamic
+    assert "atom.shared" in compiled.variants[0].source("ptx")
+
+
+def test_bins_of_a_number_that_is_data_are_private_while_they_fit(target):
+    compiled = lt.jit(lambda at: np.bincount(at), target=target)
+    for size in (1, 100, 2048, 2049):
+        at = np.append(RNG.integers(0, size, 5000), size - 1)
+        assert_array_equal(compiled(at), np.bincount(at))
+        if target != "cuda" and size == 100:
+            assert compiled.variants[0].counts.store_sectors < len(at) / 10
 
 
 def test_a_histogram_is_one_pass_over_its_samples(target):

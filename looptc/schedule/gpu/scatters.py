@@ -4,6 +4,7 @@ for i: h[k[i]] += 1   ->   blockIdx for io:
                                threadIdx for ii: bins[k[io, ii]] += 1
                                threadIdx for e: h[e] += bins[e]
 
+If the number of bins is symbolic, the kernel tests it, and updates the target itself if they do not fit.
 A plain store, or a sum of floats, is first rewritten as updates of integers.
 """
 
@@ -46,6 +47,8 @@ _ENOUGH_COLUMNS = PLENTY_OF_THREADS // 4
 # A block with bins takes this many updates for each, so that adding them up is little of its work.
 _UPDATES_PER_BIN = 32
 _UPDATES_PER_THREAD = 4
+# Bins of a symbolic number get this much, which still lets a multiprocessor hold several blocks.
+_SYMBOLIC_BINS_BYTES = 16 * 1024
 
 
 def scatter_atomically(survey: GpuSurvey, name: str) -> str | None:
@@ -137,16 +140,23 @@ def _share_rows(survey: GpuSurvey, outer: list[str], name: str, row: Loop, most:
 
 
 def _with_bins(survey: GpuSurvey, outer: list[str], name: str, scatters: list[Block]) -> str | None:
-    sizes = [block.target.buffer for block in scatters if block.target]
-    bins = sum(prod(x.offset for x in _free_extents(survey, block, name)) for block in scatters)
-    size = bins * max(buffer.dtype.itemsize for buffer in sizes)
-    is_known = all(x.constant for block in scatters for x in _free_extents(survey, block, name))
+    extents = [_free_extents(survey, block, name) for block in scatters]
+    bins = sum(prod(map(survey.estimate, shape)) for shape in extents)
+    symbolic = [x for shape in extents for x in shape if x.constant is None]
+    word = max(block.target.dtype.itemsize for block in scatters if block.target)
+
+    def size(up_to: int) -> int:
+        return word * sum(prod(x.constant or up_to for x in shape) for shape in extents)
+
+    up_to = power_of_two(max(map(survey.estimate, symbolic), default=1))
+    while symbolic and size(2 * up_to) <= _SYMBOLIC_BINS_BYTES:
+        up_to *= 2
     trips = survey.trips(survey.loop(name))
-    if not is_known or size > SHARED_BUDGET or trips < bins:
+    if size(up_to) > SHARED_BUDGET or trips < bins:
         return None
     wanted = min(bins * _UPDATES_PER_BIN, max(bins, trips // (4 * PLENTY_OF_BLOCKS)))
     chunks, name = survey.steps.split(name, power_of_two(wanted, BLOCK_THREADS * _UPDATES_PER_THREAD))
-    survey.steps.rfactor(chunks, at_once=True)
+    survey.steps.rfactor(chunks, at_once=True, up_to=up_to if symbolic else None)
     for inner in loop_names(survey.loop(chunks).body):
         if inner == name:
             spread(survey, inner, [BLOCK_THREADS])

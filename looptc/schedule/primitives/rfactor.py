@@ -21,22 +21,24 @@ from looptc.schedule.legality.pinned import require_no_allocation, require_ordin
 from looptc.schedule.legality.refusals import cannot, forbid
 from looptc.schedule.legality.scatters import scatters_in
 from looptc.schedule.primitives.marks import check_marks_near
+from looptc.symbolic import polyhedra
+from looptc.symbolic.index import Index
 
 
-def rfactor(draft: Draft, name: str, at_once: bool) -> str:
+def rfactor(draft: Draft, name: str, at_once: bool, up_to: int | None = None) -> str:
     *outer, loop = draft.path(name)
     action = f"give loop `{name}` partial results"
     require_ordinary([loop], action)
     require_no_allocation([loop], action)
     starts: list[Tree] = []
     merges: list[Tree] = []
-    partials: dict[Block, Block] = {}
+    partials: dict[Block, list[Block]] = {}
     for block in _reducers(draft, loop, len(outer), action):
         assert isinstance(block.statement, Store)
         target, reduction = block.statement.target, block.statement.reduction
         assert reduction is not None
         if at_once and block in scatters_in(loop):
-            before, partials[block], after = _own_bins(draft, [*outer, loop], block, action)
+            before, partials[block], after = _own_bins(draft, [*outer, loop], block, up_to, action)
             starts, merges = [*starts, *before], [*merges, *after]
             continue
         inside = draft.around(block)[len(outer) + 1 :]
@@ -54,17 +56,19 @@ def rfactor(draft: Draft, name: str, at_once: bool) -> str:
         merge = block.outside(block.name, axes, Store(target, replace(partial), reduction))
         merges += draft.clone(apart, merge)
         update = Store(replace(partial), block.statement.value, reduction)
-        partials[block] = replace(block, name=partial.buffer.name, statement=update)
-    body = (*starts, *map_blocks(loop.body, lambda block: [partials.get(block, block)]))
+        partials[block] = [replace(block, name=partial.buffer.name, statement=update)]
+    body = (*starts, *map_blocks(loop.body, lambda block: partials.get(block, [block])))
     draft.replace(
         name, [replace(loop, body=(*body, *merges))] if at_once else [replace(loop, body=body), *merges]
     )
     if any(block in partials for block in scatters_in(loop)):
         check_marks_near(draft, [draft.loop(name)])
-    return next(iter(partials.values())).name
+    return next(iter(partials.values()))[0].name
 
 
-def _own_bins(draft: Draft, outer: list[Loop], block: Block, action: str) -> tuple[Nest, Block, Nest]:
+def _own_bins(
+    draft: Draft, outer: list[Loop], block: Block, up_to: int | None, action: str
+) -> tuple[Nest, list[Block], Nest]:
     """A scatter's partial results cover all that it could update. Gives their start, update and merge."""
     loop, reduction = outer[-1], block.reduction
     footprint = Footprint.of(draft, block, outer, loop.names - {loop.name}, action)
@@ -74,9 +78,21 @@ def _own_bins(draft: Draft, outer: list[Loop], block: Block, action: str) -> tup
     if any(access.reduction != reduction for access in uses) or loop.exits:
         raise cannot(action, f"it uses `{target.buffer.name}` in other ways too")
     bins, nothing = footprint.table("part", target.dtype), Number(neutral(reduction, target.dtype))
+    direct, sizes = [], [target.buffer.shape[k] for k in footprint.free]
+    if up_to is not None and (symbolic := [size for size in sizes if size.constant is None]):
+        room = (Index.of(up_to) if size in symbolic else size for size in sizes)
+        bins = replace(bins, buffer=replace(bins.buffer, shape=(*bins.buffer.shape[: -len(sizes)], *room)))
+        fits = polyhedra.where([up_to - size for size in symbolic], block.axes)
+        rest = block.domain.subtract(fits)
+        direct = [] if rest.is_empty() else [replace(block, domain=rest)]
+        block = replace(block, domain=block.domain.intersect(fits))
+        footprint = replace(footprint, block=block)
     return (
         footprint.sweep(f"{bins.buffer.name}.init", lambda at: [Store(at(bins), nothing)]),
-        replace(block, name=bins.buffer.name, statement=Store(bins, block.statement.value, reduction)),
+        [
+            replace(block, name=bins.buffer.name, statement=Store(bins, block.statement.value, reduction)),
+            *direct,
+        ],
         footprint.sweep(block.name, lambda at: [Store(at(target), at(bins), reduction)]),
     )
 

@@ -18,6 +18,7 @@ from looptc.codegen.gpu.memory import WHOLE_PANELS, Observer, Subscripts
 from looptc.codegen.gpu.partials import Partial
 from looptc.codegen.gpu.pipelines import STAGE, pipelines_in
 from looptc.codegen.gpu.plan import Acquire, Commands, Free, Launch
+from looptc.codegen.gpu.predicates import Predicate
 from looptc.codegen.gpu.threads import THREAD, ThreadGroup, axes_in, special_register
 from looptc.codegen.llvm.builder import Function, Module, Value
 from looptc.codegen.llvm.types import I64, POINTER, VOID, register_type
@@ -46,6 +47,7 @@ class _Kernel:
     scratch: dict[Buffer, Buffer]
     chains: Mapping[Run, Chain]
     arguments: tuple[Buffer | str, ...]
+    predicate: Predicate | None
 
     @property
     def blocks(self) -> tuple[Index, Index, Index]:
@@ -79,8 +81,8 @@ class Kernels:
     module: Module
     faults: Faults = field(default_factory=Faults)
 
-    def add(self, body: Body, scope: Collection[str]) -> Commands:
-        """`scope` holds the variables that the host knows."""
+    def add(self, body: Body, scope: Collection[str], predicate: Predicate | None = None) -> Commands:
+        """`scope` holds the variables that the host knows, and those that the predicate holds."""
         linked, chains = with_chains(body)
         layout, grid = self._arranged(linked, scope)
         has_one_turn = all(axis.trips is not None for axis in grid.values())
@@ -94,8 +96,12 @@ class Kernels:
             *_variables(body, layout, scope),
             *(v for axis in grid.values() for v in axis.first.variables),
         ]
+        buffers = self._buffers(body, layout)
+        if predicate is not None:
+            names = sorted({*names, *predicate.variables}.difference(predicate.resident))
+            buffers = list(dict.fromkeys([*buffers, self.status]))
         arguments: tuple[Buffer | str, ...] = (
-            *self._buffers(body, layout),
+            *buffers,
             *scratch.values(),
             *(c.records for c in chains.values()),
             *names,
@@ -104,7 +110,7 @@ class Kernels:
             cause = f"a GPU kernel would take {len(arguments)} arrays and sizes"
             advice = f"The limit is {_MOST_ARGUMENTS}. Stack the arrays before the call."
             raise LimitError(explain(cause, advice, next(runs(body)).block.where))
-        kernel = self._padded(_Kernel(body, layout, grid, scratch, chains, arguments))
+        kernel = self._padded(_Kernel(body, layout, grid, scratch, chains, arguments, predicate))
         entry = self._emit(kernel, self.module, self.faults, lambda *_: None)
         commands: Commands = (
             Launch(entry, kernel.blocks, layout.block.size, arguments, kernel.dynamic_bytes),
@@ -222,6 +228,9 @@ class Kernels:
             values[BLOCKS[axis]] = special_register(function, f"nctaid.{'xyz'[axis]}", LARGEST_GRID[axis] + 1)
         warp = None if block.size[0] % WARP else ThreadGroup(WARP, block, values[THREAD[0]])
         context = KernelContext(function, values, (ThreadCopy({}, memory),), axes_in(kernel.body), warp)
+        if kernel.predicate is not None:
+            everyone = ThreadGroup(block.count(), block, context.value(block.rank()))
+            kernel.predicate.emit(given[self.status], values, everyone if self.status in written else None)
         own = (p.buffer for partials in self.partials.values() for p in partials if p.buffer in layout.homes)
         for buffer in (*own, *layout.staging.values()):
             memory[buffer] = storage(buffer, context, context.copies[0])
@@ -269,9 +278,14 @@ def _shared(function: Function, size: int | None) -> Value:
 def _variables(body: Body, layout: KernelLayout, scope: Collection[str]) -> list[str]:
     """Those of the host's variables that the kernel uses."""
     indices = [extent for home in layout.homes.values() for extent in home.largest.shape]
+    used = variables_in(body).union(*(index.variables for index in indices))
+    return sorted(name for name in used if name in scope)
+
+
+def variables_in(body: Body) -> frozenset[str]:
+    indices = []
     for run in runs(body):
         indices += free_indices(run.statement)
         for element in elements(run.statement):
             indices += [*element.indices, *element.guard, *element.buffer.byte_strides]
-    used = frozenset().union(*(index.variables for index in indices), *map(control_variables, walk(body)))
-    return sorted(name for name in used if name in scope)
+    return frozenset().union(*(index.variables for index in indices), *map(control_variables, walk(body)))

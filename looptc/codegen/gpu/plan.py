@@ -5,6 +5,7 @@ The commands' indices are in the host's variables, which are int64s. At first th
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -19,6 +20,8 @@ from looptc.symbolic.index import Index
 # The int64s at the start of the status buffer: one more than a failed check's position in `checks`, the
 # subscript, the extent, and a word that only the CPU uses. The values for `Fetch` follow them.
 FAULT_SLOTS = FAULT_WORDS
+# A `DeviceLoop` has ended once this is not 0. It is also the first value for `Fetch`.
+STOP_SLOT = FAULT_SLOTS
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,18 @@ class HostLoop:
 
 
 @dataclass(frozen=True)
+class DeviceLoop:
+    """Repeats the body until its kernels set the status's `STOP_SLOT`, which takes at most `trips` steps.
+
+    From then on they do nothing, so the host may queue any number of steps before it looks. The body has no
+    `Fetch`, and is the same commands in every step.
+    """
+
+    trips: Index
+    body: Commands
+
+
+@dataclass(frozen=True)
 class HostBranch:
     condition: Condition
     body: Commands
@@ -101,8 +116,31 @@ class Deliver:
     output: Buffer
 
 
-Command: TypeAlias = Launch | Acquire | Free | Fetch | HostLoop | HostBranch | Section | HostBreak | Deliver
+Command: TypeAlias = (
+    Launch | Acquire | Free | Fetch | HostLoop | DeviceLoop | HostBranch | Section | HostBreak | Deliver
+)
 Commands: TypeAlias = tuple[Command, ...]
+
+
+def named_by(command: Command) -> set[Buffer | str]:
+    """The variables that it reads, and the buffers that it gives to kernels. Some may be its own."""
+    indices: Sequence[Index] = ()
+    inner: Commands = ()
+    match command:
+        case Launch(_, grid, _, arguments):
+            return {*arguments, *(name for size in grid for name in size.variables)}
+        case Acquire(_, factors):
+            indices = factors
+        case HostLoop(_, start, stop, _, body):
+            indices, inner = (start, stop), body
+        case DeviceLoop(trips, body):
+            indices, inner = (trips,), body
+        case HostBranch(condition, body, otherwise):
+            indices, inner = [bound for case in condition for bound in case], body + otherwise
+        case Section(_, body):
+            inner = body
+    own: set[Buffer | str] = {name for index in indices for name in index.variables}
+    return own.union(*map(named_by, inner))
 
 
 @dataclass(frozen=True)

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from looptc.codegen.gpu import plan
 from looptc.codegen.gpu.atomics import contended_blocks
 from looptc.codegen.gpu.bound_loops import build_nest, is_block_loop, is_thread_loop
-from looptc.codegen.gpu.kernels import Kernels
+from looptc.codegen.gpu.kernels import Kernels, variables_in
 from looptc.codegen.gpu.layout import largest_shape
 from looptc.codegen.gpu.partials import Partials
 from looptc.codegen.gpu.pipelines import early_blocks
-from looptc.codegen.gpu.plan import FAULT_SLOTS, Commands, LaunchPlan, Specialisation
+from looptc.codegen.gpu.plan import FAULT_SLOTS, STOP_SLOT, Commands, LaunchPlan, Specialisation
+from looptc.codegen.gpu.predicates import Predicate
 from looptc.codegen.gpu.registers import temporaries_in
 from looptc.codegen.gpu.threads import axes_in
 from looptc.codegen.llvm.builder import Module
 from looptc.graph.dtypes import INT64
+from looptc.ir.analysis.dependences import runs_once
 from looptc.ir.loops import LoopProgram
 from looptc.ir.passes.storage_folding import plan_storage
 from looptc.ir.statements import (
-    Apply,
     Buffer,
     Check,
     Define,
@@ -29,11 +30,14 @@ from looptc.ir.statements import (
     Exit,
     Expression,
     HandOver,
+    Holds,
     IndexValue,
     Prefetch,
     Raise,
     Resize,
     Store,
+    cast_to,
+    choice,
 )
 from looptc.ir.syntax import (
     Allocate,
@@ -43,17 +47,21 @@ from looptc.ir.syntax import (
     Leavable,
     Run,
     Syntax,
+    control_variables,
     definition_of,
+    held_by,
     jumps_out,
     runs,
     touched,
     walk,
 )
-from looptc.symbolic.index import ZERO, Index
+from looptc.symbolic.index import ZERO, Index, ceiling_divide
 from looptc.targets.gpu import Gpu
 
 # The most that the host reads back at once is the shape of an array.
 _MOST_FETCHED = 64
+# A step that turns out not to run still makes its launches, so the loops inside it must be short.
+_LONGEST_PREDICATED = 8
 
 
 def emit_plan(program: LoopProgram, symbols: tuple[str, ...], gpu: Gpu, call: Specialisation) -> LaunchPlan:
@@ -105,10 +113,17 @@ def emit_plan(program: LoopProgram, symbols: tuple[str, ...], gpu: Gpu, call: Sp
 
 @dataclass
 class _Host:
-    """In each method, `scope` holds the variables that the host knows there."""
+    """In each method, `scope` holds the variables that the host knows there, or that stay on the device.
+
+    Inside a `DeviceLoop` there is a `predicate`, and `exits` lists the loops that a step may leave.
+    """
 
     kernels: Kernels
+    predicate: Predicate | None = None
+    exits: tuple[str, ...] = ()
     fetches: bool = False
+    # The statements after which nothing is left of a loop, each with that loop's name.
+    endings: set[tuple[Syntax, str]] = field(default_factory=set)
 
     def fetch(self, names: Sequence[str]) -> plan.Fetch:
         self.fetches = True
@@ -124,20 +139,76 @@ class _Host:
             if not _needs_host(node, scope):
                 waiting += (node,)
                 continue
-            run, asked = _asked_of_device(node)
-            slots = (Element(self.kernels.status, (Index.of(FAULT_SLOTS + k),)) for k in range(len(asked)))
-            for slot, value in zip(slots, asked.values(), strict=True):
-                assert run is not None
-                waiting += (Run(run.block, Store(slot, Apply("cast", (value,), INT64))),)
-            commands += self._launch(waiting, scope) + ((self.fetch(list(asked)),) if asked else ())
-            commands += self._drive(node, scope)
+            if self.predicate is not None:
+                commands += self._predicated(self.predicate, waiting, node, scope)
+            elif isinstance(node, For) and _can_stay_on_device(node, scope):
+                commands += self._device_loop(waiting, node, scope)
+            else:
+                asked = _asked_of_device(node)
+                waiting += tuple(self._set(FAULT_SLOTS + k, x, node) for k, x in enumerate(asked.values()))
+                commands += self._launch(waiting, scope) + ((self.fetch(list(asked)),) if asked else ())
+                commands += self._drive(node, scope)
             waiting = ()
         return commands + self._launch(waiting, scope)
 
+    def _set(self, slot: int, value: Expression, near: Syntax) -> Run:
+        store = Store(Element(self.kernels.status, (Index.of(slot),)), cast_to(value, INT64))
+        return Run(replace(next(runs([near])).block, name=f"#status[{slot}]", statement=store), store)
+
     def _launch(self, body: Body, scope: frozenset[str]) -> Commands:
+        commands = self.kernels.add(body, scope, self.predicate) if body else ()
         # What follows an error may rely on its absence.
-        raises = any(isinstance(run.statement, Raise) for run in runs(body))
-        return (self.kernels.add(body, scope) if body else ()) + ((self.fetch(()),) if raises else ())
+        if not _raises(body):
+            return commands
+        if self.predicate is None:
+            return (*commands, self.fetch(()))
+        stop = self._set(STOP_SLOT, Element(self.kernels.status, (ZERO,)), body[0])
+        return commands + self.kernels.add((stop,), scope, self.predicate)
+
+    def _device_loop(self, waiting: Body, node: For, scope: frozenset[str]) -> Commands:
+        """The stop slot gets 1 at the end of the range, and at an exit a code for the loop that is left."""
+        name, predicate, body = node.loop.name, Predicate(), node.body
+        waiting += (self._set(STOP_SLOT, IndexValue(ZERO), node),)
+        if node.loop.kind == "for" or name in variables_in(body):
+            predicate, after = predicate.with_variable(name), Index.of(name) + node.step
+            waiting += (self._set(predicate.slot(name), IndexValue(node.start), node),)
+            step = self._set(predicate.slot(name), IndexValue(after), node)
+            body = _followed_by(body, (step, self._set(STOP_SLOT, Holds((after - node.stop,)), node)))
+        commands = self._launch(waiting, scope)
+        leaving = (part for part in _driven(node.body, scope | {name}) if isinstance(part, Run))
+        exits = tuple(dict.fromkeys(x.statement.loop for x in leaving if isinstance(x.statement, Exit)))
+        steps = replace(self, predicate=predicate, exits=exits).commands(body, scope | {name})
+        commands += (plan.DeviceLoop(ceiling_divide(node.stop - node.start, node.step), steps),)
+        self.fetches = True
+        breaks = [
+            plan.HostBranch(((Index.of(_LEAVES) - code, code - Index.of(_LEAVES)),), (plan.HostBreak(left),))
+            for code, left in enumerate(exits, _FIRST_EXIT)
+            if (node, left) not in self.endings
+        ]
+        return (*commands, self.fetch([_LEAVES]), *breaks) if breaks else commands
+
+    def _predicated(
+        self, predicate: Predicate, waiting: Body, node: Syntax, scope: frozenset[str]
+    ) -> Commands:
+        """As `commands` does for a statement and what waits before it, but with nothing read back."""
+        match node:
+            case For(loop, body=body) if runs_once(loop):
+                inside = predicate.with_variable(loop.name)
+                value = self._set(inside.slot(loop.name), definition_of(node).statement.value, node)
+                commands = self._launch((*waiting, value), scope)
+                return commands + replace(self, predicate=inside).commands(body, scope | {loop.name})
+            case If(condition, body, otherwise) if not control_variables(node).isdisjoint(predicate.resident):
+                commands = self._launch(waiting, scope)
+                for side, truth in ((body, True), (otherwise, False)):
+                    commands += replace(self, predicate=predicate.where(condition, truth)).commands(
+                        side, scope
+                    )
+                return commands
+            case Run(_, Exit(leaves, loop)):
+                code = IndexValue(Index.of(_FIRST_EXIT + self.exits.index(loop)))
+                stop = self._set(STOP_SLOT, choice(leaves, code, IndexValue(ZERO)), node)
+                return self._launch((*waiting, stop), scope)
+        return self._launch(waiting, scope) + self._drive(node, scope)
 
     def _drive(self, node: Syntax, scope: frozenset[str]) -> Commands:
         """The host's commands for a statement, once it has what it asked of the device."""
@@ -161,6 +232,7 @@ class _Host:
             case Allocate(buffers, body):
                 return (*map(_reserve, buffers), *self.commands(body, scope), *map(plan.Free, buffers))
             case Leavable(name, body):
+                self.endings.update((last, name) for last in _endings(body))
                 return (plan.Section(name, self.commands(body, scope)),)
             case Run(_, Exit(_, loop)):
                 return (plan.HostBranch(((Index.of(_LEAVES) - 1,),), (plan.HostBreak(loop),)),)
@@ -172,6 +244,7 @@ class _Host:
 
 
 _LEAVES = "#leaves"
+_FIRST_EXIT = 2
 
 
 def _needs_host(node: Syntax, scope: frozenset[str]) -> bool:
@@ -185,19 +258,73 @@ def _needs_host(node: Syntax, scope: frozenset[str]) -> bool:
     return jumps_out(node) or any(shape is None for shape in shapes)
 
 
-def _asked_of_device(node: Syntax) -> tuple[Run | None, dict[str, Expression]]:
+def _driven(body: Body, scope: frozenset[str]) -> Iterator[Syntax]:
+    """The statements at any depth that the host takes, and that are not kernels."""
+    for node in body:
+        if _needs_host(node, scope) and not (isinstance(node, For) and node.loop.marks.bound):
+            yield node
+            yield from _driven(held_by(node), scope | {node.loop.name} if isinstance(node, For) else scope)
+
+
+def _can_stay_on_device(node: For, scope: frozenset[str]) -> bool:
+    """Whether the host would wait in each step of the loop, though no size depends on the answer."""
+    if runs_once(node.loop) or node.loop.marks.bound:
+        return False
+    driven = list(_driven(node.body, scope | {node.loop.name}))
+    if not (_raises(node.body) or any(map(_asked_of_device, driven))):
+        return False
+    resident = {node.loop.name}
+    for part in driven:
+        match part:
+            case For(loop) if runs_once(loop):
+                resident.add(loop.name)
+            case For(_, start, stop) if (
+                count := (stop - start).constant
+            ) is None or count > _LONGEST_PREDICATED:
+                return False
+            case Leavable() | Run(_, Resize() | HandOver()):
+                return False
+    sizes: list[Index] = []
+    for part in walk(node.body):
+        match part:
+            case For(loop, start, stop) if not runs_once(loop):
+                sizes += [start, stop, loop.start, loop.extent]
+            case Allocate(buffers):
+                sizes += [extent for buffer in buffers for extent in buffer.shape]
+    return len(resident) < _MOST_FETCHED and all(resident.isdisjoint(size.variables) for size in sizes)
+
+
+def _raises(body: Body) -> bool:
+    return any(isinstance(run.statement, Raise) for run in runs(body))
+
+
+def _followed_by(body: Body, more: Body) -> Body:
+    """Inside the scope of the body's temporaries, the statements can share a kernel with its last."""
+    match body:
+        case (*before, Allocate(buffers, inner)):
+            return (*before, Allocate(buffers, _followed_by(inner, more)))
+    return body + more
+
+
+def _endings(body: Body) -> Iterator[Syntax]:
+    """The statements that nothing in the body follows."""
+    for last in body[-1:]:
+        yield last
+        if isinstance(last, If | Allocate):
+            yield from _endings(last.body)
+
+
+def _asked_of_device(node: Syntax) -> dict[str, Expression]:
     """The values that the host must read before it can take the statement, by the variables they set."""
     match node:
-        case For(loop) if loop.kind in ("let", "if"):
-            run = definition_of(node)
-            return run, {} if isinstance(run.statement.value, IndexValue) else {
-                loop.name: run.statement.value
-            }
+        case For(loop) if runs_once(loop):
+            value = definition_of(node).statement.value
+            return {} if isinstance(value, IndexValue) else {loop.name: value}
         case Run(_, Exit(value)):
-            return node, {_LEAVES: value}
+            return {_LEAVES: value}
         case Run(_, Resize(_, buffer, shape) as resize) if not _known_shape(resize):
-            return node, dict(zip(_shape_names(buffer), shape, strict=True))
-    return None, {}
+            return dict(zip(_shape_names(buffer), shape, strict=True))
+    return {}
 
 
 def _known_shape(resize: Resize) -> list[Index]:

@@ -23,7 +23,7 @@ from looptc.runtime.executable import Executable, native_array
 from looptc.runtime.gpu.device import Device
 from looptc.runtime.gpu.driver import DEFAULT_STREAM, Card, current_card
 from looptc.runtime.gpu.executor import Execution
-from looptc.runtime.gpu.replay import CannotReplay, LaunchReplay
+from looptc.runtime.gpu.replay import CannotReplay, LaunchReplay, LoopReplays
 from looptc.runtime.gpu.shortcuts import Shortcut, Shortcuts, has_shortcuts
 from looptc.runtime.gpu.views import Allocation, DeviceView, Queue, dense_layout
 from looptc.runtime.interrupts import compiling
@@ -51,6 +51,7 @@ class _LoadedPlan:
     plan: LaunchPlan
     module: Any
     constants: list[DeviceView]
+    loops: LoopReplays | None
     replays: Recent[tuple[int, ...], LaunchReplay | None] = field(
         default_factory=lambda: Recent(_MOST_REPLAYS)
     )
@@ -176,7 +177,8 @@ class GpuExecutable(Executable):
         addresses = dict(
             zip(arrays, [*words, *(x.address for x in (*loaded.constants, *outputs))], strict=True)
         )
-        delivered = Execution(loaded.plan, loaded.module, queue, addresses, sizes).run()
+        run_loop = partial(loaded.loops.run, queue.stream) if loaded.loops else None
+        delivered = Execution(loaded.plan, loaded.module, queue, addresses, sizes, run_loop).run()
         return [
             delivered.get(buffer) if isinstance(node.operation, nodes.Release) else output
             for node, buffer, output in zip(
@@ -238,7 +240,8 @@ class GpuExecutable(Executable):
                     twin = next((other for key, other in self._loaded.items() if key[0] is device), None)
                     constants = twin.constants if twin else _constants(queue, plan)
                     module = device.load(self._translated(plan, "ptx")) if plan.module.functions else None
-                    self._loaded[device, call] = _LoadedPlan(plan, module, constants)
+                    loops = LoopReplays(plan, device, module) if isinstance(device, Card) else None
+                    self._loaded[device, call] = _LoadedPlan(plan, module, constants, loops)
         return self._loaded[device, call], {
             **symbols,
             **{name: symbols[name] // k for name, k in call.multiples},

@@ -6,15 +6,16 @@ import ctypes
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from looptc.codegen.gpu import plan as commands
-from looptc.codegen.gpu.plan import FAULT_SLOTS, LaunchPlan
+from looptc.codegen.gpu.plan import STOP_SLOT, LaunchPlan, named_by
 from looptc.errors import DeviceError
 from looptc.ir.statements import Buffer
 from looptc.runtime.gpu.call_lists import Call, CallList, Word
 from looptc.runtime.gpu.driver import Card
-from looptc.runtime.gpu.executor import PlanWalk
+from looptc.runtime.gpu.executor import Looping, PlanWalk
 from looptc.runtime.plan import raise_fault
 from looptc.support.recent import Recent
 from looptc.targets.gpu import Dim3
@@ -25,10 +26,23 @@ _MOST_LAUNCHES = 1 << 16
 _LAUNCHES_IN_GRAPH = 8
 # A graph holds its arrays' addresses. A loop that feeds its results back takes turns among a few.
 _MOST_GRAPHS = 16
+# Each segment between two waits has graphs of its own.
+_MOST_SEGMENTS = 64
+# The loops that are kept written out for a plan, counting each set of values that one is reached with.
+_MOST_LOOPS = 64
 
 
 class CannotReplay(Exception):
     """What the host does depends on data, or is too long to write out."""
+
+
+@dataclass
+class _Segment:
+    """Calls with no wait between them. One that `repeats` is a batch of a `DeviceLoop`."""
+
+    calls: list[Call] = field(default_factory=list)
+    waits: bool = False
+    repeats: bool = False
 
 
 class _Recording(PlanWalk):
@@ -41,10 +55,12 @@ class _Recording(PlanWalk):
         module: Any,
         words: Mapping[Buffer, Word],
         sizes: Mapping[str, int],
+        is_part: bool,
     ) -> None:
         super().__init__(plan, sizes)
+        self._is_part = is_part
         self.stream = Word()
-        self.calls: list[Call] = []
+        self.segments = [_Segment()]
         self.temporaries: list[tuple[Word, int]] = []
         # What the calls point to.
         self.parameters: dict[tuple[int, ...], ctypes.Array[Word]] = {}
@@ -53,6 +69,9 @@ class _Recording(PlanWalk):
         self._taken: dict[Buffer, int] = {}
 
     def reserve(self, buffer: Buffer, size: int) -> None:
+        if self._is_part and buffer.role == "growable":
+            # The rest of the plan needs its new memory and shape.
+            raise CannotReplay
         free = set(range(len(self.temporaries))) - set(self._taken.values())
         place = min(free, key=lambda k: abs(self.temporaries[k][1] - size), default=len(self.temporaries))
         word, largest = self.temporaries[place] if free else (Word(), 1)
@@ -63,25 +82,37 @@ class _Recording(PlanWalk):
         self._taken.pop(buffer, None)
 
     def clear(self, buffer: Buffer, size: int) -> None:
-        self.calls.append(("cuMemsetD32Async", [self._words[buffer], 0, size // 4, self.stream]))
+        self.segments[-1].calls.append(("cuMemsetD32Async", [self._words[buffer], 0, size // 4, self.stream]))
 
     def launch(self, launch: commands.Launch, grid: Dim3) -> None:
-        if len(self.calls) == _MOST_LAUNCHES:
+        if self.launches == _MOST_LAUNCHES:
             raise CannotReplay
         words = (
             self.values.setdefault(self.variables[x], Word(self.variables[x]))
             if isinstance(x, str)
-            else self._words[x]
+            # A growable buffer may have no memory, on a path that the kernel does not take.
+            else self._words.setdefault(x, Word())
             for x in launch.arguments
         )
         places = tuple(map(ctypes.addressof, words))
         parameters = self.parameters.setdefault(places, (Word * len(places))(*places))
         kernel = self._card.kernel(self._module, launch.entry, launch.shared_bytes)
         shape = *grid, *launch.block, launch.shared_bytes
-        self.calls.append(("cuLaunchKernel", [kernel, *shape, self.stream, ctypes.addressof(parameters)]))
+        self.segments[-1].calls.append(
+            ("cuLaunchKernel", [kernel, *shape, self.stream, ctypes.addressof(parameters)])
+        )
 
-    def fetch(self) -> list[int]:
-        raise CannotReplay
+    def fetch(self, count: int) -> list[int]:
+        if count or len(self.segments) > _MOST_SEGMENTS:
+            raise CannotReplay
+        self.segments[-1].waits = True
+        self.segments.append(_Segment())
+        return []
+
+    def repeat(self, loop: commands.DeviceLoop) -> None:
+        self.segments.append(_Segment(repeats=True))
+        self.follow_batch(loop)
+        self.fetch(0)
 
     def deliver(self, buffer: Buffer, output: Buffer) -> None:
         raise CannotReplay
@@ -92,7 +123,10 @@ class _Recording(PlanWalk):
 
 
 class LaunchReplay:
-    """`constants` are addresses, and `results` the outputs' sizes in bytes. It raises `CannotReplay`."""
+    """`constants` are addresses, and `results` the outputs' sizes in bytes. It raises `CannotReplay`.
+
+    If the plan `is_part` of another, that one looks for failed checks at its own end.
+    """
 
     def __init__(
         self,
@@ -102,14 +136,15 @@ class LaunchReplay:
         sizes: Mapping[str, int],
         constants: Sequence[int],
         results: Sequence[int],
+        is_part: bool = False,
     ) -> None:
         self._inputs = [Word() for _ in range(len(plan.arrays) - len(constants) - len(results))]
         self._outputs = [Word() for _ in results]
         words = dict(zip(plan.arrays, [*self._inputs, *map(Word, constants), *self._outputs], strict=True))
-        self._recording = recording = _Recording(plan, card, module, words, sizes)
+        self._recording = recording = _Recording(plan, card, module, words, sizes, is_part)
         recording.follow_all()
         self._card, self._checks, self._lock = card, plan.checks, threading.Lock()
-        self._stream, self._fault = recording.stream, (Word * FAULT_SLOTS)()
+        self._stream, self._status = recording.stream, (Word * (STOP_SLOT + 1))()
         memory = [*zip(self._outputs, results, strict=True), *recording.temporaries]
         self._memory = [word for word, _ in memory]
         stream = self._stream
@@ -117,43 +152,46 @@ class LaunchReplay:
             ("cuMemAllocFromPoolAsync", [ctypes.addressof(word), max(size, 1), card.pool, stream])
             for word, size in memory
         ]
-        after: list[Call] = []
-        if plan.checks:
-            fault: list[int | Word] = [
-                ctypes.addressof(self._fault),
-                recording.status(),
-                ctypes.sizeof(self._fault),
-            ]
-            after += [("cuMemcpyDtoHAsync", [*fault, stream]), ("cuStreamSynchronize", [stream])]
+        read: list[Call] = []
+        if plan.status is not None:
+            place, size = ctypes.addressof(self._status), ctypes.sizeof(self._status)
+            read += [("cuMemcpyDtoHAsync", [place, recording.status(), size, stream])]
+            read += [("cuStreamSynchronize", [stream])]
+        after = read.copy() if plan.checks and not is_part else []
         after += [("cuMemFreeAsync", [word, stream]) for word, _ in recording.temporaries]
-        parts = [before, recording.calls, after]
-        if len(recording.calls) < _LAUNCHES_IN_GRAPH:
-            parts = [[*before, *recording.calls, *after]]
-        self._parts = [CallList(card, part) for part in parts]
-        self._graphs: Recent[tuple[int, ...], _Graph] = Recent(_MOST_GRAPHS)
+        self._segments: list[tuple[_Segment, CallList, Recent[tuple[int, ...], _Graph]]] = []
+        first, *others = recording.segments
+        if not others and len(first.calls) < _LAUNCHES_IN_GRAPH:
+            self._before, self._after = None, CallList(card, [*before, *first.calls, *after])
+            return
+        self._before, self._read, self._after = (CallList(card, part) for part in (before, read, after))
+        for segment in recording.segments:
+            if segment.calls or segment.waits:
+                self._segments.append((segment, CallList(card, segment.calls), Recent(_MOST_GRAPHS)))
 
     def __call__(self, stream: int, inputs: Sequence[int]) -> list[int]:
         """Queues the work on `inputs`, which are addresses or scalars. The caller owns the outputs."""
         self._card.require_same_process()
         with self._lock:
-            self._stream.value = stream
+            self._stream.value, is_ending = stream, False
             for word, value in zip(self._inputs, inputs, strict=True):
                 word.value = value
             try:
-                self._parts[0]()
-                if len(self._parts) > 1:
+                if self._before is not None:
+                    self._before()
                     self._launch_all(stream)
-                    self._parts[2]()
+                is_ending = True
+                self._after()
             except BaseException as error:
-                self._abandon(stream, isinstance(error, DeviceError))
+                self._abandon(stream, not is_ending or isinstance(error, DeviceError))
                 raise
             outputs = [word.value for word in self._outputs]
             for word in self._memory:
                 word.value = 0
-            if self._fault[0]:
+            if self._status[0]:
                 for address in outputs:
                     self._card.free(address, stream)
-                raise_fault(self._checks, bytes(self._fault))
+                raise_fault(self._checks, bytes(self._status)[: STOP_SLOT * ctypes.sizeof(Word)])
             return outputs
 
     def _abandon(self, stream: int, is_unfinished: bool) -> None:
@@ -165,12 +203,62 @@ class LaunchReplay:
             word.value = 0
 
     def _launch_all(self, stream: int) -> None:
-        key = tuple(word.value for word in (*self._inputs, *self._memory))
-        graph = self._graphs.at_second_sight(key, _Graph, self._card, self._stream, self._parts[1])
-        if graph is None:
-            self._parts[1]()
-        else:
-            self._card.call("cuGraphLaunch", graph.handle, stream)
+        """Stops at the first wait that finds a failed check."""
+        key, self._status[0] = tuple(word.value for word in (*self._inputs, *self._memory)), 0
+        for segment, calls, graphs in self._segments:
+            while True:
+                is_long = len(segment.calls) >= _LAUNCHES_IN_GRAPH
+                if is_long and (
+                    graph := graphs.at_second_sight(key, _Graph, self._card, self._stream, calls)
+                ):
+                    self._card.call("cuGraphLaunch", graph.handle, stream)
+                else:
+                    calls()
+                if segment.waits:
+                    self._read()
+                if self._status[0]:
+                    return
+                if not segment.repeats or self._status[STOP_SLOT]:
+                    break
+
+
+class LoopReplays:
+    """The loops of a plan that Python follows, each replayed once it is reached again with the same values.
+
+    A `DeviceLoop` is reached again after its first batch, so even a first call leaves it to native code.
+    """
+
+    def __init__(self, plan: LaunchPlan, card: Card, module: Any) -> None:
+        self._plan, self._card, self._module = plan, card, module
+        # By the identity of a command, whose hash would go through all that it holds.
+        self._named: dict[int, list[Buffer | str]] = {}
+        self._replays: Recent[object, LaunchReplay | None] = Recent(_MOST_LOOPS)
+
+    def run(
+        self, stream: int, loop: Looping, addresses: Mapping[Buffer, int], values: Mapping[str, int]
+    ) -> bool:
+        """A `LoopRunner`, for a stream."""
+        if id(loop) not in self._named:
+            status = [self._plan.status] if self._plan.status else []
+            own = [loop.name] if isinstance(loop, commands.HostLoop) else []
+            self._named[id(loop)] = list({*named_by(loop), *status}.difference(own))
+        named = self._named[id(loop)]
+        arrays = tuple(x for x in named if isinstance(x, Buffer) and x in addresses)
+        sizes = {x: values[x] for x in named if isinstance(x, str) and x in values}
+        key = id(loop), arrays, tuple(sizes.items())
+        replay = self._replays.at_second_sight(key, self._replay, loop, arrays, sizes)
+        if replay is not None:
+            replay(stream, [addresses[buffer] for buffer in arrays])
+        return replay is not None
+
+    def _replay(
+        self, loop: Looping, arrays: tuple[Buffer, ...], sizes: Mapping[str, int]
+    ) -> LaunchReplay | None:
+        part = replace(self._plan, commands=(loop,), arrays=arrays)
+        try:
+            return LaunchReplay(part, self._card, self._module, sizes, (), (), is_part=True)
+        except CannotReplay:
+            return None
 
 
 class _Graph:

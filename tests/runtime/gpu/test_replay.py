@@ -130,3 +130,41 @@ def test_writes_in_place_take_the_shortcut_unless_the_arrays_overlap(fake, monke
     monkeypatch.setattr(Tensor, "__dlpack__", None)
     call(8, 0)
     call(0, 8)
+
+
+def climb(x, limit):
+    while x.max() < limit:
+        x += 1
+        if x[0] < 0:
+            raise ValueError("negative")
+
+
+@pytest.mark.parametrize("reuses_memory", [False, True])
+def test_a_convergence_loop_is_a_graph_from_its_first_call_on(fake, earlier, reuses_memory):
+    fake.reuses_memory, kernel = reuses_memory, lt.kernel(climb)
+    for steps in (60, 0, 25, 25, 3):
+        x = Tensor(fake, np.zeros(1100))
+        fake.calls.clear()
+        kernel(x, float(steps))
+        assert fake.calls["cuStreamSynchronize"] <= 2 + steps // 6
+        assert steps < 60 or (fake.calls["cuGraphLaunch"] > 3 and fake.calls["cuLaunchKernel"] < 160)
+        assert_array_equal(x.get(), steps)
+    x = Tensor(fake, np.full(1100, -5.0))
+    with pytest.raises(ValueError, match="negative"):
+        kernel(x, 9.0)
+    assert_array_equal(x.get(), -4)
+    kernel(x := Tensor(fake, np.zeros(1100)), 2.0)
+    assert_array_equal(x.get(), 2)
+    assert fake.sizes.keys() <= earlier
+
+
+def test_a_time_loop_between_two_conditions_is_replayed(fake):
+    def relax(x, steps):
+        while x.min() < 50:
+            for _ in range(steps):
+                x[:] = x[::-1] + 1
+
+    fake.reuses_memory, x = True, Tensor(fake, np.zeros(20_000, np.int32))
+    lt.kernel(relax, dynamic=True)(x, 10)
+    assert_array_equal(x.get(), 50)
+    assert fake.calls["cuGraphLaunch"] == 3

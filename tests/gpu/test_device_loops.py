@@ -101,3 +101,20 @@ def test_a_bad_subscript_ends_a_loop_that_nothing_else_would(target):
 
     with pytest.raises(IndexError, match="2100"):
         lt.kernel(chase, target=target)(X % 2 * 5)
+
+
+def test_a_while_loop_is_not_entered_in_the_steps_that_skip_it(target):
+    def odd_rows(y, x):
+        for i in range(len(y)):
+            y[0, i] += 1
+            if i % 2:
+                row = 0
+                while row < 2:
+                    row += 1
+                    for k in range(i, len(x)):
+                        y[row, k] += x[k]
+
+    found, expected = np.zeros((5, 5)), np.zeros((5, 5))
+    lt.kernel(odd_rows, target=target)(found, np.ones(5))
+    odd_rows(expected, np.ones(5))
+    assert_array_equal(found, expected)

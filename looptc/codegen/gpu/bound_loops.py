@@ -16,7 +16,7 @@ import islpy as isl
 from looptc.codegen.gpu.positions import written_out
 from looptc.ir.generation.generate import generate_inside
 from looptc.ir.generation.stand_ins import expanded, over_parameters, position_of, stand_in
-from looptc.ir.loops import Block, Loop, Marks, Tree, box_of, loops_in
+from looptc.ir.loops import Block, Loop, Marks, Tree, box_of, loops_in, reached_by
 from looptc.ir.statements import Buffer
 from looptc.ir.syntax import Body, For, If, Run, with_locals
 from looptc.symbolic import budgets, polyhedra
@@ -72,6 +72,10 @@ class _NestBuilder:
                 return over_parameters(tree, outer, known)
             if tree.marks.bound:
                 reached = self._reach(tree.blocks, axes).intersect(extended(known, len(axes)))
+                # A `while` that only the hull entered would have no exit there.
+                for depth, around in enumerate(self.loops[axis] for axis in axes):
+                    if around.kind == "while":
+                        reached = reached.intersect(extended(reached_by(around.blocks, depth), len(axes)))
                 apart[tree.name] = stand_in(tree.name, axes, reached)
                 return over_parameters(apart[tree.name], outer, known)
             # Without marks isl keeps each loop in one piece.

@@ -168,3 +168,15 @@ def test_a_time_loop_between_two_conditions_is_replayed(fake):
     lt.kernel(relax, dynamic=True)(x, 10)
     assert_array_equal(x.get(), 50)
     assert fake.calls["cuGraphLaunch"] == 3
+
+
+def test_a_loop_that_resizes_an_array_is_not_replayed_alone(fake):
+    def prefix(x, steps):
+        y = x[:1] * 2
+        for step in range(steps):
+            y = x[: step + 1] * 2
+        return y
+
+    kernel, x = lt.kernel(prefix, dynamic=True), Tensor(fake, np.arange(20))
+    for _ in range(WARM):
+        assert_array_equal(kernel(x, 9).numpy(), np.arange(9) * 2)

@@ -93,9 +93,8 @@ def _extents(survey: GpuSurvey, chain: ProductChain, size: int, is_odd: bool) ->
     depth, width, terms = survey.trips(chain.depth), survey.trips(chain.width), _ROW_BYTES // size
     if chain.width.extent.constant is None:
         width = power_of_two(width, 2 * _SIDE, _NARROW if is_odd or size == 4 else 2 * _NARROW)
-    slab = terms = _SIDE if is_odd else terms
+    terms = _SIDE if is_odd else terms
     if chain.depth.extent.constant is None:
-        if width > _NARROW:
-            slab, terms = 2 * _SIDE, _SIDE
-        depth = power_of_two(depth, _SIDE, slab)
+        depth = power_of_two(depth, _SIDE, _SIDE if is_odd else 2 * _SIDE)
+        terms = _SIDE if width > _NARROW else terms
     return depth + -depth % _SIDE, width + -width % (_SIDE // 2), terms

@@ -145,7 +145,7 @@ def add_in_plane_where_positive(y, at, x):
     ("function", "shape", "row", "dtype", "dynamic"),
     [
         (add_at, (20_001, 24), (24,), np.float32, False),
-        (add_at, (20_001, 24), (24,), np.float16, True),
+        (add_at, (20_001, 24), (24,), np.float32, True),
         (add_at, (500_001,), (), np.float64, False),
         (add_by_element, (9001, 40), (6,), np.float32, False),
         (add_in_plane_where_positive, (901, 803), (), np.float32, True),
@@ -169,11 +169,10 @@ def test_a_sparse_sum_has_the_bits_of_a_dense_one(target):
     assert_array_equal(sparse[::2000], dense)
 
 
-@pytest.mark.parametrize("strict_fp", [False, True])
-def test_a_float16_sum_is_rounded_once_unless_it_is_strict(target, strict_fp):
+def test_a_float16_sum_is_rounded_at_each_step(target):
     y = np.full(2, 2048, np.float16)
-    lt.jit(add_at, target=target, strict_fp=strict_fp)(y, np.zeros(100, int), np.ones(100, np.float16))
-    assert y[0] == (2048 if strict_fp else 2148)
+    lt.jit(add_at, target=target)(y, np.zeros(1000, int), np.ones(1000, np.float16))
+    assert y[0] == 2048
 
 
 @pytest.mark.parametrize("size", [40, 100_000])

@@ -21,7 +21,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from looptc.graph.dtypes import BFLOAT16
 from looptc.ir.analysis.dependences import runs_once
 from looptc.ir.loops import Block, Loop, Nest, Tree, loops_in, map_blocks, map_loops, names_of, wrap
 from looptc.ir.passes.dead_code import remove_dead_blocks
@@ -95,8 +94,8 @@ def term_of(block: Block, strict_fp: bool) -> Expression | None:
         case Store(target, term, "sum") if target.dtype.kind == "f":
             return term if term.dtype.itemsize > 2 else cast_to(term, np.dtype(np.float32))
         case Store(target, Apply("cast", (Apply(_, operands, wide) as total,)), None) if not strict_fp:
-            is_float = target.dtype.kind == "f" or target.dtype == BFLOAT16
-            if is_float and wide.kind == "f" and wide.itemsize > target.dtype.itemsize:
+            # A sum of 16 bits that is rounded at each step soon stops growing, which no other order repeats.
+            if target.dtype == np.float32 and wide == _FLOAT64:
                 bare = tuple(target if _is_cast_of(x, target) else x for x in operands)
                 update = as_update(target, replace(total, operands=bare))
                 return update.value if update and update.reduction == "sum" else None

@@ -95,7 +95,9 @@ def block_for(body: Body, waiting: Collection[Axes], combining: Collection[Axes]
     if x * y * z > MOST_THREADS:
         cause = f"loops {names} need a block of {x} x {y} x {z} threads, and the limit is {MOST_THREADS}"
         raise ScheduleError(explain(cause, "Split one of them.", loops[0].blocks[0].where))
-    for wider in range(x, MOST_THREADS // (y * z) + 1):
+    # For a few idle threads, no warp straddles two rows, whose banks no padding could keep apart.
+    whole, widest = x + -x % WARP, MOST_THREADS // (y * z)
+    for wider in range(whole if y * z > 1 and 8 * (whole - x) <= x and whole <= widest else x, widest + 1):
         block = ThreadBlock((wider, y, z), frozenset([*waiting, *combining]))
         if all(map(block.can_wait, waiting)) and all(map(block.can_combine, combining)):
             return block

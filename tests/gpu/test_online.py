@@ -133,6 +133,19 @@ def test_any_other_use_of_the_maximum_is_refused(term):
         in_one_pass(lambda x: term(x, x.max(axis=1, keepdims=True)).sum(axis=1), np.ones((3, 14)))
 
 
+@pytest.mark.parametrize(
+    "power",
+    [
+        lambda x: x.astype(bfloat16).astype(float) - x.max(axis=1, keepdims=True),
+        lambda x: x - x.astype(np.float32).max(axis=1, keepdims=True),
+        lambda x: x - x.max(axis=1, keepdims=True).astype(np.float32),
+    ],
+)
+def test_a_term_and_the_maximum_must_be_rounded_alike(power):
+    with pytest.raises(lt.ScheduleError, match="a term needs a finished result"):
+        in_one_pass(lambda x: np.exp(power(x)).sum(axis=1), np.ones((3, 14)))
+
+
 def shifted_weights(x):
     top, total, weights = -np.inf, 0.0, np.empty(len(x))
     for i in range(len(x)):

@@ -6,9 +6,11 @@ times `exp(s - m) / z` for any shift `s`. The factor is followed through product
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias, assert_never
+
+import numpy as np
 
 from looptc.errors import ScheduleError
 from looptc.graph.dtypes import is_float
@@ -17,6 +19,7 @@ from looptc.ir.statements import (
     Apply,
     Buffer,
     Define,
+    DType,
     Element,
     Expression,
     Holds,
@@ -152,7 +155,7 @@ class Rescaling:
                 return shifted and replace(power, operands=(shifted,))
             case Apply("subtract", (term, top)) if target and target.buffer in self._finished:
                 own = self._alike(maximum, block)
-                is_term = own is not None and _form(_uncast(term)) == _form(_uncast(own.value))
+                is_term = own is not None and self._is_at_most(term, top, own.value)
                 is_maximum = is_term and _form(_uncast(top)) == _form(target)
                 if is_maximum and _form(top) == _form(self.subtracted or top) and self.shift:
                     if self.subtracted is None:
@@ -160,6 +163,35 @@ class Rescaling:
                     self.subtracted = top
                     return replace(power, operands=(term, replace(self.shift)))
         return None
+
+    def _is_at_most(self, term: Expression, top: Expression, compared: Expression) -> bool:
+        """Whether `term` is the value that the maximum `compared`, rounded just as `top` is.
+
+        Otherwise it can exceed its tile's shift by a rounding error, and at a mask of -1e9 `exp` overflows.
+        """
+        exact = _uncast(term)
+        own, *others = (
+            {cast.dtype for cast in _casts(value) if not self._fits(exact, cast.dtype)}
+            for value in (term, top, compared)
+        )
+        return _form(exact) == _form(_uncast(compared)) and own == set().union(*others)
+
+    def _fits(self, value: Expression, dtype: DType, seen: frozenset[Buffer] = frozenset()) -> bool:
+        """Whether a cast leaves it as it is. A temporary may hold narrow floats in a wider type."""
+        match value:
+            case _ if np.can_cast(value.dtype, dtype):
+                return True
+            case Apply("cast", (inner,)):
+                return np.can_cast(inner.dtype, value.dtype) and self._fits(inner, dtype, seen)
+            case Element(buffer) if buffer.role == "temporary" and buffer not in seen:
+                return all(
+                    isinstance(writer.statement, Store)
+                    and not writer.reduction
+                    and self._fits(writer.statement.value, dtype, seen | {buffer})
+                    for writer in self.draft.users(buffer)
+                    if writer.result is buffer
+                )
+        return False
 
     def _alike(self, earlier: Block, block: Block) -> Store | None:
         """The earlier block's statement at this one's place in the row, if it runs wherever this one does."""
@@ -192,10 +224,16 @@ class Rescaling:
         return cannot(self.action, reason, where=self.maximum.where)
 
 
-def _uncast(value: Expression) -> Expression:
+def _casts(value: Expression) -> Iterator[Apply]:
+    """Those around a float, from the outermost."""
     while isinstance(value, Apply) and value.name == "cast" and is_float(value.operands[0].dtype):
+        yield value
         value = value.operands[0]
-    return value
+
+
+def _uncast(value: Expression) -> Expression:
+    casts = list(_casts(value))
+    return casts[-1].operands[0] if casts else value
 
 
 def _form(value: Expression) -> object:

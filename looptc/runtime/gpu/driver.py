@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import os
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -48,6 +50,21 @@ _ADVICE = {
 
 _cards: dict[int, Card] = {}
 _cards_lock = threading.Lock()
+# A wait for a whole card fails while one of its streams is captured, in any mode, and spoils the capture.
+_capture_lock = threading.RLock()
+
+
+@contextmanager
+def _without_waits() -> Iterator[None]:
+    """Holds back the waits of other threads, and those of the finalisers that would run on this one."""
+    with _capture_lock:
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 def _code(failure: DeviceError) -> str:
@@ -214,12 +231,28 @@ class Card:
         self._is_lost |= _ADVICE.get(_code(failure)) == _RESTART
         return failure
 
-    def capture(self, queue: Callable[[int], None]) -> int:
-        """A graph of the work that `queue` puts on the stream that it is given. None of it runs now."""
+    def capture(self, queue: Callable[[int], None]) -> int | None:
+        """A graph of the work that `queue` puts on the stream that it is given. None of it runs now.
+
+        There is none if another library waits for the whole card meanwhile.
+        """
+        try:
+            with _without_waits():
+                graph = self._captured(queue)
+        except DeviceError as failure:
+            if _code(failure) != "STREAM_CAPTURE_INVALIDATED":
+                raise
+            return None
+        try:
+            return int(self.call("cuGraphInstantiate", graph, 0))
+        finally:
+            self.call("cuGraphDestroy", graph)
+
+    def _captured(self, queue: Callable[[int], None]) -> Any:
         api = self._driver.api
         stream = int(self.call("cuStreamCreate", api.CUstream_flags.CU_STREAM_NON_BLOCKING))
         try:
-            # In this mode, a finaliser that the collector runs meanwhile may still free memory.
+            # In this mode, other threads may still allocate and free memory.
             self.call("cuStreamBeginCapture", stream, api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
             try:
                 queue(stream)
@@ -227,10 +260,7 @@ class Card:
                 graph = self.call("cuStreamEndCapture", stream)
         finally:
             self.call("cuStreamDestroy", stream)
-        try:
-            return int(self.call("cuGraphInstantiate", graph, 0))
-        finally:
-            self.call("cuGraphDestroy", graph)
+        return graph
 
     def destroy_graph(self, handle: int) -> None:
         """Launches that are queued still run."""
@@ -311,7 +341,10 @@ class Card:
         self.call("cuStreamSynchronize", stream)
 
     def wait_for_all(self) -> None:
-        self._clean_up("cuCtxSynchronize")
+        # After a fork the lock may never be released.
+        if os.getpid() == self._driver.process:
+            with _capture_lock:
+                self._clean_up("cuCtxSynchronize")
 
     def order(self, first: int, then: int) -> None:
         """What goes on the stream `then` from now on runs after what is already on `first`."""

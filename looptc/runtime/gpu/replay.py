@@ -208,9 +208,10 @@ class LaunchReplay:
         for segment, calls, graphs in self._segments:
             while True:
                 is_long = len(segment.calls) >= _LAUNCHES_IN_GRAPH
-                if is_long and (
-                    graph := graphs.at_second_sight(key, _Graph, self._card, self._stream, calls)
-                ):
+                graph = (
+                    graphs.at_second_sight(key, _Graph, self._card, self._stream, calls) if is_long else None
+                )
+                if graph and graph.handle is not None:
                     self._card.call("cuGraphLaunch", graph.handle, stream)
                 else:
                     calls()
@@ -262,7 +263,7 @@ class LoopReplays:
 
 
 class _Graph:
-    """The work that the calls put on `stream`, which is changed while they are captured."""
+    """The work that the calls put on `stream`, which is changed while they are captured. That may fail."""
 
     def __init__(self, card: Card, stream: Word, calls: CallList) -> None:
         def queue(capturing: int) -> None:
@@ -273,4 +274,5 @@ class _Graph:
                 stream.value = own
 
         self.handle = card.capture(queue)
-        weakref.finalize(self, card.destroy_graph, self.handle).atexit = False
+        if self.handle is not None:
+            weakref.finalize(self, card.destroy_graph, self.handle).atexit = False

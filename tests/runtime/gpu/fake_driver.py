@@ -19,6 +19,7 @@ from looptc.simulator.device import Simulator
 
 INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, INVALID_DEVICE, INVALID_CONTEXT = 1, 2, 100, 101, 201
 INVALID_PTX, NOT_FOUND, ILLEGAL_ADDRESS, UNKNOWN = 218, 500, 700, 999
+CAPTURE_UNSUPPORTED, CAPTURE_INVALIDATED = 900, 901
 FIRST_CONTEXT, POOL = 0x1000, 0x2000
 
 LIBRARY = """
@@ -62,7 +63,7 @@ class FakeDriver:
         self.pending, self.done = defaultdict(deque), Counter()
         # The card of each range of addresses that another library has allocated.
         self.foreign = {}
-        self.allowed_shared, self.captures = {}, {}
+        self.allowed_shared, self.captures, self.invalidated = {}, {}, set()
         self.reset()
         self.cards = 0
         self.callbacks = {name: self._callback(name, *details) for name, details in SIGNATURES.items()}
@@ -84,6 +85,8 @@ class FakeDriver:
         return vars(self.local).setdefault("stack", [])
 
     def put(self, stream, work):
+        if stream in self.invalidated:
+            raise Refusal(CAPTURE_INVALIDATED)
         self.captures.get(stream, self.pending[stream or 1]).append(work)
 
     def mark(self, stream):
@@ -170,6 +173,9 @@ class FakeDriver:
 
     @entry()
     def cuCtxSynchronize(self):
+        if self.captures:
+            self.invalidated.update(self.captures)
+            raise Refusal(CAPTURE_UNSUPPORTED)
         for stream in list(self.pending):
             self.mark(stream)()
 
@@ -286,7 +292,10 @@ class FakeDriver:
 
     @entry(c_uint64, WordOut)
     def cuStreamEndCapture(self, stream, out):
-        self._new(out, self.captures.pop(stream))
+        work = self.captures.pop(stream)
+        if stream in self.invalidated:
+            raise Refusal(CAPTURE_INVALIDATED)
+        self._new(out, work)
 
     @entry(WordOut, c_uint64, c_uint64)
     def cuGraphInstantiateWithFlags(self, out, graph, flags):

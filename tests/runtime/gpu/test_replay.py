@@ -1,12 +1,14 @@
 """Calls that are like earlier ones, which native code makes from a list, or from a CUDA graph."""
 
 import gc
+import threading
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import looptc as lt
+from looptc.runtime.gpu.driver import current_card
 from tests.runtime.gpu.fake_driver import ILLEGAL_ADDRESS, OUT_OF_MEMORY
 from tests.runtime.gpu.producers import CupyArray, Tensor
 
@@ -180,3 +182,29 @@ def test_a_loop_that_resizes_an_array_is_not_replayed_alone(fake):
     kernel, x = lt.kernel(prefix, dynamic=True), Tensor(fake, np.arange(20))
     for _ in range(WARM):
         assert_array_equal(kernel(x, 9).numpy(), np.arange(9) * 2)
+
+
+def test_a_capture_that_another_library_spoils_leaves_plain_launches(fake, monkeypatch):
+    put = fake.put
+    monkeypatch.setattr(fake, "put", lambda *given: fake.invalidated.update(fake.captures) or put(*given))
+    lt.kernel(climb)(x := Tensor(fake, np.zeros(1100)), 60.0)
+    assert_array_equal(x.get(), 60)
+    assert fake.calls["cuStreamBeginCapture"] > fake.calls["cuGraphLaunch"] == 0
+
+
+def test_waits_for_the_whole_card_come_after_a_capture(fake):
+    card = current_card()
+    other = threading.Thread(target=card.wait_for_all)
+
+    def queue(stream):
+        # The collector could run a finaliser that waits.
+        assert not gc.isenabled()
+        other.start()
+        other.join(0.05)
+
+    gc.collect()
+    gc.enable()
+    graph = card.capture(queue)
+    other.join()
+    assert graph is not None and gc.isenabled() and fake.calls["cuCtxSynchronize"]
+    card.destroy_graph(graph)

@@ -108,6 +108,16 @@ def test_rounding_and_clipping_at_the_edges():
     check(lambda x: (np.round(x), np.clip(x, 0, 1), np.where(x, 1, 0)), EDGES)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_exponent_that_is_an_argument_may_mean_a_square_root(dtype):
+    x, power = np.array([-0.0, 0.0, -np.inf, np.inf, -4, 4, np.nan], dtype), lt.jit(lambda x, p: x**p)
+    for exponent in (0.5, 3.0, 1.5, dtype(0.5)):
+        with np.errstate(invalid="ignore"):
+            found, wanted = power(x, exponent), x**exponent
+        np.testing.assert_array_equal(found, wanted, strict=True)
+        assert np.signbit(found[0]) == np.signbit(wanted[0])
+
+
 def test_negative_integer_powers_raise():
     for function in (lambda x, p: x**-1, lambda x, p: x**p):
         with pytest.raises(ValueError, match="negative integer powers"):

@@ -54,6 +54,16 @@ def constant_power(base: Node, exponent: Node) -> Node | None:
     return _in_twice_the_precision(base, int(power)) if abs(power) in range(_MAX_LONG_EXPONENT + 1) else None
 
 
+def scalar_power(base: Node, exponent: Node) -> Node:
+    """Where the one exponent is 0.5, NumPy takes a square root, which differs at -0 and minus infinity."""
+    apply = current().builder.apply
+    is_root = apply("equal", exponent, 0.5)
+    base, exponent, is_root = elementwise_operands([base, exponent, is_root])
+    differs = apply("bitwise_and", is_root, apply("signbit", base))
+    factor = apply("where", apply("equal", base, 0), current().builder.filled(base, -1), np.nan)
+    return apply("multiply", apply("power", base, exponent), apply("where", differs, factor, 1))
+
+
 def _with_root(base: Node, power: float) -> Node:
     """As in C, -0 and minus infinity count as positive."""
     x = operand(new_array(base))

@@ -221,3 +221,12 @@ def test_a_host_loop_over_a_triangle_starts_where_it_is_written_to(monkeypatch):
     a, got, wanted = integers((17, 17), "f8"), np.zeros(17), np.zeros(17)
     assert lt.kernel(triangle, target="cuda-sim", dynamic=True)(a, got) == triangle(a, wanted)
     assert_identical(got, wanted)
+
+
+def test_a_grid_whose_length_is_a_maximum_of_data(target):
+    def joined(x):
+        return np.concatenate([np.trim_zeros(x), x])
+
+    compiled = lt.kernel(joined, target=target)
+    for values in ([2, 3], [0, 3], [0, 0]):
+        assert_identical(compiled(x := np.array(values)), joined(x))

@@ -86,15 +86,3 @@ def test_no_warp_of_a_stencil_straddles_two_rows_of_its_tile():
     compiled = lt.jit(variety.padded_laplacian, target="cuda-sim").lower(u).compile()
     assert_identical(compiled(u), variety.padded_laplacian(u))
     assert compiled.counts.bank_conflicts == 0
-
-
-def test_a_scattered_result_is_not_copied(target):
-    def totals(at, x):
-        table = np.zeros(50_000, x.dtype)
-        np.add.at(table, at, x)
-        return table
-
-    at, x = np.arange(600) * 7 % 400, np.arange(600, dtype=np.int32)
-    compiled = lt.jit(totals, target=target).lower(at, x).compile()
-    assert_identical(found := compiled(at, x), totals(at, x))
-    assert target == "cuda" or moved_bytes(compiled.counts) < 1.5 * found.nbytes

@@ -21,7 +21,7 @@ from looptc.schedule.gpu.stencils import stencil_in_tiles
 from looptc.schedule.gpu.survey import GpuSurvey, holds_bound
 from looptc.schedule.gpu.transposes import transpose_in_tiles
 from looptc.schedule.gpu.wavefronts import run_wavefronts
-from looptc.schedule.passes.inlining import inline_cheap_blocks, inline_result_copies
+from looptc.schedule.passes.inlining import inline_cheap_blocks
 from looptc.schedule.passes.neighbours import merge_neighbours
 from looptc.schedule.steps import Steps
 from looptc.targets.gpu import Gpu
@@ -70,7 +70,6 @@ def schedule_for_gpu(
     if as_written:
         inline_cheap_blocks(survey, list(named))
         merge_neighbours(survey, survey.draft.program.trees)
-        inline_result_copies(survey)
     while loops := list(_unplaced(survey, survey.draft.program.trees)):
         # A kernel can take in loops that are not placed yet: a stencil its producers, the last stage of a
         # reduction its consumers, and a scan both.

@@ -217,10 +217,7 @@ class BodyEmitter:
         definition = definition_of(node)
         if isinstance(value := definition.statement.value, IndexValue):
             # Its terms may cancel in an address, which is then known to be aligned.
-            places = [at(value.index, copy.positions) for copy in context.copies]
-            moved = tuple(
-                copy.at(node.loop.name, place) for copy, place in zip(context.copies, places, strict=True)
-            )
+            moved = tuple(copy.at(node.loop.name, at(value.index, copy.positions)) for copy in context.copies)
             self.emit(node.body, replace(context, copies=moved))
             return
         if definition in self.layout.barriers and context.group:

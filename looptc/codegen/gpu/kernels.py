@@ -230,7 +230,7 @@ class Kernels:
         context = KernelContext(function, values, (ThreadCopy({}, memory),), axes_in(kernel.body), warp)
         if kernel.predicate is not None:
             everyone = ThreadGroup(block.count(), block, context.value(block.rank()))
-            kernel.predicate.emit(given[self.status], values, everyone if self.status in written else None)
+            kernel.predicate.emit(given[self.status], context, everyone if self.status in written else None)
         own = (p.buffer for partials in self.partials.values() for p in partials if p.buffer in layout.homes)
         for buffer in (*own, *layout.staging.values()):
             memory[buffer] = storage(buffer, context, context.copies[0])

@@ -11,13 +11,10 @@ branch or a subscript takes from data. Only kernels of one block write there.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import or_
 
-from looptc.codegen.expressions import holds
+from looptc.codegen.gpu.context import KernelContext
 from looptc.codegen.gpu.plan import STOP_SLOT
 from looptc.codegen.gpu.threads import ThreadGroup
-from looptc.codegen.indices import emit_index
 from looptc.codegen.llvm.builder import Value
 from looptc.codegen.llvm.types import I64
 from looptc.ir.syntax import Condition
@@ -47,20 +44,18 @@ class Predicate:
     def slot(self, name: str) -> int:
         return STOP_SLOT + 1 + self.resident.index(name)
 
-    def emit(self, status: Value, values: dict[str, Value], writers: ThreadGroup | None) -> None:
-        """Starts a kernel, and adds the variables to `values`. `writers` is a block that sets slots."""
+    def emit(self, status: Value, context: KernelContext, writers: ThreadGroup | None) -> None:
+        """Starts a kernel, and adds the variables to the context. `writers` is a block that sets slots."""
         function = status.function
         stop, *loaded = (
             status.at(I64.bits // 8 * slot).load(I64, align=8)
             for slot in (STOP_SLOT, *map(self.slot, self.resident))
         )
-        values.update(zip(self.resident, loaded, strict=True))
+        context.values.update(zip(self.resident, loaded, strict=True))
         if writers is not None:
             writers.wait()
         function.return_if(stop.ne(0))
         # A condition means nothing unless those around it hold, so the order matters.
         for condition, truth in self.conditions:
-            taken = reduce(
-                or_, (holds(case, lambda x: emit_index(function, x, values)) for case in condition)
-            )
+            taken = context.test(condition)
             function.return_if(~taken if truth else taken)

@@ -105,19 +105,15 @@ def share_rows(survey: GpuSurvey, name: str) -> str | None:
         for buffer in broadcast[: max(0, room)] if is_kept else ():
             survey.tries(steps.cache_read, _readers(survey.loop(home), buffer), buffer.name, row)
 
-    together = min(survey.preferences.block_threads // group, power_of_two(count)) if home == row else 1
+    together = min(survey.preferences.block_threads // group, power_of_two(count)) if is_one_row else 1
     if together > 1:
         rows[-1], row = steps.split(row, together)
         _share_operands(survey, rows[-1], broadcast if is_static else [], [together, group])
-    for sweep in sweeps_in(survey, survey.loop(row).body):
+    body = survey.loop(row).body
+    # What a thread keeps in registers must be dealt out alike in every sweep.
+    is_free = lanes == 1 and is_one_row and not is_kept and not row_temporaries(survey, row, loop_names(body))
+    for sweep in sweeps_in(survey, body):
         along = _flat(survey, sweep.name)
-        # What a thread keeps in registers must be dealt out alike in every sweep.
-        is_free = (
-            lanes == 1
-            and is_one_row
-            and not is_kept
-            and not row_temporaries(survey, row, loop_names(survey.loop(row).body))
-        )
         parts = survey.attempt(partial(in_aligned_vectors, survey, along)) if is_free else None
         for part in parts or [along]:
             spread(survey, part, [group], lanes)

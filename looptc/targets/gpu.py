@@ -26,6 +26,8 @@ STATIC_SHARED_BYTES = 48 * 1024
 SHARED_BANKS = 32
 # A line of the cache, and of all the banks.
 LINE_BYTES = 128
+# What global memory moves at the least.
+SECTOR_BYTES = 32
 # The widest access of one thread.
 VECTOR_BYTES = 16
 

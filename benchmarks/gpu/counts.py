@@ -27,8 +27,8 @@ from benchmarks.catalogue import SEED, Workload
 from benchmarks.gpu.assembler import frames, ptxas
 from benchmarks.gpu.workloads import INPUTS, WORKLOADS
 from benchmarks.report import ratio_text, table
-from looptc.simulator.counts import SECTOR_BYTES
 from looptc.simulator.sampling import sampling
+from looptc.targets.gpu import SECTOR_BYTES
 
 ARCHITECTURES = ("sm_80", "sm_90a", "sm_100")
 # What their kernels do depends on what earlier ones wrote, so they run whole, at extents cut to these.

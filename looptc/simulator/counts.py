@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from looptc.simulator.syntax import Array
-from looptc.targets.gpu import SHARED_BANKS, WARP
+from looptc.targets.gpu import SECTOR_BYTES, SHARED_BANKS, WARP
 
-SECTOR_BYTES = 32
 _BANK_BYTES = 4
 # No offset needs more bits, so a group's number can be sorted along with it.
 _OFFSET_BITS = 36

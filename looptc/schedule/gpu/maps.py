@@ -18,7 +18,6 @@ from looptc.schedule.gpu.binding import bind_grid, bind_threads, fused, in_align
 from looptc.schedule.gpu.survey import (
     PLENTY_OF_BLOCKS,
     PLENTY_OF_THREADS,
-    SECTOR_BYTES,
     SHORT_LOOP,
     GpuSurvey,
     Stream,
@@ -27,7 +26,7 @@ from looptc.schedule.gpu.survey import (
     power_of_two,
 )
 from looptc.schedule.legality.pinned import holds_pinned
-from looptc.targets.gpu import WARP
+from looptc.targets.gpu import SECTOR_BYTES, WARP
 
 # Instructions in all the copies of a thread's body. More would crowd the registers and the instruction cache.
 _BODY_BUDGET = 1200

@@ -21,7 +21,6 @@ from looptc.schedule.gpu.binding import MOST_PASSES, bind_grid, fused, in_aligne
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,
     PLENTY_OF_THREADS,
-    SECTOR_BYTES,
     SHARED_BUDGET,
     GpuSurvey,
     is_short,
@@ -29,7 +28,7 @@ from looptc.schedule.gpu.survey import (
     power_of_two,
 )
 from looptc.schedule.legality.pinned import holds_pinned
-from looptc.targets.gpu import WARP
+from looptc.targets.gpu import SECTOR_BYTES, WARP
 
 # Of a long reduction, in each thread.
 ELEMENTS_PER_THREAD = 32

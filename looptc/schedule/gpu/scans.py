@@ -22,7 +22,6 @@ from looptc.schedule.gpu.rows import sweeps_in
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,
     PLENTY_OF_BLOCKS,
-    SECTOR_BYTES,
     SHARED_BUDGET,
     GpuSurvey,
     Stream,
@@ -35,7 +34,7 @@ from looptc.schedule.legality.pinned import holds_pinned
 from looptc.schedule.legality.running_totals import RunningTotal, running_totals
 from looptc.symbolic.constraints import TYPICAL_SIZE
 from looptc.symbolic.index import ZERO
-from looptc.targets.gpu import VECTOR_BYTES, WARP
+from looptc.targets.gpu import SECTOR_BYTES, VECTOR_BYTES, WARP
 
 # One thread is through fewer terms before a group has met at its barriers.
 _FEWEST_TERMS = 32

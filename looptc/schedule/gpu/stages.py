@@ -20,7 +20,6 @@ from looptc.schedule.gpu.survey import (
     LONGEST_UNROLLED,
     PLENTY_OF_BLOCKS,
     PLENTY_OF_THREADS,
-    SECTOR_BYTES,
     GpuSurvey,
     Stream,
     is_flat,
@@ -30,7 +29,7 @@ from looptc.schedule.gpu.survey import (
 from looptc.schedule.gpu.wavefronts import needs_wavefronts
 from looptc.schedule.legality.pinned import holds_pinned
 from looptc.schedule.passes.coalesce import fuse_runs, walk_as_one
-from looptc.targets.gpu import WARP
+from looptc.targets.gpu import SECTOR_BYTES, WARP
 
 # Cutting a nest stores what passed between its parts. Beyond this size it is done a strip at a time.
 _MOST_PASSED_BYTES = 1 << 28

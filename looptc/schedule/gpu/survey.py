@@ -15,15 +15,13 @@ from looptc.schedule.gpu.preferences import GpuPreferences
 from looptc.schedule.primitives.marks import obstacles
 from looptc.schedule.steps import Steps
 from looptc.symbolic.index import Index
-from looptc.targets.gpu import VECTOR_BYTES, Gpu
+from looptc.targets.gpu import SECTOR_BYTES, VECTOR_BYTES, Gpu
 
 BLOCK_THREADS = 256
 # Half of what a card of 128 multiprocessors holds at once, which hides the latency of memory.
 PLENTY_OF_THREADS = 1 << 17
 # One block for each of its multiprocessors.
 PLENTY_OF_BLOCKS = 128
-# What global memory moves at the least.
-SECTOR_BYTES = 32
 # Most of the limit, which leaves room for padding and for combining results.
 SHARED_BUDGET = 40 * 1024
 # A loop this short is written out inside a thread, and never shapes a kernel.

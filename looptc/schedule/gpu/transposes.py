@@ -11,16 +11,14 @@ from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.binding import bind_grid, spread_tile
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,
-    SECTOR_BYTES,
     SHARED_BUDGET,
     GpuSurvey,
     is_flat,
     is_short,
     power_of_two,
 )
+from looptc.targets.gpu import LINE_BYTES, SECTOR_BYTES
 
-# A warp's accesses cover whole cache lines on both sides of a transposed tile.
-_LINE_BYTES = 128
 _FEWEST_TILE_POINTS = 1024
 
 
@@ -41,7 +39,8 @@ def transpose_in_tiles(survey: GpuSurvey, name: str) -> str | None:
     down = max(wide, key=lambda axis: len(turned[axis]))
     if not turned[down]:
         return None
-    side = max(32, _LINE_BYTES // max(stream.element.dtype.itemsize for stream in turned[down]))
+    # A warp's accesses cover whole cache lines on both sides of the tile.
+    side = max(32, LINE_BYTES // max(stream.element.dtype.itemsize for stream in turned[down]))
     height = power_of_two(survey.trips(down), 8, side)
     width = power_of_two(survey.trips(across), 8, max(side, _FEWEST_TILE_POINTS // height))
     height = power_of_two(survey.trips(down), 8, max(side, _FEWEST_TILE_POINTS // width))

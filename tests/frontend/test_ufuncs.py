@@ -1,10 +1,12 @@
 import itertools
+import math
 import operator
 
 import numpy as np
 import pytest
 
 import looptc as lt
+from looptc.graph.dtypes import BFLOAT16
 from looptc.graph.operations import PRIMITIVES
 from tests.frontend.harness import cases, check, run, sample
 
@@ -108,14 +110,30 @@ def test_rounding_and_clipping_at_the_edges():
     check(lambda x: (np.round(x), np.clip(x, 0, 1), np.where(x, 1, 0)), EDGES)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_an_exponent_that_is_an_argument_may_mean_a_square_root(dtype):
-    x, power = np.array([-0.0, 0.0, -np.inf, np.inf, -4, 4, np.nan], dtype), lt.jit(lambda x, p: x**p)
-    for exponent in (0.5, 3.0, 1.5, dtype(0.5)):
+def powers_of_a_half(x, p):
+    changed, own = x.copy(), np.full(1, p, x.dtype)
+    changed **= p
+    arrays = [x**p, x**0.5, x ** (p + 1e-11), x**0.50000000001, changed, x**own, x ** own[0]]
+    arrays += [np.power(x, p), np.power(x, 0.5), np.float_power(x, 0.5).astype(x.dtype)]
+    scalars = [x[0] ** p, x[1] ** 0.5, x[0, ...] ** p, np.power(x[0], p), np.power(x[1], 0.5)]
+    return np.concatenate([*arrays, np.stack(scalars)])
+
+
+@pytest.mark.parametrize("dtype", [BFLOAT16, np.float16, np.float32, np.float64, np.complex128])
+def test_only_some_powers_of_a_half_are_square_roots(dtype):
+    x, kernel = np.array([-0.0, -np.inf, 0.0, np.inf, 1, np.nan], dtype), lt.kernel(powers_of_a_half)
+    for exponent in (0.5, 3.0, 1.5):
         with np.errstate(invalid="ignore"):
-            found, wanted = power(x, exponent), x**exponent
-        np.testing.assert_array_equal(found, wanted, strict=True)
-        assert np.signbit(found[0]) == np.signbit(wanted[0])
+            found, wanted = kernel(x, exponent), powers_of_a_half(x, exponent)
+        assert found.dtype == wanted.dtype
+        # The text shows the signs of zeros, and of no NaN.
+        assert str(found.tolist()) == str(wanted.tolist())
+
+
+def test_pythons_own_power_of_a_half_is_no_square_root():
+    kernel = lt.kernel(lambda x, p: (x**p, x**0.5, math.pow(x, p), x ** np.float64(p)))
+    assert str([*map(float, kernel(-0.0, 0.5))]) == str([0.0] * 4)
+    assert kernel(-math.inf, 0.5) == (math.inf,) * 4
 
 
 def test_negative_integer_powers_raise():

@@ -9,8 +9,9 @@ import numpy as np
 
 from looptc.errors import TraceError, explain
 from looptc.frontend.numpy.namespace import xp
+from looptc.frontend.numpy.powers import power_of
 from looptc.frontend.numpy.registry import implements
-from looptc.frontend.numpy.ufuncs import apply, deliver, primitive
+from looptc.frontend.numpy.ufuncs import apply, deliver, loop_for, primitive
 from looptc.frontend.tracer.array import Layout, Tracer, new_array, new_result
 from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.operands import (
@@ -28,6 +29,13 @@ from looptc.frontend.tracer.scalars import DataInt, SymbolicInt, is_run_time
 from looptc.frontend.tracer.traced import call
 from looptc.graph.dtypes import BOOL
 from looptc.graph.nodes import DType, Node
+
+# What `array ** number` calls, by the array's type, where `np.power` has other edge cases or another type.
+_POWER_UFUNCS: dict[str, list[tuple[float, np.ufunc]]] = {
+    "?": [(2, np.square)],
+    "e": [(0.5, np.sqrt)],
+    **{kind: [(0.5, np.sqrt), (2, np.square), (-1, np.reciprocal)] for kind in "FD"},
+}
 
 _MISSING: Any = object()
 
@@ -155,7 +163,19 @@ def copy(a: Any, order: Any = "K", subok: bool = False) -> Tracer:
 
 
 @implements(operator.pow)
-def power_operator(base: Tracer, exponent: Any) -> Tracer:
-    # The operator is np.square here, whose result type for bools is not that of np.power.
-    is_square = base.dtype == BOOL and not base.is_scalar and is_weak(exponent) and isinstance(exponent, int)
-    return apply(np.square, base) if is_square and exponent == 2 else apply(np.power, base, exponent)
+def power_operator(base: Any, exponent: Any) -> Tracer:
+    """Between scalars it is C's `pow`. On an array, some Python numbers choose another ufunc."""
+    operands = base, exponent = as_operand(base), as_operand(exponent)
+    if all(is_weak(x) or x.is_scalar for x in operands):
+        dtype = loop_for(np.power, operands)[-1]
+        if dtype.kind == "f":
+            return new_result(power_of(node_of_type(base, dtype), node_of_type(exponent, dtype), False))
+    result = apply(np.power, base, exponent)
+    if is_weak(base) or base.is_scalar or not is_weak(exponent):
+        return result
+    for number, ufunc in _POWER_UFUNCS.get(base.dtype.char, ()):
+        if exponent.__class__ is type(number) and (is_chosen := exponent == number) is not False:
+            if is_chosen is True or base.dtype == BOOL:
+                return apply(ufunc, base) if is_chosen else result
+            result = new_result(xp.where(is_chosen, apply(ufunc, base), result).node, base)
+    return result

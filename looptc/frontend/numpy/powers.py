@@ -14,7 +14,7 @@ from looptc.frontend.tracer.context import current
 from looptc.frontend.tracer.evaluation import Provenance
 from looptc.frontend.tracer.operands import as_array
 from looptc.graph import nodes
-from looptc.graph.dtypes import BOOL, FLOAT32, SHORT_FLOATS
+from looptc.graph.dtypes import BOOL, FLOAT32, FLOAT64, SHORT_FLOATS
 from looptc.graph.nodes import Node
 
 # x**n by squaring is off by up to n - 1 roundings, and the promise is 4 ULP.
@@ -27,22 +27,40 @@ _MAX_LONG_EXPONENT = 16
 _EXACT_EXPONENTS = (-1, 0, 0.5, 1, 2)
 
 
-def constant_power(base: Node, exponent: Node) -> Node | None:
-    """None if the general function is needed. Both nodes have the result's type."""
+def power_of(base: Node, exponent: Node, may_be_root: bool) -> Node:
+    """Both nodes have the result's type. If `may_be_root`, one exponent for all is as in NumPy's loops.
+
+    Those for float32 and float64 take a square root for 0.5, which differs from C at -0 and minus infinity.
+    """
+    is_one = not exponent.shape or (set(exponent.shape) == {1} and base.shape not in ((), exponent.shape))
+    may_be_root = may_be_root and is_one and base.dtype in (FLOAT32, FLOAT64)
+    if constant := _constant_power(base, exponent, may_be_root):
+        return constant
+    apply = current().builder.apply
+    if not may_be_root:
+        return apply("power", *elementwise_operands([base, exponent]))
+    base, exponent, is_root = elementwise_operands([base, exponent, apply("equal", exponent, 0.5)])
+    differs = apply("bitwise_and", is_root, apply("signbit", base))
+    factor = apply("where", apply("equal", base, 0), current().builder.filled(base, -1), np.nan)
+    return apply("multiply", apply("power", base, exponent), apply("where", differs, factor, 1))
+
+
+def _constant_power(base: Node, exponent: Node, may_be_root: bool = False) -> Node | None:
+    """None if the general function is needed."""
     context = current()
     builder, dtype = context.builder, base.dtype
     if not isinstance(exponent.operation, nodes.Literal) or dtype.kind == "c":
         return None
     power = np.frombuffer(exponent.operation.data, dtype)[0].item()
     if dtype in SHORT_FLOATS:
-        result = constant_power(builder.cast(base, FLOAT32), builder.literal(np.float32(power)))
+        result = _constant_power(builder.cast(base, FLOAT32), builder.literal(np.float32(power)))
         return result and builder.cast(result, dtype)
     one = builder.full(base.shape, dtype.type(1))
     if dtype.kind != "f":
         return _by_squaring(base, power, one) if 0 <= power <= _MAX_INTEGER_EXPONENT else None
     if context.strict_fp and power not in _EXACT_EXPONENTS:
         return None
-    if power == 0.5 and base.shape:
+    if power == 0.5 and may_be_root:
         return builder.apply("sqrt", base)
     if power in (0.5, 1.5, 2.5, -0.5, -1.5):
         return _with_root(base, power)
@@ -52,16 +70,6 @@ def constant_power(base: Node, exponent: Node) -> Node | None:
     if power in range(_MAX_FLOAT_EXPONENT + 1):
         return _by_squaring(base, int(power), one)
     return _in_twice_the_precision(base, int(power)) if abs(power) in range(_MAX_LONG_EXPONENT + 1) else None
-
-
-def scalar_power(base: Node, exponent: Node) -> Node:
-    """Where the one exponent is 0.5, NumPy takes a square root, which differs at -0 and minus infinity."""
-    apply = current().builder.apply
-    is_root = apply("equal", exponent, 0.5)
-    base, exponent, is_root = elementwise_operands([base, exponent, is_root])
-    differs = apply("bitwise_and", is_root, apply("signbit", base))
-    factor = apply("where", apply("equal", base, 0), current().builder.filled(base, -1), np.nan)
-    return apply("multiply", apply("power", base, exponent), apply("where", differs, factor, 1))
 
 
 def _with_root(base: Node, power: float) -> Node:

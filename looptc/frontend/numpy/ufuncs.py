@@ -10,7 +10,7 @@ import numpy as np
 
 from looptc.errors import ShapeError, TraceError, explain
 from looptc.frontend.numpy.library_calls import call_routine, ufunc_loop
-from looptc.frontend.numpy.powers import constant_power, refuse_negative_exponents, scalar_power
+from looptc.frontend.numpy.powers import power_of, refuse_negative_exponents
 from looptc.frontend.numpy.special import formula_of, is_thread_safe, require_quiet
 from looptc.frontend.tracer.array import Tracer, new_result
 from looptc.frontend.tracer.broadcasting import broadcast_shape, elementwise_operands, shapes_agree, stretch
@@ -90,10 +90,7 @@ def _results(
     if ufunc in (np.power, np.float_power):
         if loop[0].kind == "i":
             refuse_negative_exponents(nodes[0], nodes[1], mask)
-        if power := constant_power(nodes[0], nodes[1]):
-            return [new_result(power, *operands)]
-        if ufunc is np.power and loop[0].char in "fd" and nodes[0].shape and not nodes[1].shape:
-            return [new_result(scalar_power(*nodes), *operands)]
+        return [new_result(power_of(nodes[0], nodes[1], may_be_root=ufunc is np.power), *operands)]
     parts = zip(_PAIRS.get(ufunc, [ufunc.__name__]), loop[ufunc.nin :], strict=True)
     return [new_result(primitive(name, nodes, output), *operands) for name, output in parts]
 

@@ -151,7 +151,7 @@ def _operation(name: str, left: Any, right: Any) -> Any:
     kinds = [*map(kinds_of, operands)]
     is_complex_and_float = complex in kinds[0] and np.float64 in kinds[1]
     if not (is_complex_and_float or all(any(kind in PYTHON_TYPES for kind in own) for own in kinds)):
-        return call(operator.pow if name == "pow" else UFUNCS[name], left, right)
+        return call(UFUNCS[name], left, right)
     if _is_in_tower(*kinds[0], *kinds[1]) and _keeps_to_tower(name, right):
         return _in_tower(name, operands, kinds)
     union = next(x for x in operands if isinstance(x, Widened))

@@ -194,7 +194,7 @@ def _of_floats(ufunc: np.ufunc, *values: Any) -> SymbolicNumber:
     if len(values) != ufunc.nin:
         raise TraceError(explain(f"this function compiles with {ufunc.nin} arguments, not {len(values)}"))
     floats = [_float(value) for value in values]
-    result = python_number(call(ufunc, *map(as_array, floats)).node)
+    result = python_number(call(np.float_power if ufunc is np.pow else ufunc, *map(as_array, floats)).node)
     if ufunc in _OUTSIDE_DOMAIN:
         is_outside, *samples = _OUTSIDE_DOMAIN[ufunc]
         fail_where(is_outside(*map(as_array, floats)), ValueError, error_text(_MATH[ufunc], *samples))

@@ -45,7 +45,7 @@ from looptc.symbolic.scoped import as_relation
 # A higher power of a symbol overflows for all but the smallest values.
 _MAX_SYMBOLIC_POWER = 4
 # For each operator, the ufunc that computes it on arrays.
-UFUNCS = operators.ARITHMETIC | operators.COMPARISONS
+UFUNCS: dict[str, Any] = {**operators.ARITHMETIC, **operators.COMPARISONS, "pow": operator.pow}
 DIVISIONS = ("truediv", "floordiv", "mod")
 _FLOAT_ARITHMETIC = {"add", "sub", "mul", "pow", *DIVISIONS}
 _COMPLEX_OPERATORS = {"add", "sub", "mul", "truediv", "pow", "eq", "ne"}
@@ -121,7 +121,8 @@ def binary(name: str, left: Any, right: Any, checks: bool = True) -> Any:
         wide = [as_array(x).node for x in operands]
         result = SymbolicFloat(current().builder.elementwise("divide_ints", wide, FLOAT64))
     elif name in _FLOAT_ARITHMETIC:
-        result = SymbolicFloat(call(UFUNCS[name], left, right, dtype=FLOAT64).node)
+        ufunc = np.float_power if name == "pow" else UFUNCS[name]
+        result = SymbolicFloat(call(ufunc, left, right, dtype=FLOAT64).node)
         if name != "truediv" and (name != "pow" or (type(right) is int and right >= 0)):
             result.is_narrower = _are_ints(left, right)
             result.may_be_rounded = result.is_narrower is not None

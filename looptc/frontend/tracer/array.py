@@ -323,11 +323,18 @@ def _unless_it_repeats(multiply: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
+def _power_in_place(left: Tracer, right: Any) -> Any:
+    """`**` is not always `np.power`."""
+    if left.is_scalar or left.dtype.char not in "eFD" or right.__class__ not in (int, float):
+        return _in_place(np.power)(left, right)
+    return call(np.positive, call(operator.pow, left, right), out=left)
+
+
 def _define_operators() -> None:
-    arithmetic: dict[str, Callable[..., Any]] = {**ARITHMETIC, "matmul": np.matmul}
-    others: dict[str, Callable[..., Any]] = {**COMPARISONS, **UNARY, "divmod": np.divmod, "pow": operator.pow}
+    arithmetic: dict[str, Callable[..., Any]] = {**ARITHMETIC, "matmul": np.matmul, "pow": operator.pow}
+    others: dict[str, Callable[..., Any]] = {**COMPARISONS, **UNARY, "divmod": np.divmod}
     for name, function in arithmetic.items():
-        setattr(Tracer, f"__i{name}__", _in_place(function))
+        setattr(Tracer, f"__i{name}__", _power_in_place if name == "pow" else _in_place(function))
         setattr(Tracer, f"__r{name}__", _reflected(name, function))
     for name, function in {**arithmetic, **others}.items():
         setattr(Tracer, f"__{name}__", _forward(function))

@@ -150,8 +150,9 @@ def _has_plain_exponent(base: Any, exponent: Any) -> bool:
 
 @lowers(aten.pow, accepts=_has_plain_exponent, widens=False)
 def _power(out: Expected, base: Any, exponent: Any) -> Any:
-    if type(exponent) is float and exponent == -0.5:
-        return 1 / xp.sqrt(promoted(base, out.dtype))
+    if type(exponent) is float and abs(exponent) == 0.5:
+        root = xp.sqrt(promoted(base, out.dtype))
+        return root if exponent > 0 else 1 / root
     return promoted(base, out.dtype) ** (
         exponent if type(exponent) in (int, float) else promoted(exponent, out.dtype)
     )

@@ -63,8 +63,6 @@ def log1p(z: Pair) -> Pair:
 
 def power(base: Pair, exponent: Pair) -> Pair:
     known = exponent.real.constant if exponent.imag.constant == 0 else None
-    if known == 0.5:
-        return sqrt(base)
     if known is not None and known.is_integer() and abs(known) < _WHOLE_POWERS:
         result = _constant_power(base, abs(int(known)))
         if known >= 0:

@@ -37,8 +37,8 @@ int cuGetProcAddress_v2(const char *name, void **found, int release_number, word
         {"cuGetProcAddress", cuGetProcAddress_v2}, {"cuDriverGetVersion", version}, {"cuDeviceGet", zero},
         {"cuCtxGetDevice", zero}, {"cuDeviceGetAttribute", capability}, {"cuDeviceTotalMem", handle},
         {"cuDevicePrimaryCtxRetain", handle}, {"cuCtxGetCurrent", handle}, {"cuMemPoolCreate", handle},
-        {"cuModuleLoadDataEx", handle}, {"cuModuleGetFunction", handle}, {"cuStreamCreate", handle},
-        {"cuStreamEndCapture", nothing}, {"cuGraphInstantiateWithFlags", handle},
+        {"cuModuleLoadDataEx", handle}, {"cuModuleGetFunction", handle}, {"cuGraphCreate", handle},
+        {"cuGraphInstantiateWithFlags", handle},
         {"cuMemAllocFromPoolAsync", allocate}, {"cuMemFreeAsync", release}, {0, nothing}};
     int k = 0;
     while (known[k].name && strcmp(known[k].name, name)) k++;

@@ -106,6 +106,9 @@ _new_capsule = _python_function("PyCapsule_New", py_object, c_void_p, c_char_p, 
 _new_builtin = _python_function("PyCFunction_NewEx", py_object, c_void_p, py_object, c_void_p)
 _new_method = _python_function("PyDescr_NewMethod", py_object, py_object, c_void_p)
 _add_reference = _python_function("Py_IncRef", None, py_object)
+# The collector finalises a cycle's objects in any order, while the others' finalisers can still use them.
+# One that it cannot see is finalised only once nothing refers to it. It must not be in a cycle itself.
+hide_from_collector = _python_function("PyObject_GC_UnTrack", None, py_object)
 
 
 def numpy_symbols() -> dict[str, int]:

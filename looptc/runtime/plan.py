@@ -78,6 +78,7 @@ class _Loaded:
 
     def __init__(self, library: engine.Library) -> None:
         self._library = library
+        abi.hide_from_collector(self)
 
     def __del__(self) -> None:
         self._unused.append(self._library)

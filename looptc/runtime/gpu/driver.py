@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import ctypes
-import gc
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 from looptc.errors import DeviceError, explain
+from looptc.runtime.abi import hide_from_collector
 from looptc.targets.gpu import Bytes, Dim3, Gpu, gpu_for
 
 # The legacy default stream, as both the driver and DLPack number it.
@@ -50,21 +49,6 @@ _ADVICE = {
 
 _cards: dict[int, Card] = {}
 _cards_lock = threading.Lock()
-# A wait for a whole card fails while one of its streams is captured, in any mode, and spoils the capture.
-_capture_lock = threading.RLock()
-
-
-@contextmanager
-def _without_waits() -> Iterator[None]:
-    """Holds back the waits of other threads, and those of the finalisers that would run on this one."""
-    with _capture_lock:
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
-            yield
-        finally:
-            if was_collecting:
-                gc.enable()
 
 
 def _code(failure: DeviceError) -> str:
@@ -160,6 +144,16 @@ def why_no_card() -> str | None:
     return None
 
 
+def _when_dropped(owner: object, release: Callable[..., None], *arguments: object) -> None:
+    hide_from_collector(owner)
+    weakref.finalize(owner, release, *arguments).atexit = False
+
+
+class CudaGraph:
+    def __init__(self, handle: int) -> None:
+        self.handle = handle
+
+
 class _Module:
     def __init__(self, handle: Any) -> None:
         self.handle = handle
@@ -231,40 +225,36 @@ class Card:
         self._is_lost |= _ADVICE.get(_code(failure)) == _RESTART
         return failure
 
-    def capture(self, queue: Callable[[int], None]) -> int | None:
-        """A graph of the work that `queue` puts on the stream that it is given. None of it runs now.
+    def graph_of(self, calls: Sequence[tuple[str, Sequence[int]]]) -> CudaGraph:
+        """The work of calls to `cuLaunchKernel` and `cuMemsetD32Async`, in their order. None of it runs now.
 
-        There is none if another library waits for the whole card meanwhile.
+        To capture a stream instead would make any other thread's wait for the whole card fail.
         """
+        graph, earlier = self.call("cuGraphCreate", 0), list[Any]()
         try:
-            with _without_waits():
-                graph = self._captured(queue)
-        except DeviceError as failure:
-            if _code(failure) != "STREAM_CAPTURE_INVALIDATED":
-                raise
-            return None
-        try:
-            return int(self.call("cuGraphInstantiate", graph, 0))
+            for name, arguments in calls:
+                adder, *details = self._node(name, arguments)
+                earlier = [self.call(adder, graph, earlier, len(earlier), *details)]
+            executable = CudaGraph(int(self.call("cuGraphInstantiate", graph, 0)))
         finally:
             self.call("cuGraphDestroy", graph)
+        # Launches that are queued still run.
+        _when_dropped(executable, self._clean_up, "cuGraphExecDestroy", executable.handle)
+        return executable
 
-    def _captured(self, queue: Callable[[int], None]) -> Any:
-        api = self._driver.api
-        stream = int(self.call("cuStreamCreate", api.CUstream_flags.CU_STREAM_NON_BLOCKING))
-        try:
-            # In this mode, other threads may still allocate and free memory.
-            self.call("cuStreamBeginCapture", stream, api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
-            try:
-                queue(stream)
-            finally:
-                graph = self.call("cuStreamEndCapture", stream)
-        finally:
-            self.call("cuStreamDestroy", stream)
-        return graph
-
-    def destroy_graph(self, handle: int) -> None:
-        """Launches that are queued still run."""
-        self._clean_up("cuGraphExecDestroy", handle)
+    def _node(self, name: str, arguments: Sequence[int]) -> tuple[Any, ...]:
+        """The function that adds this call to a graph, and its last arguments."""
+        if name == "cuLaunchKernel":
+            node = self._driver.api.CUDA_KERNEL_NODE_PARAMS()
+            node.func, *shape, node.sharedMemBytes, _, node.kernelParams = arguments
+            node.gridDimX, node.gridDimY, node.gridDimZ, node.blockDimX, node.blockDimY, node.blockDimZ = (
+                shape
+            )
+            return "cuGraphAddKernelNode", node
+        node = self._driver.api.CUDA_MEMSET_NODE_PARAMS()
+        node.dst, node.value, node.width, _ = arguments
+        node.elementSize, node.height = 4, 1
+        return "cuGraphAddMemsetNode", node, self.context
 
     def allocate(self, size: int, stream: int) -> int:
         try:
@@ -310,7 +300,7 @@ class Card:
             if remarks := log.partition(b"\0")[0].decode(errors="replace").strip():
                 failure.add_note(remarks)
             raise
-        weakref.finalize(module, self._unload, module.handle).atexit = False
+        _when_dropped(module, self._unload, module.handle)
         return module
 
     def kernel(self, module: _Module, entry: str, shared_bytes: int) -> int:
@@ -341,10 +331,7 @@ class Card:
         self.call("cuStreamSynchronize", stream)
 
     def wait_for_all(self) -> None:
-        # After a fork the lock may never be released.
-        if os.getpid() == self._driver.process:
-            with _capture_lock:
-                self._clean_up("cuCtxSynchronize")
+        self._clean_up("cuCtxSynchronize")
 
     def order(self, first: int, then: int) -> None:
         """What goes on the stream `then` from now on runs after what is already on `first`."""

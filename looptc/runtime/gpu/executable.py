@@ -258,7 +258,7 @@ class SimulatedExecutable(GpuExecutable):
 
         super().__init__(*arguments)
         self._simulator = Simulator()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self.counts = self._simulator.counts
 
     def _compute(self, leaves: Sequence[Any], stand_ins: Sequence[Any]) -> Any:
@@ -280,9 +280,9 @@ def _replay(
     loaded: _LoadedPlan, device: Device, sizes: Mapping[str, int], layouts: Sequence[NDArray]
 ) -> LaunchReplay | None:
     if isinstance(device, Card):
-        constants, results = [view.address for view in loaded.constants], [x.nbytes for x in layouts]
+        results = [x.nbytes for x in layouts]
         with suppress(CannotReplay):
-            return LaunchReplay(loaded.plan, device, loaded.module, sizes, constants, results)
+            return LaunchReplay(loaded.plan, device, loaded.module, sizes, loaded.constants, results)
     return None
 
 

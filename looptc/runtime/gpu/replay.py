@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import threading
-import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from looptc.codegen.gpu import plan as commands
@@ -14,8 +14,9 @@ from looptc.codegen.gpu.plan import STOP_SLOT, LaunchPlan, named_by
 from looptc.errors import DeviceError
 from looptc.ir.statements import Buffer
 from looptc.runtime.gpu.call_lists import Call, CallList, Word
-from looptc.runtime.gpu.driver import Card
+from looptc.runtime.gpu.driver import Card, CudaGraph
 from looptc.runtime.gpu.executor import Looping, PlanWalk
+from looptc.runtime.gpu.views import DeviceView
 from looptc.runtime.plan import raise_fault
 from looptc.support.recent import Recent
 from looptc.targets.gpu import Dim3
@@ -123,7 +124,7 @@ class _Recording(PlanWalk):
 
 
 class LaunchReplay:
-    """`constants` are addresses, and `results` the outputs' sizes in bytes. It raises `CannotReplay`.
+    """`results` are the outputs' sizes in bytes. It raises `CannotReplay`.
 
     If the plan `is_part` of another, that one looks for failed checks at its own end.
     """
@@ -134,16 +135,19 @@ class LaunchReplay:
         card: Card,
         module: Any,
         sizes: Mapping[str, int],
-        constants: Sequence[int],
+        constants: Sequence[DeviceView],
         results: Sequence[int],
         is_part: bool = False,
     ) -> None:
         self._inputs = [Word() for _ in range(len(plan.arrays) - len(constants) - len(results))]
         self._outputs = [Word() for _ in results]
-        words = dict(zip(plan.arrays, [*self._inputs, *map(Word, constants), *self._outputs], strict=True))
+        # This keeps the constants too, since a call may outlast the variant that it began with.
+        self._twin = partial(LaunchReplay, plan, card, module, sizes, constants, results, is_part)
+        fixed = [Word(view.address) for view in constants]
+        words = dict(zip(plan.arrays, [*self._inputs, *fixed, *self._outputs], strict=True))
         self._recording = recording = _Recording(plan, card, module, words, sizes, is_part)
         recording.follow_all()
-        self._card, self._checks, self._lock = card, plan.checks, threading.Lock()
+        self._card, self._checks, self._lock, self._is_busy = card, plan.checks, threading.RLock(), False
         self._stream, self._status = recording.stream, (Word * (STOP_SLOT + 1))()
         memory = [*zip(self._outputs, results, strict=True), *recording.temporaries]
         self._memory = [word for word, _ in memory]
@@ -159,7 +163,7 @@ class LaunchReplay:
             read += [("cuStreamSynchronize", [stream])]
         after = read.copy() if plan.checks and not is_part else []
         after += [("cuMemFreeAsync", [word, stream]) for word, _ in recording.temporaries]
-        self._segments: list[tuple[_Segment, CallList, Recent[tuple[int, ...], _Graph]]] = []
+        self._segments: list[tuple[_Segment, CallList, Recent[tuple[int, ...], CudaGraph]]] = []
         first, *others = recording.segments
         if not others and len(first.calls) < _LAUNCHES_IN_GRAPH:
             self._before, self._after = None, CallList(card, [*before, *first.calls, *after])
@@ -173,26 +177,36 @@ class LaunchReplay:
         """Queues the work on `inputs`, which are addresses or scalars. The caller owns the outputs."""
         self._card.require_same_process()
         with self._lock:
-            self._stream.value, is_ending = stream, False
-            for word, value in zip(self._inputs, inputs, strict=True):
-                word.value = value
+            # A finaliser or a signal handler has interrupted a call, whose words must stay as they are.
+            if self._is_busy:
+                return self._twin()(stream, inputs)
             try:
-                if self._before is not None:
-                    self._before()
-                    self._launch_all(stream)
-                is_ending = True
-                self._after()
-            except BaseException as error:
-                self._abandon(stream, not is_ending or isinstance(error, DeviceError))
-                raise
-            outputs = [word.value for word in self._outputs]
-            for word in self._memory:
-                word.value = 0
-            if self._status[0]:
-                for address in outputs:
-                    self._card.free(address, stream)
-                raise_fault(self._checks, bytes(self._status)[: STOP_SLOT * ctypes.sizeof(Word)])
-            return outputs
+                self._is_busy = True
+                return self._run(stream, inputs)
+            finally:
+                self._is_busy = False
+
+    def _run(self, stream: int, inputs: Sequence[int]) -> list[int]:
+        self._stream.value, is_ending = stream, False
+        for word, value in zip(self._inputs, inputs, strict=True):
+            word.value = value
+        try:
+            if self._before is not None:
+                self._before()
+                self._launch_all(stream)
+            is_ending = True
+            self._after()
+        except BaseException as error:
+            self._abandon(stream, not is_ending or isinstance(error, DeviceError))
+            raise
+        outputs = [word.value for word in self._outputs]
+        for word in self._memory:
+            word.value = 0
+        if self._status[0]:
+            for address in outputs:
+                self._card.free(address, stream)
+            raise_fault(self._checks, bytes(self._status)[: STOP_SLOT * ctypes.sizeof(Word)])
+        return outputs
 
     def _abandon(self, stream: int, is_unfinished: bool) -> None:
         """An interrupt may come just after the calls that free the temporaries, so it frees only outputs."""
@@ -208,10 +222,7 @@ class LaunchReplay:
         for segment, calls, graphs in self._segments:
             while True:
                 is_long = len(segment.calls) >= _LAUNCHES_IN_GRAPH
-                graph = (
-                    graphs.at_second_sight(key, _Graph, self._card, self._stream, calls) if is_long else None
-                )
-                if graph and graph.handle is not None:
+                if is_long and (graph := graphs.at_second_sight(key, self._graph, segment)):
                     self._card.call("cuGraphLaunch", graph.handle, stream)
                 else:
                     calls()
@@ -221,6 +232,11 @@ class LaunchReplay:
                     return
                 if not segment.repeats or self._status[STOP_SLOT]:
                     break
+
+    def _graph(self, segment: _Segment) -> CudaGraph:
+        return self._card.graph_of(
+            [(name, [x if isinstance(x, int) else x.value for x in given]) for name, given in segment.calls]
+        )
 
 
 class LoopReplays:
@@ -260,19 +276,3 @@ class LoopReplays:
             return LaunchReplay(part, self._card, self._module, sizes, (), (), is_part=True)
         except CannotReplay:
             return None
-
-
-class _Graph:
-    """The work that the calls put on `stream`, which is changed while they are captured. That may fail."""
-
-    def __init__(self, card: Card, stream: Word, calls: CallList) -> None:
-        def queue(capturing: int) -> None:
-            own, stream.value = stream.value, capturing
-            try:
-                calls()
-            finally:
-                stream.value = own
-
-        self.handle = card.capture(queue)
-        if self.handle is not None:
-            weakref.finalize(self, card.destroy_graph, self.handle).atexit = False

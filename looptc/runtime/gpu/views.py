@@ -14,6 +14,7 @@ import numpy as np
 from looptc.errors import DeviceError, explain
 from looptc.graph.nodes import DType, NDArray
 from looptc.graph.views import ReadOnlyOp, Reshaped, SizeOf, ViewOp
+from looptc.runtime.abi import hide_from_collector
 from looptc.runtime.gpu.copies import copy_elements
 from looptc.runtime.gpu.device import Device
 from looptc.runtime.layouts import blank, placed, reach
@@ -57,6 +58,7 @@ class Allocation(DeviceMemory):
 
     def __init__(self, queue: Queue, address: int) -> None:
         self.queue, self.address, self.waits, self._is_held = queue, address, set(), True
+        hide_from_collector(self)
 
     def release(self) -> None:
         if self._is_held:

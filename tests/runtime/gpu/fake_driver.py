@@ -5,10 +5,12 @@ waits for it, so a missing wait gives a wrong answer or a fault.
 """
 
 import ctypes
+import gc
 import re
 import subprocess
 import threading
 from collections import Counter, defaultdict, deque
+from contextlib import contextmanager
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from itertools import count
 
@@ -19,7 +21,6 @@ from looptc.simulator.device import Simulator
 
 INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, INVALID_DEVICE, INVALID_CONTEXT = 1, 2, 100, 101, 201
 INVALID_PTX, NOT_FOUND, ILLEGAL_ADDRESS, UNKNOWN = 218, 500, 700, 999
-CAPTURE_UNSUPPORTED, CAPTURE_INVALIDATED = 900, 901
 FIRST_CONTEXT, POOL = 0x1000, 0x2000
 
 LIBRARY = """
@@ -31,6 +32,23 @@ int cuGetProcAddress_v2(const char *name, void **found, int version, unsigned lo
 """
 SIGNATURES = {}
 IntOut, WordOut = POINTER(c_int), POINTER(c_uint64)
+Parameters = POINTER(POINTER(ctypes.c_int64))
+
+
+class KernelNode(ctypes.Structure):
+    _fields_ = (
+        ("function", c_uint64),
+        ("shape", c_uint * 7),
+        ("parameters", Parameters),
+        ("extra", c_void_p),
+    )
+
+
+class MemsetNode(ctypes.Structure):
+    _fields_ = (
+        *(("address", c_uint64), ("pitch", c_size_t), ("value", c_uint)),
+        *(("element_size", c_uint), ("width", c_size_t), ("height", c_size_t)),
+    )
 
 
 def entry(*types, needs_context=True):
@@ -63,7 +81,7 @@ class FakeDriver:
         self.pending, self.done = defaultdict(deque), Counter()
         # The card of each range of addresses that another library has allocated.
         self.foreign = {}
-        self.allowed_shared, self.captures, self.invalidated = {}, {}, set()
+        self.allowed_shared = {}
         self.reset()
         self.cards = 0
         self.callbacks = {name: self._callback(name, *details) for name, details in SIGNATURES.items()}
@@ -85,15 +103,27 @@ class FakeDriver:
         return vars(self.local).setdefault("stack", [])
 
     def put(self, stream, work):
-        if stream in self.invalidated:
-            raise Refusal(CAPTURE_INVALIDATED)
-        self.captures.get(stream, self.pending[stream or 1]).append(work)
+        self.pending[stream or 1].append(work)
+
+    @contextmanager
+    def alone(self):
+        """No finaliser runs inside a real driver. One that waited here would overtake a kernel half done."""
+        with self.lock:
+            was_collecting = gc.isenabled()
+            gc.disable()
+            try:
+                yield
+            finally:
+                if was_collecting:
+                    gc.enable()
 
     def mark(self, stream):
         """A function that waits for what is now on the stream."""
         stream = stream or 1
-        position = self.done[stream] + len(self.pending[stream])
+        with self.alone():
+            position = self.done[stream] + len(self.pending[stream])
 
+        @self.alone()
         def wait():
             while self.done[stream] < position:
                 self.done[stream] += 1
@@ -112,7 +142,7 @@ class FakeDriver:
             try:
                 if needs_context and not self.contexts:
                     return INVALID_CONTEXT
-                with self.lock:
+                with self.alone():
                     return self.refusals.get(name) or getattr(self, name)(*arguments) or 0
             except Refusal as refusal:
                 return refusal.args[0]
@@ -173,9 +203,6 @@ class FakeDriver:
 
     @entry()
     def cuCtxSynchronize(self):
-        if self.captures:
-            self.invalidated.update(self.captures)
-            raise Refusal(CAPTURE_UNSUPPORTED)
         for stream in list(self.pending):
             self.mark(stream)()
 
@@ -223,9 +250,12 @@ class FakeDriver:
             assert attribute == device_pointer and self.contexts[-1] == FIRST_CONTEXT + card
             c_uint64.from_address(out).value = address
 
+    def _filling(self, address, word, words):
+        return lambda: self.simulator.copy_in(address, np.full(words, word, "u4").view("u1"), 0)
+
     @entry(c_uint64, c_uint, c_size_t, c_uint64)
     def cuMemsetD32Async(self, address, word, words, stream):
-        self.put(stream, lambda: self.simulator.copy_in(address, np.full(words, word, "u4").view("u1"), 0))
+        self.put(stream, self._filling(address, word, words))
 
     @entry(c_uint64, c_void_p, c_size_t, c_uint64)
     def cuMemcpyHtoDAsync(self, address, source, size, stream):
@@ -261,15 +291,19 @@ class FakeDriver:
     def cuModuleUnload(self, module):
         del self.objects[module]
 
-    @entry(c_uint64, *[c_uint] * 7, c_uint64, POINTER(POINTER(ctypes.c_int64)), c_void_p)
-    def cuLaunchKernel(self, function, *rest):
-        grid, block, (shared, stream, parameters, extra) = rest[:3], rest[3:6], rest[6:]
+    def _kernel(self, function, shape, parameters, extra):
+        grid, block, shared = tuple(shape[:3]), tuple(shape[3:6]), shape[6]
         assert shared <= self.allowed_shared.get(function, 0) and not extra
         module, name, number = self.objects[function]
         arguments = [parameters[k][0] for k in range(number)]
-        self.launches.append((self.contexts[-1] - FIRST_CONTEXT, stream))
         run, self.last_block = self.simulator.launch, block
-        self.put(stream, lambda: run(self.objects[module][0], name, grid, block, arguments, 0, shared))
+        return lambda: run(self.objects[module][0], name, grid, block, arguments, 0, shared)
+
+    @entry(c_uint64, *[c_uint] * 7, c_uint64, Parameters, c_void_p)
+    def cuLaunchKernel(self, function, *rest):
+        *shape, stream, parameters, extra = rest
+        self.launches.append((self.contexts[-1] - FIRST_CONTEXT, stream))
+        self.put(stream, self._kernel(function, shape, parameters, extra))
 
     @entry(c_uint64, c_int, c_int)
     def cuFuncSetAttribute(self, function, attribute, value):
@@ -278,28 +312,30 @@ class FakeDriver:
         self.allowed_shared[function] = value
 
     @entry(WordOut, c_uint)
-    def cuStreamCreate(self, out, flags):
-        self._new(out, None)
+    def cuGraphCreate(self, out, flags):
+        self._new(out, {})
 
-    @entry(c_uint64)
-    def cuStreamDestroy(self, stream):
-        del self.objects[stream]
+    def _add_node(self, out, graph, after, count, work):
+        """A graph has its nodes' work by their handles. Only a chain of them keeps their order."""
+        nodes, out[0] = self.objects[graph], next(self.handles)
+        assert after[:count] == list(nodes)[-1:]
+        nodes[out[0]] = work
 
-    @entry(c_uint64, c_int)
-    def cuStreamBeginCapture(self, stream, mode):
-        assert stream in self.objects
-        self.captures[stream] = []
+    @entry(WordOut, c_uint64, WordOut, c_size_t, POINTER(KernelNode))
+    def cuGraphAddKernelNode(self, out, graph, after, count, details):
+        node = details[0]
+        work = self._kernel(node.function, node.shape, node.parameters, node.extra)
+        self._add_node(out, graph, after, count, work)
 
-    @entry(c_uint64, WordOut)
-    def cuStreamEndCapture(self, stream, out):
-        work = self.captures.pop(stream)
-        if stream in self.invalidated:
-            raise Refusal(CAPTURE_INVALIDATED)
-        self._new(out, work)
+    @entry(WordOut, c_uint64, WordOut, c_size_t, POINTER(MemsetNode), c_uint64)
+    def cuGraphAddMemsetNode(self, out, graph, after, count, details, context):
+        node = details[0]
+        assert (node.element_size, node.height, context) == (4, 1, self.contexts[-1])
+        self._add_node(out, graph, after, count, self._filling(node.address, node.value, node.width))
 
     @entry(WordOut, c_uint64, c_uint64)
     def cuGraphInstantiateWithFlags(self, out, graph, flags):
-        self._new(out, self.objects[graph])
+        self._new(out, list(self.objects[graph].values()))
 
     @entry(c_uint64, c_uint64)
     def cuGraphLaunch(self, graph, stream):

@@ -1,14 +1,12 @@
 """Calls that are like earlier ones, which native code makes from a list, or from a CUDA graph."""
 
 import gc
-import threading
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import looptc as lt
-from looptc.runtime.gpu.driver import current_card
 from tests.runtime.gpu.fake_driver import ILLEGAL_ADDRESS, OUT_OF_MEMORY
 from tests.runtime.gpu.producers import CupyArray, Tensor
 
@@ -109,6 +107,18 @@ def test_a_time_loop_becomes_a_graph_once_its_addresses_repeat(fake):
     assert fake.calls["cuGraphExecDestroy"] == 1
 
 
+def test_a_graph_clears_memory_as_its_launches_do(fake):
+    def checked(x, at):
+        diffuse(x, 6)
+        return x[at]
+
+    fake.reuses_memory, expected, at = True, np.arange(300) ** 2 % 7, np.array([5, 200])
+    kernel, x, places = lt.kernel(checked, dynamic=True), Tensor(fake, expected), Tensor(fake, at)
+    for _ in range(6):
+        assert_array_equal(kernel(x, places).numpy(), checked(expected, at))
+    assert fake.calls["cuGraphAddMemsetNode"] and fake.calls["cuGraphLaunch"]
+
+
 def test_writes_in_place_take_the_shortcut_unless_the_arrays_overlap(fake, monkeypatch):
     @lt.kernel
     def shift_into(y, x):
@@ -182,29 +192,3 @@ def test_a_loop_that_resizes_an_array_is_not_replayed_alone(fake):
     kernel, x = lt.kernel(prefix, dynamic=True), Tensor(fake, np.arange(20))
     for _ in range(WARM):
         assert_array_equal(kernel(x, 9).numpy(), np.arange(9) * 2)
-
-
-def test_a_capture_that_another_library_spoils_leaves_plain_launches(fake, monkeypatch):
-    put = fake.put
-    monkeypatch.setattr(fake, "put", lambda *given: fake.invalidated.update(fake.captures) or put(*given))
-    lt.kernel(climb)(x := Tensor(fake, np.zeros(1100)), 60.0)
-    assert_array_equal(x.get(), 60)
-    assert fake.calls["cuStreamBeginCapture"] > fake.calls["cuGraphLaunch"] == 0
-
-
-def test_waits_for_the_whole_card_come_after_a_capture(fake):
-    card = current_card()
-    other = threading.Thread(target=card.wait_for_all)
-
-    def queue(stream):
-        # The collector could run a finaliser that waits.
-        assert not gc.isenabled()
-        other.start()
-        other.join(0.05)
-
-    gc.collect()
-    gc.enable()
-    graph = card.capture(queue)
-    other.join()
-    assert graph is not None and gc.isenabled() and fake.calls["cuCtxSynchronize"]
-    card.destroy_graph(graph)

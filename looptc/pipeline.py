@@ -36,6 +36,7 @@ from looptc.ir.passes.naming import with_final_names
 from looptc.ir.passes.outlining import Routines
 from looptc.ir.passes.privatise import privatise
 from looptc.ir.passes.reductions import keep_products_in_order, recognise_reductions
+from looptc.ir.passes.row_lengths import row_lengths, with_bounds
 from looptc.runtime.aliases import Alias, call_key
 from looptc.runtime.cache.binaries import cached_binary
 from looptc.runtime.cache.keys import ProgramKey
@@ -51,6 +52,7 @@ from looptc.schedule.gpu.preferences import GpuPreferences
 from looptc.schedule.preferences import AnyPreferences
 from looptc.schedule.steps import History, Steps, history_of
 from looptc.support.weak import strong, weakened
+from looptc.symbolic.index import Index
 from looptc.targets.cpu import Cpu, cpu_named, host_cpu
 from looptc.targets.gpu import VECTOR_BYTES
 
@@ -288,16 +290,19 @@ def _load_for_gpu(compilation: Compilation, target: Target) -> Executable:
     refuse_growth(traced.graph, "for a GPU")
 
     @cache
-    def scheduled(multiples: tuple[tuple[str, int], ...]) -> LoopProgram:
-        """Rows that are known to be aligned get an automatic schedule of their own."""
+    def scheduled(
+        multiples: tuple[tuple[str, int], ...], bounds: tuple[tuple[Index, int], ...]
+    ) -> LoopProgram:
+        """Rows that are known to be aligned, or within a bound, get an automatic schedule of their own."""
         if isinstance(compilation.choice, History):
             return with_multiples(compilation.choice.program, dict(multiples))
-        aligned = replace(lowered, loops=with_multiples(lowered.loops, dict(multiples)))
-        return replace(compilation, lowering=lambda: aligned).history.program
+        loops = with_multiples(with_bounds(lowered.loops, dict(bounds)), dict(multiples))
+        return replace(compilation, lowering=lambda: replace(lowered, loops=loops)).history.program
 
     def make_plan(call: Specialisation) -> LaunchPlan:
-        return emit_plan(scheduled(call.multiples), tuple(traced.symbols), gpu, call)
+        return emit_plan(scheduled(call.multiples, call.bounds), tuple(traced.symbols), gpu, call)
 
     with compiling():
         factors = aligning_factors(lowered.loops, VECTOR_BYTES)
-        return kind(traced, compilation.structure, make_plan, factors, gpu)
+        lengths = () if isinstance(compilation.choice, History) else row_lengths(lowered.loops)
+        return kind(traced, compilation.structure, make_plan, factors, lengths, gpu)

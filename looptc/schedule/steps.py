@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Self, TypeVar, overload
 
 from looptc.errors import ScheduleError, explain
 from looptc.ir.loops import LoopProgram, Marks
@@ -14,7 +14,7 @@ from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.privacy import expanded
 from looptc.schedule.legality.refusals import witness_of
 from looptc.schedule.primitives import caching, marks, renumber, restructure, running, siblings
-from looptc.schedule.primitives.align import align
+from looptc.schedule.primitives.align import Aligned, align
 from looptc.schedule.primitives.compute_at import compute_at, store_at
 from looptc.schedule.primitives.cut import cut
 from looptc.schedule.primitives.inline import inline
@@ -148,14 +148,23 @@ class Steps:
         """
         return self._take("cut", cut, self._known(loop), self._known(at))
 
-    def align(self, loop: str, array: object, factor: int) -> tuple[str, str, str, str]:
+    @overload
+    def align(self, loop: str, array: object, factor: int) -> Aligned: ...
+    @overload
+    def align(self, loop: list[str], array: object, factor: int) -> list[Aligned]: ...
+    def align(self, loop: str | list[str], array: object, factor: int) -> Aligned | list[Aligned]:
         """As `split`, but each strip starts at a multiple of `factor` elements into the array.
 
         Returns the loops over the head, the strips, one strip and the tail. Each end copies the blocks.
+        A list of sibling loops is cut at the same places, and gives a list of those.
         """
-        return self._take(
-            "align", align, self._known(loop), arguments.array_name(array), arguments.positive(factor)
+        loop, name, factor = self._known(loop), arguments.array_name(array), arguments.positive(factor)
+        is_list = isinstance(loop, list | tuple)
+        loops = arguments.names(loop if is_list else [loop])
+        parts = self._apply(
+            _call("align", loop, name, factor), lambda draft: align(draft, loops, name, factor)
         )
+        return parts if is_list else parts[0]
 
     def fuse(self, *loops: str) -> str:
         """`for i in range(n): for j in range(8)` becomes `for ij in range(8 * n)`."""

@@ -67,6 +67,13 @@ class Shapes:
         other._conditions = {(one.value, one.relation): one for one in conditions}
         return other
 
+    def bounded(self, bounds: Mapping[Index, int]) -> Shapes:
+        """What the loops need to know, where each of these extents is at most its bound."""
+        other = self.divided({})
+        for extent, bound in bounds.items():
+            other._keep(other._condition(bound, ">=", extent))
+        return other
+
     def symbol(self, label: str, example: int | None, *, is_size: bool = True) -> Index:
         """A new symbol. A size is never negative; any other symbol is an int argument.
 

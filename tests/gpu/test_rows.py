@@ -5,6 +5,7 @@ import pytest
 
 import looptc as lt
 from benchmarks.workloads import variety
+from looptc.schedule.gpu import maps
 from tests.codegen.cpu.harness import assert_identical, integers
 from tests.gpu.harness import moved_bytes
 
@@ -21,7 +22,7 @@ def test_rows_of_any_length_have_a_head_vectors_and_a_tail(name, dtype, target):
     function, example = ALONG_ROWS[name], integers((9, 1001)).astype(dtype)
     compiled = lt.jit(function, target=target, dynamic=True).lower(example).compile()
     assert any(f"ld.global.nc.{vector}" in compiled.source("ptx") for vector in ("v4.b32", "v2.b64"))
-    for length in (1, 2, 3, 5, 6, 7, 13, 15, 1023, 1029, 2050):
+    for length in (1, 2, 3, 5, 6, 7, 13, 15, 1021, 1022, 1023, 1029):
         x = integers((9, length), seed=length).astype(dtype)
         assert_identical(compiled(x), function(x))
 
@@ -32,6 +33,40 @@ def test_rows_that_start_anywhere_move_few_sectors_twice(name):
     compiled = lt.jit(ALONG_ROWS[name], target="cuda-sim", dynamic=True).lower(x).compile()
     least = x.nbytes + compiled(x).nbytes
     assert least <= moved_bytes(compiled.counts) < 1.1 * least
+
+
+def less_the_largest_twice(x):
+    lower = x - x.max(axis=1, keepdims=True)
+    squares = lower * lower % 7
+    return squares - squares.sum(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_row_that_is_walked_three_times_is_read_once(dynamic, target):
+    compiled = lt.kernel(less_the_largest_twice, target=target, dynamic=dynamic)
+    for length in (1001, 513, 1024, 516, 1025) if dynamic else (1001, 262):
+        x = integers((12, length), seed=length)
+        assert_identical(compiled(x), less_the_largest_twice(x))
+        assert target == "cuda" or moved_bytes(compiled.variants[-1].counts) < 1.15 * 2 * x.nbytes
+
+
+def test_kernels_for_short_rows_are_not_given_a_longer_one(target):
+    compiled = lt.kernel(less_the_largest_twice, target=target, dynamic=True)
+    for length in (16, 20, 4, (1 << 15) + 4):
+        x = integers((2, length), seed=length)
+        assert_identical(compiled(x), less_the_largest_twice(x))
+    assert len(compiled.variants) == 1
+
+
+def test_rows_that_start_anywhere_share_a_bias(target, monkeypatch):
+    monkeypatch.setattr(maps, "PLENTY_OF_THREADS", 64)
+    compiled = (
+        lt.jit(np.add, target=target, dynamic=True).lower(integers((256, 301)), integers(301)).compile()
+    )
+    for shape in ((3, 2), (131, 259), (256, 1001)):
+        x, bias = integers(shape), integers(shape[1], seed=1)
+        assert_identical(compiled(x, bias), x + bias)
+    assert target == "cuda" or moved_bytes(compiled.counts) < 1.15 * 2 * x.nbytes
 
 
 SHORT_ROWS = {

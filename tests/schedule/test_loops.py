@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 
 from tests.schedule.harness import (
@@ -43,6 +44,27 @@ def test_aligned_strips_have_a_head_and_a_tail(dynamic):
     _, _, strip, _ = case.s.align("k", "a", 4)
     case.s.vectorize(strip)
     case.check(*(product_shapes(5, depth, depth) for depth in range(1, 9) if dynamic))
+
+
+@static_and_symbolic
+@pytest.mark.parametrize("step", [1, -1])
+def test_loops_that_are_aligned_together_pass_their_row_on(step, dynamic):
+    def centred(x, y):
+        for i in range(len(x)):
+            row, total = np.empty(x.shape[1], x.dtype), 0.0
+            for j in range(x.shape[1]):
+                row[j] = 3 * x[i, j]
+                total += row[j]
+            total %= 7
+            for k in range(x.shape[1]):
+                y[i, k] = row[::step][k] - total
+
+    case = Case(centred, (5, 13), (5, 13), dynamic=dynamic)
+    refused(case.s, lambda: case.s.align(["i", "k"], "x", 4), "not directly in one loop")
+    for _, _, strip, _ in case.s.align(["j1", "k"], "x", 4):
+        case.s.vectorize(strip)
+    assert str(case.s).count(": float64[") == len(case.arguments) + (3 if step == 1 else 1)
+    case.check(*([(5, length)] * 2 for length in range(1, 9) if dynamic))
 
 
 def test_reorder_cuts_only_the_loops_that_move():

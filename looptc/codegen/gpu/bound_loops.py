@@ -132,6 +132,9 @@ class _NestBuilder:
         if not (is_innermost and unrolled):
             return self._body(loop, axes, known)
         ragged, reached = (extended(x, len(axes)) for x in _ragged(loop, unrolled, len(axes) - 1))
+        # A row under a bound is seldom full, and what it keeps from one loop to the next would be held twice.
+        if not ragged.gist(reached).involves_dims(SET, 0, len(axes)):
+            return self._body(loop, axes, known)
         full = known.subtract(ragged).coalesce()
         # isl drops only the tests that all pieces imply, so one without the ragged blocks is left out.
         if full.n_basic_set() > 1 and (convex := full.intersect(reached).coalesce()).n_basic_set() == 1:

@@ -148,12 +148,13 @@ class Specialisation:
     """What a plan counts on in a call. `scalars` and `unaligned` are positions among the graph's inputs.
 
     Each symbol in `multiples` is a multiple of its factor, and the plan takes the quotient in its place.
-    `shared_bytes` is the most that a block may have on the card.
+    No length in `bounds` passes its bound. `shared_bytes` is the most that a block may have on the card.
     """
 
     scalars: frozenset[int]
     unaligned: frozenset[int]
     multiples: tuple[tuple[str, int], ...]
+    bounds: tuple[tuple[Index, int], ...]
     shared_bytes: int
 
 

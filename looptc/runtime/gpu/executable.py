@@ -18,6 +18,7 @@ from looptc.codegen.gpu.plan import LaunchPlan, Specialisation
 from looptc.errors import DeviceError, explain
 from looptc.graph import nodes
 from looptc.graph.nodes import DType, NDArray
+from looptc.ir.passes.row_lengths import bound_for
 from looptc.runtime.cache.store import remembered
 from looptc.runtime.executable import Executable, native_array
 from looptc.runtime.gpu.device import Device
@@ -35,6 +36,7 @@ from looptc.runtime.targets import Target
 from looptc.runtime.tensors import with_tensors
 from looptc.support.float_mode import default_float_mode
 from looptc.support.recent import Recent
+from looptc.symbolic.constraints import TYPICAL_SIZE
 from looptc.symbolic.index import Index
 from looptc.targets.gpu import VECTOR_BYTES, Gpu
 
@@ -60,7 +62,8 @@ class _LoadedPlan:
 class GpuExecutable(Executable):
     """Kernels for one kind of call. A card is needed only to call it.
 
-    `factors` says what each symbol should be a multiple of. There is a plan for each set of them that are.
+    `factors` says what each symbol should be a multiple of. There is a plan for each set of them that are,
+    and for each power of two that bounds one of the `lengths` of rows.
     """
 
     _target_name = "cuda"
@@ -71,16 +74,17 @@ class GpuExecutable(Executable):
         structure: Hashable,
         make_plan: Callable[[Specialisation], LaunchPlan],
         factors: Mapping[str, int],
+        lengths: Sequence[Index],
         gpu: Gpu,
     ) -> None:
         super().__init__(trace, structure, Target(self._target_name, gpu.arch))
-        self._make_plan, self._factors, self._gpu = make_plan, factors, gpu
+        self._make_plan, self._factors, self._lengths, self._gpu = make_plan, factors, lengths, gpu
         graph = trace.graph
         self._positions = [input_position(node) for node in graph.inputs]
         self._scalars = frozenset(
             k for k, position in enumerate(self._positions) if _is_scalar(trace.arguments[position])
         )
-        self._usual = self._specialisation((), defaultdict(int, graph.shapes.examples), gpu)
+        self._usual = self._specialisation((), defaultdict(lambda: TYPICAL_SIZE, graph.shapes.examples), gpu)
         self._plan = make_plan(self._usual)
         self._loaded: dict[tuple[Device, Specialisation], _LoadedPlan] = {}
         self._shapes = [[Index.of(graph.shapes.simplify(dim)) for dim in x.shape] for x in graph.outputs]
@@ -224,6 +228,7 @@ class GpuExecutable(Executable):
                 k for k, x in enumerate(inputs) if isinstance(x, DeviceView) and x.address % VECTOR_BYTES
             ),
             tuple((name, factor) for name, factor in self._factors.items() if not symbols[name] % factor),
+            tuple((n, bound) for n in self._lengths if (bound := bound_for(n.evaluate(symbols.__getitem__)))),
             min(self._gpu.shared_bytes, card.shared_bytes),
         )
 

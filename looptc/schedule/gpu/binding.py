@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from math import prod
 
 from looptc.errors import ScheduleError, explain
-from looptc.ir.loops import names_of
-from looptc.schedule.gpu.survey import GpuSurvey, is_flat, lanes_along
+from looptc.ir.loops import Loop, names_of
+from looptc.ir.statements import Buffer, IndexValue
+from looptc.schedule.gpu.survey import GpuSurvey, Stream, lanes_along
 from looptc.schedule.primitives.marks import ragged_loop
+from looptc.symbolic.index import Index
 from looptc.targets.gpu import VECTOR_BYTES
 
 # A thread's passes over a tile or a row are written out up to this many, which keeps its data in registers.
@@ -27,13 +31,22 @@ def fused(survey: GpuSurvey, names: Sequence[str]) -> list[str]:
 
 def bind_grid(survey: GpuSurvey, names: Sequence[str]) -> str:
     """Returns the innermost of the directly nested loops. Any that find no axis stay with the host."""
-    if names_of(survey.loop(names[0]).band[: len(names)]) != list(names):
+    if not all(_holds_only(survey.loop(outer), inner) for outer, inner in pairwise(names)):
         raise ScheduleError(explain(f"the loops {', '.join(names)} of a grid are not directly nested"))
     if len(names) > 3:
         names = [*fused(survey, names[:-2]), *names[-2:]]
     for name, axis in zip(reversed(names), "xyz", strict=False):
         survey.steps.bind(name, f"blockIdx.{axis}")
     return names[-1]
+
+
+def _holds_only(loop: Loop, name: str) -> bool:
+    """Every block can work out an index for itself, so a "let" of one may come between."""
+    while len(loop.body) == 1 and isinstance(let := loop.body[0], Loop) and let.kind == "let":
+        if not isinstance(let.blocks[0].statement.value, IndexValue):
+            break
+        loop = replace(let, body=let.body[1:])
+    return [tree.name for tree in loop.body] == [name]
 
 
 def bind_threads(survey: GpuSurvey, names: Sequence[str], axes: str = "xyz") -> None:
@@ -90,31 +103,31 @@ def spread(survey: GpuSurvey, name: str, shape: Sequence[int], lanes: int = 1) -
     return threads
 
 
-def in_aligned_vectors(survey: GpuSurvey, name: str) -> list[str] | None:
-    """Gives vectors to a long row that may start anywhere. Returns the loops over its ends and over those."""
-    steps, loop = survey.steps, survey.loop(name)
-    streams = [stream for stream in survey.streams(loop) if stream.moves_with(loop)]
-    if (
-        not streams
-        or not is_flat(loop)
-        or survey.trips(loop) < _SHORTEST_ALIGNED
-        or lanes_along(loop, streams) > 1
-    ):
-        return None
+def aligned_lanes(survey: GpuSurvey, loop: Loop, streams: Sequence[Stream]) -> int:
+    """The lanes that a head and a tail would give to these accesses along a long row, or 1 if none."""
     *outer, row = survey.draft.around(loop)
     # A triangle's rows, in three parts each, would take isl seconds.
-    if ragged_loop(row, len(outer)):
-        return None
+    if not streams or survey.trips(loop) < _SHORTEST_ALIGNED or ragged_loop(row, len(outer)):
+        return 1
     lanes = VECTOR_BYTES // max(stream.element.dtype.itemsize for stream in streams)
     # An array whose rows start elsewhere would be read at a stride, which costs more than vectors gain.
-    places = [stream.element.address // stream.element.dtype.itemsize for stream in streams]
-    if lanes == 1 or any((place - places[0]) % lanes != 0 for place in places):
-        return None
-    head, vectors, vector, tail = steps.align(name, streams[0].element.buffer.name, lanes)
-    steps.move(tail, before=vectors)
-    ends = steps.merge(head, tail)
-    steps.vectorize(vector, lanes)
-    return [ends, vectors]
+    places = [
+        s.element.address.substitute({s.loops[-1].name: Index.of(loop.name)}) // s.element.dtype.itemsize
+        for s in streams
+    ]
+    return lanes if all((place - places[0]) % lanes == 0 for place in places) else 1
+
+
+def in_aligned_vectors(
+    survey: GpuSurvey, names: list[str], array: Buffer, lanes: int
+) -> list[tuple[str, str]]:
+    """Gives vectors to loops along a row that may start anywhere. Returns each one's ends and vectors."""
+    steps, parts = survey.steps, []
+    for head, vectors, vector, tail in steps.align(names, array.name, lanes):
+        steps.move(tail, before=vectors)
+        parts.append((steps.merge(head, tail), vectors))
+        steps.vectorize(vector, lanes)
+    return parts
 
 
 def spread_tile(survey: GpuSurvey, name: str, shape: Sequence[int], is_fetch: bool = False) -> None:

@@ -13,14 +13,24 @@ from math import gcd
 from looptc.ir.analysis.work import operations
 from looptc.ir.loops import Loop, names_of
 from looptc.ir.statements import Holds, subexpressions
+from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.bands import long_loops
-from looptc.schedule.gpu.binding import bind_grid, bind_threads, fused, in_aligned_vectors, peel, write_out
+from looptc.schedule.gpu.binding import (
+    aligned_lanes,
+    bind_grid,
+    bind_threads,
+    fused,
+    in_aligned_vectors,
+    peel,
+    write_out,
+)
 from looptc.schedule.gpu.survey import (
     PLENTY_OF_BLOCKS,
     PLENTY_OF_THREADS,
     SHORT_LOOP,
     GpuSurvey,
     Stream,
+    is_flat,
     is_short,
     lanes_along,
     power_of_two,
@@ -35,6 +45,8 @@ _LARGEST_LOCAL = 32
 # Rows share a broadcast operand until it is this small a part of the traffic, or they are this many.
 _STREAMED_PER_BROADCAST = 8
 _MOST_ROWS = 8
+# Beside vectors that start anywhere, the operand is read an element at a time, so more rows share it.
+_MOST_ODD_ROWS = 32
 # A thread has at most this many accesses to one array on their way from memory.
 _MOST_PASSES = 4
 # A row that leaves more than this part of its blocks' threads idle is fused with the loop around it.
@@ -50,15 +62,38 @@ def map_to_threads(survey: GpuSurvey, name: str) -> str | None:
 
 def _map_aligned(survey: GpuSurvey, name: str) -> str | None:
     """For long rows that start anywhere. The first threads of each row also take its head and tail."""
-    *rows, row = names_of(survey.independent(name))
-    if not 1 <= len(rows) <= 2 or not (parts := in_aligned_vectors(survey, row)):
+    *outer, row = survey.independent(name)
+    steps, streams = survey.steps, [s for s in survey.streams(row) if s.moves_with(row)]
+    if not 1 <= len(outer) <= 2 or not is_flat(row) or lanes_along(row, streams) > 1:
         return None
-    steps = survey.steps
-    vectors = steps.merge(*parts)
+    start_alike = aligned_lanes(survey, row, streams) > 1
+    moving = [stream for stream in streams if start_alike or stream.moves_with(outer[-1])]
+    if (lanes := aligned_lanes(survey, row, moving)) == 1:
+        return None
+    grid, repeated = names_of(outer), [stream for stream in streams if stream not in moving]
+    if repeated:
+        # Rows that are `lanes` apart start alike, so a thread keeps its few elements of a bias for many.
+        count = min(_MOST_ODD_ROWS, survey.trips(*outer, row) // lanes // PLENTY_OF_THREADS)
+        if count < _MOST_PASSES or survey.trips(outer[-1]) < count * lanes:
+            return None
+        turns, phase = steps.split(grid.pop(), lanes)
+        tile, rows = steps.split(turns, power_of_two(count + 1) // 2)
+        grid += [tile, phase]
+        survey.arrange([*grid, row.name, rows])
+    ((ends, vectors),) = in_aligned_vectors(survey, [row.name], moving[0].element.buffer, lanes)
+    if repeated:
+        _, vector, down = names_of(survey.loop(vectors).band)
+        for stream in repeated:
+            steps.cache_read(stream.block.name, stream.element.buffer.name, vector)
+        steps.unroll(down, jam=_MOST_PASSES)
+        # Each element of those rows' ends has a thread of its own.
+        down = steps.merge(*loop_names(survey.loop(ends).body))
+        steps.reorder(down, ends)
+        ends = steps.fuse(down, ends)
+    vectors = steps.merge(ends, vectors)
     threads = power_of_two(survey.trips(survey.loop(vectors)), 2 * WARP, survey.preferences.block_threads)
     tiles, across = steps.split(vectors, threads)
-    for loop, axis in zip([tiles, *rows[::-1]], "xyz", strict=False):
-        steps.bind(loop, f"blockIdx.{axis}")
+    bind_grid(survey, [*grid, tiles])
     bind_threads(survey, [across])
     return across
 

@@ -10,24 +10,35 @@ A *sweep* is a loop along the row whose iterations are independent, or make a re
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from looptc.ir.loops import Loop, Tree, blocks_in, loops_in, names_of
 from looptc.ir.statements import Buffer, loads
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.bands import join, long_loops, start_late
-from looptc.schedule.gpu.binding import MOST_PASSES, bind_grid, fused, in_aligned_vectors, spread, spread_tile
+from looptc.schedule.gpu.binding import (
+    MOST_PASSES,
+    aligned_lanes,
+    bind_grid,
+    fused,
+    in_aligned_vectors,
+    spread,
+    spread_tile,
+)
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,
     PLENTY_OF_THREADS,
     SHARED_BUDGET,
     GpuSurvey,
+    Stream,
+    is_flat,
     is_short,
     lanes_along,
     power_of_two,
 )
 from looptc.schedule.legality.pinned import holds_pinned
+from looptc.symbolic.index import Index
 from looptc.targets.gpu import SECTOR_BYTES, WARP
 
 # Of a long reduction, in each thread.
@@ -81,23 +92,27 @@ def share_rows(survey: GpuSurvey, name: str) -> str | None:
     lanes = min((lanes_along(loop, streams) for loop in moving), default=1) if is_plain else 1
     reread, broadcast = _operands(survey, rows[0], row, home)
     kept = [*reread, *row_temporaries(survey, rows[0], sweeps)]
-    words = sum(max(1, buffer.dtype.itemsize // 4) for buffer in kept)
-    each = min(
-        survey.preferences.row_elements, MOST_PASSES // 2 * lanes, max(lanes, _KEPT_WORDS // max(1, words))
-    )
+    words = _words_at_once(loops, kept, reread)
+    is_one_row = home == row
+    # A temporary whose elements pass from one thread to another is kept in shared memory.
+    crossing = [buffer for buffer in kept if not _stays_in_thread(loops, buffer)]
+    is_odd = lanes == 1 and is_one_row and not crossing and (odd := _odd_lanes(survey, rows[0], loops)) > 1
+    lanes = odd if is_odd else lanes
+    most = min(MOST_PASSES // 2 * lanes, max(lanes, _KEPT_WORDS // max(1, words)))
+    each = min(survey.preferences.row_elements, most)
     is_static = all(loop.extent.constant is not None for loop in loops)
     count = survey.trips(*map(survey.loop, rows))
     group = _group_size(-(-length // lanes), each // lanes, count, lanes, bool(broadcast))
     if not is_static or home != row:
         group = max(group, min(power_of_two(length // lanes), 4 * WARP if home != row else WARP))
-    is_kept = is_static and length <= group * each
+    fits = length * sum(buffer.dtype.itemsize for buffer in crossing) <= SHARED_BUDGET
+    is_kept = is_static and length <= group * most and fits
     if is_kept:
         for buffer in reread:
             survey.tries(steps.cache_read, _readers(survey.loop(home), buffer), buffer.name, home)
     else:
         for buffer in kept[len(reread) :]:
             recompute(survey, row, buffer)
-    is_one_row = home == row
     if not is_one_row:
         _accumulate_apart(survey, row, home)
         room = _KEPT_WORDS // -(-length // group) - words - len(survey.reducers(survey.loop(home)))
@@ -108,17 +123,62 @@ def share_rows(survey: GpuSurvey, name: str) -> str | None:
     if together > 1:
         rows[-1], row = steps.split(row, together)
         _share_operands(survey, rows[-1], broadcast if is_static else [], [together, group])
-    body = survey.loop(row).body
+    sweeps = [_flat(survey, sweep.name) for sweep in sweeps_in(survey, survey.loop(row).body)]
     # What a thread keeps in registers must be dealt out alike in every sweep.
-    is_free = lanes == 1 and is_one_row and not is_kept and not row_temporaries(survey, row, loop_names(body))
-    for sweep in sweeps_in(survey, body):
-        along = _flat(survey, sweep.name)
-        parts = survey.attempt(partial(in_aligned_vectors, survey, along)) if is_free else None
-        for part in parts or [along]:
-            spread(survey, part, [group], lanes)
+    is_free = lanes == 1 and is_one_row and not is_kept and not row_temporaries(survey, row, sweeps)
+    for alike in [[sweep] for sweep in sweeps] if is_free else [sweeps]:
+        parts = survey.attempt(partial(_aligned, survey, row, alike)) if is_odd or is_free else None
+        for part in parts or alike:
+            spread(survey, part, [group], 1 if is_odd else lanes)
     if together > 1:
         steps.bind(row, "threadIdx.y")
     return bind_grid(survey, rows)
+
+
+def _words(buffers: Iterable[Buffer]) -> int:
+    return sum(max(1, buffer.dtype.itemsize // 4) for buffer in buffers)
+
+
+def _words_at_once(sweeps: Sequence[Loop], kept: Sequence[Buffer], loaded: Sequence[Buffer]) -> int:
+    """The registers for each element of the row. A sweep's results take those of what it reads last."""
+    made, most = set(loaded), 0
+    for position, sweep in enumerate(sweeps):
+        needed = (x for x in kept if x in made and any(x in later.buffers for later in sweeps[position:]))
+        most = max(most, _words(needed))
+        made |= sweep.buffers
+    return most
+
+
+def _stays_in_thread(sweeps: Sequence[Loop], buffer: Buffer) -> bool:
+    places = {
+        tuple(
+            at.substitute({sweep.name: Index.of("#")}) for at in element.indices if sweep.name in at.variables
+        )
+        for sweep in sweeps
+        for element in (access.element for access in sweep.accesses)
+        if element.buffer is buffer
+    }
+    return buffer.role != "temporary" or len(places) == 1
+
+
+def _along(survey: GpuSurvey, row: str, sweeps: Sequence[Loop]) -> list[Stream]:
+    """The sweeps' accesses to rows in global memory."""
+    streams = (s for sweep in sweeps for s in survey.streams(sweep) if s.moves_with(sweep))
+    return [stream for stream in streams if not survey.draft.is_local(stream.element.buffer, row)]
+
+
+def _odd_lanes(survey: GpuSurvey, row: str, sweeps: Sequence[Loop]) -> int:
+    is_alike = all(is_flat(sweep) and sweep.extent == sweeps[0].extent for sweep in sweeps)
+    return aligned_lanes(survey, sweeps[0], _along(survey, row, sweeps)) if is_alike else 1
+
+
+def _aligned(survey: GpuSurvey, row: str, names: list[str]) -> list[str] | None:
+    """Gives the sweeps one head and one tail. Returns the loops that take their place."""
+    sweeps = [survey.loop(name) for name in names]
+    if (lanes := _odd_lanes(survey, row, sweeps)) == 1:
+        return None
+    array = _along(survey, row, sweeps)[0].element.buffer
+    return [name for pair in in_aligned_vectors(survey, names, array, lanes) for name in pair]
 
 
 def share_in_one_block(survey: GpuSurvey, sweeps: Sequence[Loop]) -> str:

@@ -26,7 +26,7 @@ from looptc.errors import ScheduleError, explain
 from looptc.frontend.compute import transcript
 from looptc.frontend.origin import Decorated, example
 from looptc.frontend.python.shipping import receive_sources, sources_for
-from looptc.pipeline import Compilation, trace_call, with_plain_products
+from looptc.pipeline import Compilation, trace_call, with_plain_loops
 from looptc.runtime.targets import CPU
 from looptc.schedule.steps import History
 from looptc.support.pytrees import flatten
@@ -163,15 +163,17 @@ def _program(decorated: Decorated, record: Record) -> Program:
 
 
 def _compiled(program: Program, record: Record) -> Compiled:
-    maker = program if record["script"] is None else _scheduled(program, record["script"])
+    maker = program if record["script"] is None else _scheduled(program, record)
     compiled = maker.compile(record["target"], record["arch"])
     return Compiled(replace(record_of(compiled), reason=record["reason"]))
 
 
-def _scheduled(program: Program, script: str) -> Program | Schedule:
+def _scheduled(program: Program, record: Record) -> Program | Schedule:
     namespace: dict[str, Any] = {}
-    exec(script, namespace)
-    for lowered in (program, Program(with_plain_products(record_of(program)))):
+    exec(record["script"], namespace)
+    plain = Program(with_plain_loops(record_of(program)))
+    # A script of format 1 was written for the plain loops, even if today's have the same names.
+    for lowered in (plain, program) if record["format"] == 1 else (program, plain):
         try:
             namespace["apply"](schedule := lowered.schedule())
             return schedule

@@ -14,6 +14,7 @@ from looptc.codegen.cpu.program import emit_program
 from looptc.frontend.origin import Decorated, Origin, described, example
 from looptc.frontend.tracing import Calls, trace
 from looptc.fusion.decisions import Decisions
+from looptc.fusion.dependent_reductions import chunk_dependent_reductions
 from looptc.fusion.fuse import Fused, fuse
 from looptc.fusion.policy import CPU_POLICY, GPU_POLICY, Policy
 from looptc.fusion.two_stage import split_interleaved_reductions
@@ -177,9 +178,15 @@ def _cpu_for(compilation: Compilation, target: Target) -> Cpu:
     return cpu_named(target.arch) if target.arch and not target.is_gpu else compilation.cpu
 
 
-def with_plain_products(compilation: Compilation) -> Compilation:
-    """Each product keeps its own loops, which a stored schedule may name."""
-    policy = replace(_policy(compilation.target), halves_grams=False, packs_bytes=False)
+def with_plain_loops(compilation: Compilation) -> Compilation:
+    """Each product and each reduction keeps its own loops, which a stored schedule may name."""
+    policy = replace(
+        _policy(compilation.target),
+        halves_grams=False,
+        packs_bytes=False,
+        least_chunked_bytes=CPU_POLICY.least_chunked_bytes,
+        longest_column=CPU_POLICY.longest_column,
+    )
     graph = _graph_for(compilation.trace, compilation.target)
     return replace(compilation, lowering=cache(partial(graph_to_loops, graph, policy)))
 
@@ -207,6 +214,7 @@ def graph_to_loops(graph: Graph, policy: Policy = CPU_POLICY) -> Lowered:
         segment = gather_through_views(segment)
         segment = multiply_bytes_as_words(segment) if policy.packs_bytes else segment
         segment = widen_factors_last(segment, policy.free_casts)
+        segment = chunk_dependent_reductions(segment, policy)
         segment = split_interleaved_reductions(segment, policy)
         fusions.append(fuse(segment, policy))
         return fusions[-1]

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from fractions import Fraction
+from math import inf
 
 from looptc.targets.cpu import CACHE_LINE, PREFETCHED_STREAMS, TYPICAL_L2_BYTES, TYPICAL_VECTOR_BYTES
-from looptc.targets.gpu import MATRIX_INSTRUCTIONS
+from looptc.targets.gpu import KEPT_COLUMN_WORDS, MATRIX_INSTRUCTIONS, WIDEST_COLUMN_GROUP
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Policy:
     shortest_run: int = 2 * CACHE_LINE // 4
     # A nest that walks more arrays or rows than the hardware prefetches waits for memory.
     most_streams: int = PREFETCHED_STREAMS
+    # Stages that go down the columns share the loop along the rows only up to this many rows.
+    longest_column: int = PREFETCHED_STREAMS
     # A nest with this much work is worth threads, and needs this many shared iterations to feed them.
     threaded_work: int = 1 << 16
     fewest_shared_trips: int = 8
@@ -47,6 +50,11 @@ class Policy:
     two_stage_extent: int = 1024
     # Too few results alone divide only a reduction of at least this extent.
     longest_undivided_row: int = 1024
+    # From this size of array, a sum that needs another reduction of it shares that one's pass, in chunks.
+    least_chunked_bytes: float = inf
+    # A thread keeps this many terms of a column in its registers, and a block this many of a row.
+    column_chunk: int = KEPT_COLUMN_WORDS
+    row_chunk: int = 4096
     # Below this extent an axis cannot fill a register tile, so a reduction is not treated as a contraction.
     contraction_extent: int = 5
     # The rows of a contraction with `large_weights` are stored, so those on one side may be at most this many
@@ -92,6 +100,7 @@ CPU_POLICY = Policy()
 GPU_POLICY = Policy(
     # A block computes a stencil's producers for its own tile, and has no use for a window that slides.
     widest_stencil=0,
+    longest_column=WIDEST_COLUMN_GROUP * KEPT_COLUMN_WORDS,
     halves_grams=False,
     compacts_in_turn=False,
     packs_bytes=False,
@@ -101,6 +110,8 @@ GPU_POLICY = Policy(
     # ...unless the job is so small that more kernels would cost more than the idle blocks.
     threaded_work=1 << 22,
     longest_undivided_row=1 << 15,
+    # A smaller array is still in the card's cache, and the chunks would only add a launch.
+    least_chunked_bytes=1 << 24,
 )
 # One nest for each operation: the reference that fused programs are compared with.
 UNFUSED_POLICY = Policy(inlines=False, most_stages=1)

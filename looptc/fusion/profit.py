@@ -13,6 +13,7 @@ from looptc.fusion.shared_loops import SharedLoop
 from looptc.fusion.siblings import Siblings
 from looptc.fusion.stages import Stage
 from looptc.fusion.traits import Traits
+from looptc.graph.nodes import ChunkReduce
 from looptc.symbolic.constraints import Shapes
 from looptc.targets.cpu import SHUFFLED_STEP
 
@@ -56,6 +57,8 @@ class Profit:
         for use in uses:
             if self.traits[use.source].two_stage and self.traits[use.target].trips > self._size(use):
                 return "the reduction runs in two stages, partial and final, so that every thread has work"
+            if _is_chunked(use.source) and not _is_chunked(use.target) and self._combines(use):
+                return "the chunks are reduced on their own, so that every thread has work"
         if uses:
             return None
         if any(self.traits[stage].kind is PatternKind.CONTRACTION for stage in (*source, *target)):
@@ -158,11 +161,18 @@ class Profit:
         position = max((k for k, axis in enumerate(axes) if axis in shared), default=0)
         rows = prod(stage.extents[axis].constant or inf for axis in axes[:position] if axis not in shared)
         is_short = stage.trips(self.shapes, axes[position + 1 :]) < self.policy.shortest_run
-        return axes[position] if rows > self.policy.most_streams and is_short else None
+        return axes[position] if rows > self.policy.longest_column and is_short else None
+
+    def _combines(self, use: Link) -> bool:
+        return bool(use.target.reduced) or self.traits[use.target].trips < self._size(use)
 
     def _size(self, link: Link) -> int:
         shape = (0,) if link.shared is None else map(self.shapes.estimate, shape_of(link.shared, self.shapes))
         return prod(shape)
+
+
+def _is_chunked(stage: Stage) -> bool:
+    return isinstance(stage.node.operation, ChunkReduce)
 
 
 def _reduces(loop: SharedLoop) -> bool:

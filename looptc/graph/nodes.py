@@ -188,6 +188,11 @@ class Reduce:
 
 
 @dataclass(frozen=True)
+class ChunkReduce(Reduce):
+    """The first stage of a longer reduction. Its results are stored, and combined in another nest."""
+
+
+@dataclass(frozen=True)
 class Standalone:
     """An operation that no fused loop computes. `graph/standalone.py` gives it statements of its own."""
 

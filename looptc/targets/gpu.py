@@ -30,6 +30,10 @@ LINE_BYTES = 128
 SECTOR_BYTES = 32
 # The widest access of one thread.
 VECTOR_BYTES = 16
+# A warp still reads whole sectors of a row if this many of its lanes share each column...
+WIDEST_COLUMN_GROUP = 4
+# ...and each can keep this many registers of it.
+KEPT_COLUMN_WORDS = 64
 
 # Each compute capability, with the first version of PTX that knows it. An older PTX suits more drivers.
 _PTX_VERSIONS = {75: 70, 80: 70, 86: 71, 87: 74, 89: 78, 90: 78, 100: 86, 103: 88, 110: 90, 120: 87, 121: 88}

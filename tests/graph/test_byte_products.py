@@ -89,7 +89,7 @@ def test_a_tensor_expression_sums_in_the_type_that_it_asks_for():
 
 def test_a_schedule_that_was_stored_for_the_plain_loops_still_applies():
     a, b = any_bytes(np.int8, 19, 64), any_bytes(np.int8, 70, 64)
-    plain = Program(pipeline.with_plain_products(record_of(lt.kernel(widened).lower(a, b))))
+    plain = Program(pipeline.with_plain_loops(record_of(lt.kernel(widened).lower(a, b))))
     stored = plain.auto_schedule().compile()
     opened = pickle.loads(pickle.dumps(stored))
     assert opened.source("llvm") == stored.source("llvm")

@@ -9,6 +9,7 @@ from looptc.ir.loops import Loop, Tree
 from looptc.schedule.gpu import stages
 from looptc.schedule.gpu.bands import hoist_independent
 from looptc.schedule.gpu.chained_products import chain_products
+from looptc.schedule.gpu.kept_columns import keep_columns
 from looptc.schedule.gpu.maps import map_to_threads
 from looptc.schedule.gpu.matmul import tile_product
 from looptc.schedule.gpu.partials import reduce_in_chunks
@@ -41,6 +42,7 @@ _FOR_INDEPENDENT: list[Rule] = [
     chain_products,
     stages.separate_products,
     tile_product,
+    keep_columns,
     stages.separate_sweeps,
     stencil_in_tiles,
     stages.flatten_band,

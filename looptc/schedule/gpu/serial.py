@@ -24,13 +24,17 @@ _UNROLLED_WORK = 400
 
 
 def finish_serial_loops(survey: GpuSurvey) -> None:
-    for name in reversed(_serial_loops(survey)):
+    before = _serial_loops(survey)
+    for name in reversed(before):
         survey.attempt(partial(_block_sums, survey, name))
     for name in reversed(_serial_loops(survey)):
         loop = survey.loop(name)
         is_plain = all(
             inner.marks.unrolled or inner.marks.jam == inner.extent for inner in loops_in(loop.body)
         )
+        # A chain of a sum whose body is unrolled has loads enough in flight. More would crowd the registers.
+        if name not in before and any(inner.marks.unrolled for inner in loops_in(loop.body)):
+            continue
         if is_plain and is_short(loop, LONGEST_UNROLLED) and survey.estimate(work(loop)) <= _UNROLLED_WORK:
             _write_out(survey, loop)
 

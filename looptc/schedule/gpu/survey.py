@@ -166,6 +166,9 @@ def lanes_along(loop: Loop, streams: Iterable[Stream]) -> int:
                 steps[stream] = slope.offset
     lanes = VECTOR_BYTES // (max(map(abs, steps.values()), default=0) or VECTOR_BYTES)
     lanes = 1 << lanes.bit_length() - 1
+    # Small operands, which a cache holds, have no say beside the large ones.
+    most = max((len(stream.element.variables) for stream in steps), default=0)
+    steps = {s: step for s, step in steps.items() if len(s.element.variables) > 1 or most == 1}
     while lanes > 1:
         aligned = [s for s, step in steps.items() if _is_aligned(s.element, loop, lanes * abs(step))]
         if 2 * len(aligned) > len(steps) and (loop.extent.constant is None or loop.extent.offset >= lanes):

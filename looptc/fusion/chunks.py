@@ -1,0 +1,119 @@
+"""Cuts the terms of a long reduction into chunks, each of which fits in the registers of a few threads.
+
+A row is cut into runs. A chunk of a column takes rows that are far apart, so that neighbouring chunks are
+neighbours in memory, however few the columns are. The rows that are left over belong to no chunk.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import gcd, prod
+
+from looptc.fusion.policy import Policy
+from looptc.graph import nodes
+from looptc.graph.builder import GraphBuilder
+from looptc.graph.nodes import Node
+from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.dims import Dim, element_count
+
+# The elements of float32 in a sector of memory, at which every run of a chunk should start.
+_ALIGNED = 8
+# A run of a multiple of this many leaves none of a block's threads idle.
+_WHOLE_PASS = 512
+# With this many chunks, what is left over is a small part of the work.
+_MANY = 16
+
+
+@dataclass(frozen=True)
+class Cut:
+    """`count` chunks take `size` places each along `axis`, and the later axes `inside` whole."""
+
+    axis: int
+    count: Dim
+    size: Dim
+    inside: tuple[int, ...]
+    is_interleaved: bool
+
+
+def cut_for(values: Node, axes: tuple[int, ...], shapes: Shapes, policy: Policy) -> Cut | None:
+    """None if a second reduction would find the values in registers or a cache anyway."""
+    sizes = list(map(shapes.estimate, values.shape))
+    last_kept = max((k for k, size in enumerate(sizes) if k not in axes and size > 1), default=-1)
+    row = [axis for axis in axes if axis > last_kept]
+    terms, run = (prod(sizes[axis] for axis in some) for some in (axes, row))
+    words = values.dtype.itemsize // 4
+    if terms <= (policy.longest_undivided_row if run >= _ALIGNED else policy.longest_column // words):
+        return None
+    if prod(sizes) * values.dtype.itemsize < policy.least_chunked_bytes:
+        return None
+    inside, is_column = list[int](), run < policy.column_chunk
+    if is_column:
+        most = policy.column_chunk // words
+        axis = max(reversed(axes), key=lambda k: (min(sizes[k], most // 2), isinstance(values.shape[k], int)))
+    else:
+        most = policy.row_chunk
+        while len(row) > 1 and 2 * sizes[row[-1]] <= most:
+            most //= sizes[row[-1]]
+            inside.insert(0, row.pop())
+        axis = row[-1]
+    extent, later = values.shape[axis], element_count(values.shape[axis + 1 :])
+    is_static = isinstance(extent, int)
+    if sizes[axis] <= most and (is_static or not is_column):
+        return Cut(axis, 1, extent, tuple(inside), is_column)
+    is_long = sizes[axis] >= _MANY * most
+    aligned = _WHOLE_PASS if is_long and not is_column else _ALIGNED
+    unit = aligned // gcd(aligned, later if isinstance(later, int) else 1)
+
+    def cut(size: int) -> Cut:
+        step = unit if is_column and sizes[axis] >= (1 if is_static else unit) * _MANY * most else 1
+        return Cut(axis, extent // (size * step) * step, size, tuple(inside), is_column)
+
+    if not is_static:
+        return cut(most) if is_long else None
+    cuts = [cut(size) for size in range(most, most // 2, -1) if is_column or size % unit == 0] or [cut(most)]
+    return max(cuts, key=lambda one: shapes.estimate(one.count, one.size))
+
+
+class Chunks:
+    """An array as its chunks. Their own results have its axes, but for those `inside`."""
+
+    def __init__(self, builder: GraphBuilder, source: Node, axes: tuple[int, ...], cut: Cut) -> None:
+        self.builder, self._axes, self._cut = builder, axes, cut
+        before, after = source.shape[: cut.axis], source.shape[cut.axis + 1 :]
+        parts = (cut.size, cut.count) if cut.is_interleaved else (cut.count, cut.size)
+        self.values = builder.reshape(self._part(source, 0, cut.count * cut.size), (*before, *parts, *after))
+        self._within = (cut.axis + (not cut.is_interleaved), *(axis + 1 for axis in cut.inside))
+        self._kept = [axis for axis in range(len(self.values.shape)) if axis not in self._within]
+        self._shape = tuple(self.values.shape[axis] for axis in self._kept)
+        self._places = [axis for axis in range(len(source.shape)) if axis not in cut.inside]
+        terms = builder.size_value(element_count([self.values.shape[axis] for axis in self._within]))
+        self.terms = builder.broadcast(builder.cast(terms, source.dtype), self._shape, ())
+
+    def _part(self, source: Node, start: Dim, extent: Dim) -> Node:
+        axis, rank = self._cut.axis, len(source.shape)
+        shape = (*source.shape[:axis], extent, *source.shape[axis + 1 :])
+        return self.builder.slice(source, tuple(start * (k == axis) for k in range(rank)), [1] * rank, shape)
+
+    def rest(self, source: Node) -> Node | None:
+        """What the chunks leave over of any array of their source's shape."""
+        taken, extent = self._cut.count * self._cut.size, source.shape[self._cut.axis]
+        return None if self.builder.shapes.equal(taken, extent) else self._part(source, taken, extent - taken)
+
+    def each(self, name: str, values: Node) -> Node:
+        return self.builder.node(nodes.ChunkReduce(name, self._within), [values], self._shape, values.dtype)
+
+    def combined(self, name: str, results: Node) -> Node:
+        return self.builder.reduce(
+            name, results, [k for k, at in enumerate(self._places) if at in self._axes]
+        )
+
+    def about(self, centres: Node) -> Node:
+        """The values, less the centre of their chunk."""
+        spread = self.builder.broadcast(centres, self.values.shape, self._kept)
+        return self.builder.apply("subtract", self.values, spread)
+
+    def for_each(self, common: Node) -> Node:
+        """A broadcast along the reduced axes, in the shape of the chunks' results."""
+        assert isinstance(common.operation, nodes.Broadcast)
+        places = [self._places.index(axis) for axis in common.operation.axes]
+        return self.builder.broadcast(common.inputs[0], self._shape, places)

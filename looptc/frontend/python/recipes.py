@@ -25,9 +25,9 @@ def recipe_for(
 ) -> ResultSource | None:
     """None for a plain array, and for what is not traced. `output` numbers a node that Python is to get.
 
-    Code that cannot restart in Python gives a scalar one type, whichever path it took.
+    A snapshot, which may be exported, gives a scalar one type, whichever path it took.
     """
-    keeps_types = current().can_restart
+    keeps_types = current().is_variant
     if isinstance(value, Tabled | Encoded):
         make, parts = value.result() if isinstance(value, Tabled) else (value.maker(), value.parts)
         return FromParts(make, tuple(map(of_part, parts)))
@@ -36,7 +36,7 @@ def recipe_for(
     require_unrounded(value)
     if isinstance(value, Widened) and keeps_types:
         both = FromOutput(output(value.code)), FromOutput(output(value.node))
-        return FromParts(partial(typed, kinds=value.kinds), both)
+        return FromParts(partial(_typed, kinds=value.kinds), both)
     if isinstance(value, SymbolicNumber):
         number = FromOutput(output(node := number_node(value)), is_python_number=True)
         if value.is_narrower is None or not keeps_types:
@@ -51,3 +51,8 @@ def recipe_for(
             output(value.tag), FromOutput(output(as_array(value.python_side).node), True), other
         )
     return of_part(value.widest()) if isinstance(value, Mixed) else None
+
+
+def _typed(code: Any, value: Any, kinds: tuple[type, ...]) -> Any:
+    """The two outputs may be on a GPU."""
+    return typed(code.item(), value.item(), kinds)

@@ -351,10 +351,16 @@ class _Rewriter(ast.NodeTransformer):
         return ast.Expr(support_call("assert_that", self._test(node.test), *message))
 
     def visit_Assign(self, node: ast.Assign) -> ast.stmt:
-        if all(isinstance(x, ast.Name) and x.id in self._locals for x in node.targets):
-            node.value = self._or_none(node.value)
-        else:
-            self.generic_visit(node)
+        def are_locals(targets: Sequence[ast.expr]) -> bool:
+            return all(isinstance(x, ast.Name) and x.id in self._locals for x in targets)
+
+        match node.targets, node.value:
+            case targets, value if are_locals(targets):
+                node.value = self._or_none(value)
+            case [ast.Tuple(targets)], ast.Tuple(items) if are_locals(targets):
+                items[:] = map(self._or_none, items)
+            case _:
+                self.generic_visit(node)
         if isinstance(node.targets[0], ast.Name):
             node.value = support_call("named", node.value, ast.Constant(node.targets[0].id))
         return node

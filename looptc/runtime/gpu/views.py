@@ -177,8 +177,12 @@ class DeviceView:
     def item(self) -> Any:
         return self.downloaded().item()
 
-    def __int__(self) -> int:
+    # An output may say which of several results a call has.
+    def __index__(self) -> int:
         return int(self.item())
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
 
     def __getitem__(self, key: Any) -> DeviceView:
         return self.viewed(lambda array: array[key])

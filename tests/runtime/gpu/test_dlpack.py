@@ -191,3 +191,20 @@ def test_an_array_need_not_be_on_its_librarys_current_device(fake, library):
     x = library(fake, X, device=(2, 1))
     assert_array_equal(double(x).numpy(), 2 * X)
     assert library.current == 0
+
+
+def chosen_by_data(x):
+    total, optional = 0, x.sum() if x[0] > 0 else None
+    for value in x:
+        if value > 0:
+            total += value
+    several = 1 if x[0] > 0 else x[1] if x[1] > 0 else True
+    return total, optional, several, 1 if x[0] > 0 else 2.5, "up" if x[0] > 0 else "down"
+
+
+def test_data_on_a_card_chooses_a_results_type(fake):
+    kernel = lt.kernel(chosen_by_data)
+    for values in ([1, 2], [-1, 2], [-1, -2]):
+        x = np.array(values, np.float32)
+        found = [y.numpy()[()] if hasattr(y, "numpy") else y for y in kernel(CupyArray(fake, x))]
+        assert repr(found) == repr([*chosen_by_data(x)])

@@ -132,7 +132,6 @@ def test_control_flow_and_index_expressions():
         (lambda z, c: z.real.fill(c), "Python complex"),
         (lambda z, c: float(z[0]), "real number"),
         (lambda z, c: z.real.view("i4"), "contiguous"),
-        (lambda z, c: z.real.imag.fill(1), "no imaginary part"),
     ],
 )
 def test_what_has_no_meaning_is_refused(function, cause):

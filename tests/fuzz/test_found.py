@@ -96,3 +96,25 @@ def test_tiles_of_sparse_iterations():
                             d[j // 2, 0] = b[m, m]
 
     check(f, np.arange(25).reshape(5, 5), np.zeros((5, 5), int), 4)
+
+
+def test_a_constant_among_the_data_of_a_call_that_loops():
+    def f(x, out):
+        np.cumsum(np.arange(len(x)), out=out)
+        return np.lexsort((np.zeros_like(x), x)), np.lexsort((-np.arange(len(x)), x))
+
+    check(lt.kernel(f), np.arange(40) % 3, np.zeros(40, int))
+
+
+def test_a_real_arrays_imaginary_part_is_read_only():
+    with pytest.raises(ValueError, match="read-only"):
+        lt.kernel(lambda x: x.imag.fill(1))(np.ones(3))
+
+
+def test_numpys_own_modes_of_copying():
+    def f(x):
+        np.array(x, copy=np._CopyMode.IF_NEEDED)[0] = 7
+        np.array(x, copy=np._CopyMode.ALWAYS)[1] = 7
+
+    lt.kernel(f)(x := np.zeros(2))
+    assert x.tolist() == [7, 0]

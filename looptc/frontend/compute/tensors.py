@@ -24,7 +24,7 @@ from looptc.frontend.tracer.context import TraceContext, current, running
 from looptc.frontend.tracer.operands import as_dim, captured_array, has_traced, map_nested
 from looptc.frontend.tracer.operators import ARITHMETIC, COMPARISONS, UNARY
 from looptc.frontend.tracer.scalars import SymbolicFloat, SymbolicInt, python_int
-from looptc.frontend.tracer.storage import Storage
+from looptc.frontend.tracer.storage import Storage, WriteRefusal
 from looptc.frontend.tracer.traced import call, deferred_in
 from looptc.graph import nodes
 from looptc.graph.dtypes import FLOAT64, supported
@@ -270,7 +270,9 @@ class _Rehearsal(Replay):
                 return self.resolve(root._recipe)
             shape = [as_dim(self.resolve(dim)) for dim in root.shape]
             node = current().builder.node(nodes.Input(len(self._values), "operand"), (), shape, root.dtype)
-            self._values[root] = Tracer(Storage(node, contiguous=True, write_refusal=WRITE_REFUSAL))
+            self._values[root] = Tracer(
+                Storage(node, contiguous=True, write_refusal=WriteRefusal(*WRITE_REFUSAL))
+            )
         return self._values[root]
 
     def _symbol(self, name: str) -> Index:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import permutations
 
 from looptc.frontend.flow.paths import Path
-from looptc.frontend.tracer.storage import Storage
+from looptc.frontend.tracer.storage import Storage, WriteRefusal
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Sharing:
 
     older: Mapping[str, frozenset[Storage]]
     pairs: frozenset[tuple[str, str]]
-    refusals: Mapping[str, tuple[str, str]]
+    refusals: Mapping[str, WriteRefusal]
     # Those that may be a captured array whose values are compiled in.
     frozen: frozenset[str] = frozenset()
 

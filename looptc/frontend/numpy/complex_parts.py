@@ -34,7 +34,9 @@ def imag(val: Any) -> Any:
     if array.dtype.kind == "c":
         return _part(array, is_imaginary=True)
     zeros = new_result(current().builder.full(array.dims, array.dtype.type(0)))
-    zeros.storage.forbid_writes("a real array has no imaginary part to write to", "Make it complex first.")
+    zeros.storage.forbid_writes(
+        "a real array's imaginary part is read-only", "Make it complex first.", ValueError
+    )
     return zeros
 
 

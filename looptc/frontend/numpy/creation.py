@@ -103,6 +103,8 @@ def array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: bool = False, ndmin: Any = 0
 ) -> Tracer:
     require_c_order(order, "CK")
+    # SciPy passes NumPy's own enumeration.
+    copy = None if copy is None or copy is np._CopyMode.IF_NEEDED else bool(copy)
     if isinstance(object, np.ndarray):
         source = as_array(object)
         dtype = source.dtype if dtype is None else dtype

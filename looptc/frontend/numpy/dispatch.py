@@ -93,11 +93,15 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
     is_constant = len(arrays) == len(traced) and all(origin(node) == Provenance.CAPTURED for node in arrays)
     if is_constant and (implementation is None or implementation.folds) and "out" not in kwargs:
         return run_in_numpy(function, args, kwargs)
+    context, has_data = current(), any(Provenance.DATA in origin(node) for node in arrays)
+    outer, context.call_has_data = context.call_has_data, has_data
     try:
         return trace_call(function, args, kwargs)
     except NoGraphForm as refusal:
-        if any(Provenance.DATA in origin(node) for node in arrays):
+        if has_data:
             raise TraceError(*refusal.args) from None
+    finally:
+        context.call_has_data = outer
     return run_in_numpy(function, args, kwargs)
 
 

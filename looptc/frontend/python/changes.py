@@ -21,7 +21,7 @@ from looptc.support.walk import nested_values
 T = TypeVar("T")
 
 CONTAINERS = (list, dict, set, deque, bytearray)
-STAYS_IN_PYTHON = "`lt.jit` runs such a statement in Python, and compiles those around it."
+STAYS_IN_PYTHON = "On the CPU, `lt.jit` runs such a statement in Python, and compiles those around it."
 
 
 def refuse_effect(effect: str, where: Location | None = None) -> NoReturn:

@@ -87,8 +87,8 @@ class Tracer(Traced):
     def check_writable(self) -> None:
         if self.is_scalar:
             raise TraceError(explain("a NumPy scalar cannot be written to", "Assign to the name instead."))
-        if self.storage.write_refusal:
-            raise TraceError(explain(*self.storage.write_refusal))
+        if refusal := self.storage.write_refusal:
+            raise refusal.error(explain(refusal.cause, refusal.advice))
         if any(isinstance(view_op, ReadOnlyOp) for view_op in self.view_ops):
             cause = "a broadcast, a diagonal or a view of sliding windows is read-only"
             raise ValueError(explain(cause, "Write to a `.copy()`."))

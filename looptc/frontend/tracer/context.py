@@ -42,6 +42,8 @@ class TraceContext:
         self.has_fallback = False
         # Whether a call that fails the guards compiles again. Otherwise the trace is a snapshot.
         self.is_variant = False
+        # Whether the NumPy call that is being traced has data among its operands, so NumPy cannot make it.
+        self.call_has_data = False
         # While the text of an error is made, it collects the values that the text could not show.
         self.unshown: list[object] | None = None
         # Where `.view(dtype)` has shown an array's bytes, which a conversion of byte order would change.

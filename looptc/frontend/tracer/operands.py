@@ -308,9 +308,8 @@ def require_c_order(order: Any, allowed: str = "C") -> None:
 def require_data(*operands: Node) -> None:
     """A standalone node is data, which Python cannot use. So what the tracer can know is left to NumPy."""
     context = current()
-    if not context.builder.scope.is_conditional and not any(
+    if not (context.call_has_data or context.builder.scope.is_conditional) and not any(
         Provenance.DATA in context.evaluator.origin(node) or None in map(context.shapes.example, node.shape)
         for node in operands
     ):
-        advice = "Make the call first, and then copy its result."
-        raise NoGraphForm(explain("this loop over constants cannot write to array data", advice))
+        raise NoGraphForm(explain("a loop over constants is left to NumPy"))

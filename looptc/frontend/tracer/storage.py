@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from looptc.errors import TraceError, explain
 from looptc.frontend.tracer.context import current
@@ -11,13 +12,20 @@ from looptc.graph.recorder import Recorder, Scope
 from looptc.support.lines import at_line
 
 
+class WriteRefusal(NamedTuple):
+    """What a write would raise."""
+
+    cause: str
+    advice: str
+    error: type[Exception] = TraceError
+
+
 @dataclass(eq=False)
 class Storage:
     """The memory that an array and its views share.
 
     `source` is its present value, or a captured array that has not been read yet. `contiguous` says
-    that NumPy's memory would surely be in C order. `write_refusal` is the cause and the advice of the
-    error that a write would be.
+    that NumPy's memory would surely be in C order.
 
     A write that is a statement of its own moves the value into a `variable`, which if shapeless
     is read in the shape of the `source`. `home` is the scope in which
@@ -29,7 +37,7 @@ class Storage:
     contiguous: bool
     position: int | None = None
     written: bool = False
-    write_refusal: tuple[str, str] | None = None
+    write_refusal: WriteRefusal | None = None
     name: str = UNNAMED
     variable: Variable | None = None
     home: Scope = field(default_factory=lambda: current().builder.scope)
@@ -90,8 +98,8 @@ class Storage:
                 at_line(value.where, lambda: builder.assign(stores))
         builder.retrace_loops_inside(self.home)
 
-    def forbid_writes(self, cause: str, advice: str) -> None:
-        self.write_refusal = self.write_refusal or (cause, advice)
+    def forbid_writes(self, cause: str, advice: str, error: type[Exception] = TraceError) -> None:
+        self.write_refusal = self.write_refusal or WriteRefusal(cause, advice, error)
 
 
 def _sharing_error(cause: str) -> TraceError:

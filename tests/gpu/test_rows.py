@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import looptc as lt
-from benchmarks.workloads import variety
+from benchmarks.workloads import arrays, variety
 from looptc.schedule.gpu import maps
 from tests.codegen.cpu.harness import assert_identical, integers
-from tests.gpu.harness import moved_bytes
+from tests.gpu.harness import assert_in_registers, blank, moved_bytes, needs_ptxas, ptxas
 
 ALONG_ROWS = {
     "sum": lambda x: x.sum(axis=1),
@@ -114,6 +114,33 @@ def test_sums_down_the_columns_stay_in_registers_beside_sums_along_the_rows():
     for found, wanted in zip(compiled(a, v), both(a, v), strict=True):
         assert_identical(found, wanted)
     assert moved_bytes(compiled.counts) < 1.3 * a.nbytes
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_more_columns_than_a_block_has_registers_for_go_a_strip_at_a_time(dynamic, target):
+    def nearest(a, b):
+        squares = sum((a[:, k, None] - b[:, k]) ** 2 for k in range(3))
+        return squares.min(axis=1), squares.min(axis=0)
+
+    a, b = integers((260, 3), low=-99, high=99), integers((10_301, 3), low=-99, high=99, seed=1)
+    compiled = lt.jit(nearest, target=target, dynamic=dynamic).lower(a, b).compile()
+    assert_identical(compiled(a, b), nearest(a, b))
+
+
+@needs_ptxas
+def test_all_pairs_at_a_large_size_spill_nothing(tmp_path):
+    program = lt.jit(variety.chamfer_distance, target="cuda-sim").lower(
+        blank((12000, 3), "f4"), blank((15000, 3), "f4")
+    )
+    assert_in_registers(ptxas(program.compile().source("ptx"), "sm_80", tmp_path))
+
+
+def test_partial_results_of_three_components_have_no_bank_conflicts():
+    position, mass = integers((64, 3)), integers(64)
+    compiled = lt.jit(arrays.gravity, target="cuda-sim").lower(position, mass).compile()
+    compiled(position, mass)
+    assert ".shared" in compiled.source("ptx")
+    assert compiled.counts.bank_conflicts == 0
 
 
 def test_no_warp_of_a_stencil_straddles_two_rows_of_its_tile():

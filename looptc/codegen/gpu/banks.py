@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import gcd
 
 from looptc.codegen.gpu.context import NO_SWIZZLE, SWIZZLED_ROWS, Swizzle
@@ -19,13 +19,19 @@ _BANK_BYTES = 4
 _PADDINGS = (4, 8, 16, 32, 12, 24)
 
 
-def padded_strides(buffer: Buffer, padding: int) -> tuple[Index, ...]:
-    """The byte strides with `padding` bytes after each row."""
-    if not buffer.shape:
-        return ()
-    pitch = buffer.shape[-1] * buffer.dtype.itemsize + padding
-    rows = (product(buffer.shape[k + 1 : -1]) * pitch for k in range(len(buffer.shape) - 1))
-    return (*rows, Index.of(buffer.dtype.itemsize))
+@dataclass(frozen=True)
+class Padding:
+    """The bytes that follow each row, which is made of the array's last `rank` dimensions."""
+
+    bytes: int = 0
+    rank: int = 1
+
+
+def padded_strides(buffer: Buffer, padding: Padding) -> tuple[Index, ...]:
+    strides = [Index.of(buffer.dtype.itemsize)]
+    for rank, extent in enumerate(buffer.shape[:0:-1], 1):
+        strides.insert(0, strides[0] * extent + (padding.bytes if rank == padding.rank else 0))
+    return tuple(strides) if buffer.shape else ()
 
 
 def swizzle_for(buffer: Buffer) -> Swizzle:
@@ -37,19 +43,21 @@ def swizzle_for(buffer: Buffer) -> Swizzle:
 
 def best_arrangement(
     buffer: Buffer, requests: Sequence[tuple[list[Subscripts], int]], block: ThreadBlock, swizzle: Swizzle
-) -> tuple[int, Swizzle]:
+) -> tuple[Padding, Swizzle]:
     """A padding or a swizzle. `requests` are the elements that a thread moves together, with how often."""
 
-    def cost(choice: tuple[int, Swizzle]) -> tuple[int, bool]:
+    def cost(choice: tuple[Padding, Swizzle]) -> tuple[int, bool]:
         strides = padded_strides(buffer, choice[0])
         passes = sum(trips * _passes(buffer, strides, choice[1], each, block) for each, trips in requests)
         # Two halves of a vector take as many passes as the whole, but more instructions, and no `ldmatrix`.
-        return passes, has_vectors and choice[0] % VECTOR_BYTES > 0
+        return passes, has_vectors and choice[0].bytes % VECTOR_BYTES > 0
 
     has_vectors = any(len(each) * buffer.dtype.itemsize >= VECTOR_BYTES for each, _ in requests)
-    choices = [(0, NO_SWIZZLE), (0, swizzle)]
-    choices += [(padding, NO_SWIZZLE) for padding in _PADDINGS if padding % buffer.dtype.itemsize == 0]
-    choices += [(0, replace(swizzle, in_pairs=True))] * (swizzle.panel == LINE_BYTES)
+    choices = [(Padding(), NO_SWIZZLE), (Padding(), swizzle)]
+    sizes = [size for size in _PADDINGS if size % buffer.dtype.itemsize == 0]
+    choices += [(Padding(size), NO_SWIZZLE) for size in sizes]
+    choices += [(Padding(), replace(swizzle, in_pairs=True))] * (swizzle.panel == LINE_BYTES)
+    choices += [(Padding(size, rank), NO_SWIZZLE) for rank in range(2, len(buffer.shape)) for size in sizes]
     return min(choices, key=cost)
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Literal
 
-from looptc.codegen.gpu.banks import padded_strides
+from looptc.codegen.gpu.banks import Padding, padded_strides
 from looptc.codegen.gpu.barriers import Barriers
 from looptc.codegen.gpu.bound_loops import is_thread_loop
 from looptc.codegen.gpu.context import NO_SWIZZLE, Swizzle
@@ -41,7 +41,7 @@ class BufferHome:
     largest: Buffer
     axes: Axes = frozenset()
     copies: int = 1
-    padding: int = 0
+    padding: Padding = field(default_factory=Padding)
     swizzle: Swizzle = NO_SWIZZLE
     stages: int = 1
 

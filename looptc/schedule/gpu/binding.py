@@ -18,7 +18,7 @@ from looptc.targets.gpu import VECTOR_BYTES
 # A thread's passes over a tile or a row are written out up to this many, which keeps its data in registers.
 MOST_PASSES = 32
 # A longer walk has this many passes in flight.
-_PASSES_IN_FLIGHT = 4
+PASSES_IN_FLIGHT = 4
 # A head and a tail cost a shorter row more than its vectors gain.
 _SHORTEST_ALIGNED = 256
 
@@ -78,7 +78,9 @@ def write_out(survey: GpuSurvey, name: str) -> None:
         survey.steps.unroll(name, jam=count)
 
 
-def spread(survey: GpuSurvey, name: str, shape: Sequence[int], lanes: int = 1) -> list[str]:
+def spread(
+    survey: GpuSurvey, name: str, shape: Sequence[int], lanes: int = 1, most_passes: int = MOST_PASSES
+) -> list[str]:
     """Deals the loop's iterations to threads, `lanes` at a time. `shape` ends with the threads along x.
 
     Returns the thread loops.
@@ -94,8 +96,8 @@ def spread(survey: GpuSurvey, name: str, shape: Sequence[int], lanes: int = 1) -
     survey.arrange([*threads, *passes])
     for inner in passes:
         count = survey.loop(inner).extent.constant
-        if count is None or count > MOST_PASSES:
-            inner = steps.split(inner, _PASSES_IN_FLIGHT)[1]
+        if count is None or count > most_passes:
+            inner = steps.split(inner, PASSES_IN_FLIGHT)[1]
         survey.tries(steps.unroll, inner)
     for inner in vector:
         steps.vectorize(inner, lanes)

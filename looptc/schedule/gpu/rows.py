@@ -13,18 +13,20 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from looptc.ir.loops import Loop, Tree, blocks_in, loops_in, names_of
+from looptc.ir.loops import Block, Loop, Tree, blocks_in, loops_in, names_of
 from looptc.ir.statements import Buffer, loads
 from looptc.schedule.analysis.survey import loop_names
-from looptc.schedule.gpu.bands import join, long_loops, start_late
+from looptc.schedule.gpu.bands import apart, join, long_loops, start_late
 from looptc.schedule.gpu.binding import (
     MOST_PASSES,
+    PASSES_IN_FLIGHT,
     aligned_lanes,
     bind_grid,
     fused,
     in_aligned_vectors,
     spread,
     spread_tile,
+    write_out,
 )
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,
@@ -38,7 +40,7 @@ from looptc.schedule.gpu.survey import (
     power_of_two,
 )
 from looptc.schedule.legality.pinned import holds_pinned
-from looptc.symbolic.index import Index
+from looptc.symbolic.index import ZERO, Index
 from looptc.targets.gpu import SECTOR_BYTES, WARP
 
 # Of a long reduction, in each thread.
@@ -48,6 +50,8 @@ _WIDEST_GROUP = 512
 _KEPT_WORDS = 80
 # The results that each thread may hold of a reduction along the row.
 _MOST_RESULTS = 16
+# Stands for the variable of any sweep.
+_ALONG = Index.of("#along")
 
 
 def sweeps_in(survey: GpuSurvey, trees: Sequence[Tree]) -> list[Loop]:
@@ -80,31 +84,35 @@ def share_rows(survey: GpuSurvey, name: str) -> str | None:
     steps, band = survey.steps, survey.independent(name)
     rows = fused(survey, names_of(band)) if all(a.extent.constant for a in band) else names_of(band)
     row = rows[-1]
-    sweeps = [_flat(survey, sweep.name) for sweep in sweeps_in(survey, survey.loop(row).body)]
-    if not sweeps:
+    if not (sweeps := _flat_sweeps(survey, survey.loop(row).body)):
         return None
-    # Where the group goes through several rows in turn, this is the loop over those.
-    home = max(map(survey.draft.path, sweeps), key=len)[-2].name
+    # Where the group goes through several rows in turn, `home` is the loop over those.
+    home = _home(survey, sweeps)
+    strips = survey.attempt(partial(_in_strips, survey, row, home)) if home != row else None
+    if strips:
+        sweeps = _flat_sweeps(survey, survey.loop(strips).body)
+        home = _home(survey, sweeps)
+    is_one_row = home == row
     loops, streams = [survey.loop(sweep) for sweep in sweeps], survey.streams(survey.loop(rows[0]))
     length = max(map(survey.trips, loops))
     moving = [loop for loop in loops if any(s.moves_with(loop) for s in streams)]
     is_plain = not any(long_loops(loop.body) or holds_pinned(loop) for loop in loops)
     lanes = min((lanes_along(loop, streams) for loop in moving), default=1) if is_plain else 1
-    reread, broadcast = _operands(survey, rows[0], row, home)
+    reread, broadcast = _operands(survey, rows[0], row, strips, home)
     kept = [*reread, *row_temporaries(survey, rows[0], sweeps)]
-    words = _words_at_once(loops, kept, reread)
-    is_one_row = home == row
     # A temporary whose elements pass from one thread to another is kept in shared memory.
     crossing = [buffer for buffer in kept if not _stays_in_thread(loops, buffer)]
     is_odd = lanes == 1 and is_one_row and not crossing and (odd := _odd_lanes(survey, rows[0], loops)) > 1
     lanes = odd if is_odd else lanes
+    lasting = 0 if is_one_row else _lasting_words(survey, home)
+    words = _words_at_once(loops, kept, reread) + lasting
     most = min(MOST_PASSES // 2 * lanes, max(lanes, _KEPT_WORDS // max(1, words)))
     each = min(survey.preferences.row_elements, most)
     is_static = all(loop.extent.constant is not None for loop in loops)
     count = survey.trips(*map(survey.loop, rows))
     group = _group_size(-(-length // lanes), each // lanes, count, lanes, bool(broadcast))
-    if not is_static or home != row:
-        group = max(group, min(power_of_two(length // lanes), 4 * WARP if home != row else WARP))
+    if not is_static or not is_one_row:
+        group = max(group, min(power_of_two(length // lanes), WARP if is_one_row else 4 * WARP))
     fits = length * sum(buffer.dtype.itemsize for buffer in crossing) <= SHARED_BUDGET
     is_kept = is_static and length <= group * most and fits
     if is_kept:
@@ -113,26 +121,106 @@ def share_rows(survey: GpuSurvey, name: str) -> str | None:
     else:
         for buffer in kept[len(reread) :]:
             recompute(survey, row, buffer)
-    if not is_one_row:
-        _accumulate_apart(survey, row, home)
-        room = _KEPT_WORDS // -(-length // group) - words - len(survey.reducers(survey.loop(home)))
-        for buffer in broadcast[: max(0, room)] if is_kept else ():
-            survey.tries(steps.cache_read, _readers(survey.loop(home), buffer), buffer.name, row)
+    keeps_columns = is_static and not is_one_row and length * lasting <= group * _KEPT_WORDS
+    if keeps_columns:
+        _accumulate_apart(survey, row, strips or row, home)
+    operands = _load_operands(survey, strips or row, home, broadcast) if keeps_columns else []
+    # LLVM would keep a row that is written out from sweep to sweep, although it does not fit.
+    passes = MOST_PASSES if is_kept or keeps_columns or not reread else PASSES_IN_FLIGHT
 
     together = min(survey.preferences.block_threads // group, power_of_two(count)) if is_one_row else 1
     if together > 1:
         rows[-1], row = steps.split(row, together)
         _share_operands(survey, rows[-1], broadcast if is_static else [], [together, group])
-    sweeps = [_flat(survey, sweep.name) for sweep in sweeps_in(survey, survey.loop(row).body)]
+    trees = [x for x in survey.loop(row).body if x.name != strips]
+    trees += survey.loop(strips).body if strips else ()
+    sweeps = [*operands, *_flat_sweeps(survey, [tree for tree in trees if tree.name not in operands])]
     # What a thread keeps in registers must be dealt out alike in every sweep.
     is_free = lanes == 1 and is_one_row and not is_kept and not row_temporaries(survey, row, sweeps)
     for alike in [[sweep] for sweep in sweeps] if is_free else [sweeps]:
         parts = survey.attempt(partial(_aligned, survey, row, alike)) if is_odd or is_free else None
         for part in parts or alike:
-            spread(survey, part, [group], 1 if is_odd else lanes)
+            spread(survey, part, [group], 1 if is_odd else lanes, passes)
     if together > 1:
         steps.bind(row, "threadIdx.y")
     return bind_grid(survey, rows)
+
+
+def _flat_sweeps(survey: GpuSurvey, trees: Sequence[Tree]) -> list[str]:
+    return [_flat(survey, sweep.name) for sweep in sweeps_in(survey, trees)]
+
+
+def _home(survey: GpuSurvey, sweeps: Sequence[str]) -> str:
+    return max(map(survey.draft.path, sweeps), key=len)[-2].name
+
+
+def _in_strips(survey: GpuSurvey, row: str, home: str) -> str | None:
+    """Takes all the rows through one strip of columns after another, if a whole row has too many sums.
+
+    for i: for j: s[i] += a[i, j]; t[j] += a[i, j]   ->   for jo: for i: for ji: ...
+    """
+    steps, loop, sweeps = survey.steps, survey.loop(home), long_loops(survey.loop(home).body)
+    if len(sweeps) > 1 or loop not in survey.loop(row).body or not _column_sums(survey, home):
+        return None
+    (sweep,) = sweeps
+    lanes, length = lanes_along(sweep, survey.streams(sweep)), survey.trips(sweep)
+    passes = min(_KEPT_WORDS // max(1, _lasting_words(survey, home)) // lanes, MOST_PASSES // 2)
+    count = -(-length // (max(1, passes) * lanes * _WIDEST_GROUP))
+    if count == 1 and sweep.extent.constant is not None:
+        return None
+    # Equal strips need no tests but at their ends.
+    is_even = sweep.extent.constant and length % (count * lanes) == 0
+    unit = lanes if is_even else lanes * power_of_two(length // lanes, WARP, _WIDEST_GROUP)
+    width = -(-length // (count * unit)) * unit
+    # These start the columns' sums.
+    alike = [x.name for x in long_loops(survey.loop(row).body) if x.extent == sweep.extent and x is not loop]
+    survey.distribute(home, apart(loop.body, [sweep]))
+    down, along = survey.draft.block(sweep.blocks[0].name).axes[len(survey.draft.path(row)) :][:2]
+    strips = [steps.split(name, width)[0] for name in [*alike, along]]
+    steps.reorder(strips[-1], down)
+    return steps.merge(*strips) if alike else strips[0]
+
+
+def _column_sums(survey: GpuSurvey, home: str) -> list[Block]:
+    """The reductions that have a result for each column, to which every row adds."""
+    loop = survey.loop(home)
+    inner = loop.names - {home}
+    return [b for b in survey.reducers(loop) if b.target and not inner.isdisjoint(b.target.variables)]
+
+
+def _lasting(survey: GpuSurvey, home: str) -> list[Stream]:
+    """What each column has that lasts from row to row: its sums, and what every row reads of it."""
+    loop, found = survey.loop(home), {}
+    for stream in survey.streams(loop):
+        if stream.loops[1:] and stream.moves_with(sweep := stream.loops[1]) and not stream.moves_with(loop):
+            found[stream.element.buffer, stream.element.address.substitute({sweep.name: _ALONG})] = stream
+    return list(found.values())
+
+
+def _lasting_words(survey: GpuSurvey, home: str) -> int:
+    """LLVM loads an operand ahead of the loop over rows, whether or not the schedule does."""
+    return sum(
+        _words([s.element.buffer]) * survey.trips(*filter(s.moves_with, filter(is_short, s.loops[2:])))
+        for s in _lasting(survey, home)
+    )
+
+
+def _load_operands(survey: GpuSurvey, strip: str, home: str, broadcast: Sequence[Buffer]) -> list[str]:
+    """A thread loads what every row reads of its columns once. Returns the loops over those columns."""
+
+    def load(buffer: Buffer) -> str | None:
+        copy = survey.steps.cache_read(_readers(survey.loop(home), buffer), buffer.name, strip)
+        loops = survey.draft.around(survey.draft.block(copy))[len(survey.draft.path(strip)) :]
+        *fields, along = sorted(loops, key=survey.trips)
+        if not all(map(is_short, fields)) or along.extent not in extents:
+            return None
+        survey.arrange(names_of([along, *fields]))
+        for field in fields:
+            write_out(survey, field.name)
+        return along.name
+
+    extents = {sweep.extent for sweep in long_loops(survey.loop(home).body)}
+    return [name for buffer in broadcast if (name := survey.attempt(partial(load, buffer)))]
 
 
 def _words(buffers: Iterable[Buffer]) -> int:
@@ -151,9 +239,7 @@ def _words_at_once(sweeps: Sequence[Loop], kept: Sequence[Buffer], loaded: Seque
 
 def _stays_in_thread(sweeps: Sequence[Loop], buffer: Buffer) -> bool:
     places = {
-        tuple(
-            at.substitute({sweep.name: Index.of("#")}) for at in element.indices if sweep.name in at.variables
-        )
+        tuple(at.substitute({sweep.name: _ALONG}) for at in element.indices if sweep.name in at.variables)
         for sweep in sweeps
         for element in (access.element for access in sweep.accesses)
         if element.buffer is buffer
@@ -213,10 +299,14 @@ def _flat(survey: GpuSurvey, name: str) -> str:
     return max(reversed(left), key=lambda inner: min(WARP, survey.trips(survey.loop(inner))))
 
 
-def _operands(survey: GpuSurvey, top: str, row: str, home: str) -> tuple[list[Buffer], list[Buffer]]:
+def _operands(
+    survey: GpuSurvey, top: str, row: str, strips: str | None, home: str
+) -> tuple[list[Buffer], list[Buffer]]:
     """The arrays whose row several sweeps read, and those that are the same for neighbouring rows."""
     loop = survey.loop(home)
     written = {block.target.buffer for block in survey.loop(top).blocks if block.target}
+    # In the first strip of columns, if there are any.
+    first = {strips: ZERO} if strips else {}
     sweeps: Counter[tuple[Buffer, object]] = Counter()
     broadcast: dict[Buffer, None] = {}
     for sweep in long_loops(loop.body):
@@ -224,7 +314,7 @@ def _operands(survey: GpuSurvey, top: str, row: str, home: str) -> tuple[list[Bu
         places: dict[tuple[Buffer, object], None] = {}
         for read in reads:
             along = [at for at in read.indices if not at.variables.isdisjoint(sweep.names)]
-            if read.buffer not in written and [at.atom for at in along] == [sweep.name]:
+            if read.buffer not in written and [at.substitute(first).atom for at in along] == [sweep.name]:
                 if row in read.variables or home in read.variables:
                     places[read.buffer, tuple(at for at in read.indices if at not in along)] = None
                 else:
@@ -263,15 +353,14 @@ def recompute(survey: GpuSurvey, row: str, buffer: Buffer) -> bool:
     return is_local and survey.tries(survey.steps.inline, writers[0].name)
 
 
-def _accumulate_apart(survey: GpuSurvey, row: str, home: str) -> None:
+def _accumulate_apart(survey: GpuSurvey, row: str, strip: str, home: str) -> None:
     """Sums down the columns stay with their threads until the group's last row, and are stored once."""
     kept = []
-    for block in survey.loop(home).blocks:
-        target = block.target
-        if target and block.reduction and home not in target.variables and row in target.variables:
-            sides = [inner for inner in loops_in(survey.loop(home).body) if inner.name in target.variables]
-            if sides and all(is_short(side, _WIDEST_GROUP * ELEMENTS_PER_THREAD) for side in sides):
-                kept += [block] * survey.tries(survey.steps.cache_write, block.name, row)
+    for block in _column_sums(survey, home):
+        assert block.target is not None
+        sides = [inner for inner in loops_in(survey.loop(home).body) if inner.name in block.target.variables]
+        if row in block.target.variables and all(side.extent.constant is not None for side in sides):
+            kept += [block] * survey.tries(survey.steps.cache_write, block.name, strip)
     start_late(survey, home, kept)
     siblings = survey.siblings(home)
     join(survey, loop_names(siblings[siblings.index(survey.loop(home)) + 1 :]))

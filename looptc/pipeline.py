@@ -221,7 +221,7 @@ def graph_to_loops(graph: Graph, policy: Policy = CPU_POLICY) -> Lowered:
 
     has_control_flow = bool(graph.statements)
     graph = assemble_in_place(graph)
-    assembled, graph = graph, write_out_standalone(graph, policy.halves_grams, policy.compacts_in_turn)
+    assembled, graph = graph, write_out_standalone(graph, policy.halves_grams, policy.stores_in_turn)
     has_control_flow |= graph is not assembled
     loops, variables = lower(graph, fuse_segment)
     loops, variables = split_complex(loops, variables)

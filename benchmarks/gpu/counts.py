@@ -32,7 +32,13 @@ from looptc.targets.gpu import SECTOR_BYTES
 
 ARCHITECTURES = ("sm_80", "sm_90a", "sm_100")
 # What their kernels do depends on what earlier ones wrote, so they run whole, at extents cut to these.
-_WHOLE = {"compaction": 1 << 20, "sort": 1 << 18, "sort_rows": 1000, "convergence_loop": 512}
+_WHOLE = {
+    "compaction": 1 << 20,
+    "sort": 1 << 18,
+    "sort_rows": 1000,
+    "convergence_loop": 512,
+    "embedding_gradient": 1 << 16,
+}
 # A prime, so that no row repeats another. To draw every element would take longer than the simulation.
 _DISTINCT = 100_003
 

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 
 from looptc.graph import nodes
+from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import DType, Node, Variable
 from looptc.graph.recorder import Recorder
 from looptc.symbolic.dims import Dim, Shape
@@ -40,6 +41,17 @@ class LoopWriter:
         """One loop for each axis, in C order."""
         with ExitStack() as loops:
             yield [loops.enter_context(self._builder.loop("item", 0, extent)) for extent in shape]
+
+    def _scattered(self, scatter: nodes.Scatter, old: Node, value: Node) -> Node:
+        """What the scatter makes of an element."""
+        builder = self._builder
+        if scatter.name is not None:
+            operands = [builder.cast(old, scatter.types[0]), value][: 2 - scatter.is_unary]
+            value = builder.elementwise(scatter.name, operands, scatter.types[1])
+            # NumPy casts these one at a time, through int64, so a float past 2**32 wraps.
+            if old.dtype == np.uint32 and value.dtype.kind == "f":
+                value = builder.cast(value, INT64)
+        return builder.cast(value, old.dtype)
 
     def _store_once(self, rows: Node, place: Dim, value: Node, rounds: Sequence[Dim] = ()) -> None:
         """`rows[place] = value`, where no element is stored twice until one of the `rounds` moves on."""

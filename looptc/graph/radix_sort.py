@@ -101,49 +101,54 @@ class RadixSort(LoopWriter):
         cargo = [self._place_type if sort.gives_order else values.dtype] * self._has_cargo
         self._item_bytes = sum(max(4, dtype.itemsize) for dtype in (values.dtype, *cargo))
 
-    def compute(self, whole: Node) -> None:
+    def compute(self, *wholes: Node, most: Dim | None = None) -> None:
+        """Two results are the keys and the cargo. `most` bounds values that are unsigned."""
         builder, shapes, length = self._builder, self._builder.shapes, self._values.shape[-1]
-        result = builder.reshape(whole, self._values.shape)
+        results = [builder.reshape(whole, self._values.shape) for whole in wholes]
+        size = self._values.dtype.itemsize if most is None else _bytes_of(most)
         likely = length if isinstance(length, int) else max(2 * shapes.estimate(length), WARP * _LONGEST_RUN)
         snug = _Tiling.of(likely, self._item_bytes)
         with builder.only_if(ALWAYS if shapes.proves(length - 1) else ((length - 1,),)):
             if shapes.proves(snug.size - length):
-                self._sort_short_rows(result, snug)
+                self._sort_short_rows(results, snug, size)
             elif isinstance(length, int) or not self._is_batch:
-                self._sort_long_rows(result)
+                self._sort_long_rows(results, size)
             else:
                 # Many short rows would not fit in memory as whole tiles.
-                with builder.only_if(((snug.size - length,),), partial(self._sort_long_rows, result)):
-                    self._sort_short_rows(result, snug)
+                with builder.only_if(((snug.size - length,),), partial(self._sort_long_rows, results, size)):
+                    self._sort_short_rows(results, snug, size)
 
     def _columns(self, values: Node, places: Node) -> list[Node]:
         cargo = self._builder.cast(places, self._place_type) if self._gives_order else values
         return [_keys_of(self._builder, values, merges_equals=self._has_cargo), *[cargo] * self._has_cargo]
 
-    def _finished(self, column: Node, dtype: DType) -> Node:
-        builder = self._builder
-        return builder.cast(column, dtype) if self._has_cargo else _values_of(builder, column, dtype)
+    def _finish(self, results: Sequence[Node], columns: Sequence[Node]) -> None:
+        finished = self._builder.cast if self._has_cargo else partial(_values_of, self._builder)
+        pairs = zip(results, columns[-len(results) :], strict=True)
+        self._builder.assign([(result, finished(column, result.dtype)) for result, column in pairs])
 
-    def _sort_short_rows(self, result: Node, tiling: _Tiling) -> None:
-        builder, (rows, length) = self._builder, result.shape
+    def _sort_short_rows(self, results: Sequence[Node], tiling: _Tiling, size: Dim) -> None:
+        builder, (rows, length) = self._builder, self._values.shape
         with self._points((rows,)) as (row,):
             tile = self._loaded(
                 tiling,
                 0,
                 lambda at: self._columns(builder.at(self._values, [row, at]), builder.size_value(at)),
             )
-            self._sort_tile(tiling, tile, 0, 8 * tile[0].dtype.itemsize, [row])
-            last = builder.slice(self._now(tile[-1]), (0,), (1,), (length,))
-            builder.store(builder.at(result, [row]), self._finished(last, result.dtype))
+            self._sort_tile(tiling, tile, 0, 8 * size, [row])
+            columns = [builder.slice(self._now(x), (0,), (1,), (length,)) for x in tile]
+            self._finish([builder.at(result, [row]) for result in results], columns)
 
-    def _sort_long_rows(self, result: Node) -> None:
-        builder, shape = self._builder, result.shape
+    def _sort_long_rows(self, results: Sequence[Node], size: Dim) -> None:
+        builder, shape = self._builder, self._values.shape
         columns = self._columns(self._values, builder.broadcast(builder.iota(shape[1]), shape, [1]))
-        arrays = [self._variable("keys", column.dtype, shape) for column in columns]
+        is_in_place = len(results) > 1
+        arrays = results if is_in_place else [self._variable("keys", x.dtype, shape) for x in columns]
         builder.assign([*zip(arrays, columns, strict=True)])
-        with builder.loop("byte", 0, arrays[0].dtype.itemsize) as byte:
+        with builder.loop("byte", 0, size) as byte:
             self._sort_by_byte(_Tiling.of(_TILE_BYTES, self._item_bytes), arrays, byte)
-        builder.store(result, self._finished(self._now(arrays[-1]), result.dtype))
+        if not is_in_place:
+            self._finish(results, [*map(self._now, arrays)])
 
     def _sort_by_byte(self, tiling: _Tiling, arrays: Sequence[Node], byte: Dim) -> None:
         builder, size, (rows, length) = self._builder, tiling.size, arrays[0].shape
@@ -213,7 +218,7 @@ class RadixSort(LoopWriter):
         return tile
 
     def _sort_tile(
-        self, tiling: _Tiling, tile: Sequence[Node], shift: Dim, bits: int, rounds: Sequence[Dim]
+        self, tiling: _Tiling, tile: Sequence[Node], shift: Dim, bits: Dim, rounds: Sequence[Dim]
     ) -> None:
         builder, threads, run = self._builder, tiling.threads, tiling.run
         held = [self._variable("held", array.dtype, (threads, run)) for array in tile]
@@ -279,6 +284,13 @@ class RadixSort(LoopWriter):
     def _field(self, words: Node, shift: Node | int, radix: int) -> Node:
         moved = self._builder.cast(self._builder.apply("right_shift", words, shift), _UINT32)
         return self._builder.apply("bitwise_and", moved, radix - 1)
+
+
+def _bytes_of(most: Dim) -> Dim:
+    """At least as many as hold the number. Each step of a symbolic one is a case for isl, so they are few."""
+    if isinstance(most, int):
+        return max(1, -(-most.bit_length() // 8))
+    return 3 + 5 * minimum(most // (1 << 24), 1)
 
 
 def _keys_of(builder: GraphBuilder, values: Node, merges_equals: bool) -> Node:

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-
-import numpy as np
+from typing import TypeAlias
 
 from looptc.graph import nodes
 from looptc.graph.compaction import ScanCompaction, is_count_of
 from looptc.graph.dtypes import INT64
+from looptc.graph.grouped_scatter import GroupedScatter, is_worth_grouping
 from looptc.graph.loop_writer import LoopWriter
 from looptc.graph.nodes import UNNAMED, Node, Variable
 from looptc.graph.operations import REDUCTIONS, neutral
@@ -24,6 +24,7 @@ from looptc.graph.radix_sort import RadixSort
 from looptc.graph.recorder import Recorder
 from looptc.graph.statements import (
     Assign,
+    Call,
     Loop,
     Made,
     Statement,
@@ -42,8 +43,11 @@ from looptc.symbolic.scoped import ScopedShapes
 # For these, a neutral value and the first element give exactly that element.
 _NEUTRAL_FIRST = {REDUCTIONS[name].combine: name for name in ("sum", "prod", "max", "min")}
 
+# For each variable that is sure to hold one value throughout, that value.
+_Fills: TypeAlias = dict[Variable, Node]
 
-def write_out_standalone(graph: Graph, halves_grams: bool, compacts_in_turn: bool) -> Graph:
+
+def write_out_standalone(graph: Graph, halves_grams: bool, in_turn: bool) -> Graph:
     """A graph that has none is returned itself."""
     order = graph.nodes()
     wanted = {node for node in order if isinstance(node.operation, nodes.Standalone)}
@@ -64,30 +68,35 @@ def write_out_standalone(graph: Graph, halves_grams: bool, compacts_in_turn: boo
     }
     new: dict[Node, Node] = {}
 
-    def written(node: Node, counters: Shape, earlier: Sequence[Node]) -> Iterator[Statement]:
+    def written(node: Node, counters: Shape, earlier: Sequence[Node], fills: _Fills) -> Iterator[Statement]:
         new[node] = node.with_inputs(tuple(new[source] for source in node.inputs))
-        if node in wanted and isinstance(node.operation, nodes.Compress) and not compacts_in_turn:
-            builder = Recorder(shapes)
+        if node not in wanted:
+            return
+        builder, is_in_place = Recorder(shapes), node in in_place
+        if isinstance(node.operation, nodes.Compress) and not in_turn:
             new[node], count = at_line(
                 node.where, partial(ScanCompaction(builder, counters).compute, new[node])
             )
             # From here on the scan's total stands for the count, which then needs no pass of its own.
             new.update((other, count) for other in earlier if is_count_of(other, node.inputs[1]))
-            yield from builder.finish()
-        elif node in wanted:
-            builder = Recorder(shapes)
-            new[node] = at_line(
-                node.where, partial(Loops(builder, counters).compute, new[node], node in in_place)
-            )
-            yield from builder.finish()
+        elif not in_turn and is_worth_grouping(node, shapes, graph.strict_fp, bool(counters)):
+            is_whole = is_in_place and isinstance(node.inputs[0].operation, nodes.Read)
+            fill = fills.get(nodes.root_of(node.inputs[0])) if is_whole else None
+            grouped = GroupedScatter(builder, counters, new[node], graph.strict_fp)
+            new[node] = at_line(node.where, partial(grouped.compute, is_in_place, fill and new[fill]))
+        else:
+            new[node] = at_line(node.where, partial(Loops(builder, counters).compute, new[node], is_in_place))
+        yield from builder.finish()
 
     def expanded(statements: Statements, counters: Shape) -> Iterator[Statement]:
         earlier: list[Node] = []
+        fills: _Fills = {}
         for statement in statements:
+            _note_fills(statement, fills)
             if isinstance(statement, Made):
                 made: list[Node] = []
                 for node in statement.nodes:
-                    if own := list(written(node, counters, earlier)):
+                    if own := list(written(node, counters, earlier, fills)):
                         yield from (Made(tuple(made)), *own)
                         made = []
                     else:
@@ -103,6 +112,17 @@ def write_out_standalone(graph: Graph, halves_grams: bool, compacts_in_turn: boo
 
     body = written_out(body, ())
     return replace(graph.with_roots(new), shapes=shapes, statements=body)
+
+
+def _note_fills(statement: Statement, fills: _Fills) -> None:
+    for inner in walk([statement]):
+        for target in inner.targets if isinstance(inner, Assign | Call) else ():
+            fills.pop(nodes.root_of(target), None)
+    match statement:
+        case Assign(
+            [Node(nodes.Read(Variable(argument=None) as whole))], [Node(nodes.Broadcast(())) as fill]
+        ):
+            fills[whole] = fill
 
 
 class Loops(LoopWriter):
@@ -243,18 +263,7 @@ class Loops(LoopWriter):
                         safe = self._builder.from_start(subscript, whole.shape[axis])
                     at[axis] = self._builder.let(safe, "position", 0, whole.shape[axis] - 1)
                 target, value = self._builder.at(whole, at), self._builder.at(values, point)
-                if scatter.name is not None:
-                    operands = [self._builder.cast(self._now(target), scatter.types[0]), value][
-                        : 2 - scatter.is_unary
-                    ]
-                    value = self._builder.elementwise(scatter.name, operands, scatter.types[1])
-                    # NumPy casts these one at a time, through int64, so a float past 2**32 wraps.
-                    value = (
-                        self._builder.cast(value, INT64)
-                        if whole.dtype == np.uint32 and value.dtype.kind == "f"
-                        else value
-                    )
-                self._builder.store(target, self._builder.cast(value, whole.dtype))
+                self._builder.store(target, self._scattered(scatter, self._now(target), value))
 
     def _known_subscripts(
         self, scatter: nodes.Scatter, whole: Node, data: Sequence[Node], point: Sequence[Dim]

@@ -123,10 +123,86 @@ def test_infinities_nans_and_signed_zeros_in_a_sum(target, dtype):
     assert_array_equal(np.signbit(found[4:]), np.signbit(expected[4:]))
 
 
-@pytest.mark.parametrize("dynamic", [False, True])
-def test_an_embeddings_gradient(target, dynamic):
-    table, rows = np.ones((70, 48), np.float32), RNG.integers(-9, 9, (200, 48)).astype(np.float32)
-    assert_as_numpy(add_at, target, table, PLACES[:200], rows, dynamic=dynamic)
+def fresh_table(y, at, x):
+    table = np.zeros(y.shape, y.dtype)
+    np.add.at(table, at, x * 2)
+    y[:] = table
+
+
+def subtract_in_the_middle(y, at, x):
+    np.subtract.at(y, (slice(None), at.reshape(10, -1)), x)
+
+
+def add_where_positive(y, at, x):
+    np.add.at(y, at[at > 0], x[at > 0])
+
+
+def multiply_in_plane(y, at, x):
+    np.multiply.at(y, (at, at % 3), x)
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "terms", "dtype"),
+    [
+        (fresh_table, (70, 24), (200, 24), np.float32),
+        (subtract_in_the_middle, (2, 70, 17), (2, 10, 20, 17), np.float64),
+        (add_where_positive, (9000, 16), (200, 16), np.float32),
+        (add_at, (70, 24), (200, 24), np.float16),
+        (multiply_in_plane, (70, 3), (200,), np.float32),
+    ],
+)
+def test_each_rows_owner_gives_numpys_bits(target, function, shape, terms, dtype):
+    y, x = (RNG.standard_normal(size).astype(dtype) for size in (shape, terms))
+    compiled = assert_as_numpy(function, target, y, PLACES[:200], x)
+    # One thread for each column would wait for every update.
+    assert target == "cuda" or compiled.variants[0].counts.instructions < 20_000
+
+
+def test_rows_of_symbolic_sizes(target):
+    compiled = lt.kernel(add_at, target=target, dynamic=True)
+    for rows, count, width in [(70, 200, 18), (9, 0, 18), (1, 1, 3), (0, 0, 18), (3, 40, 0), (70_000, 90, 1)]:
+        y, x = (RNG.integers(-9, 9, (size, width)).astype(np.float32) for size in (rows, count))
+        at, expected = RNG.integers(-rows, max(rows, 1), count), y.copy()
+        compiled(y, at, x)
+        add_at(expected, at, x)
+        assert_array_equal(y, expected)
+    for rows in (0, 5):
+        with pytest.raises(IndexError):
+            compiled(np.ones((rows, 18), np.float32), np.arange(6), np.ones((6, 18), np.float32))
+
+
+@pytest.mark.parametrize("ufunc", [np.add, np.minimum])
+def test_a_row_that_takes_most_updates_is_shared_out(target, ufunc):
+    """Segments end before, at and after the places where a level of the tree takes over."""
+    at = RNG.permutation(np.repeat(np.arange(8), [1, 31, 32, 33, 63, 64, 65, 3200]))
+    y, x = (RNG.integers(-9999, 9999, (size, 16)).astype(np.float32) for size in (9, len(at)))
+    compiled = assert_as_numpy(lambda y, at, x: ufunc.at(y, at, x), target, y, at, x)
+    # The warp of a lone owner would make a request for each of its updates.
+    assert target == "cuda" or compiled.variants[0].counts.load_requests < len(at)
+
+
+def test_an_embeddings_gradient_is_one_pass(target):
+    def gradient(at, x):
+        table = np.zeros((500, x.shape[1]), x.dtype)
+        np.add.at(table, at, x)
+        return table
+
+    at, x = RNG.integers(0, 500, 640), RNG.standard_normal((640, 256), np.float32)
+    compiled = lt.jit(gradient, target=target)
+    assert_array_equal(found := compiled(at, x), gradient(at, x))
+    assert target == "cuda" or moved_bytes(compiled.variants[0].counts) < 1.15 * (x.nbytes + found.nbytes)
+
+
+def test_a_fill_that_has_since_been_changed_is_not_the_owners_start(target):
+    def changed(at, x):
+        table = np.ones((70, 16))
+        for k in range(3):
+            table[at[k]] = 5
+        np.add.at(table, at, x)
+        return table
+
+    x = RNG.standard_normal((100, 16))
+    assert_array_equal(lt.kernel(changed, target=target)(PLACES[:100], x), changed(PLACES[:100], x))
 
 
 def add_by_element(y, at, x):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from looptc.ir.loops import Loop, Tree
+from looptc.ir.statements import Buffer, loads
 from looptc.schedule.gpu import stages
 from looptc.schedule.gpu.bands import hoist_independent
 from looptc.schedule.gpu.chained_products import chain_products
@@ -22,7 +23,7 @@ from looptc.schedule.gpu.stencils import stencil_in_tiles
 from looptc.schedule.gpu.survey import GpuSurvey, holds_bound
 from looptc.schedule.gpu.transposes import transpose_in_tiles
 from looptc.schedule.gpu.wavefronts import run_wavefronts
-from looptc.schedule.passes.inlining import inline_cheap_blocks
+from looptc.schedule.passes.inlining import inline_cheap_blocks, inline_result_copies
 from looptc.schedule.passes.neighbours import merge_neighbours
 from looptc.schedule.steps import Steps
 from looptc.targets.gpu import Gpu
@@ -72,6 +73,7 @@ def schedule_for_gpu(
     if as_written:
         inline_cheap_blocks(survey, list(named))
         merge_neighbours(survey, survey.draft.program.trees)
+        inline_result_copies(survey, lambda buffer: not _is_under_stencil(survey, buffer))
     while loops := list(_unplaced(survey, survey.draft.program.trees)):
         # A kernel can take in loops that are not placed yet: a stencil its producers, the last stage of a
         # reduction its consumers, and a scan both.
@@ -82,6 +84,15 @@ def schedule_for_gpu(
         if not any(_applies(rule, survey, name) for rule in rules):
             survey.hosted.add(name)
     finish_serial_loops(survey)
+
+
+def _is_under_stencil(survey: GpuSurvey, buffer: Buffer) -> bool:
+    """Its producers get tiles only while it is a temporary."""
+    reads = (
+        {x.subscripts for x in loads(block.statement) if x.buffer is buffer}
+        for block in survey.draft.users(buffer)
+    )
+    return any(len(places) > 1 for places in reads)
 
 
 def _applies(rule: Rule, survey: GpuSurvey, name: str) -> bool:

@@ -9,7 +9,7 @@ from math import prod
 
 from looptc.ir.analysis.dependences import runs_once
 from looptc.ir.loops import Block, Loop, Tree, block_paths, loops_in
-from looptc.ir.statements import Buffer, Element, HandOver, Resize, subexpressions
+from looptc.ir.statements import Buffer, Element, HandOver, IndexValue, Resize, subexpressions
 from looptc.schedule.analysis.survey import Dependence, LoopSurvey, dependence_of
 from looptc.schedule.gpu.preferences import GpuPreferences
 from looptc.schedule.primitives.marks import obstacles
@@ -43,6 +43,22 @@ class Stream:
     def moves_with(self, loop: Loop) -> bool:
         parts = subexpressions(self.element)
         return any(isinstance(part, Element) and loop.name in part.variables for part in parts)
+
+    def is_looked_up_by(self, loop: Loop) -> bool:
+        """Whether a subscript is a variable that is read from data, at a place that moves with the loop."""
+        moving = {loop.name}
+        for let in (inner for inner in self.loops if inner.kind == "let"):
+            for part in subexpressions(let.blocks[0].statement.value):
+                read = (
+                    part.variables
+                    if isinstance(part, Element)
+                    else part.index.variables
+                    if isinstance(part, IndexValue)
+                    else ()
+                )
+                if not moving.isdisjoint(read):
+                    moving.add(let.name)
+        return not self.element.variables.isdisjoint(moving - {loop.name})
 
 
 class GpuSurvey(LoopSurvey):
@@ -114,6 +130,8 @@ class GpuSurvey(LoopSurvey):
     def stride(self, stream: Stream, loop: Loop) -> int:
         """About how many bytes lie between the accesses of neighbouring iterations."""
         element = stream.element
+        if stream.is_looked_up_by(loop):
+            return SECTOR_BYTES
         if loop.name not in element.variables:
             return SECTOR_BYTES * stream.moves_with(loop)
         start = element.address.substitute(

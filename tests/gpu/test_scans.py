@@ -86,13 +86,23 @@ def test_columns_of_symbolic_sizes(target):
         assert_array_equal(function(x), np.cumsum(x, 0))
 
 
-def test_a_compaction_reads_its_input_once(target):
-    """What it keeps is stored, and then copied to a result of just that size."""
-    x, function = whole_numbers(50_000), lt.jit(lambda x: x[x > 0], target=target)
-    assert_array_equal(kept := function(x), x[x > 0])
-    assert target == "cuda" or moved_bytes(function.variants[0].counts) <= 1.1 * (
-        x.nbytes + 3.5 * kept.nbytes
-    )
+def test_a_compaction_copies_only_a_small_result(target):
+    x, function = whole_numbers(20_000), lt.jit(lambda x, least: x[x >= least], target=target)
+    for least, passes in [(x.min(), 1), (np.median(x), 1.5), (x.max(), 4.5), (x.max() + 1, 0)]:
+        assert_array_equal(kept := function(x, least), x[x >= least])
+        counts = None if target == "cuda" else function.variants[0].counts
+        assert not counts or moved_bytes(counts) <= 1.15 * x.nbytes + passes * kept.nbytes
+
+
+def test_two_results_of_one_compaction_share_no_memory(target):
+    def twice(x):
+        kept = x[x > x.min()]
+        first = kept.copy()
+        kept += 1
+        return first, kept, first.copy()
+
+    x = whole_numbers(3000)
+    assert_array_equal(lt.kernel(twice, target=target)(x), twice(x))
 
 
 def in_steps(x):

@@ -116,8 +116,26 @@ class Deliver:
     output: Buffer
 
 
+@dataclass(frozen=True)
+class Adopt:
+    """The buffer gives up its memory for that of `source`, which then has none."""
+
+    buffer: Buffer
+    source: Buffer
+
+
 Command: TypeAlias = (
-    Launch | Acquire | Free | Fetch | HostLoop | DeviceLoop | HostBranch | Section | HostBreak | Deliver
+    Launch
+    | Acquire
+    | Free
+    | Fetch
+    | HostLoop
+    | DeviceLoop
+    | HostBranch
+    | Section
+    | HostBreak
+    | Deliver
+    | Adopt
 )
 Commands: TypeAlias = tuple[Command, ...]
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from looptc.codegen.gpu import plan
+from looptc.codegen.gpu.adoption import adopted_or, adoptions
 from looptc.codegen.gpu.atomics import contended_blocks
 from looptc.codegen.gpu.bound_loops import build_nest, is_block_loop, is_thread_loop
 from looptc.codegen.gpu.kernels import Kernels, variables_in
@@ -87,9 +88,9 @@ def emit_plan(program: LoopProgram, symbols: tuple[str, ...], gpu: Gpu, call: Sp
     users = [touched(body) for body in bodies]
     growable = sorted({b for buffers in users for b in buffers if b.role == "growable"}, key=lambda b: b.name)
     scope = frozenset([*symbols, *(name for buffer in growable for name in _shape_names(buffer))])
-    host = _Host(kernels)
     commands: Commands = tuple(c for b in growable for c in _resized(b, [ZERO] * len(b.shape)))
     temporaries = stored.allocations.get(None, [])
+    host = _Host(kernels, adoptions(stored.program, temporaries))
     uses = Counter(buffer for buffers in users for buffer in buffers)
     left = uses.copy()
     for body, buffers in zip(bodies, users, strict=True):
@@ -119,6 +120,7 @@ class _Host:
     """
 
     kernels: Kernels
+    adoptions: dict[str, plan.Adopt]
     predicate: Predicate | None = None
     exits: tuple[str, ...] = ()
     fetches: bool = False
@@ -147,7 +149,9 @@ class _Host:
                 asked = _asked_of_device(node)
                 waiting += tuple(self._set(FAULT_SLOTS + k, x, node) for k, x in enumerate(asked.values()))
                 commands += self._launch(waiting, scope) + ((self.fetch(list(asked)),) if asked else ())
-                commands += self._drive(node, scope)
+                driven, (first, *others) = self._drive(node, scope), {run.block.name for run in runs([node])}
+                adopt = None if others else self.adoptions.get(first)
+                commands += (adopted_or(driven, adopt),) if adopt else driven
             waiting = ()
         return commands + self._launch(waiting, scope)
 

@@ -60,6 +60,9 @@ class PlanWalk(ABC):
     @abstractmethod
     def deliver(self, buffer: Buffer, output: Buffer) -> None: ...
 
+    @abstractmethod
+    def adopt(self, buffer: Buffer, source: Buffer) -> None: ...
+
     def follow_all(self) -> None:
         self._follow(self.plan.commands)
 
@@ -94,6 +97,8 @@ class PlanWalk(ABC):
                 self.release(buffer)
             case commands.Deliver(buffer, output):
                 self.deliver(buffer, output)
+            case commands.Adopt(buffer, source):
+                self.adopt(buffer, source)
             case commands.Fetch(names):
                 self.variables.update(zip(names, self.fetch(len(names)), strict=True))
             case commands.HostLoop(name, start, stop, stride, body):
@@ -196,6 +201,13 @@ class Execution(PlanWalk):
             raise_fault(self.plan.checks, status[:FAULT_SLOTS].tobytes())
         values: list[int] = status[FAULT_SLOTS : FAULT_SLOTS + count].tolist()
         return values
+
+    def adopt(self, buffer: Buffer, source: Buffer) -> None:
+        self.release(buffer)
+        self._reserved[buffer], self._addresses[buffer] = (
+            self._reserved.pop(source),
+            self._addresses.pop(source),
+        )
 
     def deliver(self, buffer: Buffer, output: Buffer) -> None:
         if buffer in self._reserved:

@@ -118,6 +118,9 @@ class _Recording(PlanWalk):
     def deliver(self, buffer: Buffer, output: Buffer) -> None:
         raise CannotReplay
 
+    def adopt(self, buffer: Buffer, source: Buffer) -> None:
+        raise CannotReplay
+
     def status(self) -> Word:
         assert self.plan.status is not None
         return self._words[self.plan.status]

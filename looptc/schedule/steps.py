@@ -314,15 +314,21 @@ class Steps:
         names = arguments.names(self._known(loops))
         self._apply(_call("pad", block, *names), lambda draft: pad(draft, block, names))
 
-    def rfactor(self, loop: str, *, at_once: bool = False, up_to: int | None = None) -> str:
+    def rfactor(
+        self, loop: str, *, at_once: bool = False, up_to: int | None = None, copies: int | None = None
+    ) -> str:
         """`for r: for k: s += x` becomes `for r: p[r] = 0; for k: p[r] += x` and `for r1: s += p[r1]`.
 
         The loop can then run in parallel. With `at_once`, `s += p` ends each iteration instead, which
         blocks a long sum for accuracy. A scatter then has bins for its whole target, or with `up_to` only
-        while no symbolic extent of those is larger. Returns the block that makes the partial results.
+        while no symbolic extent of those is larger. Its neighbouring updates take turns at `copies` of each
+        bin. Returns the block that makes the partial results.
         """
         most = None if up_to is None else arguments.positive(up_to, "an extent")
-        return self._take("rfactor", rfactor, self._known(loop), at_once=bool(at_once), up_to=most)
+        count = None if copies is None else arguments.positive(copies, "a number of copies")
+        return self._take(
+            "rfactor", rfactor, self._known(loop), at_once=bool(at_once), up_to=most, copies=count
+        )
 
     def scan(self, loop: str, sizes: Sequence[int]) -> str:
         """Takes the loop's running totals in tiles, each of which is groups within groups of these sizes.

@@ -206,7 +206,10 @@ class Proposer:
 
     def propose_rfactor(self, block):
         return _text(
-            self.one(self.reducer().axes), at_once=self.choose.random() < 0.3, up_to=self.one([None, 4])
+            self.one(self.reducer().axes),
+            at_once=self.choose.random() < 0.3,
+            up_to=self.one([None, 4]),
+            copies=self.one([None, 3]),
         )
 
     def propose_parallel(self, block):

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import looptc as lt
-from tests.gpu.harness import moved_bytes
+from tests.gpu.harness import blank, moved_bytes
 
 RNG = np.random.default_rng(0)
 PLACES = RNG.integers(-50, 50, 3000)
@@ -47,7 +47,7 @@ def test_updates_of_integers(target, ufunc, dtype, dynamic):
 
 def test_bins_of_a_number_that_is_data_are_private_while_they_fit(target):
     compiled = lt.jit(lambda at: np.bincount(at), target=target)
-    for size in (1, 100, 2048, 2049):
+    for size in (1, 100, 4096, 4097):
         at = np.append(RNG.integers(0, size, 5000), size - 1)
         assert_array_equal(compiled(at), np.bincount(at))
         if target != "cuda" and size == 100:
@@ -63,6 +63,28 @@ def test_a_histogram_is_one_pass_over_its_samples(target):
     compiled = lt.jit(histogram, target=target)
     assert_array_equal(compiled(x), histogram(x))
     assert target == "cuda" or compiled.variants[0].counts.store_sectors * 32 < x.nbytes / 2
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_copy_of_the_bins_for_each_lane_leaves_no_bank_conflict(dynamic):
+    """Only a long scatter repays the copies, so a symbolic length is traced at a size that is not run."""
+
+    def count(at):
+        counts = np.zeros(40, np.int64)
+        np.add.at(counts, at, 3)
+        return counts
+
+    if dynamic:
+        compiled = lt.kernel(count, target="cuda-sim", dynamic=True).lower(blank(1 << 23, int)).compile()
+    else:
+        s = lt.kernel(count, target="cuda-sim").lower(PLACES % 40).schedule()
+        chunks, chunk = s.split(s.loops(s.blocks[1])[0], 1024)
+        s.rfactor(chunks, at_once=True, copies=32)
+        s.bind(s.split(chunk, 64)[1], "threadIdx.x")
+        s.bind(chunks, "blockIdx.x")
+        compiled = s.compile()
+    assert_array_equal(compiled(PLACES % 40), count(PLACES % 40))
+    assert compiled.counts.bank_conflicts == 0
 
 
 def put(y, at, x):

@@ -4,6 +4,7 @@ for i: h[k[i]] += 1   ->   blockIdx for io:
                                threadIdx for ii: bins[k[io, ii]] += 1
                                threadIdx for e: h[e] += bins[e]
 
+A long scatter has a copy of each bin for each lane, or as many as fit, so that lanes do not meet in a bank.
 If the number of bins is symbolic, the kernel tests it, and updates the target itself if they do not fit.
 A plain store, or a sum of floats, is first rewritten as updates of integers.
 """
@@ -30,6 +31,7 @@ from looptc.schedule.gpu.survey import (
     power_of_two,
 )
 from looptc.schedule.legality.scatters import scatters_in
+from looptc.schedule.primitives.rfactor import bin_type
 from looptc.schedule.primitives.scatters import term_of
 from looptc.symbolic.index import Index
 from looptc.targets.gpu import WARP
@@ -46,6 +48,9 @@ _FEWEST_SPARSE_UPDATES = 512
 _ENOUGH_COLUMNS = PLENTY_OF_THREADS // 4
 # A block with bins takes this many updates for each, so that adding them up is little of its work.
 _UPDATES_PER_BIN = 32
+# Copies of the bins pay for their start and their merge from this many updates for each.
+_UPDATES_PER_COPY = 8
+_LONGEST_CHUNK = 1 << 19
 _UPDATES_PER_THREAD = 4
 # Bins of a symbolic number get this much, which still lets a multiprocessor hold several blocks.
 _SYMBOLIC_BINS_BYTES = 16 * 1024
@@ -143,7 +148,10 @@ def _with_bins(survey: GpuSurvey, outer: list[str], name: str, scatters: list[Bl
     extents = [_free_extents(survey, block, name) for block in scatters]
     bins = sum(prod(map(survey.estimate, shape)) for shape in extents)
     symbolic = [x for shape in extents for x in shape if x.constant is None]
-    word = max(block.target.dtype.itemsize for block in scatters if block.target)
+    loop = survey.loop(name)
+    is_counted = all(runs_once(x) or (x.extent.constant and not x.is_pinned) for x in loops_in(loop.body))
+    most = _LONGEST_CHUNK * max(map(survey.points, loop.body)) if is_counted else None
+    word = max(bin_type(block, most).itemsize for block in scatters)
 
     def size(up_to: int) -> int:
         return word * sum(prod(x.constant or up_to for x in shape) for shape in extents)
@@ -154,15 +162,40 @@ def _with_bins(survey: GpuSurvey, outer: list[str], name: str, scatters: list[Bl
     trips = survey.trips(survey.loop(name))
     if size(up_to) > SHARED_BUDGET or trips < bins:
         return None
-    wanted = min(bins * _UPDATES_PER_BIN, max(bins, trips // (4 * PLENTY_OF_BLOCKS)))
-    chunks, name = survey.steps.split(name, power_of_two(wanted, BLOCK_THREADS * _UPDATES_PER_THREAD))
-    survey.steps.rfactor(chunks, at_once=True, up_to=up_to if symbolic else None)
+    share, room = trips // (4 * PLENTY_OF_BLOCKS), SHARED_BUDGET // size(up_to)
+    # With a copy of each bin for each lane, no two lanes meet in a bank.
+    copies = power_of_two(min(room, share // (bins * _UPDATES_PER_COPY)) + 1, 2, 2 * WARP) // 2
+    copies = copies if all(_is_innermost(survey, block, name) for block in scatters) else 1
+    threads = BLOCK_THREADS * (2 if copies * size(up_to) > _SYMBOLIC_BINS_BYTES else 1)
+    wanted = min(bins * max(_UPDATES_PER_BIN, copies * _UPDATES_PER_COPY), max(bins, share))
+    if copies > 1 and wanted > 2 * _UPDATES_PER_THREAD * threads:
+        # Fewer passes would all be written out, and ptxas would load for all of them at once.
+        wanted = max(wanted, 2 * MOST_PASSES * threads)
+    chunks, name = survey.steps.split(
+        name, power_of_two(wanted, threads * _UPDATES_PER_THREAD, _LONGEST_CHUNK)
+    )
+    survey.steps.rfactor(
+        chunks, at_once=True, up_to=up_to if symbolic else None, copies=copies if copies > 1 else None
+    )
+    shape = [threads // copies, copies] if copies > 1 else [threads]
     for inner in loop_names(survey.loop(chunks).body):
         if inner == name:
-            spread(survey, inner, [BLOCK_THREADS])
+            spread(survey, inner, shape)
+        elif merging := loops_in(survey.loop(inner).band[-1].body):
+            _merge_copies(survey, inner, merging[0].name, shape[0])
         else:
-            spread_tile(survey, inner, [BLOCK_THREADS])
+            spread_tile(survey, inner, shape)
     return bind_grid(survey, [*outer, chunks])
+
+
+def _merge_copies(survey: GpuSurvey, name: str, copies: str, together: int) -> None:
+    """A row of threads takes each bin, with a thread for each of its copies."""
+    _, down = survey.steps.split(fused(survey, names_of(survey.loop(name).band))[-1], together)
+    bind_threads(survey, [down, copies])
+
+
+def _is_innermost(survey: GpuSurvey, block: Block, name: str) -> bool:
+    return [loop.name for loop in survey.draft.around(block) if not runs_once(loop)][-1] == name
 
 
 def _free_extents(survey: GpuSurvey, block: Block, name: str) -> list[Index]:

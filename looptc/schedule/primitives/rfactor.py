@@ -6,13 +6,16 @@ for r: for k: s += x[r, k]   ->   for r: p[r] = 0; for k: p[r] += x[r, k]
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+
+import numpy as np
 
 from looptc.errors import ScheduleError
 from looptc.graph.operations import neutral
-from looptc.ir.analysis.dependences import carried, conflicts
-from looptc.ir.loops import Block, Loop, Nest, Tree, map_blocks, names_of
-from looptc.ir.statements import Number, Store
+from looptc.ir.analysis.dependences import carried, conflicts, runs_once
+from looptc.ir.loops import Block, Loop, Nest, Tree, map_blocks, names_of, wrap
+from looptc.ir.statements import DType, Element, Number, Store, cast_to
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.extents import element_per_iteration
 from looptc.schedule.legality.footprints import Footprint
@@ -22,10 +25,12 @@ from looptc.schedule.legality.refusals import cannot, forbid
 from looptc.schedule.legality.scatters import scatters_in
 from looptc.schedule.primitives.marks import check_marks_near
 from looptc.symbolic import polyhedra
-from looptc.symbolic.index import Index
+from looptc.symbolic.index import Index, product
 
 
-def rfactor(draft: Draft, name: str, at_once: bool, up_to: int | None = None) -> str:
+def rfactor(
+    draft: Draft, name: str, at_once: bool, up_to: int | None = None, copies: int | None = None
+) -> str:
     *outer, loop = draft.path(name)
     action = f"give loop `{name}` partial results"
     require_ordinary([loop], action)
@@ -38,7 +43,9 @@ def rfactor(draft: Draft, name: str, at_once: bool, up_to: int | None = None) ->
         target, reduction = block.statement.target, block.statement.reduction
         assert reduction is not None
         if at_once and block in scatters_in(loop):
-            before, partials[block], after = _own_bins(draft, [*outer, loop], block, up_to, action)
+            before, partials[block], after = _own_bins(
+                draft, [*outer, loop], block, up_to, copies or 1, action
+            )
             starts, merges = [*starts, *before], [*merges, *after]
             continue
         inside = draft.around(block)[len(outer) + 1 :]
@@ -67,7 +74,7 @@ def rfactor(draft: Draft, name: str, at_once: bool, up_to: int | None = None) ->
 
 
 def _own_bins(
-    draft: Draft, outer: list[Loop], block: Block, up_to: int | None, action: str
+    draft: Draft, outer: list[Loop], block: Block, up_to: int | None, copies: int, action: str
 ) -> tuple[Nest, list[Block], Nest]:
     """A scatter's partial results cover all that it could update. Gives their start, update and merge."""
     loop, reduction = outer[-1], block.reduction
@@ -77,7 +84,10 @@ def _own_bins(
     uses = (access for access in loop.accesses if access.element.buffer is target.buffer)
     if any(access.reduction != reduction for access in uses) or loop.exits:
         raise cannot(action, f"it uses `{target.buffer.name}` in other ways too")
-    bins, nothing = footprint.table("part", target.dtype), Number(neutral(reduction, target.dtype))
+    inside = [inner for inner in draft.around(block)[len(outer) :] if not runs_once(inner)]
+    most = product(inner.extent for inner in inside).constant
+    bins = footprint.table("part", bin_type(block, None if any(x.is_pinned for x in inside) else most))
+    nothing = Number(neutral(reduction, bins.dtype))
     direct, sizes = [], [target.buffer.shape[k] for k in footprint.free]
     if up_to is not None and (symbolic := [size for size in sizes if size.constant is None]):
         room = (Index.of(up_to) if size in symbolic else size for size in sizes)
@@ -87,14 +97,64 @@ def _own_bins(
         direct = [] if rest.is_empty() else [replace(block, domain=rest)]
         block = replace(block, domain=block.domain.intersect(fits))
         footprint = replace(footprint, block=block)
+    update = Store(bins, cast_to(block.statement.value, bins.dtype), reduction)
+    if copies > 1 and inside:
+        starts, copy, merges = _copied_bins(footprint, update, Index.of(inside[-1].name) % copies, copies)
+        update = replace(update, target=copy)
+    else:
+        starts = footprint.sweep(f"{bins.buffer.name}.init", lambda at: [Store(at(bins), nothing)])
+        merges = footprint.sweep(
+            block.name, lambda at: [Store(at(target), cast_to(at(bins), target.dtype), reduction)]
+        )
+    return starts, [replace(block, name=bins.buffer.name, statement=update), *direct], merges
+
+
+def bin_type(block: Block, updates: int | None) -> DType:
+    """Counts that are sure to fit take 32 bits, which is what a GPU's shared memory can add atomically."""
+    term = block.statement.value
+    assert block.target is not None
+    dtype = block.target.dtype
+    if block.reduction != "sum" or dtype.kind not in "iu" or dtype.itemsize <= 4 or updates is None:
+        return dtype
     return (
-        footprint.sweep(f"{bins.buffer.name}.init", lambda at: [Store(at(bins), nothing)]),
-        [
-            replace(block, name=bins.buffer.name, statement=Store(bins, block.statement.value, reduction)),
-            *direct,
-        ],
-        footprint.sweep(block.name, lambda at: [Store(at(target), at(bins), reduction)]),
+        np.dtype(np.int32) if isinstance(term, Number) and abs(int(term.value)) * updates < 1 << 31 else dtype
     )
+
+
+def _copied_bins(
+    footprint: Footprint, update: Store, choice: Index, count: int
+) -> tuple[Nest, Element, Nest]:
+    """A bin's copies lie side by side. Gives their start, the one that the update takes, and their merge."""
+    draft, bins, reduction = footprint.draft, update.target, update.reduction
+    assert reduction is not None
+    buffer = replace(bins.buffer, shape=(*bins.buffer.shape, Index.of(count)))
+    nothing, total = Number(neutral(reduction, bins.dtype)), footprint.table("all", bins.dtype)
+
+    def over_copies(loops: list[Loop], name: str, store: Callable[[Index], Store]) -> Nest:
+        loop = Loop(draft.loop_names.fresh("copy"), Index.of(count), ())
+        return wrap([loop], [footprint.block_in([*loops, loop], name, store(Index.of(loop.name)))])
+
+    def copy_of(one: Element, number: Index) -> Element:
+        return Element(buffer, (*one.subscripts, number))
+
+    loops, at = footprint.loops()
+    starts = wrap(
+        loops, over_copies(loops, f"{buffer.name}.init", lambda k: Store(copy_of(at(bins), k), nothing))
+    )
+    loops, at = footprint.loops()
+    target = footprint.target
+    merges = [
+        footprint.block_in(loops, f"{total.buffer.name}.init", Store(at(total), nothing)),
+        *over_copies(
+            loops,
+            total.buffer.name,
+            lambda k: Store(at(total), copy_of(at(bins), k), reduction),
+        ),
+        footprint.block_in(
+            loops, footprint.block.name, Store(at(target), cast_to(at(total), target.dtype), reduction)
+        ),
+    ]
+    return starts, copy_of(bins, choice), wrap(loops, merges)
 
 
 def _reducers(draft: Draft, loop: Loop, depth: int, action: str) -> list[Block]:

@@ -432,7 +432,7 @@ def _attempt(start: Draft, primitive: Callable[[Draft], T]) -> tuple[Draft, T]:
         draft = start.copy()
         try:
             result = primitive(draft)
-            marks.check_privatised(draft)
+            marks.check_privatised(draft, start)
         except ScheduleError as error:
             witness = witness_of(error)
             wider = expanded(start, witness) if witness else None

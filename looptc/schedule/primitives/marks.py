@@ -68,10 +68,13 @@ def check_marks_near(draft: Draft, trees: Iterable[Tree]) -> None:
             check_marks(draft, loop.name)
 
 
-def check_privatised(draft: Draft) -> None:
+def check_privatised(draft: Draft, before: Draft) -> None:
     """Any primitive could hide from the analysis that an iteration makes all the values that it reads."""
-    for loop in loops_in(draft.program.trees) if draft.privatised else ():
-        if loop.marks != Marks() and not draft.privatised.isdisjoint(loop.buffers):
+    unchanged = set(map(id, before.program.trees))
+    changed = (tree for tree in draft.program.trees if id(tree) not in unchanged)
+    at_risk = {buffer for tree in changed for buffer in draft.privatised.intersection(tree.buffers)}
+    for loop in loops_in(draft.program.trees) if at_risk else ():
+        if loop.marks != Marks() and not at_risk.isdisjoint(loop.buffers):
             check_marks(draft, loop.name)
 
 

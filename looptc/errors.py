@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import linecache
 import os
 import sys
@@ -53,7 +54,8 @@ def user_location() -> Location | None:
     in_library = None
     # Outside the `looptc` command there is only what launched it.
     while frame is not None and not (file := frame.f_code.co_filename).startswith(_COMMAND_FOLDER):
-        if not file.startswith(_LIBRARY_FOLDERS):
+        # A context manager of looptc's raises from inside `contextlib`.
+        if not file.startswith(_LIBRARY_FOLDERS) and file != contextlib.__file__:
             if not _is_installed(file) and (in_library is None or is_traced(frame)):
                 return Location(file, frame.f_lineno)
             in_library = in_library or Location(file, frame.f_lineno)

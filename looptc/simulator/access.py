@@ -37,6 +37,8 @@ class MemoryAccess:
     size: int
     reads: bool
     releases: bool = False
+    # Whether to read uninitialised memory is a fault only once the value is used.
+    may_be_ignored: bool = False
 
     def pieces(self, threads: Threads, addresses: Array) -> list[Piece]:
         """One for each region that the addresses, which are int64s, fall in."""
@@ -134,8 +136,12 @@ class MemoryAccess:
             if not self.reads:
                 flags[first + part] = full
                 continue
+            is_sound = flags[first + part] == full
+            if self.may_be_ignored and not is_sound.all():
+                threads.wave.has_read_unwritten = True
+                is_sound = flags[first + part] & full * IN_FLIGHT == 0
             threads.require(
-                flags[first + part] == full,
+                is_sound,
                 lambda position: (
                     (
                         "read of shared memory before its asynchronous copy has been awaited, "

@@ -125,6 +125,8 @@ class Scheduler:
                     return block.successors[0]
                 self._polling.append(_Cohort(frame, block.successors[0], [threads]))
             case Switch(index):
+                if self._wave.undefined:
+                    undefined.check_branch(threads, block.decoders[-1])
                 return self._fork(threads, frame, block, index(threads))
             case Meeting() as meeting:
                 if self._wave.undefined:

@@ -116,6 +116,8 @@ class Wave:
         self.shared_histories: dict[MemoryRegion, AccessHistory] = {}
         self.registers: dict[tuple[int, str], Array] = {}
         self.undefined: dict[tuple[int, str], Array] = {}
+        # Whether a load has found shared memory uninitialised, and has yet to mark its registers.
+        self.has_read_unwritten = False
         # Those of `cp.async`, and the operands of `wgmma`.
         self.copies, self.products = InFlight(self.size), InFlight(self.size)
         self._regions: dict[object, MemoryRegion] = {}

@@ -118,3 +118,21 @@ def test_numpys_own_modes_of_copying():
 
     lt.kernel(f)(x := np.zeros(2))
     assert x.tolist() == [7, 0]
+
+
+def test_a_gpu_may_load_what_a_branch_has_left_unwritten_and_ignore_it():
+    def f(b, c, v, w, steps):
+        for _ in range(steps):
+            b += c.T
+            for j in range(2, 9):
+                if j < 3:
+                    w[2:] = b[j, 2:]
+                else:
+                    for k in range(2, 5):
+                        if v[k] < b[j, k]:
+                            continue
+                        if v[k] > 0:
+                            w[k] = v[k]
+
+    b = (np.arange(63) % 5).astype(np.int8).reshape(9, 7)
+    check(lt.kernel(f), b, -b.T.copy() // 2, b[0] - 1, b[1].copy(), 2, target="cuda-sim")

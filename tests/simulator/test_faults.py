@@ -1,6 +1,7 @@
 """Each fault that is planted in cuda/faulty.cu is caught, and blamed on the right thread and instruction."""
 
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ FAULTS = {
     "misaligned": (1, "misaligned write of 16 bytes", 0, "st.global.v4"),
     "into_the_next_array": (1, "out-of-bounds read of 4 bytes of shared memory", 63, "ld.shared"),
     "past_the_stack": (1, "out-of-bounds read of 4 bytes of local memory", 8, "ld.local"),
-    "uninitialised": (1, "read of uninitialised shared memory, at offset 160", 23, "ld.shared"),
+    "uninitialised": (1, "use of an undefined value: the load at PTX line", 23, "st.global"),
     "no_barrier": (1, SHARED_RACE, 0, "ld.shared"),
     "no_second_barrier": (1, SHARED_RACE, 0, "st.shared"),
     "lock_step": (1, SHARED_RACE, 0, "ld.shared"),
@@ -68,6 +69,30 @@ def test_a_planted_fault(entry):
     assert text.startswith(instruction)
     assert " ".join(PTX.splitlines()[int(number) - 1].split()).startswith(text)
     assert not x.any()
+
+
+@pytest.mark.parametrize(
+    ("use", "is_fault"),
+    [
+        ("selp.b32 %b, %a, 7, %q; st.global.u32 [%x], %b;", False),
+        ("st.shared.u32 [cells+4], %a; mov.u32 %b, 7; st.global.u32 [%x], %b;", False),
+        ("selp.b32 %b, 7, %a, %q; st.global.u32 [%x], %b;", True),
+        ("st.shared.u32 [cells+4], %a; ld.shared.u32 %b, [cells+4]; st.global.u32 [%x], %b;", True),
+        ("setp.eq.u32 %q, %a, 0; @%q st.global.u32 [%x], 7;", True),
+        ("and.b32 %b, %a, 4; mov.u32 %a, cells; add.u32 %a, %a, %b; st.shared.u32 [%a], 7;", True),
+    ],
+)
+def test_uninitialised_shared_memory_is_a_fault_once_it_is_used(use, is_fault):
+    ptx = f""".version 7.0 .target sm_80 .address_size 64
+    .visible .entry k(.param .u64 x) {{
+        .shared .align 4 .b8 cells[8]; .reg .b32 %a, %b; .reg .b64 %x; .reg .pred %q;
+        ld.param.u64 %x, [x]; ld.shared.u32 %a, [cells]; setp.eq.u64 %q, %x, 0;
+        {use}
+    }}"""
+    x = np.zeros(1, np.int32)
+    with pytest.raises(lt.DeviceError, match="read uninitialised") if is_fault else nullcontext():
+        run_ptx(ptx, "k", 1, 1, [x])
+    assert x[0] == (0 if is_fault else 7)
 
 
 def test_a_race_names_the_other_access():

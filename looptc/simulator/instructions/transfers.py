@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from looptc.simulator import undefined
 from looptc.simulator.access import MemoryAccess, Piece
 from looptc.simulator.instructions.decoder import Decoder, Decoders, assign, elements
 from looptc.simulator.memory import GLOBAL_SLOT, WINDOWS
@@ -85,19 +86,29 @@ def _transfer(decoder: Decoder) -> Effect:
     )
     value, place = operands_before_policy(decoder, 2)[:: 1 if loads else -1]
     address, space = locate(decoder, place, take_space(decoder))
-    access = MemoryAccess(
-        decoder.instruction.line, space, kind, count * dtype.itemsize, loads, order == "release"
-    )
+    line, items, size = decoder.instruction.line, elements(value, count), dtype.itemsize
+    access = MemoryAccess(line, space, kind, count * size, loads, order == "release", may_be_ignored=True)
     decoder.stores = not loads and space != "local"
     if loads:
-        writers = [decoder.target(item, type, wider=True) for item in elements(value, count)]
-        return lambda threads: assign(
-            threads, writers, gather(threads, access.pieces(threads, address(threads)), dtype, count)
-        )
-    readers = [decoder.source(item, type, wider=True) for item in elements(value, count)]
-    return lambda threads: scatter(
-        threads, access.pieces(threads, address(threads)), dtype, [read(threads) for read in readers]
-    )
+        writers = [decoder.target(item, type, wider=True) for item in items]
+
+        def load(threads: Threads) -> None:
+            pieces = access.pieces(threads, address(threads))
+            assign(threads, writers, gather(threads, pieces, dtype, count))
+            if threads.wave.has_read_unwritten:
+                threads.wave.has_read_unwritten = False
+                undefined.mark_loaded(threads, pieces, items, size, line.number)
+
+        return load
+    readers = [decoder.source(item, type, wider=True) for item in items]
+
+    def store(threads: Threads) -> None:
+        pieces = access.pieces(threads, address(threads))
+        scatter(threads, pieces, dtype, [read(threads) for read in readers])
+        if threads.wave.undefined:
+            undefined.mark_stored(threads, pieces, items, size)
+
+    return store
 
 
 def _convert_address(decoder: Decoder) -> Effect:

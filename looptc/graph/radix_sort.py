@@ -7,6 +7,7 @@
 
 A tile is sorted four bits at a time. Each thread counts the digits in a run of keys, and one scan of all the
 counts gives every key its place. A row that is sure to fit one tile is sorted there by all its digits.
+Of many rows that are shorter still, a thread sorts each by exchanges.
 """
 
 from __future__ import annotations
@@ -26,7 +27,8 @@ from looptc.graph.nodes import DType, Node
 from looptc.graph.program import Graph
 from looptc.graph.recorder import Recorder
 from looptc.graph.statements import Assign, Call, Made, Statement, Statements, rebuilt
-from looptc.symbolic.dims import Dim, element_count
+from looptc.symbolic.constraints import Shapes
+from looptc.symbolic.dims import Dim, Shape, element_count
 from looptc.symbolic.facts import ALWAYS
 from looptc.symbolic.index import Index, minimum
 from looptc.targets.gpu import WARP
@@ -39,6 +41,8 @@ _LONGEST_RUN = 15
 _MOST_THREADS = 256
 # What 48 KiB of shared memory leaves beside the scan's tables.
 _TILE_BYTES = 30 * 1024
+# What a thread can hold of a row, and how many such threads beat a warp for each row.
+_THREAD_BYTES, _MANY_ROWS = 256, 2048
 # The counts of two digits go through the scan in the halves of one word.
 _WORDS, _HALF_BITS = _DIGITS // 2, 16
 
@@ -60,6 +64,13 @@ class _Tiling:
         while threads < _MOST_THREADS and threads * longest < length:
             threads *= 2
         return _Tiling(threads, min(longest, -(-length // threads) | 1))
+
+
+def fits_a_thread(shapes: Shapes, shape: Shape, item_bytes: int) -> bool:
+    """Whether the rows are so short and so many that each does best in the registers of one thread."""
+    *rows, length = shape
+    is_short = isinstance(length, int) and length * item_bytes <= _THREAD_BYTES
+    return is_short and shapes.estimate(*rows) >= _MANY_ROWS
 
 
 def without_library_sorts(graph: Graph) -> Graph:
@@ -109,7 +120,9 @@ class RadixSort(LoopWriter):
         likely = length if isinstance(length, int) else max(2 * shapes.estimate(length), WARP * _LONGEST_RUN)
         snug = _Tiling.of(likely, self._item_bytes)
         with builder.only_if(ALWAYS if shapes.proves(length - 1) else ((length - 1,),)):
-            if shapes.proves(snug.size - length):
+            if isinstance(length, int) and fits_a_thread(shapes, self._values.shape, self._item_bytes):
+                self._sort_in_registers(results, length)
+            elif shapes.proves(snug.size - length):
                 self._sort_short_rows(results, snug, size)
             elif isinstance(length, int) or not self._is_batch:
                 self._sort_long_rows(results, size)
@@ -126,6 +139,32 @@ class RadixSort(LoopWriter):
         finished = self._builder.cast if self._has_cargo else partial(_values_of, self._builder)
         pairs = zip(results, columns[-len(results) :], strict=True)
         self._builder.assign([(result, finished(column, result.dtype)) for result, column in pairs])
+
+    def _sort_in_registers(self, results: Sequence[Node], length: int) -> None:
+        """An odd-even transposition sort. It is stable, and its rounds are one short loop."""
+        builder = self._builder
+        with self._points(self._values.shape[:1]) as (row,):
+            with self._points((length,)) as (item,):
+                columns = self._columns(builder.at(self._values, [row, item]), builder.size_value(item))
+                held = [self._variable("held", column.dtype, (length,)) for column in columns]
+                builder.assign([(builder.at(x, [item]), y) for x, y in zip(held, columns, strict=True)])
+            with self._points(((length + 1) // 2,)):
+                for first in (0, 1):
+                    with self._points(((length - first) // 2,)) as (pair,):
+                        self._exchange(
+                            [[builder.at(x, [2 * pair + first + k]) for k in (0, 1)] for x in held]
+                        )
+            self._finish([builder.at(result, [row]) for result in results], [*map(self._now, held)])
+
+    def _exchange(self, pairs: Sequence[Sequence[Node]]) -> None:
+        """Puts two neighbours of each column in the order of the keys."""
+        builder, (keys, *cargo) = self._builder, [[*map(self._now, pair)] for pair in pairs]
+        values = [builder.apply(name, *keys) for name in ("minimum", "maximum")]
+        for pair in cargo:
+            values += [
+                builder.apply("where", builder.apply("greater", *keys), *x) for x in (pair[::-1], pair)
+            ]
+        builder.assign([*zip((target for pair in pairs for target in pair), values, strict=True)])
 
     def _sort_short_rows(self, results: Sequence[Node], tiling: _Tiling, size: Dim) -> None:
         builder, (rows, length) = self._builder, self._values.shape

@@ -248,3 +248,27 @@ def test_a_few_long_rows_with_other_work_along_them(target):
 
     x = whole_numbers(3, 50)
     assert_array_equal(lt.jit(centred, target=target, dynamic=True)(x), centred(x))
+
+
+def smooth_in_place(x):
+    for i in range(len(x)):
+        for j in range(1, x.shape[1]):
+            x[i, j] += 0.5 * x[i, j - 1]
+
+
+def there_and_back(x):
+    for i in range(len(x)):
+        x[i, 0] *= 2
+        for j in range(2, x.shape[1]):
+            x[i, j] = x[i, j - 1] - x[i, j - 2] + x[i, j]
+        x[i, 1] = x[i, -1]
+
+
+@pytest.mark.parametrize(("function", "length"), [(smooth_in_place, 7), (there_and_back, 24)])
+def test_recurrences_in_place_along_short_rows_are_coalesced(target, function, length):
+    found, compiled = whole_numbers(300, length), lt.kernel(function, target=target)
+    expected = found.copy()
+    compiled(found)
+    function(expected)
+    assert_array_equal(found, expected)
+    assert target == "cuda" or moved_bytes(compiled.variants[0].counts) < 1.15 * 2 * found.nbytes

@@ -44,6 +44,16 @@ def test_ties_keep_their_order(target, dtype, shape):
     assert_array_equal(bits(values), bits(np.take_along_axis(x, order, -1)))
 
 
+@pytest.mark.parametrize(("dtype", "length"), [("f4", 25), ("i2", 8), ("f8", 13)])
+def test_a_thread_sorts_each_of_many_short_rows(target, dtype, length):
+    x = awkward(dtype, 2050, length)
+    compiled = lt.jit(lambda x: (np.argsort(x, stable=True), np.sort(x)), target=target)
+    order, values = compiled(x)
+    assert_array_equal(order, np.argsort(x, stable=True), strict=True)
+    assert_array_equal(values, np.sort(x), strict=True)
+    assert target == "cuda" or moved_bytes(compiled.variants[0].counts) < 1.15 * (3 * x.nbytes + order.nbytes)
+
+
 def test_symbolic_sizes(target):
     function = lt.jit(lambda x: np.argsort(x, stable=True), target=target, dynamic=True)
     for shape in [(3, 96), (2, 0), (0, 16), (2, 496), (2, 2320)]:

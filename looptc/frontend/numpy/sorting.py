@@ -26,6 +26,7 @@ from looptc.frontend.tracer.operands import as_axis, require_data
 from looptc.frontend.tracer.traced import NoGraphForm
 from looptc.graph.dtypes import INT64
 from looptc.graph.nodes import Node, Sort
+from looptc.graph.radix_sort import fits_a_thread
 from looptc.symbolic.dims import Dim
 from looptc.symbolic.index import Index
 
@@ -109,11 +110,13 @@ def sorted_rows(rows: Any, is_stable: bool = False, gives_order: bool = False) -
         order = sorted_rows(rows, is_stable=True, gives_order=True)
         return xp.take_along_axis(rows, known_below(order, rows.dims[-1]), -1)
     if length := fixed_length(rows, _LONGEST_INSERTION_NETWORK):
-        if not current().is_for_cpu:
+        if current().is_for_cpu:
+            sort_by_insertion(rows, result := xp.empty(rows.shape, dtype), is_stable, gives_order)
+            return result
+        item_bytes = rows.dtype.itemsize + 4 if gives_order else dtype.itemsize * (1 + is_stable)
+        if current().builder.scope.loops or not fits_a_thread(current().shapes, rows.dims, item_bytes):
             order = known_below(_order_by_counting(rows, length), length)
             return order if gives_order else xp.take_along_axis(rows, order, -1)
-        sort_by_insertion(rows, result := xp.empty(rows.shape, dtype), is_stable, gives_order)
-        return result
     if current().is_for_cpu:
         return library_sort(rows, is_stable, gives_order)
     return new_array(current().builder.node(Sort(is_stable, gives_order), [rows.node], rows.dims, dtype))

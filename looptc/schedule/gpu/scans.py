@@ -32,6 +32,7 @@ from looptc.schedule.gpu.survey import (
 )
 from looptc.schedule.legality.pinned import holds_pinned
 from looptc.schedule.legality.running_totals import RunningTotal, running_totals
+from looptc.schedule.primitives.caching import is_recurrence
 from looptc.symbolic.constraints import TYPICAL_SIZE
 from looptc.symbolic.index import ZERO
 from looptc.targets.gpu import SECTOR_BYTES, VECTOR_BYTES, WARP
@@ -136,15 +137,20 @@ def scan_short_rows(survey: GpuSurvey, name: str) -> str | None:
     band = survey.independent(name)
     longest = _LONGEST_OF_MANY if survey.trips(*band) >= _MANY_ROWS else _FEWEST_TERMS
     loops = [tree for tree in band[-1].body if isinstance(tree, Loop)]
-    scans = [x for x in loops if is_short(x, longest) and is_flat(x) and survey.dependence(x.name) == "other"]
+    scans = [x for x in loops if is_short(x, longest) and survey.dependence(x.name) == "other"]
     if len(scans) != 1 or holds_pinned(band[0]) or survey.trips(*band) < WARP:
         return None
     streams = survey.streams(band[0])
+    if not is_flat(scans[0]) and any(scans[0] in s.loops for s in streams):
+        return None
     if survey.traffic(streams, scans[0]) >= min(survey.traffic(streams, row) for row in band):
         return None
     *outer, row = fused(survey, names_of(survey.independent(_with_neighbours(survey, name))))
     loop = survey.loop(row)
     streams = [s for s in survey.streams(loop) if len(s.loops) == 2 and all(map(s.moves_with, s.loops))]
+    # A recurrence's copy serves all that the row does with its array.
+    carried = {s.element.buffer: s for s in streams if s.writes and is_recurrence(s.block)}
+    streams = [s for s in streams if carried.get(s.element.buffer, s) is s]
     size = sum(survey.trips(s.loops[1]) * s.element.dtype.itemsize for s in streams)
     most = min(power_of_two(SHARED_BUDGET // max(1, size) + 1) // 2, BLOCK_THREADS)
     if most < WARP or not streams or not all(is_short(x, longest) for x in loops_in(loop.body)):
@@ -155,7 +161,7 @@ def scan_short_rows(survey: GpuSurvey, name: str) -> str | None:
     for copy in loop_names(survey.loop(tile).body):
         if copy != row:
             spread_tile(survey, copy, [threads])
-    for inner in loops_in(survey.loop(row).body):
+    for inner in filter(is_flat, loops_in(survey.loop(row).body)):
         # Copies that go together move vectors, which rows of an even length need to miss each other's banks.
         is_free = survey.dependence(inner.name) == "none"
         survey.tries(partial(write_out, survey) if is_free else survey.steps.unroll, inner.name)

@@ -15,9 +15,11 @@ import islpy as isl
 from looptc.errors import ScheduleError, explain
 from looptc.graph.operations import neutral
 from looptc.ir.analysis.dependences import Conflict, conflicts, is_exact
-from looptc.ir.loops import Block, Loop, Nest, Tree, blocks_in, map_blocks, names_of
+from looptc.ir.analysis.liveness import is_self_contained
+from looptc.ir.loops import Access, Block, Loop, Nest, Tree, blocks_in, loops_in, map_blocks, names_of
 from looptc.ir.statements import (
     Buffer,
+    BufferPart,
     Element,
     Expression,
     Number,
@@ -158,26 +160,37 @@ def _stage_window(
     draft: Draft, regions: list[_Region], name: str, reads: list[Element], scope: str | None, is_box: bool
 ) -> tuple[Nest, list[Element]]:
     """The block that copies a window once for all its reads, and where each then is."""
-    source, outer = reads[0].buffer, [loop.name for loop in regions[0].outer]
+    source = reads[0].buffer
     if source.role == "growable":
         raise ScheduleError(explain(f"cannot copy {source.name!r}, whose size depends on data"))
     copy = Buffer(name, source.dtype, source.shape, scope=scope)
-    windows = (
-        access.relation.project_out(polyhedra.IN, len(outer), len(region.inner))
-        for region in regions
-        for access in region.block.accesses
-        if access.element in reads and not access.writes
+    accesses = [x for region in regions for x in region.block.accesses if x.element in reads and not x.writes]
+    touched = _touched(accesses, len(regions[0].outer))
+    copier = _window_copier(
+        draft, regions[0], name, copy, source, _box_around(touched) if is_box else touched
     )
-    touched = reduce(isl.Map.union, windows)
-    domain = (_box_around(touched) if is_box else touched).wrap().flatten().compute_divs().coalesce()
+    return copier, [replace(read, buffer=copy) for read in reads]
+
+
+def _touched(accesses: Sequence[Access], depth: int) -> isl.Map:
+    """The elements, for each iteration of so many outer loops."""
+    return reduce(
+        isl.Map.union, (x.relation.project_out(polyhedra.IN, depth, len(x.axes) - depth) for x in accesses)
+    )
+
+
+def _window_copier(
+    draft: Draft, region: _Region, name: str, target: Buffer, source: Buffer, window: isl.Map
+) -> Nest:
+    outer, domain = names_of(region.outer), window.wrap().flatten().compute_divs().coalesce()
     axes = [draft.loop_names.fresh("w") for _ in source.shape]
     at = tuple(map(Index.of, axes))
-    store = Store(Element(copy, at), Element(source, at))
-    tree: Tree = Block(name, (*outer, *axes), domain, store, regions[0].block.where)
+    store = Store(Element(target, at), Element(source, at))
+    tree: Tree = Block(name, (*outer, *axes), domain, store, region.block.where)
     for axis, extent in zip(axes[::-1], source.shape[::-1], strict=True):
         loop = windowed(Loop(axis, extent, (tree,)), outer)[0]
         tree = _without(loop) if loop.extent == 1 else loop
-    return (tree,), [replace(read, buffer=copy) for read in reads]
+    return (tree,)
 
 
 def _box_around(window: isl.Map) -> isl.Map:
@@ -228,6 +241,8 @@ def cache_write(draft: Draft, block_name: str, at: str | None, scope: str | None
     if not isinstance(store, Store) or store.target.is_gather or store.target.guard:
         raise cannot(action, "it is not a plain store", where=block.where)
     region, target, reduction = _region(draft, block, at, action), store.target, store.reduction
+    if is_recurrence(block) and any(loop.name in target.variables for loop in region.inner):
+        return _cache_recurrence(draft, region, target.buffer, scope, action)
     loops = [loop for loop in region.inner if loop.name in target.variables]
     _check_delayed(draft, region, target, loops, action)
 
@@ -246,6 +261,38 @@ def cache_write(draft: Draft, block_name: str, at: str | None, scope: str | None
         before = region.copier(draft, draft.block_names.fresh(f"{name}.init"), loops, Store(local, start))
     after = region.copier(draft, name, loops, Store(replace(target), replace(local), reduction))
     region.surround(draft, before, statement, after)
+    return name
+
+
+def is_recurrence(block: Block) -> bool:
+    """Whether it reads neighbours of the element that it stores, as `y[j] = y[j - 1] + x[j]` does."""
+    target = block.target
+    if target is None or block.reduction:
+        return False
+    reads = [read for read in loads(block.statement) if read.buffer is target.buffer]
+    return all(_is_near(read, target) for read in reads) and not all(
+        is_same_element(x, target) for x in reads
+    )
+
+
+def _cache_recurrence(draft: Draft, region: _Region, array: Buffer, scope: str | None, action: str) -> str:
+    """All of the region works on one copy of its part of the array."""
+    depth, users = len(region.outer), [x for x in blocks_in([region.tree]) if array in x.buffers]
+    require_ordinary(loops_in([region.tree]), action)
+    accesses = [access for block in users for access in block.accesses if access.element.buffer is array]
+    if array.role == "growable" or not all(map(is_exact, accesses)):
+        raise cannot(action, "its subscripts are not affine", where=region.block.where)
+    name = draft.block_names.fresh(f"{array.name}_local")
+    copy, before = Buffer(name, array.dtype, array.shape, scope=scope), tuple[Tree, ...]()
+    if not is_self_contained(array, [region.tree], depth):
+        reads = _touched([x for x in accesses if not x.writes or x.reduction], depth)
+        before = _window_copier(draft, region, draft.block_names.fresh(f"{name}.init"), copy, array, reads)
+    after = _window_copier(
+        draft, region, name, array, copy, _touched([x for x in accesses if x.writes], depth)
+    )
+    inside = map_blocks([region.tree], lambda block: [block.relocated({array: BufferPart(copy)})])
+    draft.replace_span((region.tree,), before + inside + after)
+    check_marks_near(draft, before + inside + after)
     return name
 
 

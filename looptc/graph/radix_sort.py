@@ -262,7 +262,15 @@ class RadixSort(LoopWriter):
         builder, threads, run = self._builder, tiling.threads, tiling.run
         held = [self._variable("held", array.dtype, (threads, run)) for array in tile]
         ranks = self._variable("ranks", _UINT32, (threads, run))
-        counts, before = (self._variable(name, _UINT32, (_WORDS * threads,)) for name in ("counts", "before"))
+        # In the order of their scan: by word, and then by thread. A row of them is two vectors.
+        counts, before = (
+            self._variable("counts", _UINT32, (threads, _WORDS)),
+            self._variable("before", _UINT32, (threads,)),
+        )
+
+        def place_of(word: int, thread: Dim) -> list[Dim]:
+            return [word * threads // _WORDS + thread // _WORDS, thread % _WORDS]
+
         seen, total = self._variable("seen", UINT64, ()), self._variable("total", _UINT32, ())
         with builder.loop("digit", 0, bits // _ROUND_BITS) as place:
             shift += place * _ROUND_BITS
@@ -285,21 +293,45 @@ class RadixSort(LoopWriter):
                         self._field(self._now(seen), k * _ROUND_BITS, _DIGITS) for k in (word, word + _WORDS)
                     )
                     both = builder.apply("bitwise_or", low, builder.apply("left_shift", high, _HALF_BITS))
-                    builder.store(builder.at(counts, [word * threads + thread]), both)
-            builder.store(total, builder.filled(total, 0))
-            with self._points(counts.shape) as item:
-                builder.store(builder.at(before, item), self._now(total))
-                builder.store(
-                    total, builder.apply("add", self._now(total), self._now(builder.at(counts, item)))
-                )
+                    builder.store(builder.at(counts, place_of(word, thread)), both)
+            self._scan(counts, before, total)
             with self._points((threads, run)) as (thread, item):
                 own = [self._now(builder.at(x, [thread, item])) for x in held]
-                words = [self._now(builder.at(before, [k * threads + thread])) for k in range(_WORDS)]
+                places = [place_of(word, thread) for word in range(_WORDS)]
+                words = [
+                    builder.apply(
+                        "add", *(self._now(x) for x in (builder.at(counts, at), builder.at(before, at[:1])))
+                    )
+                    for at in places
+                ]
                 first = self._first_place(self._digit(own[0], shift, _DIGITS), words, self._now(total))
                 goal = builder.apply("add", first, self._now(builder.at(ranks, [thread, item])))
                 position = builder.let(builder.cast(goal, INT64), "position", 0, threads * run - 1)
                 for array, value in zip(tile, own, strict=True):
                     self._store_once(array, position, value, [*rounds, place])
+
+    def _scan(self, counts: Node, before: Node, total: Node) -> None:
+        """Each count becomes the sum of the earlier ones in its row. `before` gets that of earlier rows."""
+        builder = self._builder
+        sums, row_sum = self._variable("sums", _UINT32, before.shape), self._variable("sum", _UINT32, ())
+        own = self._variable("own", _UINT32, counts.shape[1:])
+        with self._points(before.shape) as row:
+            builder.store(own, self._now(builder.at(counts, row)))
+            builder.store(row_sum, builder.filled(row_sum, 0))
+            with self._points(own.shape) as item:
+                count = self._now(builder.at(own, item))
+                builder.assign(
+                    [
+                        (builder.at(own, item), self._now(row_sum)),
+                        (row_sum, builder.apply("add", self._now(row_sum), count)),
+                    ]
+                )
+            builder.store(builder.at(counts, row), self._now(own))
+            builder.store(builder.at(sums, row), self._now(row_sum))
+        builder.store(total, builder.filled(total, 0))
+        with self._points(before.shape) as row:
+            builder.store(builder.at(before, row), self._now(total))
+            builder.store(total, builder.apply("add", self._now(total), self._now(builder.at(sums, row))))
 
     def _first_place(self, digit: Node, words: Sequence[Node], total: Node) -> Node:
         """Where a thread's first key with this digit goes. Selects keep the words in registers."""

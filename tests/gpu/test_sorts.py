@@ -95,6 +95,12 @@ def test_a_trace_runs_on_the_other_kind_of_processor(target):
     assert_array_equal(lt.jit(both, target=target).lower(x).compile("cpu")(x), both(x))
 
 
+def test_only_the_keys_own_moves_meet_in_banks():
+    function = lt.jit(np.sort, target="cuda-sim")
+    function(np.ones((2, 1000), np.int32))
+    assert function.variants[0].counts.bank_conflicts == 0
+
+
 def test_rows_that_fit_a_tile_are_read_and_written_once():
     x, function = awkward("f4", 16, 256), lt.jit(np.sort, target="cuda-sim")
     function(x)

@@ -223,8 +223,8 @@ def scan_in(survey: GpuSurvey, loop: Loop) -> Loop | None:
     return found[0] if len(found) == 1 else None
 
 
-def is_long_scan(survey: GpuSurvey, loop: Loop) -> bool:
-    if loop.is_pinned or is_short(loop, _FEWEST_TERMS):
+def is_long_scan(survey: GpuSurvey, loop: Loop, short: int = _FEWEST_TERMS) -> bool:
+    if loop.is_pinned or is_short(loop, short):
         return False
     if any(not (inner.kind in ("let", "if") or is_short(inner)) for inner in loops_in(loop.body)):
         return False

@@ -23,18 +23,13 @@ class LoopWriter:
 
     def __init__(self, builder: Recorder, counters: Sequence[Dim] = ()) -> None:
         self._builder, self._counters = builder, counters
+        self._now = builder.read_part
 
     def _variable(self, name: str, dtype: DType, shape: Shape) -> Node:
         return self._builder.target(Variable(name, dtype, shape))
 
     def _type_of_places(self, length: Dim) -> DType:
         return np.dtype(np.int32 if self._builder.shapes.proves(_LONGEST_IN_INT32 - length) else np.int64)
-
-    def _now(self, target: Node) -> Node:
-        """What a part of a variable holds at this place."""
-        if isinstance(target.operation, nodes.Read):
-            return self._builder.read(target.operation.variable, target.shape)
-        return self._builder.node(target.operation, [self._now(target.inputs[0])], target.shape, target.dtype)
 
     @contextmanager
     def _points(self, shape: Shape) -> Iterator[list[Dim]]:

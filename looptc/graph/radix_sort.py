@@ -26,11 +26,13 @@ from looptc.graph.loop_writer import LoopWriter
 from looptc.graph.nodes import DType, Node
 from looptc.graph.program import Graph
 from looptc.graph.recorder import Recorder
-from looptc.graph.statements import Assign, Call, Made, Statement, Statements, rebuilt
+from looptc.graph.statements import Call, Statement, Statements, rebuilt
+from looptc.support.lines import at_line
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.dims import Dim, Shape, element_count
 from looptc.symbolic.facts import ALWAYS
 from looptc.symbolic.index import Index, minimum
+from looptc.symbolic.scoped import ScopedShapes
 from looptc.targets.gpu import WARP
 
 _INT32, _UINT32 = np.dtype(np.int32), np.dtype(np.uint32)
@@ -78,25 +80,24 @@ def without_library_sorts(graph: Graph) -> Graph:
     if not any(call.callee.sort for call in graph.calls()):
         return graph
 
+    assert isinstance(graph.shapes, ScopedShapes)
+    shapes = graph.shapes.copy()
+
+    def as_sort(call: Call, sort: nodes.Sort) -> Statements:
+        builder, (target,) = Recorder(shapes), call.targets
+        values = call.operands[0] if call.operands else builder.read_part(target)
+        builder.store(target, builder.node(sort, [values], target.shape, target.dtype))
+        return builder.finish()
+
     def replaced(statement: Statement) -> Statements:
-        if not (isinstance(statement, Call) and statement.callee.sort):
-            return (rebuilt(statement, lambda node: node, in_turn),)
-        (target,), made = statement.targets, list[Node]()
-        values = statement.operands[0] if statement.operands else _copy_of(target, made)
-        made.append(Node(statement.callee.sort, (values,), target.shape, target.dtype, statement.where))
-        return Made(tuple(made)), Assign((target,), (made[-1],), statement.where)
+        if isinstance(statement, Call) and statement.callee.sort:
+            return at_line(statement.where, partial(as_sort, statement, statement.callee.sort))
+        return (rebuilt(statement, lambda node: node, in_turn),)
 
     def in_turn(body: Statements) -> Statements:
         return tuple(new for statement in body for new in replaced(statement))
 
     return replace(graph, statements=in_turn(graph.statements))
-
-
-def _copy_of(target: Node, made: list[Node]) -> Node:
-    """A new read of a part of a variable. Its nodes are added to `made`."""
-    inputs = tuple(_copy_of(source, made) for source in target.inputs)
-    made.append(Node(target.operation, inputs, target.shape, target.dtype, target.where))
-    return made[-1]
 
 
 class RadixSort(LoopWriter):

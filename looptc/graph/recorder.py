@@ -190,6 +190,12 @@ class Recorder(GraphBuilder):
             self.scope.reads[variable] = self.target(variable, shape)
         return self.scope.reads[variable]
 
+    def read_part(self, target: Node) -> Node:
+        """What a part of a variable holds at this place."""
+        if isinstance(target.operation, nodes.Read):
+            return self.read(target.operation.variable, target.shape)
+        return self.node(target.operation, [self.read_part(target.inputs[0])], target.shape, target.dtype)
+
     def target(self, variable: Variable, shape: Shape | None = None) -> Node:
         """The whole variable, to assign to."""
         known = variable.shape if shape is None else shape

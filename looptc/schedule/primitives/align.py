@@ -160,8 +160,4 @@ def _with_subscript(axis: int, new: Index, old: tuple[T, ...]) -> tuple[T | Inde
 def _apart(draft: Draft, loop: Loop) -> Loop:
     """A copy with its own temporaries, which each iteration can then still keep in registers."""
     private = (buffer for buffer in loop.buffers if is_private(draft, buffer, loop.name))
-    own = {
-        buffer: BufferPart(replace(buffer, name=draft.block_names.fresh(buffer.name.partition(".")[0])))
-        for buffer in sorted(private, key=lambda buffer: buffer.name)
-    }
-    return copied(draft, replace(loop, body=map_blocks(loop.body, lambda block: [block.relocated(own)])))
+    return copied(draft, loop, sorted(private, key=lambda buffer: buffer.name))

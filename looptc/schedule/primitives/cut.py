@@ -6,9 +6,11 @@ for j in range(n): f(j)   ->   for j in range(k): f(j)
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from looptc.ir.loops import Block, Loop, loops_in, map_blocks, map_loops
+from looptc.ir.statements import Buffer, BufferPart
 from looptc.schedule.legality.draft import Draft
 from looptc.schedule.legality.pinned import require_movable, require_ordinary
 from looptc.schedule.legality.positions import parse_position
@@ -42,10 +44,12 @@ def require_copyable(draft: Draft, loop: Loop, action: str) -> None:
         raise cannot(action, f"{placed[0]!r} has been placed", "Cut the loop first.")
 
 
-def copied(draft: Draft, loop: Loop) -> Loop:
-    """With new names for its loops and blocks."""
+def copied(draft: Draft, loop: Loop, private: Iterable[Buffer] = ()) -> Loop:
+    """With new names for its loops and blocks, and its own temporaries in the place of the `private` ones."""
 
-    def copy(block: Block) -> list[Block]:
-        return [replace(block, name=draft.block_names.fresh(block.name.partition(".")[0]))]
+    def fresh(name: str) -> str:
+        return draft.block_names.fresh(name.partition(".")[0])
 
-    return draft.renamed(replace(loop, body=map_loops(map_blocks(loop.body, copy), draft.renamed)))
+    own = {buffer: BufferPart(replace(buffer, name=fresh(buffer.name))) for buffer in private}
+    body = map_blocks(loop.body, lambda block: [replace(block.relocated(own), name=fresh(block.name))])
+    return draft.renamed(replace(loop, body=map_loops(body, draft.renamed)))

@@ -28,7 +28,6 @@ from looptc.ir.passes.reductions import as_update
 from looptc.ir.statements import (
     Apply,
     Buffer,
-    BufferPart,
     Check,
     Define,
     Element,
@@ -51,6 +50,7 @@ from looptc.schedule.legality.pinned import require_movable, require_ordinary
 from looptc.schedule.legality.privacy import is_private
 from looptc.schedule.legality.refusals import cannot
 from looptc.schedule.legality.scatters import scatters_in
+from looptc.schedule.primitives.cut import copied
 from looptc.schedule.primitives.marks import check_marks_near, require_unmarked
 from looptc.symbolic import polyhedra
 from looptc.symbolic.index import ONE, Index, product
@@ -92,7 +92,7 @@ def term_of(block: Block, strict_fp: bool) -> Expression | None:
     """What the block adds to a float, if that may be regrouped. It may add in a wider type, and round."""
     match block.statement:
         case Store(target, term, "sum") if target.dtype.kind == "f":
-            return term if term.dtype.itemsize > 2 else cast_to(term, np.dtype(np.float32))
+            return term
         case Store(target, Apply("cast", (Apply(_, operands, wide) as total,)), None) if not strict_fp:
             # A sum of 16 bits that is rounded at each step soon stops growing, which no other order repeats.
             if target.dtype == np.float32 and wide == _FLOAT64:
@@ -157,18 +157,9 @@ def _again(footprint: Footprint, changed: Tree) -> Loop:
     draft = footprint.draft
     blocks = draft.loop(changed.name).blocks
     own = dict.fromkeys(x.target.buffer for x in blocks if x.target and x is not footprint.block)
-    copies = {
-        buffer: BufferPart(replace(buffer, name=draft.block_names.fresh(buffer.name))) for buffer in own
-    }
-
-    def copy(block: Block) -> list[Block]:
-        if isinstance(block.statement, Check | Raise):
-            return []
-        return [replace(block, name=draft.block_names.fresh(block.name)).relocated(copies)]
-
-    (result,) = map_loops(map_blocks([changed], copy), draft.renamed)
-    assert isinstance(result, Loop)
-    return result
+    (unchecked,) = map_blocks([changed], lambda x: [] if isinstance(x.statement, Check | Raise) else [x])
+    assert isinstance(unchecked, Loop)
+    return copied(draft, unchecked, own)
 
 
 @dataclass(frozen=True)

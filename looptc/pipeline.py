@@ -179,11 +179,12 @@ def _cpu_for(compilation: Compilation, target: Target) -> Cpu:
 
 
 def with_plain_loops(compilation: Compilation) -> Compilation:
-    """Each product and each reduction keeps its own loops, which a stored schedule may name."""
+    """Each product, reduction and scatter keeps its own loops, which a stored schedule may name."""
     policy = replace(
         _policy(compilation.target),
         halves_grams=False,
         packs_bytes=False,
+        groups_scatters=False,
         least_chunked_bytes=CPU_POLICY.least_chunked_bytes,
         longest_column=CPU_POLICY.longest_column,
     )
@@ -221,7 +222,10 @@ def graph_to_loops(graph: Graph, policy: Policy = CPU_POLICY) -> Lowered:
 
     has_control_flow = bool(graph.statements)
     graph = assemble_in_place(graph)
-    assembled, graph = graph, write_out_standalone(graph, policy.halves_grams, policy.stores_in_turn)
+    assembled, graph = (
+        graph,
+        write_out_standalone(graph, policy.halves_grams, policy.compacts_in_turn, policy.groups_scatters),
+    )
     has_control_flow |= graph is not assembled
     loops, variables = lower(graph, fuse_segment)
     loops, variables = split_complex(loops, variables)

@@ -63,8 +63,10 @@ class Policy:
     most_weight_aspect: int = 6
     # Whether a large `a.T @ a` is computed as one triangle, in loops of its own.
     halves_grams: bool = True
-    # Whether a compaction or a scatter takes its elements one by one. If not, they use a scan and a sort.
-    stores_in_turn: bool = True
+    # Whether a compaction stores every element, and lets the next overwrite one that is not chosen.
+    compacts_in_turn: bool = True
+    # Whether a scatter may sort its subscripts, so that each row of its target has one owner.
+    groups_scatters: bool = False
     # Whether a product of bytes takes them in words of four. Tensor cores take them as they are.
     packs_bytes: bool = True
     # isl's time grows faster than the number of blocks in a nest.
@@ -102,7 +104,8 @@ GPU_POLICY = Policy(
     widest_stencil=0,
     longest_column=WIDEST_COLUMN_GROUP * KEPT_COLUMN_WORDS,
     halves_grams=False,
-    stores_in_turn=False,
+    compacts_in_turn=False,
+    groups_scatters=True,
     packs_bytes=False,
     free_casts=frozenset(MATRIX_INSTRUCTIONS),
     # A row is the work of one block, so it takes this many to fill a card...

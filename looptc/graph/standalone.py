@@ -47,7 +47,9 @@ _NEUTRAL_FIRST = {REDUCTIONS[name].combine: name for name in ("sum", "prod", "ma
 _Fills: TypeAlias = dict[Variable, Node]
 
 
-def write_out_standalone(graph: Graph, halves_grams: bool, in_turn: bool) -> Graph:
+def write_out_standalone(
+    graph: Graph, halves_grams: bool, compacts_in_turn: bool, groups_scatters: bool
+) -> Graph:
     """A graph that has none is returned itself."""
     order = graph.nodes()
     wanted = {node for node in order if isinstance(node.operation, nodes.Standalone)}
@@ -73,13 +75,13 @@ def write_out_standalone(graph: Graph, halves_grams: bool, in_turn: bool) -> Gra
         if node not in wanted:
             return
         builder, is_in_place = Recorder(shapes), node in in_place
-        if isinstance(node.operation, nodes.Compress) and not in_turn:
+        if isinstance(node.operation, nodes.Compress) and not compacts_in_turn:
             new[node], count = at_line(
                 node.where, partial(ScanCompaction(builder, counters).compute, new[node])
             )
             # From here on the scan's total stands for the count, which then needs no pass of its own.
             new.update((other, count) for other in earlier if is_count_of(other, node.inputs[1]))
-        elif not in_turn and is_worth_grouping(node, shapes, graph.strict_fp, bool(counters)):
+        elif groups_scatters and is_worth_grouping(node, shapes, graph.strict_fp, bool(counters)):
             is_whole = is_in_place and isinstance(node.inputs[0].operation, nodes.Read)
             fill = fills.get(nodes.root_of(node.inputs[0])) if is_whole else None
             grouped = GroupedScatter(builder, counters, new[node], graph.strict_fp)

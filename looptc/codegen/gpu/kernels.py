@@ -23,7 +23,7 @@ from looptc.codegen.gpu.threads import THREAD, ThreadGroup, axes_in, special_reg
 from looptc.codegen.llvm.builder import Function, Module, Value
 from looptc.codegen.llvm.types import I64, POINTER, VOID, register_type
 from looptc.errors import LimitError, explain
-from looptc.ir.statements import Buffer, Check, Raise, Store, elements, free_indices
+from looptc.ir.statements import Buffer, Check, Raise, Store, elements, free_indices, rounds_of
 from looptc.ir.syntax import Body, For, Run, control_variables, runs, walk
 from looptc.symbolic.index import ONE, Index
 from looptc.targets.gpu import LARGEST_GRID, STATIC_SHARED_BYTES, VECTOR_BYTES, WARP, Gpu
@@ -33,8 +33,8 @@ _MOST_ARGUMENTS = 512
 # `wgmma` undoes a swizzle by the bits of the address, so a tile starts where a panel's pattern does.
 _SHARED_ALIGNMENT = 1024
 # The first stops LLVM from reading shared memory ahead of the test that guards the read, and the second
-# from widening loads past an array's end. Without the last, ptxas spills registers to fit more blocks.
-_ATTRIBUTES = 'sanitize_thread noimplicitfloat "nvvm.minctasm"="1"'
+# from widening loads past an array's end.
+_ATTRIBUTES = "sanitize_thread noimplicitfloat"
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,8 @@ class Kernels:
             [I64 if isinstance(x, str) or x in self.scalars else POINTER for x in kernel.arguments],
             exported=True,
             convention="ptx_kernel",
-            attributes=f'{_ATTRIBUTES} "nvvm.reqntid"="{",".join(map(str, block.size))}"',
+            attributes=f'{_ATTRIBUTES} "nvvm.minctasm"="{_fewest_blocks(kernel)}" '
+            f'"nvvm.reqntid"="{",".join(map(str, block.size))}"',
             noalias=True,
             watched=[k for k, argument in enumerate(kernel.arguments) if argument in watched],
         )
@@ -249,6 +250,18 @@ class Kernels:
         )
         emitter.emit(kernel.body, context)
         return function.name
+
+
+def _fewest_blocks(kernel: _Kernel) -> int:
+    """How many a multiprocessor must hold. Unless it is told, ptxas spills registers to fit more.
+
+    A block that permutes its tile is often at a barrier, and a second one then has work.
+    """
+    shared = kernel.layout.in_space("shared")
+    permutes = any(
+        run.block.result in shared and rounds_of(run.block.statement) is not None for run in runs(kernel.body)
+    )
+    return 1 + permutes
 
 
 def _stored_once(body: Body) -> set[Buffer]:

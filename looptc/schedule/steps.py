@@ -273,11 +273,13 @@ class Steps:
         at: str | None = None,
         layout: Sequence[str] | None = None,
         scope: str | None = None,
+        multiple: int | None = None,
     ) -> str:
         """Copies what `block` reads of `array` in one iteration of `at`, or in all, to a dense buffer.
 
         The buffer has a dimension for each inner loop that the read depends on, in `layout`'s order.
         A stencil's reads share one copy of their window instead, and so do those of a list of blocks.
+        With `multiple`, that is a box of one size, whose rows start and end at such multiples.
         Returns the block that copies.
         """
         at, layout = self._known(at), self._known(layout)
@@ -286,11 +288,16 @@ class Steps:
             None if layout is None else arguments.names(layout, "`layout`"),
         )
         arguments.one_of(scope, caching.SCOPES, "a scope")
-        if isinstance(block, list | tuple):
+        if isinstance(block, list | tuple) or multiple is not None:
             if layout is not None:
-                raise ScheduleError(explain("a copy for a list of blocks keeps the array's own layout"))
-            blocks = arguments.names(block, "the blocks")
-            return self._take("cache_read", caching.cache_for_all, blocks, name, at=at, scope=scope)
+                raise ScheduleError(
+                    explain("a padded copy, or one for a list of blocks, keeps the array's own layout")
+                )
+            blocks = arguments.names(block if isinstance(block, list | tuple) else [block], "the blocks")
+            multiple = None if multiple is None else arguments.positive(multiple, "`multiple`")
+            return self._take(
+                "cache_read", caching.cache_for_all, blocks, name, at=at, scope=scope, multiple=multiple
+            )
         return self._take("cache_read", caching.cache_read, block, name, at=at, layout=order, scope=scope)
 
     def precompute(self, block: str) -> None:

@@ -109,7 +109,11 @@ class Proposer:
 
     def propose_align(self, block):
         array = self.one(block.accesses).element.buffer.name
-        return _text(block.axes[-1], array, self.one([2, 3, 4, 8]))
+        loops = block.axes[-1]
+        if self.choose.random() < 0.4:
+            siblings = self.draft.siblings(self.draft.loop(loops))
+            loops = [tree.name for tree in siblings if isinstance(tree, Loop)]
+        return _text(loops, array, self.one([2, 3, 4, 8]))
 
     def propose_fuse(self, block):
         first = self.one(range(len(block.axes) - 1))
@@ -189,7 +193,7 @@ class Proposer:
         at, inner = block.axes[depth - 1] if depth else None, block.axes[depth:]
         if self.choose.random() < 0.2:
             readers = [b.name for b in self.draft.users(buffer) if at is None or at in b.axes]
-            return _text(readers, buffer.name, at=at)
+            return _text(readers, buffer.name, at=at, multiple=self.one([None, None, 1, 4]))
         layout = self.choose.sample(inner, len(inner)) if self.choose.random() < 0.3 else None
         return _text(
             block.name, buffer.name, at=at, layout=layout, scope=self.one([None, None, "local", "shared"])

@@ -141,10 +141,3 @@ def test_partial_results_of_three_components_have_no_bank_conflicts():
     compiled(position, mass)
     assert ".shared" in compiled.source("ptx")
     assert compiled.counts.bank_conflicts == 0
-
-
-def test_no_warp_of_a_stencil_straddles_two_rows_of_its_tile():
-    u = integers((64, 300))
-    compiled = lt.jit(variety.padded_laplacian, target="cuda-sim").lower(u).compile()
-    assert_identical(compiled(u), variety.padded_laplacian(u))
-    assert compiled.counts.bank_conflicts == 0

@@ -130,6 +130,22 @@ def test_several_blocks_share_one_copy(dynamic):
     case.check(*[[(3, 9), (3, 9)]] * dynamic)
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_padded_copy_has_one_size_at_the_edges_too(dynamic):
+    def diagonals(a, o):
+        for i in range(1, a.shape[0]):
+            for j in range(1, a.shape[1] - 1):
+                o[i, j] = a[i - 1, j - 1] + a[i, j + 1]
+
+    case = Case(diagonals, (6, 13), (6, 13), dynamic=dynamic)
+    s = case.s
+    if dynamic:
+        refused(s, lambda: s.cache_read("o", "a", at="i", multiple=4), "not constant")
+    s.cache_read("o", "a", at=s.tile(["i", "j"], [2, 4])[1], multiple=4)
+    assert "a_packed: float64[3, 8]" in str(s)
+    case.check(*[[(2, 3), (2, 3)], [(5, 18), (5, 18)]] * dynamic)
+
+
 def test_a_shared_copy_must_not_miss_a_write_between_its_readers():
     def between(a, o):
         for i in range(4):

@@ -29,6 +29,7 @@ from looptc.codegen.llvm.types import BOOL, I64, register_type
 from looptc.ir.statements import Buffer, Define, Element, IndexValue, Store
 from looptc.ir.syntax import Allocate, Body, Condition, For, If, Leavable, Run, Syntax, definition_of, runs
 from looptc.symbolic.index import Index, ceiling_divide, maximum
+from looptc.symbolic.ranges import Ranges
 from looptc.targets.gpu import LARGEST_GRID, WARP, Gpu
 
 T = TypeVar("T")
@@ -163,7 +164,7 @@ class BodyEmitter:
         context: KernelContext,
     ) -> None:
         """Copies that test the same thing stay together."""
-        groups = _grouped(copies, lambda copy: condition_at(condition, copy.positions))
+        groups = _grouped(copies, lambda copy: self._left_open(condition_at(condition, copy.positions)))
         # Copies part at a tile's ragged edge, whose accesses should not decide the layout for full tiles.
         context = replace(context, trips=max(1, context.trips // max(1, len(groups))))
         for test, alike in groups.items():
@@ -176,6 +177,15 @@ class BodyEmitter:
                 if side:
                     with context.function.if_(flag):
                         self.emit(side, inside)
+
+    def _left_open(self, condition: Condition) -> Condition:
+        """Without the bounds that hold in every thread of the block."""
+        threads = Ranges(dict(zip(THREAD, map(Index.of, self.layout.block.size), strict=True)))
+        cases = tuple(
+            tuple(x for x in case if not (x.variables <= {*THREAD} and threads.is_nonnegative(x)))
+            for case in condition
+        )
+        return ((),) if () in cases else cases
 
     def _blocks(self, node: For, context: KernelContext) -> None:
         axis, name = axis_of(node.loop), node.loop.name
@@ -239,7 +249,29 @@ class BodyEmitter:
         for first in range(0, len(values), count):
             together = list(enumerate(values[first : first + count]))
             copies = [copy.at(name, Index.of(v), k, count) for copy in context.copies for k, v in together]
-            self._branch((in_range,), copies, node.body, (), context)
+            if node.loop.marks.jam > 1 and (guarded := self._guarded_copy(node.body, in_range, context)):
+                self.emit(guarded, replace(context, copies=tuple(copies)))
+            else:
+                self._branch((in_range,), copies, node.body, (), context)
+
+    def _guarded_copy(self, body: Body, guard: tuple[Index, ...], context: KernelContext) -> Body:
+        """A copy to shared memory with tests in place of a branch, so that no load waits for a store."""
+        match body:
+            case (For(loop, body=inner) as node,) if (
+                node.stop - node.start == loop.marks.lanes == loop.extent
+            ):
+                guarded = self._guarded_copy(inner, guard, context)
+                return (replace(node, body=guarded),) if guarded else ()
+            case (Run(_, Store(target, Element(is_gather=False) as source, None)) as run,):
+                is_tile = target.buffer in self.layout.in_space("shared") and not target.is_gather
+                if (
+                    is_tile
+                    and source.buffer not in self.layout.homes
+                    and not (context.is_fetching or context.group)
+                ):
+                    to, start = (replace(x, guard=(*x.guard, *guard)) for x in (target, source))
+                    return (replace(run, statement=Store(to, start)),)
+        return ()
 
     def _loop(self, node: For, start: Index, stop: Index, context: KernelContext) -> None:
         name, function = node.loop.name, context.function

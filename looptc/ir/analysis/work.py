@@ -22,12 +22,12 @@ def operations(block: Block) -> int:
     """Instructions in one iteration, without loads and stores."""
     if block not in _counts:
         parts = subexpressions(block.statement.value)
-        count = sum(_cost(part) for part in parts if isinstance(part, Apply))
+        count = sum(cost_of(part) for part in parts if isinstance(part, Apply))
         _counts[block] = count + (block.reduction is not None)
     return _counts[block]
 
 
-def _cost(operation: Apply) -> int:
+def cost_of(operation: Apply) -> int:
     is_division = operation.name in ("floor_divide", "remainder") and operation.dtype.kind in "iu"
     if is_division and isinstance(divisor := operation.operands[1], Number):
         # A shift or a mask, or else a multiplication by the reciprocal.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from math import prod
 
@@ -79,11 +80,16 @@ def write_out(survey: GpuSurvey, name: str) -> None:
 
 
 def spread(
-    survey: GpuSurvey, name: str, shape: Sequence[int], lanes: int = 1, most_passes: int = MOST_PASSES
+    survey: GpuSurvey,
+    name: str,
+    shape: Sequence[int],
+    lanes: int = 1,
+    most_passes: int = MOST_PASSES,
+    together: bool = False,
 ) -> list[str]:
     """Deals the loop's iterations to threads, `lanes` at a time. `shape` ends with the threads along x.
 
-    Returns the thread loops.
+    `together` has a thread start the loads of all its passes before any store. Returns the thread loops.
     """
     steps = survey.steps
     name, vector = peel(survey, name, lanes)
@@ -98,7 +104,7 @@ def spread(
         count = survey.loop(inner).extent.constant
         if count is None or count > most_passes:
             inner = steps.split(inner, PASSES_IN_FLIGHT)[1]
-        survey.tries(steps.unroll, inner)
+        survey.tries(partial(write_out, survey) if together else steps.unroll, inner)
     for inner in vector:
         steps.vectorize(inner, lanes)
     bind_threads(survey, threads)
@@ -132,7 +138,9 @@ def in_aligned_vectors(
     return parts
 
 
-def spread_tile(survey: GpuSurvey, name: str, shape: Sequence[int], is_fetch: bool = False) -> None:
+def spread_tile(
+    survey: GpuSurvey, name: str, shape: Sequence[int], is_fetch: bool = False, together: bool = False
+) -> None:
     """Deals a nest of independent loops to all of a block's threads, in the order of global memory."""
     loop = survey.loop(name)
     band = [inner for inner in loop.band if inner.extent != 1] or [loop]
@@ -142,12 +150,13 @@ def spread_tile(survey: GpuSurvey, name: str, shape: Sequence[int], is_fetch: bo
     streams = streams or survey.streams(loop)
     band = survey.by_contiguity(band, streams)
     lanes = lanes_along(band[-1], streams)
-    # A copy that transposes goes word by word, since an asynchronous one cannot take a vector apart.
-    stores = [block.target for block in loop.blocks if is_fetch and block.target]
+    # A copy that transposes goes word by word, since a vector's words would share banks, and
+    # an asynchronous copy cannot take one apart.
+    stores = [block.target for block in loop.blocks if (is_fetch or together) and block.target]
     if any(x.dtype.itemsize >= 4 and x.address.slope(band[-1].name) != x.dtype.itemsize for x in stores):
         lanes = 1
     while lanes > 1 and (survey.trips(band[-1]) % lanes or survey.trips(*band) < lanes * prod(shape) // 2):
         lanes //= 2
     order = [*(inner.name for inner in loop.band if inner not in band), *names_of(band)]
     survey.arrange(order)
-    spread(survey, fused(survey, order)[-1], shape, lanes)
+    spread(survey, fused(survey, order)[-1], shape, lanes, together=together)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from looptc.ir.loops import Loop, Tree
-from looptc.ir.statements import Buffer, loads
 from looptc.schedule.gpu import stages
 from looptc.schedule.gpu.bands import hoist_independent
 from looptc.schedule.gpu.chained_products import chain_products
@@ -73,7 +72,7 @@ def schedule_for_gpu(
     if as_written:
         inline_cheap_blocks(survey, list(named))
         merge_neighbours(survey, survey.draft.program.trees)
-        inline_result_copies(survey, lambda buffer: not _is_under_stencil(survey, buffer))
+        inline_result_copies(survey)
     while loops := list(_unplaced(survey, survey.draft.program.trees)):
         # A kernel can take in loops that are not placed yet: a stencil its producers, the last stage of a
         # reduction its consumers, and a scan both.
@@ -84,15 +83,6 @@ def schedule_for_gpu(
         if not any(_applies(rule, survey, name) for rule in rules):
             survey.hosted.add(name)
     finish_serial_loops(survey)
-
-
-def _is_under_stencil(survey: GpuSurvey, buffer: Buffer) -> bool:
-    """Its producers get tiles only while it is a temporary."""
-    reads = (
-        {x.subscripts for x in loads(block.statement) if x.buffer is buffer}
-        for block in survey.draft.users(buffer)
-    )
-    return any(len(places) > 1 for places in reads)
 
 
 def _applies(rule: Rule, survey: GpuSurvey, name: str) -> bool:

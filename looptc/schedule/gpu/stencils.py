@@ -7,12 +7,11 @@ for j: y[j] = t[j] + t[j + 1]            threadIdx for i: shared[i] = f(i)
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
-from looptc.ir.loops import Loop, block_paths, names_of
-from looptc.ir.statements import Buffer, loads
+from looptc.ir.loops import Loop, names_of
+from looptc.ir.statements import loads
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.binding import bind_grid, bind_threads, peel, write_out
 from looptc.schedule.gpu.survey import (
@@ -24,23 +23,22 @@ from looptc.schedule.gpu.survey import (
     is_static,
     power_of_two,
 )
-from looptc.symbolic.index import Index
+from looptc.schedule.gpu.windows import MOST_GROWTH, taps_in, tile_in_registers
 from looptc.targets.gpu import WARP
 
 # The threads along a row of a stencil's tile, for elements of four bytes.
 _STENCIL_ROW = 64
 # With fewer reads of one array than this, copying its window costs more than the cache's second look.
-_FEWEST_TAPS = 5
+_FEWEST_TAPS = 4
 _MOST_TAPS = 1024
-# A producer joins its consumer's tile while the halo makes it at most this many times the tile's size.
-_MOST_GROWTH = 2
 
 
 def stencil_in_tiles(survey: GpuSurvey, name: str) -> str | None:
     """Each block computes the window that its tile needs of the temporaries that it reads at offsets."""
     loop, band = survey.loop(name), survey.independent(name)
-    taps, windows = _taps(survey, loop), [tree for tree in band[-1].body if isinstance(tree, Loop)]
-    has_producers = any(count > 1 and buffer.role == "temporary" for buffer, count in taps.items())
+    taps, windows = taps_in(survey, loop), [tree for tree in band[-1].body if isinstance(tree, Loop)]
+    made = {block.result for block in survey.draft.program.blocks}
+    has_producers = any(count > 1 and buffer in made for buffer, count in taps.items())
     if not has_producers and max(taps.values(), default=0) < _FEWEST_TAPS:
         return None
     if not all(is_static(window) and survey.points(window) <= _MOST_TAPS for window in windows):
@@ -50,6 +48,8 @@ def stencil_in_tiles(survey: GpuSurvey, name: str) -> str | None:
     channels = [order.pop()] if len(order) > 1 and is_short(order[-1]) else []
     outer, tiled = order[:-2], order[-2:]
     survey.arrange(names_of([*outer, *tiled, *channels]))
+    if grid := survey.attempt(partial(tile_in_registers, survey, outer, tiled, channels)):
+        return grid
     itemsize = max(4, *(buffer.dtype.itemsize for buffer in taps)) * survey.trips(*channels)
     across = power_of_two(survey.trips(tiled[-1]), 16, BLOCK_THREADS if len(tiled) == 1 else _STENCIL_ROW)
     across //= 2 if itemsize > (4 if has_producers else 8) and across > WARP else 1
@@ -71,7 +71,7 @@ def stencil_in_tiles(survey: GpuSurvey, name: str) -> str | None:
 
 def _gather_tile(survey: GpuSurvey, tiled: list[Loop], sizes: list[int]) -> list[str]:
     *tiles, inner = survey.steps.tile(names_of(tiled), sizes)[: len(tiled) + 1]
-    _gather_into(survey, tiles[-1], _MOST_GROWTH * survey.trips(*survey.independent(inner)))
+    _gather_into(survey, tiles[-1], MOST_GROWTH * survey.trips(*survey.independent(inner)))
     return tiles
 
 
@@ -113,7 +113,7 @@ def _gather_into(survey: GpuSurvey, tile: str, most_points: int) -> None:
         if made and made.role == "temporary" and tile not in block.axes and made in survey.loop(tile).buffers:
             _keep_if_it_fits(survey, partial(steps.compute_at, block.name, tile), tile, most_points)
     loop = survey.loop(tile)
-    for buffer, count in _taps(survey, loop).items():
+    for buffer, count in taps_in(survey, loop).items():
         if count >= _FEWEST_TAPS and buffer not in survey.locals_of(loop):
             readers = [b.name for b in loop.blocks if any(r.buffer is buffer for r in loads(b.statement))]
             _keep_if_it_fits(survey, partial(steps.cache_read, readers, buffer.name, tile), tile, most_points)
@@ -131,28 +131,3 @@ def _fits(survey: GpuSurvey, tile: str, most_points: int) -> str | None:
         if survey.points(stage) > most_points or survey.independent(stage.name) != stage.band:
             return None
     return tile if sum(survey.bytes_in(b, loop) for b in survey.locals_of(loop)) <= SHARED_BUDGET else None
-
-
-def _taps(survey: GpuSurvey, loop: Loop) -> dict[Buffer, int]:
-    """For each array, the most reads that one result makes of it at constant distances from each other."""
-    places: dict[tuple[object, ...], set[object]] = defaultdict(set)
-    taps: dict[Buffer, int] = {}
-    for around, block in block_paths([loop]):
-        for read in loads(block.statement):
-            walk = tuple(at - at.offset for at in read.indices)
-            # A strided read's neighbours are not its own neighbours' too.
-            is_dense = all(min(map(abs, at.terms.values()), default=1) == 1 for at in walk)
-            if read.is_gather or not read.variables or not is_dense:
-                continue
-            offsets = places[read.buffer, walk]
-            offsets.add(tuple(at.offset for at in read.indices if at.variables))
-            window = [inner for inner in around if _slides(survey, inner, around, walk)]
-            taps[read.buffer] = max(taps.get(read.buffer, 0), len(offsets) * survey.trips(*window))
-    return taps
-
-
-def _slides(survey: GpuSurvey, loop: Loop, around: Sequence[Loop], subscripts: Sequence[Index]) -> bool:
-    """Whether the loop walks a window that another one moves, as `r` does in `x[i + r]`."""
-    beside = {name for at in subscripts if loop.name in at.variables for name in at.variables}
-    kinds = {other: survey.carried_by(other) for other in around if other.name in beside}
-    return kinds.get(loop, "none") != "none" and "none" in kinds.values()

@@ -6,12 +6,9 @@ for j: C[j] = 2 * B[j]
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from looptc.fusion.policy import CPU_POLICY
 from looptc.ir.analysis.work import operations
 from looptc.ir.loops import Block
-from looptc.ir.statements import Buffer
 from looptc.schedule.analysis.survey import LoopSurvey
 from looptc.schedule.primitives.inline import result_copies
 
@@ -22,14 +19,12 @@ def inline_cheap_blocks(survey: LoopSurvey, names: list[str]) -> None:
             survey.tries(survey.steps.inline, name)
 
 
-def inline_result_copies(survey: LoopSurvey, is_wanted: Callable[[Buffer], bool] = bool) -> None:
+def inline_result_copies(survey: LoopSurvey) -> None:
     """A returned array whose copy has not merged with the loops that fill it is filled in the result."""
     tried: set[str] = set()
     # What a branch returns is copied twice.
     while names := [
-        copy.name
-        for copy, source in result_copies(survey.draft).items()
-        if source.shape and is_wanted(source) and copy.name not in tried
+        x.name for x in result_copies(survey.draft) if x.result and x.result.shape and x.name not in tried
     ]:
         tried.update(names)
         for name in names:

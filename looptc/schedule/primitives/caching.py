@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from math import gcd, prod
 
 import islpy as isl
 
@@ -16,7 +17,20 @@ from looptc.errors import ScheduleError, explain
 from looptc.graph.operations import neutral
 from looptc.ir.analysis.dependences import Conflict, conflicts, is_exact
 from looptc.ir.analysis.liveness import is_self_contained
-from looptc.ir.loops import Access, Block, Loop, Nest, Tree, blocks_in, loops_in, map_blocks, names_of
+from looptc.ir.loops import (
+    Access,
+    Block,
+    Loop,
+    Nest,
+    Tree,
+    blocks_in,
+    box_of,
+    loops_in,
+    map_blocks,
+    names_of,
+    reached_by,
+    wrap,
+)
 from looptc.ir.statements import (
     Buffer,
     BufferPart,
@@ -30,14 +44,14 @@ from looptc.ir.statements import (
     rewrite,
 )
 from looptc.schedule.legality.draft import Draft
-from looptc.schedule.legality.extents import element_per_iteration
+from looptc.schedule.legality.extents import bounds, covering, element_per_iteration
 from looptc.schedule.legality.order import precedes
 from looptc.schedule.legality.pinned import require_movable, require_no_allocation, require_ordinary
 from looptc.schedule.legality.refusals import cannot, forbid
 from looptc.schedule.legality.windows import windowed
 from looptc.schedule.primitives.marks import check_marks_near
 from looptc.symbolic import polyhedra
-from looptc.symbolic.index import Index
+from looptc.symbolic.index import ZERO, Index, ceiling_divide, product, total
 
 SCOPES = (None, "local", "shared")
 
@@ -193,6 +207,45 @@ def _window_copier(
     return (tree,)
 
 
+def _stage_padded(
+    draft: Draft, regions: list[_Region], name: str, reads: list[Element], scope: str | None, multiple: int
+) -> tuple[Nest, list[Element]]:
+    """As `_stage_window`, but every iteration fills a box of one size, so the reads need no guards."""
+    source, outer = reads[0].buffer, regions[0].outer
+    spans = [
+        [bounds(at, region.inner) for at in read.indices]
+        for region in regions
+        for read in loads(region.block.statement)
+        if read in reads
+    ]
+    box = [covering(draft.loop_names.fresh("w"), column) for column in zip(*spans, strict=True)]
+    # A row is the last dimension that is not taken whole, with those after it.
+    cut = max((k for k, x in enumerate(box) if (x.start, x.extent) != (ZERO, source.shape[k])), default=0)
+    if source.role == "growable" or not box or any(loop.extent.constant is None for loop in box):
+        raise ScheduleError(explain(f"cannot pad the copy of {source.name!r}, whose size is not constant"))
+    step = multiple // gcd(multiple, prod(loop.extent.offset for loop in box[cut + 1 :]))
+    start = box[cut].start // step * step
+    lead = (box[cut].start - start).constant
+    extent = ceiling_divide(box[cut].extent + (step - 1 if lead is None else lead), step) * step
+    box[cut] = replace(box[cut], start=start, extent=extent)
+
+    loops = [replace(loop, start=ZERO) for loop in box]
+    packed = element_per_iteration(draft, name, source.dtype, outer, loops, scope)
+    at = [loop.start + Index.of(loop.name) for loop in box]
+    # One test for the whole row is the same for all the elements of a vector.
+    along = total(index * product(source.shape[k + 1 :]) for k, index in enumerate(at) if k >= cut)
+    limits = [*zip(at[:cut], source.shape, strict=False), (along, product(source.shape[cut:]))]
+    guard = tuple(end for index, size in limits for end in (index, size - 1 - index))
+    axes = names_of([*outer, *loops])
+    reached = polyhedra.extended(reached_by([region.block for region in regions], len(outer)), len(axes))
+    domain = reached.intersect(box_of(loops, axes))
+    copier = Block(
+        name, tuple(axes), domain, Store(packed, Element(source, tuple(at), guard)), regions[0].block.where
+    )
+    places = (tuple(at - loop.start for at, loop in zip(read.indices, box, strict=True)) for read in reads)
+    return wrap(loops, [copier]), [Element(packed.buffer, packed.subscripts[: -len(box)] + x) for x in places]
+
+
 def _box_around(window: isl.Map) -> isl.Map:
     """The window with its corners filled in, which takes fewer tests to copy."""
     count = window.dim(polyhedra.OUT)
@@ -212,7 +265,14 @@ def _without(loop: Loop) -> Tree:
     return map_blocks(loop.body, lower)[0]
 
 
-def cache_for_all(draft: Draft, names: Sequence[str], array: str, at: str | None, scope: str | None) -> str:
+def cache_for_all(
+    draft: Draft,
+    names: Sequence[str],
+    array: str,
+    at: str | None,
+    scope: str | None,
+    multiple: int | None = None,
+) -> str:
     """One copy, before the first of the blocks, serves all their reads whose subscripts are affine."""
     blocks = sorted(map(draft.block, names), key=draft.program.blocks.index)
     action = f"copy {array!r} for blocks {', '.join(names)}"
@@ -227,7 +287,10 @@ def cache_for_all(draft: Draft, names: Sequence[str], array: str, at: str | None
     require_movable(span, action)
     _check_fresh(draft, span, blocks, copied, len(regions[0].outer), action)
     name = draft.block_names.fresh(f"{array}_packed")
-    copier, elements = _stage_window(draft, regions, name, copied, scope, is_box=True)
+    if multiple is None:
+        copier, elements = _stage_window(draft, regions, name, copied, scope, is_box=True)
+    else:
+        copier, elements = _stage_padded(draft, regions, name, copied, scope, multiple)
     changes = {block: [replace(block, statement=_redirected(block, copied, elements))] for block in blocks}
     draft.replace_span(span, copier + map_blocks(span, lambda block: changes.get(block, [block])))
     check_marks_near(draft, copier)

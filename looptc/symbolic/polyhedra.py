@@ -126,6 +126,14 @@ def where(bounds: Iterable[Index], axes: Sequence[str]) -> isl.Set:
     return points
 
 
+def where_in_pieces(bounds: Iterable[Index], axes: Sequence[str]) -> isl.Set:
+    """As `where`, which takes a minimum or a maximum of symbols for one more symbol. This follows them."""
+    functions = (piecewise(bound, axes) for bound in bounds)
+    return reduce(
+        isl.Set.intersect, (x.nonneg_set() for x in functions if x is not None), universe(len(axes))
+    )
+
+
 def cases_of(points: isl.Set, axes: Sequence[str]) -> list[tuple[Index, ...]]:
     """The inverse of `where`, for each piece of the set."""
     cases = []

@@ -100,8 +100,8 @@ class _NestBuilder:
             return (For(loop, loop.start, loop.start + loop.extent, 1, body),)
         if not reached.dim_has_upper_bound(SET, len(outer)):
             # The hull has lost the end, and so has the box if that is a maximum.
-            last = polyhedra.piecewise(loop.start + loop.extent - 1 - Index.of(loop.name), axes)
-            reached = reached if last is None else reached.intersect(last.nonneg_set())
+            left = loop.start + loop.extent - 1 - Index.of(loop.name)
+            reached = reached.intersect(polyhedra.where_in_pieces([left], axes))
         # A block loop's own range may be far wider than what it reaches, as on a wavefront.
         body = self._body(loop, axes, reached)
         marker = over_parameters(stand_in(loop.name, axes, reached), outer, known)

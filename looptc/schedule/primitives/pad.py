@@ -163,10 +163,7 @@ def _extended(draft: Draft, writer: Block, needed: isl.Set) -> Block | None:
     if len(loops) < len(axes) or any(loop.is_pinned for loop in loops) or not is_exact(write):
         return None
     limits = zip(target.indices, target.buffer.shape, strict=True)
-    # `where` would take a size that is a maximum, as from `_make_room`, for a symbol of its own.
-    ends = (polyhedra.piecewise(end, axes) for at, size in limits for end in (at, size - 1 - at))
-    inside = (end.nonneg_set() for end in ends if end is not None)
-    room = reduce(isl.Set.intersect, inside, polyhedra.universe(len(axes)))
+    room = polyhedra.where_in_pieces((end for at, size in limits for end in (at, size - 1 - at)), axes)
     places = polyhedra.relation(target.indices, axes)
     added = places.intersect_range(missing).domain().intersect(room).intersect(box_of(loops, axes))
     if not missing.is_subset(added.apply(places)):

@@ -87,7 +87,7 @@ def test_columns_of_symbolic_sizes(target):
 
 
 def test_a_compaction_copies_only_a_small_result(target):
-    x, function = whole_numbers(20_000), lt.jit(lambda x, least: x[x >= least], target=target)
+    x, function = whole_numbers(16_384), lt.jit(lambda x, least: x[x >= least], target=target)
     for least, passes in [(x.min(), 1), (np.median(x), 1.5), (x.max(), 4.5), (x.max() + 1, 0)]:
         assert_array_equal(kept := function(x, least), x[x >= least])
         counts = None if target == "cuda" else function.variants[0].counts

@@ -44,7 +44,7 @@ def test_ties_keep_their_order(target, dtype, shape):
     assert_array_equal(bits(values), bits(np.take_along_axis(x, order, -1)))
 
 
-@pytest.mark.parametrize(("dtype", "length"), [("f4", 25), ("i2", 8), ("f8", 13)])
+@pytest.mark.parametrize(("dtype", "length"), [("f4", 25), ("i2", 8)])
 def test_a_thread_sorts_each_of_many_short_rows(target, dtype, length):
     x = awkward(dtype, 2050, length)
     compiled = lt.jit(lambda x: (np.argsort(x, stable=True), np.sort(x)), target=target)

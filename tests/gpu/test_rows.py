@@ -50,6 +50,16 @@ def test_a_row_that_is_walked_three_times_is_read_once(dynamic, target):
         assert target == "cuda" or moved_bytes(compiled.variants[-1].counts) < 1.15 * 2 * x.nbytes
 
 
+def test_a_row_that_is_scanned_and_summed_is_read_once():
+    def below_total(x):
+        return x.sum(axis=1, keepdims=True) - np.cumsum(x, axis=1)
+
+    x = integers((12, 1000))
+    compiled = lt.jit(below_total, target="cuda-sim", dynamic=True).lower(x).compile()
+    assert_identical(compiled(x), below_total(x))
+    assert moved_bytes(compiled.counts) == 2 * x.nbytes
+
+
 def test_kernels_for_short_rows_are_not_given_a_longer_one(target):
     compiled = lt.kernel(less_the_largest_twice, target=target, dynamic=True)
     for length in (16, 20, 4, (1 << 15) + 4):

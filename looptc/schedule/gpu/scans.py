@@ -12,6 +12,7 @@ hand the total on. Short rows get a thread each, and a block takes neighbouring 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from looptc.ir.loops import Loop, blocks_in, loops_in, names_of
@@ -84,11 +85,21 @@ def scan_in_tiles(survey: GpuSurvey, name: str) -> str | None:
     down: list[str] = []
     if rows:
         rows[-1], down = peel(survey, rows[-1], together)
-    _read_once(survey, tiles)
-    _share_tile(survey, tiles, threads)
+    lanes = VECTOR_BYTES
+    if others and survey.loop(tiles).extent == 1:
+        # A row that is one tile is read once for its other loops too, which are then all dealt out alike.
+        walks = [
+            x for x in long_loops([*survey.siblings(tiles), *survey.loop(tiles).body]) if x.name != tiles
+        ]
+        lanes = min(
+            (_lanes(survey, tiles, x, threads) for x in walks if survey.trips(x) > threads), default=1
+        )
+        _read_once(survey, survey.draft.path(tiles)[-2].name, tiles)
+    _read_once(survey, tiles, tiles)
+    _share_tile(survey, tiles, threads, lanes)
     beside = [tree for tree in survey.siblings(tiles) if tree.name != tiles] if others else []
     for sweep in sweeps_in(survey, beside):
-        spread(survey, sweep.name, [threads], _lanes(survey, tiles, sweep, threads))
+        spread(survey, sweep.name, [threads], min(lanes, _lanes(survey, tiles, sweep, threads)))
     bind_threads(survey, down, "y")
     return bind_grid(survey, [*rows, tiles] if is_chained else rows) if rows or is_chained else tiles
 
@@ -249,18 +260,20 @@ def _set_consumers_apart(survey: GpuSurvey, tiles: str, rows: Sequence[str]) -> 
     return all(survey.dependence(loop.name) == "none" for loop in inner)
 
 
-def _read_once(survey: GpuSurvey, tiles: str) -> None:
-    """What both the terms and the totals' consumers read stays in registers between them."""
-    loop = survey.loop(tiles)
-    reads = [
-        s for s in survey.streams(loop) if not s.writes and len(s.loops) == 2 and s.moves_with(s.loops[1])
-    ]
+def _read_once(survey: GpuSurvey, home: str, tiles: str) -> None:
+    """What several loops in `home` read, such as the terms and the totals' consumers, stays in registers."""
+    loop, first = survey.loop(home), {tiles: ZERO}
+    inner = (
+        replace(s, loops=tuple(x for x in s.loops if x is loop or x.name != tiles))
+        for s in survey.streams(loop)
+    )
+    reads = [s for s in inner if not s.writes and len(s.loops) == 2 and s.moves_with(s.loops[1])]
     for buffer in dict.fromkeys(s.element.buffer for s in reads):
         own = [s for s in reads if s.element.buffer is buffer]
-        places = {s.element.address.substitute({s.loops[1].name: ZERO}) for s in own}
+        places = {s.element.address.substitute(first | {s.loops[1].name: ZERO}) for s in own}
         if len({s.loops[1] for s in own}) > 1 and len(places) == 1 and all(map(_runs_forward, own)):
             readers = [block.name for block in loop.blocks if buffer in block.buffers]
-            survey.tries(survey.steps.cache_read, readers, buffer.name, tiles)
+            survey.tries(survey.steps.cache_read, readers, buffer.name, home)
 
 
 def _runs_forward(stream: Stream) -> bool:

@@ -5,8 +5,9 @@ import pytest
 
 import looptc as lt
 from benchmarks.workloads import arrays, loops, variety
+from looptc.schedule.gpu import transposes
 from looptc.testing import check
-from tests.codegen.cpu.harness import as_tuple, integers
+from tests.codegen.cpu.harness import as_tuple, assert_identical, integers
 from tests.gpu.harness import assert_in_registers, at_benchmark_size, moved_bytes, needs_ptxas, ptxas
 from tests.test_workloads import SHAPES, arguments_of, assert_right
 
@@ -101,6 +102,19 @@ def test_symmetrise_reads_whole_sectors_and_has_no_bank_conflicts():
     assert ".shared" in compiled.source("ptx")
     assert compiled.counts.bank_conflicts == 0
     assert moved_bytes(compiled.counts) == 3 * a.nbytes
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_tile_and_its_mirror_share_their_reads(dynamic, target, monkeypatch):
+    def skewed(a):
+        return a - 2 * a.T
+
+    monkeypatch.setattr(transposes, "_LEAST_PAIRED_BYTES", 1 << 16)
+    a = integers((512, 512))
+    compiled = lt.jit(skewed, target=target, dynamic=dynamic).lower(a).compile()
+    for x in (a, *(integers((side, side)) for side in (5, 70) if dynamic)):
+        assert_identical(compiled(x), skewed(x))
+    assert dynamic or target == "cuda" or moved_bytes(compiled.counts) < 1.15 * 2 * a.nbytes
 
 
 def test_a_batch_of_more_products_than_a_grid_has_rows(target):

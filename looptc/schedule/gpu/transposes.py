@@ -7,19 +7,27 @@ for i: for j: y[i, j] = x[j, i]   ->   blockIdx for tile:
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import partial
+
+from looptc.ir.loops import Loop
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.binding import bind_grid, spread_tile
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,
     SHARED_BUDGET,
     GpuSurvey,
+    Stream,
     is_flat,
     is_short,
     power_of_two,
 )
+from looptc.symbolic.index import Index
 from looptc.targets.gpu import LINE_BYTES, SECTOR_BYTES
 
 _FEWEST_TILE_POINTS = 1024
+# A smaller matrix is still in the card's cache when a mirror is read, and pairs of tiles cost a launch.
+_LEAST_PAIRED_BYTES = 1 << 24
 
 
 def transpose_in_tiles(survey: GpuSurvey, name: str) -> str | None:
@@ -46,17 +54,48 @@ def transpose_in_tiles(survey: GpuSurvey, name: str) -> str | None:
     height = power_of_two(survey.trips(down), 8, max(side, _FEWEST_TILE_POINTS // width))
     outer = [axis.name for axis in band if axis not in (down, across)]
     survey.arrange([*outer, down.name, across.name])
-    *tiles, rows, columns = steps.tile([down.name, across.name], [height, width])
-    used = 0
-    for stream in turned[down]:
-        used += height * width * stream.element.dtype.itemsize
-        array = stream.element.buffer.name
-        if used <= SHARED_BUDGET:
-            survey.tries(steps.cache_read, stream.block.name, array, tiles[-1], [columns, rows])
-    *copies, _ = loop_names(survey.loop(tiles[-1]).body)
+    *tiles, rows, _ = steps.tile([down.name, across.name], [height, width])
     if len(survey.loop(rows).band) < 2:
         return None
-    for copy in copies:
-        spread_tile(survey, copy, [BLOCK_THREADS])
-    spread_tile(survey, rows, [BLOCK_THREADS])
+    parts = [rows]
+    size = sum(stream.element.dtype.itemsize for stream in turned[down])
+    is_large = survey.trips(down, across) * size >= _LEAST_PAIRED_BYTES
+    can_pair = is_large and not outer and height == width and 2 * height * width * size <= SHARED_BUDGET
+    if can_pair and any(_is_mirrored(one, streams, down, across) for one in turned[down]):
+        tiles, parts = survey.attempt(partial(_with_mirrors, survey, *tiles)) or (tiles, parts)
+    used, places = 0, [loop.blocks.index(stream.block) for stream in turned[down]]
+    for part in parts:
+        columns, blocks = survey.loop(part).band[1].name, survey.loop(part).blocks
+        for stream, place in zip(turned[down], places, strict=True):
+            used += height * width * stream.element.dtype.itemsize
+            array = stream.element.buffer.name
+            if used <= SHARED_BUDGET:
+                survey.tries(steps.cache_read, blocks[place].name, array, tiles[-1], [columns, part])
+    for part in parts[:-1]:
+        # All the copies come first, so that there is one barrier.
+        survey.tries(steps.move, part, before=parts[-1])
+    for name in loop_names(survey.loop(tiles[-1]).body):
+        spread_tile(survey, name, [BLOCK_THREADS])
     return bind_grid(survey, [*outer, *tiles])
+
+
+def _is_mirrored(turned: Stream, streams: Sequence[Stream], down: Loop, across: Loop) -> bool:
+    """Whether the nest also reads the same array along its rows, as `a + a.T` does."""
+    swap = {down.name: Index.of(across.name), across.name: Index.of(down.name)}
+    mirror = turned.element.buffer, turned.element.address.substitute(swap)
+    is_square = (down.start, down.extent) == (across.start, across.extent)
+    return is_square and any((s.element.buffer, s.element.address) == mirror for s in streams if not s.writes)
+
+
+def _with_mirrors(survey: GpuSurvey, down: str, across: str) -> tuple[list[str], list[str]]:
+    """Pairs each tile below the diagonal with its mirror, which reads the same two tiles.
+
+    Returns the loops over the pairs, and over each tile's rows. The diagonal is left as a nest of its own.
+    """
+    steps = survey.steps
+    diagonal = steps.cut(across, down)
+    above = steps.cut(diagonal, f"{down} + 1")
+    lower, middle, upper = (survey.loop(name).body[0].name for name in (across, diagonal, above))
+    pairs = {lower: [down, across], upper: [above, down]}, [lower, upper]
+    *tiles, _ = steps.transform(down, [pairs, ({middle: [down]}, [middle])])
+    return tiles, [lower, upper]

@@ -222,3 +222,18 @@ def test_an_operand_that_is_a_constant_is_padded_with_zeros_too():
     s.compute_at(s.blocks[0], strips)
     s.pad(block, terms)
     assert s.compile()() == 20
+
+
+@pytest.mark.parametrize(
+    ("layout", "dtype", "dynamic"), [("as they lie", np.float16, True), ("left transposed", np.int8, False)]
+)
+def test_odd_rows_that_are_used_often_are_packed_for_whole_vectors(target, layout, dtype, dynamic):
+    a, b = whole_numbers(513, 131, dtype=dtype), whole_numbers(131, 515, dtype=dtype)
+    compiled = lt.jit(LAYOUTS[layout], target=target, dynamic=dynamic).lower(a, b).compile()
+    assert_array_equal(compiled(a, b), LAYOUTS[layout](a, b), strict=True)
+    (kernel,) = (entry for entry in compiled.source("ptx").split(".entry") if "mma" in entry)
+    assert "cp.async.cg" in kernel
+    assert "ld.global" not in kernel
+    if dynamic:
+        a, b = whole_numbers(3, 5, dtype=dtype), whole_numbers(5, 7, dtype=dtype)
+        assert_array_equal(compiled(a, b), a @ b, strict=True)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from looptc.ir.loops import Block, Loop, names_of
-from looptc.ir.statements import Element
+from looptc.ir.statements import Buffer, Element, loads
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.binding import bind_grid, fused, spread_tile
 from looptc.schedule.gpu.contractions import products_in
@@ -28,6 +28,7 @@ from looptc.schedule.gpu.tilings import (
     choose_tiling,
     count_blocks,
     deal_results,
+    is_packed,
     needs_chains,
     operands_of,
 )
@@ -67,6 +68,12 @@ def tile_product(survey: GpuSurvey, name: str) -> str | None:
         survey.arrange([chunks, *batch, rows, columns])
         return chunks
 
+    block = survey.draft.block(block.name)
+    packed = [
+        read.buffer
+        for read in operands_of(block, rows, columns, terms)
+        if is_packed(survey, block, read, rows, columns)
+    ]
     *grid, rows, columns = steps.tile([rows, columns], [tiling.height, tiling.width])
     target = survey.draft.block(block.name).target
     assert target is not None
@@ -75,6 +82,8 @@ def tile_product(survey: GpuSurvey, name: str) -> str | None:
         accumulate_in_registers(survey, block, columns)
     slabs, terms = steps.split(terms, tiling.depth)
     survey.arrange([*slower, slabs, rows, columns, terms])
+    for buffer in packed:
+        survey.attempt(partial(_pack, survey, block.name, buffer, [*batch, *grid][0]))
     for read in operands_of(survey.draft.block(block.name), rows, columns, terms):
         side = rows if rows in read.variables else columns
         survey.attempt(partial(cache_operand, survey, block.name, read, slabs, side, terms, tiling))
@@ -98,6 +107,17 @@ def tile_product(survey: GpuSurvey, name: str) -> str | None:
         survey.tries(steps.pipeline, slabs, survey.preferences.stages)
     survey.tiled.update(inner.name for inner in survey.loop(grid[-1]).blocks)
     return bind_grid(survey, [*batch, *grid])
+
+
+def _pack(survey: GpuSurvey, name: str, buffer: Buffer, top: str) -> str | None:
+    """Copies an operand, tile by tile, before the kernel that starts at the loop `top`."""
+    block, outer = survey.draft.block(name), survey.draft.around(survey.loop(top))
+    reads = [read for read in loads(block.statement) if read.buffer is buffer]
+    if len(reads) != 1:
+        return None
+    inner = block.axes[len(outer) :]
+    layout = sorted(inner, key=lambda axis: survey.step(reads[0], axis) == 1)
+    return survey.steps.cache_read(name, buffer.name, outer[-1].name if outer else None, layout)
 
 
 def _stores_through_shared(survey: GpuSurvey, tile: str, slabs: str) -> list[str]:

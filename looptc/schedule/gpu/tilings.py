@@ -30,6 +30,8 @@ _FRAGMENT = 8
 _LARGEST_MMA_TILE = (128, 256)
 _MMA_WARPS = 8
 _WGMMA_ROWS = 64
+# The results that each element of an operand goes into, for a copy of it to be a small part of the work.
+_LEAST_REUSE = 512
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def _for_tensor_cores(
     # Two words of a float64, and its chain's total, leave room for a quarter as many.
     of_warp = 2 * survey.preferences.result_words * WARP // (total // 4) ** 2
     reads = operands_of(block, rows, columns, terms)
-    if any(map(has_odd_symbolic_rows, reads)):
+    if any(has_odd_symbolic_rows(x) and not is_packed(survey, block, x, rows, columns) for x in reads):
         of_warp //= 2
     height, width = _block_tile(
         survey, batch, rows, columns, 2 * _FRAGMENT, _LARGEST_MMA_TILE, of_warp * _MMA_WARPS
@@ -123,6 +125,20 @@ def _for_tensor_cores(
 def has_odd_symbolic_rows(read: Element) -> bool:
     """It is then copied an element at a time, and a thread needs registers for each one's address."""
     return any(len(monomial) > 1 and factor % VECTOR_BYTES for monomial, factor in read.address.terms.items())
+
+
+def is_packed(survey: GpuSurvey, block: Block, read: Element, rows: str, columns: str) -> bool:
+    """Whether an operand that `cp.async` cannot take in vectors is used enough to repay an aligned copy."""
+    other, size = columns if rows in read.variables else rows, read.dtype.itemsize
+    if not uses_tensor_cores(block) or size >= 4 or survey.trips(survey.loop(other)) < _LEAST_REUSE:
+        return False
+    loops = [loop for loop in survey.draft.around(block) if loop.name in read.variables]
+    along = [loop for loop in loops if survey.step(read, loop.name) == 1]
+    # A copy of a convolution's windows would be many times the image.
+    if not along or survey.trips(*loops) * size > 2 * survey.reach(read):
+        return False
+    start = read.address.substitute({along[-1].name: along[-1].start})
+    return start % VECTOR_BYTES != 0 or along[-1].extent * size % VECTOR_BYTES != 0
 
 
 def _block_tile(

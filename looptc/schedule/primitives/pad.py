@@ -7,11 +7,13 @@ for i in range(min(8, n)): t[i] += p[i]       for i in range(8): t[i] += p[i]
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 
 import islpy as isl
 
+from looptc.errors import ScheduleError
 from looptc.ir.analysis.dependences import conflicts, is_exact, shared_depth
 from looptc.ir.loops import Access, Block, Loop, box_of
 from looptc.ir.statements import (
@@ -61,7 +63,7 @@ def pad(draft: Draft, name: str, loop_names: Sequence[str]) -> None:
         _make_room(draft, access.element, list(around.values()), set(loop_names))
     block = draft.block(name)
     padded, extra = (replace(block, domain=part) for part in (domain, domain.subtract(block.domain)))
-    changes = {block: [padded]}
+    changes = {block: padded}
     # The further iterations that update a result which is not padding itself.
     result = extra.accesses[-1]
     others = [user for user in draft.users(result.element.buffer) if user is not block]
@@ -75,14 +77,39 @@ def pad(draft: Draft, name: str, loop_names: Sequence[str]) -> None:
         for read in (a for a in extra.accesses[:-1] if a.element.buffer is buffer):
             if buffer is result.element.buffer or not terms.apply(read.relation).is_disjoint(filled):
                 raise cannot(action, "a further term would not be zero")
-        if (longer := _extended(draft, first, _elements(extra.accesses, first.accesses[-1].element))) is None:
-            raise cannot(action, f"`{buffer.name}` has no room for it", _ADVICE)
-        if not _comes_first(draft, first, longer, block, padded):
-            raise cannot(action, f"`{buffer.name}` is not filled before its loops")
-        changes[first] = [longer]
-    draft.change_blocks(changes)
+        changes |= _filled(draft, first, block, padded, action)
+    draft.change_blocks({old: [new] for old, new in changes.items()})
     for changed in changes.values():
-        check_marks_near(draft, changed)
+        check_marks_near(draft, [changed])
+
+
+def _filled(draft: Draft, writer: Block, block: Block, padded: Block, action: str) -> dict[Block, Block]:
+    """The changes after which the writer puts zeros wherever the block's further iterations read."""
+    write, extra = writer.accesses[-1], replace(block, domain=padded.domain.subtract(block.domain))
+    name = write.element.buffer.name
+    if (longer := _extended(draft, writer, _elements(extra.accesses, write.element))) is None:
+        raise cannot(action, f"`{name}` has no room for it", _ADVICE)
+    if not _comes_first(draft, writer, longer, block, padded):
+        raise cannot(action, f"`{name}` is not filled before its loops")
+    if longer is not writer and (source := _copied_from(draft, writer)):
+        # A copy of a copy needs no test, if the first one has the zeros.
+        plain = replace(writer, domain=longer.domain)
+        further = replace(writer, domain=longer.domain.subtract(writer.domain))
+        filled = source.accesses[-1]
+        if _elements(further.accesses, filled.element).is_disjoint(filled.relation.range()):
+            with suppress(ScheduleError):
+                return {writer: plain} | _filled(draft, source, writer, plain, action)
+    return {writer: longer}
+
+
+def _copied_from(draft: Draft, writer: Block) -> Block | None:
+    """The block that fills a temporary of which the writer is a plain copy, and the only other user."""
+    read = writer.statement.value
+    if not isinstance(read, Element) or read.guard or read.buffer.role != "temporary":
+        return None
+    source, *others = draft.users(read.buffer)
+    is_plain = others == [writer] and source.result is read.buffer and not source.reduction
+    return source if is_plain and all(map(is_exact, writer.accesses)) else None
 
 
 def _in_one_piece(points: isl.Set) -> isl.Set:

@@ -115,7 +115,7 @@ def refuse_negative_exponents(base: Node, exponent: Node, mask: Node | None) -> 
     is_negative = elementwise_operands([is_negative, base])[0]
     if mask is not None:
         is_negative = builder.elementwise("bitwise_and", elementwise_operands([is_negative, mask]), BOOL)
-    elif not exponent.shape and 0 not in base.shape and _is_known(exponent):
+    elif not exponent.shape and all(type(n) is int and n for n in base.shape) and _is_known(exponent):
         raise ValueError(message)
     builder.fail_if(builder.reduce("max", is_negative, range(len(is_negative.shape))), ValueError, message)
 

@@ -136,3 +136,25 @@ def test_a_gpu_may_load_what_a_branch_has_left_unwritten_and_ignore_it():
 
     b = (np.arange(63) % 5).astype(np.int8).reshape(9, 7)
     check(lt.kernel(f), b, -b.T.copy() // 2, b[0] - 1, b[1].copy(), 2, target="cuda-sim")
+
+
+def test_no_integers_may_have_a_negative_power():
+    kernel = lt.kernel(lambda x: x**-1, dynamic=True)
+    assert kernel(np.zeros((0, 3), int)).shape == (0, 3)
+    with pytest.raises(ValueError, match="negative integer powers"):
+        kernel(np.ones((2, 3), int))
+
+
+@pytest.mark.parametrize("limit", [3, 99])
+def test_a_return_from_a_while_loop_beside_a_gpus_threads(limit):
+    def f(c, limit):
+        for i in range(5):
+            at = 0
+            while at < 5:
+                if c[at, i] > limit:
+                    return i
+                at += 2
+            c[1:, i] += c[0, i]
+        return -1
+
+    check(lt.kernel(f), np.arange(25).reshape(5, 5) // 6 + np.arange(5) // 3, limit, target="cuda-sim")

@@ -256,10 +256,19 @@ def _needs_host(node: Syntax, scope: frozenset[str]) -> bool:
         match part:
             case For(loop, body=body) if is_block_loop(loop) or (loop.kind == "while" and axes_in(body)):
                 return True
+            # One thread cannot run it alone if it may leave a loop that all the threads are in.
+            case For(loop) if loop.kind == "while" and jumps_out(part) and _has_idle_threads(node, part):
+                return True
             case Run(_, Resize() | HandOver()):
                 return True
     shapes = (largest_shape(t.buffer, t.loops, scope) for t in temporaries_in((node,)))
     return jumps_out(node) or any(shape is None for shape in shapes)
+
+
+def _has_idle_threads(node: Syntax, inner: Syntax) -> bool:
+    """Whether the node has thread loops, and `inner` is in none of them."""
+    bound = [part for part in walk([node]) if isinstance(part, For) and part.loop.marks.bound]
+    return bool(bound) and inner not in walk(bound)
 
 
 def _driven(body: Body, scope: frozenset[str]) -> Iterator[Syntax]:

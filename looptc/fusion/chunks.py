@@ -41,7 +41,7 @@ def cut_for(values: Node, axes: tuple[int, ...], shapes: Shapes, policy: Policy)
     last_kept = max((k for k, size in enumerate(sizes) if k not in axes and size > 1), default=-1)
     row = [axis for axis in axes if axis > last_kept]
     terms, run = (prod(sizes[axis] for axis in some) for some in (axes, row))
-    words = values.dtype.itemsize // 4
+    words = max(1, values.dtype.itemsize // 4)
     if terms <= (policy.longest_undivided_row if run >= _ALIGNED else policy.longest_column // words):
         return None
     if prod(sizes) * values.dtype.itemsize < policy.least_chunked_bytes:
@@ -79,38 +79,45 @@ class Chunks:
 
     def __init__(self, builder: GraphBuilder, source: Node, axes: tuple[int, ...], cut: Cut) -> None:
         self.builder, self._axes, self._cut = builder, axes, cut
-        before, after = source.shape[: cut.axis], source.shape[cut.axis + 1 :]
-        parts = (cut.size, cut.count) if cut.is_interleaved else (cut.count, cut.size)
-        self.values = builder.reshape(self._part(source, 0, cut.count * cut.size), (*before, *parts, *after))
+        self.values = self.of(source)
+        self.has_rest = not builder.shapes.equal(cut.count * cut.size, source.shape[cut.axis])
         self._within = (cut.axis + (not cut.is_interleaved), *(axis + 1 for axis in cut.inside))
         self._kept = [axis for axis in range(len(self.values.shape)) if axis not in self._within]
         self._shape = tuple(self.values.shape[axis] for axis in self._kept)
         self._places = [axis for axis in range(len(source.shape)) if axis not in cut.inside]
-        terms = builder.size_value(element_count([self.values.shape[axis] for axis in self._within]))
-        self.terms = builder.broadcast(builder.cast(terms, source.dtype), self._shape, ())
+
+    def of(self, source: Node) -> Node:
+        """The chunks of any array of the same shape."""
+        cut = self._cut
+        parts = (cut.size, cut.count) if cut.is_interleaved else (cut.count, cut.size)
+        shape = (*source.shape[: cut.axis], *parts, *source.shape[cut.axis + 1 :])
+        return self.builder.reshape(self._part(source, 0, cut.count * cut.size), shape)
+
+    def rest(self, source: Node) -> Node:
+        """What they leave over of it."""
+        taken = self._cut.count * self._cut.size
+        return self._part(source, taken, source.shape[self._cut.axis] - taken)
 
     def _part(self, source: Node, start: Dim, extent: Dim) -> Node:
         axis, rank = self._cut.axis, len(source.shape)
         shape = (*source.shape[:axis], extent, *source.shape[axis + 1 :])
         return self.builder.slice(source, tuple(start * (k == axis) for k in range(rank)), [1] * rank, shape)
 
-    def rest(self, source: Node) -> Node | None:
-        """What the chunks leave over of any array of their source's shape."""
-        taken, extent = self._cut.count * self._cut.size, source.shape[self._cut.axis]
-        return None if self.builder.shapes.equal(taken, extent) else self._part(source, taken, extent - taken)
+    def length(self) -> Node:
+        """How many values each has, in their type."""
+        count = self.builder.size_value(element_count([self.values.shape[axis] for axis in self._within]))
+        return self.builder.broadcast(self.builder.cast(count, self.values.dtype), self._shape, ())
 
     def each(self, name: str, values: Node) -> Node:
         return self.builder.node(nodes.ChunkReduce(name, self._within), [values], self._shape, values.dtype)
 
     def combined(self, name: str, results: Node) -> Node:
-        return self.builder.reduce(
-            name, results, [k for k, at in enumerate(self._places) if at in self._axes]
-        )
+        axes = [place for place, axis in enumerate(self._places) if axis in self._axes]
+        return self.builder.reduce(name, results, axes)
 
-    def about(self, centres: Node) -> Node:
-        """The values, less the centre of their chunk."""
-        spread = self.builder.broadcast(centres, self.values.shape, self._kept)
-        return self.builder.apply("subtract", self.values, spread)
+    def spread(self, results: Node) -> Node:
+        """Each chunk's own result, for each of its values."""
+        return self.builder.broadcast(results, self.values.shape, self._kept)
 
     def for_each(self, common: Node) -> Node:
         """A broadcast along the reduced axes, in the shape of the chunks' results."""

@@ -1,11 +1,11 @@
-"""Takes a reduction, and a sum that needs its result, in one pass over an array that is too large to keep.
+"""Takes a reduction, and another that needs its result, in one pass over an array that is too large to keep.
 
     m = max(x)                  ->   own = max(chunks, axes=(1,));   m = max(own)
     z = sum(exp(x - m))              z = sum(sum(exp(chunks - own), axes=(1,)) * exp(own - m))
 
-Each chunk is reduced about a centre of its own, while it is in registers, and its sum is then moved to the
+Each chunk is reduced about a centre of its own, while it is in registers, and its result is then moved to the
 common centre. For exponentials that is the online softmax, and for squares the parallel variance of Chan,
-Golub and LeVeque.
+Golub and LeVeque. The position of an extreme is found likewise.
 """
 
 from __future__ import annotations
@@ -20,63 +20,108 @@ from looptc.fusion.chunks import Chunks, Cut, cut_for
 from looptc.fusion.policy import Policy
 from looptc.graph import nodes
 from looptc.graph.builder import GraphBuilder
-from looptc.graph.nodes import Node
+from looptc.graph.nodes import Elementwise, Node, Reduce
 from looptc.graph.operations import REDUCTIONS
 from looptc.graph.program import Graph
 from looptc.support.lines import at_line
-
-
-def _exponentials(chunks: Chunks, centre: Node) -> Node:
-    apply, highest = chunks.builder.apply, chunks.each("max", chunks.values)
-    # An infinity less itself would be NaN, even where the common centre is finite.
-    own = apply("where", apply("isfinite", highest), highest, 0)
-    total = chunks.each("sum", apply("exp", chunks.about(own)))
-    return apply("multiply", total, apply("exp", apply("subtract", highest, centre)))
-
-
-def _squares(chunks: Chunks, centre: Node) -> Node:
-    apply = chunks.builder.apply
-    terms = apply("maximum", chunks.terms, 1)
-    own = apply("divide", chunks.each("sum", chunks.values), terms)
-    offsets = chunks.about(own)
-    squares, residue = chunks.each("sum", apply("multiply", offsets, offsets)), chunks.each("sum", offsets)
-    # What rounding took from the chunk's mean, which matters where that is far larger than the spread.
-    error = apply("divide", residue, terms)
-    inner = apply("maximum", apply("subtract", squares, apply("multiply", error, residue)), 0)
-    # A node of its own, so that it is worked out again instead of being stored.
-    distance = apply("add", apply("subtract", replace(own), centre), error)
-    total = apply("add", inner, apply("multiply", chunks.terms, apply("multiply", distance, distance)))
-    # After an overflow the residue may be infinite too. The maximum only passes on a centre that is NaN.
-    return apply("where", apply("equal", squares, np.inf), apply("maximum", squares, centre), total)
+from looptc.support.walk import postorder
 
 
 @dataclass(frozen=True)
 class _Dependent:
-    """A sum of some function of `values - centre`, which usually comes from the reduction `first`.
+    """A reduction of `term`, which is elementwise in the `operands`: the values, their centre, and others.
 
-    `moved` gives each chunk's part of the sum, for any centre.
+    The centre comes from the reduction `first` of the values. `moved` gives each chunk's part of the result,
+    from the centre in the shape of those parts.
     """
 
-    values: Node
-    centre: Node
-    first: nodes.Reduce
-    moved: Callable[[Chunks, Node], Node]
+    term: Node
+    operands: tuple[Node, ...]
+    first: Reduce
+    moved: Callable[[Chunks, Node, _Dependent], Node]
+
+    def term_of(self, builder: GraphBuilder, *operands: Node) -> Node:
+        new = dict(zip(self.operands, operands, strict=True))
+        for node in postorder([self.term], lambda node: () if node in self.operands else node.inputs):
+            if node not in new:
+                new[node] = builder.node(
+                    node.operation, [new[x] for x in node.inputs], operands[0].shape, node.dtype
+                )
+        return new[self.term]
+
+
+def _exponentials(chunks: Chunks, centre: Node, found: _Dependent) -> Node:
+    builder, highest = chunks.builder, chunks.each("max", chunks.values)
+    # An infinity less itself would be NaN, even where the common centre is finite.
+    own = builder.apply("where", builder.apply("isfinite", highest), highest, 0)
+    total = chunks.each("sum", found.term_of(builder, chunks.values, chunks.spread(own)))
+    return builder.apply("multiply", total, found.term_of(builder, highest, centre))
+
+
+def _squares(chunks: Chunks, centre: Node, _: _Dependent) -> Node:
+    apply = chunks.builder.apply
+    count = chunks.length()
+    divisor = apply("maximum", count, 1)
+    own = apply("divide", chunks.each("sum", chunks.values), divisor)
+    offsets = apply("subtract", chunks.values, chunks.spread(own))
+    squares, residue = chunks.each("sum", apply("multiply", offsets, offsets)), chunks.each("sum", offsets)
+    # What rounding took from the chunk's mean, which matters where that is far larger than the spread.
+    error = apply("divide", residue, divisor)
+    inner = apply("maximum", apply("subtract", squares, apply("multiply", error, residue)), 0)
+    # A node of its own, so that it is worked out again instead of being stored.
+    distance = apply("add", apply("subtract", replace(own), centre), error)
+    total = apply("add", inner, apply("multiply", count, apply("multiply", distance, distance)))
+    # After an overflow the residue may be infinite too. The maximum only passes on a centre that is NaN.
+    return apply("where", apply("equal", squares, np.inf), apply("maximum", squares, centre), total)
+
+
+def _position(chunks: Chunks, centre: Node, found: _Dependent) -> Node:
+    """Only a chunk whose own extreme is the common one has a position to give."""
+    builder, (positions, none) = chunks.builder, found.operands[2:]
+    own = chunks.each(found.first.name, chunks.values)
+    term = found.term_of(builder, chunks.values, chunks.spread(own), chunks.of(positions), chunks.of(none))
+    return found.term_of(builder, own, centre, chunks.each("min", term), chunks.for_each(none))
 
 
 def _as_dependent(total: Node) -> _Dependent | None:
-    match total:
-        case Node(nodes.Reduce("sum", axes), (Node(nodes.Elementwise("exp"), (offsets,)),)):
-            first, moved = "max", _exponentials
-        case Node(nodes.Reduce("sum", axes), (Node(nodes.Elementwise("multiply"), (offsets, x)),)) if (
-            x is offsets
+    if not isinstance(reduce := total.operation, Reduce):
+        return None
+    (term,), axes = total.inputs, reduce.axes
+    match reduce.name, term.operation, term.inputs:
+        case "sum", Elementwise("exp"), (Node(Elementwise("subtract"), operands),) if term.dtype.kind == "f":
+            found = _Dependent(term, operands, Reduce("max", axes), _exponentials)
+        case "sum", Elementwise("multiply"), (Node(Elementwise("subtract"), operands) as one, other) if (
+            one is other and term.dtype.kind == "f"
         ):
-            first, moved = "sum", _squares
+            found = _Dependent(term, operands, Reduce("sum", axes), _squares)
+        case "min", Elementwise("where"), (test, positions, Node(nodes.Broadcast(())) as none):
+            if not (extreme := _extreme_in(test)) or extreme[0].axes != axes:
+                return None
+            found = _Dependent(term, (*extreme[1:], positions, none), extreme[0], _position)
         case _:
             return None
-    match offsets:
-        case Node(nodes.Elementwise("subtract"), (values, Node(nodes.Broadcast(along)) as centre)):
-            if values.dtype.kind == "f" and set(along).isdisjoint(axes):
-                return _Dependent(values, centre, nodes.Reduce(first, axes), moved)
+    spread = found.operands[1].operation
+    is_common = isinstance(spread, nodes.Broadcast) and set(spread.axes).isdisjoint(axes)
+    return found if is_common and len(set(found.operands)) == len(found.operands) else None
+
+
+def _extreme_in(test: Node) -> tuple[Reduce, Node, Node] | None:
+    """For `values == extreme`, or that `| (values != values)`: the reduction, and those two."""
+    match test:
+        case Node(Elementwise("bitwise_or"), (equal, Node(Elementwise("not_equal"), (one, other)))):
+            found = _extreme_in(equal)
+            return found if found and found[1] is one is other else None
+        case Node(Elementwise("equal"), (values, Node(nodes.Broadcast(axes), (extreme,)) as centre)):
+            match values, extreme:
+                # Short floats are compared as wide ones, and their extreme comes back from being narrowed.
+                case Node(Elementwise("cast"), (short,)), Node(
+                    Elementwise("cast"), (Node(Elementwise("cast"), (wide,), _, dtype),)
+                ) if dtype == short.dtype:
+                    extreme = wide
+            match extreme:
+                case Node(Reduce("max" | "min", reduced) as reduce, (source,)) if source is values:
+                    is_in_place = axes == tuple(k for k in range(len(values.shape)) if k not in reduced)
+                    return (reduce, values, centre) if is_in_place else None
     return None
 
 
@@ -86,44 +131,46 @@ def chunk_dependent_reductions(graph: Graph, policy: Policy) -> Graph:
         return graph
     firsts, seconds = dict[Node, Cut](), dict[Node, Cut]()
     for node in order:
-        found = _as_dependent(node)
-        if found and (cut := cut_for(found.values, found.first.axes, graph.shapes, policy)):
-            for first in nodes.ancestors([found.centre]):
-                if first.operation == found.first and first.inputs[0] is found.values:
-                    firsts[first] = seconds[node] = cut
-    builder = GraphBuilder(graph.shapes)
+        if found := _as_dependent(node):
+            values, centre, *_ = found.operands
+            if cut := cut_for(values, found.first.axes, graph.shapes, policy):
+                for first in nodes.ancestors([centre]):
+                    if first.operation == found.first and first.inputs[0] is values:
+                        firsts[first] = seconds[node] = cut
+    builder, new = GraphBuilder(graph.shapes), dict[Node, Node]()
 
-    def rule(old: Node, node: Node) -> Node | None:
-        if old in seconds and (found := _as_dependent(node)):
-            return at_line(node.where, partial(_second, builder, node, found, seconds[old]))
-        return at_line(node.where, partial(_first, builder, node, firsts[old])) if old in firsts else None
+    def rule(old: Node, node: Node) -> Node:
+        new[old] = node
+        if old in seconds and (found := _as_dependent(old)):
+            found = replace(found, term=new[found.term], operands=tuple(new[x] for x in found.operands))
+            new[old] = at_line(node.where, partial(_second, builder, node, found, seconds[old]))
+        elif old in firsts:
+            new[old] = at_line(node.where, partial(_first, builder, node, firsts[old]))
+        return new[old]
 
     return graph.rewritten(rule) if seconds else graph
 
 
 def _first(builder: GraphBuilder, node: Node, cut: Cut) -> Node:
-    reduce = node.operation
-    assert isinstance(reduce, nodes.Reduce)
-    chunks = Chunks(builder, node.inputs[0], reduce.axes, cut)
-    return _whole(chunks, reduce, chunks.each(reduce.name, chunks.values), chunks.rest(node.inputs[0]))
+    reduce, (values,) = node.operation, node.inputs
+    assert isinstance(reduce, Reduce)
+    chunks = Chunks(builder, values, reduce.axes, cut)
+    rest = chunks.rest(values) if chunks.has_rest else None
+    return _whole(chunks, reduce, chunks.each(reduce.name, chunks.values), rest)
 
 
 def _second(builder: GraphBuilder, node: Node, found: _Dependent, cut: Cut) -> Node:
-    reduce = node.operation
-    assert isinstance(reduce, nodes.Reduce)
-    chunks, (term,) = Chunks(builder, found.values, reduce.axes, cut), node.inputs
-    rest, centre = chunks.rest(found.values), chunks.rest(found.centre)
-    if rest and centre:
-        # A slice of the terms themselves would give them a second user, and so have them stored.
-        offsets = builder.apply("subtract", rest, centre)
-        rest = replace(term, inputs=(offsets,) * len(term.inputs), shape=offsets.shape)
-    return _whole(chunks, reduce, found.moved(chunks, chunks.for_each(found.centre)), rest)
+    reduce, (values, centre, *_) = node.operation, found.operands
+    assert isinstance(reduce, Reduce)
+    chunks = Chunks(builder, values, reduce.axes, cut)
+    # A slice of the terms themselves would give them a second user, and so have them stored.
+    rest = found.term_of(builder, *map(chunks.rest, found.operands)) if chunks.has_rest else None
+    return _whole(chunks, reduce, found.moved(chunks, chunks.for_each(centre), found), rest)
 
 
-def _whole(chunks: Chunks, reduce: nodes.Reduce, results: Node, rest: Node | None) -> Node:
+def _whole(chunks: Chunks, reduce: Reduce, results: Node, rest: Node | None) -> Node:
     builder, total = chunks.builder, chunks.combined(reduce.name, results)
     if rest is None:
         return total
-    return builder.apply(
-        REDUCTIONS[reduce.name].combine, total, builder.reduce(reduce.name, rest, reduce.axes)
-    )
+    left = builder.reduce(reduce.name, rest, reduce.axes)
+    return builder.apply(REDUCTIONS[reduce.name].combine, total, left)

@@ -130,3 +130,19 @@ def test_a_stored_schedule_of_the_plain_loops_applies(shape):
     load, (record,) = stored.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
     assert load(record | {"format": 1}).source("ptx") == stored.source("ptx")
     assert stored.source("ptx") != program.compile().source("ptx")
+
+
+@pytest.mark.usefixtures("small_chunks")
+@pytest.mark.parametrize(
+    ("function", "axis", "dtype"),
+    [(np.argmax, 0, np.float32), (np.argmin, 0, np.float16), (np.argmax, None, np.int32)],
+)
+def test_the_first_extreme_is_found_in_one_pass(function, axis, dtype, target):
+    x = np.random.default_rng(0).integers(-20, 20, (1031, 32)).astype(dtype)
+    # Ties everywhere, a constant column, and extremes in the rows that no chunk has.
+    x[:, 0], x[-1, 1], x[-2, 2] = 3, 99, -99
+    if x.dtype.kind == "f":
+        x[[700, 90], 3], x[-1, 4], x[:, 5] = np.nan, np.nan, -np.inf
+    compiled = compiled_for(function, x, axis, target)
+    np.testing.assert_array_equal(compiled(x), function(x, axis), strict=True)
+    assert target == "cuda" or 32 * compiled.counts.load_sectors < 1.5 * x.nbytes

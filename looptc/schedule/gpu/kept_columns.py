@@ -23,7 +23,7 @@ from looptc.schedule.gpu.survey import (
     is_static,
     power_of_two,
 )
-from looptc.targets.gpu import KEPT_COLUMN_WORDS, SECTOR_BYTES, WIDEST_COLUMN_GROUP
+from looptc.targets.gpu import KEPT_COLUMN_WORDS, SECTOR_BYTES, WARP, WIDEST_COLUMN_GROUP
 
 
 def keep_columns(survey: GpuSurvey, name: str) -> str | None:
@@ -50,8 +50,10 @@ def keep_columns(survey: GpuSurvey, name: str) -> str | None:
         for stream, sweep in walks
     ):
         return None
-    wanted = max(-(-words // KEPT_COLUMN_WORDS), PLENTY_OF_THREADS // 2 // survey.trips(*band))
-    group = power_of_two(wanted, most=WIDEST_COLUMN_GROUP)
+    # Few columns get more threads each, while a warp's share of a row is still a whole sector.
+    widest = WARP * min(stream.element.dtype.itemsize for stream, _ in walks) // SECTOR_BYTES
+    wanted = min(widest, PLENTY_OF_THREADS // 2 // survey.trips(*band))
+    group = power_of_two(max(wanted, -(-words // KEPT_COLUMN_WORDS)), most=WIDEST_COLUMN_GROUP)
     # Threads with this many registers pack a multiprocessor better in small blocks.
     width = survey.preferences.block_threads // 2 // group
     survey.arrange(names_of(order))

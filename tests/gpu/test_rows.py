@@ -151,3 +151,29 @@ def test_partial_results_of_three_components_have_no_bank_conflicts():
     compiled(position, mass)
     assert ".shared" in compiled.source("ptx")
     assert compiled.counts.bank_conflicts == 0
+
+
+def fields(x):
+    out = np.empty((len(x), 2), x.dtype)
+    for i in range(len(x)):
+        out[i, 0] = x[i] + 1
+        twice = x[i] * 2
+        out[i, 1] = twice * twice
+    return out
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        (lambda x: (x - x.max(-1, keepdims=True)).sum(-1).min(1), (130, 32, 128)),
+        (lambda x: x[(x[:, 0].astype(np.int32) * 7) % len(x)], (40, 512)),
+        (lambda x: (x + 1j) * (x + 2j), (8192,)),
+        (fields, (8192,)),
+    ],
+    ids=["a reduction of rows' reductions", "gathered rows", "complex results", "fields"],
+)
+def test_whole_sectors_move_once(function, shape, target):
+    x = integers(shape)
+    compiled = lt.jit(function, target=target).lower(x).compile()
+    assert_identical(result := compiled(x), function(x))
+    assert target == "cuda" or moved_bytes(compiled.counts) < 1.15 * (x.nbytes + result.nbytes)

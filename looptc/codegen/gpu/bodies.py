@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import TypeVar, assert_never
 
 from looptc.codegen.faults import Faults, has_failed
@@ -20,7 +21,7 @@ from looptc.codegen.gpu.memory import Observer, ThreadAccessor
 from looptc.codegen.gpu.pipelines import STAGE, emit_pipeline
 from looptc.codegen.gpu.positions import at, condition_at, width, written_out
 from looptc.codegen.gpu.registers import thread_position
-from looptc.codegen.gpu.statements import emit_atomic_update, emit_effect, emit_store, value_of
+from looptc.codegen.gpu.statements import emit_atomic_update, emit_effect, emit_store, is_continued, value_of
 from looptc.codegen.gpu.tensor_cores import warp_product
 from looptc.codegen.gpu.threads import THREAD, Axes, ThreadGroup, axes_in, axis_of, special_register
 from looptc.codegen.gpu.warpgroups import multiply_in_warpgroups
@@ -54,8 +55,8 @@ class BodyEmitter:
     strict_fp: bool
 
     def emit(self, body: Body, context: KernelContext) -> None:
-        accessor = self._accessor(context)
-        for node in body:
+        accessor, held = self._accessor(context), set[Buffer]()
+        for position, node in enumerate(body):
             if isinstance(node, Run) and isinstance(node.statement, Define):
                 continue
             if node in self.layout.barriers and context.group:
@@ -71,10 +72,24 @@ class BodyEmitter:
                     emit_atomic_update(node.statement, accessor)
                 else:
                     emit_store(node.statement, accessor, contract=not self.strict_fp)
+                    waits = not context.group and is_continued(
+                        node.statement, self._stores(body, position + 1)
+                    )
+                    (held.add if waits else held.discard)(node.statement.target.buffer)
+                    accessor.flush(but=held)
                 continue
             else:
                 self._statement(node, context)
             accessor = self._accessor(context)
+
+    def _stores(self, body: Body, first: int) -> Iterator[Store]:
+        """The plain stores that follow each other from that position."""
+        for node in islice(body, first, None):
+            if not (isinstance(node, Run) and isinstance(node.statement, Store)):
+                return
+            if node in self.chains or node.block.name in self.atomic:
+                return
+            yield node.statement
 
     def _accessor(self, context: KernelContext) -> ThreadAccessor:
         return ThreadAccessor(context, self.observe)

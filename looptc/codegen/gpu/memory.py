@@ -16,7 +16,7 @@ from looptc.codegen.gpu.registers import key_of
 from looptc.codegen.gpu.threads import ThreadGroup
 from looptc.codegen.llvm.builder import Local, Value, vector_of
 from looptc.codegen.llvm.types import I8, I32, I64, POINTER, Type, memory_type, register_type
-from looptc.ir.statements import Buffer, Element
+from looptc.ir.statements import Buffer, Element, children, subexpressions
 from looptc.symbolic.index import Index, total
 from looptc.targets.gpu import VECTOR_BYTES, WARP
 
@@ -79,9 +79,6 @@ class ThreadAccessor:
             for runs in self._moves(row, offsets):
                 kind = memory_type(row.buffer.dtype, len(runs[0]))
                 vectors = [self._load(row, pointer, kind) for pointer in self._pointers(row, runs)]
-                if kind.lanes > 1:
-                    # LLVM would split a load that is only ever taken apart.
-                    vectors = [self.function.pure(kind, f"freeze {vector}") for vector in vectors]
                 if len(runs) > 1:
                     vectors = to_own_rows(vectors, self._warp)
                 for run, vector in zip(runs, vectors, strict=True):
@@ -99,17 +96,27 @@ class ThreadAccessor:
             return self.function.constant(register_type(element.dtype), 0)
         row, offset = place
         if element.is_gather:
-            pointer = self._pointer(row, offset)
-            steps = zip(element.subscripts, row.memory.strides, strict=True)
-            for value, stride in zip(
-                data, (s for sub, s in steps if not isinstance(sub, Index)), strict=True
-            ):
-                pointer = pointer.at(value * self.context.value(stride))
-            value = self._load(row, pointer, memory_type(element.dtype))
+            value = self._look_up(element, copy, row, offset, data)
         else:
             self.gather([(element, copy)])
             value = self._known[element.buffer][place]
         return value.ne(0) if element.dtype.kind == "b" else value
+
+    def _look_up(
+        self, element: Element, copy: ThreadCopy, row: _NearbyElements, offset: int, data: Sequence[Value]
+    ) -> Value:
+        """Copies with the same data for subscripts share a vector, as those along an embedding's row do."""
+        steps = zip(element.subscripts, row.memory.strides, strict=True)
+        strides = [stride for subscript, stride in steps if not isinstance(subscript, Index)]
+        others = self.context.copies if row.memory.read_only and not row.guard else ()
+        places = (_place(element, other) for other in others if _has_same_data(element, copy, other))
+        offsets = {offset, *(place[1] for place in places if place and place[0] == row)}
+        alignment = gcd(row.alignment, *(factor for stride in strides for factor in stride.terms.values()))
+        run = next(run for run in runs_of(offsets, alignment, element.dtype.itemsize) if offset in run)
+        pointer = self._pointer(row, run.start)
+        for value, stride in zip(data, strides, strict=True):
+            pointer = pointer.at(value * self.context.value(stride))
+        return self._load(row, pointer, memory_type(element.dtype, len(run))).lane(run.index(offset))
 
     def store(self, element: Element, copy: ThreadCopy, value: Value) -> None:
         """It reaches memory at the next `flush`. Until then, only `load` of the same element sees it."""
@@ -120,16 +127,15 @@ class ThreadAccessor:
             self._known[element.buffer][place] = value
             self._unwritten[place[0]][place[1]] = _subscripts(element, copy), value
 
-    def flush(self) -> None:
-        for row in self._unwritten:
+    def flush(self, but: Collection[Buffer] = ()) -> None:
+        for row in [row for row in self._unwritten if row.buffer not in but]:
             self._known.pop(row.buffer, None)
-        for row, values in self._unwritten.items():
+            values = self._unwritten.pop(row)
             self._observe(row.buffer, [subscripts for subscripts, _ in values.values()], self.context.trips)
             with self.context.only_if((row.guard,)):
                 for runs in self._moves(row, values):
                     vectors = [vector_of([values[offset][1] for offset in run]) for run in runs]
                     self._store(row, runs, vectors)
-        self._unwritten.clear()
 
     def pointer_to(self, element: Element, copy: ThreadCopy) -> Value:
         """For an element in memory that has no guard."""
@@ -243,12 +249,15 @@ class ThreadAccessor:
 
     def _load(self, row: _NearbyElements, pointer: Value, kind: Type) -> Value:
         text = f"load {kind}, {pointer}, align {kind.lanes * kind.bits // 8}"
-        if not row.guard:
-            return (self.function.pure if row.memory.read_only else self.function.instruction)(kind, text)
-        value = self.function.variable(kind, 0)
-        with self.context.only_if((row.guard,)):
-            value.set(self.function.instruction(kind, text))
-        return value.get()
+        if row.guard:
+            variable = self.function.variable(kind, 0)
+            with self.context.only_if((row.guard,)):
+                variable.set(self.function.instruction(kind, text))
+            value = variable.get()
+        else:
+            value = (self.function.pure if row.memory.read_only else self.function.instruction)(kind, text)
+        # LLVM would split a load that is only ever taken apart.
+        return self.function.pure(kind, f"freeze {value}") if kind.lanes > 1 else value
 
 
 def _copy_async(target: Value, source: Value, size: int, present: Value | None) -> None:
@@ -263,6 +272,16 @@ def _copy_async(target: Value, source: Value, size: int, present: Value | None) 
         name, operands[I32.text] = f"{name}.s", present.select(function.constant(I32, size), 0)
     function.module.declarations.setdefault(name, f"declare void @{name}({', '.join(operands)})")
     function.statement(f"call void @{name}({', '.join(f'{k} {x.name}' for k, x in operands.items())})")
+
+
+def _has_same_data(element: Element, copy: ThreadCopy, other: ThreadCopy) -> bool:
+    """Whether the subscripts that are data come from the same elements in both copies."""
+    parts = (part for data in children(element) for part in subexpressions(data))
+    return all(
+        copy.storage[x.buffer] is other.storage[x.buffer] and _subscripts(x, copy) == _subscripts(x, other)
+        for x in parts
+        if isinstance(x, Element)
+    )
 
 
 def _subscripts(element: Element, copy: ThreadCopy) -> Subscripts:

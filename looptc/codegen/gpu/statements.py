@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import assert_never
 
 from looptc.codegen.expressions import evaluate, update_factors, updated
@@ -36,6 +37,7 @@ def value_of(expression: Expression, accessor: ThreadAccessor, copy: ThreadCopy)
 
 
 def emit_store(store: Store, accessor: ThreadAccessor, contract: bool) -> None:
+    """The caller flushes it."""
     copies = accessor.context.copies
     source = _copied(store.value) if accessor.context.is_fetching else None
     if source is not None and accessor.copy_later(store.target, source):
@@ -49,7 +51,20 @@ def emit_store(store: Store, accessor: ThreadAccessor, contract: bool) -> None:
             factors = evaluate(update_factors(store, contract), accessor, copy)
             value = updated(store, accessor.load(store.target, copy), factors)
         accessor.store(store.target, copy, value)
-    accessor.flush()
+
+
+def is_continued(store: Store, later: Iterable[Store]) -> bool:
+    """Whether the array's next use sets another field of the same item, so that the two can move as one."""
+    target = store.target
+    if not target.indices or target.indices[-1].variables:
+        return False
+    for other in later:
+        if any(read.buffer is target.buffer for read in loads(other)):
+            return False
+        if other.target.buffer is target.buffer:
+            *item, field = other.target.indices
+            return not (other.reduction or field.variables) and item == target.indices[:-1]
+    return False
 
 
 def emit_atomic_update(store: Store, accessor: ThreadAccessor) -> None:

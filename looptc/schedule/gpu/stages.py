@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from looptc.ir.loops import Loop, names_of
 from looptc.schedule.gpu.bands import apart, join, long_loops, stage_starts
-from looptc.schedule.gpu.binding import fused
+from looptc.schedule.gpu.binding import fused, peel
 from looptc.schedule.gpu.columns import reduce_columns
 from looptc.schedule.gpu.contractions import isolate_products, products_in
 from looptc.schedule.gpu.partials import CHUNK, LONGEST_IN_ONE_BLOCK, partial_results
@@ -158,14 +158,31 @@ def share_sweeps(survey: GpuSurvey, name: str) -> str | None:
     if not sweeps:
         return None
     rows, length = survey.trips(*band), max(map(survey.points, sweeps))
+    if _reduces_rows(survey, band, sweeps) and (
+        cut := survey.attempt(lambda: _cut_rows(survey, band, sweeps, 1))
+    ):
+        return cut
     if _runs_along_rows(survey, band, sweeps) or _passes_pairs(survey, band):
         if rows < PLENTY_OF_BLOCKS and length > LONGEST_IN_ONE_BLOCK:
-            return survey.attempt(lambda: _cut_rows(survey, band, sweeps)) or share_rows(survey, name)
+            return survey.attempt(lambda: _cut_rows(survey, band, sweeps, CHUNK)) or share_rows(survey, name)
         return share_rows(survey, name)
     if rows >= _ENOUGH_RESULTS or length <= _FEW_TERMS:
         return None
     columns = survey.attempt(lambda: reduce_columns(survey, name))
     return columns or (share_rows(survey, name) if rows * WARP < PLENTY_OF_THREADS else None)
+
+
+def _reduces_rows(survey: GpuSurvey, band: list[Loop], sweeps: Sequence[Loop]) -> bool:
+    """Whether each term of the one sweep comes from a long row that no other term reads."""
+    loops = [*band, *(survey.reduced(sweeps[0].name) if len(sweeps) == 1 else ())]
+    inner = [row.band[-1] for row in long_loops(loops[-1].body) if survey.points(row) >= WARP]
+    return len(loops) > len(band) and any(
+        survey.stride(stream, row) == stream.element.dtype.itemsize
+        and all(stream.moves_with(loop) for loop in loops if survey.trips(loop) > 1)
+        for stream in survey.streams(band[0])
+        for row in inner
+        if row in stream.loops
+    )
 
 
 def _passes_pairs(survey: GpuSurvey, band: list[Loop]) -> bool:
@@ -217,8 +234,8 @@ def _walks_records(survey: GpuSurvey, row: Loop, sweep: Loop, streams: Sequence[
     )
 
 
-def _cut_rows(survey: GpuSurvey, band: list[Loop], sweeps: Sequence[Loop]) -> str | None:
-    """Several blocks share each of a few long rows."""
+def _cut_rows(survey: GpuSurvey, band: list[Loop], sweeps: Sequence[Loop], chunk: int) -> str | None:
+    """Gives a reduction a partial result for each `chunk` of its work, so that several groups share it."""
     if len(sweeps) > 1 or sweeps[0] not in band[-1].body:
         return None
     reduced = survey.reduced(sweeps[0].name)
@@ -226,7 +243,7 @@ def _cut_rows(survey: GpuSurvey, band: list[Loop], sweeps: Sequence[Loop]) -> st
         return None
     terms = fused(survey, names_of(reduced))[0]
     inside = max(map(survey.points, survey.loop(terms).body))
-    chunks = survey.steps.split(terms, max(1, CHUNK // inside))[0]
+    chunks = peel(survey, terms, max(1, chunk // inside))[0]
     partial_results(survey, chunks)
     body = survey.siblings(chunks)
     survey.distribute(band[0].name, apart(body, [survey.loop(chunks)]))

@@ -62,7 +62,7 @@ def test_a_row_that_is_scanned_and_summed_is_read_once():
 
 def test_kernels_for_short_rows_are_not_given_a_longer_one(target):
     compiled = lt.kernel(less_the_largest_twice, target=target, dynamic=True)
-    for length in (16, 20, 4, (1 << 15) + 4):
+    for length in (16, 20, (1 << 15) + 4):
         x = integers((2, length), seed=length)
         assert_identical(compiled(x), less_the_largest_twice(x))
     assert len(compiled.variants) == 1

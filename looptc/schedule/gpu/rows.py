@@ -10,13 +10,13 @@ A *sweep* is a loop along the row whose iterations are independent, or make a re
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
-from looptc.ir.loops import Block, Loop, Tree, blocks_in, loops_in, names_of
+from looptc.ir.loops import Loop, Tree, blocks_in, loops_in, names_of
 from looptc.ir.statements import Buffer, loads
 from looptc.schedule.analysis.survey import loop_names
-from looptc.schedule.gpu.bands import apart, join, long_loops, start_late
+from looptc.schedule.gpu.bands import long_loops
 from looptc.schedule.gpu.binding import (
     MOST_PASSES,
     PASSES_IN_FLIGHT,
@@ -26,7 +26,17 @@ from looptc.schedule.gpu.binding import (
     in_aligned_vectors,
     spread,
     spread_tile,
-    write_out,
+)
+from looptc.schedule.gpu.column_sums import (
+    ALONG,
+    KEPT_WORDS,
+    WIDEST_GROUP,
+    accumulate_apart,
+    in_column_strips,
+    lasting_words,
+    load_operands,
+    readers_of,
+    words_of,
 )
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,
@@ -40,18 +50,13 @@ from looptc.schedule.gpu.survey import (
     power_of_two,
 )
 from looptc.schedule.legality.pinned import holds_pinned
-from looptc.symbolic.index import ZERO, Index
+from looptc.symbolic.index import ZERO
 from looptc.targets.gpu import SECTOR_BYTES, WARP
 
 # Of a long reduction, in each thread.
 ELEMENTS_PER_THREAD = 32
-# A thread may then have 128 registers, of which rows may take this many.
-_WIDEST_GROUP = 512
-_KEPT_WORDS = 80
 # The results that each thread may hold of a reduction along the row.
 _MOST_RESULTS = 16
-# Stands for the variable of any sweep.
-_ALONG = Index.of("#along")
 
 
 def sweeps_in(survey: GpuSurvey, trees: Sequence[Tree]) -> list[Loop]:
@@ -88,7 +93,7 @@ def share_rows(survey: GpuSurvey, name: str) -> str | None:
         return None
     # Where the group goes through several rows in turn, `home` is the loop over those.
     home = _home(survey, sweeps)
-    strips = survey.attempt(partial(_in_strips, survey, row, home)) if home != row else None
+    strips = survey.attempt(partial(in_column_strips, survey, row, home)) if home != row else None
     if strips:
         sweeps = _flat_sweeps(survey, survey.loop(strips).body)
         home = _home(survey, sweeps)
@@ -104,9 +109,9 @@ def share_rows(survey: GpuSurvey, name: str) -> str | None:
     crossing = [buffer for buffer in kept if not _stays_in_thread(loops, buffer)]
     is_odd = lanes == 1 and is_one_row and not crossing and (odd := _odd_lanes(survey, rows[0], loops)) > 1
     lanes = odd if is_odd else lanes
-    lasting = 0 if is_one_row else _lasting_words(survey, home)
+    lasting = 0 if is_one_row else lasting_words(survey, home)
     words = _words_at_once(loops, kept, reread) + lasting
-    most = min(MOST_PASSES // 2 * lanes, max(lanes, _KEPT_WORDS // max(1, words)))
+    most = min(MOST_PASSES // 2 * lanes, max(lanes, KEPT_WORDS // max(1, words)))
     each = min(survey.preferences.row_elements, most)
     is_static = all(loop.extent.constant is not None for loop in loops)
     count = survey.trips(*map(survey.loop, rows))
@@ -117,14 +122,14 @@ def share_rows(survey: GpuSurvey, name: str) -> str | None:
     is_kept = is_static and length <= group * most and fits
     if is_kept:
         for buffer in reread:
-            survey.tries(steps.cache_read, _readers(survey.loop(home), buffer), buffer.name, home)
+            survey.tries(steps.cache_read, readers_of(survey.loop(home), buffer), buffer.name, home)
     else:
         for buffer in kept[len(reread) :]:
             recompute(survey, row, buffer)
-    keeps_columns = is_static and not is_one_row and length * lasting <= group * _KEPT_WORDS
+    keeps_columns = is_static and not is_one_row and length * lasting <= group * KEPT_WORDS
     if keeps_columns:
-        _accumulate_apart(survey, row, strips or row, home)
-    operands = _load_operands(survey, strips or row, home, broadcast) if keeps_columns else []
+        accumulate_apart(survey, row, strips or row, home)
+    operands = load_operands(survey, strips or row, home, broadcast) if keeps_columns else []
     # LLVM would keep a row that is written out from sweep to sweep, although it does not fit.
     passes = MOST_PASSES if is_kept or keeps_columns or not reread else PASSES_IN_FLIGHT
 
@@ -154,92 +159,19 @@ def _home(survey: GpuSurvey, sweeps: Sequence[str]) -> str:
     return max(map(survey.draft.path, sweeps), key=len)[-2].name
 
 
-def _in_strips(survey: GpuSurvey, row: str, home: str) -> str | None:
-    """Takes all the rows through one strip of columns after another, if a whole row has too many sums.
-
-    for i: for j: s[i] += a[i, j]; t[j] += a[i, j]   ->   for jo: for i: for ji: ...
-    """
-    steps, loop, sweeps = survey.steps, survey.loop(home), long_loops(survey.loop(home).body)
-    if len(sweeps) > 1 or loop not in survey.loop(row).body or not _column_sums(survey, home):
-        return None
-    (sweep,) = sweeps
-    lanes, length = lanes_along(sweep, survey.streams(sweep)), survey.trips(sweep)
-    passes = min(_KEPT_WORDS // max(1, _lasting_words(survey, home)) // lanes, MOST_PASSES // 2)
-    count = -(-length // (max(1, passes) * lanes * _WIDEST_GROUP))
-    if count == 1 and sweep.extent.constant is not None:
-        return None
-    # Equal strips need no tests but at their ends.
-    is_even = sweep.extent.constant and length % (count * lanes) == 0
-    unit = lanes if is_even else lanes * power_of_two(length // lanes, WARP, _WIDEST_GROUP)
-    width = -(-length // (count * unit)) * unit
-    # These start the columns' sums.
-    alike = [x.name for x in long_loops(survey.loop(row).body) if x.extent == sweep.extent and x is not loop]
-    survey.distribute(home, apart(loop.body, [sweep]))
-    down, along = survey.draft.block(sweep.blocks[0].name).axes[len(survey.draft.path(row)) :][:2]
-    strips = [steps.split(name, width)[0] for name in [*alike, along]]
-    steps.reorder(strips[-1], down)
-    return steps.merge(*strips) if alike else strips[0]
-
-
-def _column_sums(survey: GpuSurvey, home: str) -> list[Block]:
-    """The reductions that have a result for each column, to which every row adds."""
-    loop = survey.loop(home)
-    inner = loop.names - {home}
-    return [b for b in survey.reducers(loop) if b.target and not inner.isdisjoint(b.target.variables)]
-
-
-def _lasting(survey: GpuSurvey, home: str) -> list[Stream]:
-    """What each column has that lasts from row to row: its sums, and what every row reads of it."""
-    loop, found = survey.loop(home), {}
-    for stream in survey.streams(loop):
-        if stream.loops[1:] and stream.moves_with(sweep := stream.loops[1]) and not stream.moves_with(loop):
-            found[stream.element.buffer, stream.element.address.substitute({sweep.name: _ALONG})] = stream
-    return list(found.values())
-
-
-def _lasting_words(survey: GpuSurvey, home: str) -> int:
-    """LLVM loads an operand ahead of the loop over rows, whether or not the schedule does."""
-    return sum(
-        _words([s.element.buffer]) * survey.trips(*filter(s.moves_with, filter(is_short, s.loops[2:])))
-        for s in _lasting(survey, home)
-    )
-
-
-def _load_operands(survey: GpuSurvey, strip: str, home: str, broadcast: Sequence[Buffer]) -> list[str]:
-    """A thread loads what every row reads of its columns once. Returns the loops over those columns."""
-
-    def load(buffer: Buffer) -> str | None:
-        copy = survey.steps.cache_read(_readers(survey.loop(home), buffer), buffer.name, strip)
-        loops = survey.draft.around(survey.draft.block(copy))[len(survey.draft.path(strip)) :]
-        *fields, along = sorted(loops, key=survey.trips)
-        if not all(map(is_short, fields)) or along.extent not in extents:
-            return None
-        survey.arrange(names_of([along, *fields]))
-        for field in fields:
-            write_out(survey, field.name)
-        return along.name
-
-    extents = {sweep.extent for sweep in long_loops(survey.loop(home).body)}
-    return [name for buffer in broadcast if (name := survey.attempt(partial(load, buffer)))]
-
-
-def _words(buffers: Iterable[Buffer]) -> int:
-    return sum(max(1, buffer.dtype.itemsize // 4) for buffer in buffers)
-
-
 def _words_at_once(sweeps: Sequence[Loop], kept: Sequence[Buffer], loaded: Sequence[Buffer]) -> int:
     """The registers for each element of the row. A sweep's results take those of what it reads last."""
     made, most = set(loaded), 0
     for position, sweep in enumerate(sweeps):
         needed = (x for x in kept if x in made and any(x in later.buffers for later in sweeps[position:]))
-        most = max(most, _words(needed))
+        most = max(most, words_of(needed))
         made |= sweep.buffers
     return most
 
 
 def _stays_in_thread(sweeps: Sequence[Loop], buffer: Buffer) -> bool:
     places = {
-        tuple(at.substitute({sweep.name: _ALONG}) for at in element.indices if sweep.name in at.variables)
+        tuple(at.substitute({sweep.name: ALONG}) for at in element.indices if sweep.name in at.variables)
         for sweep in sweeps
         for element in (access.element for access in sweep.accesses)
         if element.buffer is buffer
@@ -271,15 +203,15 @@ def share_in_one_block(survey: GpuSurvey, sweeps: Sequence[Loop]) -> str:
     """Thread loops that stand in no grid make a kernel of one block, with the statements around them."""
     for sweep in sweeps:
         loop = survey.loop(_flat(survey, sweep.name))
-        is_plain = not (long_loops(loop.body) or holds_pinned(loop)) and survey.trips(loop) > _WIDEST_GROUP
+        is_plain = not (long_loops(loop.body) or holds_pinned(loop)) and survey.trips(loop) > WIDEST_GROUP
         lanes = lanes_along(loop, survey.streams(loop)) if is_plain else 1
-        group = power_of_two((loop.extent.constant or BLOCK_THREADS) // lanes, WARP, _WIDEST_GROUP)
+        group = power_of_two((loop.extent.constant or BLOCK_THREADS) // lanes, WARP, WIDEST_GROUP)
         (threads,) = spread(survey, loop.name, [group], lanes)
     return threads
 
 
 def _group_size(vectors: int, each: int, rows: int, lanes: int, shares_operands: bool) -> int:
-    group = power_of_two(-(-vectors // max(1, each)), most=_WIDEST_GROUP)
+    group = power_of_two(-(-vectors // max(1, each)), most=WIDEST_GROUP)
     # Even a short row is read a sector or more at a time, and few rows need more threads each.
     group = max(group, min(power_of_two(vectors // 2), max(4, SECTOR_BYTES // 4 // lanes)))
     wanted = min(power_of_two(PLENTY_OF_THREADS // 2 // rows), power_of_two(vectors))
@@ -337,15 +269,6 @@ def row_temporaries(survey: GpuSurvey, top: str, sweeps: Sequence[str]) -> list[
     return list(dict.fromkeys(passed))
 
 
-def _readers(loop: Loop, buffer: Buffer) -> list[str]:
-    return [
-        block.name
-        for sweep in long_loops(loop.body)
-        for block in sweep.blocks
-        if any(read.buffer is buffer and not read.is_gather for read in loads(block.statement))
-    ]
-
-
 def recompute(survey: GpuSurvey, row: str, buffer: Buffer) -> bool:
     """A row that would have to go to global memory is cheaper to compute again."""
     writers = [block for block in survey.loop(row).blocks if block.result is buffer]
@@ -353,25 +276,12 @@ def recompute(survey: GpuSurvey, row: str, buffer: Buffer) -> bool:
     return is_local and survey.tries(survey.steps.inline, writers[0].name)
 
 
-def _accumulate_apart(survey: GpuSurvey, row: str, strip: str, home: str) -> None:
-    """Sums down the columns stay with their threads until the group's last row, and are stored once."""
-    kept = []
-    for block in _column_sums(survey, home):
-        assert block.target is not None
-        sides = [inner for inner in loops_in(survey.loop(home).body) if inner.name in block.target.variables]
-        if row in block.target.variables and all(side.extent.constant is not None for side in sides):
-            kept += [block] * survey.tries(survey.steps.cache_write, block.name, strip)
-    start_late(survey, home, kept)
-    siblings = survey.siblings(home)
-    join(survey, loop_names(siblings[siblings.index(survey.loop(home)) + 1 :]))
-
-
 def _share_operands(survey: GpuSurvey, tile: str, operands: Sequence[Buffer], shape: Sequence[int]) -> None:
     """The block's rows read an operand that they have in common from one copy in shared memory."""
 
     def copy(buffer: Buffer) -> str | None:
         known = loop_names(survey.loop(tile).body)
-        survey.steps.cache_read(_readers(survey.loop(known[-1]), buffer), buffer.name, tile)
+        survey.steps.cache_read(readers_of(survey.loop(known[-1]), buffer), buffer.name, tile)
         loop = survey.loop(tile)
         copies = [
             block.result for block in blocks_in(loop.body[:-1]) if block.axes[-1] != tile and block.result

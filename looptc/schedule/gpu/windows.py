@@ -140,7 +140,7 @@ def _lanes(survey: GpuSurvey, along: Loop) -> int:
     for element in (stream.element for stream in streams):
         address = element.address
         starts[element.buffer, address - address.offset].add(address.offset // element.dtype.itemsize)
-    lanes = min(_MOST_LANES, *(lanes_along(along, [stream]) for stream in streams if stream.writes))
+    lanes = min([_MOST_LANES, *(lanes_along(along, [stream]) for stream in streams if stream.writes)])
     while lanes > 1 and not all(_fills_vectors(along, *key, first, lanes) for key, first in starts.items()):
         lanes //= 2
     return lanes

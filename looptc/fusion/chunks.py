@@ -20,6 +20,8 @@ from looptc.symbolic.dims import Dim, element_count
 _ALIGNED = 8
 # A run of a multiple of this many leaves none of a block's threads idle.
 _WHOLE_PASS = 512
+# A symbolic length always has kernels for what is left over, which only this much more work repays.
+_SYMBOLIC_COST = 4
 # With this many chunks, what is left over is a small part of the work.
 _MANY = 16
 
@@ -44,7 +46,8 @@ def cut_for(values: Node, axes: tuple[int, ...], shapes: Shapes, policy: Policy)
     words = max(1, values.dtype.itemsize // 4)
     if terms <= (policy.longest_undivided_row if run >= _ALIGNED else policy.longest_column // words):
         return None
-    if prod(sizes) * values.dtype.itemsize < policy.least_chunked_bytes:
+    is_fixed = all(isinstance(values.shape[axis], int) for axis in axes)
+    if prod(sizes) * values.dtype.itemsize < policy.least_chunked_bytes * (1 if is_fixed else _SYMBOLIC_COST):
         return None
     inside, is_column = list[int](), run < policy.column_chunk
     if is_column:

@@ -24,7 +24,7 @@ def needs_two_stages(stage: Stage, refinement: Refinement, shapes: Shapes, polic
     No consumer may pull a loop outside such a reduction, and the scheduler adds the partial results.
     """
     extent = stage.trips(shapes, stage.reduced)
-    if extent < policy.two_stage_extent:
+    if extent < policy.two_stage_extent or isinstance(stage.node.operation, nodes.ChunkReduce):
         return False
     lasts = [read.subscripts[-1] for read in refinement.reads if len(read.subscripts) > 1]
     along_rows = len(stage.kept) == 1 and any(

@@ -177,3 +177,21 @@ def test_whole_sectors_move_once(function, shape, target):
     compiled = lt.jit(function, target=target).lower(x).compile()
     assert_identical(result := compiled(x), function(x))
     assert target == "cuda" or moved_bytes(compiled.counts) < 1.15 * (x.nbytes + result.nbytes)
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "other"),
+    [
+        (lambda x: x * x[:, :1], (6, 21, 16, 32), (2, 3, 4, 4)),
+        (lambda x: x @ x, (700, 3, 3), (5, 11, 11)),
+    ],
+    ids=["four axes", "small matrices"],
+)
+def test_symbolic_axes_fill_one_grid(function, shape, other, target):
+    compiled = lt.jit(function, target=target, dynamic=True).lower(integers(shape)).compile()
+    for x in integers(other), integers(shape):
+        assert_identical(compiled(x), function(x))
+    # Each warp that stores anything has most of its lanes at work.
+    assert target == "cuda" or compiled.counts.store_requests * 16 < x.size
+    outermost = str(lt.jit(function, target=target, dynamic=True).lower(x).auto_schedule()).split("for ")[1]
+    assert "blockIdx" in outermost

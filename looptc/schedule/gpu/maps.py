@@ -54,8 +54,12 @@ _MOST_IDLE = 1 / 16
 
 
 def map_to_threads(survey: GpuSurvey, name: str) -> str | None:
-    if not survey.independent(name):
+    if not (band := survey.independent(name)):
         return None
+    inner = band[-2:]
+    if len(band) > 2 and survey.trips(*inner) < 2 * WARP and not all(loop.extent.constant for loop in inner):
+        # A block spans two loops, which here would leave most of its threads idle.
+        name = fused(survey, names_of(band))[0]
     aligned = survey.attempt(lambda: _map_aligned(survey, name))
     return aligned or survey.attempt(lambda: _map(survey, name, True)) or _map(survey, name, False)
 
@@ -123,8 +127,14 @@ def _map(survey: GpuSurvey, name: str, together: bool) -> str:
         parts, along = steps.split(along, part)
         copies, room = [parts, *copies], room * part // row.extent.offset
     shared, count = _rows_that_share(survey, outer, row, streams, room)
+    if len(outer) > 2 and not all(axis.extent.constant for axis in outer):
+        # A grid has three axes, and symbolic loops no longer fuse once one of them is split.
+        whole = shared or outer[-1]
+        grid.remove(whole.name)
+        survey.arrange([*grid, whole.name, *copies, along])
+        grid = [*fused(survey, grid), whole.name]
     if shared is not None:
-        grid[outer.index(shared)], rows = peel(survey, shared.name, count)
+        grid[grid.index(shared.name)], rows = peel(survey, shared.name, count)
         copies = [*rows, *copies]
     along, vector = peel(survey, along, lanes)
     survey.arrange([*grid, along, *copies, *vector])
@@ -218,10 +228,12 @@ def _rows_that_share(
 ) -> tuple[Loop | None, int]:
     """The loop along which most of the loads repeat, and how many of its iterations a thread should take."""
     best: tuple[tuple[int, int, int], Loop | None, int] = (0, 0, 0), None, 1
+    # A warp covers many rows that are this short.
+    near = [row, *outer[-1:]] if is_short(row) else [row]
     for loop in outer:
         sizes: dict[bool, dict[object, int]] = defaultdict(dict)
         for stream in streams:
-            if stream.moves_with(row):
+            if any(map(stream.moves_with, near)):
                 element = stream.element
                 sizes[stream.moves_with(loop)][element.buffer, stream.writes] = element.dtype.itemsize
         repeated, streamed = (sum(sizes[moves].values()) for moves in (False, True))

@@ -20,7 +20,7 @@ from looptc.schedule.gpu.chained_tilings import ProductChain, choose_tilings, fa
 from looptc.schedule.gpu.contractions import products_in
 from looptc.schedule.gpu.matmul import accumulate_in_registers, cache_operand, pad_tile
 from looptc.schedule.gpu.rows import recompute, row_temporaries
-from looptc.schedule.gpu.survey import GpuSurvey, power_of_two
+from looptc.schedule.gpu.survey import SHORT_LOOP, GpuSurvey, power_of_two
 from looptc.schedule.gpu.tilings import (
     Tiling,
     deal_results,
@@ -64,6 +64,9 @@ def _chain_in(survey: GpuSurvey, band: list[Loop]) -> ProductChain | None:
     columns = [[x for x in (*p.rows, *p.columns) if x not in band] for p in products]
     rows = [x for x in band if all(x in (*p.rows, *p.columns) for p in products)]
     if not rows or any(len(loops) != 1 for loops in (*columns, first.reduced, second.reduced)):
+        return None
+    # A few rows would make a block of one warp, and their scores are small beside the operands.
+    if survey.trips(*rows) <= SHORT_LOOP:
         return None
     (depth,), (width,), (along,) = first.reduced, columns[1], second.reduced
     if first.block.axes[-1] != depth.name or any(p.block.axes[-3] != band[-1].name for p in products):

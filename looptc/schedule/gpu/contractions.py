@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from looptc.ir.loops import Block, Loop
 from looptc.schedule.analysis.contractions import LightReduction, light_reductions
 from looptc.schedule.gpu.bands import apart, long_loops, stage_starts
-from looptc.schedule.gpu.survey import (
-    GpuSurvey,
-)
+from looptc.schedule.gpu.survey import SHORT_LOOP, GpuSurvey
 
 # A smaller product is done by one thread for each result.
 _FEWEST_RESULTS = 256
 _FEWEST_TERMS = 8
+# Two to four rows leave most of a tile empty. That beats reading the other operand once for each of them,
+# if it has elements enough to fill the card with tiles.
+_LARGE_OPERAND = 1 << 22
+_SHORTEST_SIDE = 64
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,17 @@ def _oriented(survey: GpuSurvey, found: LightReduction) -> Product | None:
     for one in spans:
         for other in spans:
             rows, columns = ([k for k in kept if k in a - b] for a, b in ((one, other), (other, one)))
-            sizes = survey.trips(*rows), survey.trips(*columns)
-            if (
-                min(sizes) > 4
-                and sizes[0] * sizes[1] >= _FEWEST_RESULTS
-                and survey.trips(*reduced) >= _FEWEST_TERMS
-            ):
+            if _repays_tiles(survey, found, rows, columns):
                 return Product(block, rows, columns, reduced)
     return None
+
+
+def _repays_tiles(survey: GpuSurvey, found: LightReduction, rows: list[Loop], columns: list[Loop]) -> bool:
+    (fewer, more), terms = sorted([survey.trips(*rows), survey.trips(*columns)]), survey.trips(*found.reduced)
+    if fewer > SHORT_LOOP:
+        return fewer * more >= _FEWEST_RESULTS and terms >= _FEWEST_TERMS
+    is_large = survey.trips(*found.kept) // fewer * terms >= _LARGE_OPERAND
+    return fewer > 1 and min(more, terms) >= _SHORTEST_SIDE and is_large
 
 
 def isolate_products(survey: GpuSurvey, name: str) -> list[str] | None:

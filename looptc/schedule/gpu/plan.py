@@ -12,6 +12,7 @@ from looptc.schedule.gpu.chained_products import chain_products
 from looptc.schedule.gpu.kept_columns import keep_columns
 from looptc.schedule.gpu.maps import map_to_threads
 from looptc.schedule.gpu.matmul import tile_product
+from looptc.schedule.gpu.matrix_vector import separate_matrix_vector
 from looptc.schedule.gpu.partials import reduce_in_chunks
 from looptc.schedule.gpu.permutations import host_passes, permute_in_tiles
 from looptc.schedule.gpu.preferences import GpuPreferences
@@ -40,6 +41,7 @@ _FOR_INDEPENDENT: list[Rule] = [
     host_scatters,
     stages.leave_to_host,
     chain_products,
+    separate_matrix_vector,
     stages.separate_products,
     tile_product,
     keep_columns,

@@ -182,16 +182,21 @@ def test_whole_sectors_move_once(function, shape, target):
 @pytest.mark.parametrize(
     ("function", "shape", "other"),
     [
-        (lambda x: x * x[:, :1], (6, 21, 16, 32), (2, 3, 4, 4)),
+        (
+            lambda x: (e := x - x.max(1, keepdims=True)) * e.sum(1, keepdims=True),
+            (4, 21, 16, 32),
+            (2, 3, 4, 4),
+        ),
         (lambda x: x @ x, (700, 3, 3), (5, 11, 11)),
     ],
     ids=["four axes", "small matrices"],
 )
 def test_symbolic_axes_fill_one_grid(function, shape, other, target):
-    compiled = lt.jit(function, target=target, dynamic=True).lower(integers(shape)).compile()
+    program = lt.jit(function, target=target, dynamic=True).lower(integers(shape))
+    compiled = program.compile()
     for x in integers(other), integers(shape):
         assert_identical(compiled(x), function(x))
     # Each warp that stores anything has most of its lanes at work.
     assert target == "cuda" or compiled.counts.store_requests * 16 < x.size
-    outermost = str(lt.jit(function, target=target, dynamic=True).lower(x).auto_schedule()).split("for ")[1]
-    assert "blockIdx" in outermost
+    lines = str(program.auto_schedule()).splitlines()
+    assert all("blockIdx" in line for line in lines if line.startswith("    for "))

@@ -84,7 +84,20 @@ def test_a_packed_product(dynamic):
 def test_stale_copies_are_refused():
     s = Case(smooth, (5, 5)).s
     refused(s, lambda: s.cache_read("a", "a", at="i"), "out of date")
+
+    def mirrored(a):
+        for i in range(5):
+            for j in range(5):
+                a[i, j] = a[i, 4 - j] + 1
+
+    s = Case(mirrored, (5, 5)).s
     refused(s, lambda: s.cache_write("a", at="i"), "reads a")
+
+
+def test_a_recurrence_works_on_one_copy():
+    case = Case(smooth, (5, 5))
+    case.s.cache_write("a", at="i")
+    case.check()
 
 
 def test_a_stencils_reads_share_one_window():

@@ -20,6 +20,7 @@ from pathlib import Path
 from benchmarks.outside.catalogue import BUNDLED, Repository, entries_of
 from benchmarks.outside.report import Row, summary
 from benchmarks.outside.trial import try_in_child
+from looptc.runtime.targets import TARGETS
 
 
 def main(argv: Sequence[str] | None = None, catalogue: str = BUNDLED) -> int:
@@ -34,6 +35,7 @@ def main(argv: Sequence[str] | None = None, catalogue: str = BUNDLED) -> int:
         "--limit", type=float, default=120, help="seconds for a function (default: %(default)s)"
     )
     parser.add_argument("--dynamic", action="store_true", help="compile with symbolic shapes")
+    parser.add_argument("--target", choices=TARGETS, default="cpu", help="as for `lt.jit`")
     parser.add_argument("--details", action="store_true", help="print explanations and every difference")
     options = parser.parse_intermixed_args(argv)
     entries = entries_of(catalogue)
@@ -49,9 +51,9 @@ def main(argv: Sequence[str] | None = None, catalogue: str = BUNDLED) -> int:
     if not entries:
         parser.error(f"{options.folder} has none of the clones")
 
-    rows = []
+    rows, chosen = [], {"dynamic": options.dynamic, "target": options.target}
     for _, group in groupby(entries, lambda entry: entry.listed_in):
-        for entry, verdict in try_in_child(list(group), clones, options.dynamic, options.limit):
+        for entry, verdict in try_in_child(list(group), clones, chosen, options.limit):
             rows.append(Row(entry.name, verdict))
             print(rows[-1], flush=True)
             if options.details and verdict.details:

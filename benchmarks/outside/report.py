@@ -24,10 +24,12 @@ class Row(NamedTuple):
 
 def summary(rows: Sequence[Row]) -> str:
     statuses = Counter(row.verdict.status for row in rows)
-    reasons = Counter(sorted(verdict.cause for _, verdict in rows if verdict.agrees and verdict.cause))
+    reasons = Counter(sorted(verdict.cause for _, verdict in rows if verdict.is_sound and verdict.cause))
     theirs = Counter(row.verdict.status for row in rows if row.verdict.is_under_numba)
     sections = {
-        "First reasons for Python": [f"{count:3} {reason}" for reason, count in reasons.most_common()],
+        "First reasons for Python, or for a refusal": [
+            f"{count:3} {reason}" for reason, count in reasons.most_common()
+        ],
         "Slowest calls": sorted(rows, key=lambda row: -row.verdict.seconds)[:_SLOWEST_SHOWN],
         "Failures": [row for row in rows if row.verdict.is_failure],
         "Of those that their authors compile with Numba": [_counted(theirs)] if theirs else [],

@@ -12,7 +12,7 @@ import time
 import traceback
 import warnings
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
@@ -37,8 +37,8 @@ SLOW_CALL_SECONDS = 10
 
 @dataclass(frozen=True)
 class Verdict:
-    # "native", "partly" or "Python" if it agrees. Otherwise "WRONG", "internal error", "crash", "timed out"
-    # or "bad entry".
+    # "native", "partly" or "Python" if it agrees, and "refused" if a GPU cannot run all of it. Otherwise
+    # "WRONG", "internal error", "crash", "timed out" or "bad entry".
     status: str
     cause: str = ""
     details: str = ""
@@ -48,22 +48,25 @@ class Verdict:
     is_under_numba: bool = False
 
     @property
-    def agrees(self) -> bool:
-        return self.status in ("native", "partly", "Python")
+    def is_sound(self) -> bool:
+        return self.status in ("native", "partly", "Python", "refused")
 
     @property
     def is_failure(self) -> bool:
-        return not self.agrees or self.seconds > SLOW_CALL_SECONDS
+        return not self.is_sound or self.seconds > SLOW_CALL_SECONDS
 
 
 def try_in_child(
-    entries: Sequence[Entry], clones: Path, dynamic: bool, limit_seconds: float
+    entries: Sequence[Entry], clones: Path, options: Mapping[str, Any], limit_seconds: float
 ) -> Iterator[tuple[Entry, Verdict]]:
-    """The entries are of one repository. After a crash or a time-out, a new process takes the rest."""
+    """The entries are of one repository, and `options` are `lt.jit`'s.
+
+    After a crash or a time-out, a new process takes the rest.
+    """
     context, waiting = get_context("spawn"), deque(entries)
     while waiting:
         ours, theirs = context.Pipe(duplex=False)
-        child = context.Process(target=_serve, args=(theirs, list(waiting), clones, dynamic))
+        child = context.Process(target=_serve, args=(theirs, list(waiting), clones, options))
         child.start()
         theirs.close()
         try:
@@ -83,7 +86,9 @@ def try_in_child(
             ours.close()
 
 
-def _serve(connection: Connection, entries: Sequence[Entry], clones: Path, dynamic: bool) -> None:
+def _serve(
+    connection: Connection, entries: Sequence[Entry], clones: Path, options: Mapping[str, Any]
+) -> None:
     faulthandler.enable()
     warnings.simplefilter("ignore")
     os.environ["LOOPTC_CACHE_DIR"] = os.devnull
@@ -93,28 +98,40 @@ def _serve(connection: Connection, entries: Sequence[Entry], clones: Path, dynam
     make_importable(entries[0].repository, clones)
     for entry in entries:
         try:
-            verdict = _compare(entry, dynamic)
+            verdict = _compare(entry, options)
         except Exception as error:
             verdict = Verdict("bad entry", _headline(error), traceback.format_exc())
         connection.send(verdict)
 
 
-def _compare(entry: Entry, dynamic: bool) -> Verdict:
+def _compare(entry: Entry, options: Mapping[str, Any]) -> Verdict:
     """What this raises is a fault of the entry, and not of looptc."""
     owner, name = owner_and_name(entry)
     plain = getattr(owner, name)
     expected, refilled = (plain_records(plain, entry, filling) for filling in (0, 1))
     if all(record["error"] != "none" for record in expected):
         return Verdict("bad entry", expected[0]["error"])
-    jitted, seconds = lt.jit(plain, dynamic=dynamic), 0.0
+    jitted, times, refusals = lt.jit(plain, **options), [], []
+
+    def noting_refusals(*args: Any) -> Any:
+        try:
+            return jitted(*args)
+        except (lt.TraceError, lt.LimitError) as error:
+            refusals.append(error)
+            raise
+
     # As under a decorator, a recursive call finds the new function.
     with mock.patch.object(owner, name, jitted):
         for call, args in enumerate(_calls(entry)):
             if expected[call]["error"] == "none":
                 example = copy.deepcopy(args)
             start = time.process_time()
-            found = observe(jitted, args, call)
-            seconds = max(seconds, time.process_time() - start)
+            found = observe(noting_refusals, args, call)
+            times.append(time.process_time() - start)
+            # Every call takes the simulator a while, and that is not compilation.
+            seconds = max(times) - (min(times) if options["target"] == "cuda-sim" and call else 0)
+            if refusals and options["target"] != "cpu":
+                return Verdict("refused", str(refusals[0]).partition("\n")[0], str(refusals[0]), seconds)
             if lines := list(faults(found, expected[call], refilled[call])):
                 cause = f"in call {call + 1}, {lines[0]}".partition("\n")[0]
                 return Verdict("WRONG", cause, "\n".join(lines), seconds)

@@ -146,6 +146,12 @@ def test_a_function_that_agrees_in_python_passes_but_is_not_counted_as_compiled(
     assert printed.endswith("Outcomes\n1 Python\n")
 
 
+def test_what_a_gpu_refuses_is_no_failure(run):
+    status, printed = run("doubled", "Smoother.update", "--target", "cuda-sim")
+    assert status == 0
+    assert printed.endswith("Outcomes\n1 native, 1 refused\n")
+
+
 def test_every_bundled_function_is_listed_once_at_a_whole_commit():
     entries = entries_of(BUNDLED)
     assert len({entry.name for entry in entries}) == len(entries) > 200

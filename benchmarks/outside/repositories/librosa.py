@@ -58,7 +58,10 @@ REPOSITORY = Repository(
             "normalize": spectrogram,
             "sparsify_rows": spectrogram,
             "cyclic_gradient": spectrogram,
-            "axis_sort": spectrogram,
+            # No two columns have their peak in one row, since the order of ties is open.
+            "axis_sort": lambda rng: (
+                rng.random((200, 64), np.float32) + rng.permutation(np.eye(200, 64, dtype="f4")),
+            ),
             "softmask": lambda rng: tuple(rng.uniform(-1e-4, 1, (2, 64, 100))),
             "sync": lambda rng: (*spectrogram(rng), [slice(k, k + 20) for k in range(0, 200, 20)]),
         },

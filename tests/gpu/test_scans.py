@@ -272,3 +272,51 @@ def test_recurrences_in_place_along_short_rows_are_coalesced(target, function, l
     function(expected)
     assert_array_equal(found, expected)
     assert target == "cuda" or moved_bytes(compiled.variants[0].counts) < 1.15 * 2 * found.nbytes
+
+
+def carried_in_a_variable(x):
+    y = np.empty_like(x)
+    for i in range(len(x)):
+        level = x[i, 0]
+        for j in range(x.shape[1]):
+            level = x[i, j] - level
+            y[i, j] = level
+    return y
+
+
+def carried_in_the_result(x):
+    y = np.empty_like(x)
+    y[:, 0] = x[:, 0]
+    for j in range(1, x.shape[1]):
+        y[:, j] = x[:, j] - y[:, j - 1]
+    return y
+
+
+def carried_backwards(x):
+    for j in range(x.shape[1] - 3, -1, -1):
+        x[:, j] += x[:, j + 1] - x[:, j + 2]
+    return x
+
+
+def carried_down(x):
+    y = np.empty_like(x)
+    y[0] = x[0]
+    for i in range(1, len(x)):
+        y[i] = x[i] - y[i - 1]
+    return y
+
+
+@pytest.mark.parametrize(
+    "function", [carried_in_a_variable, carried_in_the_result, carried_backwards, carried_down]
+)
+def test_long_recurrences_move_their_arrays_about_once(target, function):
+    x, compiled = whole_numbers(70, 520), lt.kernel(function, target=target)
+    assert_array_equal(compiled(x.copy()), function(x.copy()))
+    assert target == "cuda" or moved_bytes(compiled.variants[0].counts) < 1.35 * 2 * x.nbytes
+
+
+def test_a_recurrence_along_rows_of_symbolic_length(target):
+    compiled = lt.kernel(carried_in_the_result, target=target, dynamic=True)
+    for shape in [(40, 75), (33, 3), (2, 33)]:
+        x = whole_numbers(*shape)
+        assert_array_equal(compiled(x), carried_in_the_result(x))

@@ -185,3 +185,15 @@ def test_prefetch_of_a_temporary_that_an_earlier_nest_fills():
     case.s.prefetch("t", at=row, ahead=rows)
     case.check()
     assert "llvm.prefetch" in case.s.compile().source("llvm")
+
+
+def test_a_recurrence_of_additions_copies_in_only_what_it_has_not_made():
+    def running(x, y):
+        for j in range(1, 9):
+            y[j] = x[j]
+            y[j] += y[j - 1]
+
+    case = Case(running, (9,), (9,))
+    case.s.cache_write("y.1")
+    assert "y_local[0] = y[0]" in str(case.s)
+    case.check()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from looptc.codegen.gpu import plan
@@ -21,9 +21,10 @@ from looptc.codegen.gpu.threads import axes_in
 from looptc.codegen.llvm.builder import Module
 from looptc.graph.dtypes import INT64
 from looptc.ir.analysis.dependences import runs_once
-from looptc.ir.loops import LoopProgram
+from looptc.ir.loops import Block, LoopProgram
 from looptc.ir.passes.storage_folding import plan_storage
 from looptc.ir.statements import (
+    Apply,
     Buffer,
     Check,
     Define,
@@ -33,6 +34,7 @@ from looptc.ir.statements import (
     HandOver,
     Holds,
     IndexValue,
+    Number,
     Prefetch,
     Raise,
     Resize,
@@ -56,6 +58,7 @@ from looptc.ir.syntax import (
     touched,
     walk,
 )
+from looptc.symbolic import polyhedra
 from looptc.symbolic.index import ZERO, Index, ceiling_divide
 from looptc.targets.gpu import Gpu
 
@@ -69,8 +72,9 @@ def emit_plan(program: LoopProgram, symbols: tuple[str, ...], gpu: Gpu, call: Sp
     """The program already has the call's multiples."""
     stored = plan_storage(program)
     partials = Partials(stored.allocations)
-    unhinted = stored.program.with_blocks(lambda b: [] if isinstance(b.statement, Prefetch) else [b])
-    combined = [partials.add_to(nest) for nest in unhinted.nests]
+    arrays = {*program.outputs, *stored.allocations.get(None, [])}
+    needed = stored.program.with_blocks(lambda block: _if_needed(block, arrays))
+    combined = [partials.add_to(nest) for nest in needed.nests]
     bodies = [build_nest(nest, stored.allocations, program.shapes, partials.finals) for nest in combined]
     kernels = Kernels(
         gpu,
@@ -110,6 +114,19 @@ def emit_plan(program: LoopProgram, symbols: tuple[str, ...], gpu: Gpu, call: Sp
         status,
         tuple(kernels.faults.sites),
     )
+
+
+def _if_needed(block: Block, arrays: Collection[Buffer]) -> list[Block]:
+    """Leaves out hints for a CPU, and the filling of what `np.empty` makes in global memory."""
+    match block.statement:
+        case Prefetch():
+            return []
+        case Store(target, Number(is_unset=True), None) if target.buffer in arrays:
+            return []
+        case Store(target, Apply("where", (Holds(guard), _, Number(is_unset=True))), None):
+            if target.buffer in arrays:
+                return [replace(block, domain=block.domain.intersect(polyhedra.where(guard, block.axes)))]
+    return [block]
 
 
 @dataclass

@@ -19,7 +19,12 @@ from looptc.symbolic.polyhedra import IN, OUT
 
 def is_self_contained(buffer: Buffer, body: Sequence[Tree], depth: int) -> bool:
     """Whether one run of the body, which is inside `depth` loops, writes each element before reading it."""
-    return _sequence(buffer, body, depth)[0].is_empty()
+    return exposed_reads(buffer, body, depth).is_empty()
+
+
+def exposed_reads(buffer: Buffer, body: Sequence[Tree], depth: int) -> isl.Map:
+    """The elements that one run of the body may read before it has written them."""
+    return _sequence(buffer, body, depth)[0]
 
 
 def _sequence(buffer: Buffer, body: Sequence[Tree], depth: int) -> tuple[isl.Map, isl.Map]:

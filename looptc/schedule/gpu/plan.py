@@ -16,7 +16,8 @@ from looptc.schedule.gpu.matrix_vector import separate_matrix_vector
 from looptc.schedule.gpu.partials import reduce_in_chunks
 from looptc.schedule.gpu.permutations import host_passes, permute_in_tiles
 from looptc.schedule.gpu.preferences import GpuPreferences
-from looptc.schedule.gpu.scans import scan_in, scan_in_tiles, scan_short_rows
+from looptc.schedule.gpu.recurrences import recur_along_rows
+from looptc.schedule.gpu.scans import scan_in, scan_in_tiles
 from looptc.schedule.gpu.scatters import host_scatters, scatter_atomically, scatter_by_rows
 from looptc.schedule.gpu.serial import finish_serial_loops
 from looptc.schedule.gpu.stencils import stencil_in_tiles
@@ -35,7 +36,7 @@ Rule = Callable[[GpuSurvey, str], object]
 _FOR_INDEPENDENT: list[Rule] = [
     permute_in_tiles,
     stages.join_one_block,
-    scan_short_rows,
+    recur_along_rows,
     scan_in_tiles,
     scatter_by_rows,
     host_scatters,

@@ -1,7 +1,7 @@
 """Scans: a tile goes through shared memory, where each thread scans a run of it.
 
 A group of threads takes one of many rows from tile to tile. Otherwise each tile is a block, and the blocks
-hand the total on. Short rows get a thread each, and a block takes neighbouring columns together.
+hand the total on. A block takes neighbouring columns together.
 
     for i:                    for tile:
         s += x[i]      ->         for thread: scan a run of the tile, from zero
@@ -16,34 +16,28 @@ from dataclasses import replace
 from functools import partial
 
 from looptc.ir.loops import Loop, blocks_in, loops_in, names_of
-from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.bands import apart, long_loops, with_consumers, with_producers
-from looptc.schedule.gpu.binding import bind_grid, bind_threads, fused, peel, spread, spread_tile, write_out
+from looptc.schedule.gpu.binding import bind_grid, bind_threads, fused, peel, spread
 from looptc.schedule.gpu.rows import sweeps_in
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,
     PLENTY_OF_BLOCKS,
-    SHARED_BUDGET,
     GpuSurvey,
     Stream,
-    is_flat,
     is_short,
     lanes_along,
     power_of_two,
 )
 from looptc.schedule.legality.pinned import holds_pinned
 from looptc.schedule.legality.running_totals import RunningTotal, running_totals
-from looptc.schedule.primitives.caching import is_recurrence
 from looptc.symbolic.constraints import TYPICAL_SIZE
 from looptc.symbolic.index import ZERO
 from looptc.targets.gpu import SECTOR_BYTES, VECTOR_BYTES, WARP
 
 # One thread is through fewer terms before a group has met at its barriers.
-_FEWEST_TERMS = 32
-# Where rows are many, a thread takes one this long. A small group would waste parts of its sectors.
-_LONGEST_OF_MANY = 64
+FEWEST_TERMS = 32
 # Enough rows to fill a card with a warp for each, or with a thread for each if they lie side by side.
-_MANY_ROWS = 2048
+MANY_ROWS = 2048
 _MANY_COLUMNS = 8192
 # With fewer strips of columns than this, a long scan does better with several blocks for each column.
 _FEWEST_STRIPS = 32
@@ -75,7 +69,7 @@ def scan_in_tiles(survey: GpuSurvey, name: str) -> str | None:
     if others and is_chained:
         return survey.distribute(name, apart(band[-1].body, [loop]))[0]
     rows = fused(survey, names_of(band))
-    tiles = survey.steps.scan(_with_neighbours(survey, loop.name), _levels(threads, each))
+    tiles = survey.steps.scan(with_neighbours(survey, loop.name), _levels(threads, each))
     if not _set_consumers_apart(survey, tiles, rows):
         return None
     if rows and is_chained and len(body := survey.loop(rows[-1]).body) > 1:
@@ -143,53 +137,6 @@ def _scan_columns(survey: GpuSurvey, band: list[Loop], loop: Loop) -> str | None
     return bind_grid(survey, [*names_of(outer), strips])
 
 
-def scan_short_rows(survey: GpuSurvey, name: str) -> str | None:
-    """A thread takes each short row in order, and the block passes its rows through shared memory."""
-    band = survey.independent(name)
-    longest = _LONGEST_OF_MANY if survey.trips(*band) >= _MANY_ROWS else _FEWEST_TERMS
-    loops = [tree for tree in band[-1].body if isinstance(tree, Loop)]
-    scans = [x for x in loops if is_short(x, longest) and survey.dependence(x.name) == "other"]
-    if len(scans) != 1 or holds_pinned(band[0]) or survey.trips(*band) < WARP:
-        return None
-    streams = survey.streams(band[0])
-    if not is_flat(scans[0]) and any(scans[0] in s.loops for s in streams):
-        return None
-    if survey.traffic(streams, scans[0]) >= min(survey.traffic(streams, row) for row in band):
-        return None
-    *outer, row = fused(survey, names_of(survey.independent(_with_neighbours(survey, name))))
-    loop = survey.loop(row)
-    streams = [s for s in survey.streams(loop) if len(s.loops) == 2 and all(map(s.moves_with, s.loops))]
-    # A recurrence's copy serves all that the row does with its array.
-    carried = {s.element.buffer: s for s in streams if s.writes and is_recurrence(s.block)}
-    streams = [s for s in streams if carried.get(s.element.buffer, s) is s]
-    size = sum(survey.trips(s.loops[1]) * s.element.dtype.itemsize for s in streams)
-    most = min(power_of_two(SHARED_BUDGET // max(1, size) + 1) // 2, BLOCK_THREADS)
-    if most < WARP or not streams or not all(is_short(x, longest) for x in loops_in(loop.body)):
-        return None
-    tile, row = survey.steps.split(row, threads := power_of_two(survey.trips(loop), WARP, most))
-    for stream in streams:
-        _stage(survey, stream, tile, row)
-    for copy in loop_names(survey.loop(tile).body):
-        if copy != row:
-            spread_tile(survey, copy, [threads])
-    for inner in filter(is_flat, loops_in(survey.loop(row).body)):
-        # Copies that go together move vectors, which rows of an even length need to miss each other's banks.
-        is_free = survey.dependence(inner.name) == "none"
-        survey.tries(partial(write_out, survey) if is_free else survey.steps.unroll, inner.name)
-    survey.steps.bind(row, "threadIdx.x")
-    return bind_grid(survey, [*outer, tile])
-
-
-def _stage(survey: GpuSurvey, stream: Stream, *homes: str) -> None:
-    """Gives the access a copy in each of the loops, from the outside in."""
-    block, array = stream.block.name, stream.element.buffer.name
-    for home in homes:
-        if stream.writes:
-            survey.steps.cache_write(block, home)
-        else:
-            array = survey.steps.cache_read(block, array, home)
-
-
 def scan_in_group(survey: GpuSurvey, name: str, threads: int) -> None:
     """A loop of constant extent is one tile. Its threads take it in turn, as they do the loops beside it."""
     each = -(-survey.trips(survey.loop(name)) // threads)
@@ -205,22 +152,22 @@ def _tile_of(survey: GpuSurvey, loop: Loop, band: Sequence[Loop]) -> tuple[int, 
     size = sum(max(4, one.total.dtype.itemsize) for one in running_totals(loop))
     most_each = max(1, power_of_two(survey.preferences.scan_bytes // size + 1) // 2)
     length = loop.extent.constant or max(survey.trips(loop), most_each * WARP if band else 1 << 30)
-    has_many_rows = survey.trips(*band) >= _MANY_ROWS
+    has_many_rows = survey.trips(*band) >= MANY_ROWS
     threads = power_of_two(length // 4, 4, WARP if has_many_rows else BLOCK_THREADS)
     is_one_tile = bool(loop.extent.constant) and length <= most_each * BLOCK_THREADS
     return threads, power_of_two(-(-length // threads), most=most_each), not (has_many_rows or is_one_tile)
 
 
-def _with_neighbours(survey: GpuSurvey, name: str) -> str:
+def with_neighbours(survey: GpuSurvey, name: str) -> str:
     return with_producers(survey, with_consumers(survey, name))
 
 
 def _with_other_rows(survey: GpuSurvey, name: str) -> str | None:
     """Merges the nests over the same rows, unless blocks would share a row that has other work along it."""
-    name = _with_neighbours(survey, name)
+    name = with_neighbours(survey, name)
     if (loop := scan_in(survey, survey.loop(name))) is None:
         return None
-    loop, band = survey.loop(_with_neighbours(survey, loop.name)), survey.independent(name)
+    loop, band = survey.loop(with_neighbours(survey, loop.name)), survey.independent(name)
     return None if _tile_of(survey, loop, band)[2] and len(long_loops(band[-1].body)) > 1 else name
 
 
@@ -234,7 +181,7 @@ def scan_in(survey: GpuSurvey, loop: Loop) -> Loop | None:
     return found[0] if len(found) == 1 else None
 
 
-def is_long_scan(survey: GpuSurvey, loop: Loop, short: int = _FEWEST_TERMS) -> bool:
+def is_long_scan(survey: GpuSurvey, loop: Loop, short: int = FEWEST_TERMS) -> bool:
     if loop.is_pinned or is_short(loop, short):
         return False
     if any(not (inner.kind in ("let", "if") or is_short(inner)) for inner in loops_in(loop.body)):

@@ -13,6 +13,7 @@ from functools import partial
 from looptc.ir.analysis.work import work
 from looptc.ir.loops import Loop, Marks, loops_in, paths
 from looptc.schedule.analysis.survey import is_sum_over
+from looptc.schedule.gpu.recurrences import load_ahead
 from looptc.schedule.gpu.survey import LONGEST_UNROLLED, SHORT_LOOP, GpuSurvey, holds_bound, is_flat, is_short
 from looptc.schedule.passes.sums import BlockedSum, chain_length, may_block
 
@@ -27,6 +28,9 @@ def finish_serial_loops(survey: GpuSurvey) -> None:
     before = _serial_loops(survey)
     for name in reversed(before):
         survey.attempt(partial(_block_sums, survey, name))
+    for name in _serial_loops(survey):
+        if any(outer.marks.bound for outer in survey.draft.path(name)):
+            survey.attempt(partial(load_ahead, survey, name))
     for name in reversed(_serial_loops(survey)):
         loop = survey.loop(name)
         is_plain = all(

@@ -16,7 +16,7 @@ import islpy as isl
 from looptc.errors import ScheduleError, explain
 from looptc.graph.operations import neutral
 from looptc.ir.analysis.dependences import Conflict, conflicts, is_exact
-from looptc.ir.analysis.liveness import is_self_contained
+from looptc.ir.analysis.liveness import exposed_reads
 from looptc.ir.loops import (
     Access,
     Block,
@@ -330,7 +330,7 @@ def cache_write(draft: Draft, block_name: str, at: str | None, scope: str | None
 def is_recurrence(block: Block) -> bool:
     """Whether it reads neighbours of the element that it stores, as `y[j] = y[j - 1] + x[j]` does."""
     target = block.target
-    if target is None or block.reduction:
+    if target is None:
         return False
     reads = [read for read in loads(block.statement) if read.buffer is target.buffer]
     return all(_is_near(read, target) for read in reads) and not all(
@@ -347,8 +347,7 @@ def _cache_recurrence(draft: Draft, region: _Region, array: Buffer, scope: str |
         raise cannot(action, "its subscripts are not affine", where=region.block.where)
     name = draft.block_names.fresh(f"{array.name}_local")
     copy, before = Buffer(name, array.dtype, array.shape, scope=scope), tuple[Tree, ...]()
-    if not is_self_contained(array, [region.tree], depth):
-        reads = _touched([x for x in accesses if not x.writes or x.reduction], depth)
+    if not (reads := exposed_reads(array, [region.tree], depth)).is_empty():
         before = _window_copier(draft, region, draft.block_names.fresh(f"{name}.init"), copy, array, reads)
     after = _window_copier(
         draft, region, name, array, copy, _touched([x for x in accesses if x.writes], depth)

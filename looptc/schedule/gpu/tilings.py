@@ -107,7 +107,10 @@ def _for_tensor_cores(
     depth = power_of_two(survey.trips(terms_loop), least, deepest) if terms_loop.extent.constant else deepest
     is_float16 = factors_of(block.statement)[1].dtype.name == "float16"
     if survey.gpu.has_wgmma and is_float16 and height >= _WGMMA_ROWS:
-        # `wgmma` gives each of four warps sixteen whole rows.
+        # `wgmma` gives each of four warps sixteen whole rows. So few threads lack the registers for the
+        # symbolic addresses of a wide tile.
+        if height == _WGMMA_ROWS and not all(survey.loop(x).extent.constant for x in (columns, terms)):
+            width = min(width, 2 * height)
         return Tiling(height, width, depth, height // (2 * _FRAGMENT), 1, _FRAGMENT // QUAD, True)
     # A block has four warps at least, one for each tensor core, if each can have a whole instruction's tile.
     tall, wide = height, width

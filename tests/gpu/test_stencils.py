@@ -64,3 +64,14 @@ def test_steps_over_a_result_get_tiles_and_no_last_copy():
     assert_identical(compiled(u, np.int64(3)), relax(u, 3))
     # One copy at the start, and a stencil and a copy in each step.
     assert moved_bytes(compiled.counts) < (2 + 3 * 4.3) * u.nbytes
+
+
+@pytest.mark.parametrize(("length", "taps"), [(4200, 9), (4101, 37)])
+def test_a_filters_results_share_their_loads(length, taps, target, monkeypatch):
+    monkeypatch.setattr(windows, "PLENTY_OF_BLOCKS", 1)
+    x, weights = integers((length,), low=0, high=9), integers((taps,), low=0, high=9)
+    compiled = lt.jit(lambda x, w: np.convolve(x, w, "valid"), target=target).lower(x, weights).compile()
+    assert_identical(compiled(x, weights), np.convolve(x, weights, "valid"))
+    if target != "cuda":
+        assert compiled.counts.load_requests < (taps + 12) * length / 32 / 4
+        assert compiled.counts.bank_conflicts == 0

@@ -23,7 +23,7 @@ from looptc.schedule.gpu.survey import (
     is_static,
     power_of_two,
 )
-from looptc.schedule.gpu.windows import MOST_GROWTH, taps_in, tile_in_registers
+from looptc.schedule.gpu.windows import MOST_GROWTH, filter_in_registers, taps_in, tile_in_registers
 from looptc.targets.gpu import WARP
 
 # The threads along a row of a stencil's tile, for elements of four bytes.
@@ -49,6 +49,9 @@ def stencil_in_tiles(survey: GpuSurvey, name: str) -> str | None:
     outer, tiled = order[:-2], order[-2:]
     survey.arrange(names_of([*outer, *tiled, *channels]))
     if grid := survey.attempt(partial(tile_in_registers, survey, outer, tiled, channels)):
+        return grid
+    is_filter = len(tiled) == 1 and not (channels or has_producers)
+    if is_filter and (grid := survey.attempt(partial(filter_in_registers, survey, tiled[0]))):
         return grid
     itemsize = max(4, *(buffer.dtype.itemsize for buffer in taps)) * survey.trips(*channels)
     across = power_of_two(survey.trips(tiled[-1]), 16, BLOCK_THREADS if len(tiled) == 1 else _STENCIL_ROW)

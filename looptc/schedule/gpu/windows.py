@@ -14,16 +14,18 @@ from collections.abc import Sequence
 from itertools import product
 
 from looptc.ir.analysis.work import cost_of, operations
-from looptc.ir.loops import Block, Loop, block_paths, names_of
+from looptc.ir.loops import Block, Loop, block_paths, loops_in, names_of
 from looptc.ir.statements import Apply, Buffer, Element, Number, loads, subexpressions
 from looptc.schedule.analysis.survey import loop_names
-from looptc.schedule.gpu.binding import bind_grid, bind_threads, peel, spread_tile, write_out
+from looptc.schedule.gpu.bands import long_loops
+from looptc.schedule.gpu.binding import bind_grid, bind_threads, peel, spread, spread_tile, write_out
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,
     PLENTY_OF_BLOCKS,
     SHARED_BUDGET,
     GpuSurvey,
     is_flat,
+    is_short,
     lanes_along,
     power_of_two,
 )
@@ -41,6 +43,10 @@ MOST_GROWTH = 2
 _MOST_INLINED = 400
 # Stages in shared memory also cost barriers and subscripts, so inlining may do this much more arithmetic.
 _MOST_REPEATED = 1.25
+# A filter's thread takes this many vectors of results through this many taps, if each tap is this light.
+_FILTER_PASSES = 2
+_TAPS_AT_ONCE = 32
+_HEAVIEST_TAP = 24
 
 
 def tile_in_registers(
@@ -98,6 +104,41 @@ def tile_in_registers(
         steps.vectorize(inner, lanes)
     bind_threads(survey, [runs, along])
     return bind_grid(survey, [*names_of(outer), *tiles])
+
+
+def filter_in_registers(survey: GpuSurvey, row: Loop) -> str | None:
+    """For a loop that slides along one long row. A thread's vectors of results share each tap and weight."""
+    steps, taps = survey.steps, long_loops(row.body)
+    windows = [buffer for buffer, count in taps_in(survey, row).items() if count > 1]
+    if len(taps) != 1 or not is_flat(taps[0]) or len(windows) != 1 or _size(row.blocks) > _HEAVIEST_TAP:
+        return None
+    lanes = VECTOR_BYTES // max(4, *(buffer.dtype.itemsize for buffer in row.buffers))
+    width = BLOCK_THREADS * lanes * _FILTER_PASSES
+    if survey.trips(row) < width * PLENTY_OF_BLOCKS:
+        return None
+    tile, along = steps.split(row.name, width)
+    copy = _copy_window(survey, tile, windows[0], SECTOR_BYTES)
+    if survey.trips(fetch := survey.loop(steps.loops(copy)[-1])) < width:
+        return None
+    # Where the row may end inside a vector, each element has a test of its own, and so its own load.
+    is_whole = windows[0].shape[-1] % lanes == 0
+    spread(survey, fetch.name, [BLOCK_THREADS], lanes if is_whole else 1, together=True)
+    along, vector = steps.split(along, lanes)
+    passes, threads = steps.split(along, BLOCK_THREADS)
+    steps.reorder(threads, passes)
+    home, tap = passes, taps[0].name
+    if not is_short(taps[0], _TAPS_AT_ONCE):
+        home, tap = steps.split(tap, _TAPS_AT_ONCE)
+        steps.reorder(home, vector)
+    steps.cache_read(
+        [block.name for block in taps[0].blocks if windows[0] in block.buffers], copy, home, multiple=lanes
+    )
+    steps.unroll(tap)
+    for inner in loops_in(survey.loop(threads).body):
+        if inner.name != tap and (inner.name == passes or inner.name != home):
+            write_out(survey, inner.name)
+    bind_threads(survey, [threads])
+    return bind_grid(survey, [tile])
 
 
 def _size(blocks: Sequence[Block]) -> int:

@@ -85,3 +85,15 @@ def test_a_long_run_of_updates_is_merged_into_loops_of_a_bounded_size():
     assert compiled(total, np.ones(6)) == 1 and total.tolist() == [70] * 6
     schedule = lt.jit(f).lower(total, np.ones(6)).auto_schedule()
     assert str(schedule).count("for ") == 3
+
+
+def test_many_steps_that_each_pad_their_array_stay_a_loop():
+    def relaxed(u):
+        for _ in range(100):
+            p = np.pad(u, 1)
+            u = 0.5 * (p[:-2, 1:-1] + p[1:-1, 2:])
+        return u
+
+    u, compiled = np.random.default_rng(0).random((128, 128)), lt.jit(relaxed)
+    assert "in range(100)" in str(compiled.lower(u))
+    np.testing.assert_array_equal(compiled(u), relaxed(u))

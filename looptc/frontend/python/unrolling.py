@@ -26,9 +26,10 @@ _PATIENT_TRIPS, _HASTY_TRIPS = 2048, 256
 _HASTY_OPERATIONS = 5_000
 # Trips that compute with Python's own numbers alone add no operation.
 _MOST_TRIPS = 100_000
-# Unrolling that only saves passes over memory may add this many operations. A reduction is a nest of its own.
+# Unrolling that only saves passes over memory may add this many operations.
 _WORTHWHILE_OPERATIONS = 600
-_REDUCTION_WEIGHT = 20
+# A reduction, or an array that is put together from parts, needs loops of its own.
+_STAGE_WEIGHT = 20
 # Smaller arrays stay in L1 from one trip to the next.
 FEWEST_ELEMENTS = 2048
 
@@ -109,7 +110,8 @@ class LoopForms:
                     if isinstance(node.operation, nodes.Reduce | nodes.Standalone):
                         return None
                     changing.add(node)
-                cost += _REDUCTION_WEIGHT if isinstance(node.operation, nodes.Reduce) else node.computes
+                is_stage = isinstance(node.operation, nodes.Reduce | nodes.Concatenate | nodes.Update)
+                cost += _STAGE_WEIGHT if is_stage else node.computes
             is_carried |= not changing.isdisjoint(step.values)
         return cost if is_carried else None
 

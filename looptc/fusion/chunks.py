@@ -116,7 +116,11 @@ class Chunks:
 
     def combined(self, name: str, results: Node) -> Node:
         axes = [place for place, axis in enumerate(self._places) if axis in self._axes]
-        return self.builder.reduce(name, results, axes)
+        # A short run of reduced axes after the kept ones comes last, so that the large step reads whole rows.
+        last_kept = max(set(range(len(self._places))) - set(axes), default=len(self._places))
+        outer = [place for place in axes if place < last_kept]
+        inner = [place - len(outer) for place in axes if place > last_kept]
+        return self.builder.reduce(name, self.builder.reduce(name, results, outer), inner)
 
     def spread(self, results: Node) -> Node:
         """Each chunk's own result, for each of its values."""

@@ -26,6 +26,9 @@ from looptc.graph.program import Graph
 from looptc.support.lines import at_line
 from looptc.support.walk import postorder
 
+# More than a chunk's length, so that finite terms which are divided by it have a finite sum.
+_HEADROOM = 2.0**15
+
 
 @dataclass(frozen=True)
 class _Dependent:
@@ -50,11 +53,15 @@ class _Dependent:
         return new[self.term]
 
 
+def _finite(chunks: Chunks, own: Node) -> Node:
+    """A centre for each value. An infinity less itself would be NaN, even where the common one is finite."""
+    apply = chunks.builder.apply
+    return chunks.spread(apply("where", apply("isfinite", own), own, 0))
+
+
 def _exponentials(chunks: Chunks, centre: Node, found: _Dependent) -> Node:
     builder, highest = chunks.builder, chunks.each("max", chunks.values)
-    # An infinity less itself would be NaN, even where the common centre is finite.
-    own = builder.apply("where", builder.apply("isfinite", highest), highest, 0)
-    total = chunks.each("sum", found.term_of(builder, chunks.values, chunks.spread(own)))
+    total = chunks.each("sum", found.term_of(builder, chunks.values, _finite(chunks, highest)))
     return builder.apply("multiply", total, found.term_of(builder, highest, centre))
 
 
@@ -63,16 +70,22 @@ def _squares(chunks: Chunks, centre: Node, _: _Dependent) -> Node:
     count = chunks.length()
     divisor = apply("maximum", count, 1)
     own = apply("divide", chunks.each("sum", chunks.values), divisor)
-    offsets = apply("subtract", chunks.values, chunks.spread(own))
-    squares, residue = chunks.each("sum", apply("multiply", offsets, offsets)), chunks.each("sum", offsets)
+    offsets = apply("subtract", chunks.values, _finite(chunks, own))
+    squares = chunks.each("sum", apply("multiply", offsets, offsets))
+    residue = chunks.each("sum", apply("multiply", offsets, 1 / _HEADROOM))
     # What rounding took from the chunk's mean, which matters where that is far larger than the spread.
-    error = apply("divide", residue, divisor)
-    inner = apply("maximum", apply("subtract", squares, apply("multiply", error, residue)), 0)
+    error = apply("multiply", apply("divide", residue, divisor), _HEADROOM)
+
+    def weighted(length: Node) -> Node:
+        return apply("multiply", count, apply("multiply", length, length))
+
+    inner = apply("maximum", apply("subtract", squares, weighted(error)), 0)
     # A node of its own, so that it is worked out again instead of being stored.
     distance = apply("add", apply("subtract", replace(own), centre), error)
-    total = apply("add", inner, apply("multiply", count, apply("multiply", distance, distance)))
-    # After an overflow the residue may be infinite too. The maximum only passes on a centre that is NaN.
-    return apply("where", apply("equal", squares, np.inf), apply("maximum", squares, centre), total)
+    # Infinite squares become NaN only beside a centre that is NaN, or the same infinity as a value.
+    clash = apply("where", apply("isfinite", centre), 0, weighted(apply("subtract", residue, centre)))
+    is_infinite = apply("equal", squares, np.inf)
+    return apply("where", is_infinite, apply("add", squares, clash), apply("add", inner, weighted(distance)))
 
 
 def _position(chunks: Chunks, centre: Node, found: _Dependent) -> Node:

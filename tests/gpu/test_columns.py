@@ -32,6 +32,10 @@ def moments(x, axis):
     return np.stack([x.mean(axis), x.var(axis)])
 
 
+def about_another_centre(x, axis):
+    return ((x - np.clip(x.mean(axis), -1, np.inf)) ** 2).sum(axis)
+
+
 @pytest.fixture
 def small_chunks(monkeypatch):
     """Arrays that are quick to simulate are cut up as large ones are."""
@@ -110,7 +114,7 @@ def test_a_variance_far_below_the_mean_is_as_accurate_as_two_passes(target):
 
 
 @pytest.mark.usefixtures("small_chunks")
-@pytest.mark.parametrize("function", [np.var, softmax, log_total])
+@pytest.mark.parametrize("function", [np.var, about_another_centre, softmax, log_total])
 def test_chunks_keep_infinities_and_nans(function, target):
     x = normal((515, 12))
     x[7, 0], x[9, 1], x[11, 2], x[514, 3] = np.nan, np.inf, -np.inf, np.inf

@@ -23,5 +23,7 @@ def draw_exact_options(choose, target):
 
 def draw_patches(choose, target):
     names = [name for name, share in PATCH_SHARES.items() if choose.random() < share]
+    if target != "cpu":
+        return ("low GPU thresholds",) * ("low thresholds" in names)
     # Drawn from a copy, so that a seed's program does not depend on it.
-    return (*names, *copy.copy(choose).choice(VECTORS)) if target == "cpu" else ()
+    return (*names, *copy.copy(choose).choice(VECTORS))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from unittest import mock
 
 from looptc.codegen.cpu import tasks
-from looptc.fusion.policy import CPU_POLICY
+from looptc.fusion.policy import CPU_POLICY, GPU_POLICY
 from looptc.schedule.cpu.preferences import Preferences
 from looptc.targets.cpu import host_cpu
 
@@ -37,6 +37,21 @@ def _low_thresholds():
     }
 
 
+def _low_gpu_thresholds():
+    """The same for a GPU, whose large programs would take the simulator minutes."""
+    chunks = {"longest_column": 20, "longest_undivided_row": 20, "column_chunk": 8, "row_chunk": 16}
+    return {
+        "pipeline.GPU_POLICY": replace(GPU_POLICY, least_chunked_bytes=0, fewest_shared_trips=2, **chunks),
+        "schedule.gpu.binding._SHORTEST_ALIGNED": 8,
+        "schedule.gpu.column_sums.KEPT_WORDS": 2,
+        "schedule.gpu.column_sums.WIDEST_GROUP": 32,
+        "schedule.gpu.maps.PLENTY_OF_THREADS": 4,
+        "schedule.gpu.tilings._LEAST_REUSE": 1,
+        "schedule.gpu.transposes._LEAST_PAIRED_BYTES": 0,
+        "schedule.gpu.windows.PLENTY_OF_BLOCKS": 0,
+    }
+
+
 def _reversed_tasks():
     """Each thread takes its tasks last to first. In order, a loop that is wrongly parallel seldom shows."""
     in_slices = tasks.in_slices
@@ -61,6 +76,7 @@ def _vectors(size, registers):
 
 PATCHES = {
     "low thresholds": _low_thresholds,
+    "low GPU thresholds": _low_gpu_thresholds,
     "reversed tasks": _reversed_tasks,
     "plain loops": _plain_loops,
     "narrow vectors": _vectors(16, 16),

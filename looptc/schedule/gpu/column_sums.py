@@ -15,10 +15,7 @@ from looptc.ir.loops import Block, Loop, loops_in, names_of
 from looptc.ir.statements import Buffer, loads
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.bands import apart, join, long_loops, start_late
-from looptc.schedule.gpu.binding import (
-    MOST_PASSES,
-    write_out,
-)
+from looptc.schedule.gpu.binding import MOST_PASSES, write_out
 from looptc.schedule.gpu.survey import (
     GpuSurvey,
     Stream,

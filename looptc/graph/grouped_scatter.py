@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from math import gcd
 from typing import TypeAlias
@@ -44,13 +45,8 @@ _MOST_ROWS_PER_UPDATE = 16
 _FAN_IN = 32
 # A symbolic number of updates gets a tree for at least this many.
 _SYMBOLIC_UPDATES = 1 << 16
-# For each update that may be regrouped, the reduction of its terms and the primitive that makes that.
-_REGROUPED = {
-    "add": ("sum", "add"),
-    "subtract": ("sum", "add"),
-    "maximum": ("max", "maximum"),
-    "minimum": ("min", "minimum"),
-}
+# For each update that may be regrouped, the reduction whose neutral value a group starts from.
+_REGROUPED = {"add": "sum", "subtract": "sum", "maximum": "max", "minimum": "min"}
 _ATOMIC = {"add", "subtract", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor"}
 # So many operations deep, terms are computed by the thread that takes them. The rest is stored.
 _INLINED_DEPTH = 3
@@ -88,7 +84,7 @@ def _may_regroup(scatter: nodes.Scatter, dtype: DType, strict_fp: bool) -> bool:
     """A sum of 16 bits that is rounded at each step soon stops growing, which no other order repeats."""
     if scatter.name not in _REGROUPED or dtype.kind not in "iuf" or dtype in SHORT_FLOATS:
         return False
-    if dtype.kind == "f" and _REGROUPED[scatter.name][0] == "sum":
+    if dtype.kind == "f" and _REGROUPED[scatter.name] == "sum":
         return not strict_fp and scatter.types[0].kind == "f"
     return scatter.types[0] == dtype
 
@@ -204,7 +200,7 @@ class GroupedScatter(LoopWriter):
                     self._spans, levels, [first, *stops], [*stops, end], strict=True
                 ):
                     low, high = (self._spanning(at, span) for at in part)
-                    self._take(totals, column, terms, low, high, partial(self._scattered, self._scatter))
+                    self._take(totals, column, terms, low, high, partial(self._scattered, self._update(span)))
                 self._put(totals, builder.at(target, [row]), column)
 
     def _segments(self, keys: Node, rows: Dim) -> tuple[Node, Node]:
@@ -228,15 +224,15 @@ class GroupedScatter(LoopWriter):
 
     def _combined(self, keys: Node, ends: Node, terms: _Terms, span: int) -> _Terms:
         """The tree's next level. A term is what a segment has of one span, if it had all the one before."""
-        assert self._scatter.name is not None
-        builder, (reduction, name) = self._builder, _REGROUPED[self._scatter.name]
+        builder, name = self._builder, self._update(span // _FAN_IN).name
+        assert name is not None
         dtype, count = self._scatter.types[0], (self._count + span - 1) // span
         level = self._variable("partial", dtype, (count, self._width))
         with self._vectors(count - 1) as (before, column):
             part = before + 1
             key = builder.at(keys, [part * span])
             with builder.only_if(builder.apply("equal", builder.at(keys, [before * span]), key)):
-                totals = self._totals(neutral(reduction, dtype))
+                totals = self._totals(neutral(_REGROUPED[name], dtype))
                 end = builder.cast(builder.gather(ends, [None], [builder.cast(key, INT64)]), INT64)
                 high = builder.apply("minimum", self._spanning(end, span // _FAN_IN), (part + 1) * _FAN_IN)
                 low = builder.size_value(part * _FAN_IN)
@@ -248,6 +244,11 @@ class GroupedScatter(LoopWriter):
             return lambda column: builder.at(self._now(level), [row, column])
 
         return row_at
+
+    def _update(self, span: int) -> nodes.Scatter:
+        """How a level's terms are taken. Subtracting a sum would give some zeros another sign."""
+        is_negated = span > 1 and self._scatter.name == "subtract"
+        return replace(self._scatter, name="add") if is_negated else self._scatter
 
     def _spanning(self, count: Node, span: int, more: int = 0) -> Node:
         """How many spans hold so many updates, and then `more`."""

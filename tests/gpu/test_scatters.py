@@ -195,6 +195,15 @@ def test_a_row_that_takes_most_updates_is_shared_out(target):
     assert target == "cuda" or compiled.variants[0].counts.load_requests < len(at)
 
 
+def test_late_subtractions_keep_their_values_and_their_zeros_signs(target):
+    at, x = np.zeros(2100, int), np.zeros((2100, 16), np.float32)
+    x[70, 0], x[1500:1502, 1], x[:, 2] = -0.0, (1, -1), np.arange(2100)
+    found, expected = -x[:2], -x[:2]
+    lt.kernel(lambda y, at, x: np.subtract.at(y, at, x), target=target)(found, at, x)
+    np.subtract.at(expected, at, x)
+    assert found.tobytes() == expected.tobytes()
+
+
 def test_an_embeddings_gradient_is_one_pass(target):
     def gradient(at, x):
         table = np.zeros((500, x.shape[1]), x.dtype)

@@ -15,6 +15,7 @@ from scipy import special
 import looptc as lt
 from tests.frontend.harness import from_source
 from tests.fuzz import edits
+from tests.fuzz.patches import patched
 from tests.fuzz.reference import NAME, Reference
 from tests.fuzz.rules import Doubt, Leeway, mismatches
 
@@ -41,6 +42,8 @@ class ArrayCase:
     # For each call, an expression for each argument.
     calls: list
     options: dict
+    # Keys of `PATCHES`.
+    patches: tuple = ()
 
     @property
     def body(self):
@@ -50,17 +53,21 @@ class ArrayCase:
         parameters = ", ".join(self.calls[0])
         lines = [f"@lt.kernel(**{self.options})", f"def f({parameters}):"]
         lines += ["    " + line for line in self.body.splitlines()]
+        context = f"with patched({self.patches}): " if self.patches else ""
         for call in self.calls:
-            lines += [*(f"{name} = {text}" for name, text in call.items()), f"f({parameters})"]
+            lines += [*(f"{name} = {text}" for name, text in call.items()), f"{context}f({parameters})"]
         return "\n".join(lines)
 
     def script(self):
         """A file that makes the calls. Judging them takes the rules, so it needs the tests beside it."""
         imports = ["import numpy as np", "from scipy import special", "import looptc as lt"]
-        return "\n".join([*imports, "from tests.fuzz.data import array", "", self.text(), ""])
+        imports += ["from tests.fuzz.data import array", "from tests.fuzz.patches import patched"]
+        return "\n".join([*imports, "", self.text(), ""])
 
     def simpler(self):
         """Cases that are one edit smaller. Every value that may round stays a result."""
+        if self.patches:
+            yield replace(self, patches=())
         if len(self.calls) > 1:
             yield from (replace(self, calls=[call]) for call in self.calls)
         for steps in edits.with_runs_removed(self.steps):
@@ -76,7 +83,7 @@ class ArrayCase:
         function = lt.kernel(
             from_source(", ".join(self.calls[0]), self.body, special=special), **self.options
         )
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"), patched(self.patches):
             for call in self.calls:
                 self._check_call(function, call)
 

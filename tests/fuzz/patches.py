@@ -49,6 +49,13 @@ def _low_gpu_thresholds():
         "schedule.gpu.tilings._LEAST_REUSE": 1,
         "schedule.gpu.transposes._LEAST_PAIRED_BYTES": 0,
         "schedule.gpu.windows.PLENTY_OF_BLOCKS": 0,
+        "graph.grouped_scatter._FEWEST_UPDATES": 1,
+        "graph.grouped_scatter._FEWEST_ELEMENTS_IN_A_LOOP": 0,
+        "graph.grouped_scatter._SHORTEST_ROW": 0,
+        "graph.grouped_scatter._MOST_ROWS_PER_UPDATE": 1,
+        "graph.grouped_scatter._FAN_IN": 2,
+        "graph.grouped_scatter._SYMBOLIC_UPDATES": 8,
+        "graph.radix_sort._MANY_ROWS": 1,
     }
 
 

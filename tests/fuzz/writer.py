@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.fuzz import data, moves
 from tests.fuzz.arrays import ArrayCase
-from tests.fuzz.options import draw_options
+from tests.fuzz.options import draw_options, draw_patches
 from tests.fuzz.reference import NAME, Reference, Step
 from tests.fuzz.rules import Doubt
 
@@ -83,7 +83,9 @@ class ArrayWriter:
             if not self.has_failed:
                 self.strand(self.one(lengths))
         results, calls = tuple(dict.fromkeys(self.rounded + self.results)), self.argument_texts()
-        return ArrayCase(tuple(self.steps), results, tuple(self.rounded), calls, self.options)
+        target = self.options["target"]
+        patches = () if target == "cpu" else draw_patches(self.choose, target)
+        return ArrayCase(tuple(self.steps), results, tuple(self.rounded), calls, self.options, patches)
 
     def argument_texts(self):
         used = set(NAME.findall(" ".join(step.line for step in self.steps)))

@@ -200,3 +200,10 @@ def test_symbolic_axes_fill_one_grid(function, shape, other, target):
     assert target == "cuda" or compiled.counts.store_requests * 16 < x.size
     lines = str(program.auto_schedule()).splitlines()
     assert all("blockIdx" in line for line in lines if line.startswith("    for "))
+
+
+@pytest.mark.parametrize("function", [lambda x: np.concatenate([x, x + 1], 1), lambda x: (x + 1)[:, ::-1]])
+def test_short_symbolic_axes_stay_apart_if_one_loop_would_hide_their_independence(function, target):
+    compiled = lt.kernel(function, target=target, dynamic=True)
+    for x in integers((2, 2, 2, 2)), integers((3, 4, 2, 5)):
+        assert_identical(compiled(x), function(x))

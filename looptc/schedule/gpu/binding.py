@@ -26,7 +26,15 @@ _SHORTEST_ALIGNED = 256
 
 def fused(survey: GpuSurvey, names: Sequence[str]) -> list[str]:
     """The nested loops, as one if they can be."""
-    one = survey.attempt(lambda: survey.steps.fuse(*names)) if len(names) > 1 else None
+
+    def fuse() -> str | None:
+        is_symbolic = any(survey.loop(name).extent.constant is None for name in names[1:])
+        # Through quotients by a symbol, isl may no longer see that the iterations are independent.
+        is_at_risk = is_symbolic and all(survey.dependence(name) == "none" for name in names)
+        one = survey.steps.fuse(*names)
+        return None if is_at_risk and survey.dependence(one) != "none" else one
+
+    one = survey.attempt(fuse) if len(names) > 1 else None
     return [one] if one else list(names)
 
 

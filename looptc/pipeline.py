@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 import optree
@@ -185,7 +186,7 @@ def with_plain_loops(compilation: Compilation) -> Compilation:
         halves_grams=False,
         packs_bytes=False,
         groups_scatters=False,
-        least_chunked_bytes=CPU_POLICY.least_chunked_bytes,
+        least_chunked_bytes=inf,
         longest_column=CPU_POLICY.longest_column,
     )
     graph = _graph_for(compilation.trace, compilation.target)

@@ -1,7 +1,7 @@
-"""Cuts the terms of a long reduction into chunks, each of which fits in the registers of a few threads.
+"""Cuts the terms of a long reduction into chunks, each of which fits in a near cache, or in registers.
 
-A row is cut into runs. A chunk of a column takes rows that are far apart, so that neighbouring chunks are
-neighbours in memory, however few the columns are. The rows that are left over belong to no chunk.
+A row is cut into runs. On a GPU a chunk of a column takes rows that are far apart, so that neighbouring
+chunks are neighbours in memory, however few the columns are. What is left over belongs to no chunk.
 """
 
 from __future__ import annotations
@@ -22,6 +22,8 @@ _ALIGNED = 8
 _WHOLE_PASS = 512
 # A symbolic length always has kernels for what is left over, which only this much more work repays.
 _SYMBOLIC_COST = 4
+# A column of up to this many chunks is kept whole.
+_FEWEST = 4
 # With this many chunks, what is left over is a small part of the work.
 _MANY = 16
 
@@ -44,7 +46,9 @@ def cut_for(values: Node, axes: tuple[int, ...], shapes: Shapes, policy: Policy)
     row = [axis for axis in axes if axis > last_kept]
     terms, run = (prod(sizes[axis] for axis in some) for some in (axes, row))
     words = max(1, values.dtype.itemsize // 4)
-    if terms <= (policy.longest_undivided_row if run >= _ALIGNED else policy.longest_column // words):
+    # What lies between two reads of a value, where each result or strip of results is finished in its turn.
+    slab = terms if run >= _ALIGNED else prod(sizes[axes[0] :])
+    if terms <= _FEWEST * policy.column_chunk // words or slab <= policy.longest_kept_slab:
         return None
     is_fixed = all(isinstance(values.shape[axis], int) for axis in axes)
     if prod(sizes) * values.dtype.itemsize < policy.least_chunked_bytes * (1 if is_fixed else _SYMBOLIC_COST):
@@ -60,16 +64,18 @@ def cut_for(values: Node, axes: tuple[int, ...], shapes: Shapes, policy: Policy)
             inside.insert(0, row.pop())
         axis = row[-1]
     extent, later = values.shape[axis], element_count(values.shape[axis + 1 :])
-    is_static = isinstance(extent, int)
+    is_static, is_interleaved = isinstance(extent, int), is_column and policy.interleaves_chunks
+    if is_column and not is_interleaved and shapes.estimate(later) < policy.shortest_run:
+        return None
     if sizes[axis] <= most and (is_static or not is_column):
-        return Cut(axis, 1, extent, tuple(inside), is_column)
+        return Cut(axis, 1, extent, tuple(inside), is_interleaved)
     is_long = sizes[axis] >= _MANY * most
     aligned = _WHOLE_PASS if is_long and not is_column else _ALIGNED
     unit = aligned // gcd(aligned, later if isinstance(later, int) else 1)
 
     def cut(size: int) -> Cut:
-        step = unit if is_column and sizes[axis] >= (1 if is_static else unit) * _MANY * most else 1
-        return Cut(axis, extent // (size * step) * step, size, tuple(inside), is_column)
+        step = unit if is_interleaved and sizes[axis] >= (1 if is_static else unit) * _MANY * most else 1
+        return Cut(axis, extent // (size * step) * step, size, tuple(inside), is_interleaved)
 
     if not is_static:
         return cut(most) if is_long else None

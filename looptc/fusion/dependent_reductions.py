@@ -3,7 +3,7 @@
     m = max(x)                  ->   own = max(chunks, axes=(1,));   m = max(own)
     z = sum(exp(x - m))              z = sum(sum(exp(chunks - own), axes=(1,)) * exp(own - m))
 
-Each chunk is reduced about a centre of its own, while it is in registers, and its result is then moved to the
+Each chunk is reduced about a centre of its own, while it is at hand, and its result is then moved to the
 common centre. For exponentials that is the online softmax, and for squares the parallel variance of Chan,
 Golub and LeVeque. The position of an extreme is found likewise.
 """
@@ -102,6 +102,8 @@ def _as_dependent(total: Node) -> _Dependent | None:
     (term,), axes = total.inputs, reduce.axes
     match reduce.name, term.operation, term.inputs:
         case "sum", Elementwise("exp"), (Node(Elementwise("subtract"), operands),) if term.dtype.kind == "f":
+            if not _is_safe_shift(operands[0], operands[1], axes):
+                return None
             found = _Dependent(term, operands, Reduce("max", axes), _exponentials)
         case "sum", Elementwise("multiply"), (Node(Elementwise("subtract"), operands) as one, other) if (
             one is other and term.dtype.kind == "f"
@@ -116,6 +118,25 @@ def _as_dependent(total: Node) -> _Dependent | None:
     spread = found.operands[1].operation
     is_common = isinstance(spread, nodes.Broadcast) and set(spread.axes).isdisjoint(axes)
     return found if is_common and len(set(found.operands)) == len(found.operands) else None
+
+
+def _is_safe_shift(values: Node, shift: Node, axes: tuple[int, ...]) -> bool:
+    """Whether it is -inf only where all the values are. A chunk's sum does not show that some of them are."""
+    if not isinstance(shift.operation, nodes.Broadcast) or sorted(shift.operation.axes) != [
+        *shift.operation.axes
+    ]:
+        return False
+    (source,) = shift.inputs
+    match source.inputs[0] if source.operation == nodes.ReshapeView() else source:
+        case Node(Elementwise("where"), (Node(Elementwise("isfinite"), (tested,)), chosen, other)):
+            other = other.inputs[0] if isinstance(other.operation, nodes.Broadcast) else other
+            number = other.operation
+            is_finite = isinstance(number, nodes.Literal) and np.isfinite(
+                np.frombuffer(number.data, other.dtype)
+            )
+            return tested is chosen and bool(is_finite)
+        case highest:
+            return highest.operation == Reduce("max", axes) and highest.inputs[0] is values
 
 
 def _extreme_in(test: Node) -> tuple[Reduce, Node, Node] | None:

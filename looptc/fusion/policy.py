@@ -50,11 +50,15 @@ class Policy:
     two_stage_extent: int = 1024
     # Too few results alone divide only a reduction of at least this extent.
     longest_undivided_row: int = 1024
-    # From this size of array, a sum that needs another reduction of it shares that one's pass, in chunks.
-    least_chunked_bytes: float = inf
-    # A thread keeps this many terms of a column in its registers, and a block this many of a row.
+    # From this size of array, a reduction that needs another of it shares that one's pass, in chunks.
+    least_chunked_bytes: float = 1 << 24
+    # That gains nothing if no more elements than this are read between the two reads of each.
+    longest_kept_slab: int = 1 << 22
+    # The terms of a chunk, down a column and along a row. A GPU's thread and block keep them in registers.
     column_chunk: int = KEPT_COLUMN_WORDS
     row_chunk: int = 4096
+    # Whether a column's chunk takes rows that are far apart, which a processor would not prefetch.
+    interleaves_chunks: bool = False
     # Below this extent an axis cannot fill a register tile, so a reduction is not treated as a contraction.
     contraction_extent: int = 5
     # The rows of a contraction with `large_weights` are stored, so those on one side may be at most this many
@@ -113,8 +117,8 @@ GPU_POLICY = Policy(
     # ...unless the job is so small that more kernels would cost more than the idle blocks.
     threaded_work=1 << 22,
     longest_undivided_row=1 << 15,
-    # A smaller array is still in the card's cache, and the chunks would only add a launch.
-    least_chunked_bytes=1 << 24,
+    longest_kept_slab=1 << 15,
+    interleaves_chunks=True,
 )
 # One nest for each operation: the reference that fused programs are compared with.
-UNFUSED_POLICY = Policy(inlines=False, most_stages=1)
+UNFUSED_POLICY = Policy(inlines=False, most_stages=1, least_chunked_bytes=inf)

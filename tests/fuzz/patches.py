@@ -9,6 +9,8 @@ from looptc.fusion.policy import CPU_POLICY, GPU_POLICY
 from looptc.schedule.cpu.preferences import Preferences
 from looptc.targets.cpu import host_cpu
 
+_SMALL_CHUNKS = {"least_chunked_bytes": 0, "longest_kept_slab": 20, "column_chunk": 4, "row_chunk": 16}
+
 
 @contextmanager
 def patched(names):
@@ -26,7 +28,7 @@ def _low_thresholds():
     return {
         "pipeline.host_cpu": lambda: cpu,
         "pipeline.Compilation.preferences": tiles,
-        "pipeline.CPU_POLICY": replace(CPU_POLICY, cache_bytes=1 << 10, two_stage_extent=32),
+        "pipeline.CPU_POLICY": replace(CPU_POLICY, cache_bytes=1 << 10, two_stage_extent=32, **_SMALL_CHUNKS),
         "codegen.cpu.tasks.THREADED_WORK": 256,
         "schedule.cpu.pivots.THREADED_WORK": 256,
         "schedule.cpu.parallelisation.THREADED_WORK": 256,
@@ -39,9 +41,9 @@ def _low_thresholds():
 
 def _low_gpu_thresholds():
     """The same for a GPU, whose large programs would take the simulator minutes."""
-    chunks = {"longest_column": 20, "longest_undivided_row": 20, "column_chunk": 8, "row_chunk": 16}
+    chunks = {"longest_column": 20, "longest_undivided_row": 20, **_SMALL_CHUNKS}
     return {
-        "pipeline.GPU_POLICY": replace(GPU_POLICY, least_chunked_bytes=0, fewest_shared_trips=2, **chunks),
+        "pipeline.GPU_POLICY": replace(GPU_POLICY, fewest_shared_trips=2, **chunks),
         "schedule.gpu.binding._SHORTEST_ALIGNED": 8,
         "schedule.gpu.column_sums.KEPT_WORDS": 2,
         "schedule.gpu.column_sums.WIDEST_GROUP": 32,

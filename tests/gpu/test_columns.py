@@ -39,7 +39,7 @@ def about_another_centre(x, axis):
 @pytest.fixture
 def small_chunks(monkeypatch):
     """Arrays that are quick to simulate are cut up as large ones are."""
-    sizes = {"least_chunked_bytes": 0, "longest_undivided_row": 512, "row_chunk": 256}
+    sizes = {"least_chunked_bytes": 0, "longest_kept_slab": 512, "row_chunk": 256}
     monkeypatch.setattr(pipeline, "GPU_POLICY", replace(pipeline.GPU_POLICY, **sizes))
 
 

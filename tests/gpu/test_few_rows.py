@@ -33,3 +33,11 @@ def test_the_matrices_are_read_once(target, function, shapes, monkeypatch):
     arrays, compiled = normal(*shapes), lt.jit(function, target=target)
     np.testing.assert_allclose(compiled(*arrays), function(*(x.astype(float) for x in arrays)), atol=5e-5)
     assert target == "cuda" or moved_bytes(compiled.variants[0].counts) < 1.5 * sum(x.nbytes for x in arrays)
+
+
+def test_products_along_both_sides_of_a_matrix_share_one_kernel():
+    program = lt.jit(lambda a, x: (a @ x, x @ a), target="cuda-sim").lower(
+        lt.tensor((16384, 16384), "float32"), lt.tensor((16384,), "float32")
+    )
+    # The second adds up the blocks' sums down the columns.
+    assert program.compile().source("ptx").count(".entry") == 2

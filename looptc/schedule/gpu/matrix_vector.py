@@ -42,6 +42,9 @@ def _product_in(survey: GpuSurvey, band: Sequence[Loop], sweep: Loop) -> Block |
     sides = [survey.trips(sweep), survey.trips(inner)]
     if others or not is_flat(inner) or min(sides) < _SHORTEST_SIDE or sides[0] * sides[1] < _SMALLEST_MATRIX:
         return None
+    # Products along both sides share their one pass over the matrix, which the rule for rows keeps.
+    if len({sweep.name in x.target.variables for x in inner.blocks if x.reduction and x.target}) > 1:
+        return None
     block, loops = inner.blocks[-1], [sweep, inner, *(loop for loop in band if not is_short(loop))]
     if not (block.reduction and block.target and len({sweep.name, inner.name} & block.target.variables) == 1):
         return None

@@ -15,9 +15,10 @@ from looptc.graph.builder import GraphBuilder
 from looptc.graph.nodes import Node
 from looptc.symbolic.constraints import Shapes
 from looptc.symbolic.dims import Dim, element_count
+from looptc.targets.gpu import SECTOR_BYTES
 
 # The elements of float32 in a sector of memory, at which every run of a chunk should start.
-_ALIGNED = 8
+_ALIGNED = SECTOR_BYTES // 4
 # A run of a multiple of this many leaves none of a block's threads idle.
 _WHOLE_PASS = 512
 # A symbolic length always has kernels for what is left over, which only this much more work repays.

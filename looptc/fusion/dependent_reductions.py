@@ -163,21 +163,22 @@ def chunk_dependent_reductions(graph: Graph, policy: Policy) -> Graph:
     order = graph.nodes()
     if graph.strict_fp or any(isinstance(node.operation, nodes.Named) for node in order):
         return graph
-    firsts, seconds = dict[Node, Cut](), dict[Node, Cut]()
+    firsts, seconds = dict[Node, Cut](), dict[Node, tuple[_Dependent, Cut]]()
     for node in order:
         if found := _as_dependent(node):
             values, centre, *_ = found.operands
             if cut := cut_for(values, found.first.axes, graph.shapes, policy):
                 for first in nodes.ancestors([centre]):
                     if first.operation == found.first and first.inputs[0] is values:
-                        firsts[first] = seconds[node] = cut
+                        firsts[first], seconds[node] = cut, (found, cut)
     builder, new = GraphBuilder(graph.shapes), dict[Node, Node]()
 
     def rule(old: Node, node: Node) -> Node:
         new[old] = node
-        if old in seconds and (found := _as_dependent(old)):
+        if old in seconds:
+            found, cut = seconds[old]
             found = replace(found, term=new[found.term], operands=tuple(new[x] for x in found.operands))
-            new[old] = at_line(node.where, partial(_second, builder, node, found, seconds[old]))
+            new[old] = at_line(node.where, partial(_second, builder, node, found, cut))
         elif old in firsts:
             new[old] = at_line(node.where, partial(_first, builder, node, firsts[old]))
         return new[old]

@@ -11,7 +11,7 @@ from math import prod
 from looptc.errors import ScheduleError, explain
 from looptc.ir.loops import Loop, names_of
 from looptc.ir.statements import Buffer, IndexValue
-from looptc.schedule.gpu.survey import GpuSurvey, Stream, lanes_along
+from looptc.schedule.gpu.survey import GpuSurvey, Stream, is_flat, lanes_along
 from looptc.schedule.primitives.marks import ragged_loop
 from looptc.symbolic.index import Index
 from looptc.targets.gpu import VECTOR_BYTES
@@ -85,6 +85,12 @@ def write_out(survey: GpuSurvey, name: str) -> None:
     """Takes all the iterations of a short loop through its body together."""
     if (count := survey.loop(name).extent.offset) > 1:
         survey.steps.unroll(name, jam=count)
+
+
+def unroll_in_thread(survey: GpuSurvey, loop: Loop) -> None:
+    """If it can be. Independent iterations go through the body together, and so move vectors."""
+    is_free = is_flat(loop) and survey.dependence(loop.name) == "none"
+    survey.tries(partial(write_out, survey) if is_free else survey.steps.unroll, loop.name)
 
 
 def spread(

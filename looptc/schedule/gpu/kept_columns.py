@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from looptc.ir.loops import Loop, names_of
 from looptc.schedule.gpu.bands import long_loops
 from looptc.schedule.gpu.binding import bind_grid, bind_threads, fused
+from looptc.schedule.gpu.column_sums import words_of
 from looptc.schedule.gpu.rows import sweeps_in
 from looptc.schedule.gpu.survey import (
     LONGEST_UNROLLED,
@@ -84,4 +85,4 @@ def _words(column: Loop, sweeps: Sequence[Loop]) -> int:
         for sweep in sweeps
     ]
     passed = (set().union(*walked[:k]) & set().union(*walked[k:]) for k in range(1, len(sweeps)))
-    return max(sum(max(1, buffer.dtype.itemsize // 4) for buffer in buffers) for buffers in passed)
+    return max(map(words_of, passed))

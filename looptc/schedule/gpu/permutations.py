@@ -8,15 +8,13 @@ for tile:                                 ->   blockIdx for tile:
 
 from __future__ import annotations
 
-from functools import partial
-
 from looptc.ir.loops import Block, Loop, loops_in, names_of
 from looptc.ir.statements import rounds_of
 from looptc.schedule.gpu.bands import apart
-from looptc.schedule.gpu.binding import bind_grid, bind_threads, fused, peel, spread, write_out
+from looptc.schedule.gpu.binding import bind_grid, bind_threads, fused, peel, spread, unroll_in_thread
 from looptc.schedule.gpu.rows import sweeps_in
 from looptc.schedule.gpu.scans import is_long_scan, scan_in_group
-from looptc.schedule.gpu.survey import BLOCK_THREADS, GpuSurvey, is_flat, power_of_two
+from looptc.schedule.gpu.survey import BLOCK_THREADS, GpuSurvey, power_of_two
 
 
 def host_passes(survey: GpuSurvey, name: str) -> str | None:
@@ -49,9 +47,7 @@ def permute_in_tiles(survey: GpuSurvey, name: str) -> str | None:
     rows[-1], down = peel(survey, rows[-1], together)
     for sweep in sweeps_in(survey, survey.loop([*rows, *down][-1]).body):
         for inner in reversed(loops_in(sweep.body)):
-            # Copies that go together move vectors.
-            is_free = is_flat(inner) and survey.dependence(inner.name) == "none"
-            survey.tries(partial(write_out, survey) if is_free else survey.steps.unroll, inner.name)
+            unroll_in_thread(survey, inner)
         spread(survey, sweep.name, [threads])
     for loop_name in scans:
         scan_in_group(survey, loop_name, threads)

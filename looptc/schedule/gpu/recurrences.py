@@ -16,7 +16,7 @@ from looptc.ir.analysis.work import operations
 from looptc.ir.loops import Loop, loops_in, names_of
 from looptc.ir.statements import Element, loads
 from looptc.schedule.analysis.survey import loop_names
-from looptc.schedule.gpu.binding import bind_grid, fused, spread_tile, write_out
+from looptc.schedule.gpu.binding import bind_grid, fused, spread_tile, unroll_in_thread
 from looptc.schedule.gpu.scans import FEWEST_TERMS, MANY_ROWS, is_long_scan, with_neighbours
 from looptc.schedule.gpu.survey import (
     BLOCK_THREADS,
@@ -119,9 +119,8 @@ def _bind_tile(survey: GpuSurvey, home: str, row: str, threads: int, together: b
         if copy != row:
             spread_tile(survey, copy, [threads], together=together)
     for inner in filter(is_flat, loops_in(survey.loop(row).body)):
-        # Copies that go together move vectors, which rows of an even length need to miss each other's banks.
-        is_free = survey.dependence(inner.name) == "none"
-        survey.tries(partial(write_out, survey) if is_free else survey.steps.unroll, inner.name)
+        # Rows of an even length need vectors to miss each other's banks.
+        unroll_in_thread(survey, inner)
     survey.steps.bind(row, "threadIdx.x")
 
 

@@ -159,7 +159,7 @@ def _with_bins(survey: GpuSurvey, outer: list[str], name: str, scatters: list[Bl
     up_to = power_of_two(max(map(survey.estimate, symbolic), default=1))
     while symbolic and size(2 * up_to) <= _SYMBOLIC_BINS_BYTES:
         up_to *= 2
-    trips = survey.trips(survey.loop(name))
+    trips = survey.trips(loop)
     if size(up_to) > SHARED_BUDGET or trips < bins:
         return None
     share, room = trips // (4 * PLENTY_OF_BLOCKS), SHARED_BUDGET // size(up_to)

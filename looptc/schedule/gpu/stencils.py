@@ -11,7 +11,6 @@ from collections.abc import Callable
 from functools import partial
 
 from looptc.ir.loops import Loop, names_of
-from looptc.ir.statements import loads
 from looptc.schedule.analysis.survey import loop_names
 from looptc.schedule.gpu.binding import bind_grid, bind_threads, peel, write_out
 from looptc.schedule.gpu.survey import (
@@ -23,7 +22,13 @@ from looptc.schedule.gpu.survey import (
     is_static,
     power_of_two,
 )
-from looptc.schedule.gpu.windows import MOST_GROWTH, filter_in_registers, taps_in, tile_in_registers
+from looptc.schedule.gpu.windows import (
+    MOST_GROWTH,
+    copy_window,
+    filter_in_registers,
+    taps_in,
+    tile_in_registers,
+)
 from looptc.targets.gpu import WARP
 
 # The threads along a row of a stencil's tile, for elements of four bytes.
@@ -118,8 +123,7 @@ def _gather_into(survey: GpuSurvey, tile: str, most_points: int) -> None:
     loop = survey.loop(tile)
     for buffer, count in taps_in(survey, loop).items():
         if count >= _FEWEST_TAPS and buffer not in survey.locals_of(loop):
-            readers = [b.name for b in loop.blocks if any(r.buffer is buffer for r in loads(b.statement))]
-            _keep_if_it_fits(survey, partial(steps.cache_read, readers, buffer.name, tile), tile, most_points)
+            _keep_if_it_fits(survey, partial(copy_window, survey, tile, buffer), tile, most_points)
 
 
 def _keep_if_it_fits(survey: GpuSurvey, step: Callable[[], object], tile: str, most_points: int) -> None:

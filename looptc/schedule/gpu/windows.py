@@ -75,7 +75,7 @@ def tile_in_registers(
     *tiles, rows, along = steps.tile(names_of(tiled), [height, width])
     # Whole sectors of pixels would take up to eight more pixels on each side.
     unit = VECTOR_BYTES if channels else SECTOR_BYTES
-    copies = [_copy_window(survey, tiles[-1], buffer, unit) for buffer in windows]
+    copies = [copy_window(survey, tiles[-1], buffer, unit) for buffer in windows]
     tile = survey.loop(tiles[-1])
     sizes = [survey.points(copy) for copy in tile.body[:-1]]
     held = sum(size * buffer.dtype.itemsize for size, buffer in zip(sizes, windows, strict=True))
@@ -117,7 +117,7 @@ def filter_in_registers(survey: GpuSurvey, row: Loop) -> str | None:
     if survey.trips(row) < width * PLENTY_OF_BLOCKS:
         return None
     tile, along = steps.split(row.name, width)
-    copy = _copy_window(survey, tile, windows[0], SECTOR_BYTES)
+    copy = copy_window(survey, tile, windows[0], SECTOR_BYTES)
     if survey.trips(fetch := survey.loop(steps.loops(copy)[-1])) < width:
         return None
     # Where the row may end inside a vector, each element has a test of its own, and so its own load.
@@ -168,10 +168,12 @@ def _inline_producers(survey: GpuSurvey, name: str) -> int | None:
     return staged
 
 
-def _copy_window(survey: GpuSurvey, tile: str, buffer: Buffer, unit: int) -> str:
+def copy_window(survey: GpuSurvey, tile: str, buffer: Buffer, unit: int | None = None) -> str:
+    """One copy for all the tile's reads. Its rows start and end at multiples of any `unit` of bytes."""
     blocks = survey.loop(tile).blocks
     readers = [block.name for block in blocks if any(x.buffer is buffer for x in loads(block.statement))]
-    return survey.steps.cache_read(readers, buffer.name, tile, multiple=unit // buffer.dtype.itemsize)
+    multiple = None if unit is None else unit // buffer.dtype.itemsize
+    return survey.steps.cache_read(readers, buffer.name, tile, multiple=multiple)
 
 
 def _lanes(survey: GpuSurvey, along: Loop) -> int:
